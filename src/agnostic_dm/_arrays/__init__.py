@@ -1,0 +1,38 @@
+"""Namespaces, devices, dtypes, and the few calls that the array API standard lacks."""
+
+from .dtypes import as_float, float_dtype
+from .place import (
+    HOST,
+    Array,
+    Place,
+    is_array,
+    map_arrays,
+    namespace,
+    place_named,
+    place_of,
+    to_numpy,
+)
+from .scatter import scatter_add, scatter_max, scatter_min
+from .torch_modes import detach, exact_matmul, is_sparse, needs_gradient, without_autocast
+
+__all__ = [
+    "HOST",
+    "Array",
+    "Place",
+    "as_float",
+    "detach",
+    "exact_matmul",
+    "float_dtype",
+    "is_array",
+    "is_sparse",
+    "map_arrays",
+    "namespace",
+    "needs_gradient",
+    "place_named",
+    "place_of",
+    "scatter_add",
+    "scatter_max",
+    "scatter_min",
+    "to_numpy",
+    "without_autocast",
+]

@@ -1,0 +1,21 @@
+"""Which floating-point type a result has."""
+
+from typing import Any
+
+from .place import Array, place_of
+
+
+def float_dtype(*arrays: Array) -> Any:
+    """float32 if every array is float32 or half precision, else the device's widest float."""
+    place = place_of(arrays[0])
+    xp = place.xp
+    narrow = all(
+        xp.isdtype(array.dtype, "real floating") and xp.finfo(array.dtype).bits <= 32
+        for array in arrays
+    )
+    return xp.float32 if narrow else place.widest_float
+
+
+def as_float(array: Array) -> Array:
+    """The array in its `float_dtype`, without a copy if it has that already."""
+    return place_of(array).asarray(array, float_dtype(array))

@@ -1,0 +1,141 @@
+"""Where an array lives (its library and device), and how it moves."""
+
+import dataclasses
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeAlias
+
+import array_api_compat as compat
+import numpy as np
+
+Array: TypeAlias = Any
+Shape: TypeAlias = int | tuple[int, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Place:
+    """An array library and one of its devices. New arrays are made through it."""
+
+    xp: Any
+    device: Any
+
+    @property
+    def library(self) -> str:
+        return str(self.xp.__name__).removeprefix("array_api_compat.")
+
+    @property
+    def is_host(self) -> bool:
+        """Whether NumPy can view this place's arrays without a copy."""
+        return self.xp is np or (self.library == "torch" and self.device.type == "cpu")
+
+    @property
+    def widest_float(self) -> Any:
+        """float64, or float32 on a device without it."""
+        return _widest_float(self.xp, self.device if self.library != "cupy" else None)
+
+    def __str__(self) -> str:
+        return f"{self.library} ({self.device})"
+
+    def arange(self, start: int, stop: int | None = None) -> Array:
+        return self.xp.arange(start, stop, dtype=self.xp.int64, device=self.device)
+
+    def zeros(self, shape: Shape, dtype: Any) -> Array:
+        return self.xp.zeros(shape, dtype=dtype, device=self.device)
+
+    def full(self, shape: Shape, value: float, dtype: Any) -> Array:
+        return self.xp.full(shape, value, dtype=dtype, device=self.device)
+
+    def asarray(self, values: Any, dtype: Any = None) -> Array:
+        """Bring an array of any library, or a list, here. It may share memory with `values`."""
+        if not is_array(values):
+            values = np.asarray(values)
+        source = place_of(values)
+        if source.xp is not self.xp:
+            values = self._from_numpy(to_numpy(values))
+        elif source.device != self.device:
+            if values.dtype == self.xp.float64:
+                values = self.xp.astype(values, self.widest_float, copy=False)
+            values = compat.to_device(values, self.device)
+        return values if dtype is None else self.xp.astype(values, dtype, copy=False)
+
+    def _from_numpy(self, values: np.ndarray) -> Array:
+        if self.xp is np:
+            return values
+        if values.dtype == np.float64 and self.widest_float != self.xp.float64:
+            values = values.astype(np.float32)
+        if values.dtype == np.float16 and not hasattr(self.xp, "float16"):
+            values = values.astype(np.float32)
+        # torch refuses negative strides and foreign byte order, and warns of read-only memory.
+        values = np.require(values, values.dtype.newbyteorder("="), ["C", "W"])
+        if min(values.strides, default=0) < 0:
+            values = values.copy()
+        return self.xp.asarray(values, device=self.device)
+
+
+# NumPy 2 follows the standard by itself, and is faster to call without a wrapper.
+HOST = Place(np, "cpu")
+
+
+@cache
+def _widest_float(xp: Any, device: Any) -> Any:
+    floats = xp.__array_namespace_info__().dtypes(device=device, kind="real floating")
+    return floats.get("float64", xp.float32)
+
+
+def is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) or compat.is_array_api_obj(value)
+
+
+def namespace(array: Array) -> Any:
+    return np if isinstance(array, np.ndarray | np.generic) else compat.array_namespace(array)
+
+
+def place_of(array: Array) -> Place:
+    xp = namespace(array)
+    return HOST if xp is np else Place(xp, compat.device(array))
+
+
+def place_named(where: Any) -> Place:
+    """The place meant by an array, a torch device or its name, or "numpy"."""
+    if is_array(where):
+        return place_of(where)
+    if isinstance(where, str) and where == "numpy":
+        return HOST
+    expected = 'where must be an array, a torch device or its name, or "numpy"'
+    if not isinstance(where, (str, getattr(sys.modules.get("torch"), "device", str))):
+        raise TypeError(f"{expected}; got {where!r}.")
+    try:
+        import torch
+
+        return place_of(torch.empty(0, device=where))
+    except (ImportError, RuntimeError, AssertionError) as error:
+        raise ValueError(f"{expected}; {where!r} is not available: {error}") from error
+
+
+def to_numpy(array: Array) -> np.ndarray:
+    """A view of host memory, or a copy from a device."""
+    if isinstance(array, np.ndarray | np.generic):
+        return np.asarray(array)
+    if compat.is_torch_array(array):
+        is_bfloat16 = array.dtype == namespace(array).bfloat16
+        return (array.float() if is_bfloat16 else array).numpy(force=True)
+    if compat.is_cupy_array(array):
+        return array.get()
+    default_device = namespace(array).__array_namespace_info__().default_device()
+    return np.from_dlpack(compat.to_device(array, default_device))
+
+
+def map_arrays(function: Callable[[Array], Array], value: Any) -> Any:
+    """Apply `function` to each array in nested tuples, lists, dicts and dataclasses."""
+    if is_array(value):
+        return function(value)
+    if isinstance(value, dict):
+        return {key: map_arrays(function, item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        items = [map_arrays(function, item) for item in value]
+        return getattr(type(value), "_make", type(value))(items)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+        return dataclasses.replace(value, **map_arrays(function, fields))
+    return value

@@ -1,0 +1,58 @@
+"""What torch and CuPy can do to plain arithmetic: autograd, autocast, TF32, sparse layouts."""
+
+import os
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import array_api_compat as compat
+from scipy.sparse import issparse
+
+from .place import Array, Place, place_of
+
+
+def is_sparse(value: Any) -> bool:
+    if compat.is_torch_array(value):
+        return bool(value.layout != place_of(value).xp.strided)
+    return bool(issparse(value)) or type(value).__module__.startswith("cupyx.scipy.sparse")
+
+
+def detach(array: Array) -> Array:
+    return array.detach() if compat.is_torch_array(array) else array
+
+
+def needs_gradient(*arrays: Array) -> bool:
+    """Whether autograd is recording any of the arrays."""
+    return any(
+        compat.is_torch_array(array)
+        and array.requires_grad
+        and place_of(array).xp.is_grad_enabled()
+        for array in arrays
+    )
+
+
+def without_autocast(place: Place) -> AbstractContextManager[Any]:
+    """Autocast belongs to the thread, so suspending it disturbs nobody else."""
+    if place.library == "torch" and place.xp.is_autocast_enabled(place.device.type):
+        return place.xp.autocast(place.device.type, enabled=False)
+    return nullcontext()
+
+
+def exact_matmul(a: Array, b: Array) -> Array:
+    """`a @ b` with all the digits of their dtype, whatever TF32 and autocast are set to."""
+    place = place_of(a)
+    xp = place.xp
+    with without_autocast(place):
+        if a.dtype == xp.float32 and _float32_products_are_shortened(place):
+            # The switch belongs to the process; flipping it would race with other threads.
+            wide = place.widest_float
+            return xp.astype(xp.astype(a, wide) @ xp.astype(b, wide), xp.float32)
+        return a @ b
+
+
+def _float32_products_are_shortened(place: Place) -> bool:
+    if place.library == "torch":
+        import torch
+
+        backend = torch.backends.cuda if place.device.type == "cuda" else torch.backends.mkldnn
+        return backend.matmul.fp32_precision not in ("none", "ieee")
+    return place.library == "cupy" and os.environ.get("CUPY_TF32", "0") != "0"

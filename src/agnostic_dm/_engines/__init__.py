@@ -1,0 +1,61 @@
+"""The choice of an engine: the primitives that an algorithm's inner loops run on.
+
+Each engine has one module or package per family ("linear", "neighbors", "trees") with the same
+functions. The portable engine defines them; a tuned engine must give the same results.
+"""
+
+import sys
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from .._arrays import HOST, Place, map_arrays
+from .._config import get_config
+from .._threads import thread_count
+
+
+@dataclass(frozen=True)
+class Engine:
+    """How one call runs."""
+
+    name: str
+    primitives: Any  # the family's module in this engine
+    place: Place  # where the work is done: CPU tensors reach the kernels as NumPy views
+    home: Place  # where the caller's arrays live, and the results go
+    n_threads: int  # our own threads; 1 where the array library brings its own parallelism
+    memory_limit: int  # bytes of scratch space for all threads together
+
+    def enter(self, value: Any) -> Any:
+        """The arrays in `value`, as the primitives take them."""
+        return value if self.place == self.home else map_arrays(self.place.asarray, value)
+
+    def leave(self, value: Any) -> Any:
+        """The arrays in `value`, as the caller gets them."""
+        return value if self.place == self.home else map_arrays(self.home.asarray, value)
+
+
+def choose_engine(family: str, home: Place, *, small: bool, n_jobs: int | None = None) -> Engine:
+    """Pick the engine for one call on arrays at `home`.
+
+    `small` says that the portable engine would finish before kernels could be loaded.
+    """
+    config = get_config()
+    name = config.engine
+    if name == "auto":
+        loaded = f"{__name__}.numba.{family}" in sys.modules
+        name = "numba" if home.is_host and (loaded or not small) else "portable"
+    elif name == "numba" and not home.is_host:
+        raise ValueError(
+            f'engine="numba" needs NumPy arrays or CPU tensors, but the data is on {home}. '
+            'Use engine="auto" or "portable".'
+        )
+    place = HOST if name == "numba" else home
+    n_threads = thread_count(n_jobs)
+    return Engine(
+        name=name,
+        primitives=import_module(f"{__name__}.{name}.{family}"),
+        place=place,
+        home=home,
+        n_threads=n_threads if place == HOST else 1,
+        memory_limit=config.memory_limit,
+    )

@@ -1,0 +1,1 @@
+"""The primitives as compiled loops over host memory."""

@@ -1,0 +1,32 @@
+"""How kernels are compiled."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numba
+import numpy as np
+
+# Without the runtime a kernel cannot allocate, but passing an array costs no atomic reference
+# count. Callers hand in all scratch space.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    compiled = numba.njit(**_OPTIONS, **options)(function)
+    with suppress(RuntimeError):  # No folder can be written: compile in every process instead.
+        compiled.enable_caching()
+    return compiled
+
+
+def inlined(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile a function that only kernels call."""
+    return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True, **options)(function)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A contiguous, read-only form, so that one compiled kernel serves every caller's array."""
+    view = np.require(array, requirements=["C", "A", "E"]).view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,1 @@
+"""The definition of each primitive, in the array API standard alone."""

@@ -1,0 +1,141 @@
+"""What all estimators share: reading `X`, moving between devices, and scoring."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+
+from ._arrays import Array, Place, detach, map_arrays, place_named, place_of
+from ._inputs import as_matrix, as_weights
+from ._targets import as_labels, as_targets, is_text
+
+
+class Estimator(BaseEstimator):
+    """Fitted state is arrays, alone or in tuples and dataclasses, all at one place."""
+
+    n_features_in_: int
+    engine_: str
+    _anchor: Array  # empty: it records the place in a form that pickles and moves
+
+    def _set_fitted(self, X: Array, engine: str, **attributes: Any) -> Self:
+        """Store a fit in one step, so that a failure before it leaves the earlier model whole."""
+        place = place_of(X)
+        anchor = place.zeros(0, place.xp.float32)
+        vars(self).update(attributes, n_features_in_=X.shape[1], engine_=engine, _anchor=anchor)
+        return self
+
+    def _read_training_rows(self, X: Any) -> Array:
+        return detach(as_matrix("X", X))
+
+    def _read_rows(self, X: Any) -> Array:
+        """`X` for a fitted model: of the same width, at the same place."""
+        self._require_fitted()
+        X = detach(as_matrix("X", X))
+        self._require_same_place(X)
+        if X.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return X
+
+    def _require_same_place(self, X: Array) -> None:
+        if place_of(X) != self._place:
+            argument = '"numpy"' if isinstance(X, np.ndarray) else "X"
+            raise ValueError(
+                f"X is on {place_of(X)} but the model is on {self._place}; both must use the same "
+                f"namespace and device. Move the model with model = model.to({argument})."
+            )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_anchor")
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    @property
+    def _place(self) -> Place:
+        self._require_fitted()
+        return place_of(self._anchor)
+
+    def to(self, where: Any) -> Self:
+        """Return a copy of the fitted model on another array library or device.
+
+        Parameters
+        ----------
+        where : array, torch.device or str
+            An array whose library and device to take, a torch device or its name (``"cuda"``),
+            or ``"numpy"``.
+        """
+        self._require_fitted()
+        place = place_named(where)
+        parameters = self.get_params(deep=False)
+        moved = copy.copy(self)
+        for name, value in vars(self).items():
+            state = copy.deepcopy(value) if name in parameters else self._moved(value, place)
+            setattr(moved, name, state)
+        return moved
+
+    def _moved(self, state: Any, place: Place) -> Any:
+        """A copy of one fitted attribute at `place`."""
+
+        def move(array: Array) -> Array:
+            if is_text(array):
+                return array.copy()
+            return place.xp.asarray(place.asarray(array), copy=True)
+
+        return map_arrays(move, state)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.array_api_support = True
+        return tags
+
+
+class Classifier(ClassifierMixin, Estimator):
+    classes_: Array
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted share of rows whose label is predicted."""
+        predicted = self.predict(X)
+        labels = as_labels(y, predicted)
+        if is_text(labels) != is_text(predicted):
+            raise ValueError("Of y and the model's classes, one is text and the other numbers.")
+        place = place_of(predicted)
+        xp = place.xp
+        if labels.dtype != predicted.dtype and not is_text(labels):
+            labels, predicted = (place.asarray(a, place.widest_float) for a in (labels, predicted))
+        hits = xp.astype(labels == predicted, place.widest_float)
+        return float(_mean_of_rows(hits[:, None], as_weights(sample_weight, hits))[0])
+
+
+class Regressor(RegressorMixin, Estimator):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the targets. A constant target scores 1 if met exactly, else 0."""
+        predicted = self.predict(X)
+        place = place_of(predicted)
+        xp = place.xp
+        weights = as_weights(sample_weight, predicted)
+        targets, predicted = (
+            xp.reshape(place.asarray(values, place.widest_float), (values.shape[0], -1))
+            for values in (as_targets(y, predicted), predicted)
+        )
+        if targets.shape != predicted.shape:
+            raise ValueError(
+                f"y has {targets.shape[1]} targets, but the model predicts {predicted.shape[1]}."
+            )
+        error = _mean_of_rows((targets - predicted) ** 2, weights)
+        shifted = targets - targets[:1, :]  # so that a constant target has a variance of exactly 0
+        variance = _mean_of_rows((shifted - _mean_of_rows(shifted, weights)) ** 2, weights)
+        unexplained = error / xp.where(variance > 0, variance, 1.0)
+        return float(xp.mean(1 - xp.where(variance > 0, unexplained, xp.sign(error))))
+
+
+def _mean_of_rows(values: Array, weights: Array | None) -> Array:
+    xp = place_of(values).xp
+    if weights is None:
+        return xp.mean(values, axis=0)
+    return xp.sum(values * weights[:, None], axis=0) / xp.sum(weights)

@@ -1,0 +1,82 @@
+"""Host threads: how many to use, a map over them, and keeping BLAS out of their way."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
+from functools import cache
+from typing import TypeVar
+
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+from ._config import get_config
+from ._parameters import bad_parameter, is_integer
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_cores = cache(cpu_count)  # It reads the container's limits from files.
+_thread_pools = cache(ThreadpoolController)  # It inspects every loaded library.
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """Threads for one call. A negative `n_jobs` counts back from all cores, as in scikit-learn."""
+    if n_jobs is not None:
+        if not is_integer(n_jobs) or n_jobs == 0:
+            raise bad_parameter("n_jobs", n_jobs, "None or an integer other than 0")
+        return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
+    if (configured := get_config().n_threads) is not None:
+        return configured
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(_cores(), max(1, int(outermost))) if outermost.isdecimal() else _cores()
+
+
+def spans(length: int, step: int) -> list[slice]:
+    """Consecutive slices of `step` items, at least one each, that cover `range(length)`."""
+    step = max(1, step)
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def thread_map(
+    function: Callable[[Task], Result], tasks: Iterable[Task], n_threads: int
+) -> list[Result]:
+    """Results in the order of the tasks. An error or Ctrl-C drops those that have not begun."""
+    tasks = list(tasks)
+    if n_threads == 1 or len(tasks) <= 1:
+        return [function(task) for task in tasks]
+    # The context carries config_context and NumPy's error state into the workers.
+    context = copy_context()
+    # A pool lives for one call, so that a fork never inherits one without its threads.
+    with ThreadPoolExecutor(min(n_threads, len(tasks))) as pool:
+        return list(pool.map(lambda task: context.copy().run(function, task), tasks))
+
+
+class _BlasLimit:
+    """BLAS has one thread count for the process, so overlapping calls share one limit."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.undo = ExitStack()
+
+
+_blas_limit = _BlasLimit()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread while our own threads call it."""
+    with _blas_limit.lock:
+        if _blas_limit.holders == 0:
+            _blas_limit.undo.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        _blas_limit.holders += 1
+    try:
+        yield
+    finally:
+        with _blas_limit.lock:
+            _blas_limit.holders -= 1
+            if _blas_limit.holders == 0:
+                _blas_limit.undo.close()

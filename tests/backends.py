@@ -1,0 +1,50 @@
+"""The array libraries and devices that `pytest --backend NAME` can pick."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+
+NAMES = ("numpy", "torch", "strict", "cupy", "torch-cuda")
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    xp: Any
+    device: Any
+
+    def asarray(self, values, dtype=None):
+        """A copy on this back end; `dtype` is NumPy's."""
+        return self.xp.asarray(np.array(values, dtype=dtype, order="C"), device=self.device)
+
+    def numpy(self, array):
+        """A result as NumPy, after asserting that it came back on this library and device."""
+        assert compat.array_namespace(array) is self.xp
+        assert compat.device(array) == self.device
+        if self.name.startswith("torch"):
+            return array.numpy(force=True)
+        if self.name.startswith("strict"):
+            return np.from_dlpack(array.to_device(self.xp.Device("CPU_DEVICE")))
+        return array.get() if self.name == "cupy" else np.asarray(array)
+
+
+def load(name):
+    """Import a back end. One that is missing raises, and so fails the run."""
+    if name == "numpy":
+        probe = np.zeros(1)
+    elif name.startswith("torch"):
+        import torch
+
+        probe = torch.zeros(1, device="cuda" if name == "torch-cuda" else "cpu")
+    elif name == "cupy":
+        import cupy
+
+        probe = cupy.zeros(1)
+    else:
+        import array_api_strict as strict
+
+        device = "no_float64" if name == "strict-no-float64" else "device1"
+        probe = strict.zeros(1, dtype=strict.float32, device=strict.Device(device))
+    return Backend(name, compat.array_namespace(probe), compat.device(probe))

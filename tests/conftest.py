@@ -1,0 +1,77 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import agnostic_dm as adm
+
+from . import backends
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=25,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backend", choices=backends.NAMES, default="numpy", help="array library")
+    parser.addoption("--require-data", action="store_true", help="fail without the reference data")
+
+
+def pytest_configure(config):
+    name = config.getoption("backend")
+    try:
+        backends.load(name)
+    except Exception as error:
+        raise pytest.UsageError(f"the back end {name!r} is not available: {error}") from error
+
+
+def pytest_generate_tests(metafunc):
+    if "engine" in metafunc.fixturenames:
+        on_host = metafunc.config.getoption("backend") in ("numpy", "torch")
+        engines = ["portable", "numba"] if on_host else ["portable"]
+        metafunc.parametrize("engine", engines, indirect=True)
+
+
+@pytest.fixture(scope="session")
+def backend(request):
+    return backends.load(request.config.getoption("backend"))
+
+
+@pytest.fixture
+def engine(request):
+    """Runs the test once on each engine that the back end has."""
+    with adm.config_context(engine=request.param):
+        yield request.param
+
+
+@pytest.fixture(scope="session")
+def no_float64():
+    """A device without float64, like Apple's MPS."""
+    return backends.load("strict-no-float64")
+
+
+@pytest.fixture(scope="session")
+def torch(backend):
+    """For tests of what only torch has."""
+    if not backend.name.startswith("torch"):
+        pytest.skip("needs --backend torch or torch-cuda")
+    import torch
+
+    return torch
+
+
+@pytest.fixture(scope="session")
+def data_dir(request):
+    default = request.config.rootpath.parent / "shared" / "data"
+    folder = Path(os.environ.get("AGNOSTIC_DM_DATA", default))
+    if not folder.is_dir():
+        stop = pytest.fail if request.config.getoption("require_data") else pytest.skip
+        stop(f"no reference data in {folder}; set AGNOSTIC_DM_DATA")
+    return folder
