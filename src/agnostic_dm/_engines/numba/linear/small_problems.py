@@ -1,0 +1,192 @@
+"""`solve_normal_equations` for problems that fit in cache: each is read from memory once."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..compiler import inlined, kernel
+
+# Least squares agrees across engines only to rounding, so sums may be reordered into vectors.
+# NaN and infinity keep their meaning.
+_vectorized = partial(inlined, fastmath={"reassoc", "contract"})
+
+
+class Scratch(NamedTuple):
+    columns: np.ndarray  # (q + k, n): the working design and the targets, transposed
+    gram: np.ndarray  # (q, q), the lower triangle
+    lower: np.ndarray  # (q, q): Cholesky's factor L
+    inverse: np.ndarray  # (q, q): the inverse of L
+    vectors: np.ndarray  # (3, q)
+
+
+@_vectorized
+def _dot(left: np.ndarray, right: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@_vectorized
+def _absolute_sum(values: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += abs(values[i])
+    return total
+
+
+@inlined
+def _transpose(matrix: np.ndarray, columns: np.ndarray, first: int) -> None:
+    for j in range(matrix.shape[1]):
+        column = columns[first + j]
+        for i in range(matrix.shape[0]):
+            column[i] = matrix[i, j]
+
+
+@inlined
+def _centre(columns: np.ndarray, origin: np.ndarray) -> None:
+    """Subtract each column's mean under the weights in `columns[0]`, which then become ones."""
+    weights = columns[0]
+    heaviest = 0
+    for i in range(len(weights)):
+        if weights[i] > weights[heaviest]:
+            heaviest = i
+    total = _absolute_sum(weights)
+    for j in range(len(origin)):
+        column = columns[j + 1]
+        anchor = column[heaviest]
+        origin[j] = anchor + _sum_of_offsets(column, anchor, weights) / total
+        mean = origin[j]
+        for i in range(len(column)):
+            column[i] -= mean
+    for i in range(len(weights)):
+        weights[i] = 1.0
+
+
+@_vectorized
+def _sum_of_offsets(column: np.ndarray, anchor: float, weights: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(column)):
+        total += (column[i] - anchor) * weights[i]
+    return total
+
+
+@inlined
+def _weigh(columns: np.ndarray, weights: np.ndarray) -> None:
+    for i in range(len(weights)):
+        root = math.sqrt(weights[i])
+        for j in range(len(columns)):
+            columns[j, i] *= root
+
+
+@inlined
+def _factor(scratch: Scratch, ridge: float, first_penalized: int) -> None:
+    """Fill `lower` and `inverse`, a row at a time. A bad pivot leaves NaN or infinity."""
+    gram, lower, inverse = scratch.gram, scratch.lower, scratch.inverse
+    for i in range(len(gram)):
+        pivot = gram[i, i] + (ridge if i >= first_penalized else 0.0)
+        for j in range(i):
+            remainder = gram[i, j]
+            for earlier in range(j):
+                remainder -= lower[i, earlier] * lower[j, earlier]
+            lower[i, j] = remainder * inverse[j, j]
+            pivot -= lower[i, j] ** 2
+        lower[i, i] = math.sqrt(pivot)
+        inverse[i, i] = 1.0 / lower[i, i]
+        for j in range(i):
+            total = 0.0
+            for offset in range(i - j):
+                between = np.uint64(j + offset)  # unsigned: no test for a negative index
+                total -= lower[i, between] * inverse[between, j]
+            inverse[i, j] = total * inverse[i, i]
+
+
+@inlined
+def _condition(scratch: Scratch, least_norm: float) -> float:
+    gram, inverse = scratch.gram, scratch.inverse
+    inflation = 0.0
+    for i in range(len(gram)):
+        if gram[i, i] < least_norm**2:
+            return math.inf
+        row_total = 0.0
+        for j in range(i + 1):
+            row_total += gram[j, j] * inverse[i, j] ** 2
+        inflation += row_total
+    return math.sqrt(len(gram) * inflation)
+
+
+@inlined
+def _solve_target(scratch: Scratch, residual: np.ndarray, ridge: float, first: int) -> None:
+    """Two Newton steps from zero, into `vectors[0]`: the solution and its refinement."""
+    columns, inverse = scratch.columns, scratch.inverse
+    solution, gradient, halfway = scratch.vectors[0], scratch.vectors[1], scratch.vectors[2]
+    size = len(solution)
+    for j in range(size):
+        solution[j] = 0.0
+    for step in range(2):
+        for j in range(size):
+            penalty = ridge * solution[j] if j >= first else 0.0
+            gradient[j] = _dot(columns[j], residual) - penalty
+        for i in range(size):
+            total = 0.0
+            for j in range(i + 1):
+                total += inverse[i, j] * gradient[j]
+            halfway[i] = total
+        for j in range(size):
+            change = 0.0
+            for i in range(size):
+                change += inverse[i, j] * halfway[i]
+            solution[j] += change
+            if step == 0:
+                column = columns[j]
+                for i in range(len(residual)):
+                    residual[i] -= change * column[i]
+
+
+@kernel
+def solve_stack(
+    design: np.ndarray,  # (m, n, p)
+    targets: np.ndarray,  # (m, n, k)
+    weights: np.ndarray,  # (m or 0, n)
+    ridge: float,
+    least_norm: float,
+    scratch: Scratch,
+    origins: np.ndarray,  # out: (m or 0, p + k)
+    factors: np.ndarray,  # out: (m or 0, q, q)
+    coefficients: np.ndarray,  # out: (m, q, k)
+    conditions: np.ndarray,  # out: (m,)
+) -> None:
+    columns = scratch.columns
+    size = len(scratch.gram)
+    first = size - design.shape[2]  # 1 behind a column of ones, else 0
+    for problem in range(len(design)):
+        _transpose(design[problem], columns, first)
+        _transpose(targets[problem], columns, size)
+        if first:
+            for i in range(columns.shape[1]):
+                columns[0, i] = weights[problem, i] if len(weights) else 1.0
+            _centre(columns, origins[problem])
+        if len(weights):
+            _weigh(columns, weights[problem])
+
+        for i in range(size):
+            for j in range(i + 1):
+                scratch.gram[i, j] = _dot(columns[i], columns[j])
+        _factor(scratch, 0.0, first)
+        condition = _condition(scratch, least_norm)
+        if len(factors):
+            _transpose(scratch.lower, factors[problem], 0)
+        if ridge > 0:
+            _factor(scratch, ridge, first)
+
+        for target in range(targets.shape[2]):
+            if 0 < _absolute_sum(columns[size + target]) < least_norm:
+                condition = math.inf
+            _solve_target(scratch, columns[size + target], ridge, first)
+            for j in range(size):
+                coefficients[problem, j, target] = scratch.vectors[0, j]
+                if not math.isfinite(scratch.vectors[0, j]):
+                    condition = math.inf
+        conditions[problem] = condition

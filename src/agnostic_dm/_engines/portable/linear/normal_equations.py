@@ -1,0 +1,65 @@
+"""The fast route: Cholesky's factor of the Gram matrix, and one step of refinement."""
+
+import math
+
+from ...._arrays import Array, exact_matmul
+from ...._arrays.linalg import cholesky_and_inverse, diagonal_matrices
+from .problems import Fit, Problems, Settings, find_origin, sum_over_rows, working_rows
+
+
+def least_safe_norm(smallest_normal: float) -> float:
+    """Products of columns at least this long lose nothing to underflow."""
+    return float(smallest_normal) ** 0.25
+
+
+def solve_normal_equations(problems: Problems, settings: Settings) -> tuple[Fit, Array]:
+    """Solve each problem as if it had full rank, in two passes over its rows.
+
+    The second result, shaped (m,), says how far to trust the first. It is an upper bound on the
+    condition number of the working design with its columns scaled to unit length. It is NaN or
+    infinite where the data was, and where the arithmetic left the range of the floats.
+    """
+    place = problems.place
+    xp = place.xp
+    count, _, n_columns = problems.design.shape
+    origin = find_origin(problems, settings)
+
+    def products(rows: slice) -> tuple[Array, ...]:
+        design, targets = working_rows(problems, origin, rows)
+        # NumPy sees that the two factors of the first product share memory, and calls syrk.
+        return (
+            exact_matmul(design.mT, design),
+            exact_matmul(design.mT, targets),
+            xp.sum(xp.abs(targets), axis=1),
+        )
+
+    gram, moments, target_norms = sum_over_rows(problems, settings, products)
+    factor, inverse = cholesky_and_inverse(gram)
+    squared_norms = xp.linalg.diagonal(gram)
+    # At unit length the trace of the Gram matrix is q, and that of its inverse is this sum.
+    inflation = xp.sum(squared_norms * xp.sum(inverse * inverse, axis=2), axis=1)
+    condition = xp.sqrt(gram.shape[1] * inflation)
+
+    penalties = place.full(gram.shape[1], settings.ridge, gram.dtype)
+    penalties[: int(settings.fit_intercept)] = 0.0
+    if settings.ridge > 0:
+        _, inverse = cholesky_and_inverse(gram + diagonal_matrices(penalties))
+    rough = exact_matmul(inverse, exact_matmul(inverse.mT, moments))
+
+    def residual_products(rows: slice) -> tuple[Array, ...]:
+        design, targets = working_rows(problems, origin, rows)
+        return (exact_matmul(design.mT, targets - exact_matmul(design, rough)),)
+
+    (gradient,) = sum_over_rows(problems, settings, residual_products)
+    gradient = gradient - penalties[:, None] * rough
+    coefficients = rough + exact_matmul(inverse, exact_matmul(inverse.mT, gradient))
+
+    least = least_safe_norm(xp.finfo(gram.dtype).smallest_normal)
+    in_range = (
+        xp.all(squared_norms >= least**2, axis=1)
+        & xp.all((target_norms >= least) | (target_norms == 0), axis=1)
+        & xp.all(xp.isfinite(coefficients), axis=(1, 2))
+    )
+    rank = place.full(count, n_columns, xp.int64)
+    fit = Fit(coefficients, origin, rank, factor if settings.keep_factor else None)
+    return fit, xp.where(in_range, condition, math.inf)

@@ -1,0 +1,49 @@
+"""The careful route's pass over the data: QR by blocks of rows."""
+
+from typing import NamedTuple
+
+from ...._arrays import Array
+from ...._arrays.linalg import power_of_two_below, triangularize
+from .problems import Origin, Problems, Settings, find_origin, fold_rows, working_rows
+
+Pair = tuple[Array, Array]
+
+
+class Factor(NamedTuple):
+    """Problems of at most q rows with the solutions of the tall ones, in scaled units."""
+
+    triangle: Array  # (m, min(n, q), q): R of the working design / design_scales
+    targets: Array  # (m, min(n, q), k): Q.mT @ the working targets / target_scales
+    design_scales: Array  # (m, 1, q), powers of two
+    target_scales: Array  # (m, 1, k), powers of two
+    origin: Origin | None
+    is_finite: Array  # (m,); a problem that holds NaN or infinity is factored as zeros
+
+
+def triangular_factor(problems: Problems, settings: Settings) -> Factor:
+    xp = problems.place.xp
+    origin = find_origin(problems, settings)
+
+    def peaks(rows: slice) -> Array:
+        parts = working_rows(problems, origin, rows)
+        return xp.concat([xp.max(xp.abs(part), axis=1, keepdims=True) for part in parts], axis=2)
+
+    magnitudes = fold_rows(problems, settings, peaks, xp.maximum)
+    is_finite = xp.all(xp.isfinite(magnitudes), axis=2, keepdims=True)
+    all_finite = bool(xp.all(is_finite))
+    scales = power_of_two_below(xp.where(is_finite, magnitudes, 0.0))
+    n_unknowns = problems.design.shape[2] + settings.fit_intercept
+    design_scales, target_scales = scales[:, :, :n_unknowns], scales[:, :, n_unknowns:]
+
+    def factor_block(rows: slice) -> Pair:
+        design, targets = working_rows(problems, origin, rows)
+        if not all_finite:
+            design, targets = xp.where(is_finite, design, 0.0), xp.where(is_finite, targets, 0.0)
+        return triangularize(design / design_scales, targets / target_scales)
+
+    def merge(upper: Pair, lower: Pair) -> Pair:
+        design, targets = (xp.concat(pair, axis=1) for pair in zip(upper, lower, strict=True))
+        return triangularize(design, targets)
+
+    triangle, targets = fold_rows(problems, settings, factor_block, merge)
+    return Factor(triangle, targets, design_scales, target_scales, origin, is_finite[:, 0, 0])
