@@ -1,0 +1,165 @@
+"""The one search: blocks of rows stream past blocks of queries, which keep their nearest."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .._arrays import Array, namespace, place_of
+from .._arrays.selection import take_rows
+from .._engines import Engine, choose_engine
+from .._engines.portable.neighbors import Frame, Goal, Neighbors, merge, scattered_spans
+from .._threads import spans, thread_map
+from .batch import for_each_group, make_batch
+from .duplicates import surplus_rows
+from .frame import choose_frame, distances_from
+
+# Rows are prepared anew for each block of queries; at this size that is about 1% of the work.
+_MAX_BLOCK_QUERIES = 2048
+# Below this many queries each, threads share out the rows, and so prepare them only once.
+_MIN_THREAD_QUERIES = 128
+# Pairs times features that pay for starting a thread.
+_MIN_THREAD_WORK = 2**22
+# Pairs from which a look for masses of duplicates costs next to nothing.
+_MIN_PAIRS_FOR_DUPLICATES = 2**21
+# With more features, float32 bounds are too loose to rule much out.
+_MAX_FLOAT32_FEATURES = 2**14
+
+
+class _Blocks(NamedTuple):
+    """How many of each one thread takes at a time."""
+
+    members: int
+    queries: int
+    rows: int
+
+
+def engine_for(X: Array, Y: Array, n_jobs: int | None = None) -> Engine:
+    n_queries = max(math.prod(X.shape[:-1]), math.prod(Y.shape[:-2]) * X.shape[-2])
+    small = _work(n_queries, Y.shape[-2], X.shape[-1]) < 2**28
+    return choose_engine("neighbors", place_of(X), small=small, n_jobs=n_jobs)
+
+
+def find_neighbors(
+    X: Array, Y: Array | None, k: int, dtype: Any, n_jobs: int | None = None
+) -> tuple[Array, Array]:
+    """`knn` on checked arguments, with distances in `dtype`."""
+    home = place_of(X)
+    engine = engine_for(X, X if Y is None else Y, n_jobs)
+    place = engine.place
+    xp = place.xp
+    X = engine.enter(X)
+    batch = make_batch(X, X if Y is None else engine.enter(Y))
+    (_, n_queries, n_features), n_rows = batch.queries.shape, batch.rows.shape[1]
+    dtype = xp.float32 if dtype == home.xp.float32 else xp.float64
+    distances = place.zeros((len(batch), n_queries, k), dtype)
+    indices = place.zeros((len(batch), n_queries, k), xp.int64)
+
+    n_wanted = k + (Y is None)  # A row finds itself too.
+    bound_dtype = xp.float32 if n_features <= _MAX_FLOAT32_FEATURES else place.widest_float
+    goal = Goal(n_wanted, n_wanted + n_wanted // 8 + 8, bound_dtype)
+    blocks = _size_blocks(n_queries, n_rows, n_features, goal, engine)
+
+    def search_group(members: slice, n_threads: int) -> None:
+        queries, rows = batch.take(members)
+        frame = choose_frame(queries, rows)
+        surplus = None
+        if rows.shape[0] == 1 and n_rows >= 1024 and n_queries * n_rows > _MIN_PAIRS_FOR_DUPLICATES:
+            surplus = surplus_rows(rows, frame, n_wanted, engine.memory_limit // engine.n_threads)
+        search = _Search(rows, frame, surplus, engine)
+        n_threads = min(n_threads, 1 + _work(n_queries, n_rows, n_features) // _MIN_THREAD_WORK)
+        by_rows = n_queries < n_threads * _MIN_THREAD_QUERIES and n_queries < n_rows // n_wanted
+        query_threads, row_threads = (1, n_threads) if by_rows else (n_threads, 1)
+
+        def search_block(span: slice) -> None:
+            found = search.in_parts(queries[:, span, :], goal, row_threads)
+            if Y is None:
+                found = _without_self(found, place.arange(span.start, span.stop))
+            distances[members, span, :] = distances_from(found.keys, frame.scale, dtype)
+            indices[members, span, :] = found.indices
+
+        query_spans = _even_spans(n_queries, blocks.queries, query_threads)
+        thread_map(search_block, query_spans, query_threads)
+
+    for_each_group(search_group, batch, blocks.members, engine)
+    return engine.leave((batch.unflatten(distances), batch.unflatten(indices)))
+
+
+@dataclass(frozen=True)
+class _Search:
+    """The rows of a group of members, ready to be searched."""
+
+    rows: Array  # (members, m, d)
+    frame: Frame
+    surplus: Array | None  # (m,)
+    engine: Engine
+
+    def in_parts(self, queries: Array, goal: Goal, n_threads: int) -> Neighbors:
+        """Search all rows, one part of them on each thread."""
+        n_rows = self.rows.shape[1]
+        parts = _even_spans(n_rows, n_rows, n_threads)
+        found = thread_map(lambda part: self._until_sure(queries, part, goal), parts, n_threads)
+        return found[0] if len(found) == 1 else merge(found, goal.k)
+
+    def _until_sure(self, queries: Array, part: slice, goal: Goal) -> Neighbors:
+        """Search again, wider and with tighter bounds, for the queries that are left in doubt."""
+        place = place_of(queries)
+        xp = place.xp
+        found, in_doubt = self._sweep(queries, part, goal)
+        flags = xp.astype(in_doubt, xp.int64)
+        n_again = int(xp.max(xp.sum(flags, axis=1)))
+        if n_again == 0:
+            return found
+        again = take_rows(queries, xp.argsort(-flags, axis=1, stable=True)[:, :n_again])
+        wider = Goal(goal.k, 8 * goal.shortlist, place.widest_float)
+        blocks = _size_blocks(n_again, *self.rows.shape[1:], wider, self.engine)
+        query_spans = spans(n_again, blocks.queries // queries.shape[0])
+        pieces = [self._until_sure(again[:, span, :], part, wider) for span in query_spans]
+        better = (xp.concat(arrays, axis=1) for arrays in zip(*pieces, strict=True))
+        positions = (xp.cumulative_sum(flags, axis=1) - 1) * flags
+        return Neighbors._make(
+            xp.where(in_doubt[..., None], take_rows(new, positions), old)
+            for new, old in zip(better, found, strict=True)
+        )
+
+    def _sweep(self, queries: Array, part: slice, goal: Goal) -> tuple[Neighbors, Array]:
+        nearest = self.engine.primitives.Nearest(queries, self.frame, goal)
+        blocks = _size_blocks(queries.shape[1], *self.rows.shape[1:], goal, self.engine)
+        for span in scattered_spans(part.stop - part.start, blocks.rows):
+            block = slice(part.start + span.start, part.start + span.stop)
+            surplus = None if self.surplus is None else self.surplus[block]
+            nearest.admit(self.rows[:, block, :], block.start, surplus)
+        return nearest.finish()
+
+
+def _without_self(found: Neighbors, own_indices: Array) -> Neighbors:
+    """Drop each query from its own list; if earlier twins crowded it out, drop the last of them."""
+    xp = namespace(own_indices)
+    is_self = xp.astype(found.indices[..., :-1] == own_indices[:, None], xp.int64)
+    shifts = xp.cumulative_sum(is_self, axis=-1) > 0
+    return Neighbors._make(xp.where(shifts, array[..., 1:], array[..., :-1]) for array in found)
+
+
+def _size_blocks(
+    n_queries: int, n_rows: int, n_features: int, goal: Goal, engine: Engine
+) -> _Blocks:
+    """Rows may take a third of a thread's memory, and queries take the rest."""
+    primitives = engine.primitives
+    memory = engine.memory_limit // engine.n_threads
+    row_bytes = primitives.bytes_per_row(n_features)
+    rows = max(1, min(n_rows, primitives.block_rows(n_features, goal), memory // (3 * row_bytes)))
+    query_bytes = primitives.bytes_per_query(rows, n_features, goal)
+    queries = max(1, min(_MAX_BLOCK_QUERIES, (memory - rows * row_bytes) // query_bytes))
+    # Small members go together, as many as fit in memory and, roughly, in the last-level cache.
+    members = min(memory, 2**24) // (n_rows * row_bytes + n_queries * query_bytes)
+    return _Blocks(max(1, members), queries, rows)
+
+
+def _even_spans(length: int, longest: int, n_threads: int) -> list[slice]:
+    """Spans of about equal length, as many for each thread."""
+    count = n_threads * math.ceil(length / (longest * n_threads))
+    return spans(length, math.ceil(length / count))
+
+
+def _work(n_queries: int, n_rows: int, n_features: int) -> int:
+    """Roughly, multiply-adds: preparing a row, and selecting a pair, each cost about 16."""
+    return (n_queries + 16) * n_rows * (n_features + 16)
