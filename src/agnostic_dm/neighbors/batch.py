@@ -59,7 +59,8 @@ def for_each_group(
     if batch.queries.shape[1] == 0:
         return
     groups = spans(len(batch), group_size)
-    across = group_size > 1 or len(groups) >= 4 * engine.n_threads
+    # Large members need to be several to a thread for the load to even out.
+    across = len(groups) >= engine.n_threads * (1 if group_size > 1 else 4)
     outer, inner = (engine.n_threads, 1) if across else (1, engine.n_threads)
     # Overflow and underflow are provided for wherever they can occur.
     with serial_blas(), np.errstate(over="ignore", under="ignore"):

@@ -17,8 +17,9 @@ from .frame import choose_frame, distances_from
 _MAX_BLOCK_QUERIES = 2048
 # Below this many queries each, threads share out the rows, and so prepare them only once.
 _MIN_THREAD_QUERIES = 128
-# Pairs times features that pay for starting a thread.
-_MIN_THREAD_WORK = 2**22
+# The `_work` that pays for starting a thread, and for loading kernels.
+_MIN_THREAD_WORK = 2**24
+_MIN_KERNEL_WORK = 2**26
 # Pairs from which a look for masses of duplicates costs next to nothing.
 _MIN_PAIRS_FOR_DUPLICATES = 2**21
 # With more features, float32 bounds are too loose to rule much out.
@@ -35,7 +36,7 @@ class _Blocks(NamedTuple):
 
 def engine_for(X: Array, Y: Array, n_jobs: int | None = None) -> Engine:
     n_queries = max(math.prod(X.shape[:-1]), math.prod(Y.shape[:-2]) * X.shape[-2])
-    small = _work(n_queries, Y.shape[-2], X.shape[-1]) < 2**28
+    small = _work(n_queries, Y.shape[-2], X.shape[-1]) < _MIN_KERNEL_WORK
     return choose_engine("neighbors", place_of(X), small=small, n_jobs=n_jobs)
 
 
@@ -57,7 +58,7 @@ def find_neighbors(
     n_wanted = k + (Y is None)  # A row finds itself too.
     bound_dtype = xp.float32 if n_features <= _MAX_FLOAT32_FEATURES else place.widest_float
     goal = Goal(n_wanted, n_wanted + n_wanted // 8 + 8, bound_dtype)
-    blocks = _size_blocks(n_queries, n_rows, n_features, goal, engine)
+    blocks = _size_blocks(n_queries, batch.rows, goal, engine)
 
     def search_group(members: slice, n_threads: int) -> None:
         queries, rows = batch.take(members)
@@ -66,7 +67,8 @@ def find_neighbors(
         if rows.shape[0] == 1 and n_rows >= 1024 and n_queries * n_rows > _MIN_PAIRS_FOR_DUPLICATES:
             surplus = surplus_rows(rows, frame, n_wanted, engine.memory_limit // engine.n_threads)
         search = _Search(rows, frame, surplus, engine)
-        n_threads = min(n_threads, 1 + _work(n_queries, n_rows, n_features) // _MIN_THREAD_WORK)
+        work = rows.shape[0] * _work(n_queries, n_rows, n_features)
+        n_threads = min(n_threads, 1 + work // _MIN_THREAD_WORK)
         by_rows = n_queries < n_threads * _MIN_THREAD_QUERIES and n_queries < n_rows // n_wanted
         query_threads, row_threads = (1, n_threads) if by_rows else (n_threads, 1)
 
@@ -111,7 +113,7 @@ class _Search:
             return found
         again = take_rows(queries, xp.argsort(-flags, axis=1, stable=True)[:, :n_again])
         wider = Goal(goal.k, 8 * goal.shortlist, place.widest_float)
-        blocks = _size_blocks(n_again, *self.rows.shape[1:], wider, self.engine)
+        blocks = _size_blocks(n_again, self.rows, wider, self.engine)
         query_spans = spans(n_again, blocks.queries // queries.shape[0])
         pieces = [self._until_sure(again[:, span, :], part, wider) for span in query_spans]
         better = (xp.concat(arrays, axis=1) for arrays in zip(*pieces, strict=True))
@@ -123,7 +125,7 @@ class _Search:
 
     def _sweep(self, queries: Array, part: slice, goal: Goal) -> tuple[Neighbors, Array]:
         nearest = self.engine.primitives.Nearest(queries, self.frame, goal)
-        blocks = _size_blocks(queries.shape[1], *self.rows.shape[1:], goal, self.engine)
+        blocks = _size_blocks(queries.shape[1], self.rows, goal, self.engine)
         for span in scattered_spans(part.stop - part.start, blocks.rows):
             block = slice(part.start + span.start, part.start + span.stop)
             surplus = None if self.surplus is None else self.surplus[block]
@@ -139,11 +141,10 @@ def _without_self(found: Neighbors, own_indices: Array) -> Neighbors:
     return Neighbors._make(xp.where(shifts, array[..., 1:], array[..., :-1]) for array in found)
 
 
-def _size_blocks(
-    n_queries: int, n_rows: int, n_features: int, goal: Goal, engine: Engine
-) -> _Blocks:
+def _size_blocks(n_queries: int, all_rows: Array, goal: Goal, engine: Engine) -> _Blocks:
     """Rows may take a third of a thread's memory, and queries take the rest."""
     primitives = engine.primitives
+    _, n_rows, n_features = all_rows.shape
     memory = engine.memory_limit // engine.n_threads
     row_bytes = primitives.bytes_per_row(n_features)
     rows = max(1, min(n_rows, primitives.block_rows(n_features, goal), memory // (3 * row_bytes)))
