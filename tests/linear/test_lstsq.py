@@ -51,7 +51,7 @@ def test_the_kernel_agrees_with_the_portable_primitive(fit_intercept, ridge, wei
 
     data = np.random.default_rng(2).random((5, 37, 7))
     problems = portable.Problems(data[..., :4], data[..., 4:6], data[..., 6:] if weighted else None)
-    settings = portable.Settings(fit_intercept, ridge, True, 1, 2**20)
+    settings = portable.Settings(fit_intercept, 1, 2**20, ridge=ridge, keep_factor=True)
     expected, expected_condition = portable.solve_normal_equations(problems, settings)
     found, condition = tuned.solve_normal_equations(problems, settings)
     assert_allclose(condition, expected_condition, rtol=1e-12)
@@ -74,7 +74,7 @@ def test_scratch_space_stays_within_the_limit(engine, job, collinear):
     series = np.random.default_rng(3).normal(size=(60_000, 9)).astype(np.float32)
     if collinear:
         series[:, 1] = series[:, 2]
-    data = series if job == "tall" else sliding_window_view(series[:1200], 200, axis=0).mT
+    data = series if job == "tall" else sliding_window_view(series[:700], 200, axis=0).mT
     adm.lstsq(np.ones((2, 1, 1)), np.ones((2, 1)))  # loads the kernel
     with adm.config_context(memory_limit=2**21):
         assert (

@@ -166,5 +166,6 @@ def test_kernels_work_with_nowhere_to_cache_them(backend):
     )
     # Outside IPython this locator finds no folder, just as the usual ones in a read-only install.
     environment = {**os.environ, "NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    environment["NUMBA_OPT"] = "0"  # compiles sooner
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
     assert printed.strip() == "[[4.0], [2.0]]"

@@ -9,6 +9,7 @@ import numpy as np
 from .._arrays import HOST, Array, detach, float_dtype, namespace, place_of
 from .._engines import Engine
 from .._engines.portable.linear import Problems, Settings
+from .._engines.portable.linear.problems import widened
 from .._inputs import as_numbers, require_finite
 from .._parameters import check_choice, check_flag, check_real
 from .._threads import serial_blas, thread_map
@@ -83,11 +84,9 @@ def lstsq(
     if weights is not None:
         weights = home.asarray(detach(as_numbers("weights", weights)))
     batch_shape = _batch_shape(A, b, weights)
-    if weights is not None and home.xp.any(home.asarray(weights, float_dtype(weights)) < 0):
-        raise ValueError("weights has negative values; every weight must be at least 0.")
 
     engine = engine_for(home, (*batch_shape, *A.shape[-2:]))
-    settings = Settings(fit_intercept, ridge, False, engine.n_threads, engine.memory_limit)
+    settings = Settings(fit_intercept, engine.n_threads, engine.memory_limit, ridge=ridge)
     one_target = b.ndim < A.ndim
     batch = Problems(A, b[..., None] if one_target else b, _as_column(weights))
     result = engine.leave(_solve_batch(engine.enter(batch), batch_shape, settings, rcond, engine))
@@ -151,8 +150,8 @@ def _solve_batch(
         place.zeros(shape, xp.int64),
     )
     indices = [] if 0 in shape else list(cut_batch(shape, _stack_size(batch, settings)))
-    # Threads take whole stacks if there are enough of them, and else share the rows of each.
-    n_workers = settings.n_threads if len(indices) >= settings.n_threads else 1
+    # Threads take whole stacks; any left over share the rows of each.
+    n_workers = max(1, min(settings.n_threads, len(indices)))
     per_stack = settings._replace(
         n_threads=settings.n_threads // n_workers, memory_limit=settings.memory_limit // n_workers
     )
@@ -160,6 +159,8 @@ def _solve_batch(
 
     def solve_stack(index: BatchIndex) -> None:
         stack = Problems(*(None if part is None else stack_at(part, index) for part in full))
+        if stack.weights is not None and xp.any(widened(stack.weights) < 0):
+            raise ValueError("weights has negative values; every weight must be at least 0.")
         fit = solve(stack, per_stack, rcond, engine)
         for output, values in zip(outputs, (*solution_and_intercept(fit), fit.rank), strict=True):
             where = (*index, ...)

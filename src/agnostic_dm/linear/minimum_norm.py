@@ -36,7 +36,7 @@ def _staircase_basis(row_space: Array, scales: Array, noise: Array) -> Array:
     xp = namespace(row_space)
     _, n_columns, rank = row_space.shape
     # Until the last step some row is longer than 1 / sqrt(p), and must survive.
-    noise = xp.clip(noise, None, 0.01 / math.sqrt(n_columns))
+    noise = xp.clip(noise, max=0.01 / math.sqrt(n_columns))
     remainder = xp.asarray(row_space, copy=True)
     basis = []
     for _ in range(rank):

@@ -1,7 +1,7 @@
 """From a triangular factor to the rank, and to the solution of least norm.
 
 Rank is judged on columns scaled to about unit length, so that units do not matter. The unknowns
-here are therefore `z = scales * x`, while the norm and the ridge penalty belong to the caller's `x`.
+here are therefore `z = scales * x`; the norm and the ridge penalty belong to the caller's `x`.
 """
 
 import math
@@ -98,7 +98,7 @@ def _penalty_roots(scales: Array, ridge: float) -> Array:
     """Capped so that their squares are finite; the unknown is then zero to rounding anyway."""
     xp = namespace(scales)
     cap = math.sqrt(xp.finfo(scales.dtype).max * xp.finfo(scales.dtype).eps)
-    return xp.clip(math.sqrt(ridge) / scales, None, cap)
+    return xp.clip(math.sqrt(ridge) / scales, max=cap)
 
 
 def _solve_penalized(design: Array, targets: Array, penalty: Array) -> Array:

@@ -73,7 +73,7 @@ class LinearRegression(Regressor):
             xp.reshape(y, (1, X.shape[0], -1)),
             None if weights is None else weights[None, :, None],
         )
-        settings = Settings(fit_intercept, 0.0, True, engine.n_threads, engine.memory_limit)
+        settings = Settings(fit_intercept, engine.n_threads, engine.memory_limit, keep_factor=True)
         fit = engine.leave(solve(engine.enter(problem), settings, None, engine))
         if not xp.all(xp.isfinite(fit.coefficients)):
             require_finite("X", X)

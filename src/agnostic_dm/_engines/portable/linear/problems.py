@@ -26,10 +26,10 @@ _ORIGIN_ROWS = 512
 
 class Settings(NamedTuple):
     fit_intercept: bool
-    ridge: float
-    keep_factor: bool
     n_threads: int
     memory_limit: int
+    ridge: float = 0.0
+    keep_factor: bool = False
 
 
 class Problems(NamedTuple):
