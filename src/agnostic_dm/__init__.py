@@ -1,6 +1,7 @@
 """Classical data mining that runs where the caller's array lives."""
 
 from ._config import config_context
+from .forest.estimators import RandomForestClassifier, RandomForestRegressor
 from .linear import LinearRegression, lstsq
 from .neighbors import (
     KNeighborsClassifier,
@@ -9,14 +10,21 @@ from .neighbors import (
     knn,
     pairwise_distances,
 )
+from .tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+from .tree.split_search import split_search
 
 __all__ = [
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "LinearRegression",
     "NearestNeighbors",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
     "config_context",
     "knn",
     "lstsq",
     "pairwise_distances",
+    "split_search",
 ]

@@ -23,7 +23,7 @@ class Estimator(BaseEstimator):
         """Store a fit in one step, so that a failure before it leaves the earlier model whole."""
         place = place_of(X)
         anchor = place.zeros(0, place.xp.float32)
-        vars(self).update(attributes, n_features_in_=X.shape[1], engine_=engine, _anchor=anchor)
+        self.__dict__.update(attributes, n_features_in_=X.shape[1], engine_=engine, _anchor=anchor)
         return self
 
     def _read_training_rows(self, X: Any) -> Array:

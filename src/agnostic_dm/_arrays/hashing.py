@@ -1,0 +1,17 @@
+"""Random numbers as a hash of a key and a counter, so that every library draws the same ones."""
+
+from .place import Array
+
+# The multipliers of the SplitMix64 generator, as signed integers: torch lacks uint64 arithmetic.
+_STEP = 0x9E3779B97F4A7C15 - 2**64
+_FIRST = 0xBF58476D1CE4E5B9 - 2**64
+_SECOND = 0x94D049BB133111EB - 2**64
+
+
+def random_bits(key: Array, counter: Array) -> Array:
+    """63 random bits for each int64 key and counter. Kernels compile this same function."""
+    bits = key ^ (counter * _STEP)
+    # The masks make the shifts logical; the products wrap around.
+    bits = (bits ^ ((bits >> 30) & 0x3FFFFFFFF)) * _FIRST
+    bits = (bits ^ ((bits >> 27) & 0x1FFFFFFFFF)) * _SECOND
+    return (bits ^ ((bits >> 31) & 0x1FFFFFFFF)) & 0x7FFFFFFFFFFFFFFF

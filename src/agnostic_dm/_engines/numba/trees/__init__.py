@@ -1,0 +1,16 @@
+"""The tree primitives as kernels. Their meaning is documented in the portable engine."""
+
+from .bins import assign_bins
+from .routing import find_leaves, partition, sum_leaves
+from .search import best_splits, feature_splits
+from .tally import tally
+
+__all__ = [
+    "assign_bins",
+    "best_splits",
+    "feature_splits",
+    "find_leaves",
+    "partition",
+    "sum_leaves",
+    "tally",
+]

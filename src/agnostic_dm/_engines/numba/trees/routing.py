@@ -1,0 +1,156 @@
+"""Sending rows down splits: binned rows while growing, raw rows afterwards."""
+
+import numpy as np
+
+from ...._arrays import as_float
+from ...._arrays.segments import segment_bounds
+from ...._threads import thread_map
+from ... import Engine
+from ...trees.state import (
+    LEAF,
+    LEVEL_BITS,
+    LEVEL_MASK,
+    MISSING_BIN,
+    Binned,
+    Frontier,
+    Routes,
+    Splits,
+)
+from ..compiler import inlined, kernel, read_only
+from .loops import thread_spans
+
+# Rows that descend a tree together, so that the wait for one node overlaps with the others.
+_ROWS_IN_STEP = 64
+
+
+def partition(
+    engine: Engine, table: Binned, frontier: Frontier, nodes: np.ndarray, splits: Splits
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    sizes = frontier.bounds[nodes + 1] - frontier.bounds[nodes]
+    bounds = segment_bounds(sizes)
+    rows, weights = np.empty(bounds[-1], np.int64), np.empty(bounds[-1])
+    child_sizes = np.empty(2 * len(nodes), np.int64)
+    splits = Splits(*map(np.ascontiguousarray, splits))
+
+    def run(span: slice) -> None:
+        listed = np.zeros(table.most_levels, np.bool_)
+        children = Frontier(rows, weights, bounds, frontier.keys)
+        _partition(
+            table, frontier, nodes, splits, span.start, span.stop, listed, children, child_sizes
+        )
+
+    thread_map(run, thread_spans(engine, sizes), engine.n_threads)
+    return rows, weights, child_sizes
+
+
+@inlined
+def _count_below(keys: np.ndarray, key: int) -> int:
+    low, high = 0, len(keys)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
+    return low
+
+
+@kernel
+def _partition(
+    table: Binned,
+    frontier: Frontier,
+    nodes: np.ndarray,
+    splits: Splits,
+    first: int,
+    last: int,
+    listed: np.ndarray,
+    out: Frontier,
+    child_sizes: np.ndarray,
+) -> None:
+    for split in range(first, last):
+        start, stop = frontier.bounds[nodes[split]], frontier.bounds[nodes[split] + 1]
+        rows, weights = frontier.rows[start:stop], frontier.weights[start:stop]
+        feature, last_left = np.uint64(splits.feature[split]), splits.last_left[split]
+        missing_left, nominal = splits.missing_left[split], table.is_nominal[feature]
+        levels = splits.levels[:0]
+        if nominal:
+            levels = splits.levels[_count_below(splits.levels, split << LEVEL_BITS) :]
+            levels = levels[: _count_below(levels, (split + 1) << LEVEL_BITS)]
+        for key in levels:
+            listed[(key & LEVEL_MASK) + 1] = True
+
+        # The left child fills from the front and the right from the back. Each row is written to
+        # both, and only one end moves on: there is no branch to mispredict.
+        front, back = np.uint64(out.bounds[split]), np.uint64(out.bounds[split + 1] - 1)
+        for i in range(len(rows)):
+            row, weight = rows[i], weights[i]
+            code = table.codes[np.uint64(row), feature]
+            if nominal:
+                goes_left = listed[code] != missing_left
+            else:
+                goes_left = (code <= last_left) & ((code != MISSING_BIN) | missing_left)
+            out.rows[front] = out.rows[back] = row
+            out.weights[front] = out.weights[back] = weight
+            front += np.uint64(goes_left)
+            back -= np.uint64(not goes_left)
+        n_left = np.int64(front) - out.bounds[split]
+        child_sizes[2 * split], child_sizes[2 * split + 1] = n_left, len(rows) - n_left
+        for key in levels:
+            listed[(key & LEVEL_MASK) + 1] = False
+
+
+def find_leaves(_engine: Engine, routes: Routes, X: np.ndarray) -> np.ndarray:
+    leaves = np.empty((len(routes.starts) - 1, len(X)), np.int64)
+    routes = Routes._make([*map(read_only, routes[:-1]), routes.depth])
+    _find_leaves(routes, read_only(as_float(X)), np.empty(_ROWS_IN_STEP, np.uint64), leaves)
+    return leaves
+
+
+@kernel
+def _find_leaves(routes: Routes, X: np.ndarray, moving: np.ndarray, leaves: np.ndarray) -> None:
+    for tree in range(len(leaves)):
+        root, stop = routes.starts[tree], routes.starts[tree + 1]
+        levels = routes.levels[_count_below(routes.levels, root << LEVEL_BITS) :]
+        levels = levels[: _count_below(levels, stop << LEVEL_BITS)]
+        at = leaves[tree]
+        for start in range(0, len(X), _ROWS_IN_STEP):
+            n_moving = np.int64(min(_ROWS_IN_STEP, len(X) - start))
+            for i in range(n_moving):
+                moving[i], at[start + i] = start + i, root
+            n_moving *= routes.children_left[root] != LEAF
+            while n_moving:
+                kept = np.uint64(0)
+                for i in range(n_moving):
+                    row = moving[i]
+                    node = np.uint64(at[row])
+                    value, threshold = (
+                        X[row, np.uint64(routes.feature[node])],
+                        routes.threshold[node],
+                    )
+                    goes_right = value > threshold
+                    if np.isnan(value) or np.isnan(threshold):
+                        listed = not np.isnan(value) and _is_listed(levels, at[row], int(value))
+                        goes_right = listed == routes.missing_left[node]
+                    child = root + routes.children_left[node] + goes_right
+                    at[row], moving[kept] = child, row
+                    kept += np.uint64(routes.children_left[np.uint64(child)] != LEAF)
+                n_moving = np.int64(kept)
+
+
+@inlined
+def _is_listed(levels: np.ndarray, node: int, level: int) -> bool:
+    key = node << LEVEL_BITS | level
+    position = _count_below(levels, key)
+    return position < len(levels) and levels[position] == key
+
+
+def sum_leaves(_engine: Engine, values: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+    total = np.zeros((leaves.shape[1], values.shape[1]), values.dtype)
+    _sum_leaves(read_only(values), read_only(leaves), total)
+    return total
+
+
+@kernel
+def _sum_leaves(values: np.ndarray, leaves: np.ndarray, total: np.ndarray) -> None:
+    for tree in range(leaves.shape[0]):
+        for row in range(leaves.shape[1]):
+            leaf = np.uint64(leaves[tree, row])
+            for output in range(values.shape[1]):
+                total[row, output] += values[leaf, output]

@@ -1,0 +1,90 @@
+"""A frontier's weights and targets in fixed point, and their sums by node."""
+
+import math
+
+import numpy as np
+
+from ...._threads import thread_map
+from ... import Engine
+from ...trees.state import FULL_SCALE, Frontier, Tally, Targets
+from ..compiler import inlined, kernel
+from .loops import thread_spans
+
+_SMALLEST_NORMAL = 2.0**-1022
+
+
+def tally(engine: Engine, targets: Targets, frontier: Frontier) -> Tally:
+    n_positions, n_nodes, n_targets = len(frontier.rows), len(frontier.keys), len(targets.numbers)
+    result = Tally(
+        amounts=np.empty((1 + n_targets, n_positions), np.int64),
+        classes=np.empty(n_positions if targets.n_classes else 0, np.uint32),
+        totals=np.zeros((targets.n_channels, n_nodes), np.int64),
+        squares=np.empty((n_targets, n_nodes), np.int64),
+        weight_scale=np.empty(n_nodes),
+        origin=np.empty((n_targets, n_nodes)),
+        spread=np.ones(n_nodes),
+    )
+    thread_map(
+        lambda span: _tally(targets, frontier, span.start, span.stop, result),
+        thread_spans(engine, np.diff(frontier.bounds)),
+        engine.n_threads,
+    )
+    return result
+
+
+@inlined
+def _power_of_two_floor(value: float) -> float:
+    return math.ldexp(0.5, math.frexp(max(value, _SMALLEST_NORMAL))[1])
+
+
+@kernel
+def _tally(targets: Targets, frontier: Frontier, first: int, last: int, out: Tally) -> None:
+    for node in range(first, last):
+        start, stop = frontier.bounds[node], frontier.bounds[node + 1]
+        rows, weights = frontier.rows[start:stop], frontier.weights[start:stop]
+        amounts = out.amounts[0, start:stop]
+
+        heaviest = 0.0
+        for weight in weights:
+            heaviest = max(heaviest, weight)
+        heaviest, size = _power_of_two_floor(heaviest), _power_of_two_floor(float(len(rows)))
+        out.weight_scale[node] = heaviest * size
+        shrink, stretch = 1 / heaviest, FULL_SCALE / size
+        total = 0
+        for i in range(len(rows)):
+            amounts[i] = max(np.int64(np.rint(weights[i] * shrink * stretch)), 1)
+            total += amounts[i]
+
+        if targets.n_classes:
+            classes = out.classes[start:stop]
+            for i in range(len(rows)):
+                classes[i] = targets.classes[np.uint64(rows[i])]
+                out.totals[classes[i], node] += amounts[i]
+        else:
+            out.totals[0, node] = total
+            _tally_numbers(targets.numbers, rows, node, start, out)
+
+
+@inlined
+def _tally_numbers(
+    numbers: np.ndarray, rows: np.ndarray, node: int, start: int, out: Tally
+) -> None:
+    widest = 0.0
+    for target in range(len(numbers)):
+        least, greatest = np.inf, -np.inf
+        for row in rows:
+            value = numbers[target, np.uint64(row)]
+            least, greatest = min(least, value), max(greatest, value)
+        out.origin[target, node], widest = least, max(widest, greatest - least)
+    out.spread[node] = _power_of_two_floor(widest)
+
+    shrink, weights = 1 / out.spread[node], out.amounts[0, start:]
+    for target in range(len(numbers)):
+        amounts, origin = out.amounts[1 + target, start:], out.origin[target, node]
+        total, squares = np.int64(0), np.int64(0)
+        for i in range(len(rows)):
+            scaled = (numbers[target, np.uint64(rows[i])] - origin) * shrink
+            amounts[i] = np.int64(np.rint(weights[i] * scaled))
+            total += amounts[i]
+            squares += np.int64(np.rint(weights[i] * scaled * scaled))
+        out.totals[1 + target, node], out.squares[target, node] = total, squares

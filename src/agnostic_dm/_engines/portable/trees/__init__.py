@@ -1,0 +1,17 @@
+"""The tree primitives in array code."""
+
+from ...trees.choice import choose_among_features as best_splits
+from .bins import assign_bins
+from .routing import find_leaves, partition, sum_leaves
+from .search import feature_splits
+from .tally import tally
+
+__all__ = [
+    "assign_bins",
+    "best_splits",
+    "feature_splits",
+    "find_leaves",
+    "partition",
+    "sum_leaves",
+    "tally",
+]

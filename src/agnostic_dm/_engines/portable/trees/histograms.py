@@ -1,0 +1,56 @@
+"""Histograms that list only their occupied bins, since most nodes have fewer rows than bins."""
+
+from typing import NamedTuple
+
+from ...._arrays import Array, place_of, scatter_add
+from ...._arrays.segments import distinct_keys, segment_items
+from ...trees.state import Search
+
+
+class Cells(NamedTuple):
+    """The occupied bins of some (node, feature) pairs, by pair and then by bin."""
+
+    pair: Array  # (cells,)
+    bin: Array  # (cells,)
+    sums: Array  # (channels, cells), with a last channel that counts rows if a minimum is set
+    bounds: Array  # (pairs + 1,)
+    node: Array  # (pairs,)
+    feature: Array  # (pairs,)
+
+
+def count_cells(search: Search, nodes: Array, features: Array) -> Cells:
+    """`features` is (nodes, columns), and pairs are numbered along its rows."""
+    place = place_of(nodes)
+    xp, table, tally = place.xp, search.table, search.tally
+    n_pairs, n_columns = features.shape[0] * features.shape[1], features.shape[1]
+
+    def flat(by_column: Array) -> Array:
+        return xp.reshape(by_column, (-1,))
+
+    # (columns, positions): with the long axis last, NumPy's inner loops are long too.
+    owner, position = segment_items(search.frontier.bounds, nodes)
+    row_starts = search.frontier.rows[position] * table.codes.shape[1]
+    codes = flat(table.codes)[xp.take(features.T, owner, axis=1) + row_starts]
+    keys = xp.astype(codes, xp.int64) + owner * (n_columns * table.width)
+    keys += place.arange(n_columns)[:, None] * table.width
+    occupied, cell = distinct_keys(flat(keys), n_pairs * table.width)
+    n_cells, n_channels = occupied.shape[0], tally.totals.shape[0]
+
+    amounts = [flat(xp.broadcast_to(a[position], keys.shape)) for a in xp.unstack(tally.amounts)]
+    if tally.classes.shape[0]:
+        by_class = flat(xp.reshape(cell, keys.shape) + tally.classes[position] * n_cells)
+        sums = [scatter_add(by_class, amounts[0], n_channels * n_cells)]
+    else:
+        sums = [scatter_add(cell, amount, n_cells) for amount in amounts]
+    if search.rules.min_rows > 1:
+        sums.append(scatter_add(cell, xp.ones_like(cell), n_cells))
+
+    pair = occupied // table.width
+    return Cells(
+        pair=pair,
+        bin=occupied - pair * table.width,
+        sums=xp.reshape(xp.concat(sums), (-1, n_cells)),
+        bounds=xp.searchsorted(pair, place.arange(n_pairs + 1)),
+        node=nodes[place.arange(n_pairs) // n_columns],
+        feature=flat(features),
+    )

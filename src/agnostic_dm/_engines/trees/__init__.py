@@ -1,0 +1,1 @@
+"""What the tree primitives of all engines share: their arguments, results and feature choice."""

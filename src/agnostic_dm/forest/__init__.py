@@ -1,0 +1,1 @@
+"""Random forests, grown by the grower of single trees."""

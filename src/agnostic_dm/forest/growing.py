@@ -1,0 +1,38 @@
+"""Sharing a forest's trees out into groups, and the groups among threads."""
+
+from dataclasses import replace
+
+from .._engines import Engine
+from .._engines.trees.state import Targets
+from .._threads import spans, thread_map
+from ..tree.binning import Bins
+from ..tree.grower import Growth, grow
+from ..tree.nodes import Trees, join_trees
+from .sampling import Sampler
+
+# Rows of all the trees of a group. More of them share the Python time of a level; on the host
+# fewer stay in cache.
+_MOST_ROWS_ON_HOST = 2**19
+_ROWS_WORTH_A_THREAD = 2**15
+
+
+def grow_forest(
+    engine: Engine, bins: Bins, targets: Targets, sampler: Sampler, seeds: list[int], growth: Growth
+) -> Trees:
+    n_trees, rows_per_tree = len(seeds), min(sampler.n_draws or sampler.n_rows, sampler.n_rows)
+    bytes_per_tree = rows_per_tree * (100 + 16 * targets.n_channels)
+    n_threads = max(1, min(engine.n_threads, n_trees * rows_per_tree // _ROWS_WORTH_A_THREAD))
+    n_workers = max(1, min(n_threads, n_trees, engine.memory_limit // bytes_per_tree))
+    group_size = engine.memory_limit // (n_workers * bytes_per_tree)
+    if engine.place.is_host:
+        group_size = min(group_size, _MOST_ROWS_ON_HOST // rows_per_tree)
+    # Equal groups, and the same number of them for every worker.
+    n_groups = n_workers * -(-n_trees // (n_workers * max(1, group_size)))
+    worker = replace(
+        engine, n_threads=n_threads // n_workers, memory_limit=engine.memory_limit // n_workers
+    )
+
+    def grow_group(group: slice) -> Trees:
+        return grow(worker, bins, targets, [sampler.sample(seed) for seed in seeds[group]], growth)
+
+    return join_trees(thread_map(grow_group, spans(n_trees, -(-n_trees // n_groups)), n_workers))

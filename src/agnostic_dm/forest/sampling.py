@@ -1,0 +1,94 @@
+"""Which rows each tree gets. It follows from the seed, so that it can be worked out again."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, Place, place_of, scatter_add
+from .._arrays.hashing import random_bits
+from .._arrays.powers import power_of_two_floor
+from .._parameters import bad_parameter, check_flag, is_integer, is_real
+from .._threads import spans
+from ..tree.grower import Sample
+from ..tree.training import whole_sample
+
+_DRAWS_AT_A_TIME = 2**22
+_MOST_DRAWS = 2**31
+
+
+def tree_seeds(seed: int, n_trees: int) -> list[int]:
+    """A larger forest from the same seed begins with the same trees."""
+    return (random_bits(np.full(1, seed), ~np.arange(n_trees)) >> 31).tolist()
+
+
+def read_draws(bootstrap: Any, max_samples: Any, n_rows: int, weights: Array | None) -> int | None:
+    """The size of a bootstrap sample; None if every tree gets every row."""
+    if not check_flag("bootstrap", bootstrap):
+        if max_samples is not None:
+            raise bad_parameter("max_samples", max_samples, "None when bootstrap=False")
+        return None
+    if max_samples is None:
+        return n_rows
+    if not (is_real(max_samples) and 0 < max_samples < float("inf")):
+        raise bad_parameter("max_samples", max_samples, "None, a count of rows or a share above 0")
+    n_draws = max_samples
+    if not is_integer(max_samples):
+        n_draws = max_samples * (n_rows if weights is None else _total(weights))
+    if n_draws > _MOST_DRAWS:
+        raise ValueError(
+            f"max_samples={max_samples} asks for {n_draws:.3g} draws a tree, and the limit is "
+            f"{_MOST_DRAWS}. A share counts the sum of sample_weight; pass a count of rows instead."
+        )
+    return max(1, int(n_draws))
+
+
+def _tickets(weights: Array) -> tuple[Array, Array]:
+    """Whole numbers in proportion to the weights, with a sum under 2**52, and what one is worth."""
+    xp = place_of(weights).xp
+    heaviest = power_of_two_floor(xp.max(weights, keepdims=True))
+    stretch = 2.0 ** (51 - weights.shape[0].bit_length())
+    return xp.astype(xp.ceil(weights / heaviest * stretch), xp.int64), heaviest / stretch
+
+
+def _total(weights: Array) -> float:
+    tickets, worth = _tickets(weights)
+    return int(place_of(tickets).xp.sum(tickets)) * float(worth[0])
+
+
+@dataclass(frozen=True)
+class Sampler:
+    place: Place
+    n_rows: int
+    n_draws: int | None
+    weights: Array | None
+    ticket_ends: Array | None  # in a weighted bootstrap, row i wins the tickets below entry i
+
+    @classmethod
+    def create(
+        cls, place: Place, n_rows: int, n_draws: int | None, weights: Array | None
+    ) -> "Sampler":
+        ends = None
+        if weights is not None and n_draws is not None:
+            ends = place.xp.cumulative_sum(_tickets(weights)[0])
+        return cls(place, n_rows, n_draws, weights, ends)
+
+    def counts(self, seed: int) -> Array:
+        """(rows,) how often the bootstrap of this tree draws each row."""
+        place, xp = self.place, self.place.xp
+        key = place.full(1, ~seed, xp.int64)  # not the key from which the tree draws its features
+        counts = place.zeros(self.n_rows, xp.int64)
+        for span in spans(self.n_draws or 0, max(_DRAWS_AT_A_TIME, self.n_rows)):
+            bits = random_bits(key, place.arange(span.start, span.stop))
+            if self.ticket_ends is None:
+                rows = bits % self.n_rows
+            else:
+                rows = xp.searchsorted(self.ticket_ends, bits % self.ticket_ends[-1:], side="right")
+            counts += scatter_add(rows, xp.ones_like(rows), self.n_rows)
+        return counts
+
+    def sample(self, seed: int) -> Sample:
+        if self.n_draws is None:
+            return whole_sample(self.place, self.n_rows, self.weights, seed)
+        counts = self.place.asarray(self.counts(seed), self.place.widest_float)
+        return whole_sample(self.place, self.n_rows, counts, seed)

@@ -1,0 +1,1 @@
+"""Decision trees: binning, criteria, the grower, and the estimators on top."""

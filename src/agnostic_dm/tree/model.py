@@ -1,0 +1,177 @@
+"""What single trees and forests share: fitting, routing rows, and averaging leaves."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Self
+
+from .._arrays import Array, Place, float_dtype, namespace, place_of
+from .._engines import Engine, choose_engine
+from .._engines.trees.state import Targets
+from .._estimator import Classifier, Estimator, Regressor
+from .._inputs import as_weights, require_finite
+from .._targets import decode_labels
+from .._threads import spans, thread_map
+from .binning import Bins, bin_features
+from .grower import Growth
+from .importance import impurity_importances
+from .nodes import Trees, count_trees, routes_of, with_thresholds_for
+from .parameters import read_growth, read_max_bins, read_seed
+from .training import fitting_engine, read_classes, read_numbers
+
+# Up to this many steps down a tree, array code is done before kernels could load.
+_SMALL_PREDICTION = 5_000_000
+# On the host a block of rows should stay in cache beside one tree after another.
+_MOST_ROWS_ON_HOST = 4096
+_STEPS_WORTH_A_THREAD = 2**16
+
+# Grows a model's trees, given the engine, bins, targets, row weights and seed.
+Planting = Callable[[Engine, Bins, Targets, Array | None, int], Trees]
+
+
+class TreeModel(Estimator, ABC):
+    max_bins: Any
+    random_state: Any
+    n_outputs_: int
+    _trees: Trees
+    _float32_will_do: bool  # for the values of the targets
+
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments as they are; `fit` checks them."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    @staticmethod
+    @abstractmethod
+    def _read_targets(y: Any, X: Array) -> tuple[Targets, dict[str, Any]]: ...
+
+    @abstractmethod
+    def _plan(self, growth: Growth, n_rows: int, weights: Array | None) -> tuple[int, Planting]:
+        """Check the remaining parameters. Returns the number of trees, and how to grow them."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the model where `X` lives.
+
+        Parameters
+        ----------
+        X : (rows, features) array
+            NaN marks a missing value.
+        y : (rows,) labels or numbers
+        sample_weight : (rows,) array, optional
+            Rows of weight 0 take no part.
+        """
+        X = self._read_training_rows(X)
+        targets, of_targets = self._read_targets(y, X)
+        weights = as_weights(sample_weight, X)
+        growth = read_growth(targets, X.shape, **self.get_params(deep=False))
+        max_bins, seed = read_max_bins(self.max_bins, X.shape[0]), read_seed(self.random_state)
+        n_trees, plant = self._plan(growth, X.shape[0], weights)
+
+        engine = fitting_engine(X, weights, n_trees, getattr(self, "n_jobs", None))
+        bins = bin_features(engine, engine.enter(X), max_bins, (0,) * X.shape[1])
+        trees = plant(engine, bins, engine.enter(targets), engine.enter(weights), seed)
+        return self._set_fitted(
+            X,
+            engine.name,
+            _trees=engine.leave(trees),
+            _seed=seed,
+            n_outputs_=trees.value.shape[1],
+            max_features_=growth.rules.n_drawn,
+            **of_targets,
+        )
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each feature's share of the decrease in impurity, averaged over the trees."""
+        self._require_fitted()
+        return impurity_importances(self._trees, self.n_features_in_)
+
+    def _map_leaves(self, X: Array, function: Callable[[Engine, Trees, Array], Array]) -> Array:
+        """Join `function(engine, trees, leaves)` over blocks of rows; `leaves` is (trees, rows)."""
+        require_finite("X", X, allow_nan=True)
+        n_rows, n_trees = X.shape[0], count_trees(self._trees)
+        steps_per_row = n_trees * (self._trees.max_depth + 1)
+        engine = choose_engine(
+            "trees",
+            place_of(X),
+            small=n_rows * steps_per_row <= _SMALL_PREDICTION,
+            n_jobs=getattr(self, "n_jobs", None),
+        )
+        X, trees = engine.enter(X), engine.enter(self._trees)
+        routes = routes_of(trees)
+
+        bytes_per_row = 80 * n_trees + 8 * X.shape[1] + 16 * trees.value.shape[2]
+        step = engine.memory_limit // (engine.n_threads * bytes_per_row)
+        if engine.place.is_host:
+            share = min(-(-n_rows // engine.n_threads), _MOST_ROWS_ON_HOST)
+            step = min(step, max(share, _STEPS_WORTH_A_THREAD // steps_per_row))
+
+        def map_block(block: slice) -> Array:
+            return function(
+                engine, trees, engine.primitives.find_leaves(engine, routes, X[block, :])
+            )
+
+        blocks = thread_map(map_block, spans(n_rows, step), engine.n_threads)
+        return engine.leave(engine.place.xp.concat(blocks))
+
+    def _leaves(self, X: Any) -> Array:
+        """(rows, trees)"""
+        return self._map_leaves(self._read_rows(X), lambda _, trees, at: at.T - trees._starts[:-1])
+
+    def _mean_value(self, X: Any) -> Array:
+        """(rows, classes or targets)"""
+        X = self._read_rows(X)
+        is_narrow = self._float32_will_do and float_dtype(X) == namespace(X).float32
+
+        def mean(engine: Engine, trees: Trees, leaves: Array) -> Array:
+            xp = engine.place.xp
+            values = xp.reshape(trees.value, (trees.node_count, -1))
+            total = engine.primitives.sum_leaves(engine, values, leaves)
+            # An array, because some devices divide by a scalar through its reciprocal.
+            total /= engine.place.full(1, leaves.shape[0], total.dtype)
+            return engine.place.asarray(
+                total, xp.float32 if is_narrow else engine.place.widest_float
+            )
+
+        return self._map_leaves(X, mean)
+
+    def _moved(self, state: Any, place: Place) -> Any:
+        if isinstance(state, Trees):
+            state = with_thresholds_for(state, place)
+        return super()._moved(state, place)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class TreeClassifier(Classifier, TreeModel):
+    _read_targets = staticmethod(read_classes)
+
+    def predict_proba(self, X: Any) -> Array:
+        """(rows, classes): the classes' shares of each row's leaf, averaged over the trees."""
+        return self._mean_value(X)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The natural logarithm of `predict_proba`."""
+        shares = self.predict_proba(X)
+        xp = namespace(shares)
+        return xp.where(shares > 0, xp.log(xp.where(shares > 0, shares, 1.0)), -xp.inf)
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class of each row; of several, the first in `classes_`."""
+        shares = self.predict_proba(X)
+        return decode_labels(self.classes_, namespace(shares).argmax(shares, axis=1))
+
+
+class TreeRegressor(Regressor, TreeModel):
+    _read_targets = staticmethod(read_numbers)
+
+    def predict(self, X: Any) -> Array:
+        """The mean target in each row's leaf, averaged over the trees."""
+        means = self._mean_value(X)
+        return means if self.n_outputs_ > 1 else means[:, 0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

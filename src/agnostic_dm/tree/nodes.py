@@ -1,0 +1,127 @@
+"""Fitted trees as flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._arrays import Array, Place, namespace, to_numpy
+from .._engines.trees.state import LEAF, LEVEL_BITS, Routes
+
+PER_NODE = (
+    "feature",
+    "threshold",
+    "children_left",
+    "missing_go_to_left",
+    "value",
+    "impurity",
+    "n_node_samples",
+    "weighted_n_node_samples",
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trees:
+    """One tree, as in ``model.tree_``, or several one after another.
+
+    A tree's nodes are numbered breadth-first from 0, and a right child follows its sibling.
+
+    Attributes
+    ----------
+    feature, threshold : (nodes,)
+        A row goes left if ``x[feature] <= threshold``. Both are -2 at a leaf.
+    children_left, children_right : (nodes,)
+        -1 at a leaf.
+    missing_go_to_left : (nodes,)
+    value : (nodes, 1, classes) or (nodes, targets, 1)
+        The weighted shares of the classes, or the weighted means of the targets.
+    impurity, n_node_samples, weighted_n_node_samples : (nodes,)
+    """
+
+    feature: Array
+    threshold: Array
+    children_left: Array
+    missing_go_to_left: Array
+    value: Array
+    impurity: Array
+    n_node_samples: Array
+    weighted_n_node_samples: Array
+    _levels: Array  # sorted level keys: the levels that do not go the way of missing values
+    _starts: Array  # (trees + 1,) where each tree's nodes begin
+    _depths: tuple[int, ...]
+
+    @property
+    def children_right(self) -> Array:
+        left = self.children_left
+        return namespace(left).where(left == LEAF, LEAF, left + 1)
+
+    @property
+    def node_count(self) -> int:
+        return self.feature.shape[0]
+
+    @property
+    def n_leaves(self) -> int:
+        return (self.node_count + len(self._depths)) // 2
+
+    @property
+    def max_depth(self) -> int:
+        return max(self._depths)
+
+    def __repr__(self) -> str:
+        return f"<Trees: {len(self._depths)}, with {self.n_leaves} leaves, {self.max_depth} deep>"
+
+
+def count_trees(trees: Trees) -> int:
+    return len(trees._depths)
+
+
+def routes_of(trees: Trees) -> Routes:
+    return Routes(
+        trees._starts,
+        trees.feature,
+        trees.threshold,
+        trees.children_left,
+        trees.missing_go_to_left,
+        trees._levels,
+        trees.max_depth,
+    )
+
+
+def take_tree(trees: Trees, index: int) -> Trees:
+    """One of the trees, sharing their memory."""
+    start, stop = int(trees._starts[index]), int(trees._starts[index + 1])
+    bounds = trees._starts[index : index + 2]
+    first, last = to_numpy(namespace(bounds).searchsorted(trees._levels, bounds << LEVEL_BITS))
+    return Trees(
+        **{name: getattr(trees, name)[start:stop, ...] for name in PER_NODE},
+        _levels=trees._levels[int(first) : int(last)] - (start << LEVEL_BITS),
+        _starts=bounds - start,
+        _depths=(trees._depths[index],),
+    )
+
+
+def join_trees(groups: Sequence[Trees]) -> Trees:
+    if len(groups) == 1:
+        return groups[0]
+    xp = namespace(groups[0].feature)
+    offsets = np.cumsum([0] + [group.node_count for group in groups[:-1]]).tolist()
+    placed = list(zip(groups, offsets, strict=True))
+    return Trees(
+        **{name: xp.concat([getattr(group, name) for group in groups]) for name in PER_NODE},
+        _levels=xp.concat([group._levels + (offset << LEVEL_BITS) for group, offset in placed]),
+        _starts=xp.concat(
+            [groups[0]._starts[:1]] + [group._starts[1:] + at for group, at in placed]
+        ),
+        _depths=tuple(depth for group in groups for depth in group._depths),
+    )
+
+
+def with_thresholds_for(trees: Trees, place: Place) -> Trees:
+    """For a device without float64, round down, so that float32 rows keep their way."""
+    if place.widest_float != place.xp.float32:
+        return trees
+    exact = to_numpy(trees.threshold)
+    with np.errstate(over="ignore"):
+        nearest = exact.astype(np.float32)
+        below = np.nextafter(nearest, np.float32(-np.inf))
+    return replace(trees, threshold=np.where(nearest > exact, below, nearest))

@@ -1,0 +1,102 @@
+"""From the parameters that trees and forests share to the grower's `Growth`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._engines.trees.state import Rules, Targets
+from .._parameters import (
+    bad_parameter,
+    check_choice,
+    check_integer,
+    check_real,
+    is_integer,
+    is_real,
+)
+from .binning import BYTE_BINS, MOST_ROWS_BINNED_EXACTLY
+from .criteria import CLASS_CRITERIA, NUMBER_CRITERIA
+from .grower import Growth
+
+
+def read_growth(
+    targets: Targets,
+    shape: tuple[int, int],
+    *,
+    criterion: Any,
+    max_depth: Any = None,
+    min_samples_split: Any = 2,
+    min_samples_leaf: Any = 1,
+    min_impurity_decrease: Any = 0.0,
+    max_features: Any = None,
+    **_others: Any,
+) -> Growth:
+    n_rows, n_features = shape
+    criteria = CLASS_CRITERIA if targets.n_classes else NUMBER_CRITERIA
+    criterion = criteria[check_choice("criterion", criterion, criteria)]
+    min_leaf = _row_count("min_samples_leaf", min_samples_leaf, 1, n_rows)
+    min_split = _row_count("min_samples_split", min_samples_split, 2, n_rows)
+    n_drawn = _feature_count(max_features, n_features)
+    return Growth(
+        criterion=criterion,
+        rules=Rules(
+            n_weight_channels=targets.n_classes or 1,
+            use_entropy=criterion.use_entropy,
+            use_subsets=targets.n_channels > 2,
+            min_rows=min_leaf,
+            shuffle=n_drawn < n_features,
+            n_drawn=n_drawn,
+            n_varying=1,
+        ),
+        max_depth=math.inf if max_depth is None else check_integer("max_depth", max_depth, 1),
+        min_samples_split=max(min_split, 2 * min_leaf),
+        min_impurity_decrease=check_real("min_impurity_decrease", min_impurity_decrease, 0),
+    )
+
+
+def read_max_bins(max_bins: Any, n_rows: int) -> int | None:
+    if isinstance(max_bins, str) and max_bins == "auto":
+        return None if n_rows <= MOST_ROWS_BINNED_EXACTLY else BYTE_BINS
+    if max_bins is None:
+        return None
+    if not is_integer(max_bins) or max_bins < 2:
+        raise bad_parameter("max_bins", max_bins, '"auto", None or an integer of at least 2')
+    return int(max_bins)
+
+
+def read_seed(random_state: Any) -> int:
+    """None takes the seed from NumPy's global generator, as scikit-learn does."""
+    if is_integer(random_state) and 0 <= random_state < 2**32:
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**32))
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int((random_state or np.random).randint(2**32, dtype=np.int64))
+    expected = "None, an integer from 0 to 2**32 - 1, or a NumPy RandomState or Generator"
+    raise bad_parameter("random_state", random_state, expected)
+
+
+def is_share(value: Any) -> bool:
+    return is_real(value) and not is_integer(value) and 0 < value <= 1
+
+
+def _row_count(name: str, value: Any, least: int, n_rows: int) -> int:
+    if is_integer(value) and value >= least:
+        return min(int(value), n_rows + 1)
+    if is_share(value):
+        return max(least, math.ceil(value * n_rows))
+    expected = f"an integer of at least {least}, or a share of the rows in (0, 1]"
+    raise bad_parameter(name, value, expected)
+
+
+def _feature_count(max_features: Any, n_features: int) -> int:
+    if max_features is None:
+        return n_features
+    if isinstance(max_features, str) and max_features in ("sqrt", "log2"):
+        return max(1, int((math.sqrt if max_features == "sqrt" else math.log2)(n_features)))
+    if is_integer(max_features) and max_features >= 1:
+        return min(int(max_features), n_features)
+    if is_share(max_features):
+        return max(1, int(max_features * n_features))
+    expected = 'None, "sqrt", "log2", an integer of at least 1, or a share in (0, 1]'
+    raise bad_parameter("max_features", max_features, expected)

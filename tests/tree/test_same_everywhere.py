@@ -1,0 +1,73 @@
+"""One seed, one model: on this back end and engine as on NumPy's portable engine."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone, is_classifier
+
+import agnostic_dm as adm
+from agnostic_dm._engines.trees.choice import feature_order
+
+from .helpers import assert_same_trees, classes_of, one_decimal_table
+
+MODELS = [
+    adm.DecisionTreeClassifier(),
+    adm.DecisionTreeRegressor(max_features=2, min_samples_leaf=3),
+    adm.RandomForestClassifier(4, criterion="entropy", max_features=1),
+    adm.RandomForestClassifier(4, max_bins=12, max_samples=0.7),
+    adm.RandomForestRegressor(3, bootstrap=False, max_features=0.9, min_impurity_decrease=1e-3),
+]
+
+
+def assert_reproduced(backend, model, X, y, weights, **config):
+    model = clone(model).set_params(random_state=7)
+    with adm.config_context(engine="portable", n_threads=1):
+        expected = clone(model).fit(X, y, weights)
+        method = "predict_proba" if is_classifier(model) else "predict"
+        predictions = getattr(expected, method)(X[:50])
+    with adm.config_context(**config):
+        model.fit(backend.asarray(X), y, weights)
+        ours = getattr(model, method)(backend.asarray(X[:50]))
+    assert_same_trees(model, expected)
+    np.testing.assert_array_equal(backend.numpy(ours), predictions)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_library_and_engine(backend, engine, model, weighted):
+    X, y = one_decimal_table(3, 300, 20, missing=0.05)
+    X[:, 4:16] = X[:, 4:16] > 1.5  # often constant in a node, so that the draw goes on
+    weights = np.random.default_rng(0).random(300) if weighted else None
+    y = classes_of(y, 3) if is_classifier(model) else y
+    assert_reproduced(backend, model, X, y, weights)
+
+
+@pytest.mark.parametrize("memory_limit", [1, 30_000])
+def test_memory_limit(backend, engine, memory_limit):
+    X, y = one_decimal_table(4, 50, 4, missing=0.1)
+    model = adm.RandomForestRegressor(2, max_features=2, max_depth=4)
+    assert_reproduced(backend, model, X, y, None, memory_limit=memory_limit)
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 5])
+@pytest.mark.parametrize(
+    "model",
+    [
+        adm.DecisionTreeRegressor(max_depth=4, max_bins=None, max_features=7),
+        adm.RandomForestClassifier(3, max_depth=4),
+    ],
+    ids=repr,
+)
+def test_threads(backend, engine, model, n_threads):
+    if backend.name == "strict" and n_threads > 1:
+        pytest.skip("our threads serve host arrays only")
+    X, y = one_decimal_table(5, 40_000, 8)
+    X[:, 1] += np.random.default_rng(0).random(40_000)
+    y = y > 0 if is_classifier(model) else y
+    assert_reproduced(backend, model, X, y, None, n_threads=n_threads)
+
+
+def test_feature_order_is_a_fair_permutation(backend):
+    order = backend.numpy(feature_order(backend.asarray(np.arange(6000)), 6))
+    assert (np.sort(order) == np.arange(6)).all()
+    for turn in order.T:
+        np.testing.assert_allclose(np.bincount(turn), 1000, atol=120)
