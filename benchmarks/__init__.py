@@ -1,0 +1,1 @@
+"""Each job beside its peers. Run `python -m benchmarks --help` from the checkout."""

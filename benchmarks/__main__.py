@@ -1,0 +1,99 @@
+"""Run each job beside its peers, in one process and on the same threads."""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from importlib.metadata import version
+
+import torch
+from joblib import cpu_count
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import agnostic_dm as adm
+
+from . import linear, neighbors, trees
+from .harness import OURS, PORTABLE, Job, measure, on_portable_engine
+
+JOBS = trees.JOBS | neighbors.JOBS | linear.JOBS
+
+
+def describe_machine(n_threads: int) -> None:
+    packages = ("numpy", "scipy", "scikit-learn", "numba", "torch")
+    print(f"{platform.platform()}, Python {platform.python_version()}, {n_threads} threads")
+    print(", ".join(f"{name} {version(name)}" for name in packages))
+    for pool in threadpool_info():
+        name, kernel = os.path.basename(pool["filepath"]), pool.get("architecture", "")
+        print(f"{name} {pool['version'] or ''} {kernel}, {pool['num_threads']} threads")
+
+
+def report(job: Job, arguments: argparse.Namespace) -> None:
+    contenders = {OURS: job.ours} | ({} if arguments.no_peers else job.peers)
+    if arguments.portable:
+        contenders[PORTABLE] = on_portable_engine(job.ours)
+    results = measure(job, contenders, arguments.repeats)
+    print(f"\n{job.title}")
+    for name, result in results.items():
+        ratio, verdict = result.seconds / results[OURS].seconds, ""
+        if name in job.targets:
+            verdict = f"; target {job.targets[name]} x {'met' if ratio >= job.targets[name] else 'MISSED'}"
+        memory = f"peak {result.peak_bytes / 1e6:5.0f} MB, kept {result.kept_bytes / 1e6:4.0f} MB"
+        print(
+            f"  {name:<24}{result.seconds:8.3f} s {ratio:6.2f} x  {memory}  {result.answer}{verdict}"
+        )
+
+
+def first_call(name: str, n_threads: int) -> None:
+    """Two fresh processes share an empty kernel cache: the first compiles, the second loads."""
+    with tempfile.TemporaryDirectory() as cache:
+        command = [sys.executable, "-m", "benchmarks", name, "--once", f"--threads={n_threads}"]
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+        cold, cached = (float(subprocess.check_output(command, env=environment)) for _ in range(2))
+    print(
+        f"{name}: first call {cold:.2f} s with a cold kernel cache, {cached:.2f} s with a filled one"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}")
+    parser.add_argument("--threads", type=int, default=cpu_count())
+    parser.add_argument("--repeats", type=int, default=5, help="timed rounds; the median is shown")
+    parser.add_argument("--portable", action="store_true", help="also time the portable engine")
+    parser.add_argument("--no-peers", action="store_true", help="time this library alone")
+    parser.add_argument("--cold", action="store_true", help="time the first call in a new process")
+    parser.add_argument("--once", action="store_true", help="print the seconds of one call")
+    parser.add_argument("--accuracy", action="store_true", help="compare forests over five seeds")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.jobs) - set(JOBS):
+        parser.error(f"no such job: {', '.join(sorted(unknown))}")
+
+    n_threads = arguments.threads
+    torch.set_num_threads(n_threads)
+    with threadpool_limits(n_threads), adm.config_context(n_threads=n_threads):
+        if not arguments.once:
+            describe_machine(n_threads)
+        if arguments.accuracy:
+            trees.accuracy_over_seeds(n_threads)
+            return
+        for name in arguments.jobs or JOBS:
+            if arguments.cold:
+                first_call(name, n_threads)
+                continue
+            try:
+                job = JOBS[name](n_threads)
+            except FileNotFoundError as error:
+                print(f"\n{name}: skipped, no {error.filename}; set AGNOSTIC_DM_DATA")
+                continue
+            if arguments.once:
+                start = time.perf_counter()
+                job.ours()
+                print(time.perf_counter() - start)
+            else:
+                report(job, arguments)
+
+
+main()

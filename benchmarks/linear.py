@@ -1,0 +1,53 @@
+"""Jobs for least squares."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+import agnostic_dm as adm
+
+from .data import normal
+from .harness import Job
+
+
+def gels(A: np.ndarray, b: np.ndarray) -> np.ndarray:
+    solved = torch.linalg.lstsq(torch.asarray(A), torch.asarray(b[..., None]), driver="gels")
+    return solved.solution.numpy()[..., 0]
+
+
+def gradient_check(A: np.ndarray, b: np.ndarray) -> Callable[[Any], str]:
+    """At the solution the residual is orthogonal to every column."""
+
+    def check(solution: np.ndarray) -> str:
+        residual = b[..., None] - A @ solution[..., None]
+        return f"max |A'r| / n = {np.abs(A.mT @ residual).max() / A.shape[-2]:.0e}"
+
+    return check
+
+
+def tall(_n_threads: int) -> Job:
+    A = normal(500_000, 100)
+    b = A @ normal(100, seed=1) + normal(500_000, seed=2)
+    return Job(
+        "lstsq, 500,000 x 100",
+        lambda: adm.lstsq(A, b).solution,
+        {"NumPy": lambda: np.linalg.lstsq(A, b)[0], "torch gels": lambda: gels(A, b)},
+        gradient_check(A, b),
+        {"NumPy": 3},
+    )
+
+
+def batch(_n_threads: int) -> Job:
+    A, b = normal(100_000, 64, 8), normal(100_000, 64, seed=1)
+    return Job(
+        "lstsq, 100,000 of 64 x 8",
+        lambda: adm.lstsq(A, b).solution,
+        {"torch gels": lambda: gels(A, b)},
+        gradient_check(A, b),
+        {"torch gels": 2.5},
+    )
+
+
+JOBS = {"lstsq-tall": tall, "lstsq-batch": batch}
