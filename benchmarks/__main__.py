@@ -39,11 +39,11 @@ def report(job: Job, arguments: argparse.Namespace) -> None:
     for name, result in results.items():
         ratio, verdict = result.seconds / results[OURS].seconds, ""
         if name in job.targets:
-            verdict = f"; target {job.targets[name]} x {'met' if ratio >= job.targets[name] else 'MISSED'}"
+            target = job.targets[name]
+            verdict = f"; target {target} x {'met' if ratio >= target else 'MISSED'}"
         memory = f"peak {result.peak_bytes / 1e6:5.0f} MB, kept {result.kept_bytes / 1e6:4.0f} MB"
-        print(
-            f"  {name:<24}{result.seconds:8.3f} s {ratio:6.2f} x  {memory}  {result.answer}{verdict}"
-        )
+        timing = f"{result.seconds:8.3f} s {ratio:6.2f} x"
+        print(f"  {name:<24}{timing}  {memory}  {result.answer}{verdict}")
 
 
 def first_call(name: str, n_threads: int) -> None:
@@ -53,7 +53,7 @@ def first_call(name: str, n_threads: int) -> None:
         environment = os.environ | {"NUMBA_CACHE_DIR": cache}
         cold, cached = (float(subprocess.check_output(command, env=environment)) for _ in range(2))
     print(
-        f"{name}: first call {cold:.2f} s with a cold kernel cache, {cached:.2f} s with a filled one"
+        f"{name}: first call {cold:.2f} s with a cold kernel cache, {cached:.2f} s with a full one"
     )
 
 

@@ -6,13 +6,13 @@ from .._engines import Engine
 from .._engines.trees.state import Targets
 from .._threads import spans, thread_map
 from ..tree.binning import Bins
-from ..tree.grower import Growth, grow
+from ..tree.grower import Growth, grow, roots
 from ..tree.nodes import Trees, join_trees
 from .sampling import Sampler
 
 # Rows of all the trees of a group. More of them share the Python time of a level; on the host
 # fewer stay in cache.
-_MOST_ROWS_ON_HOST = 2**19
+_MOST_ROWS_ON_HOST = 3 * 2**17
 _ROWS_WORTH_A_THREAD = 2**15
 
 
@@ -33,6 +33,6 @@ def grow_forest(
     )
 
     def grow_group(group: slice) -> Trees:
-        return grow(worker, bins, targets, [sampler.sample(seed) for seed in seeds[group]], growth)
+        return grow(worker, bins, targets, roots(worker, map(sampler.sample, seeds[group])), growth)
 
     return join_trees(thread_map(grow_group, spans(n_trees, -(-n_trees // n_groups)), n_workers))

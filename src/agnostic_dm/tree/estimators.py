@@ -6,7 +6,7 @@ from .._arrays import Array
 from .._engines import Engine
 from .._engines.trees.state import Targets
 from .binning import Bins
-from .grower import Growth, grow
+from .grower import Growth, grow, roots
 from .model import Planting, TreeClassifier, TreeModel, TreeRegressor
 from .nodes import Trees
 from .training import whole_sample
@@ -16,7 +16,7 @@ class DecisionTree(TreeModel):
     def _plan(self, growth: Growth, n_rows: int, _weights: Array | None) -> tuple[int, Planting]:
         def plant(engine: Engine, bins: Bins, targets: Targets, weights: Array, seed: int) -> Trees:
             sample = whole_sample(engine.place, n_rows, weights, seed)
-            return grow(engine, bins, targets, [sample], growth)
+            return grow(engine, bins, targets, roots(engine, [sample]), growth)
 
         return 1, plant
 

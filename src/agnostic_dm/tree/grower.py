@@ -1,5 +1,6 @@
 """The one grower. It grows a group of trees together, a level at a time."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -64,13 +65,11 @@ class _Branches(NamedTuple):
     levels: Array
 
 
-def grow(
-    engine: Engine, bins: Bins, targets: Targets, samples: list[Sample], growth: Growth
-) -> Trees:
-    """Grow a tree on each sample."""
+def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth) -> Trees:
+    """Grow a tree from each root in `frontier`."""
     place, criterion = engine.place, growth.criterion
     xp = place.xp
-    frontier, tree = plant(engine, samples), place.arange(len(samples))
+    tree = place.arange(frontier.keys.shape[0])
     levels: list[_Nodes] = []
     branches: list[_Branches] = []
     n_earlier = 0
@@ -107,6 +106,7 @@ def grow(
             )
         )
         n_earlier += tree.shape[0]
+        del tally, search  # The next level can use their memory.
 
         rows, weights, sizes = engine.primitives.partition(
             engine, bins.table, frontier, nodes, splits
@@ -119,15 +119,15 @@ def grow(
     return _assemble(engine, levels, branches, for_classes=targets.n_classes > 0)
 
 
-def plant(engine: Engine, samples: list[Sample]) -> Frontier:
+def roots(engine: Engine, samples: Iterable[Sample]) -> Frontier:
     place = engine.place
     xp = place.xp
-    seeds = place.asarray([sample.seed for sample in samples], xp.int64)
+    rows, weights, seeds = zip(*samples, strict=True)
     return Frontier(
-        rows=xp.concat([sample.rows for sample in samples]),
-        weights=xp.concat([sample.weights for sample in samples]),
-        bounds=segment_bounds(place.asarray([sample.rows.shape[0] for sample in samples])),
-        keys=random_bits(seeds, xp.ones_like(seeds)),
+        rows=xp.concat(rows),
+        weights=xp.concat(weights),
+        bounds=segment_bounds(place.asarray([of_tree.shape[0] for of_tree in rows])),
+        keys=random_bits(place.asarray(seeds, xp.int64), place.full(1, 1, xp.int64)),
     )
 
 
@@ -203,13 +203,13 @@ def _assemble(
     depths = xp.searchsorted(segment_bounds(level_ends)[1:], order[starts[1:] - 1], side="right")
     value = xp.take(nodes.value.T, order, axis=0)
     return Trees(
-        feature=splits.feature[entry],
+        feature=xp.astype(splits.feature, xp.int32)[entry],
         threshold=splits.threshold[entry],
-        children_left=xp.where(entry > 0, children_left, LEAF),
+        children_left=xp.astype(xp.where(entry > 0, children_left, LEAF), xp.int32),
         missing_go_to_left=splits.missing_left[entry],
         value=value[:, None, :] if for_classes else value[:, :, None],
         impurity=nodes.impurity[order],
-        n_node_samples=nodes.n_rows[order],
+        n_node_samples=xp.astype(nodes.n_rows[order], xp.int32),
         weighted_n_node_samples=nodes.weight[order],
         _levels=level_keys,
         _starts=starts,

@@ -9,7 +9,7 @@ from .._parameters import check_choice
 from .._report import Report
 from .binning import bin_features
 from .criteria import CLASS_CRITERIA, NUMBER_CRITERIA
-from .grower import plant, pose_search
+from .grower import pose_search, roots
 from .parameters import read_growth, read_max_bins
 from .training import fitting_engine, read_classes, read_numbers, whole_sample
 
@@ -65,7 +65,7 @@ def split_search(
     engine = fitting_engine(X, weights, 1, None)
     place, xp = engine.place, engine.place.xp
     bins = bin_features(engine, engine.enter(X), n_bins, (0,) * X.shape[1])
-    frontier = plant(engine, [whole_sample(place, X.shape[0], engine.enter(weights), 0)])
+    frontier = roots(engine, [whole_sample(place, X.shape[0], engine.enter(weights), 0)])
     tally = engine.primitives.tally(engine, engine.enter(targets), frontier)
     search = pose_search(engine, bins, frontier, tally, growth)
     features = place.arange(X.shape[1])

@@ -11,6 +11,7 @@ from .grower import Sample
 
 # Up to this many values, summed over the trees, array code is done before kernels could load.
 _SMALL_FIT = 500_000
+_MOST_ROWS = 2**30  # so that a tree's node numbers fit int32
 
 
 def read_classes(y: Any, X: Array) -> tuple[Targets, dict[str, Any]]:
@@ -41,6 +42,10 @@ def _require_moderate(name: str, values: Array) -> None:
 
 def fitting_engine(X: Array, weights: Array | None, n_trees: int, n_jobs: int | None) -> Engine:
     """The engine for a fit, once the values that it will meet are known to be usable."""
+    if X.shape[0] > _MOST_ROWS:
+        raise ValueError(
+            f"X has {X.shape[0]} rows; trees take at most {_MOST_ROWS}. Pass a sample."
+        )
     require_finite("X", X, allow_nan=True)
     if weights is not None:
         _require_moderate("sample_weight", weights)

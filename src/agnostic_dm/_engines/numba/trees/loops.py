@@ -8,6 +8,7 @@ from numba.extending import intrinsic
 
 from ... import Engine
 from ...trees.choice import node_spans
+from ..compiler import inlined
 
 # Starting threads costs about as much as a kernel's visit to this many values.
 VALUES_WORTH_A_THREAD = 2**17
@@ -29,3 +30,13 @@ def lowest_bit(_context: Any, _word: Any) -> Any:
         return builder.cttz(arguments[0], context.get_constant(types.boolean, True))
 
     return types.uint64(types.uint64), generate
+
+
+@inlined
+def float_bits(value: float) -> Any:
+    return np.float64(value).view(np.int64)
+
+
+@inlined
+def bits_float(bits: int) -> Any:
+    return np.int64(bits).view(np.float64)

@@ -33,10 +33,13 @@ def partition(
     splits = Splits(*map(np.ascontiguousarray, splits))
 
     def run(span: slice) -> None:
-        listed = np.zeros(table.most_levels, np.bool_)
+        scratch = (
+            np.zeros(table.most_levels, np.bool_),
+            np.empty(sizes[span].max(), table.codes.dtype),
+        )
         children = Frontier(rows, weights, bounds, frontier.keys)
         _partition(
-            table, frontier, nodes, splits, span.start, span.stop, listed, children, child_sizes
+            table, frontier, nodes, splits, span.start, span.stop, scratch, children, child_sizes
         )
 
     thread_map(run, thread_spans(engine, sizes), engine.n_threads)
@@ -60,10 +63,11 @@ def _partition(
     splits: Splits,
     first: int,
     last: int,
-    listed: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray],
     out: Frontier,
     child_sizes: np.ndarray,
 ) -> None:
+    listed, column = scratch
     for split in range(first, last):
         start, stop = frontier.bounds[nodes[split]], frontier.bounds[nodes[split] + 1]
         rows, weights = frontier.rows[start:stop], frontier.weights[start:stop]
@@ -76,12 +80,14 @@ def _partition(
         for key in levels:
             listed[(key & LEVEL_MASK) + 1] = True
 
+        # In a loop of their own, many of these loads wait for memory at the same time.
+        for i in range(len(rows)):
+            column[i] = table.codes[np.uint64(rows[i]), feature]
         # The left child fills from the front and the right from the back. Each row is written to
         # both, and only one end moves on: there is no branch to mispredict.
         front, back = np.uint64(out.bounds[split]), np.uint64(out.bounds[split + 1] - 1)
         for i in range(len(rows)):
-            row, weight = rows[i], weights[i]
-            code = table.codes[np.uint64(row), feature]
+            row, weight, code = rows[i], weights[i], column[i]
             if nominal:
                 goes_left = listed[code] != missing_left
             else:

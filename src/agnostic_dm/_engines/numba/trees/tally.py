@@ -1,16 +1,15 @@
 """A frontier's weights and targets in fixed point, and their sums by node."""
 
-import math
-
 import numpy as np
 
 from ...._threads import thread_map
 from ... import Engine
 from ...trees.state import FULL_SCALE, Frontier, Tally, Targets
 from ..compiler import inlined, kernel
-from .loops import thread_spans
+from .loops import bits_float, float_bits, thread_spans
 
 _SMALLEST_NORMAL = 2.0**-1022
+_EXPONENT = 0x7FF << 52
 
 
 def tally(engine: Engine, targets: Targets, frontier: Frontier) -> Tally:
@@ -34,7 +33,7 @@ def tally(engine: Engine, targets: Targets, frontier: Frontier) -> Tally:
 
 @inlined
 def _power_of_two_floor(value: float) -> float:
-    return math.ldexp(0.5, math.frexp(max(value, _SMALLEST_NORMAL))[1])
+    return bits_float(float_bits(max(value, _SMALLEST_NORMAL)) & _EXPONENT)
 
 
 @kernel
@@ -44,10 +43,10 @@ def _tally(targets: Targets, frontier: Frontier, first: int, last: int, out: Tal
         rows, weights = frontier.rows[start:stop], frontier.weights[start:stop]
         amounts = out.amounts[0, start:stop]
 
-        heaviest = 0.0
-        for weight in weights:
-            heaviest = max(heaviest, weight)
-        heaviest, size = _power_of_two_floor(heaviest), _power_of_two_floor(float(len(rows)))
+        top = 0
+        for i in range(len(rows)):  # Positive floats are ordered like their bits, which vectorise.
+            top = max(top, float_bits(weights[i]))
+        heaviest, size = _power_of_two_floor(bits_float(top)), _power_of_two_floor(float(len(rows)))
         out.weight_scale[node] = heaviest * size
         shrink, stretch = 1 / heaviest, FULL_SCALE / size
         total = 0
@@ -59,6 +58,7 @@ def _tally(targets: Targets, frontier: Frontier, first: int, last: int, out: Tal
             classes = out.classes[start:stop]
             for i in range(len(rows)):
                 classes[i] = targets.classes[np.uint64(rows[i])]
+            for i in range(len(rows)):
                 out.totals[classes[i], node] += amounts[i]
         else:
             out.totals[0, node] = total

@@ -48,9 +48,9 @@ def find_leaves(engine: Engine, routes: Routes, X: Array) -> Array:
     roots, rows = routes.starts[:-1][:, None], place.arange(X.shape[0])
     node = xp.broadcast_to(roots, (roots.shape[0], X.shape[0]))
     for _ in range(routes.depth):
-        child, threshold = routes.children_left[node], routes.threshold[node]
+        child, threshold = xp.astype(routes.children_left[node], xp.int64), routes.threshold[node]
         at_leaf, missing_left = child == LEAF, routes.missing_left[node]
-        values = X[rows, xp.where(at_leaf, 0, routes.feature[node])]
+        values = X[rows, xp.astype(xp.where(at_leaf, 0, routes.feature[node]), xp.int64)]
         missing = xp.isnan(values)
         goes_left = xp.where(missing, missing_left, values <= threshold)
         if routes.levels.shape[0]:
