@@ -1,5 +1,6 @@
 """Classical data mining that runs where the caller's array lives."""
 
+from . import metrics
 from ._config import config_context
 from .forest.estimators import RandomForestClassifier, RandomForestRegressor
 from .linear import LinearRegression, lstsq
@@ -25,6 +26,7 @@ __all__ = [
     "config_context",
     "knn",
     "lstsq",
+    "metrics",
     "pairwise_distances",
     "split_search",
 ]

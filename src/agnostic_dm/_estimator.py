@@ -8,8 +8,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from ._arrays import Array, Place, detach, map_arrays, place_named, place_of
-from ._inputs import as_matrix, as_weights
-from ._targets import as_labels, as_targets, is_text
+from ._inputs import as_matrix, as_weights, mean_of_rows
+from ._tables.schema import Schema
+from ._tables.values import is_frame
+from ._targets import as_targets, is_text
+from .metrics import accuracy
 
 
 class Estimator(BaseEstimator):
@@ -18,6 +21,7 @@ class Estimator(BaseEstimator):
     n_features_in_: int
     engine_: str
     _anchor: Array  # empty: it records the place in a form that pickles and moves
+    _schema: Schema | None = None
 
     def _set_fitted(self, X: Array, engine: str, **attributes: Any) -> Self:
         """Store a fit in one step, so that a failure before it leaves the earlier model whole."""
@@ -30,8 +34,12 @@ class Estimator(BaseEstimator):
         return detach(as_matrix("X", X))
 
     def _read_rows(self, X: Any) -> Array:
-        """`X` for a fitted model: of the same width, at the same place."""
+        """`X` as numbers for a fitted model: of the same width, at the same place."""
         self._require_fitted()
+        if self._schema is not None and is_frame(X):
+            X = self._schema.encode_values(self._schema.read_frame(X))
+            self._require_same_place(X)
+            return X
         X = detach(as_matrix("X", X))
         self._require_same_place(X)
         if X.shape[1] != self.n_features_in_:
@@ -39,7 +47,14 @@ class Estimator(BaseEstimator):
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return X
+        return X if self._schema is None else self._schema.encode_array(X)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of the inputs, if the model was fitted on a frame."""
+        if self._schema is None or not self._schema.named:
+            raise AttributeError("Only a model fitted on a frame has feature_names_in_.")
+        return np.array(self._schema.names, object)
 
     def _require_same_place(self, X: Array) -> None:
         if place_of(X) != self._place:
@@ -100,16 +115,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of rows whose label is predicted."""
-        predicted = self.predict(X)
-        labels = as_labels(y, predicted)
-        if is_text(labels) != is_text(predicted):
-            raise ValueError("Of y and the model's classes, one is text and the other numbers.")
-        place = place_of(predicted)
-        xp = place.xp
-        if labels.dtype != predicted.dtype and not is_text(labels):
-            labels, predicted = (place.asarray(a, place.widest_float) for a in (labels, predicted))
-        hits = xp.astype(labels == predicted, place.widest_float)
-        return float(_mean_of_rows(hits[:, None], as_weights(sample_weight, hits))[0])
+        return accuracy(y, self.predict(X), sample_weight=sample_weight)
 
 
 class Regressor(RegressorMixin, Estimator):
@@ -127,15 +133,8 @@ class Regressor(RegressorMixin, Estimator):
             raise ValueError(
                 f"y has {targets.shape[1]} targets, but the model predicts {predicted.shape[1]}."
             )
-        error = _mean_of_rows((targets - predicted) ** 2, weights)
+        error = mean_of_rows((targets - predicted) ** 2, weights)
         shifted = targets - targets[:1, :]  # so that a constant target has a variance of exactly 0
-        variance = _mean_of_rows((shifted - _mean_of_rows(shifted, weights)) ** 2, weights)
+        variance = mean_of_rows((shifted - mean_of_rows(shifted, weights)) ** 2, weights)
         unexplained = error / xp.where(variance > 0, variance, 1.0)
         return float(xp.mean(1 - xp.where(variance > 0, unexplained, xp.sign(error))))
-
-
-def _mean_of_rows(values: Array, weights: Array | None) -> Array:
-    xp = place_of(values).xp
-    if weights is None:
-        return xp.mean(values, axis=0)
-    return xp.sum(values * weights[:, None], axis=0) / xp.sum(weights)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array, Place, detach, is_array, is_sparse, namespace, place_of
+from ._tables.values import is_frame, is_series, plain_array
 from ._threads import spans
 
 # Values tested at a time: the flags stay in cache and never amount to a copy of the data.
@@ -19,6 +20,8 @@ def as_numbers(name: str, value: Any, place: Place | None = None) -> Array:
             f"{name} is sparse, and sparse input is not supported. "
             f"Pass a dense array: {name}.toarray() or {name}.to_dense()."
         )
+    if not is_array(value) and (is_frame(value) or is_series(value)):
+        value = plain_array(name, value)
     if not is_array(value) or isinstance(value, np.ndarray | np.generic):
         value = _as_numpy_numbers(name, value)
     if namespace(value).isdtype(value.dtype, "complex floating"):
@@ -107,3 +110,10 @@ def as_weights(sample_weight: Any, X: Array) -> Array | None:
     if not xp.any(weights > 0):
         raise ValueError("Every sample_weight is zero; at least one weight must be positive.")
     return weights
+
+
+def mean_of_rows(values: Array, weights: Array | None) -> Array:
+    xp = namespace(values)
+    if weights is None:
+        return xp.mean(values, axis=0)
+    return xp.sum(values * weights[:, None], axis=0) / xp.sum(weights)

@@ -8,6 +8,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from ._arrays import HOST, Array, as_float, detach, is_array, namespace, place_of, to_numpy
 from ._inputs import as_numbers, require_finite, require_rows
+from ._tables.values import factorize, is_frame, is_series, plain_array
 
 
 def as_targets(y: Any, X: Array) -> Array:
@@ -23,32 +24,31 @@ def as_targets(y: Any, X: Array) -> Array:
     return targets
 
 
-def as_labels(y: Any, X: Array) -> Array:
+def as_labels(y: Any, X: Array, name: str = "y") -> Array:
     """One label a row: numbers and booleans beside `X`, text in NumPy."""
-    _require_given(y)
-    labels = detach(y) if is_array(y) else _labels_from_sequence(y)
+    labels = as_label_array(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected; it is read as 1-D."
         warnings.warn(message, DataConversionWarning, stacklevel=4)
         labels = labels[:, 0]
     if labels.ndim != 1:
         raise ValueError(
-            f"y should be a 1d array with one label a row; got shape {tuple(labels.shape)}. "
+            f"{name} should be a 1d array with one label a row; got shape {tuple(labels.shape)}. "
             "Fit one classifier for each column."
         )
-    require_rows("y", labels, X.shape[0])
+    require_rows(name, labels, X.shape[0])
     if is_text(labels) and labels.dtype == object:
         labels = _uniform_labels(labels)
     if is_text(labels):
         return labels
-    labels = as_numbers("y", labels, place_of(X))
+    labels = as_numbers(name, labels, place_of(X))
     xp = namespace(labels)
     if xp.isdtype(labels.dtype, "real floating"):
         _refuse_missing(xp.isnan(labels))
-        require_finite("y", labels)
+        require_finite(name, labels)
         if xp.any(labels != xp.round(labels)):
             raise ValueError(
-                "Unknown label type: y is continuous, but a classifier needs whole numbers, "
+                f"Unknown label type: {name} is continuous, but a classifier needs whole numbers, "
                 "booleans or text. Use a regressor, or turn the values into labels."
             )
     return labels
@@ -58,11 +58,25 @@ def encode_labels(y: Any, X: Array) -> tuple[Array, Array]:
     """The sorted classes, and each row's position among them (int64, beside `X`)."""
     labels = as_labels(y, X)
     place = place_of(X)
-    classes, codes = namespace(labels).unique_inverse(labels)
+    if is_text(labels) and labels.dtype == object:  # Hashing objects is far faster than sorting.
+        distinct, codes = factorize(labels.tolist())
+        classes = np.fromiter(distinct, object)
+    else:
+        classes, codes = namespace(labels).unique_inverse(labels)
     # The standard leaves the order of unique values open, and cannot sort booleans.
     order = place_of(classes).asarray(np.argsort(to_numpy(classes)))
     xp = namespace(classes)
     return xp.take(classes, order), place.asarray(xp.take(xp.argsort(order), codes), place.xp.int64)
+
+
+def match_labels(classes: Array, y: Any, X: Array) -> Array:
+    """Each row's position in `classes`, or their number for a label that is not among them."""
+    found, codes = encode_labels(y, X)
+    if is_text(found) != is_text(classes):
+        raise ValueError("Of y and the model's classes, one is text and the other numbers.")
+    position = {label: code for code, label in enumerate(to_numpy(classes).tolist())}
+    positions = [position.get(label, len(position)) for label in to_numpy(found).tolist()]
+    return place_of(X).asarray(positions, codes.dtype)[codes]
 
 
 def decode_labels(classes: Array, codes: Array) -> Array:
@@ -75,7 +89,13 @@ def is_text(labels: Array) -> bool:
     return place_of(labels) == HOST and labels.dtype.kind not in "biufc"
 
 
-def _labels_from_sequence(y: Any) -> np.ndarray:
+def as_label_array(y: Any) -> Array:
+    """`y` as an array of any shape, unchecked."""
+    _require_given(y)
+    if is_array(y):
+        return detach(y)
+    if is_series(y) or is_frame(y):
+        return plain_array("y", y)
     labels = np.asarray(y)
     # NumPy would turn the numbers and NaN of a mixed list into text.
     if labels.dtype.kind == "U" and not all(isinstance(v, str) for v in np.asarray(y, object).flat):

@@ -8,8 +8,9 @@ from .._engines import Engine
 from .._engines.trees.state import Targets
 from .._parameters import check_integer
 from ..tree.binning import Bins
+from ..tree.docstrings import documented
 from ..tree.estimators import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
-from ..tree.grower import Growth
+from ..tree.growth import Growth
 from ..tree.model import Planting, TreeClassifier, TreeModel, TreeRegressor
 from ..tree.nodes import Trees, count_trees, take_tree
 from .growing import grow_forest
@@ -34,7 +35,6 @@ class RandomForest(TreeModel):
     n_estimators: Any
     bootstrap: Any
     max_samples: Any
-    _seed: int
     _member_class: ClassVar[type[DecisionTree]]
 
     def _plan(self, growth: Growth, n_rows: int, weights: Array | None) -> tuple[int, Planting]:
@@ -78,14 +78,19 @@ _SHARED_WITH_MEMBERS = (
     "max_features_",
     "engine_",
     "_anchor",
+    "_schema",
     "classes_",
     "n_classes_",
     "_float32_will_do",
 )
 
 
+@documented
 class RandomForestClassifier(TreeClassifier, RandomForest):
+    """A random forest that averages its trees' class probabilities."""
+
     _member_class = DecisionTreeClassifier
+    _balances_by_weight = True
 
     def __init__(
         self,
@@ -95,18 +100,29 @@ class RandomForestClassifier(TreeClassifier, RandomForest):
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity: float = 0.0,
         min_impurity_decrease: float = 0.0,
+        max_p_value: float | None = None,
+        bonferroni: bool = False,
+        max_leaf_nodes: int | None = None,
+        ccp_alpha: float = 0.0,
         max_features: float | str | None = "sqrt",
         max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
         bootstrap: bool = True,
         max_samples: float | None = None,
         n_jobs: int | None = None,
+        class_weight: Any = None,
         random_state: Any = None,
     ) -> None:
         self._store_parameters(locals())
 
 
+@documented
 class RandomForestRegressor(TreeRegressor, RandomForest):
+    """A random forest that averages its trees' predictions of one target or several."""
+
     _member_class = DecisionTreeRegressor
 
     def __init__(
@@ -117,9 +133,16 @@ class RandomForestRegressor(TreeRegressor, RandomForest):
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity: float = 0.0,
         min_impurity_decrease: float = 0.0,
+        max_p_value: float | None = None,
+        bonferroni: bool = False,
+        max_leaf_nodes: int | None = None,
+        ccp_alpha: float = 0.0,
         max_features: float | str | None = 1.0,
         max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
         bootstrap: bool = True,
         max_samples: float | None = None,
         n_jobs: int | None = None,

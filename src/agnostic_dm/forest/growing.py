@@ -6,7 +6,8 @@ from .._engines import Engine
 from .._engines.trees.state import Targets
 from .._threads import spans, thread_map
 from ..tree.binning import Bins
-from ..tree.grower import Growth, grow, roots
+from ..tree.grower import grow, roots
+from ..tree.growth import Growth
 from ..tree.nodes import Trees, join_trees
 from .sampling import Sampler
 

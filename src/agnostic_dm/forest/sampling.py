@@ -7,7 +7,7 @@ import numpy as np
 
 from .._arrays import Array, Place, place_of, scatter_add
 from .._arrays.hashing import random_bits
-from .._arrays.powers import power_of_two_floor
+from .._arrays.tickets import as_tickets
 from .._parameters import bad_parameter, check_flag, is_integer, is_real
 from .._threads import spans
 from ..tree.grower import Sample
@@ -15,6 +15,7 @@ from ..tree.training import whole_sample
 
 _DRAWS_AT_A_TIME = 2**22
 _MOST_DRAWS = 2**31
+_TICKET_BITS = 52  # far fewer than the random bits, so that their remainder is uniform
 
 
 def tree_seeds(seed: int, n_trees: int) -> list[int]:
@@ -43,16 +44,8 @@ def read_draws(bootstrap: Any, max_samples: Any, n_rows: int, weights: Array | N
     return max(1, int(n_draws))
 
 
-def _tickets(weights: Array) -> tuple[Array, Array]:
-    """Whole numbers in proportion to the weights, with a sum under 2**52, and what one is worth."""
-    xp = place_of(weights).xp
-    heaviest = power_of_two_floor(xp.max(weights, keepdims=True))
-    stretch = 2.0 ** (51 - weights.shape[0].bit_length())
-    return xp.astype(xp.ceil(weights / heaviest * stretch), xp.int64), heaviest / stretch
-
-
 def _total(weights: Array) -> float:
-    tickets, worth = _tickets(weights)
+    tickets, worth = as_tickets(weights)
     return int(place_of(tickets).xp.sum(tickets)) * float(worth[0])
 
 
@@ -70,7 +63,7 @@ class Sampler:
     ) -> "Sampler":
         ends = None
         if weights is not None and n_draws is not None:
-            ends = place.xp.cumulative_sum(_tickets(weights)[0])
+            ends = place.xp.cumulative_sum(as_tickets(weights, _TICKET_BITS)[0])
         return cls(place, n_rows, n_draws, weights, ends)
 
     def counts(self, seed: int) -> Array:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from .._arrays import Array, Place, as_float, namespace, place_of
 from .._arrays.hashing import random_bits
 from .._engines import Engine
@@ -14,6 +16,7 @@ MOST_ROWS_BINNED_EXACTLY = 10_000  # under max_bins="auto"
 _SAMPLE_ROWS_PER_BIN = 32
 # Below this many values a column is sorted before a second thread could start.
 _VALUES_WORTH_THREADS = 2**17
+_POWERS_OF_TEN = np.array([float(10**k) for k in range(23)])  # those that float64 holds exactly
 
 
 class Bins(NamedTuple):
@@ -28,10 +31,23 @@ class Bins(NamedTuple):
         above = self.low[splits.feature, splits.first_right]
         apart, nominal = splits.first_right == MISSING_BIN, self.table.is_nominal[splits.feature]
         below, above = xp.where(apart, 0.0, below), xp.where(apart, 0.0, above)
-        middle = below / 2 + above / 2
+        middle = _short_decimal(below / 2 + above / 2, below, above)
         # Between adjacent floats the middle rounds to one of them, and must not be the upper.
         middle = xp.where((below <= middle) & (middle < above), middle, below) + 0.0
         return xp.where(nominal, xp.nan, xp.where(apart, xp.inf, middle))
+
+
+def _short_decimal(values: Array, low: Array, high: Array) -> Array:
+    """Rounded to 15 digits where that stays in range: between 2.4 and 2.5 lies 2.45, to the bit."""
+    place = place_of(values)
+    xp = place.xp
+    if values.dtype != xp.float64:
+        return values
+    powers = place.asarray(_POWERS_OF_TEN)
+    n_above = xp.searchsorted(powers[:-1] * 1e-7, xp.abs(values), side="right")
+    scale = powers[powers.shape[0] - 1 - n_above]
+    rounded = xp.round(values * scale) / scale
+    return xp.where((low < rounded) & (rounded < high) & (scale < powers[-1]), rounded, values)
 
 
 def bin_features(engine: Engine, X: Array, max_bins: int | None, n_levels: tuple[int, ...]) -> Bins:

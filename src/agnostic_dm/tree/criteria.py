@@ -4,18 +4,24 @@ Sums come as (channels, nodes). Every formula adds its terms in a fixed order, s
 rule falls the same way on every library.
 """
 
+import math
 from abc import ABC, abstractmethod
 
-from .._arrays import Array, namespace, place_of
+import numpy as np
+
+from .._arrays import Array, namespace, place_of, to_numpy
 from .._arrays.segments import ordered_sum
 from .._engines.portable.trees.scores import as_fraction, x_log_x
 from .._engines.trees.state import Tally
+from .significance import chi_square_logworth, class_effect, f_logworth, number_effect
 
 
 class Criterion(ABC):
     """The search scores a split by entropy, or by sum_c emphasis_c W_l W_r (mean_lc - mean_rc)²."""
 
     use_entropy = False
+    by_logworth = False
+    gain_is_total = False  # whether a reported gain is the decrease times the weight
 
     @abstractmethod
     def weight(self, sums: Array) -> Array:
@@ -36,12 +42,21 @@ class Criterion(ABC):
         """The impurity of `nodes` less the weighted mean of their children's."""
 
     @abstractmethod
+    def logworth(self, tally: Tally, nodes: Array, left: Array, size: np.ndarray) -> np.ndarray:
+        """Of the test that the children do not differ, if the nodes count as `size` rows."""
+
+    @abstractmethod
     def emphasis(self, tally: Tally) -> Array:
         """(channels, nodes)"""
 
     @abstractmethod
     def lead(self, tally: Tally) -> Array:
         """(nodes,) the channel by whose mean the levels of a nominal feature are ordered."""
+
+    def balance(self, totals: Array, left: Array) -> Array:
+        """The product of the children's shares of the weight."""
+        weight = self.weight(totals)
+        return (self.weight(left) / weight) * (self.weight(totals - left) / weight)
 
 
 class ClassCriterion(Criterion):
@@ -73,6 +88,15 @@ class ClassCriterion(Criterion):
         )
         return (whole - (on_left + on_right)) / self.weight(totals)
 
+    def logworth(self, tally: Tally, nodes: Array, left: Array, size: np.ndarray) -> np.ndarray:
+        xp = namespace(left)
+        totals = xp.take(tally.totals, nodes, axis=1)
+        gap = self.shares(left) - self.shares(totals - left)
+        effect = class_effect(self.balance(totals, left), gap, self.shares(totals))
+        return chi_square_logworth(
+            to_numpy(effect), size, to_numpy(xp.count_nonzero(totals, axis=0))
+        )
+
     def emphasis(self, tally: Tally) -> Array:
         place = place_of(tally.totals)
         emphasis = place.full(tally.totals.shape, 1.0, place.widest_float)
@@ -101,6 +125,27 @@ class Entropy(ClassCriterion):
         return 0.0 - ordered_sum(x_log_x(shares))
 
 
+class Deviance(Entropy):
+    """-2 sum n_j ln p_j, for each unit of weight."""
+
+    gain_is_total = True
+
+    def of_shares(self, shares: Array) -> Array:
+        return 2 * math.log(2) * super().of_shares(shares)
+
+
+class ChiSquare(Gini):
+    """Pearson's statistic is Gini's score with each class's term divided by its share."""
+
+    by_logworth = True
+
+    def emphasis(self, tally: Tally) -> Array:
+        if tally.totals.shape[0] == 2:  # The two scores are then in proportion.
+            return super().emphasis(tally)
+        shares, xp = self.shares(tally.totals), namespace(tally.totals)
+        return xp.ones_like(shares) / xp.where(shares > 0, shares, 1.0)
+
+
 class SquaredError(Criterion):
     """The variance, averaged over the targets."""
 
@@ -124,15 +169,17 @@ class SquaredError(Criterion):
     def is_pure(self, tally: Tally) -> Array:
         return namespace(tally.totals).all(tally.totals[1:, :] == 0, axis=0)
 
-    def scaled_decrease(self, tally: Tally, nodes: Array, left: Array) -> Array:
-        totals = namespace(left).take(tally.totals, nodes, axis=1)
-        right, weight = totals - left, self.weight(totals)
-        gap = self.scaled_means(left) - self.scaled_means(right)
-        balance = (self.weight(left) / weight) * (self.weight(right) / weight)
-        return balance * _mean_of_targets(gap * gap)
-
     def decrease(self, tally: Tally, nodes: Array, left: Array) -> Array:
-        return self.scaled_decrease(tally, nodes, left) * tally.spread[nodes] * tally.spread[nodes]
+        totals, spread = namespace(left).take(tally.totals, nodes, axis=1), tally.spread[nodes]
+        gap = self.scaled_means(left) - self.scaled_means(totals - left)
+        return self.balance(totals, left) * _mean_of_targets(gap * gap) * spread * spread
+
+    def logworth(self, tally: Tally, nodes: Array, left: Array, size: np.ndarray) -> np.ndarray:
+        totals = namespace(left).take(tally.totals, nodes, axis=1)
+        gap = self.scaled_means(left) - self.scaled_means(totals - left)
+        variance = self.scaled_variances(tally)[0, :][nodes]
+        effect = number_effect(self.balance(totals, left), gap[0, :], variance)
+        return f_logworth(to_numpy(effect).astype(np.float64), size)
 
     def emphasis(self, tally: Tally) -> Array:
         place = place_of(tally.totals)
@@ -147,10 +194,22 @@ class SquaredError(Criterion):
         return 1 + place.xp.argmax(self.scaled_variances(tally), axis=0)
 
 
+class FTest(SquaredError):
+    """Within a node, F rises with the decrease in variance."""
+
+    by_logworth = True
+
+
 def _mean_of_targets(values: Array) -> Array:
     # Some devices divide by a scalar through its reciprocal, so all of them must.
     return ordered_sum(values) * (1 / values.shape[0])
 
 
-CLASS_CRITERIA: dict[str, Criterion] = {"gini": Gini(), "entropy": Entropy()}
-NUMBER_CRITERIA: dict[str, Criterion] = {"squared_error": SquaredError()}
+CLASS_CRITERIA: dict[str, Criterion] = {
+    "gini": Gini(),
+    "entropy": Entropy(),
+    "log_loss": Entropy(),
+    "deviance": Deviance(),
+    "logworth": ChiSquare(),
+}
+NUMBER_CRITERIA: dict[str, Criterion] = {"squared_error": SquaredError(), "logworth": FTest()}

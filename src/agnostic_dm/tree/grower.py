@@ -1,40 +1,21 @@
 """The one grower. It grows a group of trees together, a level at a time."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from .._arrays import Array, scatter_add, to_numpy
 from .._arrays.hashing import random_bits
 from .._arrays.segments import segment_bounds
 from .._engines import Engine
-from .._engines.trees.choice import take_splits
-from .._engines.trees.state import (
-    LEAF,
-    LEVEL_BITS,
-    LEVEL_MASK,
-    NO_FEATURE,
-    Frontier,
-    Rules,
-    Search,
-    Splits,
-    Tally,
-    Targets,
-)
+from .._engines.trees.state import LEAF, LEVEL_BITS, LEVEL_MASK, NO_FEATURE, Frontier, Targets
+from .best_first import LeafBudget, best_first_splits
 from .binning import Bins
-from .criteria import Criterion
+from .growth import Growth
+from .level import Level, Nodes, describe_nodes
 from .nodes import Trees
-
-
-@dataclass(frozen=True)
-class Growth:
-    """The checked parameters that decide a tree's shape."""
-
-    criterion: Criterion
-    rules: Rules
-    max_depth: float = float("inf")
-    min_samples_split: int = 2
-    min_impurity_decrease: float = 0.0
+from .pruning.cost_complexity import splits_worth
+from .skeleton import Skeleton
+from .stopping import open_nodes, worthwhile
 
 
 class Sample(NamedTuple):
@@ -45,16 +26,6 @@ class Sample(NamedTuple):
     seed: int
 
 
-class _Nodes(NamedTuple):
-    """What is kept of a level's nodes."""
-
-    tree: Array
-    n_rows: Array
-    weight: Array
-    impurity: Array
-    value: Array  # (outputs, nodes)
-
-
 class _Branches(NamedTuple):
     """What is kept of a level's splits. Nodes are counted through all the levels so far."""
 
@@ -63,50 +34,45 @@ class _Branches(NamedTuple):
     threshold: Array
     missing_left: Array
     levels: Array
+    adjustment: Array  # Bonferroni's, or empty
 
 
 def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth) -> Trees:
     """Grow a tree from each root in `frontier`."""
-    place, criterion = engine.place, growth.criterion
-    xp = place.xp
+    place = engine.place
     tree = place.arange(frontier.keys.shape[0])
-    levels: list[_Nodes] = []
+    budget = LeafBudget(growth.max_leaf_nodes, tree.shape[0]) if growth.max_leaf_nodes else None
+    levels: list[Nodes] = []
     branches: list[_Branches] = []
     n_earlier = 0
     while True:
         tally = engine.primitives.tally(engine, targets, frontier)
-        level = _Nodes(
-            tree=tree,
-            n_rows=frontier.bounds[1:] - frontier.bounds[:-1],
-            weight=criterion.weight(tally.totals) * tally.weight_scale,
-            impurity=criterion.impurity(tally),
-            value=criterion.value(tally),
-        )
-        levels.append(level)
+        levels.append(describe_nodes(growth, frontier, tally, tree))
         if len(levels) > growth.max_depth:
             break
-        (nodes,) = xp.nonzero(
-            (level.n_rows >= growth.min_samples_split) & ~criterion.is_pure(tally)
-        )
+        nodes = open_nodes(growth, tally, levels[-1])
         if not nodes.shape[0]:
             break
 
-        search = pose_search(engine, bins, frontier, tally, growth)
-        splits = engine.primitives.best_splits(engine, search, nodes)
-        nodes, splits = _keep_worthwhile(engine, growth, tally, levels, nodes, splits)
+        level = Level.pose(engine, growth, bins.table, frontier, tally, levels[-1], levels[0])
+        nodes, splits = worthwhile(level, nodes, level.best_splits(nodes), budget)
         if not nodes.shape[0]:
             break
 
         owners = nodes[splits.levels >> LEVEL_BITS] + n_earlier
-        level_keys = owners << LEVEL_BITS | splits.levels & LEVEL_MASK
-        thresholds = bins.thresholds(splits)
+        adjustment: Array = level.adjustment(splits) if growth.bonferroni else []
         branches.append(
             _Branches(
-                nodes + n_earlier, splits.feature, thresholds, splits.missing_left, level_keys
+                node=nodes + n_earlier,
+                feature=splits.feature,
+                threshold=bins.thresholds(splits),
+                missing_left=splits.missing_left,
+                levels=owners << LEVEL_BITS | splits.levels & LEVEL_MASK,
+                adjustment=place.asarray(adjustment, place.widest_float),
             )
         )
         n_earlier += tree.shape[0]
-        del tally, search  # The next level can use their memory.
+        del tally, level  # The next level can use their memory.
 
         rows, weights, sizes = engine.primitives.partition(
             engine, bins.table, frontier, nodes, splits
@@ -116,7 +82,8 @@ def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growt
         # Features are drawn with the counters from 0 up, so the children take -1 and -2.
         keys = random_bits(frontier.keys[parent], ~(child & 1))
         frontier, tree = Frontier(rows, weights, segment_bounds(sizes), keys), tree[parent]
-    return _assemble(engine, levels, branches, for_classes=targets.n_classes > 0)
+    trees = _assemble(engine, levels, branches, targets.n_classes > 0, growth.bonferroni)
+    return _cut_back(trees, growth)
 
 
 def roots(engine: Engine, samples: Iterable[Sample]) -> Frontier:
@@ -131,51 +98,27 @@ def roots(engine: Engine, samples: Iterable[Sample]) -> Frontier:
     )
 
 
-def pose_search(
-    engine: Engine, bins: Bins, frontier: Frontier, tally: Tally, growth: Growth
-) -> Search:
-    criterion, xp = growth.criterion, engine.place.xp
-    return Search(
-        table=bins.table,
-        frontier=frontier,
-        tally=tally,
-        rules=growth.rules,
-        emphasis=criterion.emphasis(tally),
-        lead=criterion.lead(tally),
-        min_weight=xp.zeros_like(tally.weight_scale),
-    )
-
-
-def _keep_worthwhile(
-    engine: Engine, growth: Growth, tally: Tally, levels: list[_Nodes], nodes: Array, splits: Splits
-) -> tuple[Array, Splits]:
-    """A split that gains nothing is kept by default: its children may gain, as in exclusive-or."""
-    xp = engine.place.xp
-
-    def keep(condition: Array) -> tuple[Array, Splits]:
-        (kept,) = xp.nonzero(condition)
-        return (
-            (nodes, splits)
-            if kept.shape == nodes.shape
-            else (nodes[kept], take_splits(splits, kept))
-        )
-
-    nodes, splits = keep(splits.score > -xp.inf)
-    if growth.min_impurity_decrease > 0 and nodes.shape[0]:
-        share = levels[-1].weight[nodes] / levels[0].weight[levels[-1].tree[nodes]]
-        decrease = share * growth.criterion.decrease(tally, nodes, splits.left)
-        # The slack lets a decrease that equals the limit on paper pass.
-        nodes, splits = keep(decrease >= growth.min_impurity_decrease * (1 - 1e-12))
-    return nodes, splits
+def _cut_back(trees: Trees, growth: Growth) -> Trees:
+    if growth.max_leaf_nodes:
+        skeleton = Skeleton.of(trees)
+        trees = skeleton.cut(best_first_splits(skeleton, growth.max_leaf_nodes), like=trees)
+    if growth.ccp_alpha:
+        skeleton = Skeleton.of(trees)
+        trees = skeleton.cut(splits_worth(skeleton, growth.ccp_alpha), like=trees)
+    return trees
 
 
 def _assemble(
-    engine: Engine, levels: list[_Nodes], branches: list[_Branches], *, for_classes: bool
+    engine: Engine,
+    levels: list[Nodes],
+    branches: list[_Branches],
+    for_classes: bool,
+    adjusted: bool,
 ) -> Trees:
     """From level after level of all the trees, to tree after tree."""
     place = engine.place
     xp = place.xp
-    nodes = _Nodes(*(xp.concat(field, axis=-1) for field in zip(*levels, strict=True)))
+    nodes = Nodes(*(xp.concat(field, axis=-1) for field in zip(*levels, strict=True)))
     n_nodes, n_trees = nodes.tree.shape[0], levels[0].tree.shape[0]
     order = xp.argsort(nodes.tree, stable=True)
     tree = nodes.tree[order]
@@ -188,6 +131,7 @@ def _assemble(
         threshold=place.full(1, NO_FEATURE, place.widest_float),
         missing_left=place.zeros(1, xp.bool),
         levels=place.zeros(0, xp.int64),
+        adjustment=place.zeros(int(adjusted), place.widest_float),
     )
     splits = _Branches(*(xp.concat(field) for field in zip(leaf, *branches, strict=True)))
     entry = scatter_add(splits.node, place.arange(splits.node.shape[0]), n_nodes)[order]
@@ -211,6 +155,7 @@ def _assemble(
         impurity=nodes.impurity[order],
         n_node_samples=xp.astype(nodes.n_rows[order], xp.int32),
         weighted_n_node_samples=nodes.weight[order],
+        _adjustment=splits.adjustment[entry] if adjusted else splits.adjustment,
         _levels=level_keys,
         _starts=starts,
         _depths=tuple(to_numpy(depths).tolist()),

@@ -9,14 +9,17 @@ from .._engines import Engine, choose_engine
 from .._engines.trees.state import Targets
 from .._estimator import Classifier, Estimator, Regressor
 from .._inputs import as_weights, require_finite
-from .._targets import decode_labels
+from .._tables.learning import learn_table
+from .._tables.schema import Schema
+from .._targets import decode_labels, match_labels
 from .._threads import spans, thread_map
 from .binning import Bins, bin_features
-from .grower import Growth
+from .class_weights import weigh_classes
+from .growth import Growth
 from .importance import impurity_importances
 from .nodes import Trees, count_trees, routes_of, with_thresholds_for
-from .parameters import read_growth, read_max_bins, read_seed
-from .training import fitting_engine, read_classes, read_numbers
+from .parameters import read_growth, read_max_bins, read_seed, table_reading
+from .training import class_targets, fitting_engine, read_classes, read_numbers
 
 # Up to this many steps down a tree, array code is done before kernels could load.
 _SMALL_PREDICTION = 5_000_000
@@ -30,9 +33,12 @@ Planting = Callable[[Engine, Bins, Targets, Array | None, int], Trees]
 
 class TreeModel(Estimator, ABC):
     max_bins: Any
+    categorical_features: Any
     random_state: Any
     n_outputs_: int
     _trees: Trees
+    _schema: Schema
+    _seed: int
     _float32_will_do: bool  # for the values of the targets
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
@@ -44,6 +50,21 @@ class TreeModel(Estimator, ABC):
     def _read_targets(y: Any, X: Array) -> tuple[Targets, dict[str, Any]]: ...
 
     @abstractmethod
+    def _match_targets(self, y: Any, rows: Array) -> Targets:
+        """The targets of other rows, for a fitted model. One more class takes unseen labels."""
+
+    def _weigh(
+        self, weights: Array | None, _targets: Targets, _fitted: dict[str, Any]
+    ) -> Array | None:
+        """The weights that the trees are grown with."""
+        return weights
+
+    @property
+    def _n_classes(self) -> int:
+        """0 for a regressor."""
+        return getattr(self, "n_classes_", 0)
+
+    @abstractmethod
     def _plan(self, growth: Growth, n_rows: int, weights: Array | None) -> tuple[int, Planting]:
         """Check the remaining parameters. Returns the number of trees, and how to grow them."""
 
@@ -52,27 +73,29 @@ class TreeModel(Estimator, ABC):
 
         Parameters
         ----------
-        X : (rows, features) array
-            NaN marks a missing value.
+        X : (rows, features) array, or pandas or Polars frame
+            NaN and null mark a missing value.
         y : (rows,) labels or numbers
         sample_weight : (rows,) array, optional
             Rows of weight 0 take no part.
         """
-        X = self._read_training_rows(X)
+        X, schema = learn_table(X, table_reading(self.categorical_features, self.max_bins))
         targets, of_targets = self._read_targets(y, X)
-        weights = as_weights(sample_weight, X)
+        weights = self._weigh(as_weights(sample_weight, X), targets, of_targets)
         growth = read_growth(targets, X.shape, **self.get_params(deep=False))
         max_bins, seed = read_max_bins(self.max_bins, X.shape[0]), read_seed(self.random_state)
         n_trees, plant = self._plan(growth, X.shape[0], weights)
 
         engine = fitting_engine(X, weights, n_trees, getattr(self, "n_jobs", None))
-        bins = bin_features(engine, engine.enter(X), max_bins, (0,) * X.shape[1])
+        bins = bin_features(engine, engine.enter(X), max_bins, schema.n_nominal_levels)
         trees = plant(engine, bins, engine.enter(targets), engine.enter(weights), seed)
+        self.__dict__.pop("cv_path_", None)
         return self._set_fitted(
             X,
             engine.name,
             _trees=engine.leave(trees),
             _seed=seed,
+            _schema=schema,
             n_outputs_=trees.value.shape[1],
             max_features_=growth.rules.n_drawn,
             **of_targets,
@@ -145,7 +168,24 @@ class TreeModel(Estimator, ABC):
 
 
 class TreeClassifier(Classifier, TreeModel):
+    class_weight: Any
+    # As in scikit-learn, "balanced" goes by weight in a forest, and by rows in a single tree.
+    _balances_by_weight = False
     _read_targets = staticmethod(read_classes)
+
+    def _match_targets(self, y: Any, rows: Array) -> Targets:
+        return class_targets(match_labels(self.classes_, y, rows), self._n_classes + 1)
+
+    def _weigh(
+        self, weights: Array | None, targets: Targets, fitted: dict[str, Any]
+    ) -> Array | None:
+        return weigh_classes(
+            self.class_weight,
+            fitted["classes_"],
+            targets.classes,
+            weights,
+            by_weight=self._balances_by_weight,
+        )
 
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes): the classes' shares of each row's leaf, averaged over the trees."""
@@ -165,6 +205,12 @@ class TreeClassifier(Classifier, TreeModel):
 
 class TreeRegressor(Regressor, TreeModel):
     _read_targets = staticmethod(read_numbers)
+
+    def _match_targets(self, y: Any, rows: Array) -> Targets:
+        targets = read_numbers(y, rows)[0]
+        if (found := targets.numbers.shape[0]) != self.n_outputs_:
+            raise ValueError(f"y has {found} targets, but the model predicts {self.n_outputs_}.")
+        return targets
 
     def predict(self, X: Any) -> Array:
         """The mean target in each row's leaf, averaged over the trees."""

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._arrays import Array, Place, namespace, to_numpy
+from .._arrays import Array, Place, map_arrays, namespace, place_of, to_numpy
 from .._engines.trees.state import LEAF, LEVEL_BITS, Routes
+from .significance import chi_square_logworth, class_effect, f_logworth, number_effect
 
 PER_NODE = (
     "feature",
@@ -17,6 +18,7 @@ PER_NODE = (
     "impurity",
     "n_node_samples",
     "weighted_n_node_samples",
+    "_adjustment",
 )
 
 
@@ -29,13 +31,17 @@ class Trees:
     Attributes
     ----------
     feature, threshold : (nodes,)
-        A row goes left if ``x[feature] <= threshold``. Both are -2 at a leaf.
+        A row goes left if ``x[feature] <= threshold``. Both are -2 at a leaf. The threshold is
+        NaN at a nominal split, and infinite where only missing values go right.
     children_left, children_right : (nodes,)
         -1 at a leaf.
     missing_go_to_left : (nodes,)
     value : (nodes, 1, classes) or (nodes, targets, 1)
         The weighted shares of the classes, or the weighted means of the targets.
     impurity, n_node_samples, weighted_n_node_samples : (nodes,)
+    logworth : (nodes,)
+        -log10 p of each split, adjusted if ``bonferroni=True``. NaN at a leaf, and for several
+        targets.
     """
 
     feature: Array
@@ -46,6 +52,7 @@ class Trees:
     impurity: Array
     n_node_samples: Array
     weighted_n_node_samples: Array
+    _adjustment: Array  # what Bonferroni takes off each logworth; empty if it is off
     _levels: Array  # sorted level keys: the levels that do not go the way of missing values
     _starts: Array  # (trees + 1,) where each tree's nodes begin
     _depths: tuple[int, ...]
@@ -54,6 +61,14 @@ class Trees:
     def children_right(self) -> Array:
         left = self.children_left
         return namespace(left).where(left == LEAF, LEAF, left + 1)
+
+    @property
+    def logworth(self) -> Array:
+        logworth = np.full(self.node_count, np.nan)
+        if self.value.shape[1] == 1:
+            nodes = np.flatnonzero(to_numpy(self.children_left) != LEAF)
+            logworth[nodes] = _logworths(map_arrays(to_numpy, self), nodes)
+        return place_of(self.feature).asarray(logworth)
 
     @property
     def node_count(self) -> int:
@@ -69,6 +84,23 @@ class Trees:
 
     def __repr__(self) -> str:
         return f"<Trees: {len(self._depths)}, with {self.n_leaves} leaves, {self.max_depth} deep>"
+
+
+def _logworths(trees: Trees, nodes: np.ndarray) -> np.ndarray:
+    root = trees._starts[np.searchsorted(trees._starts, nodes, side="right") - 1]
+    left = root + trees.children_left[nodes]
+    weight, value = (a.astype(float) for a in (trees.weighted_n_node_samples, trees.value[:, 0].T))
+    balance = (weight[left] / weight[nodes]) * (weight[left + 1] / weight[nodes])
+    size = weight[nodes] / weight[root] * trees.n_node_samples[root]
+    gap, shares = value[:, left] - value[:, left + 1], value[:, nodes]
+    if len(value) > 1:
+        effect = class_effect(balance, gap, shares)
+        logworth = chi_square_logworth(effect, size, np.count_nonzero(shares, axis=0))
+    else:
+        logworth = f_logworth(number_effect(balance, gap[0], trees.impurity[nodes]), size)
+    return (
+        np.maximum(logworth - trees._adjustment[nodes], 0) if trees._adjustment.size else logworth
+    )
 
 
 def count_trees(trees: Trees) -> int:
@@ -93,7 +125,10 @@ def take_tree(trees: Trees, index: int) -> Trees:
     bounds = trees._starts[index : index + 2]
     first, last = to_numpy(namespace(bounds).searchsorted(trees._levels, bounds << LEVEL_BITS))
     return Trees(
-        **{name: getattr(trees, name)[start:stop, ...] for name in PER_NODE},
+        **{
+            name: values[start:stop, ...] if values.shape[0] else values
+            for name, values in ((name, getattr(trees, name)) for name in PER_NODE)
+        },
         _levels=trees._levels[int(first) : int(last)] - (start << LEVEL_BITS),
         _starts=bounds - start,
         _depths=(trees._depths[index],),

@@ -9,14 +9,18 @@ from .._engines.trees.state import Rules, Targets
 from .._parameters import (
     bad_parameter,
     check_choice,
+    check_flag,
     check_integer,
     check_real,
     is_integer,
     is_real,
 )
+from .._tables.learning import Reading
 from .binning import BYTE_BINS, MOST_ROWS_BINNED_EXACTLY
 from .criteria import CLASS_CRITERIA, NUMBER_CRITERIA
-from .grower import Growth
+from .growth import Growth
+
+_ROWS_OF_A_COMMON_LEVEL = 5
 
 
 def read_growth(
@@ -28,6 +32,12 @@ def read_growth(
     min_samples_split: Any = 2,
     min_samples_leaf: Any = 1,
     min_impurity_decrease: Any = 0.0,
+    min_weight_fraction_leaf: Any = 0.0,
+    min_impurity: Any = 0.0,
+    max_p_value: Any = None,
+    bonferroni: Any = False,
+    max_leaf_nodes: Any = None,
+    ccp_alpha: Any = 0.0,
     max_features: Any = None,
     **_others: Any,
 ) -> Growth:
@@ -37,6 +47,18 @@ def read_growth(
     min_leaf = _row_count("min_samples_leaf", min_samples_leaf, 1, n_rows)
     min_split = _row_count("min_samples_split", min_samples_split, 2, n_rows)
     n_drawn = _feature_count(max_features, n_features)
+    depth = math.inf if max_depth is None else check_integer("max_depth", max_depth, 1)
+    if max_leaf_nodes is not None:
+        max_leaf_nodes = min(check_integer("max_leaf_nodes", max_leaf_nodes, 2), n_rows + 1)
+        depth = min(depth, max_leaf_nodes - 1)
+    if not (max_p_value is None or (is_real(max_p_value) and 0 < max_p_value <= 1)):
+        raise bad_parameter("max_p_value", max_p_value, "None or a number in (0, 1]")
+    bonferroni = check_flag("bonferroni", bonferroni)
+    if targets.numbers.shape[0] > 1 and (criterion.by_logworth or max_p_value or bonferroni):
+        raise ValueError(
+            'criterion="logworth", max_p_value and bonferroni test one target, and y has '
+            f"{targets.numbers.shape[0]}. Fit one model for each, or leave them at their defaults."
+        )
     return Growth(
         criterion=criterion,
         rules=Rules(
@@ -48,10 +70,28 @@ def read_growth(
             n_drawn=n_drawn,
             n_varying=1,
         ),
-        max_depth=math.inf if max_depth is None else check_integer("max_depth", max_depth, 1),
+        max_depth=depth,
         min_samples_split=max(min_split, 2 * min_leaf),
         min_impurity_decrease=check_real("min_impurity_decrease", min_impurity_decrease, 0),
+        min_weight_fraction_leaf=check_real(
+            "min_weight_fraction_leaf", min_weight_fraction_leaf, 0, 0.5
+        ),
+        min_impurity=check_real("min_impurity", min_impurity, 0),
+        min_logworth=-math.log10(max_p_value or 1),
+        bonferroni=bonferroni,
+        max_leaf_nodes=max_leaf_nodes,
+        ccp_alpha=check_real("ccp_alpha", ccp_alpha, 0),
     )
+
+
+def table_reading(categorical_features: Any, max_bins: Any) -> Reading:
+    def keep_levels(counts: np.ndarray, n_rows: int) -> np.ndarray:
+        """The most frequent, a bin each; under "auto" also any other that is not rare."""
+        kept = np.zeros(len(counts), bool)
+        kept[np.argsort(-counts, kind="stable")[: read_max_bins(max_bins, n_rows)]] = True
+        return kept | (counts >= _ROWS_OF_A_COMMON_LEVEL) if max_bins == "auto" else kept
+
+    return Reading(categorical_features, keep_levels, whole_units=True)
 
 
 def read_max_bins(max_bins: Any, n_rows: int) -> int | None:

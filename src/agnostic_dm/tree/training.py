@@ -14,11 +14,15 @@ _SMALL_FIT = 500_000
 _MOST_ROWS = 2**30  # so that a tree's node numbers fit int32
 
 
+def class_targets(codes: Array, n_classes: int) -> Targets:
+    place = place_of(codes)
+    return Targets(codes, place.zeros((0, 0), place.widest_float), n_classes)
+
+
 def read_classes(y: Any, X: Array) -> tuple[Targets, dict[str, Any]]:
     """The targets, and what a fitted model keeps of them."""
-    place = place_of(X)
     classes, codes = encode_labels(y, X)
-    targets = Targets(codes, place.zeros((0, 0), place.widest_float), classes.shape[0])
+    targets = class_targets(codes, classes.shape[0])
     return targets, {"classes_": classes, "n_classes_": targets.n_classes, "_float32_will_do": True}
 
 

@@ -1,0 +1,1 @@
+"""pandas and Polars tables, and nominal columns of arrays, as matrices of numbers."""

@@ -1,0 +1,131 @@
+"""Reading a training table: each column's kind and levels, and the matrix that they give."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, detach, is_array, namespace, to_numpy
+from .._inputs import as_matrix, check_matrix_shape, require_finite
+from .._parameters import bad_parameter, is_integer
+from .schema import NOMINAL, ORDINAL, Column, Schema
+from .values import (
+    NANOSECONDS,
+    Labels,
+    Level,
+    Numbers,
+    Times,
+    Values,
+    as_labels,
+    as_level,
+    coarsest_unit,
+    is_frame,
+    read_series,
+    series_by_name,
+)
+
+# Text with this many levels, of which most occur once, is taken for an identifier.
+_IDENTIFIER_LEVELS, _IDENTIFIER_SHARE = 20, 0.9
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a family of models reads a table."""
+
+    categorical_features: Any = "from_dtype"
+    # Given the counts of a nominal column's levels and the table's rows: which levels to keep.
+    keep_levels: Callable[[np.ndarray, int], np.ndarray] = lambda counts, _: counts > 0
+    whole_units: bool = False
+
+
+def learn_table(X: Any, reading: Reading) -> tuple[Array, Schema]:
+    """The matrix that stands for a frame or an array, and the schema that encodes later ones."""
+    if not is_frame(X):
+        return _learn_array(detach(as_matrix("X", X)), reading)
+    series = series_by_name("X", X)
+    check_matrix_shape("X", (len(X), len(series)))
+    marked = _marked_columns(reading.categorical_features, list(series), named=True)
+    table = [read_series(f"Column {name!r}", column) for name, column in series.items()]
+    columns = tuple(
+        _learn_column(name, values, reading, is_marked=index in marked)
+        for index, (name, values) in enumerate(zip(series, table, strict=True))
+    )
+    schema = Schema(columns, named=True, whole_units=reading.whole_units)
+    return schema.encode_values(table), schema
+
+
+def _learn_array(X: Array, reading: Reading) -> tuple[Array, Schema]:
+    xp, schema = namespace(X), Schema.of_numbers(X.shape[1])
+    columns = list(schema.columns)
+    for index in _marked_columns(reading.categorical_features, schema.names, named=False):
+        given = X[:, index]
+        require_finite("X", given, allow_nan=True)
+        distinct, counts = map(to_numpy, xp.unique_counts(given[given == given]))
+        levels = list(map(as_level, distinct.tolist()))
+        columns[index] = _nominal(columns[index].name, levels, counts, X.shape[0], reading)
+    schema = Schema(tuple(columns), named=False)
+    return schema.encode_array(X), schema
+
+
+def _learn_column(name: str, values: Values, reading: Reading, *, is_marked: bool) -> Column:
+    content = values.content
+    if isinstance(content, Numbers) and not is_marked:
+        return Column(name)
+    if isinstance(content, Times) and not is_marked:
+        # The unit follows from the values, so that every dtype of the same times gives one model.
+        unit = coarsest_unit(int(np.gcd.reduce(content.ticks)) * NANOSECONDS[content.unit])
+        return Column(name, time=content.meaning, unit=unit)
+    labels = as_labels(content)
+    if labels.ordered and not is_marked:
+        return Column(name, ORDINAL, tuple(labels.levels))
+    counts = np.bincount(labels.codes, minlength=len(labels.levels))
+    if not is_marked and _looks_like_identifier(labels, counts):
+        warnings.warn(
+            f"Column {name!r} looks like an identifier: {np.count_nonzero(counts)} different texts "
+            f"in {len(labels.codes)} rows. A model learns such a column by heart. Drop it, or name "
+            "it in categorical_features if it is meant as an input.",
+            stacklevel=2,
+        )
+    return _nominal(name, labels.levels, counts, len(values.missing), reading)
+
+
+def _looks_like_identifier(labels: Labels, counts: np.ndarray) -> bool:
+    n_levels = int(np.count_nonzero(counts))
+    is_text = n_levels >= _IDENTIFIER_LEVELS and isinstance(labels.levels[0], str)
+    return is_text and n_levels > _IDENTIFIER_SHARE * len(labels.codes)
+
+
+def _nominal(
+    name: str, levels: list[Level], counts: np.ndarray, n_rows: int, reading: Reading
+) -> Column:
+    """Sorted, so that the order in which a table lists its levels cannot change a model."""
+    order = np.array(sorted(range(len(levels)), key=levels.__getitem__), np.int64)
+    order = order[counts[order] > 0]
+    kept = order[reading.keep_levels(counts[order], n_rows)]
+    return Column(name, NOMINAL, tuple(levels[index] for index in kept.tolist()))
+
+
+def _marked_columns(marks: Any, names: list[str], *, named: bool) -> set[int]:
+    if marks is None or (isinstance(marks, str) and marks == "from_dtype"):
+        return set()
+    expected = '"from_dtype", or a list of column names, of positions or of one flag a column'
+    if isinstance(marks, str) or not np.iterable(marks):
+        raise bad_parameter("categorical_features", marks, expected)
+    items = to_numpy(marks).tolist() if is_array(marks) else list(marks)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != len(names):
+            raise bad_parameter("categorical_features", marks, expected)
+        return set(np.flatnonzero(items).tolist())
+    return {column_position("categorical_features", item, names, named=named) for item in items}
+
+
+def column_position(argument: str, key: Any, names: list[str], *, named: bool) -> int:
+    """The position of the column that a user means by a name or a position."""
+    if is_integer(key) and 0 <= key < len(names):
+        return int(key)
+    if named and isinstance(key, str) and key in names:
+        return names.index(key)
+    ways = f"a position from 0 to {len(names) - 1}" + (" or a column's name" if named else "")
+    raise ValueError(f"{argument} has {key!r}, which is no column of X. Give {ways}.")

@@ -1,0 +1,158 @@
+"""What a model remembers of its input columns, and how it turns a table into numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, float_dtype, place_of
+from .._inputs import check_matrix_shape
+from .values import (
+    NANOSECONDS,
+    Labels,
+    Level,
+    Numbers,
+    Times,
+    Values,
+    as_labels,
+    read_series,
+    series_by_name,
+)
+
+QUANTITATIVE, ORDINAL, NOMINAL = "quantitative", "ordinal", "nominal"
+
+
+@dataclass(frozen=True)
+class Column:
+    """One input. A null, or a level that is not in `levels`, is encoded as NaN."""
+
+    name: str
+    kind: str = QUANTITATIVE
+    levels: tuple[Level, ...] = ()  # each is encoded as its position
+    time: str | None = None  # DATES, ZONED_DATES or DURATIONS, encoded as a count of `unit`
+    unit: str = "ns"
+
+    @property
+    def takes_numbers(self) -> bool:
+        return self.time is None and not any(isinstance(level, str) for level in self.levels)
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+    named: bool  # whether the names are a frame's, or made up for an array
+    # Whether times are rounded down to their unit, so that a split can be printed exactly.
+    whole_units: bool = False
+
+    @classmethod
+    def of_numbers(cls, n_columns: int) -> "Schema":
+        return cls(tuple(Column(f"x{index}") for index in range(n_columns)), named=False)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def n_nominal_levels(self) -> tuple[int, ...]:
+        return tuple(len(c.levels) if c.kind == NOMINAL else 0 for c in self.columns)
+
+    def read_frame(self, frame: Any) -> list[Values]:
+        """The model's columns of `frame`: by name, or by position if it was fitted on an array."""
+        series = series_by_name("X", frame)
+        names = self.names if self.named else list(series)
+        if absent := [name for name in names if name not in series]:
+            listed = ", ".join(map(repr, absent[:10])) + ", ..." * (len(absent) > 10)
+            raise ValueError(f"X lacks columns that the model was fitted on: {listed}. Add them.")
+        if len(names) != len(self.columns):
+            raise ValueError(
+                f"X has {len(names)} features, but the model is expecting {len(self.columns)} "
+                "features as input. It was fitted on an array, so columns match by position."
+            )
+        return [read_series(f"Column {name!r}", series[name]) for name in names]
+
+    def encode_values(self, table: list[Values]) -> np.ndarray:
+        """(rows, columns); float32 only if no column needs more."""
+        check_matrix_shape("X", (len(table[0].missing), len(table)))
+        is_narrow = all(
+            isinstance(values.content, Numbers) and float_dtype(values.content.values) == np.float32
+            for values in table
+        )
+        matrix = np.empty((len(table), len(table[0].missing)), np.float32 if is_narrow else float)
+        for column, values, encoded in zip(self.columns, table, matrix, strict=True):
+            encoded[values.missing] = np.nan
+            if not values.missing.all():
+                encoded[~values.missing] = self._encode(column, values)
+        return np.ascontiguousarray(matrix.T)
+
+    def _encode(self, column: Column, values: Values) -> np.ndarray:
+        content = values.content
+        if column.kind != QUANTITATIVE:
+            return _level_positions(column, values.name, as_labels(content))
+        found = content.meaning if isinstance(content, Times) else "numbers"
+        if isinstance(content, Labels) and any(isinstance(v, str) for v in content.levels):
+            found = "text"
+        if found != (column.time or "numbers"):
+            raise _changed(values.name, found, column.time or "numbers")
+        if isinstance(content, Times):
+            return self._count_units(content, column.unit)
+        numbers = (
+            np.array(content.levels)[content.codes] if isinstance(content, Labels) else content[0]
+        )
+        if np.isinf(numbers).any():
+            raise ValueError(
+                f"{values.name} contains infinity. Replace it with a number or a null."
+            )
+        return numbers
+
+    def _count_units(self, times: Times, unit: str) -> np.ndarray:
+        tick, size = NANOSECONDS[times.unit], NANOSECONDS[unit]
+        if tick >= size:
+            return times.ticks * float(tick // size)
+        whole, rest = np.divmod(times.ticks, size // tick)
+        return whole if self.whole_units else whole + rest / (size // tick)
+
+    def encode_array(self, X: Array) -> Array:
+        """`X` with its levels replaced by their positions, on its own device."""
+        if needs_frame := [column.name for column in self.columns if not column.takes_numbers]:
+            raise ValueError(
+                f"The model was fitted on a frame whose column {needs_frame[0]!r} holds text or "
+                "times, which an array cannot stand for. Pass a frame."
+            )
+        if all(column.kind == QUANTITATIVE for column in self.columns):
+            return X
+        place, dtype = place_of(X), float_dtype(X)
+        encoded = [
+            given if column.kind == QUANTITATIVE else _positions_in_array(column, given)
+            for column, given in zip(self.columns, place.xp.unstack(X, axis=1), strict=True)
+        ]
+        return place.xp.stack([place.asarray(values, dtype) for values in encoded], axis=1)
+
+
+def _changed(name: str, found: str, fitted: str) -> ValueError:
+    return ValueError(f"{name} holds {found}, but held {fitted} in fit. Convert it back.")
+
+
+def _level_positions(column: Column, name: str, labels: Labels) -> np.ndarray:
+    if column.levels:
+        found, fitted = (
+            "text" if isinstance(levels[0], str) else "numbers or booleans"
+            for levels in (labels.levels, column.levels)
+        )
+        if found != fitted:  # Every level would pass for an unseen one.
+            raise _changed(name, found, fitted)
+    position = {level: code for code, level in enumerate(column.levels)}
+    return np.array([position.get(level, np.nan) for level in labels.levels])[labels.codes]
+
+
+def _positions_in_array(column: Column, given: Array) -> Array:
+    place = place_of(given)
+    xp, wide = place.xp, place.widest_float
+    if not column.levels:
+        return place.full(given.shape, xp.nan, wide)
+    levels = np.array(column.levels)
+    # Identifiers beyond 2**53 stay apart only as integers.
+    dtype = xp.int64 if levels.dtype.kind == "i" and xp.isdtype(given.dtype, "integral") else wide
+    order = np.argsort(levels)
+    ascending, given = place.asarray(levels[order], dtype), xp.astype(given, dtype)
+    nearest = xp.searchsorted(ascending[:-1], given)
+    return xp.where(ascending[nearest] == given, place.asarray(order, wide)[nearest], xp.nan)

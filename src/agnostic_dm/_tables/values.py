@@ -1,0 +1,207 @@
+"""One column of a frame, in a form that depends neither on its library nor on its dtype."""
+
+import datetime as dt
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+Level: TypeAlias = str | bool | int | float
+
+NANOSECONDS = {"day": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+DATES, ZONED_DATES, DURATIONS = "dates", "dates with a time zone", "durations"
+
+
+class Numbers(NamedTuple):
+    values: np.ndarray  # one for each row that is not null, as in the other two forms
+
+
+class Times(NamedTuple):
+    ticks: np.ndarray  # int64; dates count from the start of 1970, in UTC if they have a zone
+    unit: str  # a key of NANOSECONDS
+    meaning: str  # DATES, ZONED_DATES or DURATIONS
+
+
+class Labels(NamedTuple):
+    levels: list[Level]  # some may not occur
+    codes: np.ndarray  # positions in `levels`
+    declared: bool = False  # whether the dtype gives the levels' order
+    ordered: bool = False  # whether it says that this order has a meaning
+
+
+class Values(NamedTuple):
+    name: str  # as errors call it
+    missing: np.ndarray  # (rows,) bool
+    content: Numbers | Times | Labels
+
+
+def is_frame(value: Any) -> bool:
+    return nw.dependencies.is_into_dataframe(value) or nw.dependencies.is_polars_lazyframe(value)
+
+
+def is_series(value: Any) -> bool:
+    return nw.dependencies.is_into_series(value)
+
+
+def series_by_name(argument: str, frame: Any) -> dict[str, Any]:
+    """A frame's columns, not yet read. A series counts as a frame of one column."""
+    if is_series(frame):
+        return {"": nw.from_native(frame, series_only=True)}
+    if nw.dependencies.is_polars_lazyframe(frame):
+        raise TypeError(f"{argument} is a lazy frame. Pass {argument}.collect().")
+    try:
+        columns = list(nw.from_native(frame, eager_only=True).iter_columns())
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"{argument} repeats a column name; rename one. {error}") from error
+    by_name = {str(series.name): series for series in columns}
+    if len(by_name) < len(columns):
+        raise ValueError(f"{argument} has column names that read the same as text; rename one.")
+    return by_name
+
+
+def read_series(name: str, series: Any) -> Values:
+    dtype = series.dtype
+    missing = np.array(series.is_null().to_numpy(), bool)
+    present = series.drop_nulls() if missing.any() else series
+    content: Numbers | Times | Labels
+    if dtype.is_float() or dtype.is_integer():
+        content = Numbers(np.asarray(present.to_numpy()))
+    elif dtype == nw.Date:
+        content = _times(present.to_numpy().astype("datetime64[D]"), DATES)
+    elif dtype == nw.Datetime and dtype.time_zone is not None:
+        in_utc = present.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        content = _times(in_utc.to_numpy(), ZONED_DATES)
+    elif dtype in (nw.Datetime, nw.Duration):
+        content = _times(present.to_numpy(), DATES if dtype == nw.Datetime else DURATIONS)
+    elif dtype in (nw.Categorical, nw.Enum):
+        content = _categories(name, present)
+    else:
+        content = _objects(name, present.to_list())
+    if isinstance(content, Numbers) and (is_nan := content.values != content.values).any():
+        missing[~missing] = is_nan  # Polars and Arrow tell NaN from null.
+        content = Numbers(content.values[~is_nan])
+    return Values(name, missing, content)
+
+
+def _times(values: np.ndarray, meaning: str) -> Times:
+    unit = np.datetime_data(values.dtype)[0]
+    return Times(values.astype(np.int64), "day" if unit == "D" else unit, meaning)
+
+
+def _categories(name: str, series: Any) -> Labels:
+    native, ordered = series.to_native(), nw.is_ordered_categorical(series)
+    if series.implementation.is_pandas_like() and hasattr(native, "cat"):
+        declared, codes = native.cat.categories.tolist(), native.cat.codes.to_numpy()
+    elif series.dtype == nw.Enum or ordered:
+        is_enum = series.dtype == nw.Enum
+        declared = list(series.dtype.categories if is_enum else series.cat.get_categories())
+        codes = factorize(series.to_list(), declared)[1]
+    else:  # Polars' categories are shared among columns, in no order that a user chose.
+        levels, codes = factorize(series.to_list())
+        return Labels(list(map(as_level, levels)), codes)
+    levels = list(map(as_level, declared))
+    if len({isinstance(level, str) for level in levels}) > 1:
+        raise _mixed(name, set(map(type, declared)))
+    return Labels(levels, codes, declared=True, ordered=ordered)
+
+
+def _objects(name: str, items: list[Any]) -> Numbers | Times | Labels:
+    types = set(map(type, items))
+
+    def all_are(kind: Any) -> bool:
+        return all(issubclass(found, kind) for found in types)
+
+    if all_are(str) or all_are(bool | np.bool_):
+        levels, codes = factorize(items)
+        return Labels(list(map(as_level, levels)), codes)
+    if all_are(dt.timedelta | np.timedelta64):
+        return _times(np.array(items, "timedelta64[us]"), DURATIONS)
+    if all_are(Real | Decimal) and bool not in types:
+        numbers = np.array(items)
+        return Numbers(numbers.astype(np.float64) if numbers.dtype == object else numbers)
+    if all_are(dt.date | np.datetime64):
+        zoned = {getattr(item, "tzinfo", None) is not None for item in items}
+        if len(zoned) > 1:
+            raise ValueError(f"{name} mixes dates with and without a time zone. Give all a zone.")
+        if True in zoned:
+            items = [item.astimezone(dt.UTC).replace(tzinfo=None) for item in items]
+        return _times(np.array(items, "datetime64[us]"), ZONED_DATES if True in zoned else DATES)
+    if len(types) > 1:
+        raise _mixed(name, types)
+    raise TypeError(
+        f"{name} holds values of type {types.pop().__name__}. Drop it, or convert it to numbers, "
+        "dates, durations, text or booleans."
+    )
+
+
+def _mixed(name: str, types: set[type]) -> ValueError:
+    found = " and ".join(sorted(kind.__name__ for kind in types))
+    return ValueError(f"{name} mixes types: {found}. Convert it to one type.")
+
+
+def factorize(items: list[Any], levels: list[Any] | None = None) -> tuple[list[Any], np.ndarray]:
+    """The distinct items, unless given, and each item's position among them."""
+    levels = list(dict.fromkeys(items)) if levels is None else levels
+    position = {level: code for code, level in enumerate(levels)}
+    return levels, np.fromiter(map(position.__getitem__, items), np.int64, len(items))
+
+
+def as_level(value: Any) -> Level:
+    """A plain value that JSON can hold. A whole float is an integer: nulls make pandas widen."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, Real | Decimal):
+        return int(value) if value % 1 == 0 else float(value)  # type: ignore[arg-type]
+    return str.__str__(value) if isinstance(value, str) else str(value)
+
+
+def as_labels(content: Numbers | Times | Labels) -> Labels:
+    """The same values, as levels of a nominal column."""
+    if isinstance(content, Labels):
+        return content
+    distinct, codes = np.unique(content[0], return_inverse=True)
+    if isinstance(content, Numbers):
+        return Labels(list(map(as_level, distinct.tolist())), codes)
+    unit = NANOSECONDS[content.unit]
+    return Labels([time_text(ticks * unit, content.meaning) for ticks in distinct.tolist()], codes)
+
+
+def coarsest_unit(nanoseconds: int) -> str:
+    return next(unit for unit, size in NANOSECONDS.items() if nanoseconds % size == 0)
+
+
+def time_text(nanoseconds: int, meaning: str) -> str:
+    """A date in ISO form or a duration with its unit, exact and as short as that allows."""
+    unit = coarsest_unit(nanoseconds)
+    count = nanoseconds // NANOSECONDS[unit]
+    if meaning == DURATIONS:
+        return f"{count} {unit}{'s' * (unit == 'day' and abs(count) != 1)}"
+    text = str(np.datetime64(count, "D" if unit == "day" else unit)).replace("T", " ")  # type: ignore[call-overload]
+    return text if meaning == DATES else f"{text}{' 00:00:00' * (unit == 'day')}+00:00"
+
+
+def plain_array(argument: str, table: Any) -> np.ndarray:
+    """A series or frame of targets or weights, with NaN or None for null."""
+    columns = []
+    for name, series in series_by_name(argument, table).items():
+        _, missing, content = read_series(
+            f"Column {name!r} of {argument}" if name else argument, series
+        )
+        if isinstance(content, Times):
+            kind = "m8" if content.meaning == DURATIONS else "M8"
+            present = content.ticks.astype(f"{kind}[{content.unit.replace('day', 'D')}]")
+        elif isinstance(content, Labels):
+            is_text = any(isinstance(level, str) for level in content.levels)
+            present = np.array(content.levels, object if is_text else None)[content.codes]
+        else:
+            present = content.values
+        column = present
+        if missing.any():
+            column = np.full(
+                len(missing), np.nan, float if present.dtype.kind in "biuf" else object
+            )
+            column[~missing] = present
+        columns.append(column)
+    return columns[0] if is_series(table) else np.array(columns).T

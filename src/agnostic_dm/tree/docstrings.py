@@ -1,0 +1,47 @@
+"""The parameters of trees and forests, described once for the four estimators."""
+
+import inspect
+import textwrap
+from typing import TypeVar
+
+Model = TypeVar("Model", bound=type)
+
+_MEANINGS = {
+    "n_estimators": "The number of trees.",
+    "criterion": 'For classes "gini", "entropy" or "log_loss" (both in bits), or "deviance"; for '
+    'numbers "squared_error". "logworth" takes the split with the least p, by the chi-square test '
+    "for classes and the F test for numbers.",
+    "max_depth": "The most splits on a path from the root.",
+    "min_samples_split": "A node with fewer rows is a leaf. A float is a share of all rows.",
+    "min_samples_leaf": "The fewest rows in a leaf. A float is a share of all rows.",
+    "min_weight_fraction_leaf": "The least share of the total weight in a leaf.",
+    "min_impurity": "A node with at most this impurity is a leaf.",
+    "min_impurity_decrease": "The least fall in the whole tree's impurity that a split must bring.",
+    "max_p_value": "A node is a leaf if its best split has a larger p, under any criterion.",
+    "bonferroni": "Whether p is multiplied by the number of candidate splits of its input.",
+    "max_leaf_nodes": "Keep the tree that splitting the best leaf first gives, up to this size.",
+    "ccp_alpha": "Prune to the subtree that minimises impurity + ccp_alpha * leaves.",
+    "max_features": 'The inputs drawn for each node: a count, a share, "sqrt", "log2", or None '
+    "for all. The draw goes on until one of them varies in the node.",
+    "max_bins": "An input with more distinct values is split between this many bins. None makes "
+    'every split exact. "auto" is None up to 10,000 rows, and 255 beyond.',
+    "categorical_features": "Further nominal columns, by name, position or one flag a column. In "
+    "a frame, text, booleans and unordered categories always are.",
+    "bootstrap": "Whether each tree gets rows drawn with replacement, with the weights as "
+    "probabilities, or all the rows.",
+    "max_samples": "The draws for each tree: a count, a share, or None for the number of rows.",
+    "n_jobs": "Threads on the host. None uses the available cores.",
+    "class_weight": 'A factor on the weights of each class: a dict by label, or "balanced".',
+    "random_state": "The seed of the draws of rows and inputs: an integer or a NumPy generator.",
+}
+
+
+def documented(model: Model) -> Model:
+    """Add the constructor's parameters to the docstring."""
+    entries = [
+        f"{name} : default {parameter.default!r}\n"
+        + textwrap.indent(textwrap.fill(_MEANINGS[name], 88), "    ")
+        for name, parameter in inspect.signature(model).parameters.items()
+    ]
+    model.__doc__ = "\n".join([f"{model.__doc__}\n\nParameters\n----------", *entries])
+    return model

@@ -1,0 +1,1 @@
+"""Choosing a subtree: by validation data, or by cost and complexity."""

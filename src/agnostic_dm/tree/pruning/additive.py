@@ -1,0 +1,69 @@
+"""The best subtrees for a loss that is a sum over the leaves."""
+
+import numpy as np
+
+from ..._engines.trees.state import LEAF
+from ..skeleton import Skeleton
+
+# Losses that differ by less than this share are tied.
+TIE = 1e-12
+
+
+def simplest_best(skeleton: Skeleton, losses: np.ndarray) -> np.ndarray:
+    """Flags of the splits that stay: those with a subtree that does better than a leaf."""
+    best, kept = losses.copy(), np.zeros(len(losses), bool)
+    for nodes in reversed(skeleton.splits_by_depth):
+        below = best[skeleton.left[nodes]] + best[skeleton.left[nodes] + 1]
+        kept[nodes] = below < losses[nodes] * (1 - TIE)
+        best[nodes] = np.where(kept[nodes], below, losses[nodes])
+    return kept
+
+
+class BestBySize:
+    """The subtree of least loss for each number of leaves, by dynamic programming.
+
+    `amounts` is (kinds, nodes). The first kind is the loss, the second breaks ties, and the others
+    are only summed. `totals[:, k - 1]` are the sums over the best subtree of k leaves.
+    """
+
+    def __init__(self, skeleton: Skeleton, amounts: np.ndarray, most_leaves: int) -> None:
+        self.left = skeleton.left.tolist()
+        self.left_leaves: dict[int, np.ndarray] = {}  # of the node's best with k leaves, at k - 1
+        tables: dict[int, np.ndarray] = {}
+        for node in reversed(range(len(self.left))):
+            table, child = amounts[:, node, None], self.left[node]
+            if child != LEAF:
+                joined, on_left = _join(tables.pop(child), tables.pop(child + 1), most_leaves - 1)
+                table, self.left_leaves[node] = np.hstack([table, joined]), on_left
+            tables[node] = table
+        self.totals = tables[0]
+
+    def splits(self, n_leaves: int) -> np.ndarray:
+        """Flags of the splits of the best subtree with `n_leaves`."""
+        kept, waiting = np.zeros(len(self.left), bool), [(0, n_leaves)]
+        while waiting:
+            node, count = waiting.pop()
+            if count > 1:
+                kept[node], on_left = True, int(self.left_leaves[node][count - 2])
+                waiting += [(self.left[node], on_left), (self.left[node] + 1, count - on_left)]
+        return kept
+
+
+def _join(left: np.ndarray, right: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The best sums for 2, 3, ... leaves in two branches, and how many of them are on the left."""
+    left_is_short = left.shape[1] <= right.shape[1]
+    short, long = (left, right) if left_is_short else (right, left)
+    size = min(short.shape[1] + long.shape[1] - 1, most)
+    best, in_short = np.full((2, size), np.inf), np.zeros(size, np.int64)
+    for count in range(min(short.shape[1], size)):
+        loss, tiebreak = short[:2, count, None] + long[:2, : size - count]
+        span = slice(count, count + len(loss))
+        tied = loss <= best[0, span] * (1 + TIE)
+        better = (loss < best[0, span] * (1 - TIE)) | (
+            tied & (tiebreak < best[1, span] * (1 - TIE))
+        )
+        for row, values in zip((*best, in_short), (loss, tiebreak, count), strict=True):
+            np.copyto(row[span], values, where=better)
+    in_long = np.arange(size) - in_short
+    on_left = 1 + (in_short if left_is_short else in_long)
+    return short[:, in_short] + long[:, in_long], on_left.astype(np.int32)

@@ -1,0 +1,42 @@
+"""How well a subtree predicts, from the sums of the rows in its nodes."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._parameters import check_choice
+from ..node_sums import NodeSums
+from ..skeleton import Skeleton
+
+HIGHER_IS_BETTER = ("accuracy", "concordance")
+
+
+def check_assessment(assessment: Any, n_classes: int) -> str:
+    """`n_classes` is 0 for a regressor."""
+    for_classes = ("accuracy", "misclassification", "concordance") if n_classes else ()
+    assessment = check_choice("assessment", assessment, ("squared_error", *for_classes))
+    if assessment == "concordance" and n_classes != 2:
+        raise ValueError(
+            f'assessment="concordance" needs two classes, and the model has {n_classes}. '
+            'Use "squared_error".'
+        )
+    return assessment
+
+
+def node_losses(assessment: str, skeleton: Skeleton, sums: NodeSums) -> np.ndarray:
+    """For an additive assessment: what each node would add to the error if it were a leaf."""
+    value = skeleton.trees.value.reshape(len(sums.weight), -1).astype(np.float64)
+    if not sums.of_class.shape[1]:
+        losses = sums.squares + sums.weight * np.mean((sums.mean - value) ** 2, axis=1)
+    elif assessment == "squared_error":
+        hits = sums.of_class[:, :-1]
+        misses = sums.weight[:, None] - hits
+        losses = np.mean(hits * (1 - value) ** 2 + misses * value**2, axis=1)
+    else:
+        losses = sums.weight - sums.of_class[np.arange(len(value)), value.argmax(axis=1)]
+    return losses / sums.weight[0]
+
+
+def as_assessment(assessment: str, loss: np.ndarray) -> np.ndarray:
+    """Also its own inverse."""
+    return 1 - loss if assessment in HIGHER_IS_BETTER else loss

@@ -1,0 +1,76 @@
+"""Pruning by concordance. It is no sum over the leaves, so splits are removed one at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._engines.trees.state import LEAF
+from ..node_sums import NodeSums
+from ..skeleton import Skeleton
+from .additive import TIE
+
+_MERGE = np.array([1, -1, -1])  # A node becomes a leaf, and its two children cease to be.
+
+
+class Ranking:
+    """The two classes' shares in each node, and the order of the nodes' predictions."""
+
+    def __init__(self, skeleton: Skeleton, sums: NodeSums) -> None:
+        totals = sums.of_class[0]
+        if totals[2] > 0 or not totals[:2].all():
+            raise ValueError(
+                "Concordance needs rows of both of the model's classes, and of no other, in the "
+                'data that assesses it. Use other rows, or assessment="squared_error".'
+            )
+        self.negative, self.positive = (sums.of_class[:, :2] / totals[:2]).T
+        self.rank = np.unique(skeleton.trees.value[:, 0, 1], return_inverse=True)[1]
+
+    def _below(self, shares: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+        """For each node: the share of a class in leaves that rank lower, and half of the tied."""
+        at_rank = np.bincount(self.rank[leaves], shares[leaves], len(self.rank))
+        return (np.cumsum(at_rank) - at_rank / 2)[self.rank]
+
+    def concordance(self, leaves: np.ndarray) -> float:
+        return float(self.positive[leaves] @ self._below(self.negative, leaves)[leaves])
+
+    def changes(self, leaves: np.ndarray, families: np.ndarray) -> np.ndarray:
+        """What merging would add. A row of `families` is a node and its children, both leaves."""
+        positive, negative = (s[families] * _MERGE for s in (self.positive, self.negative))
+        rank = self.rank[families]
+        in_order = (1 + np.sign(rank[:, :, None] - rank[:, None, :])) / 2
+        # The moved rows of each class against the other as it stands, then against each other.
+        against_rest = (
+            positive * self._below(self.negative, leaves)[families]
+            - negative * self._below(self.positive, leaves)[families]
+        )
+        return against_rest.sum(axis=1) + np.einsum("fa,fb,fab->f", positive, negative, in_order)
+
+
+class Removals(NamedTuple):
+    order: np.ndarray  # the splits, in the order in which they go
+    training: np.ndarray  # concordance with 1, 2, ... leaves
+    validation: np.ndarray
+
+    def splits(self, n_leaves: int) -> np.ndarray:
+        kept = np.zeros(2 * len(self.order) + 1, bool)
+        kept[self.order[::-1][: n_leaves - 1]] = True
+        return kept
+
+    def best_size(self) -> int:
+        return 1 + int(np.argmax(self.validation >= self.validation.max() - TIE))
+
+
+def remove_one_at_a_time(skeleton: Skeleton, training: Ranking, validation: Ranking) -> Removals:
+    """Of the splits into two leaves, drop the one that validation misses least."""
+    leaves, splits = skeleton.left == LEAF, skeleton.splits
+    families = np.column_stack([splits, skeleton.left[splits], skeleton.left[splits] + 1])
+    order, scores = [], [(training.concordance(leaves), validation.concordance(leaves))]
+    for _ in splits:
+        ready = families[leaves[families[:, 1]] & leaves[families[:, 2]]]
+        changes = validation.changes(leaves, ready)
+        tied = ready[changes >= changes.max() - TIE]
+        family = tied[np.argmin(skeleton.gain[tied[:, 0]].astype(np.float32))]
+        leaves[family] = _MERGE > 0
+        order.append(family[0])
+        scores.append((training.concordance(leaves), validation.concordance(leaves)))
+    return Removals(np.array(order, np.int64), *np.array(scores)[::-1].T)

@@ -1,0 +1,74 @@
+"""Assessing the cost-complexity path on held-out folds."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+
+from ..._engines.trees.state import LEAF
+from ..._parameters import check_integer, is_real
+from ..node_sums import NodeSums
+from ..skeleton import Skeleton
+from .additive import TIE
+from .assessments import as_assessment, node_losses
+from .concordance import Ranking
+from .cost_complexity import pruning_path, removal_alphas
+from .results import CrossValidatedPath
+
+
+def folds(cv: Any, n_rows: int, classes: np.ndarray | None) -> Iterator[list[np.ndarray]]:
+    """How often each row is in the training part of a fold, and in its held-out part."""
+    if is_real(cv):
+        n_folds = check_integer("cv", cv, 2, n_rows)
+        stratify = classes is not None and np.bincount(classes).max() >= n_folds
+        # Tables are often sorted, so shuffle; in a fixed way, so that a call can be repeated.
+        cv = (StratifiedKFold if stratify else KFold)(n_folds, shuffle=True, random_state=0)
+    for parts in check_cv(cv).split(np.empty((n_rows, 0)), classes):
+        yield [np.bincount(np.arange(n_rows)[rows], minlength=n_rows) for rows in parts]
+
+
+class PathAssessor:
+    """Gathers each fold's loss at an alpha typical of each subtree of the whole data's tree."""
+
+    def __init__(self, skeleton: Skeleton, assessment: str) -> None:
+        alphas, _, n_leaves = pruning_path(skeleton)
+        distinct = np.append(alphas[1:] > alphas[:-1] * (1 + 1e-8), True)
+        self.alphas, self.n_leaves = alphas[distinct], n_leaves[distinct]
+        if self.n_leaves[0] < skeleton.trees.n_leaves:  # An alpha of 0 would not prune at all.
+            self.alphas[0] = np.finfo(np.float32).tiny
+        roots = np.sqrt(self.alphas)
+        self.typical = np.append(roots[:-1] * roots[1:], np.inf)
+        self.assessment = assessment
+        self.losses: list[np.ndarray] = []
+        self.weights: list[float] = []
+
+    def add_fold(self, skeleton: Skeleton, held_out: NodeSums) -> None:
+        gone_at = removal_alphas(skeleton)
+        if self.assessment == "concordance":
+            ranking, losses = Ranking(skeleton, held_out), []
+            for alpha in self.typical:
+                kept = (gone_at > alpha) & (skeleton.left != LEAF)
+                losses.append(1 - ranking.concordance(skeleton.reached(kept) & ~kept))
+            self.losses.append(np.array(losses))
+        else:
+            by_node = node_losses(self.assessment, skeleton, held_out)
+            first_without = np.searchsorted(self.typical, gone_at)
+            added = np.bincount(first_without, skeleton.fall(by_node), len(self.typical))
+            self.losses.append(by_node[skeleton.left == LEAF].sum() + np.cumsum(added))
+        self.weights.append(held_out.weight[0])
+
+    def choose(self) -> tuple[float, CrossValidatedPath]:
+        """The alpha of the one-standard-error rule, and the table behind it."""
+        if len(self.losses) < 2:
+            raise ValueError("cv must give at least 2 folds with weight, for a standard error.")
+        mean = np.average(self.losses, axis=0, weights=self.weights)
+        variance = np.average((self.losses - mean) ** 2, axis=0, weights=self.weights)
+        error = np.sqrt(variance / (len(self.losses) - 1))
+        best = np.flatnonzero(mean <= mean.min() + TIE * mean[-1])[-1]
+        chosen = np.flatnonzero(mean <= mean[best] + error[best])[-1]
+        validation, size = as_assessment(self.assessment, mean), int(self.n_leaves[chosen])
+        table = CrossValidatedPath(
+            self.alphas, self.n_leaves, validation, error, self.assessment, size
+        )
+        return float(self.alphas[chosen]), table

@@ -1,0 +1,1 @@
+"""A tree in words, SQL and DOT."""

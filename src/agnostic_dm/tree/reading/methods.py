@@ -1,0 +1,7 @@
+"""The methods that make a single tree readable."""
+
+from ..single import SingleTree
+
+
+class ReadableTree(SingleTree):
+    pass
