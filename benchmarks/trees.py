@@ -4,12 +4,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import ensemble, tree
 from sklearn.base import is_classifier
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import agnostic_dm as adm
 
-from .data import real_table, synthetic_classes
+from .data import LARGE, real_table, synthetic_classes
 from .harness import Job
 
 
@@ -70,6 +74,20 @@ def real_forest(title: str, n_threads: int) -> Job:
     return fit_job(f"default forest, {title}", real_table(table, target), *models)
 
 
+def adult_forest(n_threads: int) -> Job:
+    table = pd.read_parquet(LARGE / "adult.parquet")
+    is_new, y = table.pop("test") == 1, table.pop("income").to_numpy()
+    ours, theirs = forests("RandomForestClassifier", 100, n_threads)
+
+    def with_one_hot() -> Any:
+        encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+        nominal = (encoder, make_column_selector(dtype_include="category"))
+        return make_pipeline(make_column_transformer(nominal, remainder="passthrough"), theirs())
+
+    data = [table[~is_new], table[is_new], y[~is_new], y[is_new]]
+    return fit_job("default forest, adult as a frame", data, ours, with_one_hot, target=3)
+
+
 def accuracy_over_seeds(n_threads: int, n_seeds: int = 5) -> None:
     for title, (table, target, model) in REAL_TABLES.items():
         X, X_new, y, y_new = real_table(table, target)
@@ -90,4 +108,5 @@ JOBS = {
     "forest-predict": forest_predict,
     "forest-covertype": partial(real_forest, "covertype"),
     "forest-california": partial(real_forest, "California housing"),
+    "forest-adult": adult_forest,
 }

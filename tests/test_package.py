@@ -27,6 +27,7 @@ LAYERS = [
     {"linear"},
     {"neighbors", "tree"},
     {"forest"},
+    {"plot"},
     {"__init__"},
 ]
 

@@ -1,6 +1,6 @@
 """Classical data mining that runs where the caller's array lives."""
 
-from . import metrics
+from . import metrics, plot
 from ._config import config_context
 from .forest.estimators import RandomForestClassifier, RandomForestRegressor
 from .linear import LinearRegression, lstsq
@@ -28,5 +28,6 @@ __all__ = [
     "lstsq",
     "metrics",
     "pairwise_distances",
+    "plot",
     "split_search",
 ]

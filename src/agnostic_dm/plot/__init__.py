@@ -1,0 +1,10 @@
+"""Pictures of models. They need matplotlib, which the `plot` extra installs.
+
+Each function draws on `ax`, or on a new figure, and returns the axes.
+"""
+
+from ._charts import importances, subtree_sequence
+from ._surface import decision_surface
+from ._tree import tree
+
+__all__ = ["decision_surface", "importances", "subtree_sequence", "tree"]

@@ -1,0 +1,122 @@
+"""A model's predictions over two of its inputs."""
+
+import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, to_numpy
+from .._estimator import Estimator
+from .._outputs import output_position
+from .._parameters import bad_parameter, check_integer
+from .._tables.learning import column_position
+from .._tables.schema import QUANTITATIVE, Column, Schema
+from .._targets import as_targets, match_labels
+from ..tree.reading.outline import read_names
+from ..tree.reading.words import printable
+from ._canvas import PLAIN, axes, class_colours, legend, tint
+from ._scales import grid_over, label_axis
+
+
+def decision_surface(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    ax: Any = None,
+    features: Any = (0, 1),
+    target: Any = None,
+    resolution: int = 200,
+    feature_names: Any = None,
+    class_names: Any = None,
+) -> Any:
+    """Draw the predictions over two inputs, with the others at their median or commonest level.
+
+    Parameters
+    ----------
+    model : a fitted classifier or regressor of this library
+    X, y
+        Rows that give the range of the picture. With `y` they are drawn, too.
+    features : two names or positions
+    target : int, optional
+        Which of a regressor's several targets to draw.
+    resolution : int
+        The number of steps along a quantitative input, at most 2,000.
+    """
+    if not isinstance(model, Estimator) or not hasattr(model, "predict"):
+        raise TypeError(f"model must be a classifier or regressor of agnostic_dm; got {model!r}.")
+    rows = model._read_rows(X)
+    schema = model._schema or Schema.of_numbers(rows.shape[1])
+    names = read_names("feature_names", feature_names, schema.names)
+    keys = [] if isinstance(features, str) or not np.iterable(features) else list(features)
+    pair = [column_position("features", key, names, named=True) for key in keys]
+    if len(pair) != 2 or pair[0] == pair[1]:
+        raise bad_parameter("features", features, "two different columns")
+    resolution = check_integer("resolution", resolution, 2, 2000)
+    table = to_numpy(rows)
+    across, up = (grid_over(schema.columns[f], table[:, f], resolution) for f in pair)
+    typical = np.array(list(map(_typical, schema.columns, table.T)))
+    line, predicted = np.tile(typical, (len(across), 1)), []
+    line[:, pair[0]] = across
+    encoded = copy.copy(model)
+    encoded._schema = None  # The grid already has numbers for levels and times.
+    for height in up:
+        line[:, pair[1]] = height
+        predicted.append(to_numpy(encoded.predict(model._place.asarray(line))))
+
+    draw = _draw_classes if hasattr(model, "classes_") else _draw_numbers
+    surface = _Surface(across, up, np.stack(predicted), rows, table[:, pair].T)
+    ax = draw(ax, model, surface, y, target, class_names)
+    for axis, feature in zip((ax.xaxis, ax.yaxis), pair, strict=True):
+        label_axis(axis, schema.columns[feature], names[feature])
+    return ax
+
+
+class _Surface(NamedTuple):
+    across: np.ndarray
+    up: np.ndarray
+    predicted: np.ndarray  # (up, across), or (up, across, targets)
+    rows: Array
+    points: np.ndarray  # (2, rows)
+
+
+_POINTS = {"s": 16, "edgecolors": "black", "linewidths": 0.3}
+
+
+def _typical(column: Column, values: np.ndarray) -> float:
+    present = values[values == values].astype(np.float64)
+    if not len(present):
+        return np.nan
+    if column.kind == QUANTITATIVE:
+        return float(np.quantile(present, 0.5, method="lower"))
+    return float(np.bincount(present.astype(np.int64)).argmax())
+
+
+def _draw_classes(ax: Any, model: Any, surface: _Surface, y: Any, target: Any, names: Any) -> Any:
+    if target is not None:
+        raise bad_parameter("target", target, "None for a classifier")
+    names = read_names("class_names", names, list(map(str, to_numpy(model.classes_))))
+    codes = None if y is None else to_numpy(match_labels(model.classes_, y, surface.rows))
+    ax, colours = axes(ax), class_colours(len(names))
+    regions = tint(colours[np.searchsorted(to_numpy(model.classes_), surface.predicted)], 0.3)
+    ax.pcolormesh(surface.across, surface.up, regions, shading="nearest", rasterized=True)
+    if codes is not None:
+        ax.scatter(*surface.points, c=np.vstack([colours, [0.5] * 3])[codes], **_POINTS)
+    keys = [ax.scatter([], [], color=colour, **_POINTS) for colour in colours]
+    legend(ax, keys, list(map(printable, names)))
+    return ax
+
+
+def _draw_numbers(ax: Any, model: Any, surface: _Surface, y: Any, target: Any, names: Any) -> Any:
+    if names is not None:
+        raise bad_parameter("class_names", names, "None for a regressor")
+    predicted = np.atleast_3d(surface.predicted)
+    position = output_position(model, target, predicted.shape[2])
+    observed = None if y is None else to_numpy(as_targets(y, surface.rows))
+    ax, heights = axes(ax), predicted[:, :, position]
+    mesh = ax.pcolormesh(surface.across, surface.up, heights, shading="nearest", rasterized=True)
+    if observed is not None:
+        shades = observed.reshape(len(observed), -1)[:, position]
+        ax.scatter(*surface.points, c=shades, norm=mesh.norm, **_POINTS)
+    ax.figure.colorbar(mesh, ax=ax).set_label("prediction", **PLAIN)
+    return ax

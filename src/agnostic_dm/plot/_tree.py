@@ -1,0 +1,161 @@
+"""A tree as boxes and lines, laid out in points from the measured size of its text."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+
+from .._engines.trees.state import LEAF
+from ..tree.reading.outline import Outline
+from ..tree.single import SingleTree
+from ._canvas import PLAIN, axes, class_colours, tint
+
+_FONT, _LINE, _PADDING = 9.0, 11.5, 5.0  # points
+_BETWEEN_SIBLINGS, _BETWEEN_DEPTHS = 7.0, 24.0
+_LINE_LENGTH = 30  # characters
+_WIDEST_TOP_DOWN = 12 * 72
+_MOST_LEAVES = 256
+
+
+def tree(
+    model: Any,
+    *,
+    ax: Any = None,
+    max_depth: int | None = None,
+    feature_names: Any = None,
+    class_names: Any = None,
+) -> Any:
+    """Draw a fitted tree down to `max_depth`, with at most 256 leaves.
+
+    Each box has the condition that leads to it, its prediction and its size. The tree grows
+    downward, or to the right where that would be too wide. A new figure is sized to the tree; on
+    given axes the text is scaled to fit.
+    """
+    if not isinstance(model, SingleTree):
+        raise TypeError(
+            f"model must be a decision tree; got {type(model).__name__}. "
+            "For a forest, pass one of its estimators_."
+        )
+    outline = Outline.of(model, feature_names, class_names)
+    visits = list(outline.walk(max_depth))
+    if len(visits) > 2 * _MOST_LEAVES:
+        raise ValueError(
+            f"The picture would have {(len(visits) + 1) // 2} leaves; at most {_MOST_LEAVES} can "
+            "be read. Pass max_depth=4, or prune the tree."
+        )
+    is_new, ax = ax is None, axes(ax)
+    lines = {node: _lines(outline, node, parent, d == max_depth) for node, parent, d in visits}
+    sizes = {node: _box_size(text) for node, text in lines.items()}
+    depth_axis = 1
+    centres, extent = _lay_out(outline, visits, sizes, depth_axis)
+    if extent[0] > _WIDEST_TOP_DOWN:
+        depth_axis = 0
+        centres, extent = _lay_out(outline, visits, sizes, depth_axis)
+    if is_new:
+        ax.figure.set_layout_engine("none")
+        ax.figure.set_size_inches(extent / 72)
+        ax.set_position((0, 0, 1, 1))
+    room = ax.get_window_extent().size * 72 / ax.figure.dpi
+    scale = min(*(room / extent), 1.5)
+    margin = (room / scale - extent) / 2
+    ax.set(xlim=(-margin[0], extent[0] + margin[0]), ylim=(extent[1] + margin[1], -margin[1]))
+    ax.set_axis_off()
+
+    colours = _colours(outline, list(lines))
+    for node, parent, _ in visits:
+        if parent != LEAF:
+            ax.plot(*_link(centres, sizes, parent, node, depth_axis).T, c="0.45", lw=0.8 * scale)
+        _draw_box(ax, centres[node], sizes[node], lines[node], colours[node], scale)
+    return ax
+
+
+def _lines(outline: Outline, node: int, parent: int, is_last: bool) -> list[tuple[str, str]]:
+    """Each line's text and font weight."""
+    parts = [
+        (outline.step_text(parent, node, brief=True), "normal"),
+        (outline.prediction_text(node), "bold"),
+        (outline.size_text(node) + " …" * bool(is_last and outline.children(node)), "normal"),
+    ]
+    wrap = textwrap.TextWrapper(_LINE_LENGTH, break_on_hyphens=False).wrap
+    return [(line, weight) for text, weight in parts for line in wrap(text)]
+
+
+def _box_size(lines: list[tuple[str, str]]) -> np.ndarray:
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+
+    measure = text_to_path.get_text_width_height_descent
+    width = max(measure(t, FontProperties(size=_FONT, weight=w), False)[0] for t, w in lines)
+    return np.array([1.06 * width, _LINE * len(lines)]) + 2 * _PADDING  # Hinting widens text.
+
+
+def _lay_out(
+    outline: Outline, visits: list[tuple[int, int, int]], sizes: dict[int, np.ndarray], along: int
+) -> tuple[dict[int, np.ndarray], np.ndarray]:
+    """The boxes' centres and the size of the whole, with depth running on the axis `along`.
+
+    Each subtree has a band of its own, as broad as its box or as its children's bands together.
+    """
+    across = 1 - along
+    band: dict[int, float] = {}
+    shown = {node: [c for c in outline.children(node) if c in sizes] for node in sizes}
+    thickness = np.zeros(max(depth for *_, depth in visits) + 1)
+    for node, _, depth in reversed(visits):
+        band[node] = max(sizes[node][across] + _BETWEEN_SIBLINGS, sum(band[c] for c in shown[node]))
+        thickness[depth] = max(thickness[depth], sizes[node][along] + _BETWEEN_DEPTHS)
+    start = {0: 0.0}
+    for node, *_ in visits:
+        if shown[node]:
+            left, right = shown[node]
+            start[left] = start[node] + (band[node] - band[left] - band[right]) / 2
+            start[right] = start[left] + band[left]
+    centres: dict[int, np.ndarray] = {}
+    for node, _, depth in reversed(visits):
+        middle = np.mean([centres[c][across] for c in shown[node]] or start[node] + band[node] / 2)
+        half = (sizes[node][across] + _BETWEEN_SIBLINGS) / 2
+        middle = np.clip(middle, start[node] + half, start[node] + band[node] - half)
+        level = thickness[:depth].sum() + (sizes[node][along] + _BETWEEN_DEPTHS) / 2
+        centres[node] = np.roll([level, middle], along)
+    return centres, np.roll([thickness.sum(), band[0]], along)
+
+
+def _link(
+    centres: dict[int, np.ndarray], sizes: dict[int, np.ndarray], parent: int, node: int, along: int
+) -> np.ndarray:
+    """A line with two corners, in the gap before the child."""
+    points = np.array([centres[parent], centres[parent], centres[node], centres[node]])
+    points[1:3, along] = centres[node][along] - (sizes[node][along] + _BETWEEN_DEPTHS) / 2
+    return points
+
+
+def _colours(outline: Outline, nodes: list[int]) -> dict[int, np.ndarray]:
+    """The predicted class, stronger when purer; or stronger for a higher mean."""
+    values = outline.values[nodes]
+    if outline.class_names:
+        colour = class_colours(values.shape[1])[values.argmax(axis=1)]
+        strength = values.max(axis=1, keepdims=True) ** 2
+    else:
+        colour = class_colours(1)
+        strength = (values[:, :1] - values[:, 0].min()) / (np.ptp(values[:, 0]) or 1)
+    return dict(zip(nodes, tint(colour, 0.5 * strength), strict=True))
+
+
+def _draw_box(
+    ax: Any,
+    centre: np.ndarray,
+    size: np.ndarray,
+    lines: list[tuple[str, str]],
+    colour: np.ndarray,
+    scale: float,
+) -> None:
+    from matplotlib.patches import FancyBboxPatch
+
+    corner = centre - size / 2
+    style: dict[str, Any] = {"fc": colour, "ec": "0.45", "lw": 0.8 * scale, "zorder": 2.5}
+    ax.add_patch(
+        FancyBboxPatch(tuple(corner), size[0], size[1], "round,pad=0,rounding_size=4", **style)
+    )
+    for index, (text, weight) in enumerate(lines):
+        baseline = corner[1] + _PADDING + _LINE * (index + 0.77)
+        font = {"size": _FONT * scale, "weight": weight, "color": "black"}
+        ax.text(centre[0], baseline, text, ha="center", **font, **PLAIN)

@@ -1,0 +1,97 @@
+"""A fitted tree node by node, in the user's names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import to_numpy
+from ..._engines.trees.state import LEAF, LEVEL_BITS, LEVEL_MASK
+from ..._parameters import bad_parameter, check_integer
+from ..._tables.schema import Column
+from ..single import SingleTree
+from ..skeleton import Skeleton
+from .conditions import Condition, branch
+from .words import in_words, printable
+
+
+def read_names(argument: str, given: Any, default: list[str]) -> list[str]:
+    if given is None:
+        return default
+    if (
+        isinstance(given, str)
+        or not np.iterable(given)
+        or len(names := list(given)) != len(default)
+    ):
+        raise bad_parameter(argument, given, f"None or a list of {len(default)} names")
+    return list(map(str, names))
+
+
+@dataclass(frozen=True)
+class Outline:
+    skeleton: Skeleton
+    columns: tuple[Column, ...]
+    class_names: list[str]  # empty for a regressor
+
+    @classmethod
+    def of(cls, model: SingleTree, feature_names: Any = None, class_names: Any = None) -> "Outline":
+        skeleton, schema = Skeleton.of(model.tree_), model._schema
+        names = read_names("feature_names", feature_names, schema.names)
+        columns = tuple(replace(c, name=n) for c, n in zip(schema.columns, names, strict=True))
+        labels = list(map(str, to_numpy(getattr(model, "classes_", np.zeros(0)))))
+        if class_names is not None and not labels:
+            raise bad_parameter("class_names", class_names, "None for a regressor")
+        return cls(skeleton, columns, read_names("class_names", class_names, labels))
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """(nodes, classes or targets)"""
+        return self.skeleton.trees.value.reshape(len(self.skeleton.left), -1)
+
+    def children(self, node: int) -> tuple[int, ...]:
+        left = int(self.skeleton.left[node])
+        return () if left == LEAF else (left, left + 1)
+
+    def walk(self, max_depth: Any = None) -> Iterator[tuple[int, int, int]]:
+        """(node, parent, depth), each node before its descendants and left before right."""
+        limit = np.inf if max_depth is None else check_integer("max_depth", max_depth, 0)
+        pending = [(0, LEAF, 0)]
+        while pending:
+            node, _, depth = visited = pending.pop()
+            yield visited
+            if depth < limit:
+                pending += [(child, node, depth + 1) for child in self.children(node)[::-1]]
+
+    def step(self, parent: int, child: int) -> tuple[int, Condition]:
+        """The input that `parent` tests, and the values of it that lead to `child`."""
+        trees = self.skeleton.trees
+        feature = int(trees.feature[parent])
+        first, last = np.searchsorted(trees._levels, np.array([parent, parent + 1]) << LEVEL_BITS)
+        return feature, branch(
+            self.columns[feature],
+            float(trees.threshold[parent]),
+            trees._levels[first:last] & LEVEL_MASK,
+            bool(trees.missing_go_to_left[parent]),
+            left=child == self.children(parent)[0],
+        )
+
+    def step_text(self, parent: int, child: int, *, brief: bool = False) -> str:
+        if parent == LEAF:
+            return "all rows"
+        feature, condition = self.step(parent, child)
+        return in_words(self.columns[feature], condition, brief=brief)
+
+    def prediction_text(self, node: int) -> str:
+        if not self.class_names:
+            return ", ".join(f"{mean:.6g}" for mean in self.values[node])
+        return printable(self.class_names[int(self.values[node].argmax())])
+
+    def size_text(self, node: int) -> str:
+        n_rows = int(self.skeleton.trees.n_node_samples[node])
+        rows = f"{n_rows:,} row{'s' * (n_rows != 1)}"
+        if not self.class_names:
+            return rows
+        share = self.values[node].max()  # Only a pure node may read 100%.
+        return f"{share if share == 1 else min(share, 0.99):.0%} of {rows}"

@@ -1,0 +1,81 @@
+"""One rule for each leaf."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import Array, Place
+from ..._engines.trees.state import LEAF
+from ..._report import Report
+from ..._targets import decode_labels
+from ..node_sums import NodeSums
+from .outline import Outline
+from .words import in_words
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LeafRules(Report):
+    """The leaves from left to right. A row meets exactly one rule.
+
+    Attributes
+    ----------
+    leaf
+        The node number, as `apply` gives it.
+    n_rows
+    prediction
+        Always from the training rows.
+    purity : array or None
+        For a classifier, the weighted share of the rows that have the predicted class.
+    rmse : array or None
+        For a regressor, the rows' root mean squared error. Both are NaN without rows.
+    rule : tuple of str
+    """
+
+    leaf: Array
+    n_rows: Array
+    prediction: Array
+    purity: Array | None
+    rmse: Array | None
+    rule: tuple[str, ...]
+
+    def _columns(self) -> dict[str, Any]:
+        predictions = {"prediction": self.prediction}
+        if self.prediction.ndim == 2:
+            targets = range(self.prediction.shape[1])
+            predictions = {f"prediction_{target}": self.prediction[:, target] for target in targets}
+        fit = {"rmse": self.rmse} if self.purity is None else {"purity": self.purity}
+        return {"leaf": self.leaf, "n_rows": self.n_rows, **predictions, **fit, "rule": self.rule}
+
+
+def leaf_rules(outline: Outline, sums: NodeSums, classes: Array | None, place: Place) -> LeafRules:
+    texts = _rule_texts(outline)
+    leaves = np.array(list(texts))
+    values, weight = outline.values[leaves], sums.weight[leaves]
+    weight = np.where(weight > 0, weight, np.nan)
+    purity = rmse = None
+    if classes is None:
+        bias = np.mean((sums.mean[leaves] - values) ** 2, axis=1)
+        rmse = place.asarray(np.sqrt(sums.squares[leaves] / weight + bias))
+        prediction = place.asarray(values if values.shape[1] > 1 else values[:, 0])
+    else:
+        purity = place.asarray(sums.of_class[leaves, values.argmax(axis=1)] / weight)
+        prediction = decode_labels(classes, values.argmax(axis=1))
+    sizes = place.asarray(sums.n_rows[leaves], place.xp.int64)
+    return LeafRules(place.asarray(leaves), sizes, prediction, purity, rmse, tuple(texts.values()))
+
+
+def _rule_texts(outline: Outline) -> dict[int, str]:
+    """A path's tests of one input are merged into one condition."""
+    texts = {}
+    path: list[dict[int, Any]] = []  # at each depth, the condition on each input so far
+    for node, parent, depth in outline.walk():
+        conditions = dict(path[depth - 1]) if depth else {}
+        if parent != LEAF:
+            feature, condition = outline.step(parent, node)
+            conditions[feature] = conditions.get(feature, condition).intersect(condition)
+        path[depth:] = [conditions]
+        if not outline.children(node):
+            parts = [in_words(outline.columns[f], c) for f, c in conditions.items()]
+            texts[node] = " and ".join(parts) or "all rows"
+    return texts

@@ -1,0 +1,80 @@
+"""Conditions as people read them."""
+
+import json
+import math
+import re
+
+from ..._tables.schema import ORDINAL, Column
+from ..._tables.values import time_text
+from .conditions import Condition, Interval, Subset, exact_number, first_time_beyond
+
+# So few levels are named even where naming the others would be shorter.
+_FEW_LEVELS = 4
+_LEVELS_IN_A_PICTURE = 6
+_DIGITS_IN_A_PICTURE = 6
+_OWN_WORDS = {"and", "or", "not", "in", "is", "missing"}
+
+
+def printable(text: str) -> str:
+    """Line breaks and other control characters are spelled out."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def in_words(column: Column, condition: Condition, *, brief: bool = False) -> str:
+    """Exact, unless `brief`: that rounds, cuts lists short and quotes no name."""
+    name = column.name
+    is_plain = re.fullmatch(r"[^\W\d][\w.]*", name) and name not in _OWN_WORDS
+    name = printable(name if brief or is_plain else json.dumps(name, ensure_ascii=False))
+    if isinstance(condition, Subset):
+        test = _subset(name, column, condition, brief)
+    elif condition.low == -math.inf and condition.high == math.inf:
+        return f"{name} is not missing"
+    else:
+        test = None if condition.is_empty else _interval(name, column, condition, brief)
+    if test is None:
+        return f"{name} is missing"
+    if not condition.missing:
+        return test
+    return f"{test} or missing" if brief else f"({test} or missing)"
+
+
+def _subset(name: str, column: Column, subset: Subset, brief: bool) -> str | None:
+    n_listed = len(subset.listed)
+    is_negative = subset.missing and len(column.levels) - n_listed > max(n_listed, _FEW_LEVELS)
+    codes = subset.listed
+    if subset.missing and not is_negative:
+        codes = frozenset(range(len(column.levels))) - codes
+    levels = [repr(column.levels[code]) for code in sorted(codes)]
+    if not levels:
+        return None
+    if len(levels) == 1:
+        return f"{name} {'!=' if is_negative else '='} {levels[0]}"
+    if brief and len(levels) > _LEVELS_IN_A_PICTURE:
+        shown = _LEVELS_IN_A_PICTURE - 1
+        levels[shown:] = [f"and {len(levels) - shown} more"]
+    return f"{name} {'not in' if is_negative else 'in'} {{{', '.join(levels)}}}"
+
+
+def _interval(name: str, column: Column, interval: Interval, brief: bool) -> str:
+    def bound(threshold: float, *, is_low: bool) -> str:
+        if column.kind == ORDINAL:
+            return repr(column.levels[math.floor(threshold) + is_low])
+        if column.time:
+            return time_text(first_time_beyond(column, threshold), column.time)
+        return _rounded(threshold) if brief else exact_number(threshold)
+
+    low, high, _ = interval
+    or_equal = "=" if column.kind == ORDINAL or column.time else ""
+    upper = (
+        "" if high == math.inf else f" <{'' if column.time else '='} {bound(high, is_low=False)}"
+    )
+    if low == -math.inf:
+        return name + upper
+    lower = bound(low, is_low=True)
+    return f"{lower} <{or_equal} {name}{upper}" if upper else f"{name} >{or_equal} {lower}"
+
+
+def _rounded(threshold: float) -> str:
+    whole_digits = len(str(int(abs(threshold)))) if abs(threshold) < 2**53 else 0
+    text = f"{threshold:.{max(_DIGITS_IN_A_PICTURE, whole_digits + 1)}g}"
+    return text if float(text) == threshold else f"≈{text}"
