@@ -5,7 +5,8 @@ Each function runs where the predictions live, takes optional weights, and retur
 
 from typing import Any
 
-from ._arrays import Array, detach, is_array, namespace, place_of
+from ._arrays import Array, detach, namespace, place_of, to_numpy
+from ._arrays.powers import power_of_two_floor
 from ._arrays.segments import segment_bounds
 from ._arrays.tickets import as_tickets
 from ._inputs import as_numbers, as_weights, mean_of_rows, require_finite
@@ -43,17 +44,17 @@ def concordance(y: Any, scores: Any, *, sample_weight: Any = None) -> float:
         )
     place = place_of(scores)
     xp, wide = place.xp, place.widest_float
-    scores = place.asarray(scores if scores.ndim == 1 else scores[:, 1], wide)
-    classes, codes = encode_labels(y, scores)
-    weights = as_weights(1.0 if sample_weight is None else sample_weight, scores)
+    scores = _in_common_type(scores if scores.ndim == 1 else scores[:, 1])[0]
+    classes, codes = encode_labels(_one_each("y", y, scores), scores)
+    if classes.shape[0] != 2:
+        raise ValueError(f"Concordance needs two classes, and y has {classes.shape[0]}.")
+    weights = _as_weights(1.0 if sample_weight is None else sample_weight, scores)
     order = xp.argsort(scores)
-    scores, codes, tickets = scores[order], codes[order], as_tickets(weights)[0][order]
-    positive = xp.astype(xp.where(codes == 1, tickets, 0), wide)
-    negative_below = xp.astype(segment_bounds(xp.where(codes == 0, tickets, 0)), wide)
-    if classes.shape[0] != 2 or not (xp.any(positive > 0) and negative_below[-1] > 0):
-        raise ValueError(
-            f"Concordance needs two classes that both have weight; y has {classes.shape[0]}."
-        )
+    scores, codes, weights = scores[order], codes[order], weights[order]
+    negative, positive = (xp.where(codes == code, weights, 0.0) for code in (0, 1))
+    if not (xp.any(negative > 0) and xp.any(positive > 0)):
+        raise ValueError("Concordance needs weight in both classes; one has only zero weights.")
+    negative_below = xp.astype(segment_bounds(as_tickets(negative)[0]), wide)
     below, up_to = (
         negative_below[xp.searchsorted(scores, scores, side=side)] for side in ("left", "right")
     )
@@ -72,23 +73,24 @@ def squared_error(
         Probabilities are compared with 1 for a row's class and 0 for the others.
     classes : array, optional
         The label of each column of probabilities, as in ``model.classes_``. Needed if `y` does
-        not hold exactly these classes.
+        not hold exactly these classes, or holds only one.
     """
     predicted = _as_predictions("predicted", predicted)
     place = place_of(predicted)
     xp, wide = place.xp, place.widest_float
     predicted = xp.reshape(place.asarray(predicted, wide), (predicted.shape[0], -1))
     width = predicted.shape[1]
-    if classes is not None or (width > 1 and as_label_array(y).ndim == 1):
+    y = _one_each("y", y, predicted)
+    if classes is not None or (width > 1 and y.ndim == 1):
         if classes is None:
             classes, codes = encode_labels(y, predicted)
         else:
-            classes = as_label_array(classes)
+            classes = _as_classes(classes)
             codes = match_labels(classes, y, predicted)
         if classes.shape[0] != width:
             raise ValueError(
                 f"predicted has {width} columns for {classes.shape[0]} classes. "
-                "Pass classes=model.classes_."
+                "Pass classes=model.classes_, and probabilities with a column for each class."
             )
         targets = xp.astype(codes[:, None] == place.arange(width), wide)
     else:
@@ -98,30 +100,78 @@ def squared_error(
         if targets.shape != predicted.shape:
             raise ValueError(f"y has {targets.shape[1]} targets, but predicted has {width}.")
     errors = (targets - predicted) ** 2
-    return float(xp.mean(mean_of_rows(errors, as_weights(sample_weight, predicted))))
+    return float(xp.mean(mean_of_rows(errors, _as_weights(sample_weight, predicted))))
 
 
 def _as_predictions(name: str, values: Any) -> Array:
     values = detach(as_numbers(name, values))
     if values.ndim not in (1, 2) or 0 in values.shape:
-        raise ValueError(f"{name} must be 1-D or 2-D and not empty; got shape {values.shape}.")
+        raise ValueError(f"{name} must be 1-D or 2-D and not empty; got {tuple(values.shape)}.")
     require_finite(name, values)
     return values
 
 
+def _one_each(name: str, values: Any, predicted: Array) -> Array:
+    """Checked here, because the estimators' message would speak of an `X`."""
+    values = as_label_array(values)
+    if values.ndim == 0 or values.shape[0] != predicted.shape[0]:
+        raise ValueError(
+            f"{name} must have one entry for each of the {predicted.shape[0]} predictions; got "
+            f"shape {tuple(values.shape)}: inconsistent numbers of samples."
+        )
+    return values
+
+
+def _as_weights(sample_weight: Any, predicted: Array) -> Any:
+    """Scaled to about 1, so that their unit cannot overflow a sum."""
+    if sample_weight is None:
+        return None
+    sample_weight = as_numbers("sample_weight", sample_weight)
+    if sample_weight.ndim:
+        _one_each("sample_weight", sample_weight, predicted)
+    weights: Any = as_weights(sample_weight, predicted)
+    return weights / power_of_two_floor(namespace(weights).max(weights, keepdims=True))
+
+
+def _as_classes(classes: Any) -> Array:
+    classes = to_numpy(as_label_array(classes))
+    if classes.ndim != 1 or len(set(classes.tolist())) != len(classes):
+        raise ValueError("classes must list distinct labels, one for each column of predicted.")
+    return as_labels(classes, classes, "classes")
+
+
+def _in_common_type(*arrays: Array) -> list[Array]:
+    """Integers stay integers: a float could round two of them to one value."""
+    place = place_of(arrays[0])
+    xp = place.xp
+    are_whole = all(
+        xp.isdtype(a.dtype, ("bool", "integral"))
+        and (a.dtype != xp.uint64 or not xp.any(xp.astype(a, xp.int64) < 0))
+        for a in arrays
+    )
+    return [place.asarray(a, xp.int64 if are_whole else place.widest_float) for a in arrays]
+
+
 def _hits(y: Any, predicted: Any) -> Array:
-    predicted = predicted if is_array(predicted) else as_label_array(predicted)
+    if predicted is None:
+        raise ValueError("predicted must hold one label a row; got None.")
+    predicted = as_label_array(predicted)
     if predicted.ndim != 1 or predicted.shape[0] == 0:
-        raise ValueError(f"predicted must hold one label a row; got shape {predicted.shape}.")
-    labels, predicted = as_labels(y, predicted), as_labels(predicted, predicted, "predicted")
+        raise ValueError(
+            "predicted must be 1-D and not empty, with one label a row; "
+            f"got shape {tuple(predicted.shape)}."
+        )
+    if not is_text(predicted):
+        require_finite("predicted", predicted)
+    labels = as_labels(_one_each("y", y, predicted), predicted)
+    predicted = as_labels(predicted, predicted, "predicted")
     if is_text(labels) != is_text(predicted):
         raise ValueError("Of y and the predicted labels, one is text and the other numbers.")
     if labels.dtype != predicted.dtype and not is_text(labels):
-        place = place_of(predicted)
-        labels, predicted = (place.asarray(a, place.widest_float) for a in (labels, predicted))
+        labels, predicted = _in_common_type(labels, predicted)
     return labels == predicted
 
 
 def _share(flags: Array, sample_weight: Any) -> float:
     ones = namespace(flags).astype(flags, place_of(flags).widest_float)
-    return float(mean_of_rows(ones[:, None], as_weights(sample_weight, ones))[0])
+    return float(mean_of_rows(ones[:, None], _as_weights(sample_weight, ones))[0])

@@ -9,6 +9,8 @@ from ..node_sums import NodeSums
 from ..skeleton import Skeleton
 
 HIGHER_IS_BETTER = ("accuracy", "concordance")
+# Two means that differ by less than this share of the node's standard deviation differ by rounding.
+_SAME_MEAN = 1e-10
 
 
 def check_assessment(assessment: Any, n_classes: int) -> str:
@@ -27,14 +29,22 @@ def node_losses(assessment: str, skeleton: Skeleton, sums: NodeSums) -> np.ndarr
     """For an additive assessment: what each node would add to the error if it were a leaf."""
     value = skeleton.trees.value.reshape(len(sums.weight), -1).astype(np.float64)
     if not sums.of_class.shape[1]:
-        losses = sums.squares + sums.weight * np.mean((sums.mean - value) ** 2, axis=1)
+        bias = np.mean((sums.mean - value) ** 2, axis=1)
+        bias[bias <= _SAME_MEAN**2 * skeleton.trees.impurity.astype(np.float64)] = 0
+        losses = sums.squares + sums.weight * bias
     elif assessment == "squared_error":
-        hits = sums.of_class[:, :-1]
-        misses = sums.weight[:, None] - hits
+        hits, misses = sums.of_class[:, :-1], _of_other_classes(sums)
         losses = np.mean(hits * (1 - value) ** 2 + misses * value**2, axis=1)
     else:
-        losses = sums.weight - sums.of_class[np.arange(len(value)), value.argmax(axis=1)]
+        losses = _of_other_classes(sums)[np.arange(len(value)), value.argmax(axis=1)]
     return losses / sums.weight[0]
+
+
+def _of_other_classes(sums: NodeSums) -> np.ndarray:
+    """(nodes, classes). Summed, since taking a heavy class from the total would lose the ties."""
+    others = np.cumsum(sums.of_class[:, :0:-1], axis=1)[:, ::-1]
+    others[:, 1:] += np.cumsum(sums.of_class[:, :-2], axis=1)
+    return others
 
 
 def as_assessment(assessment: str, loss: np.ndarray) -> np.ndarray:

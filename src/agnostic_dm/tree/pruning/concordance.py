@@ -19,8 +19,9 @@ class Ranking:
         totals = sums.of_class[0]
         if totals[2] > 0 or not totals[:2].all():
             raise ValueError(
-                "Concordance needs rows of both of the model's classes, and of no other, in the "
-                'data that assesses it. Use other rows, or assessment="squared_error".'
+                "Concordance needs rows of both of the model's classes, and of no other label, "
+                "in each set of rows that it assesses. Use other rows (in prune_cv, fewer folds), "
+                'or assessment="squared_error".'
             )
         self.negative, self.positive = (sums.of_class[:, :2] / totals[:2]).T
         self.rank = np.unique(skeleton.trees.value[:, 0, 1], return_inverse=True)[1]

@@ -1,13 +1,14 @@
 """Assessing the cost-complexity path on held-out folds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.model_selection import KFold, StratifiedKFold
 
+from ..._arrays import is_array, to_numpy
 from ..._engines.trees.state import LEAF
-from ..._parameters import check_integer, is_real
+from ..._parameters import bad_parameter, check_integer, is_real
 from ..node_sums import NodeSums
 from ..skeleton import Skeleton
 from .additive import TIE
@@ -15,6 +16,8 @@ from .assessments import as_assessment, node_losses
 from .concordance import Ranking
 from .cost_complexity import pruning_path, removal_alphas
 from .results import CrossValidatedPath
+
+_NEGLIGIBLE = 1e-12
 
 
 def folds(cv: Any, n_rows: int, classes: np.ndarray | None) -> Iterator[list[np.ndarray]]:
@@ -24,8 +27,24 @@ def folds(cv: Any, n_rows: int, classes: np.ndarray | None) -> Iterator[list[np.
         stratify = classes is not None and np.bincount(classes).max() >= n_folds
         # Tables are often sorted, so shuffle; in a fixed way, so that a call can be repeated.
         cv = (StratifiedKFold if stratify else KFold)(n_folds, shuffle=True, random_state=0)
-    for parts in check_cv(cv).split(np.empty((n_rows, 0)), classes):
-        yield [np.bincount(np.arange(n_rows)[rows], minlength=n_rows) for rows in parts]
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        expected = "a number of folds, a scikit-learn splitter, or pairs of row indices"
+        raise bad_parameter("cv", cv, expected)
+    is_splitter = hasattr(cv, "split") and not is_array(cv)
+    for pair in cv.split(np.empty((n_rows, 0)), classes) if is_splitter else cv:
+        try:
+            to_grow, held_out = (_times_chosen(rows, n_rows) for rows in pair)
+        except (IndexError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"cv must give pairs of (training, held-out) indices into the {n_rows} rows of X: "
+                f"{error}"
+            ) from error
+        yield [to_grow, held_out]
+
+
+def _times_chosen(rows: Any, n_rows: int) -> np.ndarray:
+    rows = to_numpy(rows) if is_array(rows) else list(rows)
+    return np.bincount(np.arange(n_rows)[rows], minlength=n_rows)
 
 
 class PathAssessor:
@@ -35,10 +54,11 @@ class PathAssessor:
         alphas, _, n_leaves = pruning_path(skeleton)
         distinct = np.append(alphas[1:] > alphas[:-1] * (1 + 1e-8), True)
         self.alphas, self.n_leaves = alphas[distinct], n_leaves[distinct]
-        if self.n_leaves[0] < skeleton.trees.n_leaves:  # An alpha of 0 would not prune at all.
-            self.alphas[0] = np.finfo(np.float32).tiny
         roots = np.sqrt(self.alphas)
         self.typical = np.append(roots[:-1] * roots[1:], np.inf)
+        if self.alphas[0] == 0 and self.n_leaves[0] < skeleton.trees.n_leaves:
+            # Some splits gain nothing, and an alpha of 0 would keep them.
+            self.alphas[0] = np.min(self.alphas[1:] * _NEGLIGIBLE, initial=_NEGLIGIBLE)
         self.assessment = assessment
         self.losses: list[np.ndarray] = []
         self.weights: list[float] = []
@@ -55,7 +75,9 @@ class PathAssessor:
             by_node = node_losses(self.assessment, skeleton, held_out)
             first_without = np.searchsorted(self.typical, gone_at)
             added = np.bincount(first_without, skeleton.fall(by_node), len(self.typical))
-            self.losses.append(by_node[skeleton.left == LEAF].sum() + np.cumsum(added))
+            self.losses.append(
+                np.maximum(by_node[skeleton.left == LEAF].sum() + np.cumsum(added), 0)
+            )
         self.weights.append(held_out.weight[0])
 
     def choose(self) -> tuple[float, CrossValidatedPath]:
@@ -63,8 +85,10 @@ class PathAssessor:
         if len(self.losses) < 2:
             raise ValueError("cv must give at least 2 folds with weight, for a standard error.")
         mean = np.average(self.losses, axis=0, weights=self.weights)
-        variance = np.average((self.losses - mean) ** 2, axis=0, weights=self.weights)
-        error = np.sqrt(variance / (len(self.losses) - 1))
+        gaps = self.losses - mean
+        unit = np.abs(gaps).max() or 1.0  # A squared error, squared again, could overflow.
+        variance = np.average((gaps / unit) ** 2, axis=0, weights=self.weights)
+        error = unit * np.sqrt(variance / (len(self.losses) - 1))
         best = np.flatnonzero(mean <= mean.min() + TIE * mean[-1])[-1]
         chosen = np.flatnonzero(mean <= mean[best] + error[best])[-1]
         validation, size = as_assessment(self.assessment, mean), int(self.n_leaves[chosen])

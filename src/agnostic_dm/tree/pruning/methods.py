@@ -1,15 +1,17 @@
 """The pruning methods of a single tree."""
 
 import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 
-from ..._arrays import map_arrays, to_numpy
+from ..._arrays import Array, Place, map_arrays, namespace, to_numpy
+from ..._arrays.powers import power_of_two_floor
 from ..._inputs import as_weights
 from ..._parameters import check_integer
-from ..node_sums import NodeSums, training_sums
+from ..node_sums import NodeSums, count_nodes, training_sums
 from ..single import SingleTree
 from ..skeleton import Skeleton
 from .additive import BestBySize, simplest_best
@@ -95,7 +97,8 @@ class PrunableTree(SingleTree):
     ) -> PruningPath:
         """Grow an unpruned tree, and list the values of `ccp_alpha` at which it loses a branch."""
         grown = self._unpruned().fit(X, y, sample_weight)
-        return PruningPath(*map(grown._place.asarray, pruning_path(Skeleton.of(grown._trees))))
+        place, (alphas, *others) = grown._place, pruning_path(Skeleton.of(grown._trees))
+        return PruningPath(*map(place.asarray, (_alphas_for(place, alphas), *others)))
 
     def prune_cv(
         self,
@@ -124,14 +127,18 @@ class PrunableTree(SingleTree):
         weights: Any = as_weights(1.0 if sample_weight is None else sample_weight, rows)
         assessor = PathAssessor(skeleton, check_assessment(assessment, grown._n_classes))
         classes = to_numpy(targets.classes) if targets.n_classes else None
+        unit = _unit_of(weights)
         for parts in folds(cv, rows.shape[0], classes):
             # Rows of weight 0 take no part, so no fold needs a copy of the table.
             to_grow, held_out = (weights * place.asarray(part, weights.dtype) for part in parts)
+            if not place.xp.any(to_grow > 0):
+                raise ValueError("A fold of cv has no row with weight to grow on. Use other folds.")
             if place.xp.any(held_out > 0):
                 fold = self._unpruned().set_params(random_state=grown._seed).fit(X, y, to_grow)
                 of_fold = Skeleton.of(fold._trees)
-                assessor.add_fold(of_fold, fold._count_nodes(of_fold, X, y, held_out))
+                assessor.add_fold(of_fold, fold._count_nodes(of_fold, X, y, held_out / unit))
         alpha, table = assessor.choose()
+        table = replace(table, ccp_alphas=_alphas_for(place, table.ccp_alphas))
         pruned = grown._with_splits(skeleton, splits_worth(skeleton, alpha))
         pruned.ccp_alpha, pruned.cv_path_ = alpha, map_arrays(place.asarray, table)
         return pruned
@@ -144,14 +151,38 @@ class PrunableTree(SingleTree):
     ) -> tuple[Skeleton, NodeSums, NodeSums]:
         skeleton = Skeleton.of(self.tree_)
         check_assessment(assessment, self._n_classes)
-        training = training_sums(skeleton, for_classes=self._n_classes > 0)
-        return skeleton, training, self._count_nodes(skeleton, X, y, sample_weight)
+        leaves = self.apply(X)
+        targets, weights = self._match_targets(y, leaves), as_weights(sample_weight, leaves)
+        weights = None if weights is None else weights / _unit_of(weights)
+        validation = count_nodes(skeleton, leaves, targets, weights)
+        if self._n_classes and not validation.of_class[0, :-1].any():
+            raise ValueError(
+                "None of the labels in y_valid is among the model's classes. Code them as in fit."
+            )
+        weight = skeleton.trees.weighted_n_node_samples
+        rescaled = replace(skeleton.trees, weighted_n_node_samples=weight / _unit_of(weight))
+        training = training_sums(Skeleton(rescaled), for_classes=self._n_classes > 0)
+        return skeleton, training, validation
 
     def _with_splits(self, skeleton: Skeleton, kept: np.ndarray) -> Self:
         pruned = copy.copy(self)
+        pruned.__dict__.update(copy.deepcopy(self.get_params(deep=False)))
         pruned._trees = skeleton.cut(kept, like=self._trees)
         pruned.__dict__.pop("cv_path_", None)
         return pruned
+
+
+def _unit_of(weights: Array) -> Array:
+    """Dividing by it is exact, and keeps weights times squared errors in range."""
+    return power_of_two_floor(namespace(weights).max(weights, keepdims=True))
+
+
+def _alphas_for(place: Place, alphas: np.ndarray) -> np.ndarray:
+    """For a device without float64, round up, so that each alpha still removes its link."""
+    if place.widest_float != place.xp.float32:
+        return alphas
+    nearest = alphas.astype(np.float32)
+    return np.where(nearest < alphas, np.nextafter(nearest, np.float32(np.inf)), nearest)
 
 
 def _amounts(
