@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array, Place, detach, is_array, is_sparse, namespace, place_of
-from ._tables.values import is_frame, is_series, plain_array
+from ._tables.values import is_frame, is_series, null_flags, plain_array
 from ._threads import spans
 
 # Values tested at a time: the flags stay in cache and never amount to a copy of the data.
@@ -37,12 +37,20 @@ def _as_numpy_numbers(name: str, value: Any) -> np.ndarray:
             value = value.astype(np.float64).filled(np.nan)
         array = np.asarray(value)
         if array.dtype == object or array.dtype == np.longdouble:
-            array = array.astype(np.float64)
+            array = _as_float64(array)
     except (TypeError, ValueError) as error:
         raise type(error)(f"{name} must be a rectangular array of numbers: {error}") from error
     if array.dtype.kind not in "biufc":
         raise ValueError(f"{name} must hold numbers; got dtype {array.dtype}. Convert it first.")
     return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _as_float64(array: np.ndarray) -> np.ndarray:
+    try:
+        return array.astype(np.float64)
+    except TypeError:  # Unlike None, pandas' nulls do not convert.
+        is_null = null_flags(array.ravel().tolist()).reshape(array.shape)
+        return np.where(is_null, np.nan, array).astype(np.float64)
 
 
 def as_matrix(name: str, value: Any, place: Place | None = None) -> Array:

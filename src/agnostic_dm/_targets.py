@@ -8,7 +8,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from ._arrays import HOST, Array, as_float, detach, is_array, namespace, place_of, to_numpy
 from ._inputs import as_numbers, require_finite, require_rows
-from ._tables.values import factorize, is_frame, is_series, plain_array
+from ._tables.values import factorize, is_frame, is_series, null_flags, plain_array
 
 
 def as_targets(y: Any, X: Array) -> Array:
@@ -40,6 +40,8 @@ def as_labels(y: Any, X: Array, name: str = "y") -> Array:
     if is_text(labels) and labels.dtype == object:
         labels = _uniform_labels(labels)
     if is_text(labels):
+        if labels.dtype.kind in "mM":
+            _refuse_missing(np.isnat(labels))
         return labels
     labels = as_numbers(name, labels, place_of(X))
     xp = namespace(labels)
@@ -109,7 +111,7 @@ def _uniform_labels(labels: np.ndarray) -> np.ndarray:
     kinds = set(map(type, values))
     if all(issubclass(kind, str) for kind in kinds):
         return labels
-    _refuse_missing(np.array([v is None or (isinstance(v, float) and v != v) for v in values]))
+    _refuse_missing(null_flags(values))
     if all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
         return np.asarray(values)
     if len(kinds) > 1:

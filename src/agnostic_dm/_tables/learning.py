@@ -1,5 +1,7 @@
 """Reading a training table: each column's kind and levels, and the matrix that they give."""
 
+import inspect
+import traceback
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -71,6 +73,9 @@ def _learn_array(X: Array, reading: Reading) -> tuple[Array, Schema]:
 
 def _learn_column(name: str, values: Values, reading: Reading, *, is_marked: bool) -> Column:
     content = values.content
+    if values.missing.all():
+        # Its dtype is a reader's guess, and later tables may hold anything in it.
+        return Column(name, NOMINAL)
     if isinstance(content, Numbers) and not is_marked:
         return Column(name)
     if isinstance(content, Times) and not is_marked:
@@ -86,9 +91,19 @@ def _learn_column(name: str, values: Values, reading: Reading, *, is_marked: boo
             f"Column {name!r} looks like an identifier: {np.count_nonzero(counts)} different texts "
             f"in {len(labels.codes)} rows. A model learns such a column by heart. Drop it, or name "
             "it in categorical_features if it is meant as an input.",
-            stacklevel=2,
+            stacklevel=_level_of_caller(),
         )
     return _nominal(name, labels.levels, counts, len(values.missing), reading)
+
+
+def _level_of_caller() -> int:
+    """The `stacklevel` of the first line outside this package, which lies at varying depths."""
+    package, level = __name__.partition(".")[0], 0
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_globals.get("__name__", "").partition(".")[0] != package:
+            break
+        level += 1
+    return level
 
 
 def _looks_like_identifier(labels: Labels, counts: np.ndarray) -> bool:

@@ -152,6 +152,8 @@ def _positions_in_array(column: Column, given: Array) -> Array:
     levels = np.array(column.levels)
     # Identifiers beyond 2**53 stay apart only as integers.
     dtype = xp.int64 if levels.dtype.kind == "i" and xp.isdtype(given.dtype, "integral") else wide
+    if levels.dtype.kind not in "if":  # booleans, or whole numbers beyond int64
+        levels = levels.astype(np.float64)
     order = np.argsort(levels)
     ascending, given = place.asarray(levels[order], dtype), xp.astype(given, dtype)
     nearest = xp.searchsorted(ascending[:-1], given)

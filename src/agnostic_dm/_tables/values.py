@@ -2,6 +2,7 @@
 
 import datetime as dt
 from decimal import Decimal
+from itertools import compress
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -27,8 +28,7 @@ class Times(NamedTuple):
 class Labels(NamedTuple):
     levels: list[Level]  # some may not occur
     codes: np.ndarray  # positions in `levels`
-    declared: bool = False  # whether the dtype gives the levels' order
-    ordered: bool = False  # whether it says that this order has a meaning
+    ordered: bool = False  # whether the dtype says that the order of `levels` has a meaning
 
 
 class Values(NamedTuple):
@@ -63,10 +63,15 @@ def series_by_name(argument: str, frame: Any) -> dict[str, Any]:
 
 def read_series(name: str, series: Any) -> Values:
     dtype = series.dtype
+    if dtype == nw.Object and series.implementation.is_polars():  # It does not look into objects.
+        missing = null_flags(series.to_list())
+        return Values(name, missing, _objects(name, list(compress(series.to_list(), ~missing))))
     missing = np.array(series.is_null().to_numpy(), bool)
     present = series.drop_nulls() if missing.any() else series
     content: Numbers | Times | Labels
-    if dtype.is_float() or dtype.is_integer():
+    if dtype in (nw.Int128, nw.UInt128):  # NumPy has no such integers.
+        content = _objects(name, present.to_list())
+    elif dtype.is_float() or dtype.is_integer():
         content = Numbers(np.asarray(present.to_numpy()))
     elif dtype == nw.Date:
         content = _times(present.to_numpy().astype("datetime64[D]"), DATES)
@@ -85,26 +90,53 @@ def read_series(name: str, series: Any) -> Values:
     return Values(name, missing, content)
 
 
+def null_flags(items: list[Any]) -> np.ndarray:
+    """Which objects are None, NaN, NaT or pandas' NA."""
+    not_available = getattr(nw.dependencies.get_pandas(), "NA", None)
+    return np.array([v is None or v is not_available or _is_nan(v) for v in items], bool)
+
+
+def _is_nan(item: Any) -> bool:
+    return isinstance(item, Real | Decimal | dt.date | np.datetime64) and bool(item != item)
+
+
 def _times(values: np.ndarray, meaning: str) -> Times:
     unit = np.datetime_data(values.dtype)[0]
     return Times(values.astype(np.int64), "day" if unit == "D" else unit, meaning)
 
 
 def _categories(name: str, series: Any) -> Labels:
-    native, ordered = series.to_native(), nw.is_ordered_categorical(series)
+    native = series.to_native()
     if series.implementation.is_pandas_like() and hasattr(native, "cat"):
-        declared, codes = native.cat.categories.tolist(), native.cat.codes.to_numpy()
-    elif series.dtype == nw.Enum or ordered:
-        is_enum = series.dtype == nw.Enum
-        declared = list(series.dtype.categories if is_enum else series.cat.get_categories())
-        codes = factorize(series.to_list(), declared)[1]
-    else:  # Polars' categories are shared among columns, in no order that a user chose.
-        levels, codes = factorize(series.to_list())
-        return Labels(list(map(as_level, levels)), codes)
-    levels = list(map(as_level, declared))
+        declared, ordered = native.cat.categories.tolist(), bool(native.cat.ordered)
+        return Labels(_as_levels(name, declared), native.cat.codes.to_numpy(), ordered)
+    declared = _declared_order(series)
+    levels, codes = factorize(series.to_list(), declared)
+    return Labels(_as_levels(name, levels), codes, ordered=declared is not None)
+
+
+def _declared_order(series: Any) -> list[Any] | None:
+    """The levels of an Enum or of an ordered Arrow dictionary, which pandas may also hold."""
+    if series.dtype == nw.Enum:
+        return list(series.dtype.categories)
+    if series.implementation.is_polars():
+        return None  # Its categories are shared among columns, in no order that a user chose.
+    arrow = series.to_arrow()
+    if not arrow.type.ordered:
+        return None
+    chunks = getattr(arrow, "chunks", [arrow])
+    return list(dict.fromkeys(level for part in chunks for level in part.dictionary.to_pylist()))
+
+
+def _as_levels(name: str, categories: list[Any]) -> list[Level]:
+    if categories and isinstance(categories[0], dt.date | dt.timedelta):
+        # Spelt as in a plain column of these times, so that the two match at prediction.
+        times = as_labels(_objects(name, categories))
+        return [times.levels[code] for code in times.codes]
+    levels = list(map(as_level, categories))
     if len({isinstance(level, str) for level in levels}) > 1:
-        raise _mixed(name, set(map(type, declared)))
-    return Labels(levels, codes, declared=True, ordered=ordered)
+        raise _mixed(name, set(map(type, categories)))
+    return levels
 
 
 def _objects(name: str, items: list[Any]) -> Numbers | Times | Labels:
@@ -117,23 +149,35 @@ def _objects(name: str, items: list[Any]) -> Numbers | Times | Labels:
         levels, codes = factorize(items)
         return Labels(list(map(as_level, levels)), codes)
     if all_are(dt.timedelta | np.timedelta64):
-        return _times(np.array(items, "timedelta64[us]"), DURATIONS)
+        return _object_times(items, DURATIONS)
     if all_are(Real | Decimal) and bool not in types:
         numbers = np.array(items)
-        return Numbers(numbers.astype(np.float64) if numbers.dtype == object else numbers)
+        if numbers.dtype == object:  # Through Decimal, a huge integer becomes infinity.
+            numbers = np.array([float(Decimal(v) if isinstance(v, int) else v) for v in items])
+        return Numbers(numbers)
     if all_are(dt.date | np.datetime64):
         zoned = {getattr(item, "tzinfo", None) is not None for item in items}
         if len(zoned) > 1:
             raise ValueError(f"{name} mixes dates with and without a time zone. Give all a zone.")
         if True in zoned:
             items = [item.astimezone(dt.UTC).replace(tzinfo=None) for item in items]
-        return _times(np.array(items, "datetime64[us]"), ZONED_DATES if True in zoned else DATES)
+        return _object_times(items, ZONED_DATES if True in zoned else DATES)
     if len(types) > 1:
         raise _mixed(name, types)
     raise TypeError(
         f"{name} holds values of type {types.pop().__name__}. Drop it, or convert it to numbers, "
         "dates, durations, text or booleans."
     )
+
+
+def _object_times(items: list[Any], meaning: str) -> Times:
+    """In nanoseconds, unless a far time, such as the year 9999 for "never", would overflow."""
+    kind = "m8" if meaning == DURATIONS else "M8"
+    coarse = _times(np.array(items, f"{kind}[us]"), meaning)
+    if np.abs(coarse.ticks).max() >= 2**63 // NANOSECONDS["us"]:
+        return coarse
+    # NumPy drops the nanoseconds of pandas' own scalars.
+    return _times(np.array([getattr(item, "asm8", item) for item in items], f"{kind}[ns]"), meaning)
 
 
 def _mixed(name: str, types: set[type]) -> ValueError:

@@ -97,7 +97,12 @@ def _logworths(trees: Trees, nodes: np.ndarray) -> np.ndarray:
         effect = class_effect(balance, gap, shares)
         logworth = chi_square_logworth(effect, size, np.count_nonzero(shares, axis=0))
     else:
-        logworth = f_logworth(number_effect(balance, gap[0], trees.impurity[nodes]), size)
+        variance = trees.impurity.astype(float)
+        effect = number_effect(balance, gap[0], variance[nodes])
+        # Near 1 it is the rest that counts, which the means of a target far from 0 have lost.
+        within = sum(weight[side] / weight[nodes] * variance[side] for side in (left, left + 1))
+        rest = within / np.where(variance[nodes] > 0, variance[nodes], 1.0)
+        logworth = f_logworth(np.where(effect > 0.5, 1 - rest, effect), size)
     return (
         np.maximum(logworth - trees._adjustment[nodes], 0) if trees._adjustment.size else logworth
     )
