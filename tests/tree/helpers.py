@@ -27,3 +27,23 @@ def assert_same_trees(actual, expected):
             np.testing.assert_allclose(ours, theirs, rtol=1e-13, err_msg=name)
         else:
             np.testing.assert_array_equal(ours, theirs, err_msg=name)
+
+
+def mixed_table(seed, n_rows=200, missing=0.1):
+    """Two numeric inputs, then nominal ones of 3, 7 and 20 levels, and a target that needs all."""
+    rng = np.random.default_rng(seed)
+    X, y = one_decimal_table(seed, n_rows, 2)
+    for n_levels in (3, 7, 20):
+        codes = rng.integers(n_levels, size=n_rows)
+        X, y = np.c_[X, codes], y + rng.normal(size=n_levels).round(1)[codes]
+    X[rng.random(X.shape) < missing] = np.nan
+    return X, y
+
+
+def rows_of_nodes(tree, leaves):
+    """(nodes, rows): which rows pass each node, from the NumPy array of their leaves."""
+    left = to_numpy(tree.children_left)
+    passes = leaves == np.arange(len(left))[:, None]
+    for node in np.flatnonzero(left >= 0)[::-1]:
+        passes[node] = passes[left[node]] | passes[left[node] + 1]
+    return passes

@@ -7,7 +7,7 @@ from sklearn.base import clone, is_classifier
 import agnostic_dm as adm
 from agnostic_dm._engines.trees.choice import feature_order
 
-from .helpers import assert_same_trees, classes_of, one_decimal_table
+from .helpers import assert_same_trees, classes_of, mixed_table, one_decimal_table
 
 MODELS = [
     adm.DecisionTreeClassifier(),
@@ -39,6 +39,26 @@ def test_library_and_engine(backend, engine, model, weighted):
     weights = np.random.default_rng(0).random(300) if weighted else None
     y = classes_of(y, 3) if is_classifier(model) else y
     assert_reproduced(backend, model, X, y, weights)
+
+
+@pytest.mark.parametrize(
+    ("model", "width"),
+    [
+        (adm.DecisionTreeClassifier(criterion="logworth", bonferroni=True), 4),
+        (adm.DecisionTreeClassifier(criterion="deviance", max_leaf_nodes=15), 2),
+        (adm.DecisionTreeRegressor(criterion="logworth", max_p_value=0.05, max_bins=8), 1),
+        (adm.DecisionTreeRegressor(min_weight_fraction_leaf=0.02, min_samples_leaf=3), 2),
+        (adm.RandomForestClassifier(3, class_weight="balanced", min_impurity=0.2), 3),
+        (adm.RandomForestClassifier(3, criterion="entropy", max_leaf_nodes=9, ccp_alpha=0.03), 5),
+        (adm.RandomForestRegressor(2, criterion="logworth", bonferroni=True, max_features=1), 1),
+    ],
+    ids=repr,
+)
+def test_nominal_inputs_and_growing_rules(backend, engine, model, width):
+    X, y = mixed_table(6, 150)
+    y = classes_of(y, width) if is_classifier(model) else np.c_[y, y**2][:, :width]
+    model = clone(model).set_params(categorical_features=[2, 3, 4], max_depth=7)
+    assert_reproduced(backend, model, X, y, np.random.default_rng(0).choice([0.1, 1, 3], 150))
 
 
 @pytest.mark.parametrize("memory_limit", [1, 30_000])
