@@ -37,25 +37,28 @@ def frames(values, pandas_dtypes, polars_dtypes):
 # The frames, and the threshold of the one split that fits Y.
 ALIKE = {
     "integers": (
-        frames(
-            INTEGERS,
-            [float, "float16", "Int64", "UInt8", "Float32", object, "int64[pyarrow]", "Sparse"],
-            [pl.Int8, pl.UInt64, pl.Int128, pl.Float32, pl.Object],
-        )
-        + [pl.DataFrame({"c": [1.0, 2.0, 3.0, 4.0, np.nan]}), pa.table({"c": [*INTEGERS, None]})],
+        [
+            *frames(
+                INTEGERS,
+                [float, "float16", "Int64", "UInt8", "Float32", object, "int64[pyarrow]", "Sparse"],
+                [pl.Int8, pl.UInt64, pl.Int128, pl.Float32, pl.Object],
+            ),
+            pl.DataFrame({"c": [1.0, 2.0, 3.0, 4.0, np.nan]}),
+            pa.table({"c": [*INTEGERS, None]}),
+        ],
         2.5,
     ),
     "decimals": (frames(DECIMALS, [object, Arrow(pa.decimal128(4, 2))], [pl.Decimal(4, 2)]), 0.25),
     "text": (
-        frames(
-            TEXTS,
-            [
-                *["str", "string", object, "category", pd.CategoricalDtype([*"zdcba"])],
-                *[Arrow(pa.string()), Arrow(pa.dictionary(pa.int8(), pa.string()))],
-            ],
-            [pl.String, pl.Categorical],
-        )
-        + [
+        [
+            *frames(
+                TEXTS,
+                [
+                    *["str", "string", object, "category", pd.CategoricalDtype([*"zdcba"])],
+                    *[Arrow(pa.string()), Arrow(pa.dictionary(pa.int8(), pa.string()))],
+                ],
+                [pl.String, pl.Categorical],
+            ),
             pl.Series("c", [*TEXTS, np.nan], dtype=pl.Object).to_frame(),
             pd.DataFrame({"c": [*TEXTS, pd.NA]}, dtype=object, index=[3, 3, 1, 0, 0]),
             pa.table({"c": pa.array([*TEXTS, None]).dictionary_encode()}),
