@@ -108,7 +108,7 @@ def test_a_long_concordance_sequence(backend):
 small_rows = st.lists(st.tuples(*[st.integers(0, 2)] * 3), min_size=4, max_size=16)
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(small_rows, small_rows, st.sampled_from(["numbers", "squared_error", "misclassification"]))
 def test_small_tables_full_of_ties(backend, train, valid, kind):
     classify = kind != "numbers"

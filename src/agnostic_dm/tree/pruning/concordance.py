@@ -13,7 +13,10 @@ _MERGE = np.array([1, -1, -1])  # A node becomes a leaf, and its two children ce
 
 
 class Ranking:
-    """The two classes' shares in each node, and the order of the nodes' predictions."""
+    """The two classes' shares in each node, and the order of the nodes' predictions.
+
+    A subtree is given by the numbers of its `leaves`.
+    """
 
     def __init__(self, skeleton: Skeleton, sums: NodeSums) -> None:
         totals = sums.of_class[0]
@@ -24,15 +27,16 @@ class Ranking:
                 'or assessment="squared_error".'
             )
         self.negative, self.positive = (sums.of_class[:, :2] / totals[:2]).T
-        self.rank = np.unique(skeleton.trees.value[:, 0, 1], return_inverse=True)[1]
+        distinct, self.rank = np.unique(skeleton.trees.value[:, 0, 1], return_inverse=True)
+        self.n_ranks = len(distinct)
 
     def _below(self, shares: np.ndarray, leaves: np.ndarray) -> np.ndarray:
-        """For each node: the share of a class in leaves that rank lower, and half of the tied."""
-        at_rank = np.bincount(self.rank[leaves], shares[leaves], len(self.rank))
-        return (np.cumsum(at_rank) - at_rank / 2)[self.rank]
+        """For each rank: the share of a class in leaves that rank lower, and half of the tied."""
+        at_rank = np.bincount(self.rank[leaves], shares[leaves], self.n_ranks)
+        return np.cumsum(at_rank) - at_rank / 2
 
     def concordance(self, leaves: np.ndarray) -> float:
-        return float(self.positive[leaves] @ self._below(self.negative, leaves)[leaves])
+        return float(self.positive[leaves] @ self._below(self.negative, leaves)[self.rank[leaves]])
 
     def changes(self, leaves: np.ndarray, families: np.ndarray) -> np.ndarray:
         """What merging would add. A row of `families` is a node and its children, both leaves."""
@@ -41,8 +45,8 @@ class Ranking:
         in_order = (1 + np.sign(rank[:, :, None] - rank[:, None, :])) / 2
         # The moved rows of each class against the other as it stands, then against each other.
         against_rest = (
-            positive * self._below(self.negative, leaves)[families]
-            - negative * self._below(self.positive, leaves)[families]
+            positive * self._below(self.negative, leaves)[rank]
+            - negative * self._below(self.positive, leaves)[rank]
         )
         return against_rest.sum(axis=1) + np.einsum("fa,fb,fab->f", positive, negative, in_order)
 
@@ -63,15 +67,17 @@ class Removals(NamedTuple):
 
 def remove_one_at_a_time(skeleton: Skeleton, training: Ranking, validation: Ranking) -> Removals:
     """Of the splits into two leaves, drop the one that validation misses least."""
-    leaves, splits = skeleton.left == LEAF, skeleton.splits
+    is_leaf, splits = skeleton.left == LEAF, skeleton.splits
+    leaves = np.flatnonzero(is_leaf)
     families = np.column_stack([splits, skeleton.left[splits], skeleton.left[splits] + 1])
     order, scores = [], [(training.concordance(leaves), validation.concordance(leaves))]
     for _ in splits:
-        ready = families[leaves[families[:, 1]] & leaves[families[:, 2]]]
+        ready = families[is_leaf[families[:, 1]] & is_leaf[families[:, 2]]]
         changes = validation.changes(leaves, ready)
         tied = ready[changes >= changes.max() - TIE]
         family = tied[np.argmin(skeleton.gain[tied[:, 0]].astype(np.float32))]
-        leaves[family] = _MERGE > 0
+        is_leaf[family] = _MERGE > 0
+        leaves = np.flatnonzero(is_leaf)
         order.append(family[0])
         scores.append((training.concordance(leaves), validation.concordance(leaves)))
     return Removals(np.array(order, np.int64), *np.array(scores)[::-1].T)

@@ -69,7 +69,8 @@ class PathAssessor:
             ranking, losses = Ranking(skeleton, held_out), []
             for alpha in self.typical:
                 kept = (gone_at > alpha) & (skeleton.left != LEAF)
-                losses.append(1 - ranking.concordance(skeleton.reached(kept) & ~kept))
+                leaves = np.flatnonzero(skeleton.reached(kept) & ~kept)
+                losses.append(1 - ranking.concordance(leaves))
             self.losses.append(np.array(losses))
         else:
             by_node = node_losses(self.assessment, skeleton, held_out)
