@@ -55,6 +55,8 @@ def _as_float64(array: np.ndarray) -> np.ndarray:
 
 def as_matrix(name: str, value: Any, place: Place | None = None) -> Array:
     """`as_numbers`, with at least one row and one column."""
+    if is_series(value):
+        raise ValueError(f"{name} must be 2-D, but is a series. Pass {name}.to_frame().")
     array = as_numbers(name, value, place)
     check_matrix_shape(name, tuple(array.shape))
     return array

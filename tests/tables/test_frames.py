@@ -66,6 +66,8 @@ def test_bad_frames():
         model.fit(pd.DataFrame(np.eye(2), columns=["a", "a"]), [0, 1])
     with pytest.raises(TypeError, match=r"X.collect\(\)"):
         model.fit(pl.LazyFrame(SHOP), SOLD)
+    with pytest.raises(ValueError, match=r"X.to_frame\(\)"):
+        model.fit(pd.Series(SHOP["colour"]), SOLD)
     with pytest.raises(ValueError, match="X has no rows"):
         model.fit(pd.DataFrame(SHOP)[:0], [])
     with pytest.raises(ValueError, match="categorical_features has 'color'"):

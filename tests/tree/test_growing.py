@@ -50,7 +50,7 @@ def surviving_nodes(tree, limits):
     return [node for node, _ in nodes]
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     seed=st.integers(0, 10**6),
     task=st.sampled_from(

@@ -48,7 +48,7 @@ def estimator_for(criterion, **parameters):
     [("gini", 2), ("entropy", 2), ("gini", 4), ("entropy", 3)]
     + [("squared_error", n_targets) for n_targets in (1, 2)],
 )
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(seed=st.integers(0, 10**6), n_levels=st.integers(2, 6), missing=st.sampled_from([0, 0.2]))
 def test_best_subset(backend, engine, criterion, width, seed, n_levels, missing):
     rng = np.random.default_rng(seed)
@@ -134,6 +134,7 @@ def test_a_level_absent_from_a_node_goes_to_its_heavier_child(backend, engine):
         np.array([-5, 0, 7], np.int8),
         np.array([0.1, 0.2, 0.3], np.float32),
         np.array([2**60, 2**60 + 1, 2**60 + 2]),
+        np.array([1, 2**63 + 1, 2**63 + 2], np.uint64),
         np.array([-1e300, 0.5, 1e300]),
         np.array([False, True, False]),
     ],

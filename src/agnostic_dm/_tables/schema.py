@@ -149,11 +149,14 @@ def _positions_in_array(column: Column, given: Array) -> Array:
     xp, wide = place.xp, place.widest_float
     if not column.levels:
         return place.full(given.shape, xp.nan, wide)
-    levels = np.array(column.levels)
-    # Identifiers beyond 2**53 stay apart only as integers.
-    dtype = xp.int64 if levels.dtype.kind == "i" and xp.isdtype(given.dtype, "integral") else wide
-    if levels.dtype.kind not in "if":  # booleans, or whole numbers beyond int64
-        levels = levels.astype(np.float64)
+    least = 0 if xp.isdtype(given.dtype, "unsigned integer") else -(2**63)
+    if xp.isdtype(given.dtype, "integral") and all(
+        isinstance(level, int) and least <= level < least + 2**64 for level in column.levels
+    ):
+        # Identifiers beyond 2**53 stay apart only as integers. Unsigned ones wrap on both sides.
+        levels, dtype = np.array(column.levels, "i8" if least else "u8").view(np.int64), xp.int64
+    else:
+        levels, dtype = np.array(column.levels, np.float64), wide
     order = np.argsort(levels)
     ascending, given = place.asarray(levels[order], dtype), xp.astype(given, dtype)
     nearest = xp.searchsorted(ascending[:-1], given)
