@@ -28,6 +28,8 @@ def check_integer(name: str, value: Any, low: int, high: int | None = None) -> i
 
 
 def check_real(name: str, value: Any, low: float, high: float = math.inf) -> float:
+    if getattr(value, "shape", None) == () and "float" in str(value.dtype):  # from a tensor
+        value = float(value)
     if not (is_real(value) and math.isfinite(value) and low <= value <= high):
         limits = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
         raise bad_parameter(name, value, f"a finite number {limits}")

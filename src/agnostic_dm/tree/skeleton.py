@@ -97,6 +97,7 @@ class Skeleton:
             "threshold": np.where(is_split, trees.threshold, NO_FEATURE),
             "children_left": np.where(is_split, child, LEAF).astype(np.int32),
             "missing_go_to_left": is_split & trees.missing_go_to_left,
+            "_adjustment": trees._adjustment * is_split[: len(trees._adjustment)],
         }
         depths = np.zeros(len(self.roots), np.int64)
         for depth, nodes in enumerate(self.splits_by_depth, 1):
