@@ -3,7 +3,7 @@
 from . import metrics, plot
 from ._config import config_context
 from .forest.estimators import RandomForestClassifier, RandomForestRegressor
-from .linear import LinearRegression, lstsq
+from .linear import LeastSquaresClassifier, LinearRegression, lstsq
 from .neighbors import (
     KNeighborsClassifier,
     KNeighborsRegressor,
@@ -19,6 +19,7 @@ __all__ = [
     "DecisionTreeRegressor",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
+    "LeastSquaresClassifier",
     "LinearRegression",
     "NearestNeighbors",
     "RandomForestClassifier",

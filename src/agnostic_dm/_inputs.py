@@ -102,8 +102,11 @@ def require_rows(name: str, array: Array, n_rows: int) -> None:
         )
 
 
-def as_weights(sample_weight: Any, X: Array) -> Array | None:
-    """Finite weights >= 0, not all zero: one a row, beside `X`, in the widest float."""
+def as_weights(sample_weight: Any, X: Array, *, allow_nan: bool = False) -> Array | None:
+    """Finite weights >= 0, not all zero: one a row, beside `X`, in the widest float.
+
+    With `allow_nan`, NaN becomes 0.
+    """
     if sample_weight is None:
         return None
     place = place_of(X)
@@ -114,6 +117,8 @@ def as_weights(sample_weight: Any, X: Array) -> Array | None:
     if weights.ndim != 1:
         raise ValueError(f"sample_weight must be 1-D; got shape {tuple(weights.shape)}.")
     require_rows("sample_weight", weights, X.shape[0])
+    if allow_nan:
+        weights = xp.where(xp.isnan(weights), 0.0, weights)
     require_finite("sample_weight", weights)
     if xp.any(weights < 0):
         raise ValueError("sample_weight has negative values; every weight must be at least 0.")

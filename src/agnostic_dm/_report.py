@@ -16,6 +16,10 @@ class Report(ABC):
     def _columns(self) -> dict[str, Any]:
         """Each heading with its values: a 1-D array of any library, or a sequence."""
 
+    def _shown_columns(self) -> dict[str, Any]:
+        """As they are printed."""
+        return self._columns()
+
     def _notes(self) -> list[str]:
         """Lines that follow the table."""
         return []
@@ -24,18 +28,12 @@ class Report(ABC):
         """The table as a pandas data frame."""
         import pandas as pd
 
-        return pd.DataFrame(self._host_columns())
-
-    def _host_columns(self) -> dict[str, Any]:
-        return {
-            heading: to_numpy(values) if is_array(values) else list(values)
-            for heading, values in self._columns().items()
-        }
+        return pd.DataFrame(_on_host(self._columns()))
 
     def _cells(self) -> list[tuple[list[str], bool]]:
         """Each column as text with its heading first, and whether it holds words."""
         columns = []
-        for heading, values in self._host_columns().items():
+        for heading, values in _on_host(self._shown_columns()).items():
             half = _MOST_ROWS_SHOWN // 2
             if len(values) > _MOST_ROWS_SHOWN:
                 cells = [*map(_text, values[:half]), "...", *map(_text, values[-half:])]
@@ -62,6 +60,10 @@ class Report(ABC):
         head, *rows = (f"<tr>{''.join(row)}</tr>" for row in zip(*columns, strict=True))
         notes = "".join(f"<div>{escape(note)}</div>" for note in self._notes())
         return f"<table><thead>{head}</thead><tbody>{''.join(rows)}</tbody></table>{notes}"
+
+
+def _on_host(columns: dict[str, Any]) -> dict[str, Any]:
+    return {heading: to_numpy(v) if is_array(v) else list(v) for heading, v in columns.items()}
 
 
 def _text(value: Any) -> str:

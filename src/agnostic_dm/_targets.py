@@ -11,7 +11,7 @@ from ._inputs import as_numbers, require_finite, require_rows
 from ._tables.values import factorize, is_frame, is_series, null_flags, plain_array
 
 
-def as_targets(y: Any, X: Array) -> Array:
+def as_targets(y: Any, X: Array, *, allow_nan: bool = False) -> Array:
     """Finite floats beside `X`, shaped (rows,) or (rows, targets)."""
     _require_given(y)
     targets = as_float(detach(as_numbers("y", y, place_of(X))))
@@ -19,8 +19,9 @@ def as_targets(y: Any, X: Array) -> Array:
         raise ValueError(f"y must be 1-D, or rows by targets; got shape {tuple(targets.shape)}.")
     require_rows("y", targets, X.shape[0])
     xp = namespace(targets)
-    _refuse_missing(xp.any(xp.isnan(xp.reshape(targets, (X.shape[0], -1))), axis=1))
-    require_finite("y", targets)
+    if not allow_nan:
+        _refuse_missing(xp.any(xp.isnan(xp.reshape(targets, (X.shape[0], -1))), axis=1))
+    require_finite("y", targets, allow_nan=allow_nan)
     return targets
 
 

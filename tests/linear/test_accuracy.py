@@ -106,31 +106,87 @@ def test_rcond_drops_weak_directions_whatever_the_units(backend, engine):
     assert solve(backend, np.column_stack([common, 1e-9 * noise]), common, rcond=1e-2).rank == 2
 
 
-NIST_DIGITS = {
-    "Norris": 12,
-    "Pontius": 11.5,
-    "NoInt1": 14,
-    "NoInt2": 14,
-    "Filip": 6.5,
-    "Longley": 12,
-    "Wampler1": 8.5,
-    "Wampler2": 12,
-    "Wampler3": 8.5,
-    "Wampler4": 7,
-    "Wampler5": 5,
-}
+@given(
+    seed=st.integers(0, 2**32),
+    digits=st.sampled_from([0, 4, 8, 11]),
+    weighted=st.booleans(),
+    ridge=st.sampled_from([0.0, 0.0, 2.0**-30]),
+    fit_intercept=st.booleans(),
+)
+def test_high_precision_is_exact(backend, engine, seed, digits, weighted, ridge, fit_intercept):
+    rng = np.random.default_rng(seed)
+    left, right = (np.linalg.qr(rng.normal(size=(rows, 3)))[0] for rows in (12, 3))
+    A = ((left * np.logspace(0, -digits, 3)) @ right + fit_intercept) * [1e-6, 1.0, 1e9]
+    b, weights = rng.normal(size=12), rng.random(12) if weighted else None
+    options = {"weights": weights, "ridge": ridge, "fit_intercept": fit_intercept}
+    solution, intercept, _ = exact_lstsq(A, b, **options)
+    for result in solve_twice(backend, A, b, precision="high", **options):
+        assert_allclose(result.solution, solution, rtol=4 * EPS)
+        assert_allclose(result.intercept, intercept, rtol=4 * EPS)
 
 
-@pytest.mark.parametrize("name", NIST_DIGITS)
+@pytest.mark.parametrize("n_rows", [21, 9000])
+def test_high_precision_without_float64(no_float64, n_rows):
+    x = np.arange(n_rows) % 21
+    A = np.float32(x[:, None] ** np.arange(1, 5))
+    b = np.float32(A.sum(axis=1) + 1000 * np.cos(np.arange(n_rows) % 7))
+    _, first, counts = np.unique(x, return_index=True, return_counts=True)
+    solution, intercept, _ = exact_lstsq(A[first], b[first], weights=counts, fit_intercept=True)
+    result = solve(no_float64, A, b, fit_intercept=True, precision="high")
+    assert_allclose([*result.solution, result.intercept], [*solution, intercept], rtol=2e-7)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e-150, 1e150, 1e200])
+def test_high_precision_at_the_ends_of_the_range(backend, scale):
+    rng = np.random.default_rng(0)
+    A, b = rng.normal(size=(9, 2)) * scale, rng.normal(size=9) * scale**0.6
+    solution, intercept, _ = exact_lstsq(A, b, fit_intercept=True)
+    result = solve(backend, A, b, fit_intercept=True, precision="high")
+    assert_allclose([*result.solution, result.intercept], [*solution, intercept], rtol=4 * EPS)
+
+
+def test_a_large_fit_is_refined_when_its_conditioning_calls_for_it(backend, engine):
+    x = np.arange(21.0)
+    A = x[:, None] ** np.arange(1, 8)
+    b = A.sum(axis=1) + 1e6 * np.cos(x)
+    solution, intercept, _ = exact_lstsq(A, b, fit_intercept=True)
+    model = adm.LinearRegression().fit(backend.asarray(np.tile(A, (400, 1))), np.tile(b, 400))
+    assert_allclose(backend.numpy(model.coef_), solution, rtol=4 * EPS)
+    assert_allclose(backend.numpy(model.intercept_), intercept, rtol=4 * EPS)
+
+
+def test_units_and_origin_change_no_fitted_value(backend, engine):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(-99, 99, (40, 3)), rng.normal(size=40)
+    plain, moved = map(backend.asarray, (X * 1.0, X * [1e6, 2.0**-40, 1] + [0, 7, 1e15]))
+    fitted = [backend.numpy(adm.LinearRegression().fit(v, y).predict(v)) for v in (plain, moved)]
+    assert_allclose(*fitted, atol=1e-15)
+
+
+NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"]
+NIST += [f"Wampler{number}" for number in range(1, 6)]
+
+
+def correct_digits(found, certified):
+    certified = np.array(certified, dtype=float)
+    errors = np.abs(found - certified) / np.where(certified == 0, 1, np.abs(certified))
+    return -np.log10(max(errors.max(), 1e-15))
+
+
+@pytest.mark.parametrize("name", NIST)
 def test_nist(backend, engine, data_dir, name):
     problem = json.loads((data_dir / "nist" / "certified.json").read_text())[name]
+    digits = json.loads((data_dir / "nist" / "lre.json").read_text())["problems"][name]
     table = np.loadtxt(data_dir / "nist" / problem["file"], delimiter=",", skiprows=1)
     y, X = table[:, 0], table[:, 1:]
     if X.shape[1] == 1:
         X = np.hstack([rational(X) ** (k + 1) for k in range(problem["degree"])]).astype(float)
     model = adm.LinearRegression(fit_intercept=problem["intercept"])
-    model.fit(backend.asarray(X), backend.asarray(y))
+    summary = model.fit(backend.asarray(X), backend.asarray(y)).summary()
     found = np.append(backend.numpy(model.intercept_), backend.numpy(model.coef_))
-    certified = np.array(problem["coefficients"], dtype=float)
+    ours = correct_digits(found[-len(summary.terms) :], problem["coefficients"])
+    of_errors = correct_digits(backend.numpy(summary.standard_errors), problem["standard_errors"])
+    print(f"{name}: {ours:.1f} digits, and {of_errors:.1f} in the standard errors")
     assert model.rank_ == X.shape[1]
-    assert_allclose(found[-len(certified) :], certified, rtol=10.0 ** -NIST_DIGITS[name])
+    assert ours > digits["min_coefficient_lre"]["exact_on_float64_design"] - 0.2
+    assert of_errors > (6 if name == "Filip" else 12)

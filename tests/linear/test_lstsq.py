@@ -52,11 +52,11 @@ def test_the_kernel_agrees_with_the_portable_primitive(fit_intercept, ridge, wei
     data = np.random.default_rng(2).random((5, 37, 7))
     problems = portable.Problems(data[..., :4], data[..., 4:6], data[..., 6:] if weighted else None)
     settings = portable.Settings(fit_intercept, 1, 2**20, ridge=ridge, keep_factor=True)
-    expected, expected_condition = portable.solve_normal_equations(problems, settings)
-    found, condition = tuned.solve_normal_equations(problems, settings)
-    assert_allclose(condition, expected_condition, rtol=1e-12)
-    assert_allclose(found.coefficients, expected.coefficients, atol=1e-13)
-    assert_allclose(found.factor, expected.factor, atol=1e-13)
+    expected, found = (e.solve_normal_equations(problems, settings) for e in (portable, tuned))
+    for name in ("condition", "squares", "coefficients"):
+        assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-12, atol=1e-13)
+    for ours, theirs in zip(found.factor, expected.factor, strict=True):
+        assert_allclose(ours, theirs, atol=1e-13)
 
 
 def peak_bytes(call):

@@ -98,9 +98,8 @@ def test_tensors_that_require_gradients(torch, backend, engine):
     X = backend.asarray(np.random.default_rng(0).normal(size=(9, 2))).requires_grad_()
     y, weights = X.sum(dim=1), X[:, 0] ** 2
     model = adm.LinearRegression().fit(X, y, weights)
-    for solution in (model.coef_, adm.lstsq(X, y, weights=weights).solution):
-        assert not solution.requires_grad
-        assert_allclose(backend.numpy(solution), [1, 1])
+    assert not model.coef_.requires_grad
+    assert_allclose(backend.numpy(model.coef_), [1, 1])
 
 
 def test_autocast_and_short_products_change_nothing(torch, backend, engine):

@@ -59,18 +59,25 @@ def cholesky_and_inverse(matrices: Array) -> tuple[Array, Array]:
     return xp.triu(work[:, :, :size]), work[:, :, size:].mT
 
 
-def triangularize(design: Array, targets: Array) -> tuple[Array, Array]:
-    """`R` and `Q.mT @ targets`, where `Q @ R` is the reduced QR factorisation of `design`."""
+def triangularize(design: Array, targets: Array) -> tuple[Array, Array, Array]:
+    """`R`, `Q.mT @ targets`, and each target's sum of squares outside the span of `Q`.
+
+    `Q @ R` is the reduced QR factorisation of `design`.
+    """
     place = place_of(design)
     xp = place.xp
-    n_rows, n_columns = design.shape[1:]
+    n_columns, size = design.shape[2], min(design.shape[1:])
     # Factoring the targets as further columns saves forming Q, but is quadratic in their number.
     if place.library in ("numpy", "torch", "cupy") and targets.shape[2] <= n_columns:
         result = xp.linalg.qr(xp.concat([design, targets], axis=2), mode="r")
-        joint = (result.R if place.library == "torch" else result)[:, : min(n_rows, n_columns), :]
-        return joint[:, :, :n_columns], joint[:, :, n_columns:]
-    orthogonal, triangle = xp.linalg.qr(design)
-    return triangle, exact_matmul(orthogonal.mT, targets)
+        joint = result.R if place.library == "torch" else result
+        triangle, reached = joint[:, :size, :n_columns], joint[:, :size, n_columns:]
+        outside = joint[:, size:, n_columns:]
+    else:
+        orthogonal, triangle = xp.linalg.qr(design)
+        reached = exact_matmul(orthogonal.mT, targets)
+        outside = targets - exact_matmul(orthogonal, reached)
+    return triangle, reached, xp.sum(outside * outside, axis=1)
 
 
 def solve_upper(triangles: Array, targets: Array) -> Array:

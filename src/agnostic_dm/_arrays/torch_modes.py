@@ -30,6 +30,18 @@ def needs_gradient(*arrays: Array) -> bool:
     )
 
 
+def refusing_gradient(array: Array, where: Array, message: str) -> Array:
+    """`array` again, such that a backward pass fails if it sends anything to the flagged values."""
+
+    def check(gradient: Array) -> None:
+        if gradient is not None and (where & (gradient != 0)).any():
+            raise RuntimeError(message)
+
+    watched = array.view_as(array)
+    watched.register_hook(check)
+    return watched
+
+
 def without_autocast(place: Place) -> AbstractContextManager[Any]:
     """Autocast belongs to the thread, so suspending it disturbs nobody else."""
     if place.library == "torch" and place.xp.is_autocast_enabled(place.device.type):

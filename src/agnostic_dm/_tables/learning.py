@@ -5,6 +5,7 @@ import traceback
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ class Reading:
     # Given the counts of a nominal column's levels and the table's rows: which levels to keep.
     keep_levels: Callable[[np.ndarray, int], np.ndarray] = lambda counts, _: counts > 0
     whole_units: bool = False
+    declared_order: bool = False  # whether categories, ordered or not, are nominal in their order
+    refuses_unseen: bool = False
 
 
 def learn_table(X: Any, reading: Reading) -> tuple[Array, Schema]:
@@ -54,7 +57,7 @@ def learn_table(X: Any, reading: Reading) -> tuple[Array, Schema]:
         _learn_column(name, values, reading, is_marked=index in marked)
         for index, (name, values) in enumerate(zip(series, table, strict=True))
     )
-    schema = Schema(columns, named=True, whole_units=reading.whole_units)
+    schema = Schema(columns, True, reading.whole_units, reading.refuses_unseen)
     return schema.encode_values(table), schema
 
 
@@ -83,9 +86,12 @@ def _learn_column(name: str, values: Values, reading: Reading, *, is_marked: boo
         unit = coarsest_unit(int(np.gcd.reduce(content.ticks)) * NANOSECONDS[content.unit])
         return Column(name, time=content.meaning, unit=unit)
     labels = as_labels(content)
+    counts = np.bincount(labels.codes, minlength=len(labels.levels))
+    if labels.declared and reading.declared_order:
+        kept = reading.keep_levels(counts, len(values.missing))
+        return Column(name, NOMINAL, tuple(compress(labels.levels, kept)))
     if labels.ordered and not is_marked:
         return Column(name, ORDINAL, tuple(labels.levels))
-    counts = np.bincount(labels.codes, minlength=len(labels.levels))
     if not is_marked and _looks_like_identifier(labels, counts):
         warnings.warn(
             f"Column {name!r} looks like an identifier: {np.count_nonzero(counts)} different texts "

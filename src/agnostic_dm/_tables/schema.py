@@ -43,6 +43,7 @@ class Schema:
     named: bool  # whether the names are a frame's, or made up for an array
     # Whether times are rounded down to their unit, so that a split can be printed exactly.
     whole_units: bool = False
+    refuses_unseen: bool = False  # whether an unknown level is an error, or counts as missing
 
     @classmethod
     def of_numbers(cls, n_columns: int) -> "Schema":
@@ -87,7 +88,11 @@ class Schema:
     def _encode(self, column: Column, values: Values) -> np.ndarray:
         content = values.content
         if column.kind != QUANTITATIVE:
-            return _level_positions(column, values.name, as_labels(content))
+            labels = as_labels(content)
+            positions = _level_positions(column, values.name, labels)
+            if self.refuses_unseen and np.isnan(positions).any():
+                raise _unseen(values.name, labels.levels[labels.codes[np.isnan(positions)][0]])
+            return positions
         found = content.meaning if isinstance(content, Times) else "numbers"
         if isinstance(content, Labels) and any(isinstance(v, str) for v in content.levels):
             found = "text"
@@ -126,6 +131,13 @@ class Schema:
             for column, given in zip(self.columns, place.xp.unstack(X, axis=1), strict=True)
         ]
         return place.xp.stack([place.asarray(values, dtype) for values in encoded], axis=1)
+
+
+def _unseen(name: str, level: Level) -> ValueError:
+    return ValueError(
+        f"{name} has the level {level!r}, which the model has not met. Drop those rows, or fit on "
+        "rows that have it; for partial_fit, declare every level in a categorical dtype."
+    )
 
 
 def _changed(name: str, found: str, fitted: str) -> ValueError:

@@ -29,6 +29,7 @@ class Labels(NamedTuple):
     levels: list[Level]  # some may not occur
     codes: np.ndarray  # positions in `levels`
     ordered: bool = False  # whether the dtype says that the order of `levels` has a meaning
+    declared: bool = False  # whether a user chose that order, with or without a meaning
 
 
 class Values(NamedTuple):
@@ -109,10 +110,10 @@ def _categories(name: str, series: Any) -> Labels:
     native = series.to_native()
     if series.implementation.is_pandas_like() and hasattr(native, "cat"):
         declared, ordered = native.cat.categories.tolist(), bool(native.cat.ordered)
-        return Labels(_as_levels(name, declared), native.cat.codes.to_numpy(), ordered)
+        return Labels(_as_levels(name, declared), native.cat.codes.to_numpy(), ordered, True)
     declared = _declared_order(series)
     levels, codes = factorize(series.to_list(), declared)
-    return Labels(_as_levels(name, levels), codes, ordered=declared is not None)
+    return Labels(_as_levels(name, levels), codes, declared is not None, declared is not None)
 
 
 def _declared_order(series: Any) -> list[Any] | None:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from .._arrays import Array, exact_matmul, namespace, place_of, to_numpy
 from .._arrays.linalg import diagonal_matrices, power_of_two_below, solve_upper, triangularize
 from .._engines.portable.linear import Factor, Fit, Settings
+from .._engines.portable.linear.problems import KeptFactor
+from .estimability import estimable_terms
 from .minimum_norm import minimum_norm_basis
 from .stacks import replace, select
 
@@ -27,6 +29,12 @@ class _Scaled(NamedTuple):
     scales: Array  # (m, p, 1)
 
 
+class _Solved(NamedTuple):
+    unknowns: Array  # (m, p, k)
+    root: Array  # (m, p, rows), with columns of zeros beyond the rank
+    row_space: Array  # (m, rows, p), orthonormal up to the rank; zeros where the rank is full
+
+
 def solve_factor(factor: Factor, settings: Settings, tolerances: Tolerances) -> Fit:
     xp = namespace(factor.triangle)
     # Below the row of the intercept lies the factor of the centred columns.
@@ -35,51 +43,83 @@ def solve_factor(factor: Factor, settings: Settings, tolerances: Tolerances) -> 
     lengths = power_of_two_below(xp.sqrt(xp.sum(centred * centred, axis=1, keepdims=True)))
     scales = (lengths * factor.design_scales[:, :, first:]).mT
     scaled = _Scaled(centred / lengths, factor.targets[:, first:, :], scales)
-    unknowns, rank = _solve_scaled(scaled, settings.ridge, tolerances)
-    coefficients = unknowns / lengths.mT
+    rank, condition = _rank_and_condition(scaled.design, tolerances.rcond)
+    solved = _solve_scaled(scaled, rank, settings.ridge, tolerances.noise)
+    coefficients, root = solved.unknowns / lengths.mT, solved.root / lengths.mT
+    misses = scaled.targets - exact_matmul(scaled.design, solved.unknowns)
+    target_units = factor.target_scales[:, 0, :]
+    squares = (factor.leftover + xp.sum(misses * misses, axis=1)) * target_units * target_units
 
     if settings.fit_intercept:
-        top = factor.triangle[:, :1, :]
-        unexplained = factor.targets[:, :1, :] - exact_matmul(top[:, :, 1:], coefficients)
-        coefficients = xp.concat([solve_upper(top[:, :, :1], unexplained), coefficients], axis=1)
+        coefficients = _with_intercept(factor.triangle, factor.targets[:, :1, :], coefficients)
+        root = xp.concat([xp.zeros_like(lengths.mT), root], axis=2)
+        top = xp.concat(
+            [xp.sign(factor.triangle[:, :1, :1]), xp.zeros_like(root[:, :1, 1:])], axis=2
+        )
+        root = _with_intercept(factor.triangle, top, root)
     # The ratio of the scales can overflow, and 0 times infinity is not 0.
     units = xp.where(coefficients == 0, 1.0, factor.target_scales / factor.design_scales.mT)
     coefficients = xp.where(factor.is_finite[:, None, None], coefficients * units, math.nan)
-    kept = factor.triangle * factor.design_scales if settings.keep_factor else None
-    return Fit(coefficients, factor.origin, rank, kept)
+    kept = None
+    if settings.keep_factor:
+        noise = tolerances.noise * condition
+        kept = KeptFactor(
+            triangle=factor.triangle * factor.design_scales,
+            targets=factor.targets * factor.target_scales,
+            leftover=factor.leftover * target_units * target_units,
+            root=root / factor.design_scales.mT,
+            is_estimable=estimable_terms(factor, scales, solved.row_space, rank, noise),
+        )
+    squares = xp.where(factor.is_finite[:, None], squares, math.nan)
+    return Fit(coefficients, factor.origin, rank, squares, condition, kept)
 
 
-def _solve_scaled(problems: _Scaled, ridge: float, tolerances: Tolerances) -> tuple[Array, Array]:
+def _with_intercept(triangle: Array, top_targets: Array, slopes: Array) -> Array:
+    """The last step of back substitution."""
+    unexplained = top_targets - exact_matmul(triangle[:, :1, 1:], slopes)
+    intercept = solve_upper(triangle[:, :1, :1], unexplained)
+    return namespace(slopes).concat([intercept, slopes], axis=1)
+
+
+def _rank_and_condition(design: Array, rcond: float) -> tuple[Array, Array]:
+    xp = namespace(design)
+    singular = xp.linalg.svdvals(design) if design.shape[1] else xp.sum(design, axis=2)
+    counts = singular > rcond * singular[:, : min(1, singular.shape[1])]
+    inverses = xp.where(counts, 1 / singular, 0.0)
+    condition = xp.sqrt(xp.sum(singular**2, axis=1) * xp.sum(inverses**2, axis=1))
+    return xp.sum(xp.astype(counts, xp.int64), axis=1), xp.clip(condition, min=1.0)
+
+
+def _solve_scaled(problems: _Scaled, ranks: Array, ridge: float, noise: float) -> _Solved:
     place = place_of(problems.design)
     xp = place.xp
     count, n_rows, n_columns = problems.design.shape
-    unknowns = place.zeros((count, n_columns, problems.targets.shape[2]), problems.design.dtype)
-    if n_rows == 0:
-        return unknowns, place.zeros(count, xp.int64)
-    singular = xp.linalg.svdvals(problems.design)
-    ranks = xp.sum(xp.astype(singular > tolerances.rcond * singular[:, :1], xp.int64), axis=1)
+    shapes = (n_columns, problems.targets.shape[2]), (n_columns, n_rows), (n_rows, n_columns)
+    solved = _Solved(*(place.zeros((count, *shape), problems.design.dtype) for shape in shapes))
     for rank in set(to_numpy(xp.unique_values(ranks)).tolist()) - {0}:
         members = ranks == rank
         group = select(problems, members)
         if rank == n_columns:
-            solved = _solve_full_rank(group, ridge)
+            found = _solve_full_rank(group, ridge)
         else:
-            solved = _solve_deficient(group, rank, ridge, tolerances.noise)
-        unknowns = replace(unknowns, members, solved)
-    return unknowns, ranks
+            found = _solve_deficient(group, rank, ridge, noise)
+        solved = replace(solved, members, found)
+    return solved
 
 
-def _solve_full_rank(problems: _Scaled, ridge: float) -> Array:
-    if ridge == 0:
-        return solve_upper(problems.design, problems.targets)
-    penalty = diagonal_matrices(_penalty_roots(problems.scales, ridge)[:, :, 0])
-    return _solve_penalized(problems.design, problems.targets, penalty)
+def _solve_full_rank(problems: _Scaled, ridge: float) -> _Solved:
+    triangle, targets, scales = problems
+    if ridge > 0:
+        penalty = diagonal_matrices(_penalty_roots(scales, ridge)[:, :, 0])
+        triangle, targets = _penalized(triangle, targets, penalty)
+    return _Solved(*_solve_and_invert(triangle, targets), namespace(triangle).zeros_like(triangle))
 
 
-def _solve_deficient(problems: _Scaled, rank: int, ridge: float, noise: float) -> Array:
+def _solve_deficient(problems: _Scaled, rank: int, ridge: float, noise: float) -> _Solved:
     """Drop the small singular values, and solve among the vectors that can have least norm."""
     xp = namespace(problems.design)
     left, singular, right = xp.linalg.svd(problems.design, full_matrices=False)
+    dropped = xp.zeros_like(right[:, rank:, :]) if rank < right.shape[1] else right[:, :0, :]
     left, singular, right = left[:, :, :rank], singular[:, :rank, None], right[:, :rank, :]
     is_used = xp.any(problems.design != 0, axis=1)[:, :, None]
     basis = minimum_norm_basis(
@@ -89,9 +129,20 @@ def _solve_deficient(problems: _Scaled, rank: int, ridge: float, noise: float) -
     )
     overlap, targets = exact_matmul(right, basis), exact_matmul(left.mT, problems.targets)
     if ridge == 0:
-        return exact_matmul(basis, solve_upper(*triangularize(overlap, targets / singular)))
-    penalty = _penalty_roots(problems.scales, ridge) * basis
-    return exact_matmul(basis, _solve_penalized(singular * overlap, targets, penalty))
+        inverse = solve_upper(*triangularize(overlap, diagonal_matrices(1 / singular[:, :, 0]))[:2])
+        unknowns = solve_upper(*triangularize(overlap, targets / singular)[:2])
+    else:
+        penalty = _penalty_roots(problems.scales, ridge) * basis
+        unknowns, inverse = _solve_and_invert(*_penalized(singular * overlap, targets, penalty))
+    root = xp.concat([exact_matmul(basis, inverse), dropped.mT], axis=2)
+    return _Solved(exact_matmul(basis, unknowns), root, xp.concat([right, dropped], axis=1))
+
+
+def _solve_and_invert(triangle: Array, targets: Array) -> tuple[Array, Array]:
+    xp, n_targets = namespace(triangle), targets.shape[2]
+    identity = diagonal_matrices(xp.ones_like(triangle[:, :, 0]))
+    both = solve_upper(triangle, xp.concat([targets, identity], axis=2))
+    return both[:, :, :n_targets], both[:, :, n_targets:]
 
 
 def _penalty_roots(scales: Array, ridge: float) -> Array:
@@ -101,11 +152,11 @@ def _penalty_roots(scales: Array, ridge: float) -> Array:
     return xp.clip(math.sqrt(ridge) / scales, max=cap)
 
 
-def _solve_penalized(design: Array, targets: Array, penalty: Array) -> Array:
-    """Minimise `|design @ z - targets|**2 + |penalty @ z|**2`."""
+def _penalized(design: Array, targets: Array, penalty: Array) -> tuple[Array, Array]:
+    """The triangular system that minimises `|design @ z - targets|**2 + |penalty @ z|**2`."""
     place = place_of(design)
     xp = place.xp
     zeros = place.zeros((*penalty.shape[:2], targets.shape[2]), targets.dtype)
     # With the penalty on top, a heavily shrunken unknown keeps its relative accuracy.
     stacked = xp.concat([penalty, design], axis=1), xp.concat([zeros, targets], axis=1)
-    return solve_upper(*triangularize(*stacked))
+    return triangularize(*stacked)[:2]

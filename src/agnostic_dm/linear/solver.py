@@ -1,7 +1,8 @@
 """The solver: normal equations where they are safe, QR and the SVD for every other problem."""
 
 import math
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,16 @@ import numpy as np
 from .._arrays import HOST, Array, Place, exact_matmul, float_dtype, namespace, without_autocast
 from .._engines import Engine, choose_engine
 from .._engines.portable.linear import Fit, Problems, Settings
+from .._engines.portable.linear.problems import widened
 from .._threads import serial_blas
 from .rank_revealing import Tolerances, solve_factor
+from .refinement import refine
 from .stacks import replace, select
 
 # With fewer values in the design, array code is done before a kernel could be loaded.
 _SMALL_VALUES = 2**21
+# Standard errors from Cholesky's factor err by eps times the inflation: up to here, in digit 11.
+MOST_INFLATION = 1e5
 
 
 def engine_for(home: Place, design_shape: tuple[int, ...], n_jobs: int | None = None) -> Engine:
@@ -22,47 +27,71 @@ def engine_for(home: Place, design_shape: tuple[int, ...], n_jobs: int | None = 
     return choose_engine("linear", home, small=small, n_jobs=n_jobs)
 
 
-def solve(problems: Problems, settings: Settings, rcond: float | None, engine: Engine) -> Fit:
-    """Fit each problem of a stack. One that holds NaN or infinity gets NaN and rank 0."""
-    place = problems.place
+@contextmanager
+def solving(place: Place, settings: Settings) -> Iterator[None]:
+    """Overflow and NaN are expected on the way; each route detects them in its results."""
     one_thread = place == HOST and settings.n_threads == 1
-    # Overflow and NaN are expected on the way; each route detects them in its results.
     with (
         np.errstate(all="ignore"),
         without_autocast(place),
         serial_blas() if one_thread else nullcontext(),
     ):
-        return _solve(problems, settings, _tolerances(problems, rcond), engine.primitives)
+        yield
 
 
-def _solve(problems: Problems, settings: Settings, tolerances: Tolerances, primitives: Any) -> Fit:
-    xp = problems.place.xp
+def solve(problems: Problems, settings: Settings, engine: Engine) -> Fit:
+    """Fit each problem of a stack. One that holds NaN or infinity gets NaN and rank 0."""
+    with solving(problems.place, settings):
+        fit = _solve(problems, settings, engine.primitives)
+        if settings.refine_above < math.inf:
+            inflation = fit.condition**2 / fit.coefficients.shape[1]
+            if problems.place.xp.any(inflation > settings.refine_above):
+                return refine(problems, settings, fit)
+        return fit
+
+
+def _solve(problems: Problems, settings: Settings, primitives: Any) -> Fit:
+    place = problems.place
+    xp = place.xp
+    _, n_rows, n_columns = problems.design.shape
+    n_unknowns = n_columns + settings.fit_intercept
+    limits = tolerances(place, float_dtype(problems.design), n_rows, n_columns, settings.rcond)
 
     def solve_by_qr(stack: Problems) -> Fit:
-        return solve_factor(primitives.triangular_factor(stack, settings), settings, tolerances)
+        return solve_factor(primitives.triangular_factor(stack, settings), settings, limits)
 
-    _, n_rows, n_columns = problems.design.shape
-    if n_rows < n_columns + settings.fit_intercept:
+    if n_rows < n_unknowns or settings.qr_above == 0:
         return solve_by_qr(problems)
-    fit, condition = primitives.solve_normal_equations(problems, settings)
+    fit = primitives.solve_normal_equations(problems, settings)
     # Refined once, the normal equations err by (eps * condition**2)**2, and QR by eps * condition.
-    as_good_as_qr = float(xp.finfo(condition.dtype).eps) ** (-1 / 3) / 4
+    as_good_as_qr = float(xp.finfo(fit.condition.dtype).eps) ** (-1 / 3) / 4
     # Scaling by powers of two, under which rank is judged, may double the condition number.
-    surely_full_rank = 0.5 / tolerances.rcond
-    unsafe = ~(condition < min(as_good_as_qr, surely_full_rank))
+    surely_full_rank = 0.5 / limits.rcond
+    as_asked = math.sqrt(settings.qr_above * n_unknowns)
+    unsafe = ~(fit.condition < min(as_good_as_qr, surely_full_rank, as_asked))
     if not xp.any(unsafe):
         return fit
     return replace(fit, unsafe, solve_by_qr(select(problems, unsafe)))
 
 
-def _tolerances(problems: Problems, rcond: float | None) -> Tolerances:
+def tolerances(
+    place: Place, dtype: Any, n_rows: int, n_columns: int, rcond: float | None
+) -> Tolerances:
     """The usual `eps * n` would call tall float32 designs singular; errors grow as its root."""
-    place = problems.place
-    stored = float(place.xp.finfo(float_dtype(problems.design)).eps)
-    working = float(place.xp.finfo(place.widest_float).eps)
-    short, long = sorted(problems.design.shape[1:])
+    stored, working = (float(place.xp.finfo(kind).eps) for kind in (dtype, place.widest_float))
+    short, long = sorted((n_rows, n_columns))
     noise = stored * math.sqrt(short) + 4 * working * (short + math.sqrt(long))
     return Tolerances(noise=noise, rcond=noise if rcond is None else max(rcond, working))
+
+
+def rows_used(problems: Problems) -> Array:
+    """(m,): the rows that have weight."""
+    place, (count, n_rows, _) = problems.place, problems.design.shape
+    if problems.weights is None:
+        return place.full(count, n_rows, place.xp.int64)
+    return place.xp.sum(
+        place.xp.astype(widened(problems.weights[:, :, 0]) > 0, place.xp.int64), axis=1
+    )
 
 
 def solution_and_intercept(fit: Fit) -> tuple[Array, Array]:
@@ -72,4 +101,9 @@ def solution_and_intercept(fit: Fit) -> tuple[Array, Array]:
     solution = fit.coefficients[:, 1:, :]
     with np.errstate(all="ignore"):
         at_zero = fit.origin.targets - exact_matmul(fit.origin.design, solution)
-        return solution, at_zero[:, 0, :] + fit.coefficients[:, 0, :]
+        plain = at_zero[:, 0, :] + fit.coefficients[:, 0, :]
+    if fit.intercept is None:
+        return solution, plain
+    return solution, namespace(plain).where(
+        namespace(plain).isnan(fit.intercept), plain, fit.intercept
+    )

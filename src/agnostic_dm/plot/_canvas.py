@@ -8,14 +8,14 @@ import numpy as np
 PLAIN = {"parse_math": False, "usetex": False}
 
 
-def axes(ax: Any, inches: tuple[float, float] | None = None) -> Any:
+def axes(ax: Any, inches: tuple[float, float] | None = None, grid: tuple[int, int] = (1, 1)) -> Any:
     if ax is not None:
         return ax
     try:
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError('Plots need matplotlib: pip install "agnostic-dm[plot]".') from error
-    return pyplot.subplots(figsize=inches, layout="constrained")[1]
+    return pyplot.subplots(*grid, figsize=inches, layout="constrained")[1]
 
 
 def class_colours(n_classes: int) -> np.ndarray:

@@ -5,7 +5,7 @@ import numpy as np
 from ...portable import linear as portable
 from ...portable.linear import Fit, Problems, Settings, triangular_factor
 from ...portable.linear.normal_equations import least_safe_norm
-from ...portable.linear.problems import Origin
+from ...portable.linear.problems import Origin, full_rank_fit, given_rows
 from ..compiler import read_only
 from .small_problems import Scratch, solve_stack
 
@@ -16,7 +16,7 @@ _MOST_VALUES = 2**15
 _MOST_COLUMNS = 40
 
 
-def solve_normal_equations(problems: Problems, settings: Settings) -> tuple[Fit, np.ndarray]:
+def solve_normal_equations(problems: Problems, settings: Settings) -> Fit:
     count, n_rows, n_columns = problems.design.shape
     n_targets = problems.targets.shape[2]
     width = n_columns + n_targets
@@ -29,12 +29,12 @@ def solve_normal_equations(problems: Problems, settings: Settings) -> tuple[Fit,
     # The kernel takes an array of no problems for one that is absent.
     weights = np.empty((0, n_rows)) if problems.weights is None else problems.weights[:, :, 0]
     origins = np.empty((count if settings.fit_intercept else 0, width))
-    factors = np.empty((count if settings.keep_factor else 0, *square))
+    factors = np.empty((count if settings.keep_factor else 0, 2, *square))
     coefficients = np.empty((count, n_unknowns, n_targets))
-    conditions = np.empty(count)
+    squares, conditions = np.empty((count, n_targets)), np.empty(count)
     design, targets, weights = (
         read_only(np.ascontiguousarray(part, np.float64))
-        for part in (problems.design, problems.targets, weights)
+        for part in (*given_rows(problems, slice(None)), weights)
     )
     solve_stack(
         design,
@@ -52,13 +52,11 @@ def solve_normal_equations(problems: Problems, settings: Settings) -> tuple[Fit,
         origins,
         factors,
         coefficients,
+        squares,
         conditions,
     )
     origin = Origin(origins[:, None, :n_columns], origins[:, None, n_columns:])
-    fit = Fit(
-        coefficients,
-        origin if settings.fit_intercept else None,
-        np.full(count, n_columns, np.int64),
-        factors if settings.keep_factor else None,
+    kept = (factors[:, 0], factors[:, 1]) if settings.keep_factor else None
+    return full_rank_fit(
+        coefficients, origin if settings.fit_intercept else None, squares, conditions, kept
     )
-    return fit, conditions

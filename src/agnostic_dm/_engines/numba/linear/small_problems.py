@@ -118,13 +118,14 @@ def _condition(scratch: Scratch, least_norm: float) -> float:
 
 
 @inlined
-def _solve_target(scratch: Scratch, residual: np.ndarray, ridge: float, first: int) -> None:
-    """Two Newton steps from zero, into `vectors[0]`: the solution and its refinement."""
+def _solve_target(scratch: Scratch, residual: np.ndarray, ridge: float, first: int) -> float:
+    """Two Newton steps from zero, into `vectors[0]`. Returns the sum of squared residuals."""
     columns, inverse = scratch.columns, scratch.inverse
     solution, gradient, halfway = scratch.vectors[0], scratch.vectors[1], scratch.vectors[2]
     size = len(solution)
     for j in range(size):
         solution[j] = 0.0
+    fall = 0.0  # of the squares, in the second step
     for step in range(2):
         for j in range(size):
             penalty = ridge * solution[j] if j >= first else 0.0
@@ -143,6 +144,10 @@ def _solve_target(scratch: Scratch, residual: np.ndarray, ridge: float, first: i
                 column = columns[j]
                 for i in range(len(residual)):
                     residual[i] -= change * column[i]
+            else:
+                added_penalty = ridge * change * (2 * solution[j] - change) if j >= first else 0.0
+                fall += halfway[j] ** 2 + added_penalty
+    return max(_dot(residual, residual) - fall, 0.0)
 
 
 @kernel
@@ -154,8 +159,9 @@ def solve_stack(
     least_norm: float,
     scratch: Scratch,
     origins: np.ndarray,  # out: (m or 0, p + k)
-    factors: np.ndarray,  # out: (m or 0, q, q)
+    factors: np.ndarray,  # out: (m or 0, 2, q, q), R and the root
     coefficients: np.ndarray,  # out: (m, q, k)
+    squares: np.ndarray,  # out: (m, k)
     conditions: np.ndarray,  # out: (m,)
 ) -> None:
     columns = scratch.columns
@@ -177,14 +183,16 @@ def solve_stack(
         _factor(scratch, 0.0, first)
         condition = _condition(scratch, least_norm)
         if len(factors):
-            _transpose(scratch.lower, factors[problem], 0)
+            _transpose(scratch.lower, factors[problem, 0], 0)
         if ridge > 0:
             _factor(scratch, ridge, first)
+        if len(factors):
+            _transpose(scratch.inverse, factors[problem, 1], 0)
 
         for target in range(targets.shape[2]):
             if 0 < _absolute_sum(columns[size + target]) < least_norm:
                 condition = math.inf
-            _solve_target(scratch, columns[size + target], ridge, first)
+            squares[problem, target] = _solve_target(scratch, columns[size + target], ridge, first)
             for j in range(size):
                 coefficients[problem, j, target] = scratch.vectors[0, j]
                 if not math.isfinite(scratch.vectors[0, j]):

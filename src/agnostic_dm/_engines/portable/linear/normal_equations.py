@@ -4,7 +4,15 @@ import math
 
 from ...._arrays import Array, exact_matmul
 from ...._arrays.linalg import cholesky_and_inverse, diagonal_matrices
-from .problems import Fit, Problems, Settings, find_origin, sum_over_rows, working_rows
+from .problems import (
+    Fit,
+    Problems,
+    Settings,
+    find_origin,
+    full_rank_fit,
+    sum_over_rows,
+    working_rows,
+)
 
 
 def least_safe_norm(smallest_normal: float) -> float:
@@ -12,16 +20,15 @@ def least_safe_norm(smallest_normal: float) -> float:
     return float(smallest_normal) ** 0.25
 
 
-def solve_normal_equations(problems: Problems, settings: Settings) -> tuple[Fit, Array]:
+def solve_normal_equations(problems: Problems, settings: Settings) -> Fit:
     """Solve each problem as if it had full rank, in two passes over its rows.
 
-    The second result, shaped (m,), says how far to trust the first. It is an upper bound on the
+    The fit's condition says how far to trust it. It is an upper bound on the
     condition number of the working design with its columns scaled to unit length. It is NaN or
     infinite where the data was, and where the arithmetic left the range of the floats.
     """
     place = problems.place
     xp = place.xp
-    count, _, n_columns = problems.design.shape
     origin = find_origin(problems, settings)
 
     def products(rows: slice) -> tuple[Array, ...]:
@@ -48,11 +55,16 @@ def solve_normal_equations(problems: Problems, settings: Settings) -> tuple[Fit,
 
     def residual_products(rows: slice) -> tuple[Array, ...]:
         design, targets = working_rows(problems, origin, rows)
-        return (exact_matmul(design.mT, targets - exact_matmul(design, rough)),)
+        residuals = targets - exact_matmul(design, rough)
+        return exact_matmul(design.mT, residuals), xp.sum(residuals * residuals, axis=1)
 
-    (gradient,) = sum_over_rows(problems, settings, residual_products)
-    gradient = gradient - penalties[:, None] * rough
-    coefficients = rough + exact_matmul(inverse, exact_matmul(inverse.mT, gradient))
+    gradient, squares = sum_over_rows(problems, settings, residual_products)
+    step = exact_matmul(inverse.mT, gradient - penalties[:, None] * rough)
+    change = exact_matmul(inverse, step)
+    coefficients = rough + change
+    # The step lowers the squares and the penalty together by its own squared length.
+    added_penalty = xp.sum(penalties[:, None] * change * (rough + coefficients), axis=1)
+    squares = xp.clip(squares - xp.sum(step * step, axis=1) - added_penalty, min=0.0)
 
     least = least_safe_norm(xp.finfo(gram.dtype).smallest_normal)
     in_range = (
@@ -60,6 +72,6 @@ def solve_normal_equations(problems: Problems, settings: Settings) -> tuple[Fit,
         & xp.all((target_norms >= least) | (target_norms == 0), axis=1)
         & xp.all(xp.isfinite(coefficients), axis=(1, 2))
     )
-    rank = place.full(count, n_columns, xp.int64)
-    fit = Fit(coefficients, origin, rank, factor if settings.keep_factor else None)
-    return fit, xp.where(in_range, condition, math.inf)
+    condition = xp.where(in_range, condition, math.inf)
+    kept = (factor, inverse) if settings.keep_factor else None
+    return full_rank_fit(coefficients, origin, squares, condition, kept)

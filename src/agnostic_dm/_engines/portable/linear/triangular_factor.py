@@ -6,7 +6,7 @@ from ...._arrays import Array
 from ...._arrays.linalg import power_of_two_below, triangularize
 from .problems import Origin, Problems, Settings, find_origin, fold_rows, working_rows
 
-Pair = tuple[Array, Array]
+Reduced = tuple[Array, Array, Array]  # as `triangularize` returns them
 
 
 class Factor(NamedTuple):
@@ -14,6 +14,7 @@ class Factor(NamedTuple):
 
     triangle: Array  # (m, min(n, q), q): R of the working design / design_scales
     targets: Array  # (m, min(n, q), k): Q.mT @ the working targets / target_scales
+    leftover: Array  # (m, k): the squares of those scaled targets that Q does not reach
     design_scales: Array  # (m, 1, q), powers of two
     target_scales: Array  # (m, 1, k), powers of two
     origin: Origin | None
@@ -35,15 +36,16 @@ def triangular_factor(problems: Problems, settings: Settings) -> Factor:
     n_unknowns = problems.design.shape[2] + settings.fit_intercept
     design_scales, target_scales = scales[:, :, :n_unknowns], scales[:, :, n_unknowns:]
 
-    def factor_block(rows: slice) -> Pair:
+    def factor_block(rows: slice) -> Reduced:
         design, targets = working_rows(problems, origin, rows)
         if not all_finite:
             design, targets = xp.where(is_finite, design, 0.0), xp.where(is_finite, targets, 0.0)
         return triangularize(design / design_scales, targets / target_scales)
 
-    def merge(upper: Pair, lower: Pair) -> Pair:
-        design, targets = (xp.concat(pair, axis=1) for pair in zip(upper, lower, strict=True))
-        return triangularize(design, targets)
+    def merge(upper: Reduced, lower: Reduced) -> Reduced:
+        stacked = (xp.concat(pair, axis=1) for pair in zip(upper[:2], lower[:2], strict=True))
+        triangle, targets, leftover = triangularize(*stacked)
+        return triangle, targets, leftover + upper[2] + lower[2]
 
-    triangle, targets = fold_rows(problems, settings, factor_block, merge)
-    return Factor(triangle, targets, design_scales, target_scales, origin, is_finite[:, 0, 0])
+    reduced = fold_rows(problems, settings, factor_block, merge)
+    return Factor(*reduced, design_scales, target_scales, origin, is_finite[:, 0, 0])

@@ -1,0 +1,144 @@
+"""A batch of problems, divided among threads and within the memory limit."""
+
+import math
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import HOST, Array, detach, float_dtype, map_arrays, namespace
+from .._engines import Engine
+from .._engines.portable.linear import Fit, Problems, Settings
+from .._engines.portable.linear.problems import widened
+from .._threads import serial_blas, thread_map
+from .gaps import without_gaps
+from .gradients import with_gradients
+from .solver import rows_used, solution_and_intercept, solve, solving
+from .stacks import BatchIndex, cut_batch, stack_at
+from .uncertainty import standard_errors
+
+# A stack on the host: large enough to hide Python's overhead, small enough for the shared cache.
+_HOST_STACK_BYTES = 8 * 2**20
+# The copies of a stack that the careful route holds at once, at most; and refinement.
+_COPIES_OF_STACK, _COPIES_TO_REFINE = 12, 32
+
+
+class Request(NamedTuple):
+    omit: bool
+    standard_errors: bool
+    gradients: bool
+
+
+def solve_batch(
+    batch: Problems, shape: tuple[int, ...], settings: Settings, request: Request, engine: Engine
+) -> dict[str, Array]:
+    """The fields of the result, each with the batch axes `shape` first and an axis of targets last.
+
+    The batch axes of `batch` broadcast to `shape`.
+    """
+    # Autograd keeps the whole batch anyway, and would pay for all of it with every slice.
+    in_one_piece = request.gradients
+    batch = batch if in_one_piece else engine.enter(map_arrays(detach, batch))
+    outputs = _outputs(batch, shape, request)
+    most = math.prod(shape) if in_one_piece else _stack_size(batch, settings)
+    indices = [] if 0 in shape else list(cut_batch(shape, most))
+    # Threads take whole stacks; any left over share the rows of each.
+    n_workers = max(1, min(settings.n_threads, len(indices)))
+    per_stack = settings._replace(
+        n_threads=settings.n_threads // n_workers, memory_limit=settings.memory_limit // n_workers
+    )
+    xp = batch.place.xp
+    full = map_arrays(lambda part: xp.broadcast_to(part, (*shape, *part.shape[-2:])), batch)
+
+    def solve_stack(index: BatchIndex) -> None:
+        stack = map_arrays(lambda part: stack_at(part, index), full)
+        if stack.weights is not None and xp.any(widened(stack.weights) < 0):
+            raise ValueError("weights has negative values; every weight must be at least 0.")
+        for targets, found in _solve_targets(stack, per_stack, request, engine):
+            for name, output in outputs.items():
+                _store(output, index, targets, found[name])
+
+    with np.errstate(all="ignore"), serial_blas() if n_workers > 1 else nullcontext():
+        thread_map(solve_stack, indices, n_workers)
+    return outputs if in_one_piece else engine.leave(outputs)
+
+
+def _outputs(batch: Problems, shape: tuple[int, ...], request: Request) -> dict[str, Array]:
+    place, dtype = batch.place, float_dtype(batch.design, batch.targets)
+    by_target = (batch.targets.shape[-1],)
+    by_column, by_design = (batch.design.shape[-1], *by_target), by_target if request.omit else (1,)
+    forms = {
+        "solution": (by_column, dtype),
+        "intercept": (by_target, dtype),
+        "residual_sum_of_squares": (by_target, dtype),
+        "rank": (by_design, place.xp.int64),
+        "n_rows": (by_design, place.xp.int64),
+        "condition": (by_design, dtype),
+    }
+    if request.standard_errors:
+        forms |= {
+            "standard_errors": forms["solution"],
+            "intercept_standard_error": forms["intercept"],
+        }
+    return {name: place.zeros((*shape, *axes), kind) for name, (axes, kind) in forms.items()}
+
+
+def _solve_targets(
+    stack: Problems, settings: Settings, request: Request, engine: Engine
+) -> Iterator[tuple[tuple[int, ...], dict[str, Array]]]:
+    all_targets = tuple(range(stack.targets.shape[2]))
+    for targets, problems in without_gaps(stack) if request.omit else [(all_targets, stack)]:
+        n_rows = rows_used(problems)
+        if request.gradients:
+            fit = engine.leave(solve(engine.enter(map_arrays(detach, problems)), settings, engine))
+            with solving(problems.place, settings):
+                fit = with_gradients(problems, settings, fit, n_rows)
+        else:
+            fit = solve(problems, settings, engine)
+        yield targets, _fields(fit, n_rows, request)
+
+
+def _fields(fit: Fit, n_rows: Array, request: Request) -> dict[str, Array]:
+    xp = namespace(n_rows)
+    solution, intercept = solution_and_intercept(fit)
+    squares = fit.squares
+    if request.omit:
+        is_empty = (n_rows == 0)[:, None]
+        solution = xp.where(is_empty[:, :, None], math.nan, solution)
+        intercept, squares = (xp.where(is_empty, math.nan, v) for v in (intercept, squares))
+    fields = {
+        "solution": solution,
+        "intercept": intercept,
+        "residual_sum_of_squares": squares,
+        "rank": fit.rank[:, None],
+        "n_rows": n_rows[:, None],
+        "condition": xp.where(fit.rank < solution.shape[1], math.inf, fit.condition)[:, None],
+    }
+    if request.standard_errors:
+        errors, first = standard_errors(fit, n_rows), int(fit.origin is not None)
+        fields["standard_errors"] = errors[:, first:, :]
+        fields["intercept_standard_error"] = errors[:, 0, :] if first else xp.zeros_like(intercept)
+    return fields
+
+
+def _store(output: Array, index: BatchIndex, targets: tuple[int, ...], values: Array) -> None:
+    """`values` has one entry for each of `targets` on its last axis, or one for them all."""
+    xp = namespace(output)
+    values = xp.astype(values, output.dtype, copy=False)
+    values = xp.reshape(values, (*output[(*index, ...)].shape[:-1], values.shape[-1]))
+    if len(targets) >= output.shape[-1]:
+        output[(*index, ...)] = values
+        return
+    for source, target in enumerate(targets):
+        output[(*index, ..., target)] = values[..., source % values.shape[-1]]
+
+
+def _stack_size(batch: Problems, settings: Settings) -> int:
+    """How many problems to solve at a time."""
+    n_rows, n_columns = batch.design.shape[-2:]
+    copies = _COPIES_TO_REFINE if settings.refine_above < math.inf else _COPIES_OF_STACK
+    stack_bytes = settings.memory_limit // (copies * settings.n_threads)
+    if batch.place == HOST:
+        stack_bytes = min(stack_bytes, _HOST_STACK_BYTES)
+    return max(1, stack_bytes // (8 * n_rows * (n_columns + batch.targets.shape[-1] + 1)))

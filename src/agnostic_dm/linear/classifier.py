@@ -1,0 +1,62 @@
+"""Classification by regression on the classes' indicators."""
+
+from typing import Any, Self
+
+from .._arrays import Array, namespace, place_of
+from .._estimator import Classifier
+from .._inputs import as_weights
+from .._tables.learning import learn_table
+from .._targets import decode_labels, encode_labels
+from .coding import Coding
+from .model import READING, LinearModel
+
+
+class LeastSquaresClassifier(Classifier, LinearModel):
+    """One least-squares fit to each class's 0/1 indicator; the largest fitted value wins.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default=True
+    n_jobs : int, optional
+        Threads for ``fit`` on the host. The default is the available cores.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    coef_ : array of shape (n_classes, n_terms)
+    intercept_ : array of shape (n_classes,)
+    """
+
+    def __init__(self, *, fit_intercept: bool = True, n_jobs: int | None = None) -> None:
+        self.fit_intercept = fit_intercept
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the labels ``y`` to an array or a frame."""
+        rows, schema = learn_table(X, READING)
+        classes, codes = encode_labels(y, rows)
+        indicators = codes[:, None] == place_of(rows).arange(classes.shape[0])
+        coding = Coding.learn(schema, None, intercept=self.fit_intercept)
+        weights = as_weights(sample_weight, rows)
+        return self._fit_rows(rows, indicators, weights, schema, coding, classes_=classes)
+
+    def decision_function(self, X: Any) -> Array:
+        """(rows, classes): the fitted values. For two classes, the second's less the first's."""
+        fitted = self._fitted_values(X)
+        return fitted[:, 1] - fitted[:, 0] if fitted.shape[1] == 2 else fitted
+
+    def predict(self, X: Any) -> Array:
+        """The class with the largest fitted value; of several, the first in `classes_`."""
+        fitted = self._fitted_values(X)
+        return decode_labels(self.classes_, namespace(fitted).argmax(fitted, axis=1))
+
+    def predict_proba(self, X: Any) -> Array:
+        """The nearest numbers to the fitted values that are at least 0 and sum to 1."""
+        fitted = self._fitted_values(X)
+        place = place_of(fitted)
+        xp = place.xp
+        fitted = fitted - xp.max(fitted, axis=1, keepdims=True)
+        # If the largest j stay positive, all are lowered by their sum's excess over 1, over j.
+        excess = xp.cumulative_sum(-xp.sort(-fitted, axis=1), axis=1) - 1
+        counts = place.asarray(place.arange(1, fitted.shape[1] + 1), fitted.dtype)
+        return xp.clip(fitted - xp.max(excess / counts, axis=1, keepdims=True), min=0.0)

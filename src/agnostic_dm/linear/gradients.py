@@ -1,0 +1,108 @@
+"""Gradients of a solution that was found without autograd.
+
+The optimality conditions are linear, so one exact Newton step from the solution is the solution as
+a function of the data. That step is zero in value, and autograd records it: its derivatives of
+every order are the solution's.
+"""
+
+from .._arrays import Array, detach, exact_matmul, namespace, needs_gradient
+from .._arrays.linalg import cholesky_and_inverse, diagonal_matrices
+from .._arrays.torch_modes import refusing_gradient
+from .._engines.portable.linear import Fit, Problems, Settings
+from .._engines.portable.linear.problems import given_rows, widened
+
+_NO_GRADIENT = (
+    "lstsq has no gradient with respect to A for a rank-deficient problem, whose solution jumps "
+    "when A changes. Pass ridge > 0, drop the dependent columns, or detach A."
+)
+
+
+def with_gradients(problems: Problems, settings: Settings, fit: Fit, n_rows: Array) -> Fit:
+    """The same values, attached to the graph of `problems`. `fit` must have kept its factor."""
+    assert fit.factor is not None
+    xp, first = problems.place.xp, int(settings.fit_intercept)
+    is_solved = xp.all(xp.isfinite(fit.coefficients), axis=(1, 2), keepdims=True)
+    design, targets, weights = _centred(problems, fit, is_solved)
+    start = xp.where(is_solved, fit.coefficients, 0.0)
+
+    is_wide = design.shape[1] < design.shape[2]
+    is_full = (fit.rank + first == (n_rows if is_wide else design.shape[2]))[:, None, None]
+    moves_design = needs_gradient(problems.design)
+    if moves_design and settings.ridge == 0:
+        design = refusing_gradient(design, ~is_full, _NO_GRADIENT)
+    residuals = targets - exact_matmul(design, start)
+    root = basis = xp.where(is_solved, fit.factor.root, 0.0)
+    if moves_design and is_wide:
+        step = _solve_among_rows(design, targets, weights, settings, is_full) - start
+    else:
+        if moves_design and settings.ridge > 0:  # The solution can leave the row space.
+            basis = xp.where(is_full, basis, diagonal_matrices(xp.ones_like(basis[:, :, 0])))
+        step, root = _step_in_basis(design, residuals, weights, settings, start, basis)
+    step = _zero_in_value(step)
+    squares = xp.sum(weights * (residuals - exact_matmul(design, step)) ** 2, axis=1)
+    intercept = fit.intercept
+    if fit.origin is not None and intercept is not None:
+        origin = xp.where(is_solved, fit.origin.design, 0.0)
+        intercept = intercept + (step[:, :1, :] - exact_matmul(origin, step[:, 1:, :]))[:, 0, :]
+    return fit._replace(
+        coefficients=fit.coefficients + step,
+        squares=fit.squares + _zero_in_value(squares),
+        factor=fit.factor._replace(root=fit.factor.root + _zero_in_value(root)),
+        intercept=intercept,
+    )
+
+
+def _zero_in_value(values: Array) -> Array:
+    return values - detach(values)
+
+
+def _centred(problems: Problems, fit: Fit, is_solved: Array) -> tuple[Array, Array, Array]:
+    """The working design, targets and weights; the weights' root has no derivative at 0."""
+    xp = problems.place.xp
+    design, targets = given_rows(problems, slice(None))
+    ones = xp.ones_like(targets[:, :, :1])
+    if fit.origin is not None:
+        design = xp.concat([ones, design - fit.origin.design], axis=2)
+        targets = targets - fit.origin.targets
+    weights = ones if problems.weights is None else widened(problems.weights)
+    design, targets, weights = (xp.where(is_solved, v, 0.0) for v in (design, targets, weights))
+    return design, targets, weights
+
+
+def _step_in_basis(
+    design: Array, residuals: Array, weights: Array, settings: Settings, start: Array, basis: Array
+) -> tuple[Array, Array]:
+    """The step, and the root. In the fit's own basis the Gram matrix is nearly the identity."""
+    xp, first = namespace(design), int(settings.fit_intercept)
+    whitened, penalized = exact_matmul(design, basis), basis[:, first:, :]
+    gram = exact_matmul(whitened.mT, weights * whitened)
+    gram = gram + settings.ridge * exact_matmul(penalized.mT, penalized)
+    gram = gram + diagonal_matrices(xp.astype(xp.linalg.diagonal(gram) == 0, gram.dtype))
+    gradient = exact_matmul(whitened.mT, weights * residuals)
+    gradient = gradient - settings.ridge * exact_matmul(penalized.mT, start[:, first:, :])
+    inverse = cholesky_and_inverse(gram)[1]
+    root = exact_matmul(basis, inverse)
+    return exact_matmul(root, exact_matmul(inverse.mT, gradient)), root
+
+
+def _solve_among_rows(
+    design: Array, targets: Array, weights: Array, settings: Settings, is_full: Array
+) -> Array:
+    """A wide problem's slopes are a combination of its rows, so the system is only n by n."""
+    xp, first = namespace(design), int(settings.fit_intercept)
+    rows = design[:, :, first:]
+    system = weights * exact_matmul(rows, rows.mT)
+    diagonal = xp.full_like(weights, settings.ridge)
+    if settings.ridge == 0:
+        # Rows without weight drop out, and any regular system will do where it is refused.
+        size = 1 + xp.max(xp.abs(detach(system)), axis=(1, 2), keepdims=True)
+        diagonal = xp.where((weights == 0) | ~is_full, size, 0.0)
+    system = system + diagonal_matrices(diagonal[:, :, 0])
+    right = weights * targets
+    if first:  # The intercept is one more unknown, and the combination sums to zero.
+        is_empty = xp.astype(xp.all(weights == 0, axis=1, keepdims=True), rows.dtype)
+        border = xp.concat([is_empty, xp.ones_like(weights.mT)], axis=2)
+        system = xp.concat([border, xp.concat([weights, system], axis=2)], axis=1)
+        right = xp.concat([xp.zeros_like(right[:, :1, :]), right], axis=1)
+    solved = xp.linalg.solve(system, right)
+    return xp.concat([solved[:, :first, :], exact_matmul(rows.mT, solved[:, first:, :])], axis=1)

@@ -1,0 +1,111 @@
+"""What each training row does to a linear fit."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, exact_matmul, place_of
+from .._report import Report
+from .intervals import base_height, evaluate, freedom_and_sigma
+from .model import LinearModel
+from .parts import Part
+from .uncertainty import root_at_zero, row_lengths
+
+# The rows must give the fit's sums again to this share. It leaves room for float32.
+_AGREEMENT = 1e-3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnostics(Report):
+    """One entry for each row, as in R. It is NaN for a row that was omitted or has no weight.
+
+    Attributes
+    ----------
+    fitted, residuals
+    leverage
+    standardized_residuals
+        Over their standard error. This and the next two are NaN at a leverage of 1.
+    studentized_residuals
+        Over their standard error in the fit without the row.
+    cooks_distance
+    hc3_standard_errors : (terms,)
+        Robust to unequal variances, in the order of the summary's terms.
+    """
+
+    fitted: Array
+    residuals: Array
+    leverage: Array
+    standardized_residuals: Array
+    studentized_residuals: Array
+    cooks_distance: Array
+    hc3_standard_errors: Array
+
+    def _columns(self) -> dict[str, Any]:
+        return {name: v for name, v in vars(self).items() if name != "hc3_standard_errors"}
+
+
+def diagnose(
+    model: LinearModel, part: Part, rows: Array, observed: Array, weights: Array | None
+) -> Diagnostics:
+    place, (freedom, sigma) = place_of(rows), freedom_and_sigma(part)
+    xp, wide = place.xp, place.widest_float
+    weights = place.full(rows.shape[0], 1.0, wide) if weights is None else weights
+    centred = place.asarray(observed, wide) - base_height(part)
+    nearly_one = 1 - 64 * float(xp.finfo(wide).eps)
+    rises, leverages, scatter = [], [], 0.0
+    with np.errstate(all="ignore"):
+        for block, _, rise, whitened in evaluate(model, part, rows):
+            weighted = weights[block] * (centred[block] - rise)
+            is_used = (weights[block] > 0) & ~xp.isnan(weighted)
+            leverage = weights[block] * xp.sum(whitened * whitened, axis=1)
+            left_out = weighted / xp.where(leverage < nearly_one, 1 - leverage, math.nan)
+            pull = xp.where(is_used[:, None], whitened * left_out[:, None], 0.0)
+            scatter = scatter + exact_matmul(pull.mT, pull)
+            rises.append(xp.where(is_used, rise, math.nan))
+            leverages.append(xp.where(is_used, xp.clip(leverage, max=1.0), math.nan))
+        rise, leverage = xp.concat(rises), xp.concat(leverages)
+        residuals = centred - rise
+        _require_training_rows(part, leverage, weights * residuals**2)
+
+        slack = xp.where(leverage < nearly_one, 1 - leverage, math.nan)
+        standardized = xp.sqrt(weights) * residuals / (sigma * xp.sqrt(slack))
+        root = root_at_zero(part.fit)[0, ...]
+        lengths = row_lengths(root)
+        variances = xp.sum(exact_matmul(root / lengths, scatter) * (root / lengths), axis=1)
+        return Diagnostics(
+            fitted=rise + base_height(part),
+            residuals=residuals,
+            leverage=leverage,
+            standardized_residuals=standardized,
+            studentized_residuals=standardized
+            * xp.sqrt((freedom - 1) / (freedom - standardized**2)),
+            cooks_distance=standardized**2 * leverage / (slack * _n_estimated(part)),
+            hc3_standard_errors=xp.where(
+                part.factor.is_estimable[0, :], lengths[:, 0] * xp.sqrt(variances), math.nan
+            ),
+        )
+
+
+def _n_estimated(part: Part) -> int:
+    return int(part.fit.rank[0]) + (part.fit.origin is not None)
+
+
+def _require_training_rows(part: Part, leverage: Array, squares: Array) -> None:
+    """The leverages of the training rows sum to the rank, and their squares to the fit's."""
+    xp = place_of(leverage).xp
+    is_used = ~xp.isnan(leverage)
+    expected = float(part.fit.squares[0, 0])
+    rounding = float(xp.finfo(squares.dtype).eps) ** 0.5 * float(xp.sum(part.factor.targets**2))
+    if (
+        int(xp.count_nonzero(is_used)) != part.n_rows
+        or not math.isclose(
+            float(xp.sum(leverage[is_used])), _n_estimated(part), rel_tol=_AGREEMENT
+        )
+        or abs(float(xp.sum(squares[is_used])) - expected) > _AGREEMENT * expected + rounding
+    ):
+        raise ValueError(
+            "X, y and sample_weight are not what the model was fitted on. Pass all the training "
+            "rows; for new rows, use predict_interval."
+        )

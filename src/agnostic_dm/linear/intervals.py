@@ -1,0 +1,97 @@
+"""How well the fit is known at given rows."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, exact_matmul, float_dtype, namespace, place_of
+from .._report import Report
+from .model import LinearModel
+from .parts import Part
+from .summary import t_quantile
+from .uncertainty import residual_freedom, row_lengths
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Intervals(Report):
+    """One entry a row. All but `fitted` are NaN where a collinear fit does not determine the row.
+
+    Attributes
+    ----------
+    fitted, lower, upper
+    standard_error
+        Of the fitted value.
+    """
+
+    fitted: Array
+    lower: Array
+    upper: Array
+    standard_error: Array
+
+    def _columns(self) -> dict[str, Any]:
+        return vars(self)
+
+
+class Evaluated(NamedTuple):
+    block: slice
+    design: Array  # (rows, q): the working design, without weights
+    rise: Array  # (rows,): the fitted values, less the origin's target
+    whitened: Array  # (rows, r): in coordinates where the coefficients have unit covariance
+
+
+def evaluate(model: LinearModel, part: Part, rows: Array) -> Iterator[Evaluated]:
+    """Block by block. `part` has one target."""
+    place, fit, root = place_of(rows), part.fit, part.factor.root[0, ...]
+    xp = place.xp
+    for block in model._blocks(rows.shape[0], sum(root.shape)):
+        design = place.asarray(model._coding.design(rows[block, :]), root.dtype)
+        if fit.origin is not None:
+            centred = design - fit.origin.design[0, ...]
+            design = xp.concat([xp.ones_like(design[:, :1]), centred], axis=1)
+        rise = exact_matmul(design, fit.coefficients[0, ...])[:, 0]
+        yield Evaluated(block, design, rise, exact_matmul(design, root))
+
+
+def base_height(part: Part) -> float:
+    return 0.0 if part.fit.origin is None else float(part.fit.origin.targets[0, 0, 0])
+
+
+def freedom_and_sigma(part: Part) -> tuple[float, float]:
+    n_rows = place_of(part.fit.rank).asarray([part.n_rows])
+    freedom = float(residual_freedom(part.fit, n_rows)[0])
+    return freedom, math.sqrt(float(part.fit.squares[0, 0]) / freedom)
+
+
+def intervals(
+    model: LinearModel, part: Part, rows: Array, weights: Array | None, level: float
+) -> Intervals:
+    """For new observations with these weights or, with None, for the mean."""
+    xp, (freedom, sigma) = namespace(rows), freedom_and_sigma(part)
+    is_full_rank = bool(xp.all(part.factor.is_estimable))
+    rises, variances = [], []
+    with np.errstate(all="ignore"):
+        for _, design, rise, whitened in evaluate(model, part, rows):
+            variance = xp.sum(whitened * whitened, axis=1)
+            if not is_full_rank:
+                is_determined = _in_row_space(part, design, whitened, float_dtype(rows))
+                variance = xp.where(is_determined, variance, math.nan)
+            rises.append(rise)
+            variances.append(variance)
+        fitted, variance = xp.concat(rises) + base_height(part), xp.concat(variances)
+        reach = xp.sqrt(variance if weights is None else variance + 1 / weights)
+        reach = reach * (sigma * t_quantile(level, freedom))
+    results = (fitted, fitted - reach, fitted + reach, sigma * xp.sqrt(variance))
+    return Intervals(*(xp.astype(values, float_dtype(rows, model.coef_)) for values in results))
+
+
+def _in_row_space(part: Part, design: Array, whitened: Array, dtype: Any) -> Array:
+    """Such a row comes back whole from the whitened coordinates."""
+    xp = namespace(design)
+    triangle, root = part.factor.triangle[0, ...], part.factor.root[0, ...]
+    back = exact_matmul(exact_matmul(whitened, exact_matmul(triangle, root).mT), triangle)
+    spreads = row_lengths(triangle.mT).mT
+    size = row_lengths(xp.where(spreads > 0, design / spreads, 0.0)) * spreads
+    return xp.all(xp.abs(design - back) <= float(xp.finfo(dtype).eps) ** 0.5 * size, axis=1)

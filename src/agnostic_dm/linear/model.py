@@ -1,0 +1,160 @@
+"""What the linear estimators share: reading tables, solving, and evaluating the fit."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._arrays import Array, exact_matmul, float_dtype, namespace, place_of, to_numpy
+from .._config import get_config
+from .._engines.portable.linear import Problems, Settings
+from .._estimator import Estimator
+from .._inputs import require_finite
+from .._parameters import check_flag
+from .._tables.learning import Reading
+from .._tables.schema import Schema
+from .._threads import spans
+from .coding import Coding
+from .parts import Part, fit_parts, merge_parts
+from .solver import MOST_INFLATION, engine_for, solution_and_intercept
+
+READING = Reading(declared_order=True, refuses_unseen=True)
+
+# Rows to evaluate at a time on the host: their centred copy stays in cache.
+_HOST_BLOCK_BYTES = 2**20
+# With up to this many values, QR and refinement take a few milliseconds, and are always used.
+_SMALL_VALUES = 2**15
+
+
+class Plane(NamedTuple):
+    """The fit through a point amid the data. Far from zero, the intercept has too few digits."""
+
+    point: Array  # (p,)
+    height: Array  # (k,), the fitted values at the point
+    slopes: Array  # (p, k)
+
+
+class LinearModel(Estimator):
+    fit_intercept: Any
+    n_jobs: Any
+    coef_: Array
+    intercept_: Array
+    _schema: Schema
+    _coding: Coding
+    _parts: tuple[Part, ...]
+    _plane: Plane
+
+    @property
+    def _omits(self) -> bool:
+        return False
+
+    def _fit_rows(
+        self,
+        rows: Array,
+        targets: Array,
+        weights: Array | None,
+        schema: Schema,
+        coding: Coding,
+        earlier: tuple[Part, ...] | None = None,
+        **fitted: Any,
+    ) -> Self:
+        """`targets` is 1-D or 2-D. With `earlier`, even if empty, the rows are a stream's chunk."""
+        if schema.named:
+            self._refuse_gaps(rows, schema)
+        design, xp = coding.design(rows), namespace(rows)
+        by_target = xp.reshape(targets, (1, rows.shape[0], -1))
+        engine = engine_for(place_of(rows), tuple(design.shape), self.n_jobs)
+        is_small = design.shape[0] * (design.shape[1] + by_target.shape[2]) <= _SMALL_VALUES
+        careful_above = 0 if is_small else MOST_INFLATION
+        settings = Settings(
+            check_flag("fit_intercept", self.fit_intercept),
+            engine.n_threads,
+            engine.memory_limit,
+            keep_factor=True,
+            qr_above=careful_above if earlier is None else 0,
+            refine_above=careful_above if earlier is None else math.inf,
+        )
+        weights = None if weights is None else weights[None, :, None]
+        problem = engine.enter(Problems(design[None, ...], by_target, weights))
+        parts = tuple(fit_parts(problem, settings, engine, self._omits))
+        work = engine.place.xp
+        if not all(work.all(work.isfinite(part.fit.coefficients)) for part in parts):
+            self._refuse_gaps(rows, schema)
+            raise ValueError("The fit overflows the range of floating point. Rescale X or y.")
+        if earlier:
+            dtype = float_dtype(problem.design)
+            parts = tuple(merge_parts(engine.enter(earlier), parts, settings, engine, dtype))
+
+        parts = engine.leave(parts)
+        plane, intercept = _plane_and_intercept(parts)
+        dtype = float_dtype(design) if targets.dtype == xp.bool else float_dtype(design, targets)
+        coef, intercept = xp.astype(plane.slopes.mT, dtype), xp.astype(intercept, dtype)
+        return self._set_fitted(
+            rows,
+            engine.name,
+            coef_=coef[0, :] if targets.ndim == 1 else coef,
+            intercept_=intercept[0] if targets.ndim == 1 else intercept,
+            _schema=schema,
+            _coding=coding,
+            _parts=parts,
+            _plane=plane,
+            **fitted,
+        )
+
+    def _refuse_gaps(self, rows: Array, schema: Schema) -> None:
+        """Infinity, and NaN unless it is omitted."""
+        require_finite("X", rows, allow_nan=True)
+        if self._omits:
+            return
+        counts = to_numpy(namespace(rows).count_nonzero(rows != rows, axis=0))
+        if counts.any():
+            first = int(counts.argmax())
+            omit = ', or pass nan_policy="omit"' * hasattr(self, "nan_policy")
+            raise ValueError(
+                f"X contains NaN or null: column {schema.names[first]!r} lacks {counts[first]} of "
+                f"{rows.shape[0]} values. Fill them or drop those rows{omit}."
+            )
+
+    def _blocks(self, n_rows: int, width: int) -> list[slice]:
+        """For evaluating the fit, with `width` values a row."""
+        block_bytes = get_config().memory_limit // 4
+        if self._place.is_host:
+            block_bytes = min(block_bytes, _HOST_BLOCK_BYTES)
+        return spans(n_rows, block_bytes // (8 * width))
+
+    def _fitted_values(self, X: Any) -> Array:
+        """(rows, targets)"""
+        rows, place = self._read_rows(X), self._place
+        point, height, slopes = self._plane
+        fitted = place.zeros((rows.shape[0], slopes.shape[1]), float_dtype(rows, self.coef_))
+        with np.errstate(all="ignore"):
+            for block in self._blocks(rows.shape[0], sum(slopes.shape)):
+                centred = place.asarray(self._coding.design(rows[block, :]), point.dtype) - point
+                fitted[block, :] = place.asarray(
+                    exact_matmul(centred, slopes) + height, fitted.dtype
+                )
+        if not place.xp.all(place.xp.isfinite(fitted)):
+            self._refuse_gaps(rows, self._schema)
+        return fitted
+
+
+def fullest(parts: tuple[Part, ...]) -> Part:
+    return max(parts, key=lambda part: part.n_rows)
+
+
+def _plane_and_intercept(parts: tuple[Part, ...]) -> tuple[Plane, Array]:
+    """The parts' targets side by side; NaN for those without rows."""
+    place, origin = place_of(parts[0].fit.squares), fullest(parts).fit.origin
+    xp, columns = place.xp, []
+    for part in parts:
+        slopes, intercept = (values[0, ...] for values in solution_and_intercept(part.fit))
+        point, height = xp.zeros_like(slopes[:, 0]), intercept
+        if origin is not None and part.fit.origin is not None:
+            point, (own_point, own_height) = origin.design[0, 0, :], part.fit.origin
+            rise = exact_matmul((point - own_point)[0, ...], slopes)
+            height = own_height[0, ...] + (part.fit.coefficients[0, :1, :] + rise)
+        stacked = xp.concat([intercept[None, :], xp.reshape(height, (1, -1)), slopes])
+        columns.append(stacked if part.n_rows else xp.full_like(stacked, math.nan))
+    order = np.argsort([target for part in parts for target in part.targets])
+    joined = xp.take(xp.concat(columns, axis=1), place.asarray(order), axis=1)
+    return Plane(point, joined[1, :], joined[2:, :]), joined[0, :]

@@ -1,0 +1,117 @@
+"""Newton steps whose residual and gradient have twice the working precision.
+
+The rounded factor only steers. Each step shrinks the error by about eps times the condition
+number, so the steps end at the exact solution for the caller's numbers.
+"""
+
+import math
+
+from .._arrays import Array, exact_matmul, namespace
+from .._arrays.linalg import power_of_two_below
+from .._arrays.twofold import Sliced, Twofold, add, multiply, significant_bits, two_sum
+from .._engines.portable.linear import Fit, Problems, Settings
+from .._engines.portable.linear.problems import Origin, fold_rows, given_rows, widened
+
+# A step that does not halve the error is the last, so these cover all the bits that can be won.
+_MOST_STEPS = 60
+# A sliced block takes this many times the memory of a plain one.
+_GROWTH_OF_BLOCK = 4
+
+
+def refine(problems: Problems, settings: Settings, fit: Fit) -> Fit:
+    """`fit` must have kept its factor. An answer that the steps cannot improve stays as it is."""
+    assert fit.factor is not None
+    xp = problems.place.xp
+    eps = float(xp.finfo(fit.coefficients.dtype).eps)
+    # In these units the gradient stays in range wherever the targets are.
+    units = power_of_two_below(xp.max(xp.abs(fit.factor.root), axis=2, keepdims=True))
+    root = fit.factor.root / units
+    best = trial = _exactly(fit.coefficients)
+    squares = fit.squares[:, None, :]
+    last_error, is_open = xp.full_like(squares, math.inf), xp.ones_like(squares, dtype=xp.bool)
+    for _ in range(_MOST_STEPS):
+        gradient, found = _gradient(problems, settings, fit.origin, trial, units)
+        step = exact_matmul(root.mT, gradient)
+        error = xp.max(xp.abs(step), axis=1, keepdims=True)
+        is_better = is_open & (error < last_error)
+        best = _choose(is_better, trial, best)
+        left_over = xp.clip(found - xp.sum(step * step, axis=1, keepdims=True), min=0.0)
+        squares = xp.where(is_better, left_over, squares)
+
+        change = exact_matmul(root, step) * units
+        trial = add(trial, _exactly(change))
+        is_settled = xp.all(xp.abs(change) <= eps * xp.abs(best.high), axis=1, keepdims=True)
+        best = _choose(is_better & is_settled, trial, best)
+        is_open, last_error = is_better & ~is_settled & (error < last_error / 2), error
+        if not xp.any(is_open):
+            break
+    fit = fit._replace(coefficients=best.high, squares=squares[:, 0, :])
+    return fit if fit.origin is None else fit._replace(intercept=_intercept(fit.origin, best))
+
+
+def _exactly(values: Array) -> Twofold:
+    return Twofold(values, namespace(values).zeros_like(values))
+
+
+def _choose(condition: Array, chosen: Twofold, other: Twofold) -> Twofold:
+    where = namespace(condition).where
+    return Twofold(
+        where(condition, chosen.high, other.high), where(condition, chosen.low, other.low)
+    )
+
+
+def _gradient(
+    problems: Problems, settings: Settings, origin: Origin | None, x: Twofold, units: Array
+) -> tuple[Array, Array]:
+    """`units * (D.mT @ (weights * residuals) - ridge * x)`, and the weighted sum of squares."""
+    xp = problems.place.xp
+
+    def of_block(rows: slice) -> tuple[Twofold, Array]:
+        design, targets = _exact_rows(problems, origin, rows)
+        longest = max(design.high.shape[1:])
+        sliced = Sliced.of(design, longest)
+        fitted = sliced.times(x.scaled(sliced.scales.mT), longest)
+        weighted = residuals = add(targets, fitted.scaled(-1.0))
+        if problems.weights is not None:
+            weighted = multiply(residuals, widened(problems.weights[:, rows, :]))
+        gradient = sliced.times(weighted, longest, transpose=True).scaled(sliced.scales.mT * units)
+        return gradient, xp.sum(weighted.high * residuals.high, axis=1, keepdims=True)
+
+    gradient, squares = fold_rows(
+        problems,
+        settings._replace(memory_limit=settings.memory_limit // _GROWTH_OF_BLOCK),
+        of_block,
+        lambda a, b: (add(a[0], b[0]), a[1] + b[1]),
+        most_rows=2 ** (significant_bits(units) // 2),  # Longer sums would need thinner slices.
+    )
+    if settings.ridge > 0:
+        penalties = -settings.ridge * units
+        penalties[:, : int(settings.fit_intercept), :] = 0.0
+        gradient = add(gradient, multiply(x, penalties))
+    return gradient.high, squares
+
+
+def _exact_rows(problems: Problems, origin: Origin | None, rows: slice) -> tuple[Twofold, Twofold]:
+    """The working design and targets before weighting, with the rounding errors of centring."""
+    xp = problems.place.xp
+    design, targets = given_rows(problems, rows)
+    if origin is None:
+        parts = _exactly(design), _exactly(targets)
+    else:
+        design = xp.concat([xp.ones_like(design[:, :, :1]), design], axis=2)
+        shift = xp.concat([xp.zeros_like(design[:, :1, :1]), -origin.design], axis=2)
+        parts = two_sum(design, shift), two_sum(targets, -origin.targets)
+    if problems.weights is None:
+        return parts
+    # A row without weight must not set the scale at which the others are sliced.
+    counts = xp.astype(widened(problems.weights[:, rows, :]) > 0, design.dtype)
+    return parts[0].scaled(counts), parts[1].scaled(counts)
+
+
+def _intercept(origin: Origin, x: Twofold) -> Array:
+    """The fit at zero, which may be far smaller than the terms that add up to it."""
+    xp = namespace(x.high)
+    zero = xp.concat([xp.ones_like(origin.design[:, :, :1]), -origin.design], axis=2)
+    sliced = Sliced.of(_exactly(zero), zero.shape[2])
+    height = sliced.times(x.scaled(sliced.scales.mT * xp.abs(xp.sign(zero.mT))), zero.shape[2])
+    return add(height, _exactly(origin.targets)).high[:, 0, :]

@@ -1,0 +1,143 @@
+"""The table that R prints for a linear model, from the kept factor alone."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._arrays import Array, map_arrays, place_of, to_numpy
+from .._report import Report
+from .parts import Part
+from .solver import solution_and_intercept
+from .uncertainty import residual_freedom, standard_errors
+
+INTERCEPT = "(Intercept)"
+_STARS = {"***": 0.001, "**": 0.01, "*": 0.05, ".": 0.1}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary(Report):
+    """A linear fit's coefficients and statistics. Without an intercept, R² and F are about zero.
+
+    Attributes
+    ----------
+    terms : tuple of str
+        The intercept is first. The five arrays that follow have an entry for each term.
+    coefficients, standard_errors, t, p
+    confidence_intervals : (terms, 2)
+    level : float
+    not_estimable : tuple of str
+        The terms that the data cannot tell from others. Their standard errors are NaN.
+    n_rows, df_model, df_residual : int
+    sigma : float
+        The residual standard error.
+    r_squared, adjusted_r_squared, f, f_p, log_likelihood, aic, bic : float
+    """
+
+    terms: tuple[str, ...]
+    coefficients: Array
+    standard_errors: Array
+    t: Array
+    p: Array
+    confidence_intervals: Array
+    level: float
+    not_estimable: tuple[str, ...]
+    n_rows: int
+    df_model: int
+    df_residual: int
+    sigma: float
+    r_squared: float
+    adjusted_r_squared: float
+    f: float
+    f_p: float
+    log_likelihood: float
+    aic: float
+    bic: float
+
+    def _columns(self) -> dict[str, Any]:
+        return {
+            "term": self.terms,
+            "estimate": self.coefficients,
+            "std_error": self.standard_errors,
+            "lower": self.confidence_intervals[:, 0],
+            "upper": self.confidence_intervals[:, 1],
+            "t": self.t,
+            "p": self.p,
+        }
+
+    def _shown_columns(self) -> dict[str, Any]:
+        p = to_numpy(self.p)
+        stars = [next((s for s, limit in _STARS.items() if value < limit), "") for value in p]
+        rounded = [float(f"{value:.3g}") for value in p]
+        return self._columns() | {"t": to_numpy(self.t).round(3), "p": rounded, "": stars}
+
+    def _notes(self) -> list[str]:
+        marks = ", ".join(f"{stars} {limit}" for stars, limit in _STARS.items())
+        notes = [
+            f"{self.n_rows} rows. Intervals hold {100 * self.level:g}%. p is below: {marks}",
+            f"Residual standard error: {self.sigma:.6g} on {self.df_residual} degrees of freedom",
+            f"R-squared: {self.r_squared:.4f}, adjusted: {self.adjusted_r_squared:.4f}",
+            f"F: {self.f:.6g} on {self.df_model} and {self.df_residual} degrees of freedom, "
+            f"p: {self.f_p:.3g}",
+            f"Log-likelihood: {self.log_likelihood:.6g}, AIC: {self.aic:.6g}, BIC: {self.bic:.6g}",
+        ]
+        if self.not_estimable:
+            names = ", ".join(self.not_estimable)
+            notes.append(
+                f"Collinear, so not estimable (the values of least norm are shown): {names}"
+            )
+        return notes
+
+
+def summarize(part: Part, terms: list[str], level: float) -> Summary:
+    """`part` has one target."""
+    place, part = place_of(part.fit.squares), map_arrays(_wide_on_host, part)
+    fit, n_rows, first = part.fit, part.n_rows, int(part.fit.origin is not None)
+    terms, df_model = [INTERCEPT] * first + terms, int(fit.rank[0])
+    slopes, intercept = solution_and_intercept(fit)
+    coefficients = np.append(intercept[0, :first], slopes)
+    with np.errstate(all="ignore"):
+        freedom = residual_freedom(fit, np.array([n_rows]))[0]
+        errors = standard_errors(fit, np.array([n_rows]))[0, :, 0]
+        t = coefficients / errors
+        bounds = coefficients[:, None] + np.outer(errors * t_quantile(level, freedom), [-1, 1])
+        residual = fit.squares[0, 0]
+        total = np.sum(part.factor.targets[0, first:] ** 2) + part.factor.leftover[0, 0]
+        explained = np.maximum(total - residual, 0) if df_model else np.float64(0)
+        r_squared = explained / (explained + residual)
+        f = explained / df_model / (residual / freedom)
+        deviance = n_rows * (np.log(2 * np.pi * residual / n_rows) + 1) - part.log_weights
+    n_parameters = df_model + first + 1  # The variance is one.
+    return Summary(
+        terms=tuple(terms),
+        coefficients=place.asarray(coefficients),
+        standard_errors=place.asarray(errors),
+        t=place.asarray(t),
+        p=place.asarray(2 * special.stdtr(freedom, -np.abs(t))),
+        confidence_intervals=place.asarray(bounds),
+        level=level,
+        not_estimable=tuple(np.array(terms, object)[~part.factor.is_estimable[0]]),
+        n_rows=n_rows,
+        df_model=df_model,
+        df_residual=n_rows - df_model - first,
+        sigma=math.sqrt(residual / freedom),
+        r_squared=float(r_squared),
+        adjusted_r_squared=float(1 - (1 - r_squared) * (n_rows - first) / freedom),
+        f=float(f),
+        f_p=float(special.fdtrc(df_model, freedom, f)),
+        log_likelihood=float(-deviance / 2),
+        aic=float(deviance + 2 * n_parameters),
+        bic=float(deviance + math.log(n_rows) * n_parameters),
+    )
+
+
+def t_quantile(level: float, freedom: float) -> float:
+    """How many standard errors an interval reaches to each side."""
+    return float(-special.stdtrit(freedom, (1 - level) / 2))
+
+
+def _wide_on_host(array: Array) -> np.ndarray:
+    values = to_numpy(array)
+    return values.astype(np.float64) if values.dtype.kind == "f" else values
