@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn import linear_model
 
 import agnostic_dm as adm
 
@@ -27,9 +28,13 @@ def gradient_check(A: np.ndarray, b: np.ndarray) -> Callable[[Any], str]:
     return check
 
 
-def tall(_n_threads: int) -> Job:
+def tall_problem() -> tuple[np.ndarray, np.ndarray]:
     A = normal(500_000, 100)
-    b = A @ normal(100, seed=1) + normal(500_000, seed=2)
+    return A, A @ normal(100, seed=1) + normal(500_000, seed=2)
+
+
+def tall(_n_threads: int) -> Job:
+    A, b = tall_problem()
     return Job(
         "lstsq, 500,000 x 100",
         lambda: adm.lstsq(A, b).solution,
@@ -50,4 +55,38 @@ def batch(_n_threads: int) -> Job:
     )
 
 
-JOBS = {"lstsq-tall": tall, "lstsq-batch": batch}
+def regression(_n_threads: int) -> Job:
+    X, y = tall_problem()
+    return Job(
+        "LinearRegression.fit, 500,000 x 100",
+        lambda: adm.LinearRegression().fit(X, y),
+        {"scikit-learn": lambda: linear_model.LinearRegression().fit(X, y)},
+        lambda model: f"intercept {model.intercept_:.12g}",
+        {"scikit-learn": 3},
+    )
+
+
+def summary(_n_threads: int) -> Job:
+    from statsmodels.api import OLS
+
+    X, y = tall_problem()
+    with_ones = np.column_stack([np.ones(len(X)), X])
+
+    def ours() -> tuple[str, np.ndarray]:
+        table = adm.LinearRegression().fit(X, y).summary()
+        return str(table), table.standard_errors
+
+    def theirs() -> tuple[str, np.ndarray]:
+        fit = OLS(y, with_ones).fit()
+        return str(fit.summary()), fit.bse
+
+    return Job(
+        "that fit with its printed summary",
+        ours,
+        {"statsmodels": theirs},
+        lambda result: f"standard error of the intercept {result[1][0]:.12g}",
+        {"statsmodels": 20},
+    )
+
+
+JOBS = {"lstsq-tall": tall, "lstsq-batch": batch, "regression": regression, "summary": summary}

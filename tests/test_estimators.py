@@ -16,6 +16,7 @@ from . import backends
 
 MODELS = [
     adm.LinearRegression(),
+    adm.LeastSquaresClassifier(),
     adm.KNeighborsClassifier(),
     adm.KNeighborsRegressor(weights="distance"),
     adm.DecisionTreeClassifier(max_depth=3),
