@@ -7,6 +7,7 @@ from sklearn.base import clone, is_classifier
 import agnostic_dm as adm
 from agnostic_dm._engines.trees.choice import feature_order
 
+from .. import backends
 from .helpers import assert_same_trees, classes_of, mixed_table, one_decimal_table
 
 MODELS = [
@@ -59,6 +60,18 @@ def test_nominal_inputs_and_growing_rules(backend, engine, model, width):
     y = classes_of(y, width) if is_classifier(model) else np.c_[y, y**2][:, :width]
     model = clone(model).set_params(categorical_features=[2, 3, 4], max_depth=7)
     assert_reproduced(backend, model, X, y, np.random.default_rng(0).choice([0.1, 1, 3], 150))
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 5])
+@pytest.mark.parametrize("limits", [{}, {"min_samples_leaf": 2, "min_weight_fraction_leaf": 0.004}])
+def test_growing_depth_first_in_many_pieces(monkeypatch, n_classes, limits):
+    monkeypatch.setattr("agnostic_dm._engines.numba.trees.subtrees._MOST_SUMS", 1)
+    X, y = mixed_table(1, 900)
+    kind = adm.RandomForestClassifier if n_classes else adm.RandomForestRegressor
+    model = kind(3, max_features=2, categorical_features=[2, 3, 4], **limits)
+    X[:, 0] += np.arange(900) / 1e4  # so many bins that small nodes mark their words
+    y = classes_of(y, n_classes) if n_classes else y
+    assert_reproduced(backends.load("numpy"), model, X, y, None, engine="numba")
 
 
 @pytest.mark.parametrize("memory_limit", [1, 30_000])

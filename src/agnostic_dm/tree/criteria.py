@@ -98,11 +98,16 @@ class ClassCriterion(Criterion):
         )
 
     def emphasis(self, tally: Tally) -> Array:
+        """Where a node has two classes, they differ by the same amount: one is scored."""
         place = place_of(tally.totals)
-        emphasis = place.full(tally.totals.shape, 1.0, place.widest_float)
-        if emphasis.shape[0] == 2:  # The two classes differ by the same amount: score one.
-            emphasis[0, :] = 0.0
-        return emphasis
+        xp = place.xp
+        n_present = xp.cumulative_sum(xp.astype(tally.totals > 0, xp.int64), axis=0)
+        is_pair = n_present[-1:, :] == 2
+        in_pair = xp.astype(n_present == 2, place.widest_float)
+        return xp.where(is_pair, in_pair, self.class_emphasis(tally))
+
+    def class_emphasis(self, _tally: Tally) -> Array | float:
+        return 1.0
 
     def lead(self, tally: Tally) -> Array:
         place = place_of(tally.totals)
@@ -139,9 +144,7 @@ class ChiSquare(Gini):
 
     by_logworth = True
 
-    def emphasis(self, tally: Tally) -> Array:
-        if tally.totals.shape[0] == 2:  # The two scores are then in proportion.
-            return super().emphasis(tally)
+    def class_emphasis(self, tally: Tally) -> Array:
         shares, xp = self.shares(tally.totals), namespace(tally.totals)
         return xp.ones_like(shares) / xp.where(shares > 0, shares, 1.0)
 

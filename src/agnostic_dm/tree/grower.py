@@ -1,21 +1,27 @@
 """The one grower. It grows a group of trees together, a level at a time."""
 
 from collections.abc import Iterable
+from itertools import count
 from typing import NamedTuple
 
-from .._arrays import Array, scatter_add, to_numpy
+from .._arrays import Array
 from .._arrays.hashing import random_bits
 from .._arrays.segments import segment_bounds
 from .._engines import Engine
-from .._engines.trees.state import LEAF, LEVEL_BITS, LEVEL_MASK, NO_FEATURE, Frontier, Targets
+from .._engines.trees.choice import take_splits
+from .._engines.trees.state import Frontier, Limits, Targets
 from .best_first import LeafBudget, best_first_splits
 from .binning import Bins
 from .growth import Growth
-from .level import Level, Nodes, describe_nodes
+from .level import Level
 from .nodes import Trees
 from .pruning.cost_complexity import splits_worth
+from .record import Record
 from .skeleton import Skeleton
 from .stopping import open_nodes, worthwhile
+
+# One thread is done with a smaller node before others could be started to help.
+_ROWS_WORTH_SHARING = 2**12
 
 
 class Sample(NamedTuple):
@@ -26,52 +32,29 @@ class Sample(NamedTuple):
     seed: int
 
 
-class _Branches(NamedTuple):
-    """What is kept of a level's splits. Nodes are counted through all the levels so far."""
-
-    node: Array
-    feature: Array
-    threshold: Array
-    missing_left: Array
-    levels: Array
-    adjustment: Array  # Bonferroni's, or empty
-
-
 def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth) -> Trees:
     """Grow a tree from each root in `frontier`."""
     place = engine.place
     tree = place.arange(frontier.keys.shape[0])
     budget = LeafBudget(growth.max_leaf_nodes, tree.shape[0]) if growth.max_leaf_nodes else None
-    levels: list[Nodes] = []
-    branches: list[_Branches] = []
-    n_earlier = 0
-    while True:
-        tally = engine.primitives.tally(engine, targets, frontier)
-        levels.append(describe_nodes(growth, frontier, tally, tree))
-        if len(levels) > growth.max_depth:
+    record = Record(engine, bins, growth, tree.shape[0])
+    for depth in count():
+        if _can_finish(record, targets, frontier):
+            _finish(record, targets, frontier, tree, depth)
             break
-        nodes = open_nodes(growth, tally, levels[-1])
+        tally = engine.primitives.tally(engine, targets, frontier)
+        described = record.add_nodes(tally, frontier.sizes, tree, place.xp.full_like(tree, depth))
+        if depth >= growth.max_depth:
+            break
+        nodes = open_nodes(growth, tally, described)
         if not nodes.shape[0]:
             break
 
-        level = Level.pose(engine, growth, bins.table, frontier, tally, levels[-1], levels[0])
+        level = Level.pose(engine, growth, bins.table, frontier, tally, described, record.roots)
         nodes, splits = worthwhile(level, nodes, level.best_splits(nodes), budget)
         if not nodes.shape[0]:
             break
-
-        owners = nodes[splits.levels >> LEVEL_BITS] + n_earlier
-        adjustment: Array = level.adjustment(splits) if growth.bonferroni else []
-        branches.append(
-            _Branches(
-                node=nodes + n_earlier,
-                feature=splits.feature,
-                threshold=bins.thresholds(splits),
-                missing_left=splits.missing_left,
-                levels=owners << LEVEL_BITS | splits.levels & LEVEL_MASK,
-                adjustment=place.asarray(adjustment, place.widest_float),
-            )
-        )
-        n_earlier += tree.shape[0]
+        record.add_splits(nodes, splits, level.adjustment(splits) if growth.bonferroni else [])
         del tally, level  # The next level can use their memory.
 
         rows, weights, sizes = engine.primitives.partition(
@@ -82,8 +65,7 @@ def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growt
         # Features are drawn with the counters from 0 up, so the children take -1 and -2.
         keys = random_bits(frontier.keys[parent], ~(child & 1))
         frontier, tree = Frontier(rows, weights, segment_bounds(sizes), keys), tree[parent]
-    trees = _assemble(engine, levels, branches, targets.n_classes > 0, growth.bonferroni)
-    return _cut_back(trees, growth)
+    return _cut_back(record.assemble(for_classes=targets.n_classes > 0), growth)
 
 
 def roots(engine: Engine, samples: Iterable[Sample]) -> Frontier:
@@ -108,55 +90,36 @@ def _cut_back(trees: Trees, growth: Growth) -> Trees:
     return trees
 
 
-def _assemble(
-    engine: Engine,
-    levels: list[Nodes],
-    branches: list[_Branches],
-    for_classes: bool,
-    adjusted: bool,
-) -> Trees:
-    """From level after level of all the trees, to tree after tree."""
-    place = engine.place
-    xp = place.xp
-    nodes = Nodes(*(xp.concat(field, axis=-1) for field in zip(*levels, strict=True)))
-    n_nodes, n_trees = nodes.tree.shape[0], levels[0].tree.shape[0]
-    order = xp.argsort(nodes.tree, stable=True)
-    tree = nodes.tree[order]
-    starts = xp.searchsorted(tree, place.arange(n_trees + 1))
-
-    # Entry 0 stands for every leaf.
-    leaf = _Branches(
-        node=place.zeros(1, xp.int64),
-        feature=place.full(1, NO_FEATURE, xp.int64),
-        threshold=place.full(1, NO_FEATURE, place.widest_float),
-        missing_left=place.zeros(1, xp.bool),
-        levels=place.zeros(0, xp.int64),
-        adjustment=place.zeros(int(adjusted), place.widest_float),
+def _can_finish(record: Record, targets: Targets, frontier: Frontier) -> bool:
+    """Whether the engine can grow the rest depth first, and keep its threads busy."""
+    engine, growth = record.engine, record.growth
+    needs_levels = (
+        growth.min_impurity
+        or growth.min_impurity_decrease
+        or growth.min_logworth
+        or growth.bonferroni
+        or growth.max_leaf_nodes
+        or (growth.criterion.by_logworth and targets.n_classes > 2)
+        or (targets.numbers.shape[0] > 1 and record.bins.table.most_levels)
+        or (growth.min_weight_fraction_leaf and not record.levels)  # It needs the roots' weights.
     )
-    splits = _Branches(*(xp.concat(field) for field in zip(leaf, *branches, strict=True)))
-    entry = scatter_add(splits.node, place.arange(splits.node.shape[0]), n_nodes)[order]
-    # Breadth-first, the children of a tree's split number s are its nodes 2s + 1 and 2s + 2.
-    splits_before = segment_bounds(entry > 0)
-    children_left = 2 * (splits_before[:-1] - splits_before[starts][tree]) + 1
+    if needs_levels or not hasattr(engine.primitives, "finish_subtrees"):
+        return False
+    share = max(frontier.rows.shape[0] // (2 * engine.n_threads), _ROWS_WORTH_SHARING)
+    return engine.n_threads == 1 or int(engine.place.xp.max(frontier.sizes)) <= share
 
-    level_keys = splits.levels
-    if level_keys.shape[0]:
-        owners = scatter_add(order, place.arange(n_nodes), n_nodes)[level_keys >> LEVEL_BITS]
-        level_keys = xp.sort(owners << LEVEL_BITS | level_keys & LEVEL_MASK)
-    level_ends = place.asarray([level.tree.shape[0] for level in levels])
-    depths = xp.searchsorted(segment_bounds(level_ends)[1:], order[starts[1:] - 1], side="right")
-    value = xp.take(nodes.value.T, order, axis=0)
-    return Trees(
-        feature=xp.astype(splits.feature, xp.int32)[entry],
-        threshold=splits.threshold[entry],
-        children_left=xp.astype(xp.where(entry > 0, children_left, LEAF), xp.int32),
-        missing_go_to_left=splits.missing_left[entry],
-        value=value[:, None, :] if for_classes else value[:, :, None],
-        impurity=nodes.impurity[order],
-        n_node_samples=xp.astype(nodes.n_rows[order], xp.int32),
-        weighted_n_node_samples=nodes.weight[order],
-        _adjustment=splits.adjustment[entry] if adjusted else splits.adjustment,
-        _levels=level_keys,
-        _starts=starts,
-        _depths=tuple(to_numpy(depths).tolist()),
-    )
+
+def _finish(record: Record, targets: Targets, frontier: Frontier, tree: Array, depth: int) -> None:
+    engine, growth = record.engine, record.growth
+    xp = engine.place.xp
+    min_weight = engine.place.zeros(tree.shape[0], engine.place.widest_float)
+    if growth.min_weight_fraction_leaf:
+        min_weight = growth.min_weight_fraction_leaf * record.roots.weight[tree]
+    most_depth = int(min(growth.max_depth - depth, frontier.rows.shape[0]))
+    limits = Limits(most_depth, growth.min_samples_split, min_weight)
+    for piece in engine.primitives.finish_subtrees(
+        engine, record.bins.table, targets, frontier, growth.rules, limits
+    ):
+        record.add_nodes(piece.tally, piece.n_rows, tree[piece.root], depth + piece.depth)
+        (nodes,) = xp.nonzero(piece.splits.score > -xp.inf)
+        record.add_splits(nodes, take_splits(piece.splits, nodes), [])

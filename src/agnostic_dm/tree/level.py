@@ -17,17 +17,19 @@ class Nodes(NamedTuple):
     """What is kept of a level's nodes."""
 
     tree: Array
+    depth: Array
     n_rows: Array
     weight: Array
     impurity: Array
     value: Array  # (outputs, nodes)
 
 
-def describe_nodes(growth: Growth, frontier: Frontier, tally: Tally, tree: Array) -> Nodes:
+def describe_nodes(growth: Growth, tally: Tally, n_rows: Array, tree: Array, depth: Array) -> Nodes:
     criterion = growth.criterion
     return Nodes(
         tree=tree,
-        n_rows=frontier.bounds[1:] - frontier.bounds[:-1],
+        depth=depth,
+        n_rows=n_rows,
         weight=criterion.weight(tally.totals) * tally.weight_scale,
         impurity=criterion.impurity(tally),
         value=criterion.value(tally),

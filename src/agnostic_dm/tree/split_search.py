@@ -117,7 +117,7 @@ def search_features(
     sample, first = whole_sample(place, X.shape[0], weights, 0), place.arange(1)
     frontier = roots(engine, [sample])
     tally = engine.primitives.tally(engine, targets, frontier)
-    root = node = describe_nodes(growth, frontier, tally, first)
+    root = node = describe_nodes(growth, tally, frontier.sizes, first, first)
     if in_node is not None:
         inside = in_node[sample.rows]
         if not xp.any(inside):
@@ -126,7 +126,7 @@ def search_features(
             engine, [sample._replace(rows=sample.rows[inside], weights=sample.weights[inside])]
         )
         tally = engine.primitives.tally(engine, targets, frontier)
-        node = describe_nodes(growth, frontier, tally, first)
+        node = describe_nodes(growth, tally, frontier.sizes, first, first)
     level = Level.pose(engine, growth, bins.table, frontier, tally, node, root)
     features = place.arange(X.shape[1])
     splits = engine.primitives.feature_splits(engine, level.search, first, features[None, :])

@@ -54,6 +54,10 @@ class Frontier(NamedTuple):
     bounds: Array  # (nodes + 1,)
     keys: Array  # (nodes,) a hash of the seed and the path from the root
 
+    @property
+    def sizes(self) -> Array:
+        return self.bounds[1:] - self.bounds[:-1]
+
 
 class Tally(NamedTuple):
     """A frontier in fixed point. Each node has its own scale, so a far outlier blurs no other."""
@@ -103,6 +107,24 @@ class Splits(NamedTuple):
     n_groups: Array  # (splits,) occupied bins, the missing one included
     left: Array  # (channels, splits) the left child's sums
     levels: Array  # sorted level keys: the levels that do not go the way of missing values
+
+
+class Limits(NamedTuple):
+    """The stopping rules that `finish_subtrees` applies, beside purity."""
+
+    depth: int  # below the frontier
+    min_rows_to_split: int
+    min_weight: Array  # (nodes of the frontier,) in each leaf
+
+
+class Finished(NamedTuple):
+    """Some nodes from `finish_subtrees`. A leaf has no split."""
+
+    root: Array  # (nodes,) the node of the frontier above each
+    depth: Array  # (nodes,) below that
+    n_rows: Array  # (nodes,)
+    tally: Tally  # only its figures by node have meaning
+    splits: Splits
 
 
 class Routes(NamedTuple):

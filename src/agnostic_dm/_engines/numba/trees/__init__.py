@@ -3,6 +3,7 @@
 from .bins import assign_bins
 from .routing import find_leaves, partition, sum_leaves
 from .search import best_splits, feature_splits
+from .subtrees import finish_subtrees
 from .tally import tally
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "best_splits",
     "feature_splits",
     "find_leaves",
+    "finish_subtrees",
     "partition",
     "sum_leaves",
     "tally",

@@ -1,101 +1,82 @@
-"""One feature's histogram in one node, and the list of its occupied bins."""
+"""Some features' histograms in one node, and the lists of their occupied bins."""
 
 import numpy as np
 
-from ...trees.state import Search
+from ...trees.state import Binned, Tally
 from ..compiler import inlined
-from .loops import lowest_bit
-from .workspace import Workspace
+from .loops import LOOK_AHEAD, lowest_bit, prefetch, take_flags, whole
+from .workspace import FLAGS_PER_WORD, Node, Workspace
 
-# The first feature fetches these rows of the table; the others find them in the nearest cache.
-_ROWS_PER_GATHER = 256
-_ONE, _SIX, _LOW_SIX = np.uint64(1), np.uint64(6), np.uint64(63)
+_ONE, _WORD = np.uint64(1), np.uint64(FLAGS_PER_WORD)
 
 
 @inlined
-def gather_columns(codes: np.ndarray, rows: np.ndarray, n_features: int, work: Workspace) -> None:
-    for start in range(0, len(rows), _ROWS_PER_GATHER):
-        block = rows[start : start + _ROWS_PER_GATHER]
-        for slot in range(n_features):
-            feature, column = np.uint64(work.features[slot]), work.columns[slot, start:]
-            for i in range(len(block)):
-                column[i] = codes[np.uint64(block[i]), feature]
+def add_rows(table: Binned, tally: Tally, node: Node, n_slots: int, work: Workspace) -> None:
+    """Each row goes into all the histograms at once, so that no sum waits for the one before."""
+    codes, rows, histograms = table.codes, node.rows, work.histograms
+    weights, classes = tally.amounts[0, node.start :], tally.classes[node.start :]
+    n_channels = len(node.totals)
+    for i in range(len(rows)):
+        ahead = rows[min(i + LOOK_AHEAD, len(rows) - 1)] * codes.shape[1]
+        prefetch(codes, ahead)
+        prefetch(codes, ahead + codes.shape[1] - 1)
+        row, weight = codes[np.uint64(rows[i])], weights[i]
+        if len(tally.classes):
+            channel = classes[i]
+            for slot in range(n_slots):
+                code = np.uint64(row[work.features[slot]])
+                histograms[slot, code, channel] += weight
+                work.bin_flags[slot, code] = 1
+        else:
+            first_target = tally.amounts[1, np.uint64(node.start + i)]
+            for slot in range(n_slots):
+                code = np.uint64(row[work.features[slot]])
+                histograms[slot, code, 0] += weight
+                histograms[slot, code, 1] += first_target
+                work.bin_flags[slot, code] = 1
+
+    for slot in range(n_slots):  # What only some fits need.
+        column, histogram = codes[:, work.features[slot]], histograms[slot]
+        for channel in range(2, len(tally.amounts)):
+            amounts = tally.amounts[channel, node.start :]
+            for i in range(len(rows)):
+                histogram[np.uint64(column[np.uint64(rows[i])]), channel] += amounts[i]
+        if histogram.shape[1] > n_channels:
+            for row in rows:
+                histogram[np.uint64(column[np.uint64(row)]), n_channels] += 1
+        if _is_sparse(table.n_bins[work.features[slot]], node):
+            for row in rows:
+                work.word_flags[slot, np.uint64(column[np.uint64(row)]) // _WORD] = 1
 
 
 @inlined
-def add_rows(search: Search, start: int, column: np.ndarray, work: Workspace) -> None:
-    tally, histogram = search.tally, work.histogram
-    if len(tally.classes):
-        classes, weights = tally.classes[start:], tally.amounts[0, start:]
-        for i in range(len(column)):
-            histogram[classes[i], np.uint64(column[i])] += weights[i]
-    else:
-        for channel in range(len(tally.amounts)):
-            sums, amounts = histogram[channel], tally.amounts[channel, start:]
-            for i in range(len(column)):
-                sums[np.uint64(column[i])] += amounts[i]
-    if search.rules.min_rows > 1:
-        counts = histogram[-1]
-        for i in range(len(column)):
-            counts[np.uint64(column[i])] += 1
+def _is_sparse(n_bins: int, node: Node) -> bool:
+    """Whether finding the occupied words from the rows beats reading every word."""
+    return n_bins > 256 + FLAGS_PER_WORD // 2 * len(node.rows)
 
 
 @inlined
-def list_filled_bins(n_bins: int, weight_channels: np.ndarray, work: Workspace) -> np.int64:
-    """For a node with more rows than bins: look at every bin."""
-    weights = work.left_amount
-    for code in range(n_bins):
-        weights[code] = 0
-    for channel in weight_channels:
-        for code in range(n_bins):
-            weights[code] |= work.histogram[channel, code]
-    count = np.uint64(0)
-    for code in range(n_bins):
-        work.bins[count] = code
-        count += np.uint64(weights[code] != 0)
-    return np.int64(count)
-
-
-@inlined
-def list_visited_bins(n_bins: int, column: np.ndarray, work: Workspace) -> np.int64:
-    """For a node with fewer rows than bins: mark the rows' bins in a bit mask, and read it back."""
-    bin_marks, word_marks = work.bin_marks, work.word_marks
-    for i in range(len(column)):
-        code = np.uint64(column[i])
-        bin_marks[code >> _SIX] |= _ONE << (code & _LOW_SIX)
-    if n_bins <= 256:
-        word_marks[0] = 0b1111
-    else:
-        for i in range(len(column)):
-            word = np.uint64(column[i]) >> _SIX
-            word_marks[word >> _SIX] |= _ONE << (word & _LOW_SIX)
-
-    count = np.uint64(0)
-    for group in range(n_bins // 64**2 + 1):
-        words, word_marks[group] = word_marks[group], 0
+def list_bins(n_bins: int, node: Node, slot: int, work: Workspace) -> int:
+    """Put the occupied bins in `work.bins`, clear their flags, and return their number."""
+    count, flags = np.uint64(0), work.bin_flags[slot]
+    n_words = (n_bins + FLAGS_PER_WORD - 1) // FLAGS_PER_WORD
+    for first in range(0, n_words, FLAGS_PER_WORD):
+        words = ~np.uint64(0) >> np.uint64(max(0, first + FLAGS_PER_WORD - n_words))
+        if _is_sparse(n_bins, node):
+            words = take_flags(work.word_flags[slot], np.uint64(first))
         while words:
-            word = np.uint64(group) << _SIX | lowest_bit(words)
+            start = (np.uint64(first) + lowest_bit(words)) * _WORD
             words &= words - _ONE
-            bits, bin_marks[word] = bin_marks[word], 0
+            bits = take_flags(flags, start)
             while bits:
-                work.bins[count] = word << _SIX | lowest_bit(bits)
+                work.bins[count] = start + lowest_bit(bits)
                 bits &= bits - _ONE
                 count += _ONE
-    return np.int64(count)
+    return whole(count)
 
 
 @inlined
-def accumulate(bins: np.ndarray, channels: np.ndarray, work: Workspace) -> None:
-    """Candidate i sends `bins[: i + 1]` left."""
-    for channel in channels:
-        sums, left, running = work.histogram[channel], work.left[channel], 0
-        for i in range(len(bins)):
-            running += sums[bins[i]]
-            left[i] = running
-
-
-@inlined
-def clear(bins: np.ndarray, channels: np.ndarray, work: Workspace) -> None:
+def clear(histogram: np.ndarray, bins: np.ndarray, channels: np.ndarray) -> None:
     for channel in channels:
         for code in bins:
-            work.histogram[channel, code] = 0
+            histogram[code, channel] = 0

@@ -3,15 +3,23 @@
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from ...._arrays import hashing
 from ... import Engine
 from ...trees.choice import node_spans
 from ..compiler import inlined
 
 # Starting threads costs about as much as a kernel's visit to this many values.
 VALUES_WORTH_A_THREAD = 2**17
+# A row is asked for this many rows before it is needed, which hides the wait for memory.
+LOOK_AHEAD = 12
+
+random_bits = inlined(hashing.random_bits)
+# Passing a bare constant would compile the callee once more, for that constant's own type.
+whole: Any = np.int64
 
 
 def thread_spans(engine: Engine, sizes: np.ndarray, values_per_row: int = 1) -> list[slice]:
@@ -30,6 +38,36 @@ def lowest_bit(_context: Any, _word: Any) -> Any:
         return builder.cttz(arguments[0], context.get_constant(types.boolean, True))
 
     return types.uint64(types.uint64), generate
+
+
+@intrinsic
+def take_flags(_context: Any, flags: Any, start: Any) -> Any:
+    """64 bytes from `start` as the bits of a uint64, in a few vector instructions; then zeroed."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        data = context.make_array(flags)(context, builder, arguments[0]).data
+        vector = ir.VectorType(ir.IntType(8), 64)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
+        are_set = builder.icmp_unsigned("!=", builder.load(address, align=1), vector(None))
+        builder.store(vector(None), address, align=1)
+        return builder.bitcast(are_set, ir.IntType(64))
+
+    return types.uint64(flags, start), generate
+
+
+@intrinsic
+def prefetch(_context: Any, array: Any, position: Any) -> Any:
+    """Ask for the cache line at a flat position, without waiting for it."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
+        builder.call(function, [address, *map(number, (0, 3, 1))])  # read, keep close, data
+
+    return types.void(array, position), generate
 
 
 @inlined

@@ -17,7 +17,7 @@ from ...trees.state import (
     Splits,
 )
 from ..compiler import inlined, kernel, read_only
-from .loops import thread_spans
+from .loops import LOOK_AHEAD, prefetch, thread_spans, whole
 
 # Rows that descend a tree together, so that the wait for one node overlaps with the others.
 _ROWS_IN_STEP = 64
@@ -33,13 +33,10 @@ def partition(
     splits = Splits(*map(np.ascontiguousarray, splits))
 
     def run(span: slice) -> None:
-        scratch = (
-            np.zeros(table.most_levels, np.bool_),
-            np.empty(sizes[span].max(), table.codes.dtype),
-        )
+        listed = np.zeros(table.most_levels, np.bool_)
         children = Frontier(rows, weights, bounds, frontier.keys)
         _partition(
-            table, frontier, nodes, splits, span.start, span.stop, scratch, children, child_sizes
+            table, frontier, nodes, splits, span.start, span.stop, listed, children, child_sizes
         )
 
     thread_map(run, thread_spans(engine, sizes), engine.n_threads)
@@ -63,43 +60,56 @@ def _partition(
     splits: Splits,
     first: int,
     last: int,
-    scratch: tuple[np.ndarray, np.ndarray],
+    listed: np.ndarray,
     out: Frontier,
     child_sizes: np.ndarray,
 ) -> None:
-    listed, column = scratch
     for split in range(first, last):
         start, stop = frontier.bounds[nodes[split]], frontier.bounds[nodes[split] + 1]
         rows, weights = frontier.rows[start:stop], frontier.weights[start:stop]
-        feature, last_left = np.uint64(splits.feature[split]), splits.last_left[split]
-        missing_left, nominal = splits.missing_left[split], table.is_nominal[feature]
-        levels = splits.levels[:0]
-        if nominal:
-            levels = splits.levels[_count_below(splits.levels, split << LEVEL_BITS) :]
-            levels = levels[: _count_below(levels, (split + 1) << LEVEL_BITS)]
-        for key in levels:
-            listed[(key & LEVEL_MASK) + 1] = True
-
-        # In a loop of their own, many of these loads wait for memory at the same time.
-        for i in range(len(rows)):
-            column[i] = table.codes[np.uint64(rows[i]), feature]
-        # The left child fills from the front and the right from the back. Each row is written to
-        # both, and only one end moves on: there is no branch to mispredict.
-        front, back = np.uint64(out.bounds[split]), np.uint64(out.bounds[split + 1] - 1)
-        for i in range(len(rows)):
-            row, weight, code = rows[i], weights[i], column[i]
-            if nominal:
-                goes_left = listed[code] != missing_left
-            else:
-                goes_left = (code <= last_left) & ((code != MISSING_BIN) | missing_left)
-            out.rows[front] = out.rows[back] = row
-            out.weights[front] = out.weights[back] = weight
-            front += np.uint64(goes_left)
-            back -= np.uint64(not goes_left)
-        n_left = np.int64(front) - out.bounds[split]
+        levels = splits.levels[_count_below(splits.levels, split << LEVEL_BITS) :]
+        levels = levels[: _count_below(levels, (split + 1) << LEVEL_BITS)]
+        children = out.rows[out.bounds[split] :], out.weights[out.bounds[split] :]
+        n_left = partition_rows(table, rows, weights, splits, split, levels, listed, *children)
         child_sizes[2 * split], child_sizes[2 * split + 1] = n_left, len(rows) - n_left
-        for key in levels:
-            listed[(key & LEVEL_MASK) + 1] = False
+
+
+@inlined
+def partition_rows(
+    table: Binned,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    splits: Splits,
+    split: int,
+    levels: np.ndarray,
+    listed: np.ndarray,
+    new_rows: np.ndarray,
+    new_weights: np.ndarray,
+) -> int:
+    """Returns the size of the left child. `listed` is all false before and after."""
+    feature, last_left = np.uint64(splits.feature[split]), splits.last_left[split]
+    missing_left, nominal = splits.missing_left[split], table.is_nominal[feature]
+    for key in levels:
+        listed[(key & LEVEL_MASK) + 1] = True
+    # The left child fills from the front and the right from the back. Each row is written to
+    # both, and only one end moves on: there is no branch to mispredict.
+    front, back = np.uint64(0), np.uint64(len(rows) - 1)
+    for i in range(len(rows)):
+        ahead = np.uint64(rows[min(i + 2 * LOOK_AHEAD, len(rows) - 1)])
+        prefetch(table.codes, ahead * np.uint64(table.codes.shape[1]) + feature)
+        row, weight = rows[i], weights[i]
+        code = table.codes[np.uint64(row), feature]
+        if nominal:
+            goes_left = listed[code] != missing_left
+        else:
+            goes_left = (code <= last_left) & ((code != MISSING_BIN) | missing_left)
+        new_rows[front] = new_rows[back] = row
+        new_weights[front] = new_weights[back] = weight
+        front += np.uint64(goes_left)
+        back -= np.uint64(not goes_left)
+    for key in levels:
+        listed[(key & LEVEL_MASK) + 1] = False
+    return whole(front)
 
 
 def find_leaves(_engine: Engine, routes: Routes, X: np.ndarray) -> np.ndarray:

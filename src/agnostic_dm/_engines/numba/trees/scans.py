@@ -2,90 +2,71 @@
 
 import numpy as np
 
-from ...trees.state import (
-    LEVEL_BITS,
-    MISSING_BIN,
-    MOST_LEVELS_FOR_SUBSETS,
-    UNIT,
-    Search,
-    Splits,
-)
+from ...trees.state import LEVEL_BITS, MISSING_BIN, MOST_LEVELS_FOR_SUBSETS, Rules, Splits
 from ..compiler import inlined
-from .histograms import accumulate
-from .loops import lowest_bit
-from .scores import Node, best_candidate
-from .workspace import Workspace
+from .loops import whole
+from .scores import best_cut, score_left
+from .workspace import Node, Workspace
 
 
 @inlined
-def _record_left(node: Node, candidate: int, work: Workspace, out: Splits, slot: int) -> bool:
-    """Returns whether the left child is the larger one."""
-    for channel in node.channels:
-        out.left[channel, slot] = work.left[channel, candidate]
-    return 2 * work.left_amount[candidate] > node.amount
-
-
-@inlined
-def scan_ordered(
-    search: Search, node: Node, bins: np.ndarray, work: Workspace, out: Splits, slot: int
-) -> bool:
-    has_missing = bins[0] == MISSING_BIN
-    values = bins[1:] if has_missing else bins
-    accumulate(values, node.summed_channels, work)
-    best_cut, improved = -1, False
-    for missing_left in range(1 + has_missing):
-        if missing_left:
-            for channel in node.summed_channels:
-                for i in range(len(values)):
-                    work.left[channel, i] += work.histogram[channel, MISSING_BIN]
-        # With missing values on the right, the cut after the last value sets them apart.
-        cut, score = best_candidate(search, node, len(bins) - 1 - missing_left, work)
-        if score > out.score[slot] or (score == out.score[slot] and cut < best_cut):
-            best_cut, improved = cut, True
-            left_is_larger = _record_left(node, cut, work, out, slot)
-            out.score[slot], out.has_missing[slot] = score, has_missing
-            out.missing_left[slot] = missing_left == 1 if has_missing else left_is_larger
-            out.last_left[slot] = values[cut]
-            out.first_right[slot] = (
-                np.int64(values[cut + 1]) if cut + 1 < len(values) else MISSING_BIN
-            )
-    return improved
-
-
-@inlined
-def scan_nominal(
-    search: Search,
+def scan(
+    rules: Rules,
     node: Node,
+    histogram: np.ndarray,
     bins: np.ndarray,
+    is_nominal: bool,
     work: Workspace,
     out: Splits,
     slot: int,
     levels: np.ndarray,
 ) -> bool:
+    """Returns whether the slot was beaten. A -1 ends the list in `levels`."""
     has_missing = bins[0] == MISSING_BIN
-    by_subsets = search.rules.use_subsets and len(bins) <= MOST_LEVELS_FOR_SUBSETS
-    if by_subsets:
-        count = (1 << (len(bins) - 1)) - 1
-        _sum_subsets(bins, count, node.summed_channels, work)
-    else:
-        count = len(bins) - 1
-        _order_levels(search, node, bins, work)
-        accumulate(bins, node.summed_channels, work)
-    best, score = best_candidate(search, node, count, work)
-    if score <= out.score[slot]:
+    by_subsets = is_nominal and rules.use_subsets and len(bins) <= MOST_LEVELS_FOR_SUBSETS
+    if is_nominal and not by_subsets:
+        _order_levels(node, histogram, bins, work)
+    # Missing values are a level like any other, but have no place among ordered values.
+    apart = has_missing and not is_nominal
+    values = bins[1:] if apart else bins
+    best, best_score, missing_left = -1, out.score[slot], False
+    for side in range(1 + apart):
+        work.left[-1] = 0
+        for channel in node.summed_channels:
+            work.left[channel] = side * histogram[MISSING_BIN, channel]
+        if by_subsets:
+            cut, score = _best_subset(rules, node, histogram, bins, work)
+        else:  # With missing values on the right, the cut after the last value sets them apart.
+            cut, score = best_cut(rules, node, histogram, values[: len(bins) - 1 - side], work)
+        if score > best_score or (score == best_score and cut < best):
+            best, best_score, missing_left = cut, score, side == 1
+    if best < 0:
         return False
 
-    missing_left = _record_left(node, best, work, out, slot)
-    for i in range(len(bins)):
-        if bins[i] == MISSING_BIN:
-            missing_left = _goes_left(i, best, by_subsets)
-    n_listed = 0
-    for i in range(len(bins)):
-        if _goes_left(i, best, by_subsets) != missing_left:
-            levels[n_listed] = slot << LEVEL_BITS | (np.int64(bins[i]) - 1)
-            n_listed += 1
-    levels[n_listed] = -1
-    out.score[slot], out.last_left[slot], out.first_right[slot] = score, 0, 0
+    on_left = 0
+    for channel in node.channels:
+        total = missing_left * histogram[MISSING_BIN, channel]
+        for i in range(len(values) if by_subsets else best + 1):
+            total += histogram[values[i], channel] * _goes_left(i, best, by_subsets)
+        out.left[channel, slot] = total
+        on_left += total * (channel < np.uint64(rules.n_weight_channels))
+    if not has_missing:
+        missing_left = 2 * on_left > node.amount
+    last_left = first_right = n_listed = 0
+    if is_nominal:
+        for i in range(len(bins)):
+            if bins[i] == MISSING_BIN:
+                missing_left = _goes_left(i, best, by_subsets)
+        for i in range(len(bins)):
+            if _goes_left(i, best, by_subsets) != missing_left:
+                levels[n_listed] = slot << LEVEL_BITS | (np.int64(bins[i]) - 1)
+                n_listed += 1
+    else:
+        last_left = whole(values[best])
+        first_right = whole(values[best + 1]) if best + 1 < len(values) else MISSING_BIN
+    if len(levels):
+        levels[n_listed] = -1
+    out.score[slot], out.last_left[slot], out.first_right[slot] = best_score, last_left, first_right
     out.missing_left[slot], out.has_missing[slot] = missing_left, has_missing
     return True
 
@@ -96,25 +77,33 @@ def _goes_left(position: int, candidate: int, by_subsets: bool) -> bool:
 
 
 @inlined
-def _sum_subsets(bins: np.ndarray, count: int, channels: np.ndarray, work: Workspace) -> None:
-    """Candidate s - 1 sends left the bins at the set bits of s."""
-    for channel in channels:
-        sums, left = work.histogram[channel], work.left[channel]
-        for subset in range(1, count + 1):
-            others = subset & (subset - 1)
-            lowest = sums[bins[lowest_bit(np.uint64(subset))]]
-            left[subset - 1] = lowest + (left[others - 1] if others else 0)
+def _best_subset(
+    rules: Rules, node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace
+) -> tuple[int, float]:
+    """Candidate s - 1 sends left the bins at the set bits of s. Counting flips two on average."""
+    best, best_score = 0, -np.inf
+    for subset in range(1, 1 << (len(bins) - 1)):
+        for position in range(len(bins)):
+            joins = (subset >> position) & 1
+            for channel in node.summed_channels:
+                work.left[channel] += (2 * joins - 1) * histogram[bins[position], channel]
+            if joins:
+                break
+        score = score_left(rules, node, work)
+        if score > best_score:
+            best, best_score = subset - 1, score
+    return best, best_score
 
 
 @inlined
-def _order_levels(search: Search, node: Node, bins: np.ndarray, work: Workspace) -> None:
+def _order_levels(node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace) -> None:
     """Shell's sort by (mean, bin): it needs no memory, and most nodes have few levels."""
     means = work.means
     for i in range(len(bins)):
         amount = 0
         for channel in node.weight_channels:
-            amount += work.histogram[channel, bins[i]]
-        means[i] = work.histogram[search.lead[node.id], bins[i]] * UNIT / (amount * UNIT)
+            amount += histogram[bins[i], channel]
+        means[i] = histogram[bins[i], node.lead] / amount
     gap = len(bins)
     while gap > 1:
         gap = 1 if gap < 10 else (gap * 5 // 11) | 1

@@ -1,42 +1,10 @@
 """The score of candidate splits, operation for operation as in the portable engine."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from ...trees.state import ENTROPY_STEPS, UNIT, Search
+from ...trees.state import ENTROPY_STEPS, UNIT, Rules
 from ..compiler import inlined
-from .workspace import Workspace
-
-
-class Node(NamedTuple):
-    id: int
-    start: int  # in the frontier's rows
-    size: int
-    amount: int  # its weight in fixed point
-    # A class that the node lacks would add exactly 0 to every score, so it is left out of these.
-    weight_channels: np.ndarray
-    channels: np.ndarray  # the weight channels and the targets'
-    summed_channels: np.ndarray  # those, and the count of rows if a minimum is set
-
-
-@inlined
-def describe_node(search: Search, node: int, work: Workspace) -> Node:
-    totals, channels = search.tally.totals, work.channels
-    n_weights, amount = 0, 0
-    for channel in range(search.rules.n_weight_channels):
-        channels[n_weights] = channel
-        n_weights += totals[channel, node] > 0
-        amount += totals[channel, node]
-    count = n_weights
-    for channel in range(search.rules.n_weight_channels, len(totals) + 1):
-        channels[count] = channel
-        count += 1
-    start, stop = search.frontier.bounds[node], search.frontier.bounds[node + 1]
-    summed = channels[: count - (search.rules.min_rows == 1)]
-    return Node(
-        node, start, stop - start, amount, channels[:n_weights], channels[: count - 1], summed
-    )
+from .workspace import Node, Workspace
 
 
 @inlined
@@ -45,56 +13,79 @@ def _x_log_x(value: float) -> float:
 
 
 @inlined
-def best_candidate(search: Search, node: Node, count: int, work: Workspace) -> tuple[int, float]:
-    """The first best of the `count` candidates in `work.left`, and its score."""
-    left_amount, scores, amount = work.left_amount, work.scores, node.amount
-    for i in range(count):
-        left_amount[i], scores[i] = 0, 0.0
+def _contrast(on_left: int, total: int, left_weight: float, right_weight: float) -> float:
+    """In whole units. UNIT is a power of two, so it can wait for the end and change no bit."""
+    difference = on_left * right_weight - (total - on_left) * left_weight
+    return difference * difference
+
+
+@inlined
+def score_left(rules: Rules, node: Node, work: Workspace) -> float:
+    """Of the candidate whose left child has the sums `work.left`."""
+    left, on_left = work.left, 0
     for channel in node.weight_channels:
-        left = work.left[channel]
-        for i in range(count):
-            left_amount[i] += left[i]
-
-    if search.rules.use_entropy:
-        _score_by_entropy(search, node, count, work)
-    else:
+        on_left += left[channel]
+    on_right = node.amount - on_left
+    if min(on_left, on_right) * UNIT < node.min_weight or (
+        rules.min_rows > 1 and min(left[-1], len(node.rows) - left[-1]) < rules.min_rows
+    ):
+        return -np.inf
+    if rules.use_entropy:
+        weight = float(node.amount)
+        entropy = _x_log_x(on_left / weight) + _x_log_x(on_right / weight)
         for channel in node.channels:
-            emphasis = search.emphasis[channel, node.id]
-            if emphasis == 0:
-                continue
-            left, total = work.left[channel], search.tally.totals[channel, node.id]
-            for i in range(count):
-                left_weight, right_weight = left_amount[i] * UNIT, (amount - left_amount[i]) * UNIT
-                difference = left[i] * UNIT * right_weight - (total - left[i]) * UNIT * left_weight
-                scores[i] += emphasis * (difference * difference)
-        for i in range(count):
-            scores[i] /= (left_amount[i] * UNIT) * ((amount - left_amount[i]) * UNIT)
+            rest = node.totals[channel] - left[channel]
+            entropy -= _x_log_x(left[channel] / weight) + _x_log_x(rest / weight)
+        return -np.rint(entropy * ENTROPY_STEPS)
+    left_weight, right_weight, score = float(on_left), float(on_right), 0.0
+    for channel in node.channels:
+        contrast = _contrast(left[channel], node.totals[channel], left_weight, right_weight)
+        score += work.emphasis[channel] * contrast
+    return score / (left_weight * right_weight) * UNIT**2
 
-    min_weight, min_rows = search.min_weight[node.id], search.rules.min_rows
-    if min_weight > 0:
-        for i in range(count):
-            if min(left_amount[i], amount - left_amount[i]) * UNIT < min_weight:
-                scores[i] = -np.inf
-    if min_rows > 1:
-        left_rows = work.left[-1]
-        for i in range(count):
-            if min(left_rows[i], node.size - left_rows[i]) < min_rows:
-                scores[i] = -np.inf
+
+@inlined
+def best_cut(
+    rules: Rules, node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace
+) -> tuple[int, float]:
+    """Cut i adds `bins[: i + 1]` to `work.left`. Returns the first best, and its score."""
+    if len(node.channels) == 2 and not rules.use_entropy:
+        return _best_cut_of_two(rules, node, histogram, bins, work)
     best, best_score = 0, -np.inf
-    for i in range(count):
-        if scores[i] > best_score:
-            best, best_score = i, scores[i]
+    for i in range(len(bins)):
+        for channel in node.summed_channels:
+            work.left[channel] += histogram[bins[i], channel]
+        score = score_left(rules, node, work)
+        if score > best_score:
+            best, best_score = i, score
     return best, best_score
 
 
 @inlined
-def _score_by_entropy(search: Search, node: Node, count: int, work: Workspace) -> None:
-    weight = node.amount * UNIT
-    for i in range(count):
-        on_left, on_right = work.left_amount[i], node.amount - work.left_amount[i]
-        entropy = _x_log_x(on_left * UNIT / weight) + _x_log_x(on_right * UNIT / weight)
-        for channel in node.channels:
-            on_left = work.left[channel, i]
-            on_right = search.tally.totals[channel, node.id] - on_left
-            entropy -= _x_log_x(on_left * UNIT / weight) + _x_log_x(on_right * UNIT / weight)
-        work.scores[i] = -np.rint(entropy * ENTROPY_STEPS)
+def _best_cut_of_two(
+    rules: Rules, node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace
+) -> tuple[int, float]:
+    """For two classes or one target. Only the second channel counts, and sums stay in registers."""
+    first, second = node.channels[0], node.channels[1]
+    as_weight = len(node.weight_channels) - 1  # 1 if the second channel is a class
+    in_second, total = work.left[second], node.totals[second]
+    on_left, n_left = work.left[first] + as_weight * in_second, work.left[-1]
+    is_limited = rules.min_rows > 1 or node.min_weight > 0
+    best, best_score = 0, -np.inf
+    for i in range(len(bins)):
+        sums = histogram[bins[i]]
+        in_second += sums[second]
+        on_left += sums[first] + as_weight * sums[second]
+        left_weight, right_weight = float(on_left), float(node.amount - on_left)
+        score = _contrast(in_second, total, left_weight, right_weight) / (
+            left_weight * right_weight
+        )
+        if is_limited:
+            n_left += sums[-1]
+            if min(left_weight, right_weight) * UNIT < node.min_weight or (
+                rules.min_rows > 1 and min(n_left, len(node.rows) - n_left) < rules.min_rows
+            ):
+                continue
+        best = i if score > best_score else best
+        best_score = max(best_score, score)
+    return best, best_score * UNIT**2

@@ -2,21 +2,16 @@
 
 import numpy as np
 
-from ...._arrays.hashing import random_bits
 from ...._arrays.segments import segment_bounds, segment_ids
 from ...._threads import thread_map
 from ... import Engine
 from ...trees.choice import choose_among_features, node_sizes, search_tasks
-from ...trees.state import Search, Splits
+from ...trees.state import Binned, Rules, Search, Splits, Tally
 from ..compiler import inlined, kernel
-from .histograms import add_rows, clear, gather_columns, list_filled_bins, list_visited_bins
-from .loops import VALUES_WORTH_A_THREAD, thread_spans
-from .scans import scan_nominal, scan_ordered
-from .scores import describe_node
-from .workspace import FEATURES_PER_GATHER, Workspace, make_workspace
-
-_random_bits = inlined(random_bits)
-_DRAW_FEATURES = np.empty((0, 0), np.int64)
+from .histograms import add_rows, clear, list_bins
+from .loops import VALUES_WORTH_A_THREAD, random_bits, thread_spans, whole
+from .scans import scan
+from .workspace import Node, Workspace, make_workspace, no_splits
 
 
 def best_splits(engine: Engine, search: Search, nodes: np.ndarray) -> Splits:
@@ -26,9 +21,10 @@ def best_splits(engine: Engine, search: Search, nodes: np.ndarray) -> Splits:
     ):
         # One node would keep the other threads waiting: share out its features.
         return choose_among_features(engine, search, nodes)
+    no_features = np.empty((len(nodes), 0), np.int64)
     tasks = [(span, slice(0, 0)) for span in thread_spans(engine, sizes, n_drawn)]
     room = np.minimum(sizes, search.table.most_levels)
-    return _run(engine, search, nodes, _DRAW_FEATURES, tasks, room)
+    return _run(engine, search, nodes, no_features, tasks, room)
 
 
 def feature_splits(
@@ -50,22 +46,13 @@ def _run(
     room: np.ndarray,
 ) -> Splits:
     """`room` is, for each result, more than the number of levels that it can list."""
-    n_splits, level_bounds = len(room), segment_bounds(room)
-    out = Splits(
-        score=np.full(n_splits, -np.inf),
-        feature=features.flatten() if features.size else np.zeros(n_splits, np.int64),
-        last_left=np.zeros(n_splits, np.int64),
-        first_right=np.zeros(n_splits, np.int64),
-        missing_left=np.zeros(n_splits, np.bool_),
-        has_missing=np.zeros(n_splits, np.bool_),
-        n_groups=np.zeros(n_splits, np.int64),
-        left=np.zeros((len(search.tally.totals), n_splits), np.int64),
-        levels=np.full(level_bounds[-1], -1),
-    )
+    n_channels, level_bounds = len(search.tally.totals), segment_bounds(room)
+    out = no_splits(len(room), n_channels, level_bounds[-1])
 
     def run(task: tuple[slice, slice]) -> None:
         span, columns = task
-        work = make_workspace(search, int(node_sizes(search, nodes[span]).max()))
+        most_rows = int(node_sizes(search, nodes[span]).max())
+        work = make_workspace(search.table, search.rules, n_channels, most_rows)
         limits = (span.start, span.stop, columns.start, columns.stop)
         _search(search, nodes, features, limits, work, out, level_bounds)
 
@@ -76,24 +63,6 @@ def _run(
     ends_before = segment_bounds(out.levels < 0)
     listed = ends_before[1:] == ends_before[level_bounds[segment_ids(room)]]
     return out._replace(levels=np.sort(out.levels[listed]))
-
-
-@inlined
-def _draw_features(search: Search, node: int, turn: int, count: int, work: Workspace) -> int:
-    """Fill the workspace with the next features of `feature_order`. Returns the next turn."""
-    n_features, key = len(work.drawn_by), search.frontier.keys[node]
-    found = 0
-    while found < count:
-        feature = turn
-        if search.rules.shuffle:
-            feature = ((_random_bits(key, min(turn, n_features)) >> 32) * n_features) >> 31
-            if turn >= n_features:
-                feature = (feature + turn) % n_features
-        work.features[found] = feature
-        found += work.drawn_by[feature] != node
-        work.drawn_by[feature] = node
-        turn += 1
-    return turn
 
 
 @kernel
@@ -107,45 +76,104 @@ def _search(
     level_bounds: np.ndarray,
 ) -> None:
     """Given `features`, fill a slot of `out` for each. Otherwise draw, and fill one a node."""
-    table, rules = search.table, search.rules
+    frontier, tally, rules = search.frontier, search.tally, search.rules
     first_node, last_node, first_column, last_column = limits
-    given = features.size > 0
     for index in range(first_node, last_node):
-        node = describe_node(search, nodes[index], work)
-        rows = search.frontier.rows[node.start : node.start + node.size]
-        turn = seen = varying = 0
-        while True:
-            if given:
-                count = min(last_column - first_column - seen, FEATURES_PER_GATHER)
-                for column in range(count):
-                    work.features[column] = features[index, first_column + seen + column]
-            else:
-                wanted = max(rules.n_drawn - seen, rules.n_varying - varying, 0)
-                count = min(wanted, len(table.n_bins) - seen, FEATURES_PER_GATHER)
-                turn = _draw_features(search, node.id, turn, count, work)
-            if count == 0:
-                break
-            gather_columns(table.codes, rows, count, work)
+        at = nodes[index]
+        for channel in range(len(work.emphasis)):
+            work.emphasis[channel] = search.emphasis[channel, at]
+        start, totals = frontier.bounds[at], tally.totals[:, at]
+        rows, key = frontier.rows[start : frontier.bounds[at + 1]], frontier.keys[at]
+        lead, min_weight = search.lead[at], search.min_weight[at]
+        node = describe_node(rules, at, key, rows, start, totals, lead, min_weight, work)
+        given = features[index, first_column:last_column]
+        slot = index * max(1, features.shape[1]) + first_column
+        levels = out.levels[level_bounds[slot] : level_bounds[slot + max(1, len(given))]]
+        search_node(search.table, tally, rules, node, given, work, out, slot, levels)
 
+
+@inlined
+def describe_node(
+    rules: Rules,
+    visit: int,
+    key: int,
+    rows: np.ndarray,
+    start: int,
+    totals: np.ndarray,
+    lead: int,
+    min_weight: float,
+    work: Workspace,
+) -> Node:
+    channels = work.channels
+    n_weights = amount = 0
+    for channel in range(rules.n_weight_channels):
+        channels[n_weights] = channel
+        n_weights += totals[channel] > 0
+        amount += totals[channel]
+    count = n_weights
+    for channel in range(rules.n_weight_channels, len(totals) + 1):
+        channels[count] = channel
+        count += 1
+    in_use = channels[:n_weights], channels[: count - 1], channels[: count - (rules.min_rows == 1)]
+    return Node(visit, key, rows, start, totals, amount, *in_use, lead, min_weight)
+
+
+@inlined
+def search_node(
+    table: Binned,
+    tally: Tally,
+    rules: Rules,
+    node: Node,
+    given: np.ndarray,
+    work: Workspace,
+    out: Splits,
+    slot: int,
+    levels: np.ndarray,
+) -> None:
+    """The `given` features each fill a slot from `slot` on. Without any, drawn ones compete."""
+    turn = seen = varying = whole(0)
+    while True:
+        if len(given):
+            count = min(len(given) - seen, len(work.features))
             for column in range(count):
-                feature, codes = work.features[column], work.columns[column, : node.size]
-                slot = index * features.shape[1] + first_column + seen if given else index
-                add_rows(search, node.start, codes, work)
-                if node.size >= table.n_bins[feature]:
-                    n_groups = list_filled_bins(table.n_bins[feature], node.weight_channels, work)
-                else:
-                    n_groups = list_visited_bins(table.n_bins[feature], codes, work)
-                bins, improved = work.bins[:n_groups], False
-                if n_groups > 1:
-                    varying += 1
-                    levels = out.levels[level_bounds[slot] : level_bounds[slot + 1]]
-                    if table.is_nominal[feature]:
-                        improved = scan_nominal(search, node, bins, work, out, slot, levels)
-                    else:
-                        improved = scan_ordered(search, node, bins, work, out, slot)
-                        if improved and len(levels):
-                            levels[0] = -1
-                if improved or given:
-                    out.feature[slot], out.n_groups[slot] = feature, n_groups
-                clear(bins, node.summed_channels, work)
-                seen += 1
+                work.features[column] = given[seen + column]
+        else:
+            wanted = max(rules.n_drawn - seen, rules.n_varying - varying, 0)
+            count = min(wanted, len(table.n_bins) - seen, len(work.features))
+            turn = _draw_features(rules, node, turn, count, work)
+        if count == 0:
+            return
+        add_rows(table, tally, node, count, work)
+
+        for column in range(count):
+            feature, histogram = work.features[column], work.histograms[column]
+            n_bins, is_nominal = table.n_bins[feature], table.is_nominal[feature]
+            bins = work.bins[: list_bins(n_bins, node, column, work)]
+            room = levels[: min(len(node.rows), n_bins) * is_nominal] if len(given) else levels
+            varies = len(bins) > 1
+            improved = varies and scan(
+                rules, node, histogram, bins, is_nominal, work, out, slot, room
+            )
+            if improved or len(given):
+                out.feature[slot], out.n_groups[slot] = feature, len(bins)
+            if len(given):
+                slot, levels = slot + 1, levels[len(room) :]
+            clear(histogram, bins, node.summed_channels)
+            seen, varying = seen + 1, varying + varies
+
+
+@inlined
+def _draw_features(rules: Rules, node: Node, turn: int, count: int, work: Workspace) -> int:
+    """Fill the workspace with the next features of `feature_order`. Returns the next turn."""
+    n_features, found = len(work.drawn_by), 0
+    while found < count:
+        feature = turn
+        if rules.shuffle:
+            feature = ((random_bits(node.key, min(turn, n_features)) >> 32) * n_features) >> 31
+            if turn >= n_features:
+                feature = (feature + turn) % n_features
+        work.features[found] = feature
+        found += work.drawn_by[feature] != node.visit
+        work.drawn_by[feature] = node.visit
+        turn += 1
+    return turn

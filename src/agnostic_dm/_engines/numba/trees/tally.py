@@ -12,9 +12,9 @@ _SMALLEST_NORMAL = 2.0**-1022
 _EXPONENT = 0x7FF << 52
 
 
-def tally(engine: Engine, targets: Targets, frontier: Frontier) -> Tally:
-    n_positions, n_nodes, n_targets = len(frontier.rows), len(frontier.keys), len(targets.numbers)
-    result = Tally(
+def empty_tally(targets: Targets, n_positions: int, n_nodes: int) -> Tally:
+    n_targets = len(targets.numbers)
+    return Tally(
         amounts=np.empty((1 + n_targets, n_positions), np.int64),
         classes=np.empty(n_positions if targets.n_classes else 0, np.uint32),
         totals=np.zeros((targets.n_channels, n_nodes), np.int64),
@@ -23,6 +23,10 @@ def tally(engine: Engine, targets: Targets, frontier: Frontier) -> Tally:
         origin=np.empty((n_targets, n_nodes)),
         spread=np.ones(n_nodes),
     )
+
+
+def tally(engine: Engine, targets: Targets, frontier: Frontier) -> Tally:
+    result = empty_tally(targets, len(frontier.rows), len(frontier.keys))
     thread_map(
         lambda span: _tally(targets, frontier, span.start, span.stop, result),
         thread_spans(engine, np.diff(frontier.bounds)),
@@ -40,29 +44,40 @@ def _power_of_two_floor(value: float) -> float:
 def _tally(targets: Targets, frontier: Frontier, first: int, last: int, out: Tally) -> None:
     for node in range(first, last):
         start, stop = frontier.bounds[node], frontier.bounds[node + 1]
-        rows, weights = frontier.rows[start:stop], frontier.weights[start:stop]
-        amounts = out.amounts[0, start:stop]
+        tally_node(
+            targets, frontier.rows[start:stop], frontier.weights[start:stop], node, start, out
+        )
 
-        top = 0
-        for i in range(len(rows)):  # Positive floats are ordered like their bits, which vectorise.
-            top = max(top, float_bits(weights[i]))
-        heaviest, size = _power_of_two_floor(bits_float(top)), _power_of_two_floor(float(len(rows)))
-        out.weight_scale[node] = heaviest * size
-        shrink, stretch = 1 / heaviest, FULL_SCALE / size
-        total = 0
+
+@inlined
+def tally_node(
+    targets: Targets, rows: np.ndarray, weights: np.ndarray, node: int, start: int, out: Tally
+) -> None:
+    amounts, top = out.amounts[0, start:], 0
+    for i in range(len(rows)):  # Positive floats are ordered like their bits, which vectorise.
+        top = max(top, float_bits(weights[i]))
+    heaviest, size = _power_of_two_floor(bits_float(top)), _power_of_two_floor(float(len(rows)))
+    out.weight_scale[node] = heaviest * size
+    shrink, stretch = 1 / heaviest, FULL_SCALE / size
+    total = 0
+    for i in range(len(rows)):
+        amounts[i] = max(np.int64(np.rint(weights[i] * shrink * stretch)), 1)
+        total += amounts[i]
+
+    if not targets.n_classes:
+        out.totals[0, node] = total
+        _tally_numbers(targets.numbers, rows, node, start, out)
+        return
+    classes, second = out.classes[start:], 0
+    for i in range(len(rows)):
+        label = targets.classes[np.uint64(rows[i])]
+        classes[i] = label
+        second += label * amounts[i]
+    if targets.n_classes == 2:  # No sum in memory, where each addition would wait for the last.
+        out.totals[0, node], out.totals[1, node] = total - second, second
+    else:
         for i in range(len(rows)):
-            amounts[i] = max(np.int64(np.rint(weights[i] * shrink * stretch)), 1)
-            total += amounts[i]
-
-        if targets.n_classes:
-            classes = out.classes[start:stop]
-            for i in range(len(rows)):
-                classes[i] = targets.classes[np.uint64(rows[i])]
-            for i in range(len(rows)):
-                out.totals[classes[i], node] += amounts[i]
-        else:
-            out.totals[0, node] = total
-            _tally_numbers(targets.numbers, rows, node, start, out)
+            out.totals[classes[i], node] += amounts[i]
 
 
 @inlined

@@ -1,47 +1,73 @@
-"""The scratch arrays of one thread's split search."""
+"""The scratch arrays of one thread's split search, and the node that it works on."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ...trees.state import MOST_LEVELS_FOR_SUBSETS, Search
+from ...trees.state import Binned, Rules, Splits
 
-# Features copied out of the table in one visit to a node's rows.
-FEATURES_PER_GATHER = 16
+# One visit to a node's rows fills the histograms of so many features, and of so many bytes.
+_MOST_FEATURES, _HISTOGRAM_BYTES = 32, 2**18
+FLAGS_PER_WORD = 64
 
 
 class Workspace(NamedTuple):
-    features: np.ndarray  # (FEATURES_PER_GATHER,)
-    drawn_by: np.ndarray  # (features,) the last node that drew each feature
-    columns: np.ndarray  # (FEATURES_PER_GATHER, rows) the node's codes of those features
+    features: np.ndarray  # (slots,)
+    drawn_by: np.ndarray  # (features,) the `Node.visit` that last drew each feature
     channels: np.ndarray  # (channels + 1,) those in use in the node; the last one counts rows
-    histogram: np.ndarray  # (channels + 1, bins), all zero between features
-    bin_marks: np.ndarray  # a bit for each occupied bin, all zero between features
-    word_marks: np.ndarray  # a bit for each word of bin_marks that is not zero
-    bins: np.ndarray  # (candidates,) the occupied bins
-    means: np.ndarray  # (candidates,) of the levels of a nominal feature
-    left: np.ndarray  # (channels + 1, candidates) the left child's sums
-    left_amount: np.ndarray  # (candidates,)
-    scores: np.ndarray  # (candidates,)
+    emphasis: np.ndarray  # (channels,) the node's
+    # The next three are all zero between visits.
+    histograms: np.ndarray  # (slots, bins, channels, and the count of rows if a minimum is set)
+    bin_flags: np.ndarray  # (slots, bins) a byte for each occupied bin
+    word_flags: np.ndarray  # (slots, words) a byte for each 64 bins of which one is occupied
+    bins: np.ndarray  # (bins,) the occupied ones
+    means: np.ndarray  # (bins,) of the levels of a nominal feature
+    left: np.ndarray  # (channels + 1,) the sums of a candidate's left child
 
 
-def make_workspace(search: Search, most_rows: int) -> Workspace:
-    table, n_channels = search.table, len(search.tally.totals) + 1
-    n_candidates = min(table.width, most_rows) + 1
-    if table.most_levels and search.rules.use_subsets:
-        n_candidates = max(n_candidates, 2 ** (MOST_LEVELS_FOR_SUBSETS - 1))
-    n_features = table.codes.shape[1]
+class Node(NamedTuple):
+    visit: int  # differs from that of every other node that the workspace has served
+    key: int
+    rows: np.ndarray
+    start: int  # in the tally's amounts and classes
+    totals: np.ndarray  # (channels,)
+    amount: int  # its weight in fixed point
+    # A class that the node lacks would add exactly 0 to every score, so it is left out of these.
+    weight_channels: np.ndarray
+    channels: np.ndarray  # the weight channels and the targets'
+    summed_channels: np.ndarray  # those, and the count of rows if a minimum is set
+    lead: int
+    min_weight: float
+
+
+def make_workspace(table: Binned, rules: Rules, n_channels: int, most_rows: int) -> Workspace:
+    n_sums, n_bins = n_channels + (rules.min_rows > 1), min(table.width, most_rows) + 1
+    n_slots = max(1, min(_MOST_FEATURES, _HISTOGRAM_BYTES // (8 * n_sums * table.width)))
+    n_words = -(-table.width // FLAGS_PER_WORD)
     return Workspace(
-        features=np.empty(FEATURES_PER_GATHER, np.int64),
-        drawn_by=np.full(n_features, -1),
-        columns=np.empty((min(FEATURES_PER_GATHER, n_features), most_rows), table.codes.dtype),
-        channels=np.empty(n_channels, np.uint64),
-        histogram=np.zeros((n_channels, table.width), np.int64),
-        bin_marks=np.zeros(table.width // 64 + 4, np.uint64),
-        word_marks=np.zeros(table.width // 64**2 + 1, np.uint64),
-        bins=np.empty(n_candidates, np.uint64),
-        means=np.empty(n_candidates),
-        left=np.empty((n_channels, n_candidates), np.int64),
-        left_amount=np.empty(n_candidates, np.int64),
-        scores=np.empty(n_candidates),
+        features=np.empty(n_slots, np.uint64),
+        drawn_by=np.full(table.codes.shape[1], -1),
+        channels=np.empty(n_channels + 1, np.uint64),
+        emphasis=np.empty(n_channels),
+        histograms=np.zeros((n_slots, table.width, n_sums), np.int64),
+        bin_flags=np.zeros((n_slots, n_words * FLAGS_PER_WORD), np.uint8),
+        word_flags=np.zeros((n_slots, n_words + -n_words % FLAGS_PER_WORD), np.uint8),
+        bins=np.empty(n_bins, np.uint64),
+        means=np.empty(n_bins),
+        left=np.empty(n_channels + 1, np.int64),
+    )
+
+
+def no_splits(count: int, n_channels: int, n_levels: int) -> Splits:
+    """Slots that any split beats."""
+    return Splits(
+        score=np.full(count, -np.inf),
+        feature=np.zeros(count, np.int64),
+        last_left=np.zeros(count, np.int64),
+        first_right=np.zeros(count, np.int64),
+        missing_left=np.zeros(count, np.bool_),
+        has_missing=np.zeros(count, np.bool_),
+        n_groups=np.zeros(count, np.int64),
+        left=np.zeros((n_channels, count), np.int64),
+        levels=np.full(n_levels, -1),
     )
