@@ -19,6 +19,7 @@ MODELS = [
     adm.LeastSquaresClassifier(),
     adm.KNeighborsClassifier(),
     adm.KNeighborsRegressor(weights="distance"),
+    adm.KNeighborsRegressorCV([3, 9], degree=1, p=1),
     adm.DecisionTreeClassifier(max_depth=3),
     adm.DecisionTreeRegressor(max_depth=3),
     adm.RandomForestClassifier(3, max_depth=3, random_state=0),

@@ -4,13 +4,10 @@ from . import metrics, plot
 from ._config import config_context
 from .forest.estimators import RandomForestClassifier, RandomForestRegressor
 from .linear import LeastSquaresClassifier, LinearRegression, lstsq
-from .neighbors import (
-    KNeighborsClassifier,
-    KNeighborsRegressor,
-    NearestNeighbors,
-    knn,
-    pairwise_distances,
-)
+from .neighbors.choosing_k import KNeighborsClassifierCV, KNeighborsRegressorCV
+from .neighbors.functions import knn, pairwise_distances
+from .neighbors.predictors import KNeighborsClassifier, KNeighborsRegressor
+from .neighbors.unsupervised import NearestNeighbors
 from .tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
 from .tree.split_search import split_search
 
@@ -18,7 +15,9 @@ __all__ = [
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "KNeighborsClassifier",
+    "KNeighborsClassifierCV",
     "KNeighborsRegressor",
+    "KNeighborsRegressorCV",
     "LeastSquaresClassifier",
     "LinearRegression",
     "NearestNeighbors",

@@ -30,8 +30,9 @@ class Estimator(BaseEstimator):
         self.__dict__.update(attributes, n_features_in_=X.shape[1], engine_=engine, _anchor=anchor)
         return self
 
-    def _read_training_rows(self, X: Any) -> Array:
-        return detach(as_matrix("X", X))
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments as they are; `fit` checks them."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _read_rows(self, X: Any) -> Array:
         """`X` as numbers for a fitted model: of the same width, at the same place."""

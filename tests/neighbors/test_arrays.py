@@ -45,8 +45,7 @@ def test_a_tensor_that_requires_grad(torch, backend, engine):
     points = backend.asarray(POINTS).requires_grad_()
     model = adm.KNeighborsRegressor(4).fit(points, points[:, 0])
     assert_allclose(backend.numpy(model.predict(None)), POINTS[EXPECTED, 0].mean(axis=1))
-    results = model.predict(points), adm.knn(points, k=1)[0], adm.pairwise_distances(points)
-    assert not any(result.requires_grad for result in results)
+    assert not model.predict(points).requires_grad
 
 
 def test_bfloat16_does_not_overflow(torch, backend, engine):
@@ -112,7 +111,7 @@ def test_works_where_no_kernel_cache_can_be_written(backend):
     environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "ZipCacheLocator"}
     program = """if True:
         import agnostic_dm as adm
-        from agnostic_dm._engines.numba.neighbors import _admit
+        from agnostic_dm._engines.numba.neighbors.products import _admit
         with adm.config_context(engine="numba"):
             print(adm.knn([[0.0], [1.0], [3.0]], k=1)[1].ravel(), _admit.stats.cache_path)
     """

@@ -9,7 +9,9 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 import agnostic_dm as adm
-from agnostic_dm._engines.portable.neighbors import Goal, keys_between, scaled
+from agnostic_dm._engines.portable.neighbors.metric import scaled
+from agnostic_dm._engines.portable.neighbors.nearest import Goal
+from agnostic_dm._engines.portable.neighbors.product_metrics import Euclidean
 from agnostic_dm.neighbors.duplicates import surplus_rows
 from agnostic_dm.neighbors.frame import choose_frame
 from agnostic_dm.neighbors.search import engine_for
@@ -62,12 +64,14 @@ def test_keys_have_the_same_bits_everywhere(backend, d):
     queries, rows = backend.asarray(X[None]), backend.asarray(Y[None])
     engine = engine_for(queries, rows)
     queries, rows = engine.enter((queries, rows))
-    frame = choose_frame(queries, rows)
-    nearest = engine.primitives.Nearest(queries, frame, Goal(50, 50, engine.place.xp.float32))
+    frame = choose_frame(Euclidean(), queries, rows)
+    nearest = engine.primitives.nearest(
+        queries, frame, Goal(Euclidean(), 50, 50, engine.place.xp.float32)
+    )
     nearest.admit(rows, 0, None)
     keys, scale = map(backend.numpy, engine.leave((nearest.finish()[0].keys, frame.scale)))
     assert_array_equal((keys / scale / scale)[0], np.sort(folded_keys(X, Y)))
-    first = keys_between(scaled(queries[:, :1, :], frame.scale), scaled(rows, frame.scale))
+    first = Euclidean().keys(scaled(queries[:, :1, :], frame.scale), scaled(rows, frame.scale))
     assert_array_equal(np.sort(backend.numpy(engine.leave(first))), keys[:, 0])
 
 
@@ -106,7 +110,7 @@ def test_masses_of_duplicates(backend, n_distinct):
 def test_only_late_copies_are_surplus(backend):
     labels = np.random.default_rng(0).integers(3, size=300)
     rows = backend.asarray(np.eye(3)[labels][None])
-    flags = backend.numpy(surplus_rows(rows, choose_frame(rows, rows), 4, 2**12))
+    flags = backend.numpy(surplus_rows(rows, choose_frame(Euclidean(), rows, rows), 4, 2**12))
     assert flags.tolist() == [np.sum(labels[:i] == labels[i]) >= 4 for i in range(300)]
 
 

@@ -30,6 +30,16 @@ def needs_gradient(*arrays: Array) -> bool:
     )
 
 
+def zero_in_value(values: Array) -> Array:
+    """Adding this to a result gives it the gradient of `values`."""
+    return values - detach(values)
+
+
+def recorded_norms(a: Array, b: Array, p: float) -> Array:
+    """The p-norms of all differences of rows, without keeping the differences for autograd."""
+    return place_of(a).xp.cdist(a, b, p)
+
+
 def refusing_gradient(array: Array, where: Array, message: str) -> Array:
     """`array` again, such that a backward pass fails if it sends anything to the flagged values."""
 

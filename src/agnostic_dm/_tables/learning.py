@@ -13,7 +13,7 @@ import numpy as np
 from .._arrays import Array, detach, is_array, namespace, to_numpy
 from .._inputs import as_matrix, check_matrix_shape, require_finite
 from .._parameters import bad_parameter, is_integer
-from .schema import NOMINAL, ORDINAL, Column, Schema
+from .schema import AS_MISSING, NOMINAL, ORDINAL, Column, Schema
 from .values import (
     NANOSECONDS,
     Labels,
@@ -42,7 +42,8 @@ class Reading:
     keep_levels: Callable[[np.ndarray, int], np.ndarray] = lambda counts, _: counts > 0
     whole_units: bool = False
     declared_order: bool = False  # whether categories, ordered or not, are nominal in their order
-    refuses_unseen: bool = False
+    unseen: str = AS_MISSING
+    prefers_numbers: bool = False  # whether booleans and categories of numbers are quantitative
 
 
 def learn_table(X: Any, reading: Reading) -> tuple[Array, Schema]:
@@ -57,7 +58,7 @@ def learn_table(X: Any, reading: Reading) -> tuple[Array, Schema]:
         _learn_column(name, values, reading, is_marked=index in marked)
         for index, (name, values) in enumerate(zip(series, table, strict=True))
     )
-    schema = Schema(columns, True, reading.whole_units, reading.refuses_unseen)
+    schema = Schema(columns, True, reading.whole_units, reading.unseen)
     return schema.encode_values(table), schema
 
 
@@ -70,7 +71,7 @@ def _learn_array(X: Array, reading: Reading) -> tuple[Array, Schema]:
         distinct, counts = map(to_numpy, xp.unique_counts(given[given == given]))
         levels = list(map(as_level, distinct.tolist()))
         columns[index] = _nominal(columns[index].name, levels, counts, X.shape[0], reading)
-    schema = Schema(tuple(columns), named=False)
+    schema = Schema(tuple(columns), named=False, unseen=reading.unseen)
     return schema.encode_array(X), schema
 
 
@@ -86,6 +87,8 @@ def _learn_column(name: str, values: Values, reading: Reading, *, is_marked: boo
         unit = coarsest_unit(int(np.gcd.reduce(content.ticks)) * NANOSECONDS[content.unit])
         return Column(name, time=content.meaning, unit=unit)
     labels = as_labels(content)
+    if reading.prefers_numbers and not isinstance(labels.levels[0], str):
+        return Column(name)
     counts = np.bincount(labels.codes, minlength=len(labels.levels))
     if labels.declared and reading.declared_order:
         kept = reading.keep_levels(counts, len(values.missing))

@@ -20,6 +20,8 @@ from .values import (
 )
 
 QUANTITATIVE, ORDINAL, NOMINAL = "quantitative", "ordinal", "nominal"
+# What becomes of a level that the model does not know. A nominal one that is set apart gets -1.
+AS_MISSING, REFUSED, APART = "as missing", "refused", "apart"
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Schema:
     named: bool  # whether the names are a frame's, or made up for an array
     # Whether times are rounded down to their unit, so that a split can be printed exactly.
     whole_units: bool = False
-    refuses_unseen: bool = False  # whether an unknown level is an error, or counts as missing
+    unseen: str = AS_MISSING
 
     @classmethod
     def of_numbers(cls, n_columns: int) -> "Schema":
@@ -90,9 +92,9 @@ class Schema:
         if column.kind != QUANTITATIVE:
             labels = as_labels(content)
             positions = _level_positions(column, values.name, labels)
-            if self.refuses_unseen and np.isnan(positions).any():
+            if self.unseen == REFUSED and np.isnan(positions).any():
                 raise _unseen(values.name, labels.levels[labels.codes[np.isnan(positions)][0]])
-            return positions
+            return self._set_apart(column, positions, True)
         found = content.meaning if isinstance(content, Times) else "numbers"
         if isinstance(content, Labels) and any(isinstance(v, str) for v in content.levels):
             found = "text"
@@ -108,6 +110,11 @@ class Schema:
                 f"{values.name} contains infinity. Replace it with a number or a null."
             )
         return numbers
+
+    def _set_apart(self, column: Column, positions: Array, is_present: Array) -> Array:
+        if self.unseen != APART or column.kind != NOMINAL:
+            return positions
+        return place_of(positions).xp.where((positions != positions) & is_present, -1.0, positions)
 
     def _count_units(self, times: Times, unit: str) -> np.ndarray:
         tick, size = NANOSECONDS[times.unit], NANOSECONDS[unit]
@@ -127,7 +134,9 @@ class Schema:
             return X
         place, dtype = place_of(X), float_dtype(X)
         encoded = [
-            given if column.kind == QUANTITATIVE else _positions_in_array(column, given)
+            given
+            if column.kind == QUANTITATIVE
+            else self._set_apart(column, _positions_in_array(column, given), given == given)
             for column, given in zip(self.columns, place.xp.unstack(X, axis=1), strict=True)
         ]
         return place.xp.stack([place.asarray(values, dtype) for values in encoded], axis=1)

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from .._arrays import Array
+from .._docstrings import documented
 from .._engines import Engine
 from .._engines.trees.state import Targets
 from .._parameters import check_integer
 from ..tree.binning import Bins
-from ..tree.docstrings import documented
+from ..tree.docstrings import MEANINGS
 from ..tree.estimators import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from ..tree.growth import Growth
 from ..tree.model import Planting, TreeClassifier, TreeModel, TreeRegressor
@@ -85,7 +86,7 @@ _SHARED_WITH_MEMBERS = (
 )
 
 
-@documented
+@documented(MEANINGS)
 class RandomForestClassifier(TreeClassifier, RandomForest):
     """A random forest that averages its trees' class probabilities."""
 
@@ -119,7 +120,7 @@ class RandomForestClassifier(TreeClassifier, RandomForest):
         self._store_parameters(locals())
 
 
-@documented
+@documented(MEANINGS)
 class RandomForestRegressor(TreeRegressor, RandomForest):
     """A random forest that averages its trees' predictions of one target or several."""
 

@@ -7,7 +7,7 @@ every order are the solution's.
 
 from .._arrays import Array, detach, exact_matmul, namespace, needs_gradient
 from .._arrays.linalg import cholesky_and_inverse, diagonal_matrices
-from .._arrays.torch_modes import refusing_gradient
+from .._arrays.torch_modes import refusing_gradient, zero_in_value
 from .._engines.portable.linear import Fit, Problems, Settings
 from .._engines.portable.linear.problems import given_rows, widened
 
@@ -38,7 +38,7 @@ def with_gradients(problems: Problems, settings: Settings, fit: Fit, n_rows: Arr
         if moves_design and settings.ridge > 0:  # The solution can leave the row space.
             basis = xp.where(is_full, basis, diagonal_matrices(xp.ones_like(basis[:, :, 0])))
         step, root = _step_in_basis(design, residuals, weights, settings, start, basis)
-    step = _zero_in_value(step)
+    step = zero_in_value(step)
     squares = xp.sum(weights * (residuals - exact_matmul(design, step)) ** 2, axis=1)
     intercept = fit.intercept
     if fit.origin is not None and intercept is not None:
@@ -46,14 +46,10 @@ def with_gradients(problems: Problems, settings: Settings, fit: Fit, n_rows: Arr
         intercept = intercept + (step[:, :1, :] - exact_matmul(origin, step[:, 1:, :]))[:, 0, :]
     return fit._replace(
         coefficients=fit.coefficients + step,
-        squares=fit.squares + _zero_in_value(squares),
-        factor=fit.factor._replace(root=fit.factor.root + _zero_in_value(root)),
+        squares=fit.squares + zero_in_value(squares),
+        factor=fit.factor._replace(root=fit.factor.root + zero_in_value(root)),
         intercept=intercept,
     )
-
-
-def _zero_in_value(values: Array) -> Array:
-    return values - detach(values)
 
 
 def _centred(problems: Problems, fit: Fit, is_solved: Array) -> tuple[Array, Array, Array]:

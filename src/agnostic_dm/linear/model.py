@@ -12,13 +12,13 @@ from .._estimator import Estimator
 from .._inputs import require_finite
 from .._parameters import check_flag
 from .._tables.learning import Reading
-from .._tables.schema import Schema
+from .._tables.schema import REFUSED, Schema
 from .._threads import spans
 from .coding import Coding
 from .parts import Part, fit_parts, merge_parts
 from .solver import MOST_INFLATION, engine_for, solution_and_intercept
 
-READING = Reading(declared_order=True, refuses_unseen=True)
+READING = Reading(declared_order=True, unseen=REFUSED)
 
 # Rows to evaluate at a time on the host: their centred copy stays in cache.
 _HOST_BLOCK_BYTES = 2**20

@@ -63,7 +63,7 @@ def for_each_group(
     across = len(groups) >= engine.n_threads * (1 if group_size > 1 else 4)
     outer, inner = (engine.n_threads, 1) if across else (1, engine.n_threads)
     # Overflow and underflow are provided for wherever they can occur.
-    with serial_blas(), np.errstate(over="ignore", under="ignore"):
+    with serial_blas(), np.errstate(over="ignore", under="ignore", invalid="ignore"):
         thread_map(lambda members: work(members, inner), groups, outer)
 
 

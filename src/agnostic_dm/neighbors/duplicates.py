@@ -3,7 +3,9 @@
 import numpy as np
 
 from .._arrays import Array, namespace, place_of
-from .._engines.portable.neighbors import Frame, bytes_per_row, keys_between, scaled
+from .._engines.portable.neighbors import bytes_per_row
+from .._engines.portable.neighbors.metric import Frame, scaled
+from .._engines.portable.neighbors.product_metrics import squared_distances
 from .._threads import spans
 from .frame import sample_of
 
@@ -35,10 +37,10 @@ def surplus_rows(rows: Array, frame: Frame, k: int, memory: int) -> Array | None
 
 
 def _fingerprints(rows: Array, frame: Frame, step: int) -> Array:
-    """Each row's key from a point that lies on no grid."""
+    """Each row's squared distance from a point that lies on no grid."""
     offsets = np.sin(np.arange(1, rows.shape[2] + 1))
     landmark = frame.centre + place_of(rows).asarray(offsets, frame.zoom.dtype) / frame.zoom
     xp = namespace(rows)
     blocks = (scaled(rows[:, span, :], frame.scale) for span in spans(rows.shape[1], step))
     # A copy, since a view of the keys would keep all their terms alive.
-    return xp.concat([xp.asarray(keys_between(b, landmark)[0, :], copy=True) for b in blocks])
+    return xp.concat([xp.asarray(squared_distances(b, landmark)[0, :], copy=True) for b in blocks])

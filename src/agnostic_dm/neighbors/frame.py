@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, namespace, place_of, to_numpy
-from .._engines.portable.neighbors import Frame, scaled
+from .._engines.portable.neighbors.metric import Frame, Metric, scaled
+from .._engines.portable.neighbors.product_metrics import ProductMetric
 
 
-def choose_frame(queries: Array, rows: Array) -> Frame:
+def choose_frame(metric: Metric, queries: Array, rows: Array) -> Frame:
     """Medians of a few rows, so that outliers cost the other points no digits."""
     xp = namespace(rows)
-    scale = _choose_scale(queries, rows)
-    sample = scaled(sample_of(rows, min(127, max(3, rows.shape[1] // 16))), scale)
+    scale = _choose_scale(queries, rows, metric.degree)
+    if not isinstance(metric, ProductMetric):
+        return Frame(scale, xp.zeros_like(scale), xp.ones_like(scale))
+    sample = metric.embedded(scaled(sample_of(rows, min(127, max(3, rows.shape[1] // 16))), scale))
     centre = _median(sample)
     deviations = xp.max(xp.abs(sample - centre), axis=2, keepdims=True)
     spread = _median(deviations)
@@ -30,16 +33,13 @@ def sample_of(rows: Array, size: int) -> Array:
     return rows[:, :: step - 1 + step % 2, :]
 
 
-def distances_from(keys: Array, scale: Array, dtype: Any) -> Array:
-    xp = namespace(keys)
-    return xp.astype(xp.sqrt(keys) / scale, dtype, copy=False)
-
-
-def _choose_scale(queries: Array, rows: Array) -> Array:
+def _choose_scale(queries: Array, rows: Array, degree: float) -> Array:
     """The largest power of two that keeps keys finite: it leaves most room above underflow."""
     place = place_of(rows)
+    if not degree:
+        return place.full((rows.shape[0], 1, 1), 1.0, place.widest_float)
     max_exponent = _max_exponent(place.widest_float, place.xp)
-    top = (max_exponent - 6 - rows.shape[2].bit_length()) // 2
+    top = int((max_exponent - 4 - 2 * rows.shape[2].bit_length()) // degree) - 1
     exponents = np.maximum(_exponents(queries), _exponents(rows))
     scale = np.ldexp(1.0, np.minimum(top - exponents, max_exponent - 2))
     return place.asarray(scale[:, None, None], place.widest_float)
@@ -49,11 +49,11 @@ def _exponents(points: Array) -> np.ndarray:
     """For each member, an e such that every |value| < 2**e."""
     place = place_of(points)
     xp = place.xp
-    if points.dtype != place.widest_float:
-        # A narrower type spans so little of the widest float that its values need not be read.
-        return np.full(points.shape[0], 128 if place.widest_float == xp.float64 else 64)
-    largest = to_numpy(xp.maximum(xp.max(points, axis=(1, 2)), -xp.min(points, axis=(1, 2))))
-    return np.frexp(np.maximum(largest, np.finfo(largest.dtype).tiny))[1]
+    if points.dtype == xp.bool or (place.widest_float == xp.float64 and points.dtype != xp.float64):
+        # A narrower type spans so little of float64 that its values need not be read.
+        return np.full(points.shape[0], 1 if points.dtype == xp.bool else 128)
+    ends = [to_numpy(end(points, axis=(1, 2))).astype(np.float64) for end in (xp.max, xp.min)]
+    return np.frexp(np.maximum(np.abs(ends).max(axis=0), np.finfo(np.float64).tiny))[1]
 
 
 def _max_exponent(dtype: Any, xp: Any) -> int:

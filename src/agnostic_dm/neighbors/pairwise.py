@@ -1,14 +1,22 @@
-"""All distances: matrix products in the widest float, and direct differences where they cancel."""
+"""All distances: matrix products where the metric has them, and direct terms elsewhere."""
 
 import math
 from typing import Any
 
 from .._arrays import Array, Place, exact_matmul, float_dtype, namespace, place_of
-from .._engines import choose_engine
-from .._engines.portable.neighbors import bytes_per_row, keys_between, scaled
+from .._engines import Engine, choose_engine
+from .._engines.portable.neighbors import bytes_per_row
+from .._engines.portable.neighbors.metric import Frame, Metric, scaled
+from .._engines.portable.neighbors.product_metrics import (
+    Cosine,
+    InnerProduct,
+    ProductMetric,
+    squared_distances,
+)
 from .._threads import spans, thread_map
 from .batch import for_each_group, make_batch
-from .frame import choose_frame, distances_from
+from .frame import choose_frame
+from .search import engine_for
 
 _BYTES_PER_PAIR = 64
 # A tile's side: on the host its passes stay in cache; a device needs large tiles to be kept busy.
@@ -16,16 +24,18 @@ _HOST_SIDE = 384
 _DEVICE_SIDE = 4096
 
 
-def all_distances(X: Array, Y: Array | None) -> Array:
+def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
     """`pairwise_distances` on checked arguments."""
-    # No kernel is needed, so none is loaded.
-    engine = choose_engine("neighbors", place_of(X), small=True)
+    if isinstance(metric, ProductMetric):  # No kernel is needed, so none is loaded.
+        engine = choose_engine("neighbors", place_of(X), small=True)
+    else:
+        engine = engine_for(X, X if Y is None else Y)
     place = engine.place
     xp = place.xp
-    X = engine.enter(X)
-    batch = make_batch(X, X if Y is None else engine.enter(Y))
+    batch = make_batch(X, X if Y is None else Y)
     (_, n_queries, n_features), n_rows = batch.queries.shape, batch.rows.shape[1]
-    dtype = float_dtype(batch.queries, batch.rows)
+    is_narrow = float_dtype(batch.queries, batch.rows) == engine.home.xp.float32
+    dtype = xp.float32 if is_narrow else xp.float64
     result = _allocate(place, (len(batch), n_queries, n_rows), dtype)
 
     memory = engine.memory_limit // engine.n_threads
@@ -40,15 +50,17 @@ def all_distances(X: Array, Y: Array | None) -> Array:
 
     def fill_group(members: slice, n_threads: int) -> None:
         queries, rows = batch.take(members)
-        scale, centre, _ = choose_frame(queries, rows)
+        frame, entered = engine.enter((choose_frame(metric, queries, rows), metric))
 
         def fill_tile(tile: tuple[slice, slice]) -> None:
             down, across = tile
-            a, b = scaled(queries[:, down, :], scale), scaled(rows[:, across, :], scale)
-            keys = _squared_distances(a, b, centre, least_share)
+            a, b = engine.enter((queries[:, down, :], rows[:, across, :]))
+            keys = _keys(engine, entered, a, b, frame, least_share)
+            distances = xp.astype(metric.distances(keys, frame.scale), dtype, copy=False)
             if Y is None and down == across:
-                keys = xp.minimum(keys, keys.mT)
-            distances = distances_from(keys, scale, dtype)
+                distances, own = xp.minimum(distances, distances.mT), place.arange(a.shape[1])
+                if not isinstance(metric, InnerProduct):
+                    distances = xp.where(own[:, None] == own, 0.0, distances)
             result[members, down, across] = distances
             if Y is None:
                 result[members, across, down] = distances.mT
@@ -76,8 +88,22 @@ def _allocate(place: Place, shape: tuple[int, int, int], dtype: Any) -> Array:
         ) from error
 
 
-def _squared_distances(a: Array, b: Array, centre: Array, least_share: float) -> Array:
-    """Between points (members, n, d) and (members, m, d)."""
+def _keys(
+    engine: Engine, metric: Metric, a: Array, b: Array, frame: Frame, least_share: float
+) -> Array:
+    if not isinstance(metric, ProductMetric):
+        return engine.primitives.direct_tile(metric, a, b, frame.scale)
+    xp, a, b = namespace(a), scaled(a, frame.scale), scaled(b, frame.scale)
+    if isinstance(metric, InnerProduct):
+        return -exact_matmul(a, b.mT)
+    if isinstance(metric, Cosine):
+        norms = xp.sum(a * a, axis=-1)[:, :, None] * xp.sum(b * b, axis=-1)[:, None, :]
+        return metric.from_products(exact_matmul(a, b.mT), norms)
+    return _by_products(a, b, frame.centre, least_share)
+
+
+def _by_products(a: Array, b: Array, centre: Array, least_share: float) -> Array:
+    """Squared distances between points (members, n, d) and (members, m, d)."""
     xp = namespace(a)
     centred_a, centred_b = a - centre, b - centre
     norms_a, norms_b = (xp.sum(points * points, axis=-1) for points in (centred_a, centred_b))
@@ -102,5 +128,5 @@ def _direct_keys(a: Array, b: Array, pairs: Array) -> Array:
     for span in spans(pairs.shape[0], n_members * (n * m // n_features + n + m) // 2):
         in_a = pairs[span] // m
         in_b = in_a // n * m + pairs[span] % m
-        keys[span] = keys_between(xp.take(a, in_a, axis=0), xp.take(b, in_b, axis=0))
+        keys[span] = squared_distances(xp.take(a, in_a, axis=0), xp.take(b, in_b, axis=0))
     return keys

@@ -1,17 +1,20 @@
 """The one search: blocks of rows stream past blocks of queries, which keep their nearest."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._arrays import Array, namespace, place_of
 from .._arrays.selection import take_rows
 from .._engines import Engine, choose_engine
-from .._engines.portable.neighbors import Frame, Goal, Neighbors, merge, scattered_spans
+from .._engines.portable.neighbors.metric import Frame, Metric
+from .._engines.portable.neighbors.nearest import Goal, Neighbors, merge, scattered_spans
+from .._engines.portable.neighbors.product_metrics import ProductMetric
 from .._threads import spans, thread_map
 from .batch import for_each_group, make_batch
 from .duplicates import surplus_rows
-from .frame import choose_frame, distances_from
+from .frame import choose_frame
 
 # Rows are prepared anew for each block of queries; at this size that is about 1% of the work.
 _MAX_BLOCK_QUERIES = 2048
@@ -36,47 +39,55 @@ class _Blocks(NamedTuple):
 
 def engine_for(X: Array, Y: Array, n_jobs: int | None = None) -> Engine:
     n_queries = max(math.prod(X.shape[:-1]), math.prod(Y.shape[:-2]) * X.shape[-2])
-    small = _work(n_queries, Y.shape[-2], X.shape[-1]) < _MIN_KERNEL_WORK
+    small = _work(n_queries, Y.shape[-2], Y.shape[-1]) < _MIN_KERNEL_WORK
     return choose_engine("neighbors", place_of(X), small=small, n_jobs=n_jobs)
 
 
 def find_neighbors(
-    X: Array, Y: Array | None, k: int, dtype: Any, n_jobs: int | None = None
+    metric: Metric,
+    X: Array,
+    Y: Array,
+    k: int,
+    dtype: Any,
+    own: Callable[[slice], Array] | None = None,
+    n_jobs: int | None = None,
 ) -> tuple[Array, Array]:
-    """`knn` on checked arguments, with distances in `dtype`."""
-    home = place_of(X)
-    engine = engine_for(X, X if Y is None else Y, n_jobs)
+    """`knn` on checked arguments, with distances in `dtype`.
+
+    `own` gives, for some of the queries, the row that each leaves out; -1 for none.
+    """
+    engine = engine_for(X, Y, n_jobs)
     place = engine.place
     xp = place.xp
-    X = engine.enter(X)
-    batch = make_batch(X, X if Y is None else engine.enter(Y))
-    (_, n_queries, n_features), n_rows = batch.queries.shape, batch.rows.shape[1]
-    dtype = xp.float32 if dtype == home.xp.float32 else xp.float64
+    batch = make_batch(X, Y)
+    n_queries, (_, n_rows, n_features) = batch.queries.shape[1], batch.rows.shape
+    dtype = xp.float32 if dtype == engine.home.xp.float32 else xp.float64
     distances = place.zeros((len(batch), n_queries, k), dtype)
     indices = place.zeros((len(batch), n_queries, k), xp.int64)
 
-    n_wanted = k + (Y is None)  # A row finds itself too.
+    n_wanted = k + (own is not None)  # A row finds itself too.
     bound_dtype = xp.float32 if n_features <= _MAX_FLOAT32_FEATURES else place.widest_float
-    goal = Goal(n_wanted, n_wanted + n_wanted // 8 + 8, bound_dtype)
+    goal = Goal(engine.enter(metric), n_wanted, n_wanted + n_wanted // 8 + 8, bound_dtype)
     blocks = _size_blocks(n_queries, batch.rows, goal, engine)
+    is_large = n_rows >= 1024 and n_queries * n_rows > _MIN_PAIRS_FOR_DUPLICATES
 
     def search_group(members: slice, n_threads: int) -> None:
         queries, rows = batch.take(members)
-        frame = choose_frame(queries, rows)
-        surplus = None
-        if rows.shape[0] == 1 and n_rows >= 1024 and n_queries * n_rows > _MIN_PAIRS_FOR_DUPLICATES:
+        frame, surplus = choose_frame(metric, queries, rows), None
+        if rows.shape[0] == 1 and is_large and isinstance(metric, ProductMetric):
             surplus = surplus_rows(rows, frame, n_wanted, engine.memory_limit // engine.n_threads)
-        search = _Search(rows, frame, surplus, engine)
+        search = _Search(rows, engine.enter(frame), engine.enter(surplus), engine)
         work = rows.shape[0] * _work(n_queries, n_rows, n_features)
         n_threads = min(n_threads, 1 + work // _MIN_THREAD_WORK)
         by_rows = n_queries < n_threads * _MIN_THREAD_QUERIES and n_queries < n_rows // n_wanted
         query_threads, row_threads = (1, n_threads) if by_rows else (n_threads, 1)
 
         def search_block(span: slice) -> None:
-            found = search.in_parts(queries[:, span, :], goal, row_threads)
-            if Y is None:
-                found = _without_self(found, place.arange(span.start, span.stop))
-            distances[members, span, :] = distances_from(found.keys, frame.scale, dtype)
+            found = search.in_parts(engine.enter(queries[:, span, :]), goal, row_threads)
+            if own is not None:
+                found = _without_self(found, engine.enter(own(span)))
+            wide = goal.metric.distances(found.keys, search.frame.scale)
+            distances[members, span, :] = xp.astype(wide, dtype, copy=False)
             indices[members, span, :] = found.indices
 
         query_spans = _even_spans(n_queries, blocks.queries, query_threads)
@@ -90,7 +101,7 @@ def find_neighbors(
 class _Search:
     """The rows of a group of members, ready to be searched."""
 
-    rows: Array  # (members, m, d)
+    rows: Array  # (members, m, d), as the caller has them: bfloat16 is widened block by block
     frame: Frame
     surplus: Array | None  # (m,)
     engine: Engine
@@ -112,7 +123,7 @@ class _Search:
         if n_again == 0:
             return found
         again = take_rows(queries, xp.argsort(-flags, axis=1, stable=True)[:, :n_again])
-        wider = Goal(goal.k, 8 * goal.shortlist, place.widest_float)
+        wider = goal._replace(shortlist=8 * goal.shortlist, bound_dtype=place.widest_float)
         blocks = _size_blocks(n_again, self.rows, wider, self.engine)
         query_spans = spans(n_again, blocks.queries // queries.shape[0])
         pieces = [self._until_sure(again[:, span, :], part, wider) for span in query_spans]
@@ -124,17 +135,17 @@ class _Search:
         )
 
     def _sweep(self, queries: Array, part: slice, goal: Goal) -> tuple[Neighbors, Array]:
-        nearest = self.engine.primitives.Nearest(queries, self.frame, goal)
+        nearest = self.engine.primitives.nearest(queries, self.frame, goal)
         blocks = _size_blocks(queries.shape[1], self.rows, goal, self.engine)
         for span in scattered_spans(part.stop - part.start, blocks.rows):
             block = slice(part.start + span.start, part.start + span.stop)
             surplus = None if self.surplus is None else self.surplus[block]
-            nearest.admit(self.rows[:, block, :], block.start, surplus)
+            nearest.admit(self.engine.enter(self.rows[:, block, :]), block.start, surplus)
         return nearest.finish()
 
 
 def _without_self(found: Neighbors, own_indices: Array) -> Neighbors:
-    """Drop each query from its own list; if earlier twins crowded it out, drop the last of them."""
+    """Drop each query from its own list; if it is not in it, drop the last entry."""
     xp = namespace(own_indices)
     is_self = xp.astype(found.indices[..., :-1] == own_indices[:, None], xp.int64)
     shifts = xp.cumulative_sum(is_self, axis=-1) > 0

@@ -3,9 +3,16 @@
 Each function draws on `ax`, or on a new figure, and returns the axes.
 """
 
-from ._charts import importances, subtree_sequence
+from ._charts import importances, neighbors_curve, subtree_sequence
 from ._diagnostics import diagnostics
 from ._surface import decision_surface
 from ._tree import tree
 
-__all__ = ["decision_surface", "diagnostics", "importances", "subtree_sequence", "tree"]
+__all__ = [
+    "decision_surface",
+    "diagnostics",
+    "importances",
+    "neighbors_curve",
+    "subtree_sequence",
+    "tree",
+]

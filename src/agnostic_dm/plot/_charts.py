@@ -7,6 +7,7 @@ import numpy as np
 
 from .._arrays import map_arrays, to_numpy
 from .._parameters import check_integer
+from ..neighbors.choosing_k import LeaveOneOutCurve
 from ..tree.pruning.results import CrossValidatedPath, SubtreeSequence
 from ..tree.reading.outline import read_names
 from ..tree.reading.words import printable
@@ -35,6 +36,20 @@ def subtree_sequence(sequence: Any, *, ax: Any = None) -> Any:
         ax.errorbar(table.n_leaves, table.validation, table.standard_error, label=label, **style)
     ax.axvline(table.best_n_leaves, c="0.4", ls=":", label=f"chosen: {table.best_n_leaves}")
     ax.set(xlabel="number of leaves", ylabel=table.assessment.replace("_", " "))
+    ax.locator_params("x", integer=True)
+    ax.legend()
+    return ax
+
+
+def neighbors_curve(model: Any, *, ax: Any = None) -> Any:
+    """Draw the leave-one-out score against k, for a fitted `KNeighbors...CV` or its `curve_`."""
+    curve = getattr(model, "curve_", model)
+    if not isinstance(curve, LeaveOneOutCurve):
+        raise TypeError(f"model must be a fitted estimator that chooses k; got {model!r}.")
+    ax, curve = axes(ax), map_arrays(to_numpy, curve)
+    ax.plot(curve.n_neighbors, curve.score, marker="o", markersize=3, label="leave-one-out")
+    ax.axvline(curve.best_n_neighbors, c="0.4", ls=":", label=f"chosen: {curve.best_n_neighbors}")
+    ax.set(xlabel="number of neighbours", ylabel=curve.assessment.replace("_", " "))
     ax.locator_params("x", integer=True)
     ax.legend()
     return ax

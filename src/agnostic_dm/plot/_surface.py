@@ -59,7 +59,7 @@ def decision_surface(
     line, predicted = np.tile(typical, (len(across), 1)), []
     line[:, pair[0]] = across
     encoded = copy.copy(model)
-    encoded._schema = None  # The grid already has numbers for levels and times.
+    encoded._schema = Schema.of_numbers(rows.shape[1])  # The grid has numbers for levels already.
     for height in up:
         line[:, pair[1]] = height
         predicted.append(to_numpy(encoded.predict(model._place.asarray(line))))

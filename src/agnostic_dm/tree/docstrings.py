@@ -1,12 +1,6 @@
 """The parameters of trees and forests, described once for the four estimators."""
 
-import inspect
-import textwrap
-from typing import TypeVar
-
-Model = TypeVar("Model", bound=type)
-
-_MEANINGS = {
+MEANINGS = {
     "n_estimators": "The number of trees.",
     "criterion": 'For classes "gini", "entropy" or "log_loss" (both in bits), or "deviance"; for '
     'numbers "squared_error". "logworth" takes the split with the least p, by the chi-square test '
@@ -34,14 +28,3 @@ _MEANINGS = {
     "class_weight": 'A factor on the weights of each class: a dict by label, or "balanced".',
     "random_state": "The seed of the draws of rows and inputs: an integer or a NumPy generator.",
 }
-
-
-def documented(model: Model) -> Model:
-    """Add the constructor's parameters to the docstring."""
-    entries = [
-        f"{name} : default {parameter.default!r}\n"
-        + textwrap.indent(textwrap.fill(_MEANINGS[name], 88), "    ")
-        for name, parameter in inspect.signature(model).parameters.items()
-    ]
-    model.__doc__ = "\n".join([f"{model.__doc__}\n\nParameters\n----------", *entries])
-    return model

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from .docstrings import documented
+from .._docstrings import documented
+from .docstrings import MEANINGS
 from .model import TreeClassifier, TreeRegressor
 from .pruning.methods import PrunableTree
 from .reading.methods import ReadableTree
@@ -12,7 +13,7 @@ class DecisionTree(PrunableTree, ReadableTree):
     """What a classification tree and a regression tree share."""
 
 
-@documented
+@documented(MEANINGS)
 class DecisionTreeClassifier(TreeClassifier, DecisionTree):
     """A classification tree, to predict with, prune and read."""
 
@@ -39,7 +40,7 @@ class DecisionTreeClassifier(TreeClassifier, DecisionTree):
         self._store_parameters(locals())
 
 
-@documented
+@documented(MEANINGS)
 class DecisionTreeRegressor(TreeRegressor, DecisionTree):
     """A regression tree for one target or several, to predict with, prune and read."""
 

@@ -41,10 +41,6 @@ class TreeModel(Estimator, ABC):
     _seed: int
     _float32_will_do: bool  # for the values of the targets
 
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments as they are; `fit` checks them."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
     @staticmethod
     @abstractmethod
     def _read_targets(y: Any, X: Array) -> tuple[Targets, dict[str, Any]]: ...

@@ -1,0 +1,84 @@
+"""Each query keeps its nearest rows in a heap, with the farthest on top."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from ...portable.neighbors.nearest import Neighbors
+from ..compiler import inlined, kernel, read_only
+
+LANES = 64  # values tested at once: one bit each in a machine word
+
+
+def in_order(heaps: Neighbors) -> tuple[Neighbors, np.ndarray]:
+    """The neighbours, and which queries (members, n) are in doubt: none."""
+    _sort_heaps(*heaps)
+    return heaps, np.zeros(heaps.keys.shape[:2], bool)
+
+
+def for_kernels(points: np.ndarray) -> np.ndarray:
+    """The same values in one of the three dtypes for which kernels are compiled."""
+    if points.dtype != np.uint8:
+        points = points.astype(np.promote_types(points.dtype, np.float32), copy=False)
+    return read_only(points)
+
+
+@intrinsic
+def lanes_at_most(_typing: Any, values: Any, start: Any, limit: Any) -> Any:
+    """Bit j says whether `values[start + j] <= limit`; LLVM would not find this form in a loop.
+
+    The limit is rounded to the values' dtype, which can set more bits but never fewer.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(values)(context, builder, arguments[0])
+        vector = ir.VectorType(context.get_value_type(values.dtype), LANES)
+        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
+        narrowed = context.cast(builder, arguments[2], signature.args[2], values.dtype)
+        first_lane = builder.insert_element(vector(None), narrowed, ir.IntType(32)(0))
+        spread = ir.VectorType(ir.IntType(32), LANES)(None)
+        limits = builder.shuffle_vector(first_lane, first_lane, spread)
+        passed = builder.fcmp_ordered("<=", builder.load(address, align=1), limits)
+        return builder.bitcast(passed, ir.IntType(LANES))
+
+    return types.int64(values, start, limit), generate
+
+
+@inlined
+def offer(keys: Any, indices: Any, key: float, index: int) -> None:
+    if _precedes(key, index, keys[0], indices[0]):
+        _replace_top(keys, indices, keys.size, key, index)
+
+
+@inlined
+def _precedes(key: float, index: int, other_key: float, other_index: int) -> bool:
+    return (key < other_key) | ((key == other_key) & (index < other_index))
+
+
+@inlined
+def _replace_top(keys: Any, indices: Any, size: int, key: float, index: int) -> None:
+    """Drop the farthest entry of the heap `[:size]`, and let the new one sink to its place."""
+    node = 0
+    while 2 * node + 1 < size:
+        child = 2 * node + 1
+        if child + 1 < size:
+            child += _precedes(keys[child], indices[child], keys[child + 1], indices[child + 1])
+        if not _precedes(key, index, keys[child], indices[child]):
+            break
+        keys[node], indices[node] = keys[child], indices[child]
+        node = child
+    keys[node], indices[node] = key, index
+
+
+@kernel
+def _sort_heaps(all_keys: Any, all_indices: Any) -> None:
+    for member in range(all_keys.shape[0]):
+        for query in range(all_keys.shape[1]):
+            keys, indices = all_keys[member, query], all_indices[member, query]
+            for last in range(keys.size - 1, 0, -1):
+                key, index = keys[last], indices[last]
+                keys[last], indices[last] = keys[0], indices[0]
+                _replace_top(keys, indices, last, key, index)

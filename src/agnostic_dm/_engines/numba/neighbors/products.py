@@ -1,0 +1,213 @@
+"""The search under a metric with a product form.
+
+A tile of bounds is tested against each query's farthest neighbour while the tile is in cache, and
+every row that passes gets its key at once. So there is no shortlist, and no query is left in doubt.
+"""
+
+import math
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from ...portable.neighbors.metric import Frame
+from ...portable.neighbors.nearest import Goal, Neighbors, no_neighbors, scattered_spans
+from ...portable.neighbors.product_metrics import (
+    COORDINATE_LIMIT,
+    OUT_OF_REACH,
+    UNDERFLOW_SLACK,
+    Cosine,
+    Euclidean,
+    InnerProduct,
+    ProductMetric,
+    rounding_share,
+)
+from ..compiler import inlined, kernel, read_only
+from .heaps import LANES, for_kernels, in_order, lanes_at_most, offer
+
+# A tile of float32 bounds fills half of a 1 MiB L2 cache, which leaves room for its factors.
+TILE_QUERIES = 256
+TILE_ROWS = 512
+_EUCLIDEAN, _COSINE, _INNER_PRODUCT = range(3)
+_KINDS = {Euclidean: _EUCLIDEAN, Cosine: _COSINE, InnerProduct: _INNER_PRODUCT}
+
+
+class ByBounds:
+    def __init__(self, metric: ProductMetric, queries: Any, frame: Frame, goal: Goal) -> None:
+        self.kind, self.dtype = _KINDS[type(metric)], goal.bound_dtype
+        self.frame = Frame(*map(read_only, frame))
+        self.queries = for_kernels(queries)
+        self.heaps = no_neighbors(queries, frame, goal.k)
+        self.terms = np.empty(queries.shape[-1])
+        self.buffers: dict[str, np.ndarray] = {}
+        factors, *reach = metric.lift_queries(self.queries, frame, self.dtype)
+        # A last factor of 1 folds the rows' constants into the product.
+        self.factors = np.concatenate([factors, np.ones_like(factors[..., :1])], axis=-1)
+        self.reach = np.stack(reach, axis=-1)
+
+    def admit(self, rows: np.ndarray, first_index: int, surplus: np.ndarray | None) -> None:
+        rows = for_kernels(rows)
+        n_members, n_rows, n_features = rows.shape
+        lifted = self._buffer("rows", n_members * n_rows * (n_features + 1))
+        lifted = lifted.reshape(n_members, n_rows, n_features + 1)
+        share = rounding_share(n_features, float(np.finfo(self.dtype).eps))
+        _lift_rows(self.kind, rows, self.frame, share, lifted)
+        if surplus is not None:
+            lifted[:, surplus, -1] = OUT_OF_REACH
+        tile_size = min(self.queries.shape[1], TILE_QUERIES) * min(n_rows, TILE_ROWS)
+        _admit(
+            (self.kind, self.frame.scale),
+            (self.queries, self.factors, self.reach),
+            (rows, lifted, first_index, _tile_starts(n_rows)),
+            self.heaps,
+            (self._buffer("tile", tile_size + LANES), self.terms),
+        )
+
+    def finish(self) -> tuple[Neighbors, np.ndarray]:
+        return in_order(self.heaps)
+
+    def _buffer(self, name: str, size: int) -> np.ndarray:
+        """Scratch space that outlives a block, since fresh pages cost more than filling them."""
+        if name not in self.buffers or self.buffers[name].size < size:
+            self.buffers[name] = np.empty(size, self.dtype)
+        return self.buffers[name][:size]
+
+
+@lru_cache(maxsize=64)
+def _tile_starts(n_rows: int) -> np.ndarray:
+    return read_only(np.array([span.start for span in scattered_spans(n_rows, TILE_ROWS)]))
+
+
+@kernel
+def _lift_rows(kind: int, rows: Any, frame: Any, share: float, lifted: Any) -> None:
+    """Each row's coordinates, and then its constant."""
+    n_members, n_rows, n_features = rows.shape
+    for member in range(n_members):
+        scale, zoom = frame.scale[member, 0, 0], frame.zoom[member, 0, 0]
+        centre = frame.centre[member, 0]
+        for i in range(n_rows):
+            row, out, shrink = rows[member, i], lifted[member, i], 1.0
+            if kind == _COSINE:
+                length = math.sqrt(_squared_norm(row, scale))
+                shrink = 1 / length if length > 0 else 1.0
+            for feature in range(n_features):
+                coordinate = (row[feature] * scale * shrink - centre[feature]) * zoom
+                out[feature] = min(max(coordinate, -COORDINATE_LIMIT), COORDINATE_LIMIT)
+            norm, slack = (
+                _squared_norm(out[:n_features], np.float32(1)),
+                n_features * UNDERFLOW_SLACK,
+            )
+            if kind != _INNER_PRODUCT:
+                out[n_features] = norm * (1 - share) - slack
+            elif norm < COORDINATE_LIMIT**2:
+                out[n_features] = -share * math.sqrt(norm + slack)
+            else:
+                out[n_features] = -OUT_OF_REACH
+
+
+@partial(inlined, fastmath=False)
+def _square(value: Any, scale: Any) -> Any:
+    """Apart from the sum below, whose freedom to reorder could make this overflow."""
+    return (value * scale) * (value * scale)
+
+
+def _sum_of_squares(values: Any, scale: Any) -> Any:
+    total = np.float32(0)
+    for i in range(values.size):
+        total += _square(values[i], scale)
+    return total
+
+
+# A bound holds for any order of addition, so this sum alone may be vectorised freely.
+_squared_norm = inlined(_sum_of_squares, fastmath={"reassoc"})
+
+
+@kernel
+def _admit(metric: Any, query_side: Any, row_side: Any, heaps: Any, scratch: Any) -> None:
+    kind, scales = metric
+    queries, query_factors, reaches = query_side
+    rows, row_factors, first_index, tile_starts = row_side
+    tile, terms = scratch
+    for member in range(queries.shape[0]):
+        for top in range(0, queries.shape[1], TILE_QUERIES):
+            left = query_factors[member][top : top + TILE_QUERIES]
+            for start in tile_starts:
+                right = row_factors[member][start : start + TILE_ROWS]
+                height, width = len(left), len(right)
+                _multiply(left, right, tile)
+                for i in range(top, top + height):
+                    _scan(
+                        tile[(i - top) * width :],
+                        (kind, scales[member, 0, 0]),
+                        (queries[member, i], reaches[member, i]),
+                        (rows[member][start : start + width], first_index + start),
+                        (heaps.keys[member, i], heaps.indices[member, i]),
+                        terms,
+                    )
+
+
+@njit(_nrt=True, no_cpython_wrapper=True)  # Numba's call to BLAS compiles only with its runtime.
+def _multiply(left: Any, right: Any, tile: Any) -> None:
+    np.dot(left, right.T, tile[: len(left) * len(right)].reshape(len(left), len(right)))
+
+
+@inlined
+def _scan(bounds: Any, metric: Any, query_side: Any, row_side: Any, heap: Any, terms: Any) -> None:
+    """Offer one query every row whose bound does not rule it out."""
+    kind, scale = metric
+    query, of_reach = query_side
+    rows, first_index = row_side
+    keys, indices = heap
+    reach = _reach(kind, keys[0], of_reach)
+    for start in range(0, len(rows), LANES):
+        passed = lanes_at_most(bounds, start, reach)
+        while passed:
+            row = start + trailing_zeros(passed)
+            passed &= passed - 1
+            # The last lanes run past the rows, and the reach shrinks along the way.
+            if row < len(rows) and bounds[row] <= reach:
+                offer(keys, indices, _key(kind, query, rows[row], scale, terms), first_index + row)
+                reach = _reach(kind, keys[0], of_reach)
+
+
+@inlined
+def _reach(kind: int, key: float, shift_gain_offset: Any) -> float:
+    if kind == _COSINE:
+        key = 2 + 2 * math.copysign(math.sqrt(abs(key)), key)
+    return (key + shift_gain_offset[0]) * shift_gain_offset[1] + shift_gain_offset[2]
+
+
+@inlined
+def _key(kind: int, query: Any, row: Any, scale: float, terms: Any) -> float:
+    """The metric's `keys` for one pair, addition for addition."""
+    if kind == _EUCLIDEAN:
+        for feature in range(terms.size):
+            difference = query[feature] * scale - row[feature] * scale
+            terms[feature] = difference * difference
+        return _folded_sum(terms)
+    dot = _dot(query, row, scale, terms)
+    if kind == _INNER_PRODUCT:
+        return -dot
+    norms = _dot(query, query, scale, terms) * _dot(row, row, scale, terms)
+    return min(max(-dot * abs(dot) / (norms if norms > 0 else 1.0), -1.0), 1.0)
+
+
+@inlined
+def _dot(a: Any, b: Any, scale: float, terms: Any) -> float:
+    for feature in range(terms.size):
+        terms[feature] = (a[feature] * scale) * (b[feature] * scale)
+    return _folded_sum(terms)
+
+
+@inlined
+def _folded_sum(terms: Any) -> float:
+    width = terms.size
+    while width > 1:
+        half = width // 2
+        upper = terms[width - half : width]
+        for i in range(half):
+            terms[i] += upper[i]
+        width -= half
+    return terms[0]

@@ -1,0 +1,77 @@
+"""Gradients of distances that were found without autograd.
+
+A plain formula is recorded beside the exact values, and adds nothing to them. Where a distance has
+no derivative, at 0, its gradient is 0.
+"""
+
+import math
+
+from .._arrays import Array, detach, exact_matmul, namespace, needs_gradient, place_of
+from .._arrays.selection import take_rows
+from .._arrays.torch_modes import recorded_norms, zero_in_value
+from .._engines.portable.neighbors import direct_metrics as direct
+from .._engines.portable.neighbors.metric import Metric
+from .._engines.portable.neighbors.product_metrics import Cosine, Euclidean, InnerProduct
+from .batch import make_batch
+
+
+def with_gradients(metric: Metric, X: Array, Y: Array, distances: Array) -> Array:
+    """For all pairs: (..., n, d), (..., m, d) and (..., n, m)."""
+    if not needs_gradient(X, Y):
+        return distances
+    place = place_of(X)
+    X, Y, exact = (place.asarray(values, place.widest_float) for values in (X, Y, distances))
+    return distances + place.asarray(zero_in_value(_formula(metric, X, Y, exact)), distances.dtype)
+
+
+def neighbors_with_gradients(
+    metric: Metric, X: Array, Y: Array, distances: Array, indices: Array
+) -> Array:
+    """For each query and its neighbours. `Y` is what the indices count."""
+    if not needs_gradient(X, Y) or 0 in indices.shape:
+        return distances
+    xp = namespace(X)
+    if isinstance(metric, direct.Precomputed):
+        return xp.astype(xp.take_along_axis(X, indices, axis=-1), distances.dtype)
+    queries, rows = make_batch(X, Y).take(slice(None))
+    shape = (*queries.shape[:2], 1, indices.shape[-1])
+    picked = take_rows(rows, xp.reshape(indices, shape)[:, :, 0, :])
+    attached = with_gradients(metric, queries[:, :, None, :], picked, xp.reshape(distances, shape))
+    return xp.reshape(attached, distances.shape)
+
+
+def _formula(metric: Metric, a: Array, b: Array, exact: Array) -> Array:
+    xp = namespace(a)
+    if isinstance(metric, Euclidean):
+        return _euclidean(metric, a, b, exact)
+    if isinstance(metric, Cosine):
+        return -exact_matmul(_directions(a), _directions(b).mT)
+    if isinstance(metric, InnerProduct):
+        return exact_matmul(a, b.mT)
+    if isinstance(metric, direct.Hamming):  # It changes only in steps.
+        return 0 * exact_matmul(a[..., :1], b[..., :1].mT)
+    if isinstance(metric, direct.Gower):
+        is_known = ~xp.isnan(a)[..., :, None, :] & ~xp.isnan(b)[..., None, :, :]
+        gaps = xp.abs(xp.where(is_known, a[..., :, None, :] - b[..., None, :, :], 0.0))
+        shares = xp.where(metric.caps > 1, gaps / metric.ranges, detach(xp.sign(gaps)))
+        return xp.sum(shares, axis=-1) / xp.clip(xp.count_nonzero(is_known, axis=-1), min=1)
+    if isinstance(metric, direct.Minkowski):
+        return recorded_norms(a, b, metric.p)
+    return recorded_norms(a, b, 1.0 if isinstance(metric, direct.Manhattan) else math.inf)
+
+
+def _euclidean(metric: Euclidean, a: Array, b: Array, exact: Array) -> Array:
+    xp, centre = namespace(a), detach(namespace(a).mean(a, axis=-2, keepdims=True))
+    a, b = a - centre, b - centre
+    norms = xp.sum(a * a, axis=-1)[..., :, None] + xp.sum(b * b, axis=-1)[..., None, :]
+    squares = norms - 2 * exact_matmul(a, b.mT)
+    if metric.squared:
+        return squares
+    squares = exact * exact + zero_in_value(squares)
+    return xp.sqrt(xp.where(squares > 0, squares, 1.0))
+
+
+def _directions(points: Array) -> Array:
+    xp = namespace(points)
+    norms = xp.sum(points * points, axis=-1, keepdims=True)
+    return xp.where(norms > 0, points / xp.sqrt(xp.where(norms > 0, norms, 1.0)), 0.0)
