@@ -88,6 +88,31 @@ def adult_forest(n_threads: int) -> Job:
     return fit_job("default forest, adult as a frame", data, ours, with_one_hot, target=3)
 
 
+def out_of_bag(_n_threads: int) -> Job:
+    X, _, y, _ = real_table(*REAL_TABLES["covertype"][:2])
+    forest = partial(adm.RandomForestClassifier, random_state=0)
+    return Job(
+        "default forest with oob_score, covertype",
+        lambda: forest(oob_score=True).fit(X, y),
+        {"a plain fit": lambda: forest().fit(X, y)},
+        lambda model: f"out-of-bag accuracy {getattr(model, 'oob_score_', 'not computed')}",
+        {"a plain fit": 1 / 1.25},
+    )
+
+
+def permutation(_n_threads: int) -> Job:
+    X, _, y, _ = real_table(*REAL_TABLES["covertype"][:2])
+    forest = partial(adm.RandomForestClassifier, random_state=0)
+    model = forest().fit(X, y)
+    return Job(
+        "permutation importance of all its inputs",
+        lambda: model.oob_permutation_importance(X, y),
+        {"a plain fit": lambda: forest().fit(X, y)},
+        lambda result: f"largest rise {max(getattr(result, 'importances_mean', [np.nan])):.3f}",
+        {"a plain fit": round(1 / 3, 2)},
+    )
+
+
 def accuracy_over_seeds(n_threads: int, n_seeds: int = 5) -> None:
     for title, (table, target, model) in REAL_TABLES.items():
         X, X_new, y, y_new = real_table(table, target)
@@ -109,4 +134,6 @@ JOBS = {
     "forest-covertype": partial(real_forest, "covertype"),
     "forest-california": partial(real_forest, "California housing"),
     "forest-adult": adult_forest,
+    "forest-oob": out_of_bag,
+    "forest-permutation": permutation,
 }

@@ -95,5 +95,8 @@ def test_too_many_neighbours_and_no_fit():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_scikit_learn_conformance(name):
-    results = check_estimator(getattr(adm, name)(), on_fail=None, on_skip=None)
+    expected = {"check_sample_weight_equivalence_on_dense_data": "a weight takes no more places"}
+    results = check_estimator(
+        getattr(adm, name)(), expected_failed_checks=expected, on_fail=None, on_skip=None
+    )
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from .place import Array, place_of
 
 
@@ -19,3 +21,8 @@ def float_dtype(*arrays: Array) -> Any:
 def as_float(array: Array) -> Array:
     """The array in its `float_dtype`, without a copy if it has that already."""
     return place_of(array).asarray(array, float_dtype(array))
+
+
+def in_row_order(array: Array) -> Array:
+    """`as_float`, and on NumPy contiguous: for an array that kernels will read again and again."""
+    return np.ascontiguousarray(as_float(array)) if isinstance(array, np.ndarray) else array

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .place import Array, place_of
+from .powers import power_of_two_floor
 
 
 def scatter_add(index: Array, values: Array, size: int) -> Array:
@@ -26,6 +27,26 @@ def scatter_add(index: Array, values: Array, size: int) -> Array:
     running = xp.cumulative_sum(xp.take(values, order), include_initial=True)
     at_bounds = xp.take(running, xp.searchsorted(xp.take(index, order), place.arange(size + 1)))
     return at_bounds[1:] - at_bounds[:-1]
+
+
+def scatter_sum(index: Array, values: Array, size: int) -> Array:
+    """`scatter_add` for finite floats, in fixed point on the scale of the largest."""
+    xp = place_of(values).xp
+    largest = xp.max(xp.concat([xp.abs(values), xp.zeros_like(xp.sum(values, keepdims=True))]))
+    unit, stretch = power_of_two_floor(largest[None]), 2.0 ** (61 - values.shape[0].bit_length())
+    sums = scatter_add(index, xp.astype(xp.round(values / unit * stretch), xp.int64), size)
+    return xp.astype(sums, values.dtype) / stretch * unit
+
+
+def add_at_distinct(target: Array, index: Array, values: Array) -> None:
+    """`target[index] += values`. No index repeats, so floats add up the same everywhere."""
+    place = place_of(target)
+    xp = place.xp
+    if place.library in ("numpy", "torch", "cupy"):
+        target[index] += values
+        return
+    source = scatter_add(index, place.arange(1, index.shape[0] + 1), target.shape[0])
+    target += xp.take(xp.concat([xp.zeros_like(target[:1, ...]), values]), source, axis=0)
 
 
 def scatter_min(index: Array, values: Array, size: int, initial: float) -> Array:

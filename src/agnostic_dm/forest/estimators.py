@@ -1,89 +1,23 @@
 """The forest estimators."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
-from .._arrays import Array
+from .._arrays import Array, detach, float_dtype, namespace
 from .._docstrings import documented
-from .._engines import Engine
 from .._engines.trees.state import Targets
-from .._parameters import check_integer
-from ..tree.binning import Bins
+from .._estimator import r_squared
+from .._inputs import as_numbers
+from .._outputs import output_position
+from .._parameters import bad_parameter
+from .._targets import decode_labels
+from ..metrics import accuracy
+from ..tree.class_weights import weigh_classes
 from ..tree.docstrings import MEANINGS
-from ..tree.estimators import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
-from ..tree.growth import Growth
-from ..tree.model import Planting, TreeClassifier, TreeModel, TreeRegressor
-from ..tree.nodes import Trees, count_trees, take_tree
-from .growing import grow_forest
-from .sampling import Sampler, read_draws, tree_seeds
-
-
-class Members(Sequence[Any]):
-    """A forest's trees as estimators, each made when it is asked for."""
-
-    def __init__(self, length: int, make: Callable[[int], DecisionTree]) -> None:
-        self._indices, self._make = range(length), make
-
-    def __len__(self) -> int:
-        return len(self._indices)
-
-    def __getitem__(self, index: Any) -> Any:
-        chosen = self._indices[index]
-        return list(map(self._make, chosen)) if isinstance(chosen, range) else self._make(chosen)
-
-
-class RandomForest(TreeModel):
-    n_estimators: Any
-    bootstrap: Any
-    max_samples: Any
-    _member_class: ClassVar[type[DecisionTree]]
-
-    def _plan(self, growth: Growth, n_rows: int, weights: Array | None) -> tuple[int, Planting]:
-        n_trees = check_integer("n_estimators", self.n_estimators, 1)
-        n_draws = read_draws(self.bootstrap, self.max_samples, n_rows, weights)
-
-        def plant(engine: Engine, bins: Bins, targets: Targets, weights: Array, seed: int) -> Trees:
-            sampler = Sampler.create(engine.place, n_rows, n_draws, weights)
-            return grow_forest(engine, bins, targets, sampler, tree_seeds(seed, n_trees), growth)
-
-        return n_trees, plant
-
-    @property
-    def estimators_(self) -> Sequence[DecisionTree]:
-        """The trees, as fitted estimators that share the forest's memory."""
-        self._require_fitted()
-        state = dict(vars(self))
-        seeds = tree_seeds(self._seed, count_trees(self._trees))
-        shared = [*self._member_class().get_params(), *_SHARED_WITH_MEMBERS]
-
-        def make(index: int) -> DecisionTree:
-            member = self._member_class()
-            member.__dict__.update(
-                {name: state[name] for name in shared if name in state},
-                random_state=seeds[index],
-                _seed=seeds[index],
-                _trees=take_tree(state["_trees"], index),
-            )
-            return member
-
-        return Members(len(seeds), make)
-
-    def apply(self, X: Any) -> Array:
-        """(rows, trees): the node number of each row's leaf in each tree."""
-        return self._leaves(X)
-
-
-_SHARED_WITH_MEMBERS = (
-    "n_features_in_",
-    "n_outputs_",
-    "max_features_",
-    "engine_",
-    "_anchor",
-    "_schema",
-    "classes_",
-    "n_classes_",
-    "_float32_will_do",
-)
+from ..tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+from ..tree.model import TreeClassifier, TreeRegressor
+from ..tree.training import Training
+from .model import RandomForest
+from .quantiles import quantiles
 
 
 @documented(MEANINGS)
@@ -91,7 +25,6 @@ class RandomForestClassifier(TreeClassifier, RandomForest):
     """A random forest that averages its trees' class probabilities."""
 
     _member_class = DecisionTreeClassifier
-    _balances_by_weight = True
 
     def __init__(
         self,
@@ -113,11 +46,33 @@ class RandomForestClassifier(TreeClassifier, RandomForest):
         categorical_features: Any = "from_dtype",
         bootstrap: bool = True,
         max_samples: float | None = None,
+        oob_score: Any = False,
+        warm_start: bool = False,
         n_jobs: int | None = None,
         class_weight: Any = None,
         random_state: Any = None,
     ) -> None:
         self._store_parameters(locals())
+
+    @property
+    def _balances_each_sample(self) -> bool:
+        return isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
+
+    def _weigh(
+        self, weights: Array | None, targets: Targets, fitted: dict[str, Any]
+    ) -> Array | None:
+        if self._balances_each_sample and self.bootstrap:
+            return weights
+        rule = "balanced" if self._balances_each_sample else self.class_weight
+        return weigh_classes(rule, fitted["classes_"], targets.classes, weights, by_weight=True)
+
+    def _out_of_bag_results(self, training: Training, means: Array, rows: Array) -> dict[str, Any]:
+        xp, classes = namespace(means), training.of_targets["classes_"]
+        means = xp.astype(means, float_dtype(training.X))
+        codes = training.targets.classes[rows], xp.argmax(means, axis=1)[rows]
+        score = self.oob_score if callable(self.oob_score) else accuracy
+        labels = (decode_labels(classes, part) for part in codes)
+        return {"oob_decision_function_": means, "oob_score_": float(score(*labels))}
 
 
 @documented(MEANINGS)
@@ -146,7 +101,52 @@ class RandomForestRegressor(TreeRegressor, RandomForest):
         categorical_features: Any = "from_dtype",
         bootstrap: bool = True,
         max_samples: float | None = None,
+        oob_score: Any = False,
+        warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self._store_parameters(locals())
+
+    def _out_of_bag_results(self, training: Training, means: Array, rows: Array) -> dict[str, Any]:
+        xp, score = namespace(means), self.oob_score if callable(self.oob_score) else r_squared
+        observed = training.targets.numbers.T
+        if means.shape[1] == 1:
+            observed, means = observed[:, 0], means[:, 0]
+        found = float(score(*(xp.take(values, rows, axis=0) for values in (observed, means))))
+        if training.of_targets["_float32_will_do"]:
+            means = xp.astype(means, float_dtype(training.X))
+        return {"oob_prediction_": means, "oob_score_": found}
+
+    def predict_quantiles(
+        self, X: Any, q: Any, *, X_train: Any, y_train: Any, target: int | None = None
+    ) -> Array:
+        """Quantiles of the target for each row, as in Meinshausen's quantile regression forests.
+
+        Parameters
+        ----------
+        q : list of shares from 0 to 1, or one
+        X_train, y_train
+            The training data, of which the forest keeps no copy.
+        target : int, optional
+            Which of several targets.
+
+        Returns
+        -------
+        array of shape (rows, len(q)), or (rows,) for one share
+        """
+        rows, place = self._read_rows(X), self._place
+        shares = place.asarray(detach(as_numbers("q", q)), place.widest_float)
+        if shares.ndim > 1 or 0 in shares.shape or not place.xp.all((shares >= 0) & (shares <= 1)):
+            raise bad_parameter("q", q, "a share from 0 to 1, or a list of them")
+        position = output_position(self, target, self.n_outputs_)
+        training, targets = self._training_data(X_train, y_train)
+        found = quantiles(
+            self._forest_leaves(rows),
+            self._forest_leaves(training),
+            targets.numbers[position, :],
+            self._provenance.weights,
+            place.xp.reshape(shares, (-1,)),
+            self._trees.node_count,
+        )
+        return place.asarray(found if shares.ndim else found[:, 0], self._value_dtype(rows))

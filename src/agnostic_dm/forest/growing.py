@@ -8,7 +8,7 @@ from .._threads import spans, thread_map
 from ..tree.binning import Bins
 from ..tree.grower import grow, roots
 from ..tree.growth import Growth
-from ..tree.nodes import Trees, join_trees
+from ..tree.nodes import Trees
 from .sampling import Sampler
 
 # Rows of all the trees of a group. More of them share the Python time of a level; on the host
@@ -19,7 +19,7 @@ _ROWS_WORTH_A_THREAD = 2**15
 
 def grow_forest(
     engine: Engine, bins: Bins, targets: Targets, sampler: Sampler, seeds: list[int], growth: Growth
-) -> Trees:
+) -> list[Trees]:
     n_trees, rows_per_tree = len(seeds), min(sampler.n_draws or sampler.n_rows, sampler.n_rows)
     bytes_per_tree = rows_per_tree * (100 + 16 * targets.n_channels)
     n_threads = max(1, min(engine.n_threads, n_trees * rows_per_tree // _ROWS_WORTH_A_THREAD))
@@ -36,4 +36,4 @@ def grow_forest(
     def grow_group(group: slice) -> Trees:
         return grow(worker, bins, targets, roots(worker, map(sampler.sample, seeds[group])), growth)
 
-    return join_trees(thread_map(grow_group, spans(n_trees, -(-n_trees // n_groups)), n_workers))
+    return thread_map(grow_group, spans(n_trees, -(-n_trees // n_groups)), n_workers)

@@ -8,8 +8,10 @@ import numpy as np
 from .._arrays import Array, Place, place_of, scatter_add
 from .._arrays.hashing import random_bits
 from .._arrays.tickets import as_tickets
+from .._engines.trees.state import Targets
 from .._parameters import bad_parameter, check_flag, is_integer, is_real
 from .._threads import spans
+from ..tree.class_weights import balancing_factors
 from ..tree.grower import Sample
 from ..tree.training import whole_sample
 
@@ -56,6 +58,7 @@ class Sampler:
     n_draws: int | None
     weights: Array | None
     ticket_ends: Array | None  # in a weighted bootstrap, row i wins the tickets below entry i
+    balanced: Targets | None = None  # whose classes get equal weight in each bootstrap sample
 
     @classmethod
     def create(
@@ -84,4 +87,7 @@ class Sampler:
         if self.n_draws is None:
             return whole_sample(self.place, self.n_rows, self.weights, seed)
         counts = self.place.asarray(self.counts(seed), self.place.widest_float)
+        if self.balanced is not None:
+            classes, _, n_classes = self.balanced
+            counts = counts * balancing_factors(classes, n_classes, counts)[classes]
         return whole_sample(self.place, self.n_rows, counts, seed)

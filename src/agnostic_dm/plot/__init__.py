@@ -3,7 +3,8 @@
 Each function draws on `ax`, or on a new figure, and returns the axes.
 """
 
-from ._charts import importances, neighbors_curve, subtree_sequence
+from ._charts import importances, neighbors_curve, oob_curve, subtree_sequence
+from ._dependence import partial_dependence
 from ._diagnostics import diagnostics
 from ._surface import decision_surface
 from ._tree import tree
@@ -13,6 +14,8 @@ __all__ = [
     "diagnostics",
     "importances",
     "neighbors_curve",
+    "oob_curve",
+    "partial_dependence",
     "subtree_sequence",
     "tree",
 ]

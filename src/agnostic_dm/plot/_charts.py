@@ -7,6 +7,8 @@ import numpy as np
 
 from .._arrays import map_arrays, to_numpy
 from .._parameters import check_integer
+from ..forest.out_of_bag import OobCurve
+from ..forest.permutation import PermutationImportance
 from ..neighbors.choosing_k import LeaveOneOutCurve
 from ..tree.pruning.results import CrossValidatedPath, SubtreeSequence
 from ..tree.reading.outline import read_names
@@ -55,15 +57,34 @@ def neighbors_curve(model: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-def importances(model: Any, *, ax: Any = None, top: int = 20, feature_names: Any = None) -> Any:
-    """Draw the `top` inputs of a tree or forest by their share of the decrease in impurity."""
-    shares = to_numpy(model.feature_importances_)
-    names = read_names("feature_names", feature_names, model._schema.names)
-    order = np.argsort(-shares, kind="stable")[: check_integer("top", top, 1)]
+def oob_curve(curve: Any, *, ax: Any = None) -> Any:
+    """Draw the result of a forest's `oob_curve`."""
+    if not isinstance(curve, OobCurve):
+        raise TypeError(f"curve must be model.oob_curve(X, y); got {type(curve).__name__}.")
+    ax, curve = axes(ax), map_arrays(to_numpy, curve)
+    ax.plot(curve.n_trees, curve.error)
+    ax.set(xlabel="number of trees", ylabel=f"out-of-bag {curve.assessment.replace('_', ' ')}")
+    return ax
+
+
+def importances(source: Any, *, ax: Any = None, top: int = 20, feature_names: Any = None) -> Any:
+    """Draw the `top` inputs.
+
+    `source` is a tree or forest, for its decrease in impurity, or the result of
+    `oob_permutation_importance`.
+    """
+    if isinstance(source, PermutationImportance):
+        values, names = source.importances_mean, list(source.feature)
+        meaning = "rise in out-of-bag error when shuffled"
+    else:
+        values, names = source.feature_importances_, source._schema.names
+        meaning = "share of the decrease in impurity"
+    values, names = to_numpy(values), read_names("feature_names", feature_names, names)
+    order = np.argsort(-values, kind="stable")[: check_integer("top", top, 1)]
     labels = [textwrap.fill(printable(names[index]), 40) for index in order]
     n_lines = 1 + max(label.count("\n") for label in labels)
     ax = axes(ax, (6.4, 0.9 + (0.12 + 0.17 * n_lines) * len(order)))
-    ax.barh(np.arange(len(order)), shares[order])
+    ax.barh(np.arange(len(order)), values[order])
     ax.set_yticks(np.arange(len(order)), labels, **PLAIN)
-    ax.set(xlabel="share of the decrease in impurity", ylim=(len(order) - 0.4, -0.6))
+    ax.set(xlabel=meaning, ylim=(len(order) - 0.4, -0.6))
     return ax

@@ -24,7 +24,11 @@ MEANINGS = {
     "bootstrap": "Whether each tree gets rows drawn with replacement, with the weights as "
     "probabilities, or all the rows.",
     "max_samples": "The draws for each tree: a count, a share, or None for the number of rows.",
+    "oob_score": "Whether to score each row by the trees that did not draw it: by accuracy or R², "
+    "or by a function of the targets and predictions.",
+    "warm_start": "Whether `fit` on the same data adds trees to those that there are.",
     "n_jobs": "Threads on the host. None uses the available cores.",
-    "class_weight": 'A factor on the weights of each class: a dict by label, or "balanced".',
+    "class_weight": 'A factor on the weights of each class: a dict by label, "balanced", or in '
+    'a forest "balanced_subsample", which balances each bootstrap sample.',
     "random_state": "The seed of the draws of rows and inputs: an integer or a NumPy generator.",
 }

@@ -4,12 +4,13 @@ from typing import Any
 
 from .._docstrings import documented
 from .docstrings import MEANINGS
+from .explaining.methods import ExplainedModel
 from .model import TreeClassifier, TreeRegressor
 from .pruning.methods import PrunableTree
 from .reading.methods import ReadableTree
 
 
-class DecisionTree(PrunableTree, ReadableTree):
+class DecisionTree(PrunableTree, ReadableTree, ExplainedModel):
     """What a classification tree and a regression tree share."""
 
 

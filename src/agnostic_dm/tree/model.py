@@ -13,13 +13,11 @@ from .._tables.learning import learn_table
 from .._tables.schema import Schema
 from .._targets import decode_labels, match_labels
 from .._threads import spans, thread_map
-from .binning import Bins, bin_features
 from .class_weights import weigh_classes
-from .growth import Growth
 from .importance import impurity_importances
 from .nodes import Trees, count_trees, routes_of, with_thresholds_for
-from .parameters import read_growth, read_max_bins, read_seed, table_reading
-from .training import class_targets, fitting_engine, read_classes, read_numbers
+from .parameters import read_growth, read_max_bins, table_reading
+from .training import Training, class_targets, read_classes, read_numbers
 
 # Up to this many steps down a tree, array code is done before kernels could load.
 _SMALL_PREDICTION = 5_000_000
@@ -27,8 +25,8 @@ _SMALL_PREDICTION = 5_000_000
 _MOST_ROWS_ON_HOST = 4096
 _STEPS_WORTH_A_THREAD = 2**16
 
-# Grows a model's trees, given the engine, bins, targets, row weights and seed.
-Planting = Callable[[Engine, Bins, Targets, Array | None, int], Trees]
+# What only some fits leave behind.
+_OPTIONAL = ("cv_path_", "oob_score_", "oob_prediction_", "oob_decision_function_", "_oob_error")
 
 
 class TreeModel(Estimator, ABC):
@@ -39,6 +37,7 @@ class TreeModel(Estimator, ABC):
     _trees: Trees
     _schema: Schema
     _seed: int
+    _n_rows: int
     _float32_will_do: bool  # for the values of the targets
 
     @staticmethod
@@ -61,8 +60,8 @@ class TreeModel(Estimator, ABC):
         return getattr(self, "n_classes_", 0)
 
     @abstractmethod
-    def _plan(self, growth: Growth, n_rows: int, weights: Array | None) -> tuple[int, Planting]:
-        """Check the remaining parameters. Returns the number of trees, and how to grow them."""
+    def _grow(self, training: Training) -> tuple[Engine, dict[str, Any]]:
+        """The engine that grew them, and `_trees`, `_seed` and any other fitted state."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the model where `X` lives.
@@ -79,22 +78,21 @@ class TreeModel(Estimator, ABC):
         targets, of_targets = self._read_targets(y, X)
         weights = self._weigh(as_weights(sample_weight, X), targets, of_targets)
         growth = read_growth(targets, X.shape, **self.get_params(deep=False))
-        max_bins, seed = read_max_bins(self.max_bins, X.shape[0]), read_seed(self.random_state)
-        n_trees, plant = self._plan(growth, X.shape[0], weights)
-
-        engine = fitting_engine(X, weights, n_trees, getattr(self, "n_jobs", None))
-        bins = bin_features(engine, engine.enter(X), max_bins, schema.n_nominal_levels)
-        trees = plant(engine, bins, engine.enter(targets), engine.enter(weights), seed)
-        self.__dict__.pop("cv_path_", None)
+        max_bins = read_max_bins(self.max_bins, X.shape[0])
+        engine, state = self._grow(
+            Training(X, schema, targets, of_targets, weights, growth, max_bins)
+        )
+        for name in _OPTIONAL:
+            self.__dict__.pop(name, None)
         return self._set_fitted(
             X,
             engine.name,
-            _trees=engine.leave(trees),
-            _seed=seed,
             _schema=schema,
-            n_outputs_=trees.value.shape[1],
+            _n_rows=X.shape[0],
+            n_outputs_=state["_trees"].value.shape[1],
             max_features_=growth.rules.n_drawn,
             **of_targets,
+            **state,
         )
 
     @property
@@ -103,7 +101,9 @@ class TreeModel(Estimator, ABC):
         self._require_fitted()
         return impurity_importances(self._trees, self.n_features_in_)
 
-    def _map_leaves(self, X: Array, function: Callable[[Engine, Trees, Array], Array]) -> Array:
+    def _map_leaves(
+        self, X: Array, function: Callable[[Engine, Trees, Array], Array], extra_bytes: int = 0
+    ) -> Array:
         """Join `function(engine, trees, leaves)` over blocks of rows; `leaves` is (trees, rows)."""
         require_finite("X", X, allow_nan=True)
         n_rows, n_trees = X.shape[0], count_trees(self._trees)
@@ -117,7 +117,7 @@ class TreeModel(Estimator, ABC):
         X, trees = engine.enter(X), engine.enter(self._trees)
         routes = routes_of(trees)
 
-        bytes_per_row = 80 * n_trees + 8 * X.shape[1] + 16 * trees.value.shape[2]
+        bytes_per_row = 80 * n_trees + 8 * X.shape[1] + 16 * trees.value.shape[2] + extra_bytes
         step = engine.memory_limit // (engine.n_threads * bytes_per_row)
         if engine.place.is_host:
             share = min(-(-n_rows // engine.n_threads), _MOST_ROWS_ON_HOST)
@@ -135,10 +135,12 @@ class TreeModel(Estimator, ABC):
         """(rows, trees)"""
         return self._map_leaves(self._read_rows(X), lambda _, trees, at: at.T - trees._starts[:-1])
 
-    def _mean_value(self, X: Any) -> Array:
+    def _value_dtype(self, X: Array) -> Any:
+        return float_dtype(X) if self._float32_will_do else place_of(X).widest_float
+
+    def _mean_value(self, X: Array) -> Array:
         """(rows, classes or targets)"""
-        X = self._read_rows(X)
-        is_narrow = self._float32_will_do and float_dtype(X) == namespace(X).float32
+        is_narrow = self._value_dtype(X) == namespace(X).float32
 
         def mean(engine: Engine, trees: Trees, leaves: Array) -> Array:
             xp = engine.place.xp
@@ -165,8 +167,6 @@ class TreeModel(Estimator, ABC):
 
 class TreeClassifier(Classifier, TreeModel):
     class_weight: Any
-    # As in scikit-learn, "balanced" goes by weight in a forest, and by rows in a single tree.
-    _balances_by_weight = False
     _read_targets = staticmethod(read_classes)
 
     def _match_targets(self, y: Any, rows: Array) -> Targets:
@@ -175,17 +175,13 @@ class TreeClassifier(Classifier, TreeModel):
     def _weigh(
         self, weights: Array | None, targets: Targets, fitted: dict[str, Any]
     ) -> Array | None:
-        return weigh_classes(
-            self.class_weight,
-            fitted["classes_"],
-            targets.classes,
-            weights,
-            by_weight=self._balances_by_weight,
-        )
+        # As in scikit-learn, "balanced" goes by rows in a single tree, and by weight in a forest.
+        classes, codes = fitted["classes_"], targets.classes
+        return weigh_classes(self.class_weight, classes, codes, weights, by_weight=False)
 
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes): the classes' shares of each row's leaf, averaged over the trees."""
-        return self._mean_value(X)
+        return self._mean_value(self._read_rows(X))
 
     def predict_log_proba(self, X: Any) -> Array:
         """The natural logarithm of `predict_proba`."""
@@ -210,7 +206,7 @@ class TreeRegressor(Regressor, TreeModel):
 
     def predict(self, X: Any) -> Array:
         """The mean target in each row's leaf, averaged over the trees."""
-        means = self._mean_value(X)
+        means = self._mean_value(self._read_rows(X))
         return means if self.n_outputs_ > 1 else means[:, 0]
 
     def __sklearn_tags__(self) -> Any:

@@ -9,10 +9,9 @@ from .skeleton import Skeleton
 def path_indicator(skeleton: Skeleton, leaves: np.ndarray) -> csr_matrix:
     """(rows, nodes of all the trees), from each row's leaf in each tree."""
     n_nodes = len(skeleton.left)
-    parent, depth = np.zeros(n_nodes, np.int64), np.zeros(n_nodes, np.int64)
+    parent, depth = skeleton.parent, np.zeros(n_nodes, np.int64)
     for level, nodes in enumerate(skeleton.splits_by_depth, 1):
-        children = skeleton.left[nodes, None] + [0, 1]
-        parent[children], depth[children] = nodes[:, None], level
+        depth[skeleton.left[nodes, None] + [0, 1]] = level
     nodes = (leaves + skeleton.roots).ravel()
     ends = np.cumsum(depth[nodes] + 1)
     passed, slots = np.empty(ends[-1], np.int64), ends - 1

@@ -4,25 +4,26 @@ from typing import Any
 
 from .._arrays import Array
 from .._engines import Engine
-from .._engines.trees.state import Targets
 from .._inputs import as_weights
-from .binning import Bins
 from .grower import grow, roots
-from .growth import Growth
-from .model import Planting, TreeModel
+from .model import TreeModel
 from .node_sums import NodeSums, count_nodes
 from .nodes import Trees
+from .parameters import read_seed
 from .skeleton import Skeleton
-from .training import whole_sample
+from .training import Training, fitting_engine, whole_sample
 
 
 class SingleTree(TreeModel):
-    def _plan(self, growth: Growth, n_rows: int, _weights: Array | None) -> tuple[int, Planting]:
-        def plant(engine: Engine, bins: Bins, targets: Targets, weights: Array, seed: int) -> Trees:
-            sample = whole_sample(engine.place, n_rows, weights, seed)
-            return grow(engine, bins, targets, roots(engine, [sample]), growth)
-
-        return 1, plant
+    def _grow(self, training: Training) -> tuple[Engine, dict[str, Any]]:
+        seed, engine = (
+            read_seed(self.random_state),
+            fitting_engine(training.X, training.weights, 1, None),
+        )
+        targets, weights = engine.enter((training.targets, training.weights))
+        root = roots(engine, [whole_sample(engine.place, training.X.shape[0], weights, seed)])
+        trees = grow(engine, training.bins(engine), targets, root, training.growth)
+        return engine, {"_trees": engine.leave(trees), "_seed": seed}
 
     @property
     def tree_(self) -> Trees:

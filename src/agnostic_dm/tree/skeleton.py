@@ -46,6 +46,13 @@ class Skeleton:
         return np.flatnonzero(self.left != LEAF)
 
     @cached_property
+    def parent(self) -> np.ndarray:
+        """A root is its own."""
+        parent, left = np.arange(len(self.left)), self.left[self.splits]
+        parent[left] = parent[left + 1] = self.splits
+        return parent
+
+    @cached_property
     def splits_by_depth(self) -> list[np.ndarray]:
         levels, nodes = [], self.roots
         while len(nodes := nodes[self.left[nodes] != LEAF]):

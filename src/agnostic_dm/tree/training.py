@@ -1,17 +1,39 @@
 """Training data, checked and ready for the grower."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from .._arrays import Array, Place, place_of
 from .._engines import Engine, choose_engine
 from .._engines.trees.state import Targets
 from .._inputs import require_finite
+from .._tables.schema import Schema
 from .._targets import as_targets, encode_labels
+from .binning import Bins, bin_features
 from .grower import Sample
+from .growth import Growth
 
 # Up to this many values, summed over the trees, array code is done before kernels could load.
 _SMALL_FIT = 500_000
 _MOST_ROWS = 2**30  # so that a tree's node numbers fit int32
+
+
+@dataclass(frozen=True)
+class Training:
+    """The checked arguments and parameters of a fit."""
+
+    X: Array
+    schema: Schema
+    targets: Targets
+    of_targets: dict[str, Any]  # what the fitted model keeps of them
+    weights: Array | None
+    growth: Growth
+    max_bins: int | None
+
+    def bins(self, engine: Engine) -> Bins:
+        return bin_features(
+            engine, engine.enter(self.X), self.max_bins, self.schema.n_nominal_levels
+        )
 
 
 def class_targets(codes: Array, n_classes: int) -> Targets:

@@ -127,6 +127,13 @@ class Finished(NamedTuple):
     splits: Splits
 
 
+class Swap(NamedTuple):
+    """For each row that descends, one feature whose value it takes from another row."""
+
+    feature: Array
+    donor: Array
+
+
 class Routes(NamedTuple):
     """What it takes to route rows through fitted trees, whose nodes lie one tree after another."""
 

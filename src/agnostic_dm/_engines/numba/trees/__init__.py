@@ -1,7 +1,8 @@
 """The tree primitives as kernels. Their meaning is documented in the portable engine."""
 
 from .bins import assign_bins
-from .routing import find_leaves, partition, sum_leaves
+from .partition import partition
+from .routing import descend, find_leaves, sum_leaves
 from .search import best_splits, feature_splits
 from .subtrees import finish_subtrees
 from .tally import tally
@@ -9,6 +10,7 @@ from .tally import tally
 __all__ = [
     "assign_bins",
     "best_splits",
+    "descend",
     "feature_splits",
     "find_leaves",
     "finish_subtrees",

@@ -1,151 +1,84 @@
-"""Sending rows down splits: binned rows while growing, raw rows afterwards."""
+"""Sending raw rows down fitted trees."""
 
 import numpy as np
 
 from ...._arrays import as_float
-from ...._arrays.segments import segment_bounds
-from ...._threads import thread_map
 from ... import Engine
-from ...trees.state import (
-    LEAF,
-    LEVEL_BITS,
-    LEVEL_MASK,
-    MISSING_BIN,
-    Binned,
-    Frontier,
-    Routes,
-    Splits,
-)
+from ...trees.state import LEAF, LEVEL_BITS, Routes, Swap
 from ..compiler import inlined, kernel, read_only
-from .loops import LOOK_AHEAD, prefetch, thread_spans, whole
+from .partition import count_below
 
 # Rows that descend a tree together, so that the wait for one node overlaps with the others.
 _ROWS_IN_STEP = 64
-
-
-def partition(
-    engine: Engine, table: Binned, frontier: Frontier, nodes: np.ndarray, splits: Splits
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    sizes = frontier.bounds[nodes + 1] - frontier.bounds[nodes]
-    bounds = segment_bounds(sizes)
-    rows, weights = np.empty(bounds[-1], np.int64), np.empty(bounds[-1])
-    child_sizes = np.empty(2 * len(nodes), np.int64)
-    splits = Splits(*map(np.ascontiguousarray, splits))
-
-    def run(span: slice) -> None:
-        listed = np.zeros(table.most_levels, np.bool_)
-        children = Frontier(rows, weights, bounds, frontier.keys)
-        _partition(
-            table, frontier, nodes, splits, span.start, span.stop, listed, children, child_sizes
-        )
-
-    thread_map(run, thread_spans(engine, sizes), engine.n_threads)
-    return rows, weights, child_sizes
-
-
-@inlined
-def _count_below(keys: np.ndarray, key: int) -> int:
-    low, high = 0, len(keys)
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
-    return low
-
-
-@kernel
-def _partition(
-    table: Binned,
-    frontier: Frontier,
-    nodes: np.ndarray,
-    splits: Splits,
-    first: int,
-    last: int,
-    listed: np.ndarray,
-    out: Frontier,
-    child_sizes: np.ndarray,
-) -> None:
-    for split in range(first, last):
-        start, stop = frontier.bounds[nodes[split]], frontier.bounds[nodes[split] + 1]
-        rows, weights = frontier.rows[start:stop], frontier.weights[start:stop]
-        levels = splits.levels[_count_below(splits.levels, split << LEVEL_BITS) :]
-        levels = levels[: _count_below(levels, (split + 1) << LEVEL_BITS)]
-        children = out.rows[out.bounds[split] :], out.weights[out.bounds[split] :]
-        n_left = partition_rows(table, rows, weights, splits, split, levels, listed, *children)
-        child_sizes[2 * split], child_sizes[2 * split + 1] = n_left, len(rows) - n_left
-
-
-@inlined
-def partition_rows(
-    table: Binned,
-    rows: np.ndarray,
-    weights: np.ndarray,
-    splits: Splits,
-    split: int,
-    levels: np.ndarray,
-    listed: np.ndarray,
-    new_rows: np.ndarray,
-    new_weights: np.ndarray,
-) -> int:
-    """Returns the size of the left child. `listed` is all false before and after."""
-    feature, last_left = np.uint64(splits.feature[split]), splits.last_left[split]
-    missing_left, nominal = splits.missing_left[split], table.is_nominal[feature]
-    for key in levels:
-        listed[(key & LEVEL_MASK) + 1] = True
-    # The left child fills from the front and the right from the back. Each row is written to
-    # both, and only one end moves on: there is no branch to mispredict.
-    front, back = np.uint64(0), np.uint64(len(rows) - 1)
-    for i in range(len(rows)):
-        ahead = np.uint64(rows[min(i + 2 * LOOK_AHEAD, len(rows) - 1)])
-        prefetch(table.codes, ahead * np.uint64(table.codes.shape[1]) + feature)
-        row, weight = rows[i], weights[i]
-        code = table.codes[np.uint64(row), feature]
-        if nominal:
-            goes_left = listed[code] != missing_left
-        else:
-            goes_left = (code <= last_left) & ((code != MISSING_BIN) | missing_left)
-        new_rows[front] = new_rows[back] = row
-        new_weights[front] = new_weights[back] = weight
-        front += np.uint64(goes_left)
-        back -= np.uint64(not goes_left)
-    for key in levels:
-        listed[(key & LEVEL_MASK) + 1] = False
-    return whole(front)
+_NO_SWAP = Swap(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
 def find_leaves(_engine: Engine, routes: Routes, X: np.ndarray) -> np.ndarray:
-    leaves = np.empty((len(routes.starts) - 1, len(X)), np.int64)
-    routes = Routes._make([*map(read_only, routes[:-1]), routes.depth])
-    _find_leaves(routes, read_only(as_float(X)), np.empty(_ROWS_IN_STEP, np.uint64), leaves)
+    leaves = np.repeat(routes.starts[:-1, None], len(X), axis=1)
+    _run(routes, 0, X, np.arange(len(X)), _NO_SWAP, leaves)
     return leaves
 
 
+def descend(
+    _engine: Engine,
+    routes: Routes,
+    tree: int,
+    X: np.ndarray,
+    rows: np.ndarray,
+    nodes: np.ndarray,
+    swap: Swap | None = None,
+) -> np.ndarray:
+    leaves = nodes[None, :].copy()
+    _run(routes, tree, X, rows, swap or _NO_SWAP, leaves)
+    return leaves[0]
+
+
+def _run(
+    routes: Routes, tree: int, X: np.ndarray, rows: np.ndarray, swap: Swap, at: np.ndarray
+) -> None:
+    routes = Routes._make([*map(read_only, routes[:-1]), routes.depth])
+    rows, swap, moving = (
+        read_only(rows),
+        Swap(*map(read_only, swap)),
+        np.empty(_ROWS_IN_STEP, np.uint64),
+    )
+    _descend(routes, tree, read_only(as_float(X)), rows, swap, moving, at)
+
+
 @kernel
-def _find_leaves(routes: Routes, X: np.ndarray, moving: np.ndarray, leaves: np.ndarray) -> None:
-    for tree in range(len(leaves)):
-        root, stop = routes.starts[tree], routes.starts[tree + 1]
-        levels = routes.levels[_count_below(routes.levels, root << LEVEL_BITS) :]
-        levels = levels[: _count_below(levels, stop << LEVEL_BITS)]
-        at = leaves[tree]
-        for start in range(0, len(X), _ROWS_IN_STEP):
-            n_moving = np.int64(min(_ROWS_IN_STEP, len(X) - start))
+def _descend(
+    routes: Routes,
+    first_tree: int,
+    X: np.ndarray,
+    rows: np.ndarray,
+    swap: Swap,
+    moving: np.ndarray,
+    nodes: np.ndarray,
+) -> None:
+    for tree in range(len(nodes)):
+        root, stop = routes.starts[first_tree + tree], routes.starts[first_tree + tree + 1]
+        levels = routes.levels[count_below(routes.levels, root << LEVEL_BITS) :]
+        levels = levels[: count_below(levels, stop << LEVEL_BITS)]
+        at = nodes[tree]
+        for start in range(0, len(rows) if stop - root > 1 else 0, _ROWS_IN_STEP):
+            n_moving = np.int64(min(_ROWS_IN_STEP, len(rows) - start))
             for i in range(n_moving):
-                moving[i], at[start + i] = start + i, root
-            n_moving *= routes.children_left[root] != LEAF
+                moving[i] = start + i
             while n_moving:
                 kept = np.uint64(0)
                 for i in range(n_moving):
-                    row = moving[i]
-                    node = np.uint64(at[row])
-                    value, threshold = (
-                        X[row, np.uint64(routes.feature[node])],
-                        routes.threshold[node],
-                    )
+                    item = moving[i]
+                    node, row = np.uint64(at[item]), rows[item]
+                    feature, threshold = routes.feature[node], routes.threshold[node]
+                    if len(swap.donor):
+                        row = swap.donor[item] if feature == swap.feature[item] else row
+                    value = X[np.uint64(row), np.uint64(feature)]
                     goes_right = value > threshold
                     if np.isnan(value) or np.isnan(threshold):
-                        listed = not np.isnan(value) and _is_listed(levels, at[row], int(value))
+                        listed = not np.isnan(value) and _is_listed(levels, at[item], int(value))
                         goes_right = listed == routes.missing_left[node]
                     child = root + routes.children_left[node] + goes_right
-                    at[row], moving[kept] = child, row
+                    at[item], moving[kept] = child, item
                     kept += np.uint64(routes.children_left[np.uint64(child)] != LEAF)
                 n_moving = np.int64(kept)
 
@@ -153,7 +86,7 @@ def _find_leaves(routes: Routes, X: np.ndarray, moving: np.ndarray, leaves: np.n
 @inlined
 def _is_listed(levels: np.ndarray, node: int, level: int) -> bool:
     key = node << LEVEL_BITS | level
-    position = _count_below(levels, key)
+    position = count_below(levels, key)
     return position < len(levels) and levels[position] == key
 
 

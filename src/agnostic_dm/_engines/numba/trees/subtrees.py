@@ -14,7 +14,7 @@ from ... import Engine
 from ...trees.state import UNIT, Binned, Finished, Frontier, Limits, Rules, Splits, Tally, Targets
 from ..compiler import inlined, kernel
 from .loops import random_bits, thread_spans, whole
-from .routing import partition_rows
+from .partition import partition_rows
 from .search import describe_node, search_node
 from .tally import empty_tally, tally_node
 from .workspace import Workspace, make_workspace, no_splits

@@ -12,6 +12,7 @@ from ...trees.state import (
     Frontier,
     Routes,
     Splits,
+    Swap,
 )
 
 
@@ -42,15 +43,41 @@ def partition(
 
 def find_leaves(engine: Engine, routes: Routes, X: Array) -> Array:
     """(trees, rows): the leaf that each row reaches, as a position in the arrays of `routes`."""
+    roots, rows = routes.starts[:-1][:, None], engine.place.arange(X.shape[0])
+    nodes = engine.place.xp.broadcast_to(roots, (roots.shape[0], X.shape[0]))
+    return _walk(engine, routes, roots, X, rows, nodes, None)
+
+
+def descend(
+    engine: Engine,
+    routes: Routes,
+    tree: int,
+    X: Array,
+    rows: Array,
+    nodes: Array,
+    swap: Swap | None = None,
+) -> Array:
+    """The leaves that some rows reach from their `nodes` of one tree: its root, or any splits."""
+    return _walk(engine, routes, routes.starts[tree : tree + 1], X, rows, nodes, swap)
+
+
+def _walk(
+    engine: Engine,
+    routes: Routes,
+    roots: Array,
+    X: Array,
+    rows: Array,
+    node: Array,
+    swap: Swap | None,
+) -> Array:
     place = engine.place
     xp = place.xp
-    X = place.asarray(X, place.widest_float)
-    roots, rows = routes.starts[:-1][:, None], place.arange(X.shape[0])
-    node = xp.broadcast_to(roots, (roots.shape[0], X.shape[0]))
     for _ in range(routes.depth):
         child, threshold = xp.astype(routes.children_left[node], xp.int64), routes.threshold[node]
         at_leaf, missing_left = child == LEAF, routes.missing_left[node]
-        values = X[rows, xp.astype(xp.where(at_leaf, 0, routes.feature[node]), xp.int64)]
+        feature = xp.astype(xp.where(at_leaf, 0, routes.feature[node]), xp.int64)
+        source = rows if swap is None else xp.where(feature == swap.feature, swap.donor, rows)
+        values = place.asarray(X[source, feature], place.widest_float)
         missing = xp.isnan(values)
         goes_left = xp.where(missing, missing_left, values <= threshold)
         if routes.levels.shape[0]:

@@ -1,0 +1,49 @@
+"""A few numbers by which a forest knows its training data again, without a copy of it."""
+
+import math
+
+import numpy as np
+
+from .._arrays import Array, exact_matmul, place_of, to_numpy
+from .._arrays.hashing import random_bits
+from .._engines.trees.state import Targets
+from .._threads import serial_blas, spans, thread_map
+
+_VALUES_AT_A_TIME = {True: 2**16, False: 2**23}  # on the host, and on a device
+
+
+def target_table(targets: Targets) -> Array:
+    return targets.classes[:, None] if targets.n_classes else targets.numbers.T
+
+
+def checksums(table: Array, n_threads: int, *, absolute: bool = False) -> np.ndarray:
+    """(2, columns): sums of the values and of the flags of missing ones, with a factor by row."""
+    place = place_of(table)
+    xp, wide = place.xp, place.widest_float
+    hashes = random_bits(place.arange(1), place.arange(table.shape[0])) >> 43
+    factors = xp.astype(hashes + 2**20, wide)[None, :] * 2.0**-21
+
+    def of_block(rows: slice) -> Array:
+        values = place.asarray(table[rows, :], wide)
+        values = xp.abs(values) if absolute else values
+        sums = exact_matmul(factors[:, rows], values)
+        if not xp.any(xp.isnan(sums)):
+            return xp.concat([sums, xp.zeros_like(sums)])
+        parts = (xp.where(xp.isnan(values), 0.0, values), xp.astype(xp.isnan(values), wide))
+        return xp.concat([exact_matmul(factors[:, rows], part) for part in parts])
+
+    blocks = spans(table.shape[0], _VALUES_AT_A_TIME[place.is_host] // table.shape[1])
+    with np.errstate(all="ignore"), serial_blas():
+        return to_numpy(sum(thread_map(of_block, blocks, n_threads if xp is np else 1)))
+
+
+def same_checksums(table: Array, expected: np.ndarray, n_threads: int) -> bool:
+    """To the rounding of sums, whose order differs between libraries."""
+    found, sizes = (checksums(table, n_threads, absolute=flag) for flag in (False, True))
+    if found.shape != expected.shape:
+        return False
+    eps = max(np.finfo(sums.dtype).eps for sums in (found, expected))
+    with np.errstate(all="ignore"):
+        return not (
+            np.abs(found - expected) > 8 * eps * math.log2(4 * table.shape[0]) * sizes
+        ).any()

@@ -1,0 +1,43 @@
+"""Partial dependence, as lines or as a map."""
+
+from typing import Any
+
+from .._arrays import to_numpy
+from .._parameters import bad_parameter
+from .._tables.schema import NOMINAL
+from ..tree.explaining.dependence import PartialDependence
+from ..tree.reading.words import printable
+from ._canvas import PLAIN, axes, legend
+from ._scales import label_axis
+
+
+def partial_dependence(result: Any, *, ax: Any = None, target: Any = None) -> Any:
+    """Draw the result of a model's `partial_dependence`: lines for one input, a map for two.
+
+    `target` picks a class, or one of several targets. A map shows the second of two by default.
+    """
+    if not isinstance(result, PartialDependence):
+        raise TypeError(
+            f"result must be model.partial_dependence(...); got {type(result).__name__}."
+        )
+    (column, across), *others = result._axes
+    average, names = to_numpy(result.average), list(result.outputs)
+    average = average.reshape(*(len(grid) for _, grid in result._axes), -1)
+    if target is not None or (others and names):
+        chosen = names[-1] if target is None and len(names) <= 2 else str(target)
+        if chosen not in names:
+            raise bad_parameter("target", target, f"one of {names}" if names else "None")
+        average, names = average[..., [names.index(chosen)]], [chosen]
+    meaning = "mean prediction" + (f" for {printable(names[0])}" if len(names) == 1 else "")
+    ax = axes(ax)
+    if others:
+        mesh = ax.pcolormesh(across, others[0][1], average[:, :, 0].T, shading="nearest")
+        ax.figure.colorbar(mesh, ax=ax).set_label(meaning, **PLAIN)
+        label_axis(ax.yaxis, others[0][0], others[0][0].name)
+    else:
+        lines = ax.plot(across, average, "o" if column.kind == NOMINAL else ".-")
+        ax.set_ylabel(meaning, **PLAIN)
+        if len(names) > 1:
+            legend(ax, lines, list(map(printable, names)))
+    label_axis(ax.xaxis, column, column.name)
+    return ax

@@ -1,0 +1,1 @@
+"""What trees and forests say about their inputs and predictions."""

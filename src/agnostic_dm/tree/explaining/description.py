@@ -1,0 +1,99 @@
+"""A model at a glance."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import to_numpy
+from ..._report import Report
+from ..._tables.schema import Column
+from ..model import TreeModel
+
+_MOST_CLASSES_NAMED = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Description(Report):
+    """The inputs, most important first, and the size and error of the model.
+
+    Attributes
+    ----------
+    model : str
+    classes : tuple of str
+    n_rows : int
+    inputs, kinds : tuple of str
+    n_splits, importances : NumPy arrays
+        For each input; the second is its share of the decrease in impurity.
+    n_leaves, depths : NumPy arrays
+        For each tree.
+    oob_error : float or None
+        Misclassification or mean squared error, for a forest with `oob_score`.
+    """
+
+    model: str
+    classes: tuple[str, ...]
+    n_rows: int
+    inputs: tuple[str, ...]
+    kinds: tuple[str, ...]
+    n_splits: np.ndarray
+    importances: np.ndarray
+    n_leaves: np.ndarray
+    depths: np.ndarray
+    oob_error: float | None
+
+    def _columns(self) -> dict[str, Any]:
+        return {
+            "input": self.inputs,
+            "kind": self.kinds,
+            "splits": self.n_splits,
+            "importance": self.importances,
+        }
+
+    def _notes(self) -> list[str]:
+        notes = [f"{self.model} on {self.n_rows:,} rows of {len(self.inputs):,} inputs"]
+        if self.classes:
+            more = ", ..." * (len(self.classes) > _MOST_CLASSES_NAMED)
+            named = ", ".join(self.classes[:_MOST_CLASSES_NAMED])
+            notes.append(f"{len(self.classes)} classes: {named}{more}")
+        notes.append(
+            f"Trees: {len(self.depths):,}. Leaves: {_range(self.n_leaves)}. "
+            f"Depth: {_range(self.depths)}."
+        )
+        if self.oob_error is not None:
+            error = (
+                f"{self.oob_error:.2%} misclassified"
+                if self.classes
+                else f"{self.oob_error:.6g} (mean square)"
+            )
+            notes.append(f"Out-of-bag error: {error}")
+        elif len(self.depths) > 1:
+            notes.append("Fit with oob_score=True for the out-of-bag error.")
+        return notes
+
+
+def _range(counts: np.ndarray) -> str:
+    low, high = counts.min(), counts.max()
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}, on average {counts.mean():,.1f}"
+
+
+def _kind(column: Column) -> str:
+    return column.time or column.kind + f", {len(column.levels):,} levels" * bool(column.levels)
+
+
+def describe(model: TreeModel) -> Description:
+    importances, trees = to_numpy(model.feature_importances_), model._trees
+    order, feature = np.argsort(-importances, kind="stable"), to_numpy(trees.feature)
+    columns = [model._schema.columns[index] for index in order]
+    return Description(
+        model=type(model).__name__,
+        classes=tuple(map(str, to_numpy(getattr(model, "classes_", np.zeros(0))))),
+        n_rows=model._n_rows,
+        inputs=tuple(column.name for column in columns),
+        kinds=tuple(map(_kind, columns)),
+        n_splits=np.bincount(feature[feature >= 0], minlength=len(order))[order],
+        importances=importances[order],
+        n_leaves=(np.diff(to_numpy(trees._starts)) + 1) // 2,
+        depths=np.array(trees._depths),
+        oob_error=getattr(model, "_oob_error", None),
+    )
