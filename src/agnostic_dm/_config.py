@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ._parameters import check_choice, check_integer
 
-ENGINES = ("auto", "portable", "numba")
+ENGINES = ("auto", "portable", "numba", "triton")
 DEFAULT_MEMORY_LIMIT = 256 * 2**20
 
 

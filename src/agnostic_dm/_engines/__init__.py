@@ -4,6 +4,7 @@ Each engine has one module or package per family ("linear", "neighbors", "trees"
 functions. The portable engine defines them; a tuned engine must give the same results.
 """
 
+import os
 import sys
 from dataclasses import dataclass
 from importlib import import_module
@@ -34,6 +35,13 @@ class Engine:
         return value if self.place == self.home else map_arrays(self.home.asarray, value)
 
 
+def _suits_triton(home: Place) -> bool:
+    if home.library == "torch":
+        is_interpreted = os.environ.get("TRITON_INTERPRET") == "1"
+        return bool(home.device.type == ("cpu" if is_interpreted else "cuda"))
+    return home.library == "cupy"
+
+
 def choose_engine(family: str, home: Place, *, small: bool, n_jobs: int | None = None) -> Engine:
     """Pick the engine for one call on arrays at `home`.
 
@@ -47,6 +55,11 @@ def choose_engine(family: str, home: Place, *, small: bool, n_jobs: int | None =
     elif name == "numba" and not home.is_host:
         raise ValueError(
             f'engine="numba" needs NumPy arrays or CPU tensors, but the data is on {home}. '
+            'Use engine="auto" or "portable".'
+        )
+    elif name == "triton" and not _suits_triton(home):
+        raise ValueError(
+            f'engine="triton" needs CUDA tensors or CuPy arrays, but the data is on {home}. '
             'Use engine="auto" or "portable".'
         )
     place = HOST if name == "numba" else home

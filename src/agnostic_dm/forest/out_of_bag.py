@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from .._arrays import Array, namespace
 from .._arrays.scatter import add_at_distinct
 from .._engines import Engine
-from .._engines.trees.state import Routes, Targets
+from .._engines.trees.state import Targets
 from .._report import Report
 from .._threads import spans, thread_map
 from ..tree.nodes import Trees, routes_of
@@ -37,9 +37,12 @@ class Bags:
     X: Array  # floats, row after row
     targets: Targets
 
+    def __post_init__(self) -> None:
+        routes_of(self.engine, self.trees)  # before several threads ask for them
+
     @property
-    def routes(self) -> Routes:
-        return routes_of(self.trees)
+    def routes(self) -> Any:
+        return routes_of(self.engine, self.trees)
 
     @property
     def values(self) -> Array:
@@ -60,12 +63,16 @@ class Bags:
         for group in spans(len(self.seeds), n_threads * max(1, _ROWS_PER_THREAD // n_rows)):
             yield from thread_map(of_tree, range(group.start, group.stop), n_threads)
 
-    def errors(self, rows: Array, values: Array) -> Array:
-        """(rows,): misclassification or squared error, of predictions (rows, outputs)."""
+    def verdicts(self, values: Array) -> Array:
+        """The classes that (rows, outputs) values predict; numbers stay as they are."""
+        return namespace(values).argmax(values, axis=1) if self.targets.n_classes else values
+
+    def errors(self, rows: Array, verdicts: Array) -> Array:
+        """(rows,): misclassification or squared error."""
         xp = namespace(rows)
         if self.targets.n_classes:
-            return xp.astype(xp.argmax(values, axis=1) != self.targets.classes[rows], values.dtype)
-        return xp.mean((values - xp.take(self.targets.numbers, rows, axis=1).T) ** 2, axis=1)
+            return xp.astype(verdicts != self.targets.classes[rows], self.engine.place.widest_float)
+        return xp.mean((verdicts - xp.take(self.targets.numbers, rows, axis=1).T) ** 2, axis=1)
 
 
 class Votes:
@@ -94,7 +101,7 @@ def predict_out_of_bag(bags: Bags) -> tuple[Array, Array, float]:
         pass
     means = votes.totals / xp.where(votes.counts > 0, votes.counts, math.nan)[:, None]
     (rows,) = xp.nonzero(votes.counts > 0)
-    total = float(xp.sum(bags.errors(rows, xp.take(means, rows, axis=0))))
+    total = float(xp.sum(bags.errors(rows, bags.verdicts(xp.take(means, rows, axis=0)))))
     return means, rows, total / (rows.shape[0] or math.nan)
 
 
@@ -125,7 +132,7 @@ def error_curve(bags: Bags) -> OobCurve:
     for rows in votes.take_in():
         means = xp.take(votes.totals, rows, axis=0) / votes.counts[rows][:, None]
         add_at_distinct(errors, rows, -errors[rows])  # Exactly 0, however large it was.
-        add_at_distinct(errors, rows, bags.errors(rows, means))
+        add_at_distinct(errors, rows, bags.errors(rows, bags.verdicts(means)))
         totals.append(xp.sum(errors))
         counted.append(xp.count_nonzero(votes.counts))
     n_rows = xp.stack(counted)

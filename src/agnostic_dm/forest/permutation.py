@@ -6,14 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, namespace, place_of
+from .._arrays import Array, place_of
 from .._arrays.hashing import random_bits
-from .._arrays.scatter import add_at_distinct, scatter_sum
+from .._arrays.scatter import add_at_distinct, scatter_add, scatter_sum
 from .._engines.trees.state import Swap
 from .._report import Report
+from .._threads import spans
 from ..tree.nodes import take_tree
 from ..tree.skeleton import Skeleton
 from .out_of_bag import Bags, LeftOut
+
+_BYTES_PER_TEST = 128
+_MOST_ROWS_ON_HOST = 2048  # so that their tests stay in cache
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,34 +85,34 @@ def permutation_importance(bags: Bags, names: list[str], keys: list[int]) -> Per
 
 def _rises(bags: Bags, out: LeftOut, key: int) -> _Rises:
     """A row is rerouted only for the inputs on its path, from the node that first tests each."""
-    engine, n_rows = bags.engine, out.rows.shape[0]
+    engine, n_rows, tree = bags.engine, out.rows.shape[0], take_tree(bags.trees, out.tree)
     place, xp = engine.place, engine.place.xp
     order, shifts = donors(key, out.rows, bags.X.shape[1])
-    rank, root = xp.argsort(order), bags.trees._starts[out.tree : out.tree + 1]
-    above = place.asarray(_first_tests_above(Skeleton.of(take_tree(bags.trees, out.tree))))
+    rank, in_order = scatter_add(order, place.arange(n_rows), n_rows), out.rows[order]
+    root = bags.trees._starts[out.tree : out.tree + 1]
+    above = place.asarray(np.append(_first_tests_above(Skeleton.of(tree)), -1))
+    verdicts = bags.verdicts(xp.reshape(tree.value, (tree.node_count, -1)))
+    before = bags.errors(out.rows, xp.take(verdicts, out.leaves - root, axis=0))
     none = place.zeros(0, xp.int64)
     found = [(none, none, place.zeros(0, place.widest_float))]
-    at, nodes = place.arange(n_rows), above[out.leaves - root]
-    while (live := xp.nonzero(nodes >= 0)[0]).shape[0]:
-        at, nodes = at[live], nodes[live]
-        rows, features = out.rows[at], xp.astype(bags.trees.feature[nodes + root], xp.int64)
-        swap = Swap(features, out.rows[order[(rank[at] + shifts[features]) % n_rows]])
+    most = engine.memory_limit // (_BYTES_PER_TEST * engine.n_threads * (tree.max_depth + 1))
+    for span in spans(n_rows, min(most, _MOST_ROWS_ON_HOST) if place.is_host else most):
+        tests = [above[out.leaves[span] - root]]
+        for _ in range(min(tree.max_depth, bags.X.shape[1]) - 1):
+            tests.append(above[tests[-1]])
+        nodes = xp.reshape(xp.stack(tests, axis=1), (-1,))
+        (cells,) = xp.nonzero(nodes >= 0)
+        at, nodes = span.start + cells // len(tests), nodes[cells]
+        rows, features = out.rows[at], xp.astype(tree.feature[nodes], xp.int64)
+        givers = in_order[(rank[at] + shifts[features]) % n_rows]
+        swap = Swap(features, place.asarray(bags.X[givers, features], place.widest_float))
         leaves = engine.primitives.descend(
             engine, bags.routes, out.tree, bags.X, rows, nodes + root, swap
         )
-        (moved,) = xp.nonzero(leaves != out.leaves[at])
-        rows = rows[moved]
-        after, before = (
-            _leaf_errors(bags, rows, v) for v in (leaves[moved], out.leaves[at[moved]])
-        )
-        (changed,) = xp.nonzero(after != before)
-        found.append((rows[changed], features[moved[changed]], (after - before)[changed]))
-        nodes = above[nodes]
+        rises = bags.errors(rows, xp.take(verdicts, leaves - root, axis=0)) - before[at]
+        (changed,) = xp.nonzero(rises != 0)
+        found.append((rows[changed], features[changed], rises[changed]))
     return _Rises(out.rows, *(xp.concat(field) for field in zip(*found, strict=True)))
-
-
-def _leaf_errors(bags: Bags, rows: Array, leaves: Array) -> Array:
-    return bags.errors(rows, namespace(rows).take(bags.values, leaves, axis=0))
 
 
 def _first_tests_above(tree: Skeleton) -> np.ndarray:

@@ -115,7 +115,7 @@ class TreeModel(Estimator, ABC):
             n_jobs=getattr(self, "n_jobs", None),
         )
         X, trees = engine.enter(X), engine.enter(self._trees)
-        routes = routes_of(trees)
+        routes = routes_of(engine, self._trees)
 
         bytes_per_row = 80 * n_trees + 8 * X.shape[1] + 16 * trees.value.shape[2] + extra_bytes
         step = engine.memory_limit // (engine.n_threads * bytes_per_row)

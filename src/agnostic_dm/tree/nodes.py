@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from .._arrays import Array, Place, map_arrays, namespace, place_of, to_numpy
+from .._engines import Engine
 from .._engines.trees.state import LEAF, LEVEL_BITS, Routes
 from .significance import chi_square_logworth, class_effect, f_logworth, number_effect
 
@@ -86,6 +89,9 @@ class Trees:
         return f"<Trees: {len(self._depths)}, with {self.n_leaves} leaves, {self.max_depth} deep>"
 
 
+_prepared_routes: WeakKeyDictionary[Trees, dict[str, Any]] = WeakKeyDictionary()
+
+
 def _logworths(trees: Trees, nodes: np.ndarray) -> np.ndarray:
     root = trees._starts[np.searchsorted(trees._starts, nodes, side="right") - 1]
     left = root + trees.children_left[nodes]
@@ -112,16 +118,21 @@ def count_trees(trees: Trees) -> int:
     return len(trees._depths)
 
 
-def routes_of(trees: Trees) -> Routes:
-    return Routes(
-        trees._starts,
-        trees.feature,
-        trees.threshold,
-        trees.children_left,
-        trees.missing_go_to_left,
-        trees._levels,
-        trees.max_depth,
-    )
+def routes_of(engine: Engine, trees: Trees) -> Any:
+    """As the engine takes them. They are kept as long as the trees."""
+    known = _prepared_routes.setdefault(trees, {})
+    if engine.name not in known:
+        routes = Routes(
+            trees._starts,
+            trees.feature,
+            trees.threshold,
+            trees.children_left,
+            trees.missing_go_to_left,
+            trees._levels,
+            trees.max_depth,
+        )
+        known[engine.name] = engine.primitives.prepare_routes(engine.enter(routes))
+    return known[engine.name]
 
 
 def take_tree(trees: Trees, index: int) -> Trees:

@@ -128,10 +128,10 @@ class Finished(NamedTuple):
 
 
 class Swap(NamedTuple):
-    """For each row that descends, one feature whose value it takes from another row."""
+    """For each row that descends, one feature that has another value."""
 
     feature: Array
-    donor: Array
+    value: Array  # in the widest float
 
 
 class Routes(NamedTuple):

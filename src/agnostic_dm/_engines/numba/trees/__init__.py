@@ -2,7 +2,7 @@
 
 from .bins import assign_bins
 from .partition import partition
-from .routing import descend, find_leaves, sum_leaves
+from .routing import descend, find_leaves, prepare_routes, sum_leaves
 from .search import best_splits, feature_splits
 from .subtrees import finish_subtrees
 from .tally import tally
@@ -15,6 +15,7 @@ __all__ = [
     "find_leaves",
     "finish_subtrees",
     "partition",
+    "prepare_routes",
     "sum_leaves",
     "tally",
 ]

@@ -71,6 +71,12 @@ def prefetch(_context: Any, array: Any, position: Any) -> Any:
 
 
 @inlined
+def pick(condition: bool, chosen: int, other: int) -> int:
+    """By arithmetic: the compiler would turn a conditional into a branch, often mispredicted."""
+    return other + ((chosen - other) & -whole(condition))
+
+
+@inlined
 def float_bits(value: float) -> Any:
     return np.float64(value).view(np.int64)
 

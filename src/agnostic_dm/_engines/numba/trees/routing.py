@@ -1,19 +1,54 @@
 """Sending raw rows down fitted trees."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...._arrays import as_float
 from ... import Engine
 from ...trees.state import LEAF, LEVEL_BITS, Routes, Swap
 from ..compiler import inlined, kernel, read_only
+from .loops import bits_float, float_bits, pick, whole
 from .partition import count_below
 
 # Rows that descend a tree together, so that the wait for one node overlaps with the others.
 _ROWS_IN_STEP = 64
-_NO_SWAP = Swap(np.zeros(0, np.int64), np.zeros(0, np.int64))
+# Those that have arrived give their place to new ones only so often: it costs more than a step.
+_STEPS_BETWEEN_CHECKS = 4
+_NO_SWAP = Swap(read_only(np.zeros(0, np.int64)), read_only(np.zeros(0)))
+_ONE, _HALF, _LOW_HALF = np.uint64(1), np.uint64(32), np.uint64(2**32 - 1)
 
 
-def find_leaves(_engine: Engine, routes: Routes, X: np.ndarray) -> np.ndarray:
+class Packed(NamedTuple):
+    """Two words a node, so that a step reads one cache line. A leaf leads to itself."""
+
+    words: np.ndarray  # the threshold's bits; then the left child's first word, and the feature
+    starts: np.ndarray
+    missing_left: np.ndarray
+    levels: np.ndarray
+    level_starts: np.ndarray  # (trees + 1,)
+
+
+def prepare_routes(routes: Routes) -> Packed:
+    words = np.empty(2 * len(routes.feature), np.uint64)
+    routes = Routes._make([*map(read_only, routes[:-1]), routes.depth])
+    _pack(routes, words)
+    level_starts = np.searchsorted(routes.levels, routes.starts << LEVEL_BITS)
+    return Packed(words, routes.starts, routes.missing_left, routes.levels, level_starts)
+
+
+@kernel
+def _pack(routes: Routes, words: np.ndarray) -> None:
+    for tree in range(len(routes.starts) - 1):
+        root = routes.starts[tree]
+        for node in range(root, routes.starts[tree + 1]):
+            is_leaf = routes.children_left[node] == LEAF
+            left = pick(is_leaf, node - root, routes.children_left[node])
+            words[2 * node] = pick(is_leaf, float_bits(np.inf), float_bits(routes.threshold[node]))
+            words[2 * node + 1] = (2 * left) << 32 | max(routes.feature[node], 0)
+
+
+def find_leaves(_engine: Engine, routes: Packed, X: np.ndarray) -> np.ndarray:
     leaves = np.repeat(routes.starts[:-1, None], len(X), axis=1)
     _run(routes, 0, X, np.arange(len(X)), _NO_SWAP, leaves)
     return leaves
@@ -21,7 +56,7 @@ def find_leaves(_engine: Engine, routes: Routes, X: np.ndarray) -> np.ndarray:
 
 def descend(
     _engine: Engine,
-    routes: Routes,
+    routes: Packed,
     tree: int,
     X: np.ndarray,
     rows: np.ndarray,
@@ -29,58 +64,75 @@ def descend(
     swap: Swap | None = None,
 ) -> np.ndarray:
     leaves = nodes[None, :].copy()
-    _run(routes, tree, X, rows, swap or _NO_SWAP, leaves)
+    _run(routes, tree, X, rows, Swap(*map(read_only, swap or _NO_SWAP)), leaves)
     return leaves[0]
 
 
 def _run(
-    routes: Routes, tree: int, X: np.ndarray, rows: np.ndarray, swap: Swap, at: np.ndarray
+    routes: Packed, tree: int, X: np.ndarray, rows: np.ndarray, swap: Swap, at: np.ndarray
 ) -> None:
-    routes = Routes._make([*map(read_only, routes[:-1]), routes.depth])
-    rows, swap, moving = (
-        read_only(rows),
-        Swap(*map(read_only, swap)),
-        np.empty(_ROWS_IN_STEP, np.uint64),
-    )
-    _descend(routes, tree, read_only(as_float(X)), rows, swap, moving, at)
+    values, moving = read_only(as_float(X)).reshape(-1), np.empty((3, _ROWS_IN_STEP), np.uint64)
+    _descend(routes, tree, values, rows * X.shape[1], swap, moving, at)
 
 
 @kernel
 def _descend(
-    routes: Routes,
+    routes: Packed,
     first_tree: int,
-    X: np.ndarray,
-    rows: np.ndarray,
+    values: np.ndarray,
+    row_starts: np.ndarray,
     swap: Swap,
     moving: np.ndarray,
     nodes: np.ndarray,
 ) -> None:
+    items, at, starts = moving[0], moving[1], moving[2]
     for tree in range(len(nodes)):
-        root, stop = routes.starts[first_tree + tree], routes.starts[first_tree + tree + 1]
-        levels = routes.levels[count_below(routes.levels, root << LEVEL_BITS) :]
-        levels = levels[: count_below(levels, stop << LEVEL_BITS)]
-        at = nodes[tree]
-        for start in range(0, len(rows) if stop - root > 1 else 0, _ROWS_IN_STEP):
-            n_moving = np.int64(min(_ROWS_IN_STEP, len(rows) - start))
+        root = routes.starts[first_tree + tree]
+        words, levels = (
+            routes.words[2 * root :],
+            routes.levels[
+                routes.level_starts[first_tree + tree] : routes.level_starts[first_tree + tree + 1]
+            ],
+        )
+        n_moving = n_started = whole(0)
+        while n_moving or n_started < len(row_starts):
+            while n_moving < _ROWS_IN_STEP and n_started < len(row_starts):
+                items[n_moving], starts[n_moving] = n_started, row_starts[n_started]
+                at[n_moving] = 2 * (nodes[tree, n_started] - root)
+                n_moving, n_started = n_moving + 1, n_started + 1
+            for _ in range(_STEPS_BETWEEN_CHECKS):
+                if len(swap.value):
+                    for i in range(n_moving):
+                        feature = words[at[i] + _ONE] & _LOW_HALF
+                        own = float_bits(values[starts[i] + feature])
+                        is_swapped = whole(feature) == swap.feature[items[i]]
+                        value = bits_float(pick(is_swapped, float_bits(swap.value[items[i]]), own))
+                        at[i] = _step(routes, root, words, levels, at[i], value)
+                else:
+                    for i in range(n_moving):
+                        value = values[starts[i] + (words[at[i] + _ONE] & _LOW_HALF)]
+                        at[i] = _step(routes, root, words, levels, at[i], np.float64(value))
+            kept = np.uint64(0)
             for i in range(n_moving):
-                moving[i] = start + i
-            while n_moving:
-                kept = np.uint64(0)
-                for i in range(n_moving):
-                    item = moving[i]
-                    node, row = np.uint64(at[item]), rows[item]
-                    feature, threshold = routes.feature[node], routes.threshold[node]
-                    if len(swap.donor):
-                        row = swap.donor[item] if feature == swap.feature[item] else row
-                    value = X[np.uint64(row), np.uint64(feature)]
-                    goes_right = value > threshold
-                    if np.isnan(value) or np.isnan(threshold):
-                        listed = not np.isnan(value) and _is_listed(levels, at[item], int(value))
-                        goes_right = listed == routes.missing_left[node]
-                    child = root + routes.children_left[node] + goes_right
-                    at[item], moving[kept] = child, item
-                    kept += np.uint64(routes.children_left[np.uint64(child)] != LEAF)
-                n_moving = np.int64(kept)
+                item, word, start = items[i], at[i], starts[i]
+                nodes[tree, item] = root + whole(word >> _ONE)
+                items[kept], at[kept], starts[kept] = item, word, start
+                kept += np.uint64(words[word + _ONE] >> _HALF != word)
+            n_moving = whole(kept)
+
+
+@inlined
+def _step(
+    routes: Packed, root: int, words: np.ndarray, levels: np.ndarray, at: np.uint64, value: float
+) -> np.uint64:
+    """Only a missing value or a nominal split takes a branch."""
+    threshold, left = bits_float(words[at]), words[at + _ONE] >> _HALF
+    goes_right = value > threshold
+    if not (goes_right | (value <= threshold)):
+        node = root + whole(at >> _ONE)
+        listed = not np.isnan(value) and _is_listed(levels, node, int(value))
+        goes_right = (listed == routes.missing_left[node]) & (left != at)
+    return left + (np.uint64(goes_right) << _ONE)
 
 
 @inlined

@@ -2,7 +2,7 @@
 
 from ...trees.choice import choose_among_features as best_splits
 from .bins import assign_bins
-from .routing import descend, find_leaves, partition, sum_leaves
+from .routing import descend, find_leaves, partition, prepare_routes, sum_leaves
 from .search import feature_splits
 from .tally import tally
 
@@ -13,6 +13,7 @@ __all__ = [
     "feature_splits",
     "find_leaves",
     "partition",
+    "prepare_routes",
     "sum_leaves",
     "tally",
 ]

@@ -41,6 +41,11 @@ def partition(
     return rows[order], frontier.weights[position[order]], sizes
 
 
+def prepare_routes(routes: Routes) -> Routes:
+    """The form that `find_leaves` and `descend` take. It is made once for a model."""
+    return routes
+
+
 def find_leaves(engine: Engine, routes: Routes, X: Array) -> Array:
     """(trees, rows): the leaf that each row reaches, as a position in the arrays of `routes`."""
     roots, rows = routes.starts[:-1][:, None], engine.place.arange(X.shape[0])
@@ -57,7 +62,7 @@ def descend(
     nodes: Array,
     swap: Swap | None = None,
 ) -> Array:
-    """The leaves that some rows reach from their `nodes` of one tree: its root, or any splits."""
+    """The leaves that some rows reach from their `nodes` of one tree."""
     return _walk(engine, routes, routes.starts[tree : tree + 1], X, rows, nodes, swap)
 
 
@@ -76,8 +81,9 @@ def _walk(
         child, threshold = xp.astype(routes.children_left[node], xp.int64), routes.threshold[node]
         at_leaf, missing_left = child == LEAF, routes.missing_left[node]
         feature = xp.astype(xp.where(at_leaf, 0, routes.feature[node]), xp.int64)
-        source = rows if swap is None else xp.where(feature == swap.feature, swap.donor, rows)
-        values = place.asarray(X[source, feature], place.widest_float)
+        values = place.asarray(X[rows, feature], place.widest_float)
+        if swap is not None:
+            values = xp.where(feature == swap.feature, swap.value, values)
         missing = xp.isnan(values)
         goes_left = xp.where(missing, missing_left, values <= threshold)
         if routes.levels.shape[0]:
