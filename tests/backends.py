@@ -6,7 +6,14 @@ from typing import Any
 import array_api_compat as compat
 import numpy as np
 
-NAMES = ("numpy", "torch", "strict", "cupy", "torch-cuda")
+ENGINES = {
+    "numpy": ("portable", "numba"),
+    "torch": ("portable", "numba"),
+    "strict": ("portable",),
+    "cupy": ("portable", "triton"),
+    "torch-cuda": ("portable", "triton"),
+}
+NAMES = tuple(ENGINES)
 
 
 @dataclass(frozen=True)

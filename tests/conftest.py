@@ -34,8 +34,7 @@ def pytest_configure(config):
 
 def pytest_generate_tests(metafunc):
     if "engine" in metafunc.fixturenames:
-        on_host = metafunc.config.getoption("backend") in ("numpy", "torch")
-        engines = ["portable", "numba"] if on_host else ["portable"]
+        engines = backends.ENGINES[metafunc.config.getoption("backend")]
         metafunc.parametrize("engine", engines, indirect=True)
 
 
@@ -47,6 +46,8 @@ def backend(request):
 @pytest.fixture
 def engine(request):
     """Runs the test once on each engine that the back end has."""
+    if request.param == "triton":
+        pytest.importorskip("triton")
     with adm.config_context(engine=request.param):
         yield request.param
 
