@@ -8,13 +8,12 @@ from typing import NamedTuple
 from ._parameters import check_choice, check_integer
 
 ENGINES = ("auto", "portable", "numba", "triton")
-DEFAULT_MEMORY_LIMIT = 256 * 2**20
 
 
 class Config(NamedTuple):
     engine: str = "auto"
     n_threads: int | None = None
-    memory_limit: int = DEFAULT_MEMORY_LIMIT
+    memory_limit: int | None = None  # the default depends on the device: see `memory_limit_at`
 
 
 _DEFAULTS = Config()
@@ -35,15 +34,16 @@ def config_context(
 
     Parameters
     ----------
-    engine : {"auto", "portable", "numba"}, optional
-        "portable" uses the array library alone; "numba" uses compiled kernels on host memory.
-        The default, "auto", takes the fastest that suits the input.
+    engine : {"auto", "portable", "numba", "triton"}, optional
+        "portable" uses the array library alone; "numba" uses compiled kernels on host memory,
+        and "triton" on a GPU. The default, "auto", chooses between the first two.
     n_threads : int, optional
         Threads for work on the host. The default is the available cores, or ``OMP_NUM_THREADS``
         where that is lower. An estimator's ``n_jobs`` takes precedence.
     memory_limit : int, optional
         Bytes of scratch space, beyond inputs and results, by which tiles, blocks and groups of
-        trees are sized. The default is 256 MiB.
+        trees are sized. The default is 256 MiB; on a GPU, a quarter of its free memory, up to
+        16 GiB.
     """
     config = get_config()
     if engine is not None:

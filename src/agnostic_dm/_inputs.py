@@ -11,6 +11,7 @@ from ._threads import spans
 
 # Values tested at a time: the flags stay in cache and never amount to a copy of the data.
 _VALUES_PER_CHECK = 2**20
+_VALUES_PER_DEVICE_CHECK = 2**25
 
 
 def as_numbers(name: str, value: Any, place: Place | None = None) -> Array:
@@ -81,7 +82,8 @@ def require_finite(name: str, array: Array, *, allow_nan: bool = False) -> None:
     if not xp.isdtype(array.dtype, "real floating") or 0 in array.shape:
         return
     rows = array if array.ndim else array[None]
-    step = _VALUES_PER_CHECK // math.prod(rows.shape[1:])
+    n_values = _VALUES_PER_CHECK if place.is_host else _VALUES_PER_DEVICE_CHECK
+    step = n_values // math.prod(rows.shape[1:])
     blocks = [rows[span, ...] for span in spans(rows.shape[0], step)]
     bad = place.zeros((), xp.bool)
     for block in blocks:

@@ -1,5 +1,6 @@
 """Namespaces, devices, dtypes, and the few calls that the array API standard lacks."""
 
+from .cuda import memory_limit_at, on_own_device
 from .dtypes import as_float, float_dtype
 from .place import (
     HOST,
@@ -26,8 +27,10 @@ __all__ = [
     "is_array",
     "is_sparse",
     "map_arrays",
+    "memory_limit_at",
     "namespace",
     "needs_gradient",
+    "on_own_device",
     "place_named",
     "place_of",
     "scatter_add",

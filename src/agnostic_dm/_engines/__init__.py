@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from .._arrays import HOST, Place, map_arrays
+from .._arrays import HOST, Place, map_arrays, memory_limit_at
 from .._config import get_config
 from .._threads import thread_count
 
@@ -47,8 +47,7 @@ def choose_engine(family: str, home: Place, *, small: bool, n_jobs: int | None =
 
     `small` says that the portable engine would finish before kernels could be loaded.
     """
-    config = get_config()
-    name = config.engine
+    name = get_config().engine
     if name == "auto":
         loaded = f"{__name__}.numba.{family}" in sys.modules
         name = "numba" if home.is_host and (loaded or not small) else "portable"
@@ -70,5 +69,5 @@ def choose_engine(family: str, home: Place, *, small: bool, n_jobs: int | None =
         place=place,
         home=home,
         n_threads=n_threads if place == HOST else 1,
-        memory_limit=config.memory_limit,
+        memory_limit=memory_limit_at(home),
     )

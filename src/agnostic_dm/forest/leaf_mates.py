@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .._arrays import Array, place_of, scatter_add
+from .._arrays import Array, memory_limit_at, place_of, scatter_add
 from .._arrays.segments import segment_bounds, segment_items
-from .._config import get_config
 from .._engines.trees.choice import node_spans
 from .._threads import spans
 
@@ -46,7 +45,8 @@ class LeafMates:
 
     def meet(self, leaves: Array, extra: int = 0) -> Iterator[Meetings]:
         """In blocks that leave room for `extra` more items a query."""
-        xp, most = place_of(leaves).xp, get_config().memory_limit // _BYTES_PER_MEETING
+        place = place_of(leaves)
+        xp, most = place.xp, memory_limit_at(place) // _BYTES_PER_MEETING
         for outer in spans(leaves.shape[0], MOST_QUERIES):
             for inner in node_spans(self.count(leaves[outer, :]) + extra, most // 2):
                 flat = xp.reshape(leaves[outer, :][inner, :], (-1,))

@@ -5,8 +5,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._arrays import Array, exact_matmul, float_dtype, namespace, place_of, to_numpy
-from .._config import get_config
+from .._arrays import (
+    Array,
+    exact_matmul,
+    float_dtype,
+    memory_limit_at,
+    namespace,
+    place_of,
+    to_numpy,
+)
 from .._engines.portable.linear import Problems, Settings
 from .._estimator import Estimator
 from .._inputs import require_finite
@@ -117,7 +124,7 @@ class LinearModel(Estimator):
 
     def _blocks(self, n_rows: int, width: int) -> list[slice]:
         """For evaluating the fit, with `width` values a row."""
-        block_bytes = get_config().memory_limit // 4
+        block_bytes = memory_limit_at(self._place) // 4
         if self._place.is_host:
             block_bytes = min(block_bytes, _HOST_BLOCK_BYTES)
         return spans(n_rows, block_bytes // (8 * width))

@@ -6,9 +6,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from .._arrays import Array, float_dtype, namespace, needs_gradient, scatter_max, to_numpy
+from .._arrays import (
+    Array,
+    float_dtype,
+    memory_limit_at,
+    namespace,
+    needs_gradient,
+    scatter_max,
+    to_numpy,
+)
 from .._arrays.selection import gather
-from .._config import get_config
 from .._engines.portable.neighbors.metric import Metric
 from .._estimator import Estimator
 from .._inputs import as_matrix
@@ -145,7 +152,7 @@ class NeighborsModel(Estimator):
             rows = gather(rows, searched)
             position = scatter_max(searched, place.arange(rows.shape[0]), self.n_samples_fit_, -1)
         k = check_neighbor_count("n_neighbors", k, rows.shape[0], without_self=own is not False)
-        step = get_config().memory_limit // (2 * k * (64 + bytes_per_neighbor))
+        step = memory_limit_at(place) // (2 * k * (64 + bytes_per_neighbor))
         for span in spans(queries.shape[0], min(step, _MOST_QUERIES)):
             left_out = None
             if own is not False:

@@ -18,6 +18,9 @@ from .frame import choose_frame
 
 # Rows are prepared anew for each block of queries; at this size that is about 1% of the work.
 _MAX_BLOCK_QUERIES = 2048
+# A device has no cache to stay in, and pays for every call and for a wait after each block.
+_MAX_DEVICE_QUERIES = 2**17
+_DEVICE_ROWS_FACTOR = 8
 # Below this many queries each, threads share out the rows, and so prepare them only once.
 _MIN_THREAD_QUERIES = 128
 # The `_work` that pays for starting a thread, and for loading kernels.
@@ -158,11 +161,16 @@ def _size_blocks(n_queries: int, all_rows: Array, goal: Goal, engine: Engine) ->
     _, n_rows, n_features = all_rows.shape
     memory = engine.memory_limit // engine.n_threads
     row_bytes = primitives.bytes_per_row(n_features)
-    rows = max(1, min(n_rows, primitives.block_rows(n_features, goal), memory // (3 * row_bytes)))
+    most_rows, most_queries = primitives.block_rows(n_features, goal), _MAX_BLOCK_QUERIES
+    if not engine.place.is_host:
+        most_rows *= _DEVICE_ROWS_FACTOR if engine.name == "portable" else 1
+        most_queries = _MAX_DEVICE_QUERIES
+    rows = max(1, min(n_rows, most_rows, memory // (3 * row_bytes)))
     query_bytes = primitives.bytes_per_query(rows, n_features, goal)
-    queries = max(1, min(_MAX_BLOCK_QUERIES, (memory - rows * row_bytes) // query_bytes))
-    # Small members go together, as many as fit in memory and, roughly, in the last-level cache.
-    members = min(memory, 2**24) // (n_rows * row_bytes + n_queries * query_bytes)
+    queries = max(1, min(most_queries, (memory - rows * row_bytes) // query_bytes))
+    # Small members go together, as many as fit in memory and in a host's last-level cache.
+    shared = min(memory, 2**24) if engine.place.is_host else memory
+    members = shared // (n_rows * row_bytes + n_queries * query_bytes)
     return _Blocks(max(1, members), queries, rows)
 
 

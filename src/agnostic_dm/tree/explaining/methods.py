@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays import Array, to_numpy
-from ..._config import get_config
+from ..._arrays import Array, memory_limit_at, to_numpy
 from ..._engines import Engine
 from ..._parameters import bad_parameter, check_integer
 from ..._tables.learning import column_position
@@ -105,7 +104,7 @@ class ExplainedModel(TreeModel):
         """(points, outputs)"""
         place = self._place
         xp, total = place.xp, 0.0
-        for span in spans(rows.shape[0], get_config().memory_limit // (32 * rows.shape[1])):
+        for span in spans(rows.shape[0], memory_limit_at(place) // (32 * rows.shape[1])):
             block = xp.astype(rows[span, :], place.widest_float)  # a copy, to write to
             sums = []
             for point in points.tolist():

@@ -1,0 +1,66 @@
+"""What a GPU needs around a call: its free memory read, and for CuPy, being the current device.
+
+Streams and allocators are never touched, so work runs on the caller's.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from .._config import get_config
+from .place import Place
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+DEFAULT_MEMORY_LIMIT = 256 * 2**20
+# A group of trees and its split search each take up to the limit, and pools fragment.
+_PARTS_OF_FREE_MEMORY = 4
+# Less would multiply the tiles; more would take arrays of 8-byte values past 2**31 entries.
+_LEAST_ON_GPU, _MOST_ON_GPU = 16 * 2**20, 16 * 2**30
+
+
+def memory_limit_at(place: Place) -> int:
+    """Bytes of scratch space for a call at `place`."""
+    if (configured := get_config().memory_limit) is not None:
+        return configured
+    if (free := _free_gpu_memory(place)) is None:
+        return DEFAULT_MEMORY_LIMIT
+    return min(max(free // _PARTS_OF_FREE_MEMORY, _LEAST_ON_GPU), _MOST_ON_GPU)
+
+
+def _free_gpu_memory(place: Place) -> int | None:
+    """What the driver and the library's pool have spare, within any cap that is set on the pool."""
+    if place.library == "torch" and place.device.type == "cuda":
+        cuda, device = sys.modules["torch"].cuda, place.device
+        free, total = cuda.mem_get_info(device)
+        cap = int(total * cuda.get_per_process_memory_fraction(device))
+        pooled, used = cuda.memory_reserved(device), cuda.memory_allocated(device)
+    elif place.library == "cupy":
+        cupy = sys.modules["cupy"]
+        with cupy.cuda.Device(place.device.id) as device:
+            (free, total), pool = device.mem_info, cupy.get_default_memory_pool()
+            cap, pooled, used = pool.get_limit() or total, pool.total_bytes(), pool.used_bytes()
+    else:
+        return None
+    return min(free + pooled, cap) - used
+
+
+def on_own_device(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Make the device of the first CuPy argument, or else of a fitted model, current for a call.
+
+    CuPy allocates and computes on the current device, wherever the operands are.
+    """
+
+    @wraps(function)
+    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if cupy := sys.modules.get("cupy"):
+            anchors = [getattr(model, "_anchor", None) for model in args[:1]]
+            for value in (*args, *kwargs.values(), *anchors):
+                if isinstance(value, cupy.ndarray):
+                    with cupy.cuda.Device(value.device.id):
+                        return function(*args, **kwargs)
+        return function(*args, **kwargs)
+
+    return call
