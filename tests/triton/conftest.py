@@ -28,7 +28,10 @@ def launches(backend):
 
     def record(kernel, grid, arguments, settings):
         types = [mangle_type(argument) for argument in arguments]
-        seen.add(json.dumps([kernel.fn.__module__, kernel.fn.__name__, types, settings]))
+        # Triton compiles an integer argument of 1 as a constant.
+        named = zip(kernel.arg_names, arguments, strict=False)
+        ones = {name: 1 for name, value in named if type(value) is int and value == 1}
+        seen.add(json.dumps([kernel.fn.__module__, kernel.fn.__name__, types, settings | ones]))
         start(kernel, grid, arguments, settings)
 
     with pytest.MonkeyPatch.context() as patch:

@@ -1,0 +1,72 @@
+"""From values to bins."""
+
+from typing import Any
+
+import triton
+import triton.language as tl
+
+from ...._arrays import Array, as_float
+from ... import Engine
+from ..launcher import dense, launch
+from .constants import MISSING_BIN
+
+_BLOCK = 1024
+
+
+def assign_bins(
+    engine: Engine, X: Array, edges: Array, is_nominal: Array, dtype: Any, n_measured: int
+) -> tuple[Array, Array, Array]:
+    place, (n_rows, n_features), n_edges = engine.place, X.shape, edges.shape[1]
+    codes = place.zeros((n_rows, n_features), dtype)
+    low = place.full((n_features, n_measured), place.xp.inf, edges.dtype)
+    high, n_values = -low, n_rows * n_features
+    arrays = (dense(as_float(X)), dense(edges), is_nominal, codes, low, high)
+    sizes = (n_values, n_features, n_edges, n_edges.bit_length(), n_measured)
+    launch(_assign, (triton.cdiv(n_values, _BLOCK),), *arrays, *sizes, BLOCK=_BLOCK)
+    return codes, low, high
+
+
+@triton.jit
+def count_below(
+    keys: tl.tensor, length: tl.tensor, n_steps: tl.tensor, sought: tl.tensor, mask: tl.tensor
+) -> tl.tensor:
+    """A binary search in step for all lanes. `n_steps` is the bit length of `length`."""
+    count = tl.zeros(sought.shape, tl.int64)
+    for step in range(n_steps):
+        further = count + (1 << (n_steps - 1 - step))
+        inside = mask & (further <= length)
+        count = tl.where(inside & (tl.load(keys + further - 1, inside, 0) < sought), further, count)
+    return count
+
+
+@triton.jit
+def _assign(
+    X: tl.tensor,
+    edges: tl.tensor,
+    is_nominal: tl.tensor,
+    codes: tl.tensor,
+    low: tl.tensor,
+    high: tl.tensor,
+    n_values: tl.tensor,
+    n_features: tl.tensor,
+    n_edges: tl.tensor,
+    n_steps: tl.tensor,
+    n_measured: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> None:
+    at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    inside, feature = at < n_values, at % n_features
+    value = tl.load(X + at, inside, 0).to(tl.float64)
+    is_present, nominal = inside & (value == value), tl.load(is_nominal + feature)
+    is_ordered = is_present & (nominal == 0)
+    below = count_below(edges + feature * n_edges, n_edges, n_steps, value, is_ordered)
+    level = tl.where(is_present & (nominal != 0), value, 0.0).to(tl.int64)
+    code = tl.where(is_present, below + level + 1, MISSING_BIN)
+    tl.store(codes + at, code.to(codes.dtype.element_ty), inside)  # Each lane has its own value.
+
+    # A range only widens, so a stale read can cause an idle atomic, but never skip a needed one.
+    cell, is_measured = feature * n_measured + code, is_ordered & (code < n_measured)
+    is_lower = is_measured & (value < tl.load(low + cell, is_measured, 0))
+    tl.atomic_min(low + cell, value, is_lower, sem="relaxed")
+    is_higher = is_measured & (value > tl.load(high + cell, is_measured, 0))
+    tl.atomic_max(high + cell, value, is_higher, sem="relaxed")

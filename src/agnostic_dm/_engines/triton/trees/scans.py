@@ -1,0 +1,167 @@
+"""The best cut of each pair's cells, with the portable engine's arithmetic step for step."""
+
+import triton
+import triton.language as tl
+
+from ...._arrays import Array, place_of
+from ...trees.state import Search, Splits
+from ..launcher import dense, launch
+from .constants import MISSING_BIN, UNIT
+from .histograms import Cells
+
+_CELLS_PER_PROGRAM = 512
+
+
+def best_cuts(search: Search, cells: Cells, node: Array, feature: Array) -> tuple[Splits, Array]:
+    """For each pair the split, and the cell that it follows. Levels are cut in the order given."""
+    place, rules, totals = place_of(node), search.rules, search.tally.totals
+    xp, (n_pairs, n_sums, width) = place.xp, cells.sums.shape
+    score, found = place.zeros(n_pairs, xp.float64), place.zeros((6, n_pairs), xp.int64)
+    left, count = (
+        place.zeros((totals.shape[0], n_pairs), xp.int64),
+        max(1, _CELLS_PER_PROGRAM // width),
+    )
+    of_nodes = (totals, search.emphasis, search.min_weight)
+    launch(
+        _scan,
+        (triton.cdiv(n_pairs, count),),
+        *map(dense, (*cells, node, search.table.is_nominal[feature], *of_nodes)),
+        *(score, found, left),
+        *(
+            n_pairs,
+            totals.shape[1],
+            totals.shape[0],
+            rules.n_weight_channels,
+            n_sums,
+            rules.min_rows,
+        ),
+        PAIRS=count,
+        WIDTH=width,
+    )
+    cut, last_left, first_right, missing_left, has_missing, n_groups = xp.unstack(found)
+    sides = (last_left, first_right, missing_left > 0, has_missing > 0)
+    return Splits(score, feature, *sides, n_groups, left, place.zeros(0, xp.int64)), cut
+
+
+@triton.jit
+def _fraction(amount: tl.tensor) -> tl.tensor:
+    return amount.to(tl.float64) * UNIT
+
+
+@triton.jit
+def _running(sums: tl.tensor, is_apart: tl.tensor) -> tl.tuple:
+    """What lies left of each cut: with the missing values, and without them."""
+    with_missing = tl.cumsum(sums, axis=1)
+    return with_missing, with_missing - tl.sum(tl.where(is_apart, sums, 0), axis=1)[:, None]
+
+
+@triton.jit
+def _contrast(
+    on_left: tl.tensor, total: tl.tensor, left_amount: tl.tensor, amount: tl.tensor
+) -> tl.tensor:
+    left_term = _fraction(on_left) * _fraction(amount - left_amount)
+    difference = left_term - _fraction(total - on_left) * _fraction(left_amount)
+    return difference * difference
+
+
+@triton.jit
+def _score(
+    squares: tl.tensor,
+    left_amount: tl.tensor,
+    amount: tl.tensor,
+    min_weight: tl.tensor,
+    allowed: tl.tensor,
+) -> tl.tensor:
+    left_weight, right_weight = _fraction(left_amount), _fraction(amount - left_amount)
+    lighter = tl.minimum(left_weight, right_weight)
+    allowed = allowed & (lighter > 0) & (lighter >= min_weight)
+    return tl.where(
+        allowed, squares / tl.where(allowed, left_weight * right_weight, 1.0), -float("inf")
+    )
+
+
+@triton.jit
+def _scan(
+    all_sums: tl.tensor,
+    all_bins: tl.tensor,
+    nodes: tl.tensor,
+    is_nominal: tl.tensor,
+    totals: tl.tensor,
+    emphasis: tl.tensor,
+    min_weights: tl.tensor,
+    out_score: tl.tensor,
+    out_found: tl.tensor,
+    out_left: tl.tensor,
+    n_pairs: tl.tensor,
+    n_nodes: tl.tensor,
+    n_channels: tl.tensor,
+    n_weight_channels: tl.tensor,
+    n_sums: tl.tensor,
+    min_rows: tl.tensor,
+    PAIRS: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
+    """A pair belongs to one program, which alone writes its results."""
+    index = tl.program_id(0).to(tl.int64) * PAIRS + tl.arange(0, PAIRS)
+    is_pair = index < n_pairs
+    pair, cell = tl.where(is_pair, index, 0)[:, None], tl.arange(0, WIDTH)[None, :]
+    sums, bins = all_sums + pair * n_sums * WIDTH + cell, tl.load(all_bins + pair * WIDTH + cell)
+    node = tl.load(nodes + pair)
+
+    weights = tl.zeros((PAIRS, WIDTH), tl.int64)
+    for channel in range(n_weight_channels):
+        weights += tl.load(sums + channel * WIDTH)
+    is_filled, amount = weights > 0, tl.sum(weights, axis=1)[:, None]
+    is_apart = is_filled & (bins == MISSING_BIN) & (tl.load(is_nominal + pair) == 0)
+    amount_with, amount_without = _running(weights, is_apart)
+
+    squares_with, squares_without = (
+        tl.zeros((PAIRS, WIDTH), tl.float64),
+        tl.zeros((PAIRS, WIDTH), tl.float64),
+    )
+    of_node = node
+    for channel in range(n_channels):
+        total, factor = tl.load(totals + of_node), tl.load(emphasis + of_node)
+        with_missing, without = _running(tl.load(sums + channel * WIDTH), is_apart)
+        squares_with += factor * _contrast(with_missing, total, amount_with, amount)
+        squares_without += factor * _contrast(without, total, amount_without, amount)
+        of_node += n_nodes
+
+    allowed_with, allowed_without = is_filled & (bins != MISSING_BIN), is_filled
+    if min_rows > 1:
+        counts = tl.load(sums + n_channels * WIDTH)
+        n_rows = tl.sum(counts, axis=1)[:, None]
+        n_with, n_without = _running(counts, is_apart)
+        allowed_with &= tl.minimum(n_with, n_rows - n_with) >= min_rows
+        allowed_without &= tl.minimum(n_without, n_rows - n_without) >= min_rows
+    min_weight = tl.load(min_weights + node)
+    score_with = _score(squares_with, amount_with, amount, min_weight, allowed_with)
+    score_without = _score(squares_without, amount_without, amount, min_weight, allowed_without)
+    is_sent_left = score_with > score_without
+    score = tl.where(is_sent_left, score_with, score_without)
+
+    best = tl.max(score, axis=1)
+    cut = tl.min(tl.where(score == best[:, None], cell, WIDTH), axis=1)
+    at_cut, is_beyond = cell == cut[:, None], cell > cut[:, None]
+    sent_left = tl.max((at_cut & is_sent_left).to(tl.int32), axis=1)
+    goes_left = (cell <= cut[:, None]) & ((sent_left[:, None] > 0) | (is_apart == 0))
+    after = tl.min(tl.where(is_beyond & is_filled, cell, WIDTH), axis=1)
+    has_missing = tl.max(is_apart.to(tl.int32), axis=1)
+    is_larger = 2 * tl.sum(tl.where(goes_left, weights, 0), axis=1) > tl.sum(weights, axis=1)
+
+    tl.store(out_score + index, best, is_pair)
+    found = (
+        cut,
+        tl.sum(tl.where(at_cut, bins, 0), axis=1),
+        tl.sum(tl.where(cell == after[:, None], bins, 0), axis=1),
+        tl.where(has_missing > 0, sent_left, is_larger.to(tl.int32)),
+        has_missing,
+        tl.sum(is_filled.to(tl.int32), axis=1),
+    )
+    for field in tl.static_range(6):
+        tl.store(out_found + index + field * n_pairs, found[field].to(tl.int64), is_pair)
+    target = out_left + index
+    for channel in range(n_channels):
+        on_left = tl.sum(tl.where(goes_left, tl.load(sums + channel * WIDTH), 0), axis=1)
+        tl.store(target, on_left, is_pair)
+        target += n_pairs

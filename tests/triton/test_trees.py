@@ -1,0 +1,64 @@
+"""The tree kernels grow and route as the portable engine does, to the bit."""
+
+import re
+
+import numpy as np
+import pytest
+from sklearn.base import is_classifier
+
+import agnostic_dm as adm
+
+from ..tree.helpers import classes_of, mixed_table
+from ..tree.test_same_everywhere import assert_reproduced
+
+NOMINAL = {"categorical_features": [2, 3, 4]}
+LIMITS = {"min_samples_leaf": 3, "min_weight_fraction_leaf": 0.03}
+
+
+@pytest.mark.parametrize(
+    ("model", "width"),
+    [
+        (adm.DecisionTreeClassifier(max_depth=4, **NOMINAL), 2),
+        (adm.DecisionTreeRegressor(max_depth=4, **NOMINAL, **LIMITS), 1),
+        (adm.DecisionTreeRegressor(max_depth=3), 2),
+        (adm.DecisionTreeClassifier(criterion="logworth", bonferroni=True, max_depth=3), 4),
+        (adm.DecisionTreeClassifier(criterion="entropy", max_depth=2, **NOMINAL), 3),
+        (adm.RandomForestClassifier(2, max_depth=6, max_features=1), 3),
+    ],
+    ids=repr,
+)
+def test_same_trees(backend, model, width):
+    X, y = mixed_table(6, 130)
+    y = classes_of(y, width) if is_classifier(model) else np.c_[y, y**2][:, :width]
+    weights = np.random.default_rng(0).choice([0.1, 1, 3], len(X))
+    assert_reproduced(backend, model.set_params(max_bins=20), X, y, weights, engine="triton")
+
+
+@pytest.mark.parametrize("max_bins", [20, None])
+def test_nodes_that_span_several_programs_or_have_too_many_bins(backend, max_bins):
+    X = np.random.default_rng(1).normal(size=(1100, 2))
+    model = adm.DecisionTreeRegressor(max_depth=2, max_bins=max_bins)
+    assert_reproduced(
+        backend, model, X, X[:, 0] * X[:, 1], None, engine="triton", memory_limit=2**18
+    )
+
+
+def test_kernels_compile_and_fuse_nothing(backend, compile_launches):
+    X, y = mixed_table(6, 70)
+    model = adm.DecisionTreeRegressor(max_depth=3, max_bins=20, **NOMINAL, **LIMITS)
+    assert_reproduced(backend, model, X, y, None, engine="triton")
+    ptx = compile_launches()
+    kernels = {
+        "_assign",
+        "_count_small",
+        "_count_large",
+        "_scan",
+        "_choose_sides",
+        "_move",
+        "_descend",
+    }
+    assert set(ptx) == kernels
+    for text in ptx["_scan"]:
+        # The assembler may fuse a product or a sum that names no rounding.
+        operations = set(re.findall(r"\b(?:fma|mad|mul|add|sub|div)\S*\.f(?:64|32)", text))
+        assert operations == {"mul.rn.f64", "add.rn.f64", "sub.rn.f64", "div.rn.f64"}
