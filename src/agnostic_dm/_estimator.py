@@ -1,13 +1,14 @@
 """What all estimators share: reading `X`, moving between devices, and scoring."""
 
 import copy
+import inspect
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from ._arrays import Array, Place, detach, map_arrays, place_named, place_of
+from ._arrays import Array, Place, detach, map_arrays, on_own_device, place_named, place_of
 from ._inputs import as_matrix, as_weights, mean_of_rows
 from ._tables.schema import Schema
 from ._tables.values import is_frame
@@ -22,6 +23,17 @@ class Estimator(BaseEstimator):
     engine_: str
     _anchor: Array  # empty: it records the place in a form that pickles and moves
     _schema: Schema | None = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Every public method and property runs on the device of its data."""
+        for name, member in list(vars(cls).items()):
+            if name.startswith("_"):
+                continue
+            if inspect.isfunction(member):
+                setattr(cls, name, on_own_device(member))
+            elif isinstance(member, property) and member.fget is not None:
+                setattr(cls, name, member.getter(on_own_device(member.fget)))
+        super().__init_subclass__(**kwargs)
 
     def _set_fitted(self, X: Array, engine: str, **attributes: Any) -> Self:
         """Store a fit in one step, so that a failure before it leaves the earlier model whole."""
@@ -77,6 +89,7 @@ class Estimator(BaseEstimator):
         self._require_fitted()
         return place_of(self._anchor)
 
+    @on_own_device
     def to(self, where: Any) -> Self:
         """Return a copy of the fitted model on another array library or device.
 

@@ -9,6 +9,7 @@ from sklearn.exceptions import DataConversionWarning
 from ._arrays import HOST, Array, as_float, detach, is_array, namespace, place_of, to_numpy
 from ._inputs import as_numbers, require_finite, require_rows
 from ._tables.values import factorize, is_frame, is_series, null_flags, plain_array
+from ._warnings import level_of_caller
 
 
 def as_targets(y: Any, X: Array, *, allow_nan: bool = False) -> Array:
@@ -30,7 +31,7 @@ def as_labels(y: Any, X: Array, name: str = "y") -> Array:
     labels = as_label_array(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected; it is read as 1-D."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        warnings.warn(message, DataConversionWarning, stacklevel=level_of_caller())
         labels = labels[:, 0]
     if labels.ndim != 1:
         raise ValueError(

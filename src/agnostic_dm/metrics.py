@@ -5,7 +5,7 @@ Each function runs where the predictions live, takes optional weights, and retur
 
 from typing import Any
 
-from ._arrays import Array, detach, namespace, place_of, to_numpy
+from ._arrays import Array, detach, namespace, on_own_device, place_of, to_numpy
 from ._arrays.powers import power_of_two_floor
 from ._arrays.segments import segment_bounds
 from ._arrays.tickets import as_tickets
@@ -15,16 +15,19 @@ from ._targets import as_label_array, as_labels, as_targets, encode_labels, is_t
 __all__ = ["accuracy", "concordance", "misclassification", "squared_error"]
 
 
+@on_own_device
 def accuracy(y: Any, predicted: Any, *, sample_weight: Any = None) -> float:
     """The weighted share of rows whose label is the predicted one."""
     return _share(_hits(y, predicted), sample_weight)
 
 
+@on_own_device
 def misclassification(y: Any, predicted: Any, *, sample_weight: Any = None) -> float:
     """The weighted share of rows whose label is not the predicted one."""
     return _share(~_hits(y, predicted), sample_weight)
 
 
+@on_own_device
 def concordance(y: Any, scores: Any, *, sample_weight: Any = None) -> float:
     """The share of pairs, one row of each class, that `scores` puts in order. Ties count half.
 
@@ -61,6 +64,7 @@ def concordance(y: Any, scores: Any, *, sample_weight: Any = None) -> float:
     return float(mean_of_rows(((below + up_to) / negative_below[-1:])[:, None], positive)[0]) / 2
 
 
+@on_own_device
 def squared_error(
     y: Any, predicted: Any, *, sample_weight: Any = None, classes: Any = None
 ) -> float:

@@ -1,11 +1,14 @@
 """Linear algebra that the standard lacks. Each function takes a stack of matrices (3-D)."""
 
 import math
+import sys
 
 import numpy as np
 from scipy.linalg import lapack
 
+from .elementwise import clip
 from .place import Array, place_of
+from .powers import power_of_two_floor
 from .torch_modes import exact_matmul
 
 # From this size on, one LAPACK call a matrix beats one array operation a column.
@@ -23,8 +26,8 @@ def power_of_two_below(magnitudes: Array) -> Array:
     """A divisor that brings each magnitude to about [1, 2) without rounding; 1 for zero."""
     xp = place_of(magnitudes).xp
     limits = xp.finfo(magnitudes.dtype)
-    usable = xp.clip(magnitudes, float(limits.smallest_normal), float(limits.max) / 4)
-    return 2.0 ** xp.floor(xp.log2(xp.where(magnitudes > 0, usable, 1.0)))
+    usable = clip(magnitudes, high=float(limits.max) / 4)
+    return power_of_two_floor(xp.where(magnitudes > 0, usable, 1.0))
 
 
 def cholesky_and_inverse(matrices: Array) -> tuple[Array, Array]:
@@ -69,7 +72,9 @@ def triangularize(design: Array, targets: Array) -> tuple[Array, Array, Array]:
     n_columns, size = design.shape[2], min(design.shape[1:])
     # Factoring the targets as further columns saves forming Q, but is quadratic in their number.
     if place.library in ("numpy", "torch", "cupy") and targets.shape[2] <= n_columns:
-        result = xp.linalg.qr(xp.concat([design, targets], axis=2), mode="r")
+        # The standard's wrapper of CuPy's `qr` would unpack a lone R into Q and R.
+        linalg = (sys.modules["cupy"] if place.library == "cupy" else xp).linalg
+        result = linalg.qr(xp.concat([design, targets], axis=2), mode="r")
         joint = result.R if place.library == "torch" else result
         triangle, reached = joint[:, :size, :n_columns], joint[:, :size, n_columns:]
         outside = joint[:, size:, n_columns:]

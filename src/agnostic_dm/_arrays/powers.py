@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .elementwise import clip
 from .place import Array, place_of
 
 _POWERS = {
@@ -13,5 +14,10 @@ def power_of_two_floor(values: Array) -> Array:
     """The greatest power of two <= each float, but no less than the smallest normal number."""
     place = place_of(values)
     xp = place.xp
-    powers = place.asarray(_POWERS[xp.finfo(values.dtype).bits], values.dtype)
+    limits = xp.finfo(values.dtype)
+    if place.library in ("torch", "cupy"):  # Sending the table to a GPU would wait for it.
+        whole, exponent = (xp.int64, 0x7FF << 52) if limits.bits == 64 else (xp.int32, 0xFF << 23)
+        normal = clip(values, float(limits.smallest_normal), float(limits.max))
+        return (normal.view(whole) & exponent).view(values.dtype)
+    powers = place.asarray(_POWERS[limits.bits], values.dtype)
     return powers[xp.searchsorted(powers[1:], values, side="right")]

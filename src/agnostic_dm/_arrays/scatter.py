@@ -59,11 +59,31 @@ def scatter_min(index: Array, values: Array, size: int, initial: float) -> Array
     if xp is np:
         np.minimum.at(result, index, values)
         return result
+    if place.library == "cupy":
+        return _minimum_as_unsigned(result, index, values)
     index, values = xp.concat([place.arange(size), index]), xp.concat([result, values])
     by_value = xp.argsort(values)
     order = xp.take(by_value, xp.argsort(xp.take(index, by_value), stable=True))
     firsts = xp.searchsorted(xp.take(index, order), place.arange(size))
     return xp.take(values, xp.take(order, firsts))
+
+
+def _minimum_as_unsigned(initial: Array, index: Array, values: Array) -> Array:
+    """CuPy's `minimum.at` takes uint64 but not int64, so values go in as bits of the same order."""
+    xp = place_of(values).xp
+    is_float = values.dtype.kind == "f"
+    wide, sign_bit = xp.float64 if is_float else xp.int64, -(2**63)
+
+    def mirrored(bits: Array) -> Array:
+        """The bits of negative floats run backwards. Mirroring twice restores them."""
+        return bits ^ ((bits >> 63) & ~sign_bit) if is_float else bits
+
+    least, keys = (
+        (mirrored(array.astype(wide, copy=False).view(xp.int64)) ^ sign_bit).view(xp.uint64)
+        for array in (initial, values)
+    )
+    xp.minimum.at(least, index, keys)
+    return mirrored(least.view(xp.int64) ^ sign_bit).view(wide).astype(values.dtype, copy=False)
 
 
 def scatter_max(index: Array, values: Array, size: int, initial: float) -> Array:

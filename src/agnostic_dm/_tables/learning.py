@@ -1,7 +1,5 @@
 """Reading a training table: each column's kind and levels, and the matrix that they give."""
 
-import inspect
-import traceback
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +11,7 @@ import numpy as np
 from .._arrays import Array, detach, is_array, namespace, to_numpy
 from .._inputs import as_matrix, check_matrix_shape, require_finite
 from .._parameters import bad_parameter, is_integer
+from .._warnings import level_of_caller
 from .schema import AS_MISSING, NOMINAL, ORDINAL, Column, Schema
 from .values import (
     NANOSECONDS,
@@ -100,19 +99,9 @@ def _learn_column(name: str, values: Values, reading: Reading, *, is_marked: boo
             f"Column {name!r} looks like an identifier: {np.count_nonzero(counts)} different texts "
             f"in {len(labels.codes)} rows. A model learns such a column by heart. Drop it, or name "
             "it in categorical_features if it is meant as an input.",
-            stacklevel=_level_of_caller(),
+            stacklevel=level_of_caller(),
         )
     return _nominal(name, labels.levels, counts, len(values.missing), reading)
-
-
-def _level_of_caller() -> int:
-    """The `stacklevel` of the first line outside this package, which lies at varying depths."""
-    package, level = __name__.partition(".")[0], 0
-    for frame, _ in traceback.walk_stack(inspect.currentframe()):
-        if frame.f_globals.get("__name__", "").partition(".")[0] != package:
-            break
-        level += 1
-    return level
 
 
 def _looks_like_identifier(labels: Labels, counts: np.ndarray) -> bool:

@@ -16,6 +16,7 @@ from .._engines import Engine
 from .._engines.trees.state import Targets
 from .._parameters import check_flag, check_integer, is_integer
 from .._threads import thread_count
+from .._warnings import level_of_caller
 from ..neighbors.functions import check_neighbor_count
 from ..tree.estimators import DecisionTree
 from ..tree.explaining.methods import ExplainedModel
@@ -157,7 +158,7 @@ class RandomForest(ExplainedModel):
             )
         if n_trees == n_grown:
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, stacklevel=level_of_caller())
         return n_grown
 
     def _require_training_data(self, X: Array, targets: Targets) -> None:

@@ -1,6 +1,7 @@
 """Meinshausen's quantiles: each tree spreads one unit of weight over the query's leaf."""
 
 from .._arrays import Array, place_of, scatter_add
+from .._arrays.elementwise import clip
 from .._arrays.segments import segment_bounds
 from .._arrays.tickets import as_tickets
 from .leaf_mates import MOST_QUERIES, LeafMates
@@ -34,7 +35,7 @@ def quantiles(
         totals = xp.astype(ends[1:] - ends[:-1], wide)[:, None]
         # A share that the weights reach on paper must count as reached, despite their rounding.
         slack = xp.astype(counts, wide)[:, None] + totals * (4 * float(xp.finfo(wide).eps))
-        needed = xp.clip(xp.astype(q * totals - slack, xp.int64), min=1)
+        needed = clip(xp.astype(q * totals - slack, xp.int64), low=1)
         found = xp.searchsorted(running[1:], xp.reshape(ends[:-1][:, None] + needed, (-1,)))
         parts.append(xp.reshape(targets[row[order[found]]], needed.shape))
     return xp.concat(parts)

@@ -1,8 +1,10 @@
 """Classification by regression on the classes' indicators."""
 
+from itertools import accumulate
 from typing import Any, Self
 
 from .._arrays import Array, namespace, place_of
+from .._arrays.elementwise import clip
 from .._estimator import Classifier
 from .._inputs import as_weights
 from .._tables.learning import learn_table
@@ -57,6 +59,8 @@ class LeastSquaresClassifier(Classifier, LinearModel):
         xp = place.xp
         fitted = fitted - xp.max(fitted, axis=1, keepdims=True)
         # If the largest j stay positive, all are lowered by their sum's excess over 1, over j.
-        excess = xp.cumulative_sum(-xp.sort(-fitted, axis=1), axis=1) - 1
+        # No `cumulative_sum`: torch's deterministic mode refuses it for floats on a GPU.
+        descending = xp.unstack(-xp.sort(-fitted, axis=1), axis=1)
+        excess = xp.stack(list(accumulate(descending)), axis=1) - 1
         counts = place.asarray(place.arange(1, fitted.shape[1] + 1), fitted.dtype)
-        return xp.clip(fitted - xp.max(excess / counts, axis=1, keepdims=True), min=0.0)
+        return clip(fitted - xp.max(excess / counts, axis=1, keepdims=True), low=0.0)

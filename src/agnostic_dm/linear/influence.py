@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, exact_matmul, place_of
+from .._arrays.elementwise import clip
 from .._report import Report
 from .intervals import base_height, evaluate, freedom_and_sigma
 from .model import LinearModel
@@ -64,7 +65,7 @@ def diagnose(
             pull = xp.where(is_used[:, None], whitened * left_out[:, None], 0.0)
             scatter = scatter + exact_matmul(pull.mT, pull)
             rises.append(xp.where(is_used, rise, math.nan))
-            leverages.append(xp.where(is_used, xp.clip(leverage, max=1.0), math.nan))
+            leverages.append(xp.where(is_used, clip(leverage, high=1.0), math.nan))
         rise, leverage = xp.concat(rises), xp.concat(leverages)
         residuals = centred - rise
         _require_training_rows(part, leverage, weights * residuals**2)

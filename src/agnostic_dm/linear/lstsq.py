@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, needs_gradient, place_of
+from .._arrays import Array, needs_gradient, on_own_device, place_of
 from .._engines.portable.linear import Problems, Settings
 from .._inputs import as_numbers, require_finite
 from .._parameters import check_choice, check_flag, check_real
@@ -50,6 +50,7 @@ class LstsqResult:
     intercept_standard_error: Array | None = None
 
 
+@on_own_device
 def lstsq(
     A: Any,
     b: Any,

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 from .._arrays import Array, exact_matmul, namespace, place_of, to_numpy
+from .._arrays.elementwise import clip, sign
 from .._arrays.linalg import diagonal_matrices, power_of_two_below, solve_upper, triangularize
 from .._engines.portable.linear import Factor, Fit, Settings
 from .._engines.portable.linear.problems import KeptFactor
@@ -53,9 +54,7 @@ def solve_factor(factor: Factor, settings: Settings, tolerances: Tolerances) -> 
     if settings.fit_intercept:
         coefficients = _with_intercept(factor.triangle, factor.targets[:, :1, :], coefficients)
         root = xp.concat([xp.zeros_like(lengths.mT), root], axis=2)
-        top = xp.concat(
-            [xp.sign(factor.triangle[:, :1, :1]), xp.zeros_like(root[:, :1, 1:])], axis=2
-        )
+        top = xp.concat([sign(factor.triangle[:, :1, :1]), xp.zeros_like(root[:, :1, 1:])], axis=2)
         root = _with_intercept(factor.triangle, top, root)
     # The ratio of the scales can overflow, and 0 times infinity is not 0.
     units = xp.where(coefficients == 0, 1.0, factor.target_scales / factor.design_scales.mT)
@@ -87,7 +86,7 @@ def _rank_and_condition(design: Array, rcond: float) -> tuple[Array, Array]:
     counts = singular > rcond * singular[:, : min(1, singular.shape[1])]
     inverses = xp.where(counts, 1 / singular, 0.0)
     condition = xp.sqrt(xp.sum(singular**2, axis=1) * xp.sum(inverses**2, axis=1))
-    return xp.sum(xp.astype(counts, xp.int64), axis=1), xp.clip(condition, min=1.0)
+    return xp.sum(xp.astype(counts, xp.int64), axis=1), clip(condition, low=1.0)
 
 
 def _solve_scaled(problems: _Scaled, ranks: Array, ridge: float, noise: float) -> _Solved:
@@ -149,7 +148,7 @@ def _penalty_roots(scales: Array, ridge: float) -> Array:
     """Capped so that their squares are finite; the unknown is then zero to rounding anyway."""
     xp = namespace(scales)
     cap = math.sqrt(xp.finfo(scales.dtype).max * xp.finfo(scales.dtype).eps)
-    return xp.clip(math.sqrt(ridge) / scales, max=cap)
+    return clip(math.sqrt(ridge) / scales, high=cap)
 
 
 def _penalized(design: Array, targets: Array, penalty: Array) -> tuple[Array, Array]:

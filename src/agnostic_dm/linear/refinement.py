@@ -7,6 +7,7 @@ number, so the steps end at the exact solution for the caller's numbers.
 import math
 
 from .._arrays import Array, exact_matmul, namespace
+from .._arrays.elementwise import clip, sign
 from .._arrays.linalg import power_of_two_below
 from .._arrays.twofold import Sliced, Twofold, add, multiply, significant_bits, two_sum
 from .._engines.portable.linear import Fit, Problems, Settings
@@ -35,7 +36,7 @@ def refine(problems: Problems, settings: Settings, fit: Fit) -> Fit:
         error = xp.max(xp.abs(step), axis=1, keepdims=True)
         is_better = is_open & (error < last_error)
         best = _choose(is_better, trial, best)
-        left_over = xp.clip(found - xp.sum(step * step, axis=1, keepdims=True), min=0.0)
+        left_over = clip(found - xp.sum(step * step, axis=1, keepdims=True), low=0.0)
         squares = xp.where(is_better, left_over, squares)
 
         change = exact_matmul(root, step) * units
@@ -113,5 +114,5 @@ def _intercept(origin: Origin, x: Twofold) -> Array:
     xp = namespace(x.high)
     zero = xp.concat([xp.ones_like(origin.design[:, :, :1]), -origin.design], axis=2)
     sliced = Sliced.of(_exactly(zero), zero.shape[2])
-    height = sliced.times(x.scaled(sliced.scales.mT * xp.abs(xp.sign(zero.mT))), zero.shape[2])
+    height = sliced.times(x.scaled(sliced.scales.mT * xp.abs(sign(zero.mT))), zero.shape[2])
     return add(height, _exactly(origin.targets)).high[:, 0, :]

@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any, TypeVar
 
 from .._arrays import Array, map_arrays, namespace
+from .._arrays.elementwise import clip
 from .._threads import spans
 
 Stacked = TypeVar("Stacked")
@@ -47,6 +48,6 @@ def replace(stacked: Any, chosen: Array, members: Any) -> Any:
         parts = (replace(old, chosen, new) for old, new in zip(stacked, members, strict=True))
         return type(stacked)(*parts)
     xp = namespace(chosen)
-    positions = xp.clip(xp.cumulative_sum(xp.astype(chosen, xp.int64)) - 1, min=0)
+    positions = clip(xp.cumulative_sum(xp.astype(chosen, xp.int64)) - 1, low=0)
     is_chosen = xp.reshape(chosen, (-1,) + (1,) * (stacked.ndim - 1))
     return xp.where(is_chosen, xp.take(members, positions, axis=0), stacked)

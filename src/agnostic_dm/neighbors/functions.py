@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, detach, float_dtype, is_array, map_arrays, place_of
+from .._arrays import Array, detach, float_dtype, is_array, map_arrays, on_own_device, place_of
 from .._engines.portable.neighbors.direct_metrics import Precomputed
 from .._engines.portable.neighbors.metric import Metric
 from .._inputs import as_numbers, check_matrix_shape
@@ -16,6 +16,7 @@ from .pairwise import all_distances
 from .search import find_neighbors
 
 
+@on_own_device
 def pairwise_distances(X: Any, Y: Any = None, *, metric: str = "euclidean", p: float = 2) -> Array:
     """The distances from every row of `X` to every row of `Y`.
 
@@ -43,6 +44,7 @@ def pairwise_distances(X: Any, Y: Any = None, *, metric: str = "euclidean", p: f
     return with_gradients(measure, X, rows, all_distances(*plain))
 
 
+@on_own_device
 def knn(
     X: Any, Y: Any = None, *, k: int, metric: str = "euclidean", p: float = 2
 ) -> tuple[Array, Array]:

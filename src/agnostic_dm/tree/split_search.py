@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, namespace, to_numpy
+from .._arrays import Array, namespace, on_own_device, to_numpy
 from .._engines.trees.state import LEVEL_BITS, LEVEL_MASK, Targets
 from .._inputs import as_weights
 from .._parameters import check_choice
@@ -61,6 +61,7 @@ class FeatureSplits(Report):
         return columns
 
 
+@on_own_device
 def split_search(
     X: Any,
     y: Any,

@@ -3,6 +3,7 @@
 import math
 
 from ...._arrays import Array, exact_matmul
+from ...._arrays.elementwise import clip
 from ...._arrays.linalg import cholesky_and_inverse, diagonal_matrices
 from .problems import (
     Fit,
@@ -64,7 +65,7 @@ def solve_normal_equations(problems: Problems, settings: Settings) -> Fit:
     coefficients = rough + change
     # The step lowers the squares and the penalty together by its own squared length.
     added_penalty = xp.sum(penalties[:, None] * change * (rough + coefficients), axis=1)
-    squares = xp.clip(squares - xp.sum(step * step, axis=1) - added_penalty, min=0.0)
+    squares = clip(squares - xp.sum(step * step, axis=1) - added_penalty, low=0.0)
 
     least = least_safe_norm(xp.finfo(gram.dtype).smallest_normal)
     in_range = (

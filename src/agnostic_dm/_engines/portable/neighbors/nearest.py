@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._arrays import Array, exact_matmul, namespace, place_of
+from ...._arrays.elementwise import sign
 from ...._arrays.selection import least_positions, take_rows
 from ...._threads import spans
 from .direct_metrics import DirectMetric
@@ -127,7 +128,7 @@ class _ByKeys:
         picks = least_positions(keys, min(self.k, n_rows))
         last = xp.max(xp.take_along_axis(keys, picks, axis=-1), axis=-1, keepdims=True)
         # Selection breaks ties anyhow, so choose again: nearer rows, and then the first that tie.
-        ranks = place.arange(n_rows) + n_rows * xp.astype(xp.sign(keys - last), xp.int64)
+        ranks = place.arange(n_rows) + n_rows * xp.astype(sign(keys - last), xp.int64)
         picks = least_positions(ranks, picks.shape[-1])
         found = Neighbors(xp.take_along_axis(keys, picks, axis=-1), picks + first_index)
         self.best = merge([self.best, found], self.k)

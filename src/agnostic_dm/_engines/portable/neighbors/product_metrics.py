@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ...._arrays import Array, namespace
+from ...._arrays.elementwise import clip
 from .metric import Frame, Metric, scaled
 
 # Clipping moves no two points apart, so bounds stay bounds and outliers cannot overflow float32.
@@ -77,7 +78,7 @@ class ProductMetric(Metric):
         """Coordinates and constants; for a distance, those are the discounted squared norms."""
         xp, n_features = namespace(rows), rows.shape[-1]
         coordinates = (self.embedded(scaled(rows, frame.scale)) - frame.centre) * frame.zoom
-        coordinates = xp.astype(xp.clip(coordinates, -COORDINATE_LIMIT, COORDINATE_LIMIT), dtype)
+        coordinates = xp.astype(clip(coordinates, -COORDINATE_LIMIT, COORDINATE_LIMIT), dtype)
         share = rounding_share(n_features, float(xp.finfo(dtype).eps))
         return coordinates, self.constants(
             xp.sum(coordinates * coordinates, axis=-1), share, n_features
@@ -117,7 +118,7 @@ class Cosine(ProductMetric):
     def from_products(self, dots: Array, norms: Array) -> Array:
         """A row of zeros is at right angles to every other."""
         xp = namespace(dots)
-        return xp.clip(-dots * xp.abs(dots) / xp.where(norms > 0, norms, 1.0), -1.0, 1.0)
+        return clip(-dots * xp.abs(dots) / xp.where(norms > 0, norms, 1.0), -1.0, 1.0)
 
     def distances(self, keys: Array, _scale: Array) -> Array:
         return self.stretched(keys) / 2
