@@ -10,32 +10,42 @@ def segment_bounds(sizes: Array) -> Array:
     return xp.cumulative_sum(xp.astype(sizes, xp.int64, copy=False), include_initial=True)
 
 
-def segment_ids(sizes: Array) -> Array:
-    """Each item's segment: sizes (2, 0, 1) give (0, 0, 2)."""
+def segment_ids(sizes: Array, n_items: int | None = None) -> Array:
+    """Each item's segment: sizes (2, 0, 1) give (0, 0, 2). Knowing their sum saves a wait."""
     place = place_of(sizes)
     xp = place.xp
     if place.library == "cupy":  # Its `repeat` takes the counts from the host only.
         bounds = segment_bounds(sizes)
-        return xp.searchsorted(bounds[1:], place.arange(int(bounds[-1])), side="right")
+        items = place.arange(int(bounds[-1]) if n_items is None else n_items)
+        return xp.searchsorted(bounds[1:], items, side="right")
+    if place.library == "torch":
+        return xp.repeat_interleave(xp.astype(sizes, xp.int64, copy=False), output_size=n_items)
     return xp.repeat(place.arange(sizes.shape[0]), sizes)
 
 
-def segment_items(bounds: Array, segments: Array) -> tuple[Array, Array]:
+def segment_items(
+    bounds: Array, segments: Array, n_items: int | None = None
+) -> tuple[Array, Array]:
     """For each item of the chosen segments: which of them holds it, and its flat position."""
     place = place_of(bounds)
     starts = bounds[segments]
     sizes = bounds[segments + 1] - starts
-    owner = segment_ids(sizes)
+    owner = segment_ids(sizes, n_items)
     shift = starts - segment_bounds(sizes)[:-1]
     return owner, place.arange(owner.shape[0]) + shift[owner]
 
 
 def segment_argmax(owner: Array, values: Array, n_segments: int) -> Array:
     """The flat position of each segment's first maximum. No segment may be empty."""
-    xp = namespace(values)
-    highest = scatter_max(owner, values, n_segments, -xp.inf)
-    (positions,) = xp.nonzero(values == highest[owner])
-    return scatter_min(owner[positions], positions, n_segments, values.shape[0])
+    place = place_of(values)
+    xp, n_items = place.xp, values.shape[0]
+    is_highest = values == scatter_max(owner, values, n_segments, -xp.inf)[owner]
+    if place.is_host:
+        (positions,) = xp.nonzero(is_highest)
+        return scatter_min(owner[positions], positions, n_segments, n_items)
+    # Listing the maxima first would wait for their number.
+    positions = xp.where(is_highest, place.arange(n_items), n_items)
+    return scatter_min(owner, positions, n_segments, n_items)
 
 
 def distinct_keys(keys: Array, n_possible: int) -> tuple[Array, Array]:

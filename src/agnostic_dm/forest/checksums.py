@@ -26,9 +26,10 @@ def checksums(table: Array, n_threads: int, *, absolute: bool = False) -> np.nda
     def of_block(rows: slice) -> Array:
         values = place.asarray(table[rows, :], wide)
         values = xp.abs(values) if absolute else values
-        sums = exact_matmul(factors[:, rows], values)
-        if not xp.any(xp.isnan(sums)):
-            return xp.concat([sums, xp.zeros_like(sums)])
+        if place.is_host:  # A device would wait, block after block, to learn of the shortcut.
+            sums = exact_matmul(factors[:, rows], values)
+            if not xp.any(xp.isnan(sums)):
+                return xp.concat([sums, xp.zeros_like(sums)])
         parts = (xp.where(xp.isnan(values), 0.0, values), xp.astype(xp.isnan(values), wide))
         return xp.concat([exact_matmul(factors[:, rows], part) for part in parts])
 

@@ -6,7 +6,7 @@ from .._engines import Engine
 from .._engines.trees.state import Targets
 from .._threads import spans, thread_map
 from ..tree.binning import Bins
-from ..tree.grower import grow, roots
+from ..tree.grower import grow
 from ..tree.growth import Growth
 from ..tree.nodes import Trees
 from .sampling import Sampler
@@ -34,6 +34,6 @@ def grow_forest(
     )
 
     def grow_group(group: slice) -> Trees:
-        return grow(worker, bins, targets, roots(worker, map(sampler.sample, seeds[group])), growth)
+        return grow(worker, bins, targets, sampler.roots(worker, seeds[group]), growth)
 
     return thread_map(grow_group, spans(n_trees, -(-n_trees // n_groups)), n_workers)

@@ -7,12 +7,14 @@ import numpy as np
 
 from .._arrays import Array, Place, place_of, scatter_add
 from .._arrays.hashing import random_bits
+from .._arrays.segments import distinct_keys
 from .._arrays.tickets import as_tickets
-from .._engines.trees.state import Targets
+from .._engines import Engine
+from .._engines.trees.state import Frontier, Targets
 from .._parameters import bad_parameter, check_flag, is_integer, is_real
 from .._threads import spans
 from ..tree.class_weights import balancing_factors
-from ..tree.grower import Sample
+from ..tree.grower import Sample, root_keys, roots
 from ..tree.training import whole_sample
 
 _DRAWS_AT_A_TIME = 2**22
@@ -75,13 +77,35 @@ class Sampler:
         key = place.full(1, ~seed, xp.int64)  # not the key from which the tree draws its features
         counts = place.zeros(self.n_rows, xp.int64)
         for span in spans(self.n_draws or 0, max(_DRAWS_AT_A_TIME, self.n_rows)):
-            bits = random_bits(key, place.arange(span.start, span.stop))
-            if self.ticket_ends is None:
-                rows = bits % self.n_rows
-            else:
-                rows = xp.searchsorted(self.ticket_ends, bits % self.ticket_ends[-1:], side="right")
+            rows = self._drawn_rows(random_bits(key, place.arange(span.start, span.stop)))
             counts += scatter_add(rows, xp.ones_like(rows), self.n_rows)
         return counts
+
+    def _drawn_rows(self, bits: Array) -> Array:
+        if self.ticket_ends is None:
+            return bits % self.n_rows
+        tickets = bits % self.ticket_ends[-1:]
+        return self.place.xp.searchsorted(self.ticket_ends, tickets, side="right")
+
+    def roots(self, engine: Engine, seeds: list[int]) -> Frontier:
+        """The samples of a group of trees. A device draws them all at once, and so waits once."""
+        place, xp = self.place, self.place.xp
+        outgrows_group = (self.n_draws or 0) > self.n_rows
+        if place.is_host or outgrows_group or self.balanced is not None:
+            return roots(engine, map(self.sample, seeds))
+        on_device, each = place.asarray(seeds, xp.int64), place.arange(len(seeds) + 1)
+        if self.n_draws is None:
+            rows, weights, _ = self.sample(0)
+            bounds = each * rows.shape[0]
+            rows, weights = (xp.tile(array, (len(seeds),)) for array in (rows, weights))
+        else:
+            bits = random_bits(~on_device[:, None], place.arange(self.n_draws))
+            drawn = self._drawn_rows(bits) + each[:-1][:, None] * self.n_rows
+            distinct, position = distinct_keys(xp.reshape(drawn, (-1,)), len(seeds) * self.n_rows)
+            counts = scatter_add(position, xp.ones_like(position), distinct.shape[0])
+            rows, weights = distinct % self.n_rows, xp.astype(counts, place.widest_float)
+            bounds = xp.searchsorted(distinct, each * self.n_rows)
+        return Frontier(rows, weights, bounds, root_keys(on_device))
 
     def sample(self, seed: int) -> Sample:
         if self.n_draws is None:

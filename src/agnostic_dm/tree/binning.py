@@ -23,6 +23,7 @@ class Bins(NamedTuple):
     table: Binned
     low: Array  # (features, bins) the least value in each bin of an ordered feature
     high: Array  # (features, bins) the greatest
+    powers_of_ten: Array  # sent to the device once, since that waits for it
 
     def thresholds(self, splits: Splits) -> Array:
         """Midway between the bins on either side; infinite if only missing values go right."""
@@ -31,19 +32,17 @@ class Bins(NamedTuple):
         above = self.low[splits.feature, splits.first_right]
         apart, nominal = splits.first_right == MISSING_BIN, self.table.is_nominal[splits.feature]
         below, above = xp.where(apart, 0.0, below), xp.where(apart, 0.0, above)
-        middle = _short_decimal(below / 2 + above / 2, below, above)
+        middle = _short_decimal(below / 2 + above / 2, below, above, self.powers_of_ten)
         # Between adjacent floats the middle rounds to one of them, and must not be the upper.
         middle = xp.where((below <= middle) & (middle < above), middle, below) + 0.0
         return xp.where(nominal, xp.nan, xp.where(apart, xp.inf, middle))
 
 
-def _short_decimal(values: Array, low: Array, high: Array) -> Array:
+def _short_decimal(values: Array, low: Array, high: Array, powers: Array) -> Array:
     """Rounded to 15 digits where that stays in range: between 2.4 and 2.5 lies 2.45, to the bit."""
-    place = place_of(values)
-    xp = place.xp
+    xp = namespace(values)
     if values.dtype != xp.float64:
         return values
-    powers = place.asarray(_POWERS_OF_TEN)
     n_above = xp.searchsorted(powers[:-1] * 1e-7, xp.abs(values), side="right")
     scale = powers[powers.shape[0] - 1 - n_above]
     rounded = xp.round(values * scale) / scale
@@ -89,7 +88,7 @@ def bin_features(engine: Engine, X: Array, max_bins: int | None, n_levels: tuple
         low = high = xp.roll(padded(list(tops)), 1, axis=1)
     most_levels = max(n_levels) and max(n_levels) + 1
     table = Binned(codes, place.asarray(n_bins, xp.int64), is_nominal, max(n_bins), most_levels)
-    return Bins(table, low, high)
+    return Bins(table, low, high, place.asarray(_POWERS_OF_TEN))
 
 
 def _sample_rows(place: Place, X: Array, count: int) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import count
 from typing import NamedTuple
 
-from .._arrays import Array
+from .._arrays import Array, namespace
 from .._arrays.hashing import random_bits
 from .._arrays.segments import segment_bounds
 from .._engines import Engine
@@ -76,8 +76,12 @@ def roots(engine: Engine, samples: Iterable[Sample]) -> Frontier:
         rows=xp.concat(rows),
         weights=xp.concat(weights),
         bounds=segment_bounds(place.asarray([of_tree.shape[0] for of_tree in rows])),
-        keys=random_bits(place.asarray(seeds, xp.int64), place.full(1, 1, xp.int64)),
+        keys=root_keys(place.asarray(seeds, xp.int64)),
     )
+
+
+def root_keys(seeds: Array) -> Array:
+    return random_bits(seeds, namespace(seeds).ones_like(seeds))
 
 
 def _cut_back(trees: Trees, growth: Growth) -> Trees:

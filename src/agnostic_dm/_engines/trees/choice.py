@@ -56,7 +56,7 @@ def _choose(engine: Engine, search: Search, nodes: Array, merit: Merit) -> Split
     choice, n_winners = pending, 0  # where each node's best lies among the winners of all rounds
     best = place.full(n_nodes, -xp.inf, place.widest_float)
     start, stop = 0, rules.n_drawn
-    while pending.shape[0] and start < n_features:
+    while pending.shape[0]:
         features = xp.take(order[:, start:stop], pending, axis=0)
         found = engine.primitives.feature_splits(engine, search, nodes[pending], features)
         owners = xp.reshape(xp.broadcast_to(nodes[pending][:, None], features.shape), (-1,))
@@ -72,7 +72,9 @@ def _choose(engine: Engine, search: Search, nodes: Array, merit: Merit) -> Split
         choice = xp.where(top > best, scatter_max(pending, each + n_winners, n_nodes, 0), choice)
         best, n_winners = xp.maximum(top, best), n_winners + each.shape[0]
 
-        goes_on = seen[:, -1] < rules.n_varying
+        if stop >= n_features:
+            break
+        (goes_on,) = xp.nonzero(seen[:, -1] < rules.n_varying)
         pending, varying = pending[goes_on], seen[:, -1][goes_on]
         start, stop = stop, min(2 * stop, n_features)
     return take_splits(join_splits(rounds), choice) if len(rounds) > 1 else rounds[0]

@@ -18,8 +18,11 @@ class Cells(NamedTuple):
     feature: Array  # (pairs,)
 
 
-def count_cells(search: Search, nodes: Array, features: Array) -> Cells:
-    """`features` is (nodes, columns), and pairs are numbered along its rows."""
+def count_cells(search: Search, nodes: Array, features: Array, n_rows: int) -> Cells:
+    """`features` is (nodes, columns), and pairs are numbered along its rows.
+
+    `n_rows` counts the rows of all the nodes.
+    """
     place = place_of(nodes)
     xp, table, tally = place.xp, search.table, search.tally
     n_pairs, n_columns = features.shape[0] * features.shape[1], features.shape[1]
@@ -28,7 +31,7 @@ def count_cells(search: Search, nodes: Array, features: Array) -> Cells:
         return xp.reshape(by_column, (-1,))
 
     # (columns, positions): with the long axis last, NumPy's inner loops are long too.
-    owner, position = segment_items(search.frontier.bounds, nodes)
+    owner, position = segment_items(search.frontier.bounds, nodes, n_rows)
     row_starts = search.frontier.rows[position] * table.codes.shape[1]
     codes = flat(table.codes)[xp.take(features.T, owner, axis=1) + row_starts]
     keys = xp.astype(codes, xp.int64) + owner * (n_columns * table.width)

@@ -1,6 +1,6 @@
 """Each feature's best split in each node."""
 
-from ...._arrays import Array, place_of
+from ...._arrays import Array, place_of, to_numpy
 from ...._arrays.segments import segment_argmax
 from ...._threads import thread_map
 from ... import Engine
@@ -21,14 +21,16 @@ def feature_splits(engine: Engine, search: Search, nodes: Array, features: Array
     if engine.place.is_host:
         values = min(values, _MOST_VALUES_ON_HOST)
 
+    sizes = to_numpy(node_sizes(search, nodes))
+
     def search_piece(task: tuple[slice, slice]) -> Splits:
-        cells = count_cells(search, nodes[task[0]], features[task])
+        cells = count_cells(search, nodes[task[0]], features[task], int(sizes[task[0]].sum()))
         if not search.table.most_levels:
             return _best_cuts(search, cells)[0]
         cells = order_levels(search, cells)
         return finish_nominal(engine, search, cells, *_best_cuts(search, cells))
 
-    tasks = search_tasks(node_sizes(search, nodes), features.shape[1], values)
+    tasks = search_tasks(sizes, features.shape[1], values)
     return join_splits(thread_map(search_piece, tasks, engine.n_threads))
 
 

@@ -12,7 +12,7 @@ def tally(engine: Engine, targets: Targets, frontier: Frontier) -> Tally:
     place = engine.place
     xp, wide = place.xp, place.widest_float
     sizes = frontier.bounds[1:] - frontier.bounds[:-1]
-    n_nodes, owner = sizes.shape[0], segment_ids(sizes)
+    n_nodes, owner = sizes.shape[0], segment_ids(sizes, frontier.rows.shape[0])
 
     def whole(values: Array) -> Array:
         return xp.astype(xp.round(values), xp.int64)
