@@ -1,0 +1,158 @@
+"""Each query's least bounds. A tile of them is made in registers, and searched there."""
+
+import math
+from itertools import count
+
+import triton
+import triton.language as tl
+
+from ...._arrays import Array, place_of
+from ...._arrays.selection import least_positions
+from ..launcher import dense, launch
+from .halves import FEATURE_STEP, Halves, product_error
+
+# A program keeps the lists of its queries in registers, with so many slots in all.
+_PROGRAM_SLOTS = 4096
+_LEAST_SLOTS, LONGEST = 32, 128
+_TILE_ROWS = 128
+_FEW_QUERIES = 16
+# Where the queries alone make too few programs to fill a device, programs share out the rows too.
+_ENOUGH_PROGRAMS = 256
+_MOST_PARTS = 64
+_LEAST_PART_ROWS = 8 * _TILE_ROWS
+
+_INFINITY = tl.constexpr(math.inf)
+
+
+def most_parts(n_rows: int) -> int:
+    return max(1, min(n_rows // _LEAST_PART_ROWS, _MOST_PARTS))
+
+
+def least_bounds(
+    factors: Halves, coordinates: Halves, constants: Array, length: int
+) -> tuple[Array, Array]:
+    """The `length` least of `factors @ coordinates.mT + constants`, and the rows that have them.
+
+    Both are (members, queries, length), in any order. Each bound is lowered by `product_error`,
+    so it is a bound still.
+    """
+    place, (n_members, n_queries) = place_of(constants), factors.lengths.shape
+    xp, n_rows = place.xp, constants.shape[1]
+    slots = max(_LEAST_SLOTS, triton.next_power_of_2(length))
+    tile_queries = _FEW_QUERIES if n_queries <= _FEW_QUERIES else _PROGRAM_SLOTS // slots
+    n_programs = n_members * triton.cdiv(n_queries, tile_queries)
+    n_parts = min(triton.cdiv(_ENOUGH_PROGRAMS, n_programs), most_parts(n_rows))
+    shape = (n_members, n_queries, n_parts * length)
+    bounds, picks = place.zeros(shape, xp.float32), place.zeros(shape, xp.int64)
+    launch(
+        _select,
+        (n_programs * n_parts,),
+        *(factors.parts, factors.lengths, coordinates.parts, coordinates.lengths, dense(constants)),
+        *(bounds, picks, product_error(factors.n_features)),
+        *(n_queries, n_rows, factors.parts.shape[3], length, n_parts),
+        _scattering_step(triton.cdiv(n_rows, _TILE_ROWS)),
+        QUERIES=tile_queries,
+        ROWS=_TILE_ROWS,
+        FEATURES=FEATURE_STEP,
+        SLOTS=slots,
+        num_warps=8 if tile_queries >= 128 else 4,
+        enable_fp_fusion=True,  # The rounding of bounds never shows in a result.
+    )
+    if n_parts == 1:
+        return bounds, picks
+    least = least_positions(bounds, length)
+    return xp.take_along_axis(bounds, least, axis=-1), xp.take_along_axis(picks, least, axis=-1)
+
+
+def _scattering_step(n_tiles: int) -> int:
+    """Its multiples visit each tile once. In sorted data, each next tile would beat all before."""
+    return next(step for step in count(int(0.618 * n_tiles) + 1) if math.gcd(step, n_tiles) == 1)
+
+
+@triton.jit
+def _unit_products(
+    queries: tl.tensor, rows: tl.tensor, width: tl.tensor, total: tl.tensor, FEATURES: tl.constexpr
+) -> tl.tensor:
+    """Add to `total` the products of the halves that `queries` and `rows` point to."""
+    across = queries[:, None] + tl.arange(0, FEATURES)[None, :]
+    down = rows[None, :] + tl.arange(0, FEATURES)[:, None]
+    for first in range(0, width, FEATURES):
+        query_high, row_high = tl.load(across + first), tl.load(down + first)
+        total = tl.dot(tl.load(across + width + first), row_high, total)
+        total = tl.dot(query_high, tl.load(down + width + first), total)
+        total = tl.dot(query_high, row_high, total)
+    return total
+
+
+@triton.jit
+def _admit_tile(
+    tile: tl.tensor, first_row: tl.tensor, listed: tl.tensor, picks: tl.tensor, worst: tl.tensor
+) -> tl.tuple:
+    """Move each query's least bound over its list's worst, until no query gains by that."""
+    column, slot = tl.arange(0, tile.shape[1])[None, :], tl.arange(0, listed.shape[1])[None, :]
+    least = tl.min(tile, 1)
+    while tl.max((least < worst).to(tl.int32)) > 0:
+        source = tl.min(tl.where(tile == least[:, None], column, tile.shape[1]), 1)[:, None]
+        place = tl.min(tl.where(listed == worst[:, None], slot, listed.shape[1]), 1)[:, None]
+        is_replaced = (slot == place) & (least < worst)[:, None]
+        listed = tl.where(is_replaced, least[:, None], listed)
+        picks = tl.where(is_replaced, first_row + source, picks)
+        tile = tl.where(column == source, _INFINITY, tile)
+        least, worst = tl.min(tile, 1), tl.max(listed, 1)
+    return listed, picks, worst
+
+
+@triton.jit
+def _select(
+    query_halves: tl.tensor,
+    query_lengths: tl.tensor,
+    row_halves: tl.tensor,
+    row_lengths: tl.tensor,
+    constants: tl.tensor,
+    found_bounds: tl.tensor,  # out: (members, queries, parts, length)
+    found_picks: tl.tensor,  # out: the same
+    error: tl.tensor,
+    n_queries: tl.tensor,
+    n_rows: tl.tensor,
+    width: tl.tensor,
+    length: tl.tensor,
+    n_parts: tl.tensor,
+    tile_step: tl.tensor,
+    QUERIES: tl.constexpr,
+    ROWS: tl.constexpr,
+    FEATURES: tl.constexpr,
+    SLOTS: tl.constexpr,
+) -> None:
+    # Programs that run side by side read the same rows in the same order, and so share the cache.
+    n_groups, n_tiles = tl.cdiv(n_queries, QUERIES), tl.cdiv(n_rows, ROWS)
+    group, stream = tl.program_id(0) % n_groups, tl.program_id(0) // n_groups
+    part, member = stream % n_parts, (stream // n_parts).to(tl.int64)
+    # Lanes past the end repeat the last query or row, so that no load needs a mask.
+    own = group * QUERIES + tl.arange(0, QUERIES)
+    query = member * n_queries + tl.minimum(own, n_queries - 1)
+    query_length = tl.load(query_lengths + query)[:, None]
+
+    # A slot beyond the list's length is never the worst, so it is never filled.
+    slot = tl.arange(0, SLOTS)[None, :]
+    listed = tl.where(slot < length, tl.full((QUERIES, SLOTS), _INFINITY, tl.float32), -_INFINITY)
+    picks, worst = tl.zeros((QUERIES, SLOTS), tl.int32), tl.max(listed, 1)
+    for turn in range(part, n_tiles, n_parts):
+        first_row = turn * tile_step % n_tiles * ROWS
+        position = first_row + tl.arange(0, ROWS)
+        row = member * n_rows + tl.minimum(position, n_rows - 1)
+        products = _unit_products(
+            query_halves + query * 2 * width,
+            row_halves + row * 2 * width,
+            width,
+            tl.zeros((QUERIES, ROWS), tl.float32) - error,
+            FEATURES,
+        )
+        constant = tl.where(position < n_rows, tl.load(constants + row), _INFINITY)
+        tile = products * tl.load(row_lengths + row)[None, :] * query_length + constant[None, :]
+        listed, picks, worst = _admit_tile(tile, first_row, listed, picks, worst)
+
+    # No write can race: one program has each query and part, and repeated lanes are masked out.
+    entry = (query[:, None] * n_parts + part) * length + slot
+    is_entry = (own < n_queries)[:, None] & (slot < length)
+    tl.store(found_bounds + entry, listed, is_entry)
+    tl.store(found_picks + entry, picks.to(tl.int64), is_entry)
