@@ -26,6 +26,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     name = config.getoption("backend")
+    if name == "torch":
+        os.environ["TRITON_INTERPRET"] = "1"  # before anything imports Triton, as torch may
     try:
         backends.load(name)
     except Exception as error:
@@ -47,6 +49,8 @@ def backend(request):
 def engine(request):
     """Runs the test once on each engine that the back end has."""
     if request.param == "triton":
+        if "backend" not in request.fixturenames:
+            pytest.skip("uses NumPy arrays")
         pytest.importorskip("triton")
     with adm.config_context(engine=request.param):
         yield request.param

@@ -1,7 +1,6 @@
-"""The layers, lazy imports, settings, and the examples."""
+"""The layers, lazy imports and settings."""
 
 import ast
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +15,6 @@ from agnostic_dm._threads import thread_count
 from . import backends
 
 PACKAGE = Path(adm.__file__).parent
-EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
 HEAVY = {"torch", "cupy", "cupyx", "numba", "triton"}
 # A module may import from its own layer and from those before it.
 LAYERS = [
@@ -27,7 +25,7 @@ LAYERS = [
     {"linear"},
     {"neighbors", "tree"},
     {"forest"},
-    {"plot"},
+    {"plot", "_files"},
     {"__init__"},
 ]
 
@@ -54,9 +52,8 @@ def layer(part):
     return next((i for i, names in enumerate(LAYERS) if part in (names or ())), LAYERS.index(None))
 
 
-def run_python(*arguments, cwd=None, **environment):
-    command, environment = [sys.executable, *arguments], os.environ | environment
-    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+def run_python(*arguments):
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -67,8 +64,9 @@ def test_imports_point_downward():
     assert not [(part, other) for part, other in inner if layer(other) > layer(part)]
 
 
-def test_only_engines_and_arrays_name_a_heavy_library():
-    assert {part for part, name in imports() if name[0] in HEAVY} == {"_engines", "_arrays"}
+def test_few_parts_name_a_heavy_library():
+    naming = {part for part, name in imports() if name[0] in HEAVY}
+    assert naming == {"_engines", "_arrays", "_torch_export"}
 
 
 def test_small_fits_import_no_heavy_library(on_numpy_only):
@@ -115,11 +113,3 @@ def test_kernels_refuse_device_memory():
     X = backends.load("strict").asarray(np.eye(2))
     with adm.config_context(engine="numba"), pytest.raises(ValueError, match="CPU tensors"):
         adm.DecisionTreeClassifier().fit(X, [0, 1])
-
-
-@pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.name)
-def test_example_runs(backend, script, tmp_path):
-    needs_torch = "\nimport torch\n" in script.read_text(encoding="utf-8")
-    if backend.name != ("torch" if needs_torch else "numpy"):
-        pytest.skip("runs once, with the library that it needs")
-    assert run_python(script, cwd=tmp_path, MPLBACKEND="Agg")

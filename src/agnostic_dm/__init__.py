@@ -2,6 +2,7 @@
 
 from . import metrics, plot
 from ._config import config_context
+from ._files import load, save
 from .forest.estimators import RandomForestClassifier, RandomForestRegressor
 from .linear import LeastSquaresClassifier, LinearRegression, lstsq
 from .neighbors.choosing_k import KNeighborsClassifierCV, KNeighborsRegressorCV
@@ -25,9 +26,11 @@ __all__ = [
     "RandomForestRegressor",
     "config_context",
     "knn",
+    "load",
     "lstsq",
     "metrics",
     "pairwise_distances",
     "plot",
+    "save",
     "split_search",
 ]

@@ -3,9 +3,9 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 
 _cores = cache(cpu_count)  # It reads the container's limits from files.
 _thread_pools = cache(ThreadpoolController)  # It inspects every loaded library.
+# One flag for each `thread_map` that this code runs in.
+_abandoned: ContextVar[tuple[threading.Event, ...]] = ContextVar("agnostic_dm_stop", default=())
 
 
 def thread_count(n_jobs: int | None = None) -> int:
@@ -43,15 +45,31 @@ def spans(length: int, step: int) -> list[slice]:
 def thread_map(
     function: Callable[[Task], Result], tasks: Iterable[Task], n_threads: int
 ) -> list[Result]:
-    """Results in the order of the tasks. An error or Ctrl-C drops those that have not begun."""
+    """Results in the order of the tasks. An error or Ctrl-C stops the others at a `checkpoint`."""
     tasks = list(tasks)
+
+    def run(task: Task) -> Result:
+        checkpoint()
+        return function(task)
+
     if n_threads == 1 or len(tasks) <= 1:
-        return [function(task) for task in tasks]
+        return list(map(run, tasks))
     # The context carries config_context and NumPy's error state into the workers.
-    context = copy_context()
+    context, abandoned = copy_context(), threading.Event()
+    context.run(_abandoned.set, (*_abandoned.get(), abandoned))
     # A pool lives for one call, so that a fork never inherits one without its threads.
     with ThreadPoolExecutor(min(n_threads, len(tasks))) as pool:
-        return list(pool.map(lambda task: context.copy().run(function, task), tasks))
+        try:
+            return list(pool.map(lambda task: context.copy().run(run, task), tasks))
+        finally:
+            abandoned.set()
+
+
+def checkpoint() -> None:
+    """For long loops. Ctrl-C reaches the main thread alone, so a worker has to ask."""
+    for abandoned in _abandoned.get():
+        if abandoned.is_set():
+            raise CancelledError
 
 
 class _BlasLimit:

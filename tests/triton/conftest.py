@@ -17,8 +17,6 @@ def launches(backend):
     """What the module's tests have launched so far, by a description that a compiler can take."""
     if backend.name not in ("torch", "torch-cuda", "cupy"):
         pytest.skip("needs --backend torch, torch-cuda or cupy")
-    if backend.name == "torch":
-        os.environ["TRITON_INTERPRET"] = "1"  # read when kernels are defined
     pytest.importorskip("triton")
     from triton.runtime.jit import mangle_type
 

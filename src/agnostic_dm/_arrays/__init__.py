@@ -13,6 +13,7 @@ from .place import (
     place_of,
     to_numpy,
 )
+from .room import require_room
 from .scatter import scatter_add, scatter_max, scatter_min
 from .torch_modes import detach, exact_matmul, is_sparse, needs_gradient, without_autocast
 
@@ -33,6 +34,7 @@ __all__ = [
     "on_own_device",
     "place_named",
     "place_of",
+    "require_room",
     "scatter_add",
     "scatter_max",
     "scatter_min",

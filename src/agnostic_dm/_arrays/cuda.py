@@ -25,12 +25,12 @@ def memory_limit_at(place: Place) -> int:
     """Bytes of scratch space for a call at `place`."""
     if (configured := get_config().memory_limit) is not None:
         return configured
-    if (free := _free_gpu_memory(place)) is None:
+    if (free := free_gpu_memory(place)) is None:
         return DEFAULT_MEMORY_LIMIT
     return min(max(free // _PARTS_OF_FREE_MEMORY, _LEAST_ON_GPU), _MOST_ON_GPU)
 
 
-def _free_gpu_memory(place: Place) -> int | None:
+def free_gpu_memory(place: Place) -> int | None:
     """What the driver and the library's pool have spare, within any cap that is set on the pool."""
     if place.library == "torch" and place.device.type == "cuda":
         cuda, device = sys.modules["torch"].cuda, place.device

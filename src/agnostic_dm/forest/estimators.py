@@ -49,6 +49,7 @@ class RandomForestClassifier(TreeClassifier, RandomForest):
         oob_score: Any = False,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        verbose: bool = False,
         class_weight: Any = None,
         random_state: Any = None,
     ) -> None:
@@ -104,6 +105,7 @@ class RandomForestRegressor(TreeRegressor, RandomForest):
         oob_score: Any = False,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        verbose: bool = False,
         random_state: Any = None,
     ) -> None:
         self._store_parameters(locals())

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 from .._engines import Engine
 from .._engines.trees.state import Targets
+from .._progress import advance
 from .._threads import spans, thread_map
 from ..tree.binning import Bins
 from ..tree.grower import grow
 from ..tree.growth import Growth
 from ..tree.nodes import Trees
+from ..tree.room import growing_bytes, require_room_for_nodes
 from .sampling import Sampler
 
 # Rows of all the trees of a group. More of them share the Python time of a level; on the host
@@ -21,7 +23,7 @@ def grow_forest(
     engine: Engine, bins: Bins, targets: Targets, sampler: Sampler, seeds: list[int], growth: Growth
 ) -> list[Trees]:
     n_trees, rows_per_tree = len(seeds), min(sampler.n_draws or sampler.n_rows, sampler.n_rows)
-    bytes_per_tree = rows_per_tree * (100 + 16 * targets.n_channels)
+    bytes_per_tree = growing_bytes(rows_per_tree, targets)
     n_threads = max(1, min(engine.n_threads, n_trees * rows_per_tree // _ROWS_WORTH_A_THREAD))
     n_workers = max(1, min(n_threads, n_trees, engine.memory_limit // bytes_per_tree))
     group_size = engine.memory_limit // (n_workers * bytes_per_tree)
@@ -34,6 +36,11 @@ def grow_forest(
     )
 
     def grow_group(group: slice) -> Trees:
-        return grow(worker, bins, targets, sampler.roots(worker, seeds[group]), growth)
+        trees = grow(worker, bins, targets, sampler.roots(worker, seeds[group]), growth)
+        if group.start == 0:  # The first trees show how large the others will be.
+            n_nodes = trees.node_count * n_trees / group.stop
+            require_room_for_nodes(engine.place, n_trees, n_nodes, targets)
+        advance(group.stop - group.start)
+        return trees
 
     return thread_map(grow_group, spans(n_trees, -(-n_trees // n_groups)), n_workers)

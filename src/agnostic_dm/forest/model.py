@@ -15,6 +15,7 @@ from .._arrays.segments import segment_ids
 from .._engines import Engine
 from .._engines.trees.state import Targets
 from .._parameters import check_flag, check_integer, is_integer
+from .._progress import progress
 from .._threads import thread_count
 from .._warnings import level_of_caller
 from ..neighbors.functions import check_neighbor_count
@@ -23,6 +24,7 @@ from ..tree.explaining.methods import ExplainedModel
 from ..tree.nodes import count_trees, join_trees, take_tree
 from ..tree.parameters import read_seed
 from ..tree.paths import path_indicator
+from ..tree.room import require_room_to_grow
 from ..tree.skeleton import Skeleton
 from ..tree.training import Training, fitting_engine
 from .checksums import checksums, same_checksums, target_table
@@ -77,6 +79,7 @@ class RandomForest(ExplainedModel):
     oob_score: Any
     warm_start: Any
     n_jobs: Any
+    verbose: Any
     _provenance: Provenance
     _member_class: ClassVar[type[DecisionTree]]
 
@@ -101,14 +104,16 @@ class RandomForest(ExplainedModel):
         seed = self._seed if is_warm else read_seed(self.random_state)
 
         engine = fitting_engine(X, training.weights, n_trees, self.n_jobs)
+        require_room_to_grow(engine, training, n_trees, n_draws or n_rows)
         X, targets, weights = engine.enter((X, training.targets, training.weights))
         sampler = Sampler.create(engine.place, n_rows, n_draws, weights)
         if self._balances_each_sample:
             sampler = replace(sampler, balanced=targets)
         seeds, groups = tree_seeds(seed, n_trees), [engine.enter(self._trees)] if is_warm else []
         if n_grown < n_trees:
-            bins = training.bins(engine)
-            groups += grow_forest(engine, bins, targets, sampler, seeds[n_grown:], training.growth)
+            with progress(self.verbose, "Growing", n_trees - n_grown, "trees"):
+                bins, new = training.bins(engine), seeds[n_grown:]
+                groups += grow_forest(engine, bins, targets, sampler, new, training.growth)
         trees, place = join_trees(groups), engine.home
 
         sums = [checksums(table, engine.n_threads) for table in (X, target_table(targets))]
@@ -118,7 +123,7 @@ class RandomForest(ExplainedModel):
         )
         state = {"_trees": engine.leave(trees), "_seed": seed, "_provenance": provenance}
         if wants_oob:
-            bags = Bags(engine, trees, seeds, sampler, in_row_order(X), targets)
+            bags = Bags(engine, trees, seeds, sampler, in_row_order(X), targets, self.verbose)
             means, rows, state["_oob_error"] = engine.leave(predict_out_of_bag(bags))
             if not rows.shape[0]:
                 raise ValueError(
@@ -189,9 +194,8 @@ class RandomForest(ExplainedModel):
         engine = fitting_engine(rows, None, n_trees, self.n_jobs)
         sampler = Sampler.create(engine.place, self._n_rows, n_draws, engine.enter(weights))
         trees, rows, targets = engine.enter((self._trees, rows, targets))
-        return Bags(
-            engine, trees, tree_seeds(self._seed, n_trees), sampler, in_row_order(rows), targets
-        )
+        seeds = tree_seeds(self._seed, n_trees)
+        return Bags(engine, trees, seeds, sampler, in_row_order(rows), targets, self.verbose)
 
     def oob_curve(self, X: Any, y: Any) -> OobCurve:
         """The out-of-bag error against the number of trees. Pass the training data."""
@@ -231,7 +235,9 @@ class RandomForest(ExplainedModel):
 
     def _forest_leaves(self, rows: Array) -> Array:
         """(rows, trees), with nodes counted through all the trees."""
-        return self._map_leaves(rows, lambda _engine, _trees, leaves: leaves.T)
+        return self._map_leaves(
+            rows, lambda _engine, _trees, leaves: leaves.T, count_trees(self._trees)
+        )
 
     @property
     def estimators_(self) -> Sequence[DecisionTree]:

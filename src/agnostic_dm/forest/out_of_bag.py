@@ -9,6 +9,7 @@ from .._arrays import Array, namespace
 from .._arrays.scatter import add_at_distinct
 from .._engines import Engine
 from .._engines.trees.state import Targets
+from .._progress import advance, progress
 from .._report import Report
 from .._threads import spans, thread_map
 from ..tree.nodes import Trees, routes_of
@@ -36,6 +37,7 @@ class Bags:
     sampler: Sampler
     X: Array  # floats, row after row
     targets: Targets
+    verbose: Any
 
     def __post_init__(self) -> None:
         routes_of(self.engine, self.trees)  # before several threads ask for them
@@ -58,10 +60,13 @@ class Bags:
             (rows,) = xp.nonzero(self.sampler.counts(self.seeds[tree]) == 0)
             roots = xp.zeros_like(rows) + self.trees._starts[tree : tree + 1]
             leaves = engine.primitives.descend(engine, self.routes, tree, self.X, rows, roots)
-            return function(LeftOut(tree, rows, leaves))
+            result = function(LeftOut(tree, rows, leaves))
+            advance(1)
+            return result
 
-        for group in spans(len(self.seeds), n_threads * max(1, _ROWS_PER_THREAD // n_rows)):
-            yield from thread_map(of_tree, range(group.start, group.stop), n_threads)
+        with progress(self.verbose, "Out of bag", len(self.seeds), "trees"):
+            for group in spans(len(self.seeds), n_threads * max(1, _ROWS_PER_THREAD // n_rows)):
+                yield from thread_map(of_tree, range(group.start, group.stop), n_threads)
 
     def verdicts(self, values: Array) -> Array:
         """The classes that (rows, outputs) values predict; numbers stay as they are."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Array, float_dtype, place_of
+from .._arrays import Array, float_dtype, place_of, require_room
 from .._tables.schema import QUANTITATIVE, Column, Schema
 
 # The factor of so many terms takes 800 MB.
@@ -52,11 +52,23 @@ class Coding:
                 terms.append(column.name + unit)
         return terms
 
+    @property
+    def sources(self) -> list[tuple[int, int]]:
+        """Each term's column, and the position of its level; -1 for numbers."""
+        return [
+            (index, code)
+            for index, column in enumerate(self.columns)
+            for code in ((-1,) if column.kind == QUANTITATIVE else self._indicated(index))
+        ]
+
     def design(self, rows: Array) -> Array:
         """A row with a null, or with a level that the fit did not meet, is all NaN."""
         if all(column.kind == QUANTITATIVE for column in self.columns):
             return rows
         place, dtype = place_of(rows), float_dtype(rows)
+        n_rows, n_terms = rows.shape[0], len(self.sources)
+        what, way_out = f"{n_rows:,} rows of {n_terms:,} terms", "Merge levels, or use partial_fit"
+        require_room(place, 3 * 8 * n_rows * n_terms, what, way_out)
         xp, parts, is_known = place.xp, [], True
         for index, column in enumerate(self.columns):
             part = place.asarray(rows[:, index : index + 1], dtype)

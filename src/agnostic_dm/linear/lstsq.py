@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, needs_gradient, on_own_device, place_of
+from .._arrays import Array, needs_gradient, on_own_device, place_of, require_room
 from .._engines.portable.linear import Problems, Settings
 from .._inputs import as_numbers, require_finite
 from .._parameters import check_choice, check_flag, check_real
@@ -106,6 +106,10 @@ def lstsq(
     b = as_numbers("b", b, home)
     weights = None if weights is None else as_numbers("weights", weights, home)
     batch_shape = _batch_shape(A, b, weights)
+
+    count = math.prod(batch_shape)
+    n_values = count * (A.shape[-1] + 3) * (1 if b.ndim < A.ndim else b.shape[-1])
+    require_room(home, 8 * n_values, f"{count:,} solutions", "Pass the batch in parts")
 
     engine = engine_for(home, (*batch_shape, *A.shape[-2:]))
     request = Request(nan_policy == "omit", standard_errors, needs_gradient(A, b, weights))

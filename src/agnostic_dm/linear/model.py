@@ -108,6 +108,18 @@ class LinearModel(Estimator):
             **fitted,
         )
 
+    def to_torch(self) -> Any:
+        """A `torch.nn.Module` that gives the fitted values: one for each class."""
+        from .._torch_export import PlaneModule
+
+        place, (point, height, slopes) = self._place, self._plane
+        plane = (
+            (point, height, slopes) if self.coef_.ndim == 2 else (point, height[0], slopes[:, 0])
+        )
+        is_narrow = self.coef_.dtype == place.xp.float32
+        coding = self._coding
+        return PlaneModule(self._schema, coding.sources, coding.levels, plane, is_narrow).at(place)
+
     def _refuse_gaps(self, rows: Array, schema: Schema) -> None:
         """Infinity, and NaN unless it is omitted."""
         require_finite("X", rows, allow_nan=True)

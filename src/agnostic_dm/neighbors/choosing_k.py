@@ -69,10 +69,11 @@ class _ChoosingK(Predictor):
         xp, searched = place.xp, rows if model._searched is None else model._searched
         candidates = self._candidates(searched.shape[0] - 1)
         merits, largest = np.zeros(len(candidates)), candidates[-1]
-        for found in model._search(rows, largest, True, model._bytes_per_neighbor(largest)):
-            counts = 1.0 if weights is None else weights[found.span]
-            totals = [xp.sum(counts * model._merits(found.first(k))) for k in candidates]
-            merits += to_numpy(xp.stack(totals))
+        with self._progress(rows):
+            for found in model._search(rows, largest, True, model._bytes_per_neighbor(largest)):
+                counts = 1.0 if weights is None else weights[found.span]
+                totals = [xp.sum(counts * model._merits(found.first(k))) for k in candidates]
+                merits += to_numpy(xp.stack(totals))
         merits /= rows.shape[0] if weights is None else float(xp.sum(weights))
         best = candidates[np.flatnonzero(merits >= merits.max() - _TIE * abs(merits.max()))[-1]]
         assessment = "accuracy" if isinstance(self, Voting) else "squared_error"
@@ -99,6 +100,7 @@ class KNeighborsClassifierCV(_ChoosingK, Voting):
         p: float = 2,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self._store_parameters(locals())
 
@@ -120,5 +122,6 @@ class KNeighborsRegressorCV(_ChoosingK, Averaging):
         p: float = 2,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self._store_parameters(locals())

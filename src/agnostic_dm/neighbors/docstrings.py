@@ -12,5 +12,6 @@ MEANINGS = {
     "p": 'The power of "minkowski".',
     "categorical_features": 'Further nominal columns for "gower", by name, position or flag.',
     "n_jobs": "Threads on the host. None uses the available cores.",
+    "verbose": "Whether a search shows a progress bar.",
 }
 CV_MEANINGS = MEANINGS | {"n_neighbors": "The candidates. None tries 1 to 30."}

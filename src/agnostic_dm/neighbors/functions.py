@@ -1,5 +1,6 @@
 """The public functions: their documentation and their checks."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from .._engines.portable.neighbors.direct_metrics import Precomputed
 from .._engines.portable.neighbors.metric import Metric
 from .._inputs import as_numbers, check_matrix_shape
 from .._parameters import check_integer
+from .._progress import progress
 from .._tables.values import is_frame
 from .gradients import neighbors_with_gradients, with_gradients
 from .measures import check_values, learn_rows, make_metric, metric_name, searchable
@@ -46,7 +48,7 @@ def pairwise_distances(X: Any, Y: Any = None, *, metric: str = "euclidean", p: f
 
 @on_own_device
 def knn(
-    X: Any, Y: Any = None, *, k: int, metric: str = "euclidean", p: float = 2
+    X: Any, Y: Any = None, *, k: int, metric: str = "euclidean", p: float = 2, verbose: bool = False
 ) -> tuple[Array, Array]:
     """For each row of `X`, the `k` nearest rows of `Y`, exactly.
 
@@ -59,6 +61,8 @@ def knn(
     k : int
     metric, p
         As in `pairwise_distances`.
+    verbose : bool
+        Whether to show a progress bar.
 
     Returns
     -------
@@ -77,7 +81,11 @@ def knn(
         return place.arange(span.start, span.stop) % X.shape[-2]
 
     plain, dtype = map_arrays(detach, measure), float_dtype(X, points)
-    found = find_neighbors(plain, detach(X), detach(rows), k, dtype, own if without_self else None)
+    n_queries = math.prod(np.broadcast_shapes(X.shape[:-2], rows.shape[:-2])) * X.shape[-2]
+    with progress(verbose, "Searching", n_queries, "rows"):
+        found = find_neighbors(
+            plain, detach(X), detach(rows), k, dtype, own if without_self else None
+        )
     return neighbors_with_gradients(measure, X, rows, *found), found[1]
 
 

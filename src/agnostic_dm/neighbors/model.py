@@ -1,6 +1,7 @@
 """What the neighbour estimators share: they keep the training rows, and search them."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,12 +21,13 @@ from .._engines.portable.neighbors.metric import Metric
 from .._estimator import Estimator
 from .._inputs import as_matrix
 from .._parameters import check_choice, check_flag, check_integer
+from .._progress import check_verbose, progress
 from .._tables.schema import Schema
 from .._threads import spans
 from .functions import check_neighbor_count
 from .gradients import neighbors_with_gradients
 from .measures import check_values, learn_rows, make_metric, metric_name, searchable
-from .search import engine_for, find_neighbors
+from .search import engine_for, find_neighbors, require_room_for_neighbors
 
 # Enough queries to keep many threads busy.
 _MOST_QUERIES = 2**16
@@ -50,6 +52,7 @@ class NeighborsModel(Estimator):
     p: Any
     categorical_features: Any
     n_jobs: Any
+    verbose: Any
     n_samples_fit_: int
     effective_metric_: str
     _metric: Metric
@@ -61,6 +64,7 @@ class NeighborsModel(Estimator):
         return self.n_neighbors
 
     def _learn_rows(self, X: Any) -> tuple[Array, Schema]:
+        check_verbose(self.verbose)
         name = metric_name(self.metric, self.p)
         if name == "precomputed":  # Its columns are rows, and match by position.
             X = as_matrix("X", X)
@@ -113,6 +117,8 @@ class NeighborsModel(Estimator):
             return *distances, found.indices
 
         k = self._k if n_neighbors is None else n_neighbors
+        k = check_neighbor_count("n_neighbors", k, self.n_samples_fit_, without_self=X is None)
+        require_room_for_neighbors(self._place, queries.shape[0], k)
         *distances, indices = self._collect(queries, k, results, without_self=X is None)
         if not return_distance:
             return indices
@@ -177,14 +183,18 @@ class NeighborsModel(Estimator):
     ) -> list[Array]:
         """Only the results take memory for all the queries."""
         outputs: list[Array] = []
-        for found in self._search(queries, k, without_self, bytes_per_neighbor):
-            parts = results(found)
-            outputs = outputs or [
-                self._place.zeros((queries.shape[0], *part.shape[1:]), part.dtype) for part in parts
-            ]
-            for output, part in zip(outputs, parts, strict=True):
-                output[found.span, ...] = part
+        with self._progress(queries):
+            for found in self._search(queries, k, without_self, bytes_per_neighbor):
+                parts = results(found)
+                outputs = outputs or [
+                    self._place.zeros((queries.shape[0], *p.shape[1:]), p.dtype) for p in parts
+                ]
+                for output, part in zip(outputs, parts, strict=True):
+                    output[found.span, ...] = part
         return outputs
+
+    def _progress(self, queries: Array) -> AbstractContextManager[None]:
+        return progress(self.verbose, "Searching", queries.shape[0], "rows")
 
     def _check_count(self) -> None:
         check_integer("n_neighbors", self.n_neighbors, 1)

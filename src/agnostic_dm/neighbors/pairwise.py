@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from .._arrays import Array, Place, exact_matmul, float_dtype, namespace, place_of
+from .._arrays import Array, Place, exact_matmul, float_dtype, namespace, place_of, require_room
 from .._engines import Engine, choose_engine
 from .._engines.portable.neighbors import bytes_per_row
 from .._engines.portable.neighbors.metric import Frame, Metric, scaled
@@ -79,13 +79,10 @@ def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
 
 
 def _allocate(place: Place, shape: tuple[int, int, int], dtype: Any) -> Array:
-    try:
-        return place.xp.empty(shape, dtype=dtype, device=place.device)
-    except (MemoryError, RuntimeError) as error:
-        raise MemoryError(
-            f"There is not enough memory for {math.prod(shape):,} distances. "
-            "Pass X in blocks of rows, or use knn if only the nearest rows matter."
-        ) from error
+    count = math.prod(shape)
+    way_out = "Pass X in blocks of rows, or ask for the nearest rows only"
+    require_room(place, count * place.xp.finfo(dtype).bits // 8, f"{count:,} distances", way_out)
+    return place.xp.empty(shape, dtype=dtype, device=place.device)
 
 
 def _keys(

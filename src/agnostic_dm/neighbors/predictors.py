@@ -203,6 +203,7 @@ class KNeighborsClassifier(Voting):
         p: float = 2,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self._store_parameters(locals())
 
@@ -221,5 +222,6 @@ class KNeighborsRegressor(Averaging):
         p: float = 2,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self._store_parameters(locals())

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._arrays import Array, namespace, place_of
+from .._arrays import Array, Place, namespace, place_of, require_room
 from .._arrays.selection import take_rows
 from .._engines import Engine, choose_engine
 from .._engines.portable.neighbors.metric import Frame, Metric
 from .._engines.portable.neighbors.nearest import Goal, Neighbors, merge, scattered_spans
 from .._engines.portable.neighbors.product_metrics import ProductMetric
-from .._threads import spans, thread_map
+from .._progress import advance
+from .._threads import checkpoint, spans, thread_map
 from .batch import for_each_group, make_batch
 from .duplicates import surplus_rows
 from .frame import choose_frame
@@ -46,6 +47,11 @@ def engine_for(X: Array, Y: Array, n_jobs: int | None = None) -> Engine:
     return choose_engine("neighbors", place_of(X), small=small, n_jobs=n_jobs)
 
 
+def require_room_for_neighbors(place: Place, n_queries: int, k: int) -> None:
+    what = f"{k:,} neighbours of {n_queries:,} rows"
+    require_room(place, 12 * n_queries * k, what, "Ask for fewer, or pass X in blocks of rows")
+
+
 def find_neighbors(
     metric: Metric,
     X: Array,
@@ -65,6 +71,7 @@ def find_neighbors(
     batch = make_batch(X, Y)
     n_queries, (_, n_rows, n_features) = batch.queries.shape[1], batch.rows.shape
     dtype = xp.float32 if dtype == engine.home.xp.float32 else xp.float64
+    require_room_for_neighbors(engine.home, len(batch) * n_queries, k)
     distances = place.zeros((len(batch), n_queries, k), dtype)
     indices = place.zeros((len(batch), n_queries, k), xp.int64)
 
@@ -92,6 +99,7 @@ def find_neighbors(
             wide = goal.metric.distances(found.keys, search.frame.scale)
             distances[members, span, :] = xp.astype(wide, dtype, copy=False)
             indices[members, span, :] = found.indices
+            advance(math.prod(found.indices.shape[:2]))
 
         query_spans = _even_spans(n_queries, blocks.queries, query_threads)
         thread_map(search_block, query_spans, query_threads)
@@ -141,6 +149,7 @@ class _Search:
         nearest = self.engine.primitives.nearest(queries, self.frame, goal)
         blocks = _size_blocks(queries.shape[1], self.rows, goal, self.engine)
         for span in scattered_spans(part.stop - part.start, blocks.rows):
+            checkpoint()
             block = slice(part.start + span.start, part.start + span.stop)
             surplus = None if self.surplus is None else self.surplus[block]
             nearest.admit(self.engine.enter(self.rows[:, block, :]), block.start, surplus)

@@ -31,6 +31,7 @@ class NearestNeighbors(NeighborsModel):
         p: float = 2,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self._store_parameters(locals())
 
@@ -89,13 +90,14 @@ class NearestNeighbors(NeighborsModel):
         pending, block, k = place.arange(queries.shape[0]), queries, min(_FIRST_LIST, n_others)
         while k and pending.shape[0]:
             unfinished = []
-            for found in self._search(block, k, pending if X is None else False):
-                inside, owners = sign * found.distances <= sign * radius, pending[found.span]
-                goes_on = inside[:, -1] & (k < n_others)
-                inside = inside & ~goes_on[:, None]
-                owner = xp.broadcast_to(owners[:, None], inside.shape)
-                parts.append((owner[inside], found.distances[inside], found.indices[inside]))
-                unfinished.append(owners[goes_on])
+            with self._progress(block):
+                for found in self._search(block, k, pending if X is None else False):
+                    inside, owners = sign * found.distances <= sign * radius, pending[found.span]
+                    goes_on = inside[:, -1] & (k < n_others)
+                    inside = inside & ~goes_on[:, None]
+                    owner = xp.broadcast_to(owners[:, None], inside.shape)
+                    parts.append((owner[inside], found.distances[inside], found.indices[inside]))
+                    unfinished.append(owners[goes_on])
             pending, k = xp.concat(unfinished), min(k * _GROWTH, n_others)
             block = gather(queries, pending)
         owner, distances, indices = (xp.concat(field) for field in zip(*parts, strict=True))

@@ -28,6 +28,7 @@ MEANINGS = {
     "or by a function of the targets and predictions.",
     "warm_start": "Whether `fit` on the same data adds trees to those that there are.",
     "n_jobs": "Threads on the host. None uses the available cores.",
+    "verbose": "Whether growing, and the out-of-bag methods, show a progress bar.",
     "class_weight": 'A factor on the weights of each class: a dict by label, "balanced", or in '
     'a forest "balanced_subsample", which balances each bootstrap sample.',
     "random_state": "The seed of the draws of rows and inputs: an integer or a NumPy generator.",

@@ -10,6 +10,7 @@ from .._arrays.segments import segment_bounds
 from .._engines import Engine
 from .._engines.trees.choice import take_splits
 from .._engines.trees.state import Frontier, Limits, Targets
+from .._threads import checkpoint
 from .best_first import LeafBudget, best_first_splits
 from .binning import Bins
 from .growth import Growth
@@ -39,6 +40,7 @@ def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growt
     budget = LeafBudget(growth.max_leaf_nodes, tree.shape[0]) if growth.max_leaf_nodes else None
     record = Record(engine, bins, growth, tree.shape[0])
     for depth in count():
+        checkpoint()
         if _can_finish(record, targets, frontier):
             _finish(record, targets, frontier, tree, depth)
             break

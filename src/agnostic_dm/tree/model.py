@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
 
-from .._arrays import Array, Place, float_dtype, namespace, place_of
+from .._arrays import Array, Place, float_dtype, namespace, place_of, require_room
 from .._engines import Engine, choose_engine
 from .._engines.trees.state import Targets
 from .._estimator import Classifier, Estimator, Regressor
@@ -15,7 +15,7 @@ from .._targets import decode_labels, match_labels
 from .._threads import spans, thread_map
 from .class_weights import weigh_classes
 from .importance import impurity_importances
-from .nodes import Trees, count_trees, routes_of, with_thresholds_for
+from .nodes import Trees, as_routes, count_trees, routes_of, with_thresholds_for
 from .parameters import read_growth, read_max_bins, table_reading
 from .training import Training, class_targets, read_classes, read_numbers
 
@@ -101,10 +101,25 @@ class TreeModel(Estimator, ABC):
         self._require_fitted()
         return impurity_importances(self._trees, self.n_features_in_)
 
+    def to_torch(self) -> Any:
+        """A `torch.nn.Module` that gives `predict_proba`, or a regressor's `predict`."""
+        from .._torch_export import TreesModule
+
+        place, trees = self._place, self._trees
+        is_one_number = not self._n_classes and self.n_outputs_ == 1
+        shape = (trees.node_count,) if is_one_number else (trees.node_count, -1)
+        values = place.xp.reshape(trees.value, shape)
+        return TreesModule(self._schema, as_routes(trees), values, self._float32_will_do).at(place)
+
     def _map_leaves(
-        self, X: Array, function: Callable[[Engine, Trees, Array], Array], extra_bytes: int = 0
+        self, X: Array, function: Callable[[Engine, Trees, Array], Array], width: int
     ) -> Array:
-        """Join `function(engine, trees, leaves)` over blocks of rows; `leaves` is (trees, rows)."""
+        """Join `function(engine, trees, leaves)` over blocks of rows.
+
+        `leaves` is (trees, rows), and the result has `width` values a row.
+        """
+        what, way_out = f"{X.shape[0]:,} rows of {width:,} results", "Pass X in blocks of rows"
+        require_room(place_of(X), 8 * X.shape[0] * width, what, way_out)
         require_finite("X", X, allow_nan=True)
         n_rows, n_trees = X.shape[0], count_trees(self._trees)
         steps_per_row = n_trees * (self._trees.max_depth + 1)
@@ -117,7 +132,7 @@ class TreeModel(Estimator, ABC):
         X, trees = engine.enter(X), engine.enter(self._trees)
         routes = routes_of(engine, self._trees)
 
-        bytes_per_row = 80 * n_trees + 8 * X.shape[1] + 16 * trees.value.shape[2] + extra_bytes
+        bytes_per_row = 80 * n_trees + 8 * X.shape[1] + 16 * width
         step = engine.memory_limit // (engine.n_threads * bytes_per_row)
         if engine.place.is_host:
             share = min(-(-n_rows // engine.n_threads), _MOST_ROWS_ON_HOST)
@@ -133,7 +148,8 @@ class TreeModel(Estimator, ABC):
 
     def _leaves(self, X: Any) -> Array:
         """(rows, trees)"""
-        return self._map_leaves(self._read_rows(X), lambda _, trees, at: at.T - trees._starts[:-1])
+        rows, n_trees = self._read_rows(X), count_trees(self._trees)
+        return self._map_leaves(rows, lambda _, trees, at: at.T - trees._starts[:-1], n_trees)
 
     def _value_dtype(self, X: Array) -> Any:
         return float_dtype(X) if self._float32_will_do else place_of(X).widest_float
@@ -152,7 +168,7 @@ class TreeModel(Estimator, ABC):
                 total, xp.float32 if is_narrow else engine.place.widest_float
             )
 
-        return self._map_leaves(X, mean)
+        return self._map_leaves(X, mean, self._n_classes or self.n_outputs_)
 
     def _moved(self, state: Any, place: Place) -> Any:
         if isinstance(state, Trees):

@@ -118,20 +118,16 @@ def count_trees(trees: Trees) -> int:
     return len(trees._depths)
 
 
+def as_routes(trees: Trees) -> Routes:
+    splits = trees.feature, trees.threshold, trees.children_left, trees.missing_go_to_left
+    return Routes(trees._starts, *splits, trees._levels, trees.max_depth)
+
+
 def routes_of(engine: Engine, trees: Trees) -> Any:
     """As the engine takes them. They are kept as long as the trees."""
     known = _prepared_routes.setdefault(trees, {})
     if engine.name not in known:
-        routes = Routes(
-            trees._starts,
-            trees.feature,
-            trees.threshold,
-            trees.children_left,
-            trees.missing_go_to_left,
-            trees._levels,
-            trees.max_depth,
-        )
-        known[engine.name] = engine.primitives.prepare_routes(engine.enter(routes))
+        known[engine.name] = engine.primitives.prepare_routes(engine.enter(as_routes(trees)))
     return known[engine.name]
 
 

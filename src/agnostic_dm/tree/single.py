@@ -10,6 +10,7 @@ from .model import TreeModel
 from .node_sums import NodeSums, count_nodes
 from .nodes import Trees
 from .parameters import read_seed
+from .room import require_room_to_grow
 from .skeleton import Skeleton
 from .training import Training, fitting_engine, whole_sample
 
@@ -20,6 +21,7 @@ class SingleTree(TreeModel):
             read_seed(self.random_state),
             fitting_engine(training.X, training.weights, 1, None),
         )
+        require_room_to_grow(engine, training, 1, training.X.shape[0])
         targets, weights = engine.enter((training.targets, training.weights))
         root = roots(engine, [whole_sample(engine.place, training.X.shape[0], weights, seed)])
         trees = grow(engine, training.bins(engine), targets, root, training.growth)

@@ -47,8 +47,8 @@ class ExplainedModel(TreeModel):
         def parts_of(engine: Engine, trees: Trees, leaves: Array) -> Array:
             return sum_steps(engine.enter(steps), leaves, trees._depths, rows.shape[1])
 
-        extra = 8 * rows.shape[1] * steps.change.shape[1]
-        parts = place.asarray(self._map_leaves(rows, parts_of, extra_bytes=extra), dtype)
+        width = rows.shape[1] * steps.change.shape[1]
+        parts = place.asarray(self._map_leaves(rows, parts_of, width), dtype)
         baseline = place.asarray(skeleton.trees.value[skeleton.roots].mean(axis=0).ravel(), dtype)
         return (baseline, parts) if self._output_names else (baseline[0], parts[:, :, 0])
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...._arrays import as_float
-from ...._threads import spans, thread_map
+from ...._threads import checkpoint, spans, thread_map
 from ... import Engine
 from ...trees.state import MISSING_BIN
 from ..compiler import kernel, read_only
@@ -34,6 +34,7 @@ def assign_bins(
         for block in spans(
             share.stop - share.start, max(_ROWS_IN_STEP, _VALUES_PER_BLOCK // n_features)
         ):
+            checkpoint()
             rows = read_only(as_float(X[share][block]))
             _assign(rows, edges, is_nominal, values, below, codes[share][block], low, high)
         return low, high

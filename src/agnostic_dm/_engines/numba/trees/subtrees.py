@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...._threads import thread_map
+from ...._threads import checkpoint, thread_map
 from ... import Engine
 from ...trees.state import UNIT, Binned, Finished, Frontier, Limits, Rules, Splits, Tally, Targets
 from ..compiler import inlined, kernel
@@ -63,6 +63,7 @@ def finish_subtrees(
         room = min(room, max(64, _MOST_SUMS // (n_channels + 2)))
         pieces = []
         while state.counters[_NEXT_ROOT] < roots.stop or state.counters[_N_PENDING]:
+            checkpoint()
             tally = empty_tally(targets, 0, room)._replace(amounts=by_row[0], classes=by_row[1])
             n_levels = table.most_levels and 2 * (room + table.most_levels)
             splits = no_splits(room, n_channels, n_levels)

@@ -13,7 +13,7 @@ from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 from ...._arrays import HOST, Array, Place, exact_matmul, place_of
-from ...._threads import serial_blas, spans, thread_map
+from ...._threads import checkpoint, serial_blas, spans, thread_map
 
 Part = TypeVar("Part")
 
@@ -141,9 +141,14 @@ def fold_rows(
     # With fewer rows than this, merging a summary would cost more than making it.
     blocks = spans(n_rows, max(min(block_bytes // row_bytes, most_rows), 2 * n_columns, 32))
     shares = [blocks[span] for span in spans(len(blocks), -(-len(blocks) // settings.n_threads))]
+
+    def of_block(rows: slice) -> Part:
+        checkpoint()
+        return summarize(rows)
+
     with serial_blas() if len(shares) > 1 else nullcontext():
         parts = thread_map(
-            lambda share: reduce(merge, map(summarize, share)), shares, settings.n_threads
+            lambda share: reduce(merge, map(of_block, share)), shares, settings.n_threads
         )
     return reduce(merge, parts)
 

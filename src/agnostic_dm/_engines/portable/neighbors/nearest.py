@@ -79,12 +79,12 @@ def direct_tile(metric: DirectMetric, queries: Array, rows: Array, scale: Array)
 def nearest(queries: Array, frame: Frame, goal: Goal) -> Any:
     """An object with `admit` and `finish`, for queries (members, n, d)."""
     if isinstance(goal.metric, ProductMetric):
-        return _ByBounds(goal.metric, queries, frame, goal)
+        return ByBounds(goal.metric, queries, frame, goal)
     assert isinstance(goal.metric, DirectMetric)
     return _ByKeys(goal.metric, queries, frame, goal.k)
 
 
-class _ByBounds:
+class ByBounds:
     def __init__(self, metric: ProductMetric, queries: Array, frame: Frame, goal: Goal) -> None:
         self.metric, self.frame, self.goal = metric, frame, goal
         self.queries = scaled(queries, frame.scale)
@@ -99,15 +99,21 @@ class _ByBounds:
         coordinates, constants = self.metric.lift_rows(rows, self.frame, self.goal.bound_dtype)
         if surplus is not None:
             constants = xp.where(surplus, OUT_OF_REACH, constants)
-        bounds = exact_matmul(self.lifted.factors, coordinates.mT)
-        bounds += constants[:, None, :]
-        picks = least_positions(bounds, min(self.goal.shortlist, rows.shape[1]))
-        if picks.shape[-1] < rows.shape[1]:
-            last_bound = xp.max(xp.take_along_axis(bounds, picks, axis=-1), axis=-1)
-            self.doubt = xp.minimum(self.doubt, last_bound)
+        picks = self.shortlist(coordinates, constants)
         picked = scaled(take_rows(rows, picks), self.frame.scale[..., None])
         keys = self.metric.keys(self.queries[:, :, None, :], picked)
         self.best = merge([self.best, Neighbors(keys, picks + first_index)], self.goal.k)
+
+    def shortlist(self, coordinates: Array, constants: Array) -> Array:
+        """The positions of the rows with the least bounds. It lowers `doubt` for the others."""
+        xp, n_rows = namespace(coordinates), coordinates.shape[1]
+        bounds = exact_matmul(self.lifted.factors, coordinates.mT)
+        bounds += constants[:, None, :]
+        picks = least_positions(bounds, min(self.goal.shortlist, n_rows))
+        if picks.shape[-1] < n_rows:
+            last_bound = xp.max(xp.take_along_axis(bounds, picks, axis=-1), axis=-1)
+            self.doubt = xp.minimum(self.doubt, last_bound)
+        return picks
 
     def finish(self) -> tuple[Neighbors, Array]:
         """The neighbours, and which queries (members, n) need a longer shortlist to be sure."""

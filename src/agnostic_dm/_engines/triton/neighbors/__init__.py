@@ -6,12 +6,11 @@ import numpy as np
 import torch
 
 from ...._arrays import Array, namespace
-from ...._arrays.selection import take_rows
 from ...portable import neighbors as portable
 from ...portable.neighbors import direct_tile
-from ...portable.neighbors.metric import Frame, scaled
-from ...portable.neighbors.nearest import Goal, Neighbors, _ByBounds, merge
-from ...portable.neighbors.product_metrics import OUT_OF_REACH, ProductMetric
+from ...portable.neighbors.metric import Frame
+from ...portable.neighbors.nearest import ByBounds, Goal
+from ...portable.neighbors.product_metrics import ProductMetric
 from . import shortlists
 from .halves import FEATURE_STEP, split
 
@@ -57,25 +56,19 @@ def _has_kernel(goal: Goal) -> bool:
     )
 
 
-class _ByFusedBounds(_ByBounds):
+class _ByFusedBounds(ByBounds):
     """Only the making of shortlists differs, and no result depends on how they were made."""
 
     def __init__(self, metric: ProductMetric, queries: Array, frame: Frame, goal: Goal) -> None:
         super().__init__(metric, queries, frame, goal)
         self.factors = split(self.lifted.factors)
 
-    def admit(self, rows: Array, first_index: int, surplus: Array | None) -> None:
-        if rows.shape[1] <= self.goal.shortlist:  # Every row makes the list.
-            super().admit(rows, first_index, surplus)
-            return
-        xp = namespace(rows)
-        coordinates, constants = self.metric.lift_rows(rows, self.frame, self.goal.bound_dtype)
-        if surplus is not None:
-            constants = xp.where(surplus, OUT_OF_REACH, constants)
+    def shortlist(self, coordinates: Array, constants: Array) -> Array:
+        if coordinates.shape[1] <= self.goal.shortlist:  # Every row makes the list.
+            return super().shortlist(coordinates, constants)
+        xp = namespace(coordinates)
         bounds, picks = shortlists.least_bounds(
             self.factors, split(coordinates), constants, self.goal.shortlist
         )
         self.doubt = xp.minimum(self.doubt, xp.max(bounds, axis=-1))
-        picked = scaled(take_rows(rows, picks), self.frame.scale[..., None])
-        keys = self.metric.keys(self.queries[:, :, None, :], picked)
-        self.best = merge([self.best, Neighbors(keys, picks + first_index)], self.goal.k)
+        return picks

@@ -1,0 +1,27 @@
+"""The memory that trees need, so that a fit that cannot have it is refused at its start."""
+
+from .._arrays import Place, require_room
+from .._engines import Engine
+from .._engines.trees.state import Targets
+from .training import Training
+
+
+def growing_bytes(n_rows: int, targets: Targets) -> int:
+    """The scratch space of one tree."""
+    return n_rows * (100 + 16 * targets.n_channels)
+
+
+def require_room_to_grow(engine: Engine, training: Training, n_trees: int, n_draws: int) -> None:
+    """What is certain beforehand: the bins, one tree's scratch space, and the least of nodes."""
+    (n_rows, n_features), targets = training.X.shape, training.targets
+    scratch = min(n_draws, n_rows) * (100 + 16 * (1 + targets.numbers.shape[0]))
+    what, way_out = f"growing on {n_rows:,} x {n_features:,} values", "Pass fewer rows or columns"
+    require_room(engine.place, n_rows * n_features + scratch, what, way_out)
+    require_room_for_nodes(engine.place, n_trees, n_trees, targets)
+
+
+def require_room_for_nodes(place: Place, n_trees: int, n_nodes: float, targets: Targets) -> None:
+    # Joining the groups of trees holds every node twice.
+    n_bytes = 2 * n_nodes * (37 + 8 * (targets.n_classes or targets.numbers.shape[0]))
+    way_out = "Lower n_estimators, or limit the trees with max_depth or min_samples_leaf"
+    require_room(place, n_bytes + 64 * n_trees, f"{n_trees:,} such trees", way_out)

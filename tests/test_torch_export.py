@@ -1,0 +1,111 @@
+"""`to_torch` agrees with `predict`, in every way that torch runs a module."""
+
+import copy
+import io
+
+import numpy as np
+import pytest
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
+
+import agnostic_dm as adm
+
+from .files.models import table
+from .tree.helpers import classes_of, mixed_table
+
+NOMINAL = {"categorical_features": [2, 3, 4], "max_depth": 5, "random_state": 0}
+MODELS = [
+    adm.DecisionTreeClassifier(**NOMINAL),
+    adm.DecisionTreeRegressor(min_samples_split=1000),
+    adm.RandomForestClassifier(4, **NOMINAL),
+    adm.RandomForestRegressor(4, **NOMINAL),
+    adm.LinearRegression(),
+    adm.LeastSquaresClassifier(),
+]
+
+
+def scores(model, X):
+    if isinstance(model, adm.LeastSquaresClassifier):
+        return model.decision_function(X)
+    return model.predict_proba(X) if is_classifier(model) else model.predict(X)
+
+
+@pytest.fixture(params=MODELS, ids=lambda model: type(model).__name__)
+def case(request, backend, torch):
+    """A fitted model, and new rows with gaps and unseen levels if it takes them."""
+    (X, y), new = mixed_table(0, 200), mixed_table(1, 50)[0]
+    new[::7, 2:5] = 77.5
+    if not hasattr(request.param, "max_depth"):
+        X, new = np.nan_to_num(X), np.nan_to_num(new)
+    y = classes_of(y, 3) if is_classifier(request.param) else y
+    return clone(request.param).fit(backend.asarray(X), y), backend.asarray(new)
+
+
+def test_agrees_with_predict(torch, case):
+    model, X = case
+    torch.testing.assert_close(model.to_torch()(X), scores(model, X))
+    torch.testing.assert_close(model.to_torch()(X.float()), scores(model, X.float()))
+    torch.testing.assert_close(model.to("numpy").to_torch().to(X.device)(X), scores(model, X))
+
+
+def test_export_with_a_dynamic_batch_and_compile(torch, case):
+    model, X = case
+    program = torch.export.export(
+        model.to_torch(), (X[:8],), dynamic_shapes=({0: torch.export.Dim("rows")},)
+    )
+    torch.export.save(program, file := io.BytesIO())
+    compiled = torch.compile(model.to_torch(), backend="aot_eager", fullgraph=True)
+    torch.testing.assert_close(compiled(X), scores(model, X))
+    exported = torch.export.load(file).module()
+    for rows in (X, X[:1]):
+        torch.testing.assert_close(exported(rows), scores(model, rows))
+
+
+def test_the_model_is_in_buffers_of_its_own(torch, case):
+    model, X = case
+    module, expected = model.to_torch(), scores(model, X)
+    state = copy.deepcopy(module.state_dict())
+    for buffer in module.buffers():
+        buffer.zero_()
+    torch.testing.assert_close(scores(model, X), expected)
+    module.load_state_dict(state)
+    torch.testing.assert_close(module(X), expected)
+    assert not list(module.parameters())
+
+
+def test_a_narrower_module_keeps_its_routes(torch):
+    X = torch.tensor([[1 + 2.0**-23], [1 + 2.0**-22]])
+    module = adm.DecisionTreeRegressor().fit(X, [0.0, 1.0]).to_torch()
+    assert module.half()(X).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("model", [adm.RandomForestRegressor(5), adm.LinearRegression()], ids=repr)
+def test_frames_through_encode(torch, model):
+    X, y, _ = table()
+    X = X.assign(code=(np.arange(48) % 3 * 10 + 5), flag=y > 4).astype({"code": "category"})
+    X = X if hasattr(model, "max_depth") else X.drop(columns="age")
+    module = model.fit(X, np.c_[y, y**2]).to_torch()
+    np.testing.assert_allclose(module(module.encode(X.iloc[:, ::-1])), model.predict(X))
+    unseen = module.encode(X)
+    unseen[:, 1] = 9
+    if hasattr(model, "max_depth"):
+        np.testing.assert_allclose(module(unseen), model.predict(X.assign(colour="blue")))
+    else:
+        assert module(unseen).isnan().all()
+
+
+def test_gradients_flow_through_a_plane(torch):
+    X = torch.eye(3, dtype=torch.float64)[:, :2].requires_grad_()
+    model = adm.LinearRegression().fit(X, [1.0, 5.0, 2.0])
+    model.to_torch()(X)[0].backward()
+    torch.testing.assert_close(X.grad[0], model.coef_)
+
+
+def test_refusals(torch):
+    with pytest.raises(NotFittedError):
+        adm.RandomForestClassifier().to_torch()
+    X = np.array([[2**60], [2**60 + 1]])
+    with pytest.raises(ValueError, match=r"shape \(rows, 1\); got \(2, 3\)"):
+        adm.DecisionTreeClassifier().fit(X, [0, 1]).to_torch()(torch.zeros(2, 3))
+    with pytest.raises(ValueError, match="cannot tell apart"):
+        adm.DecisionTreeClassifier(categorical_features=[0]).fit(X, [0, 1]).to_torch()
