@@ -13,9 +13,8 @@ def documented(meanings: dict[str, str]) -> Callable[[Model], Model]:
 
     def extend(model: Model) -> Model:
         entries = [
-            f"{name} : default {parameter.default!r}\n"
-            + textwrap.indent(textwrap.fill(meanings[name], 88), "    ")
-            for name, parameter in inspect.signature(model).parameters.items()
+            f"{name}\n" + textwrap.indent(textwrap.fill(meanings[name], 88), "    ")
+            for name in inspect.signature(model).parameters
         ]
         summary = inspect.cleandoc(model.__doc__ or "")
         model.__doc__ = "\n".join([f"{summary}\n\nParameters\n----------", *entries])

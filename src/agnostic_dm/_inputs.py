@@ -33,6 +33,8 @@ def as_numbers(name: str, value: Any, place: Place | None = None) -> Array:
 def _as_numpy_numbers(name: str, value: Any) -> np.ndarray:
     if value is None:
         raise ValueError(f"{name} must be an array of numbers; got None.")
+    if isinstance(value, dict):
+        raise TypeError(f"{name} is a dict. Pass an array, or a pandas or Polars frame.")
     try:
         if np.ma.is_masked(value):
             value = value.astype(np.float64).filled(np.nan)
@@ -57,7 +59,10 @@ def _as_float64(array: np.ndarray) -> np.ndarray:
 def as_matrix(name: str, value: Any, place: Place | None = None) -> Array:
     """`as_numbers`, with at least one row and one column."""
     if is_series(value):
-        raise ValueError(f"{name} must be 2-D, but is a series. Pass {name}.to_frame().")
+        raise ValueError(
+            f"{name} must be 2-D, but is a series. Pass {name}.to_frame() if it is a column; "
+            "select a row as frame.iloc[[i]]."
+        )
     array = as_numbers(name, value, place)
     check_matrix_shape(name, tuple(array.shape))
     return array

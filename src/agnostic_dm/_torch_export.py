@@ -3,11 +3,15 @@
 from typing import Any, Self
 
 import numpy as np
-import torch
 
 from ._arrays import Array, Place, to_numpy
 from ._engines.trees.state import LEAF, LEVEL_BITS, Routes
 from ._tables.schema import QUANTITATIVE, Schema
+
+try:
+    import torch
+except ImportError as error:
+    raise ImportError('to_torch needs torch: pip install "agnostic-dm[torch]".') from error
 
 
 def _tensor(values: Array) -> torch.Tensor:

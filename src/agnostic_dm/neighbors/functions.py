@@ -59,8 +59,10 @@ def knn(
         On the library and device of `X`; batch axes broadcast. Without it, each row's
         neighbours are the other rows of `X`.
     k : int
-    metric, p
+    metric : str
         As in `pairwise_distances`.
+    p : float
+        The power of "minkowski".
     verbose : bool
         Whether to show a progress bar.
 
