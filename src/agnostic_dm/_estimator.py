@@ -13,6 +13,7 @@ from ._inputs import as_matrix, as_weights, mean_of_rows
 from ._tables.schema import Schema
 from ._tables.values import is_frame
 from ._targets import as_targets, is_text
+from ._warnings import outermost_call
 from .metrics import accuracy
 
 
@@ -73,8 +74,9 @@ class Estimator(BaseEstimator):
         if place_of(X) != self._place:
             argument = '"numpy"' if isinstance(X, np.ndarray) else "X"
             raise ValueError(
-                f"X is on {place_of(X)} but the model is on {self._place}; both must use the same "
-                f"namespace and device. Move the model with model = model.to({argument})."
+                f"In {outermost_call(self)}, X is on {place_of(X)} but the model is on "
+                f"{self._place}; both must use the same namespace and device. "
+                f"Move the model with model = model.to({argument})."
             )
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -1,4 +1,4 @@
-"""Warnings that point at the caller's line."""
+"""Warnings and errors that point at what the caller wrote."""
 
 import inspect
 import traceback
@@ -12,3 +12,13 @@ def level_of_caller() -> int:
             break
         level += 1
     return level
+
+
+def outermost_call(model: object) -> str:
+    """The method through which the caller entered `model`, as ``Class.method()``."""
+    methods = [
+        frame.f_code.co_name
+        for frame, _ in traceback.walk_stack(inspect.currentframe())
+        if frame.f_locals.get("self") is model
+    ]
+    return f"{type(model).__name__}.{methods[-1]}()"

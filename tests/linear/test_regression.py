@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
-from sklearn.utils.estimator_checks import check_estimator
 
 import agnostic_dm as adm
 
@@ -56,8 +55,3 @@ def test_refuses_values_that_are_not_finite(backend, engine, bad):
 def test_refuses_coefficients_beyond_the_floats():
     with pytest.raises(ValueError, match="Rescale X or y"):
         adm.LinearRegression().fit([[0], [1e-200]], [0, 1e200])
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-def test_scikit_learn_conventions():
-    check_estimator(adm.LinearRegression())

@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import neighbors as reference
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.estimator_checks import check_estimator
 
 import agnostic_dm as adm
 
@@ -91,12 +90,3 @@ def test_too_many_neighbours_and_no_fit():
         adm.KNeighborsRegressor(121).fit(X, LABELS).predict(QUERIES)
     with pytest.raises(NotFittedError):
         adm.NearestNeighbors().kneighbors()
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_scikit_learn_conformance(name):
-    expected = {"check_sample_weight_equivalence_on_dense_data": "a weight takes no more places"}
-    results = check_estimator(
-        getattr(adm, name)(), expected_failed_checks=expected, on_fail=None, on_skip=None
-    )
-    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []

@@ -1,0 +1,244 @@
+"""Every estimator under scikit-learn's own checks, and inside its tools."""
+
+import os
+import re
+import subprocess
+import sys
+from fnmatch import fnmatchcase
+from unittest import SkipTest
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sklearn
+from joblib.externals.loky import get_reusable_executor
+from numpy.testing import assert_allclose
+from sklearn import ensemble, linear_model, neighbors, tree
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.inspection import permutation_importance
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils.estimator_checks import check_estimator, estimator_checks_generator
+from sklearn.utils.validation import check_is_fitted
+
+import agnostic_dm as adm
+
+# Each estimator that predicts, with a parameter to search and two values for it.
+GRIDS = {
+    "LinearRegression": ("fit_intercept", [False, True]),
+    "LeastSquaresClassifier": ("fit_intercept", [False, True]),
+    "KNeighborsClassifier": ("n_neighbors", [1, 5]),
+    "KNeighborsRegressor": ("n_neighbors", [1, 5]),
+    "KNeighborsClassifierCV": ("weights", ["uniform", "distance"]),
+    "KNeighborsRegressorCV": ("weights", ["uniform", "distance"]),
+    "DecisionTreeClassifier": ("max_depth", [1, 3]),
+    "DecisionTreeRegressor": ("max_depth", [1, 3]),
+    "RandomForestClassifier": ("max_depth", [1, 3]),
+    "RandomForestRegressor": ("max_depth", [1, 3]),
+}
+NAMES = [*GRIDS, "NearestNeighbors"]
+
+WEIGHTS_ARE_COUNTS = "check_sample_weight_equivalence_on_dense_data"
+VOTES = {WEIGHTS_ARE_COUNTS: "a weighted row fills one of the k places, its copies several"}
+DRAWS = {WEIGHTS_ARE_COUNTS: "a bootstrap sample of repeated rows is another random draw"}
+EXPECTED_FAILURES = {
+    "KNeighborsClassifier": VOTES,
+    "KNeighborsRegressor": VOTES,
+    "KNeighborsClassifierCV": VOTES,
+    "KNeighborsRegressorCV": VOTES,
+    "RandomForestClassifier": DRAWS,
+    "RandomForestRegressor": DRAWS,
+}
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(60, 3))
+TARGETS = 3 * X[:, 0] + 1 + RNG.normal(size=60) / 4
+FOLDS = KFold(2)
+
+
+def make(name):
+    """As small as the checks of accuracy allow."""
+    if name.startswith("RandomForest"):
+        return getattr(adm, name)(3, max_features=None, random_state=0)
+    return getattr(adm, name)([1, 3]) if name.endswith("CV") else getattr(adm, name)()
+
+
+def target_of(model):
+    return np.where(TARGETS > 1, 4, -3) if is_classifier(model) else TARGETS
+
+
+@pytest.fixture
+def on_numpy(backend):
+    if backend.name != "numpy":
+        pytest.skip("the same whatever the back end")
+
+
+@pytest.fixture
+def convert(request, backend):
+    """Turns `X` and `y` into the kind of data that the test names, or the back end's arrays."""
+    if request.param == "array":
+        if backend.name not in ("numpy", "torch"):
+            pytest.skip("scikit-learn's tools take other arrays only with array_api_dispatch")
+        return lambda X, y: (backend.asarray(X), backend.asarray(y))
+    request.getfixturevalue("on_numpy")
+    library = {"pandas": pd, "polars": pl}[request.param]
+    return lambda X, y: (library.DataFrame(dict(zip("abc", X.T, strict=True))), library.Series(y))
+
+
+on_all_data = pytest.mark.parametrize("convert", ["array", "pandas", "polars"], indirect=True)
+
+
+@pytest.fixture(scope="module")
+def workers():
+    """joblib would keep its processes through the rest of the run."""
+    yield 2
+    get_reusable_executor(reuse=True).shutdown()
+
+
+def test_no_estimator_is_left_out():
+    classes = [value for value in map(vars(adm).get, adm.__all__) if isinstance(value, type)]
+    assert {cls.__name__ for cls in classes if issubclass(cls, BaseEstimator)} == set(NAMES)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_check_estimator(on_numpy, name):
+    expected = EXPECTED_FAILURES.get(name, {})
+    results = check_estimator(make(name), expected_failed_checks=expected, on_skip=None)
+    assert {r["check_name"] for r in results if r["status"] == "xfail"} == set(expected)
+
+
+def run_array_api_checks(library):
+    for name in NAMES:
+        passed = []
+        for model, check in estimator_checks_generator(make(name)):
+            if check.func.__name__.startswith("check_array_api"):
+                try:
+                    check(model)
+                except SkipTest:  # The library or the device is not on this machine.
+                    continue
+                passed.append(check.keywords.get("array_namespace"))
+        assert library in passed, f"every check of {name} on {library} was skipped"
+
+
+def test_array_api_checks(backend, request):
+    """SciPy reads its switch on import, and the other tests must run without it, as users do."""
+    if backend.name == "numpy":
+        pytest.skip("needs a back end other than NumPy")
+    library = {"strict": "array_api_strict", "torch-cuda": "torch"}.get(backend.name, backend.name)
+    subprocess.run(
+        [sys.executable, "-c", f"import {__name__} as t; t.run_array_api_checks({library!r})"],
+        env=os.environ | {"SCIPY_ARRAY_API": "1"},
+        cwd=request.config.rootpath,
+        check=True,
+    )
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_clone_has_the_parameters_but_not_the_fit(backend, name):
+    model = make(name)
+    copy = clone(model.fit(backend.asarray(X), target_of(model)))
+    assert copy.get_params() == model.get_params()
+    check_is_fitted(model)
+    with pytest.raises(NotFittedError):
+        check_is_fitted(copy)
+
+
+def scores_by_hand(model, X, y):
+    return [clone(model).fit(X[a], y[a]).score(X[b], y[b]) for a, b in FOLDS.split(X)]
+
+
+@on_all_data
+@pytest.mark.parametrize("name", GRIDS)
+def test_cross_val_score(convert, name):
+    y = target_of(model := make(name))
+    scores = cross_val_score(model, *convert(X, y), cv=FOLDS, error_score="raise")
+    assert_allclose(scores, scores_by_hand(model, X, y))
+
+
+@on_all_data
+@pytest.mark.parametrize("name", GRIDS)
+def test_a_grid_search_over_a_pipeline_in_two_processes(convert, workers, name):
+    y = target_of(model := make(name))
+    parameter, values = GRIDS[name]
+    # This first step hands on what it gets, so frames and tensors reach the model.
+    pipeline = Pipeline([("same", FunctionTransformer()), ("model", model)])
+    grid = {f"model__{parameter}": values}
+    search = GridSearchCV(pipeline, grid, cv=FOLDS, n_jobs=workers, error_score="raise")
+    data = convert(X, y)
+    search.fit(*data)
+
+    candidates = [clone(model).set_params(**{parameter: value}) for value in values]
+    expected = [np.mean(scores_by_hand(candidate, X, y)) for candidate in candidates]
+    assert_allclose(search.cv_results_["mean_test_score"], expected)
+    predicted = search.predict(data[0])
+    assert isinstance(predicted, np.ndarray if hasattr(data[0], "columns") else type(data[0]))
+    assert_allclose(predicted, candidates[search.best_index_].fit(X, y).predict(X))
+
+
+@on_all_data
+@pytest.mark.parametrize(
+    ("name", "scoring"),
+    [
+        ("KNeighborsClassifier", "roc_auc"),
+        ("LeastSquaresClassifier", "neg_log_loss"),
+        ("RandomForestClassifier", "f1_macro"),
+        ("DecisionTreeRegressor", "neg_mean_squared_error"),
+    ],
+)
+@pytest.mark.parametrize("scale", [StandardScaler(), "passthrough"], ids=["scaled", "raw"])
+def test_named_scorers_and_default_folds(convert, workers, name, scoring, scale):
+    y = target_of(model := make(name))
+    pipeline = Pipeline([("scale", scale), ("model", model)])
+    options = {"cv": 2, "scoring": scoring, "error_score": "raise"}
+    scores = cross_val_score(pipeline, *convert(X, y), n_jobs=workers, **options)
+    assert_allclose(scores, cross_val_score(pipeline, X, y, **options))
+
+
+@pytest.mark.parametrize("convert", ["array", "pandas"], indirect=True)
+@pytest.mark.parametrize("name", GRIDS)
+def test_permutation_importance(backend, convert, name):
+    data = convert(X, target_of(model := make(name)))
+    model.fit(*data)
+    if backend.name != "numpy":  # scikit-learn shuffles a NumPy copy of X.
+        with pytest.raises(ValueError, match=r'model.to\("numpy"\)'):
+            permutation_importance(model, *data)
+        model = model.to("numpy")
+    result = permutation_importance(model, *data, n_repeats=2, random_state=0)
+    first, *others = result.importances_mean
+    assert first > 2 * max(others)
+
+
+def test_text_and_nulls_pass_through_the_tools(on_numpy):
+    table = pd.DataFrame({"noise": X[:, 1], "colour": np.resize(["red", "blue", None], 60)})
+    y = np.where(table["colour"] == "red", "yes", "no")
+    model = adm.DecisionTreeClassifier()
+    assert cross_val_score(model, table, y, cv=2).tolist() == [1, 1]
+    result = permutation_importance(model.fit(table, y), table, y, random_state=0)
+    assert result.importances_mean[0] == 0 < result.importances_mean[1]
+
+
+@pytest.mark.skipif(not sklearn.__version__.startswith("1.9."), reason="the page is about 1.9")
+def test_the_migration_page_lists_what_we_lack(request):
+    page = (request.config.rootpath / "docs" / "scikit-learn.md").read_text(encoding="utf-8")
+    section = page.partition("## Parameters that we lack")[2].partition("\n## ")[0]
+    rows = [
+        [re.findall("`(.+?)`", cell) for cell in line.split("|")[1:3]]
+        for line in section.splitlines()
+        if line.startswith("| `")
+    ]
+    modules = ensemble, linear_model, neighbors, tree
+    shared = [getattr(module, name) for module in modules for name in NAMES if name in dir(module)]
+    assert len(shared) == 8
+    for cls in shared:
+        theirs, ours = cls().get_params(), getattr(adm, cls.__name__)().get_params()
+        listed = {
+            parameter
+            for patterns, parameters in rows
+            if any(fnmatchcase(cls.__name__, pattern) for pattern in patterns)
+            for parameter in parameters
+        }
+        assert listed == theirs.keys() - ours.keys(), cls
+        assert {name: ours[name] for name in theirs.keys() - listed}.items() <= theirs.items()
