@@ -21,3 +21,15 @@ jobs:
       - run: python -m pip install ".[test,torch]" --group lint
       - run: ci/lint
       - run: ci/matrix
+
+  versions:
+    strategy:
+      fail-fast: false
+      matrix:
+        leg: [newest, lowest]
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: ci/${{ matrix.leg }}

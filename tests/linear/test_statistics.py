@@ -41,7 +41,9 @@ def test_r(backend, data_dir, name):
     close(to_numpy(model.predict(X))[r["rows"]], r["fitted"])
     for kind in ("confidence", "prediction"):
         found = model.predict_interval(X, kind=kind).to_frame().iloc[r["intervals"]["rows"]]
-        close(found[["lower", "upper"]].to_numpy(), r["intervals"][kind])
+        # Older SciPy has t quantiles to about 10 digits, and a bound near 0 keeps fewer.
+        bounds, expected = found[["lower", "upper"]].to_numpy(), np.array(r["intervals"][kind])
+        assert_allclose(bounds, expected, rtol=1e-9, atol=1e-10 * np.diff(expected).min())
         close(found["standard_error"].to_numpy(), r["intervals"]["se_fit"])
 
     known = [0, 4] if r["aliased"] else slice(None)
