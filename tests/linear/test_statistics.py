@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import scipy
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -43,7 +44,10 @@ def test_r(backend, data_dir, name):
         found = model.predict_interval(X, kind=kind).to_frame().iloc[r["intervals"]["rows"]]
         # Older SciPy has t quantiles to about 10 digits, and a bound near 0 keeps fewer.
         bounds, expected = found[["lower", "upper"]].to_numpy(), np.array(r["intervals"][kind])
-        assert_allclose(bounds, expected, rtol=1e-9, atol=1e-10 * np.diff(expected).min())
+        slack = (
+            1e-10 * np.diff(expected).min() * (np.lib.NumpyVersion(scipy.__version__) < "1.17.0")
+        )
+        assert_allclose(bounds, expected, rtol=1e-9, atol=slack)
         close(found["standard_error"].to_numpy(), r["intervals"]["se_fit"])
 
     known = [0, 4] if r["aliased"] else slice(None)
