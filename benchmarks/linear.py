@@ -28,9 +28,13 @@ def gradient_check(A: np.ndarray, b: np.ndarray) -> Callable[[Any], str]:
     return check
 
 
-def tall_problem() -> tuple[np.ndarray, np.ndarray]:
-    A = normal(500_000, 100)
-    return A, A @ normal(100, seed=1) + normal(500_000, seed=2)
+def tall_problem(shape: tuple[int, int] = (500_000, 100)) -> tuple[np.ndarray, np.ndarray]:
+    A = normal(*shape)
+    return A, A @ normal(shape[1], seed=1) + normal(shape[0], seed=2)
+
+
+def gram_matrix(A: np.ndarray) -> None:
+    A.T @ A
 
 
 def tall(_n_threads: int) -> Job:
@@ -40,7 +44,8 @@ def tall(_n_threads: int) -> Job:
         lambda: adm.lstsq(A, b).solution,
         {"NumPy": lambda: np.linalg.lstsq(A, b)[0], "torch gels": lambda: gels(A, b)},
         gradient_check(A, b),
-        {"NumPy": 3},
+        {"torch gels": 2.5},
+        {"the Gram matrix alone": lambda: gram_matrix(A)},
     )
 
 
@@ -51,18 +56,17 @@ def batch(_n_threads: int) -> Job:
         lambda: adm.lstsq(A, b).solution,
         {"torch gels": lambda: gels(A, b)},
         gradient_check(A, b),
-        {"torch gels": 2.5},
+        {"torch gels": 6},
     )
 
 
-def regression(_n_threads: int) -> Job:
-    X, y = tall_problem()
+def regression(_n_threads: int, shape: tuple[int, int] = (500_000, 100)) -> Job:
+    X, y = tall_problem(shape)
     return Job(
-        "LinearRegression.fit, 500,000 x 100",
+        f"LinearRegression.fit, {shape[0]:,} x {shape[1]:,}",
         lambda: adm.LinearRegression().fit(X, y),
         {"scikit-learn": lambda: linear_model.LinearRegression().fit(X, y)},
         lambda model: f"intercept {model.intercept_:.12g}",
-        {"scikit-learn": 3},
     )
 
 

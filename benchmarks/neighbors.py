@@ -1,11 +1,14 @@
 """Jobs for nearest neighbours."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
+from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor, NearestNeighbors
+from threadpoolctl import threadpool_limits
 
 import agnostic_dm as adm
 
@@ -20,20 +23,36 @@ def search_job(
     queries: np.ndarray,
     rows: np.ndarray,
     n_threads: int,
-    target: float | None = None,
     metric: str = "euclidean",
+    k: int = 10,
 ) -> Job:
-    exact = np.argsort(cdist(queries[:CHECKED_QUERIES], rows, metric), axis=1, kind="stable")[
-        :, :10
-    ]
-    theirs = NearestNeighbors(n_neighbors=10, metric=metric, n_jobs=n_threads)
+    exact = np.argsort(cdist(queries[:CHECKED_QUERIES], rows, metric), axis=1, kind="stable")[:, :k]
+    theirs = NearestNeighbors(n_neighbors=k, metric=metric, n_jobs=n_threads)
     return Job(
         title,
-        lambda: adm.knn(queries, rows, k=10, metric=metric),
+        lambda: adm.knn(queries, rows, k=k, metric=metric),
         {"scikit-learn": lambda: theirs.fit(rows).kneighbors(queries)},
         lambda found: f"{np.mean(found[1][:CHECKED_QUERIES] == exact):.1%} as by brute force",
-        {"scikit-learn": target} if target else {},
     )
+
+
+def faiss_flat(queries: np.ndarray, rows: np.ndarray, n_threads: int) -> tuple[np.ndarray, ...]:
+    import faiss
+
+    faiss.omp_set_num_threads(n_threads)
+    return faiss.knn(queries, rows, 10)
+
+
+def bare_products(queries: np.ndarray, rows: np.ndarray, n_threads: int) -> None:
+    """Every query with every row, in tiles that stay in cache, and nothing else."""
+
+    def multiply(share: np.ndarray) -> None:
+        tile = np.empty((len(share), 1000), rows.dtype)
+        for start in range(0, len(rows), 1000):
+            np.dot(share, rows[start : start + 1000].T, out=tile)
+
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(n_threads) as pool:
+        list(pool.map(multiply, np.split(queries, len(queries) // 256)))
 
 
 def embeddings(n_queries: int, n_features: int) -> tuple[np.ndarray, np.ndarray]:
@@ -41,9 +60,20 @@ def embeddings(n_queries: int, n_features: int) -> tuple[np.ndarray, np.ndarray]
     return queries, normal(100_000, n_features, dtype=np.float32)
 
 
-def knn(n_threads: int) -> Job:
-    title = "10 neighbours, 4,096 in 100,000 x 128"
-    return search_job(title, *embeddings(4096, 128), n_threads, 1.7)
+def knn(n_features: int, target: float, n_threads: int) -> Job:
+    data = *embeddings(4096, n_features), n_threads
+    job = search_job(f"10 neighbours, 4,096 in 100,000 x {n_features}", *data)
+    job.peers["FAISS"], job.targets["FAISS"] = partial(faiss_flat, *data), target
+    job.limits["the products alone"] = partial(bare_products, *data)
+    return job
+
+
+def three_dimensions(n_threads: int) -> Job:
+    queries, rows = normal(20_000, 3, seed=1), normal(200_000, 3)
+    job = search_job("10 neighbours, 20,000 in 200,000 x 3", queries, rows, n_threads)
+    job.peers["cKDTree"] = lambda: cKDTree(rows).query(queries, 10, workers=n_threads)
+    job.targets["cKDTree"] = 0.8
+    return job
 
 
 def mnist(n_threads: int) -> Job:
@@ -64,7 +94,7 @@ def cosine(_n_threads: int) -> Job:
 
 def manhattan(n_threads: int) -> Job:
     title = "10 neighbours by Manhattan, 1,024 in 100,000 x 128"
-    return search_job(title, *embeddings(1024, 128), n_threads, 4, "cityblock")
+    return search_job(title, *embeddings(1024, 128), n_threads, "cityblock")
 
 
 def choose_k(n_threads: int) -> Job:
@@ -96,7 +126,9 @@ def many_queries(n_queries: int, _n_threads: int) -> Job:
 
 
 JOBS = {
-    "knn": knn,
+    "knn": partial(knn, 128, 1.1),
+    "knn-16": partial(knn, 16, 1.8),
+    "knn-3": three_dimensions,
     "knn-mnist": mnist,
     "knn-cosine": cosine,
     "knn-manhattan": manhattan,

@@ -3,12 +3,15 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import agnostic_dm as adm
+from agnostic_dm import _engines
+from agnostic_dm._arrays import HOST
 from agnostic_dm._config import get_config
 from agnostic_dm._threads import thread_count
 
@@ -79,6 +82,13 @@ for model in adm.RandomForestClassifier(), adm.KNeighborsClassifier(), adm.Linea
 print(sorted({HEAVY} & set(sys.modules)))
 """
     assert run_python("-c", code).strip() == "[]"
+
+
+def test_many_small_calls_bring_in_the_kernels(monkeypatch):
+    monkeypatch.delitem(sys.modules, "agnostic_dm._engines.numba.linear", raising=False)
+    monkeypatch.setattr(_engines, "_small_calls", Counter())
+    names = [_engines.choose_engine("linear", HOST, small=True).name for _ in range(102)]
+    assert names == ["portable"] * 100 + ["numba"] * 2
 
 
 def test_kernels_work_without_a_folder_to_cache_them_in(monkeypatch):

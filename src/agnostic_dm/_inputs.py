@@ -21,7 +21,7 @@ def as_numbers(name: str, value: Any, place: Place | None = None) -> Array:
             f"{name} is sparse, and sparse input is not supported. "
             f"Pass a dense array: {name}.toarray() or {name}.to_dense()."
         )
-    if not is_array(value) and (is_frame(value) or is_series(value)):
+    if is_frame(value) or is_series(value):
         value = plain_array(name, value)
     if not is_array(value) or isinstance(value, np.ndarray | np.generic):
         value = _as_numpy_numbers(name, value)

@@ -1,5 +1,6 @@
 """Host threads: how many to use, a map over them, and keeping BLAS out of their way."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -40,6 +41,12 @@ def spans(length: int, step: int) -> list[slice]:
     """Consecutive slices of `step` items, at least one each, that cover `range(length)`."""
     step = max(1, step)
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def even_spans(length: int, longest: int, n_threads: int) -> list[slice]:
+    """Spans of about equal length, as many for each thread."""
+    count = n_threads * math.ceil(length / (max(1, longest) * n_threads))
+    return spans(length, math.ceil(length / count))
 
 
 def thread_map(

@@ -38,6 +38,15 @@ def test_close_values_split_cleanly(backend, engine, values):
     assert low <= float(backend.numpy(model.tree_.threshold)[0]) < high
 
 
+def test_skipping_constant_features_leaves_room_for_those_that_vary(backend, engine):
+    X, y = np.zeros((40, 70)), np.arange(40) >= 20
+    X[:, 3], X[:, 67] = np.arange(40) % 7, y
+    for skips, roots in ((False, {3, 67}), (True, {67})):
+        forest = adm.RandomForestClassifier(20, max_features=2, skip_constant_features=skips)
+        forest.set_params(random_state=0).fit(backend.asarray(X), y)
+        assert {int(tree.tree_.feature[0]) for tree in forest.estimators_} == roots
+
+
 def test_twenty_million_targets_in_a_narrow_band(backend):
     if backend.name == "strict":
         pytest.skip("sums by sorting make this size take minutes")

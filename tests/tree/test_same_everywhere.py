@@ -14,6 +14,7 @@ MODELS = [
     adm.DecisionTreeClassifier(),
     adm.DecisionTreeRegressor(max_features=2, min_samples_leaf=3),
     adm.RandomForestClassifier(4, criterion="entropy", max_features=1),
+    adm.RandomForestClassifier(3, max_features=6, skip_constant_features=True),
     adm.RandomForestClassifier(4, max_bins=12, max_samples=0.7),
     adm.RandomForestRegressor(3, bootstrap=False, max_features=0.9, min_impurity_decrease=1e-3),
 ]

@@ -32,6 +32,8 @@ def memory_limit_at(place: Place) -> int:
 
 def free_gpu_memory(place: Place) -> int | None:
     """What the driver and the library's pool have spare, within any cap that is set on the pool."""
+    if place.is_host:
+        return None
     if place.library == "torch" and place.device.type == "cuda":
         cuda, device = sys.modules["torch"].cuda, place.device
         free, total = cuda.mem_get_info(device)

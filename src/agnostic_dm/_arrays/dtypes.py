@@ -9,6 +9,9 @@ from .place import Array, place_of
 
 def float_dtype(*arrays: Array) -> Any:
     """float32 if every array is float32 or half precision, else the device's widest float."""
+    if all(isinstance(array, np.ndarray) for array in arrays):  # The standard's way is slow.
+        narrow = all(array.dtype.kind == "f" and array.itemsize <= 4 for array in arrays)
+        return np.float32 if narrow else np.float64
     place = place_of(arrays[0])
     xp = place.xp
     narrow = all(

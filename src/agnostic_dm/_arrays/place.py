@@ -48,6 +48,8 @@ class Place:
 
     def asarray(self, values: Any, dtype: Any = None) -> Array:
         """Bring an array of any library, or a list, here. It may share memory with `values`."""
+        if self.xp is np and isinstance(values, np.ndarray):
+            return values if dtype is None else values.astype(dtype, copy=False)
         if not is_array(values):
             values = np.asarray(values)
         source = place_of(values)

@@ -6,6 +6,7 @@ functions. The portable engine defines them; a tuned engine must give the same r
 
 import os
 import sys
+from collections import Counter
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -13,6 +14,10 @@ from typing import Any
 from .._arrays import HOST, Place, map_arrays, memory_limit_at
 from .._config import get_config
 from .._threads import thread_count
+
+# By then array code has lost about as much time as loading the kernels takes.
+_MOST_SMALL_CALLS = 100
+_small_calls: Counter[str] = Counter()
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,13 @@ def _suits_triton(home: Place) -> bool:
     return home.library == "cupy"
 
 
+def _kernels_pay(family: str, small: bool) -> bool:
+    if not small or f"{__name__}.numba.{family}" in sys.modules:
+        return True
+    _small_calls[family] += 1
+    return _small_calls[family] > _MOST_SMALL_CALLS
+
+
 def choose_engine(family: str, home: Place, *, small: bool, n_jobs: int | None = None) -> Engine:
     """Pick the engine for one call on arrays at `home`.
 
@@ -49,8 +61,7 @@ def choose_engine(family: str, home: Place, *, small: bool, n_jobs: int | None =
     """
     name = get_config().engine
     if name == "auto":
-        loaded = f"{__name__}.numba.{family}" in sys.modules
-        name = "numba" if home.is_host and (loaded or not small) else "portable"
+        name = "numba" if home.is_host and _kernels_pay(family, small) else "portable"
     elif name == "numba" and not home.is_host:
         raise ValueError(
             f'engine="numba" needs NumPy arrays or CPU tensors, but the data is on {home}. '

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from .._arrays import is_array
+
 Level: TypeAlias = str | bool | int | float
 
 NANOSECONDS = {"day": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -39,11 +41,13 @@ class Values(NamedTuple):
 
 
 def is_frame(value: Any) -> bool:
+    if is_array(value):  # far quicker to find out
+        return False
     return nw.dependencies.is_into_dataframe(value) or nw.dependencies.is_polars_lazyframe(value)
 
 
 def is_series(value: Any) -> bool:
-    return nw.dependencies.is_into_series(value)
+    return not is_array(value) and nw.dependencies.is_into_series(value)
 
 
 def series_by_name(argument: str, frame: Any) -> dict[str, Any]:

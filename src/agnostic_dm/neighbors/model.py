@@ -159,6 +159,7 @@ class NeighborsModel(Estimator):
             position = scatter_max(searched, place.arange(rows.shape[0]), self.n_samples_fit_, -1)
         k = check_neighbor_count("n_neighbors", k, rows.shape[0], without_self=own is not False)
         step = memory_limit_at(place) // (2 * k * (64 + bytes_per_neighbor))
+        kept: dict[float, Any] = {}
         for span in spans(queries.shape[0], min(step, _MOST_QUERIES)):
             left_out = None
             if own is not False:
@@ -166,7 +167,7 @@ class NeighborsModel(Estimator):
                 left_out = (left_out if position is None else position[left_out]).__getitem__
             block = queries[span, :]
             distances, indices = find_neighbors(
-                self._metric, block, rows, k, place.widest_float, left_out, self.n_jobs
+                self._metric, block, rows, k, place.widest_float, left_out, self.n_jobs, kept
             )
             yield Found(
                 span, block, distances, indices if searched is None else gather(searched, indices)

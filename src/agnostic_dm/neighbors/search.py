@@ -12,10 +12,11 @@ from .._engines.portable.neighbors.metric import Frame, Metric
 from .._engines.portable.neighbors.nearest import Goal, Neighbors, merge, scattered_spans
 from .._engines.portable.neighbors.product_metrics import ProductMetric
 from .._progress import advance
-from .._threads import checkpoint, spans, thread_map
+from .._threads import checkpoint, even_spans, spans, thread_map
 from .batch import for_each_group, make_batch
 from .duplicates import surplus_rows
 from .frame import choose_frame
+from .kd_tree import KdTree, is_worth_building
 
 # Rows are prepared anew for each block of queries; at this size that is about 1% of the work.
 _MAX_BLOCK_QUERIES = 2048
@@ -60,10 +61,12 @@ def find_neighbors(
     dtype: Any,
     own: Callable[[slice], Array] | None = None,
     n_jobs: int | None = None,
+    kept: dict[float, KdTree] | None = None,
 ) -> tuple[Array, Array]:
     """`knn` on checked arguments, with distances in `dtype`.
 
-    `own` gives, for some of the queries, the row that each leaves out; -1 for none.
+    `own` gives, for some of the queries, the row that each leaves out; -1 for none. Calls on the
+    same rows can share a k-d tree through `kept`.
     """
     engine = engine_for(X, Y, n_jobs)
     place = engine.place
@@ -86,10 +89,17 @@ def find_neighbors(
         frame, surplus = choose_frame(metric, queries, rows), None
         if rows.shape[0] == 1 and is_large and isinstance(metric, ProductMetric):
             surplus = surplus_rows(rows, frame, n_wanted, engine.memory_limit // engine.n_threads)
-        search = _Search(rows, engine.enter(frame), engine.enter(surplus), engine)
+        frame, surplus = engine.enter((frame, surplus))
+        tree = None
+        if is_worth_building(engine, n_queries, rows.shape, goal):
+            trees, scale = {} if kept is None else kept, frame.scale.item()
+            tree = trees.get(scale) or KdTree.build(engine.enter(rows), frame.scale, surplus)
+            trees.clear()
+            trees[scale] = tree
+        search = _Search(rows, frame, surplus, tree, engine)
         work = rows.shape[0] * _work(n_queries, n_rows, n_features)
         n_threads = min(n_threads, 1 + work // _MIN_THREAD_WORK)
-        by_rows = n_queries < n_threads * _MIN_THREAD_QUERIES and n_queries < n_rows // n_wanted
+        by_rows = not tree and n_queries < min(n_threads * _MIN_THREAD_QUERIES, n_rows // n_wanted)
         query_threads, row_threads = (1, n_threads) if by_rows else (n_threads, 1)
 
         def search_block(span: slice) -> None:
@@ -101,7 +111,7 @@ def find_neighbors(
             indices[members, span, :] = found.indices
             advance(math.prod(found.indices.shape[:2]))
 
-        query_spans = _even_spans(n_queries, blocks.queries, query_threads)
+        query_spans = even_spans(n_queries, blocks.queries, query_threads)
         thread_map(search_block, query_spans, query_threads)
 
     for_each_group(search_group, batch, blocks.members, engine)
@@ -115,12 +125,13 @@ class _Search:
     rows: Array  # (members, m, d), as the caller has them: bfloat16 is widened block by block
     frame: Frame
     surplus: Array | None  # (m,)
+    tree: KdTree | None
     engine: Engine
 
     def in_parts(self, queries: Array, goal: Goal, n_threads: int) -> Neighbors:
         """Search all rows, one part of them on each thread."""
         n_rows = self.rows.shape[1]
-        parts = _even_spans(n_rows, n_rows, n_threads)
+        parts = even_spans(n_rows, n_rows, n_threads)
         found = thread_map(lambda part: self._until_sure(queries, part, goal), parts, n_threads)
         return found[0] if len(found) == 1 else merge(found, goal.k)
 
@@ -146,6 +157,8 @@ class _Search:
         )
 
     def _sweep(self, queries: Array, part: slice, goal: Goal) -> tuple[Neighbors, Array]:
+        if self.tree and self.tree.serves(goal):
+            return self.tree.search(queries, goal)
         nearest = self.engine.primitives.nearest(queries, self.frame, goal)
         blocks = _size_blocks(queries.shape[1], self.rows, goal, self.engine)
         for span in scattered_spans(part.stop - part.start, blocks.rows):
@@ -181,12 +194,6 @@ def _size_blocks(n_queries: int, all_rows: Array, goal: Goal, engine: Engine) ->
     shared = min(memory, 2**24) if engine.place.is_host else memory
     members = shared // (n_rows * row_bytes + n_queries * query_bytes)
     return _Blocks(max(1, members), queries, rows)
-
-
-def _even_spans(length: int, longest: int, n_threads: int) -> list[slice]:
-    """Spans of about equal length, as many for each thread."""
-    count = n_threads * math.ceil(length / (longest * n_threads))
-    return spans(length, math.ceil(length / count))
 
 
 def _work(n_queries: int, n_rows: int, n_features: int) -> int:

@@ -17,6 +17,8 @@ MEANINGS = {
     "ccp_alpha": "Prune to the subtree that minimises impurity + ccp_alpha * leaves.",
     "max_features": 'The inputs drawn for each node: a count, a share, "sqrt", "log2", or None '
     "for all. The draw goes on until one of them varies in the node.",
+    "skip_constant_features": "Whether only inputs that vary in the node count towards "
+    "max_features. It often lowers the error on one-hot or sparse columns, and takes longer.",
     "max_bins": "An input with more distinct values is split between this many bins. None makes "
     'every split exact. "auto" is None up to 10,000 rows, and 255 beyond.',
     "categorical_features": "Further nominal columns, by name, position or one flag a column. In "

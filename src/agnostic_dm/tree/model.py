@@ -12,7 +12,7 @@ from .._inputs import as_weights, require_finite
 from .._tables.learning import learn_table
 from .._tables.schema import Schema
 from .._targets import decode_labels, match_labels
-from .._threads import spans, thread_map
+from .._threads import even_spans, thread_map
 from .class_weights import weigh_classes
 from .importance import impurity_importances
 from .nodes import Trees, as_routes, count_trees, routes_of, with_thresholds_for
@@ -22,8 +22,8 @@ from .training import Training, class_targets, read_classes, read_numbers
 # Up to this many steps down a tree, array code is done before kernels could load.
 _SMALL_PREDICTION = 5_000_000
 # On the host a block of rows should stay in cache beside one tree after another.
-_MOST_ROWS_ON_HOST = 4096
-_STEPS_WORTH_A_THREAD = 2**16
+_MOST_ROWS_ON_HOST = 8192
+_STEPS_WORTH_A_THREAD = 2**18
 
 # What only some fits leave behind.
 _OPTIONAL = ("cv_path_", "oob_score_", "oob_prediction_", "oob_decision_function_", "_oob_error")
@@ -77,7 +77,7 @@ class TreeModel(Estimator, ABC):
         X, schema = learn_table(X, table_reading(self.categorical_features, self.max_bins))
         targets, of_targets = self._read_targets(y, X)
         weights = self._weigh(as_weights(sample_weight, X), targets, of_targets)
-        growth = read_growth(targets, X.shape, **self.get_params(deep=False))
+        growth = read_growth(targets, X.shape, **vars(self))
         max_bins = read_max_bins(self.max_bins, X.shape[0])
         engine, state = self._grow(
             Training(X, schema, targets, of_targets, weights, growth, max_bins)
@@ -135,15 +135,15 @@ class TreeModel(Estimator, ABC):
         bytes_per_row = 80 * n_trees + 8 * X.shape[1] + 16 * width
         step = engine.memory_limit // (engine.n_threads * bytes_per_row)
         if engine.place.is_host:
-            share = min(-(-n_rows // engine.n_threads), _MOST_ROWS_ON_HOST)
-            step = min(step, max(share, _STEPS_WORTH_A_THREAD // steps_per_row))
+            step = min(step, max(_MOST_ROWS_ON_HOST, _STEPS_WORTH_A_THREAD // steps_per_row))
+        n_threads = min(engine.n_threads, 1 + n_rows * steps_per_row // _STEPS_WORTH_A_THREAD)
 
         def map_block(block: slice) -> Array:
             return function(
                 engine, trees, engine.primitives.find_leaves(engine, routes, X[block, :])
             )
 
-        blocks = thread_map(map_block, spans(n_rows, step), engine.n_threads)
+        blocks = thread_map(map_block, even_spans(n_rows, step, n_threads), n_threads)
         return engine.leave(engine.place.xp.concat(blocks))
 
     def _leaves(self, X: Any) -> Array:

@@ -39,6 +39,7 @@ def read_growth(
     max_leaf_nodes: Any = None,
     ccp_alpha: Any = 0.0,
     max_features: Any = None,
+    skip_constant_features: Any = False,
     **_others: Any,
 ) -> Growth:
     n_rows, n_features = shape
@@ -47,6 +48,7 @@ def read_growth(
     min_leaf = _row_count("min_samples_leaf", min_samples_leaf, 1, n_rows)
     min_split = _row_count("min_samples_split", min_samples_split, 2, n_rows)
     n_drawn = _feature_count(max_features, n_features)
+    skips_constants = check_flag("skip_constant_features", skip_constant_features)
     depth = math.inf if max_depth is None else check_integer("max_depth", max_depth, 1)
     if max_leaf_nodes is not None:
         max_leaf_nodes = min(check_integer("max_leaf_nodes", max_leaf_nodes, 2), n_rows + 1)
@@ -68,7 +70,7 @@ def read_growth(
             min_rows=min_leaf,
             shuffle=n_drawn < n_features,
             n_drawn=n_drawn,
-            n_varying=1,
+            n_varying=n_drawn if skips_constants else 1,
         ),
         max_depth=depth,
         min_samples_split=max(min_split, 2 * min_leaf),

@@ -1,15 +1,17 @@
 """From values to bins."""
 
+from functools import reduce
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from ...._arrays import as_float
+from ...._arrays import as_float, float_dtype
 from ...._threads import checkpoint, spans, thread_map
 from ... import Engine
 from ...trees.state import MISSING_BIN
 from ..compiler import kernel, read_only
-from .loops import VALUES_WORTH_A_THREAD
+from .loops import FAN_OUT, VALUES_WORTH_A_THREAD, count_lanes_below
 
 _ROWS_IN_STEP = 64
 _VALUES_PER_BLOCK = 2**18
@@ -25,35 +27,50 @@ def assign_bins(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     n_rows, n_features = X.shape
     codes = np.empty(X.shape, dtype)
+    # Edges are values of the table, so its own floats hold them exactly.
+    tiers, starts = _search_tiers(edges, float_dtype(X))
 
     def assign_share(share: slice) -> tuple[np.ndarray, np.ndarray]:
-        low = np.full((n_features, n_measured), np.inf)
-        high = -low
-        values, below = np.empty(_ROWS_IN_STEP), np.empty(_ROWS_IN_STEP, np.uint64)
+        ranges = np.full((n_features, n_measured, 2), [np.inf, -np.inf], tiers.dtype)
+        below = np.empty(_ROWS_IN_STEP, np.int64)
         # Block by block, so that another dtype or layout never costs a copy of the table.
         for block in spans(
             share.stop - share.start, max(_ROWS_IN_STEP, _VALUES_PER_BLOCK // n_features)
         ):
             checkpoint()
             rows = read_only(as_float(X[share][block]))
-            _assign(rows, edges, is_nominal, values, below, codes[share][block], low, high)
-        return low, high
+            _assign(rows, tiers, starts, is_nominal, below, codes[share][block], ranges)
+        return ranges[..., 0], ranges[..., 1]
 
     shares = spans(n_rows, max(-(-n_rows // engine.n_threads), VALUES_WORTH_A_THREAD // n_features))
     lows, highs = zip(*thread_map(assign_share, shares, engine.n_threads), strict=True)
-    return codes, np.min(lows, axis=0), np.max(highs, axis=0)
+    return codes, reduce(np.minimum, lows).astype(float), reduce(np.maximum, highs).astype(float)
+
+
+def _search_tiers(edges: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The edges, then every 16th of them, and so on; and where these begin, coarsest first.
+
+    One vector comparison in a tier picks the 16 values to compare in the next.
+    """
+    tiers = [edges]
+    while tiers[-1].shape[1] >= FAN_OUT:
+        tiers.append(tiers[-1][:, FAN_OUT - 1 :: FAN_OUT])
+    starts = [0, *accumulate(FAN_OUT * (tier.shape[1] // FAN_OUT + 1) for tier in tiers)]
+    joined = np.full((len(edges), starts.pop()), np.inf, dtype)
+    for tier, start in zip(tiers, starts, strict=True):
+        joined[:, start : start + tier.shape[1]] = tier
+    return joined, np.array(starts[::-1])
 
 
 @kernel
 def _assign(
     X: np.ndarray,
-    edges: np.ndarray,
+    tiers: np.ndarray,
+    tier_starts: np.ndarray,
     is_nominal: np.ndarray,
-    values: np.ndarray,
     below: np.ndarray,
     codes: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
+    ranges: np.ndarray,
 ) -> None:
     for start in range(0, X.shape[0], _ROWS_IN_STEP):
         rows, row_codes = X[start : start + _ROWS_IN_STEP], codes[start : start + _ROWS_IN_STEP]
@@ -63,19 +80,18 @@ def _assign(
                     level = rows[i, feature]
                     row_codes[i, feature] = MISSING_BIN if np.isnan(level) else int(level) + 1
                 continue
-            for i in range(len(rows)):
-                values[i], below[i] = rows[i, feature], 0
-            # Many binary searches advance in step: each alone would wait for its own loads.
-            cuts, remaining = edges[feature], np.uint64(edges.shape[1])
-            while remaining > 1:
-                half = remaining >> np.uint64(1)
+            # Many searches advance in step: each alone would wait for its own loads.
+            below[:] = 0
+            for tier_start in tier_starts:
+                tier = tiers[feature, tier_start:]
                 for i in range(len(rows)):
-                    below[i] += half * np.uint64(cuts[below[i] + half - np.uint64(1)] < values[i])
-                remaining -= half
+                    passed = FAN_OUT * below[i]
+                    below[i] = passed + count_lanes_below(tier, passed, rows[i, feature])
+            of_feature = ranges[feature]
             for i in range(len(rows)):
-                value, code = values[i], below[i] + np.uint64(1)
+                value, code = rows[i, feature], np.uint64(below[i] + 1)
                 row_codes[i, feature] = MISSING_BIN if np.isnan(value) else code
-                if low.shape[1] and value < low[feature, code]:
-                    low[feature, code] = value
-                if low.shape[1] and value > high[feature, code]:
-                    high[feature, code] = value
+                if len(of_feature) and value < of_feature[code, 0]:
+                    of_feature[code, 0] = value
+                if len(of_feature) and value > of_feature[code, 1]:
+                    of_feature[code, 1] = value

@@ -16,6 +16,7 @@ from ..compiler import inlined
 VALUES_WORTH_A_THREAD = 2**17
 # A row is asked for this many rows before it is needed, which hides the wait for memory.
 LOOK_AHEAD = 12
+FAN_OUT = 16
 
 random_bits = inlined(hashing.random_bits)
 # Passing a bare constant would compile the callee once more, for that constant's own type.
@@ -53,6 +54,37 @@ def take_flags(_context: Any, flags: Any, start: Any) -> Any:
         return builder.bitcast(are_set, ir.IntType(64))
 
     return types.uint64(flags, start), generate
+
+
+def _load_lanes(context: Any, builder: Any, kind: Any, array: Any, start: Any, count: int) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    vector = ir.VectorType(context.get_value_type(kind.dtype), count)
+    return builder.load(builder.bitcast(builder.gep(data, [start]), vector.as_pointer()), align=1)
+
+
+@intrinsic
+def lanes_that_differ(_context: Any, codes: Any, start: Any, other: Any) -> Any:
+    """Bit j says whether the codes at the flat positions `start + j` and `other + j` differ."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        lanes = (_load_lanes(context, builder, codes, arguments[0], at, 64) for at in arguments[1:])
+        return builder.bitcast(builder.icmp_unsigned("!=", *lanes), ir.IntType(64))
+
+    return types.uint64(codes, start, other), generate
+
+
+@intrinsic
+def count_lanes_below(_context: Any, values: Any, start: Any, limit: Any) -> Any:
+    """How many of the `FAN_OUT` values from a flat position are below a limit of their dtype."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        lanes = _load_lanes(context, builder, values, arguments[0], arguments[1], FAN_OUT)
+        first = builder.insert_element(lanes, arguments[2], ir.IntType(32)(0))
+        limits = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), FAN_OUT)(None))
+        bits = builder.bitcast(builder.fcmp_ordered("<", lanes, limits), ir.IntType(FAN_OUT))
+        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+
+    return types.int64(values, start, limit), generate
 
 
 @intrinsic

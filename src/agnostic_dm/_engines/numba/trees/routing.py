@@ -8,13 +8,15 @@ from ...._arrays import as_float
 from ... import Engine
 from ...trees.state import LEAF, LEVEL_BITS, Routes, Swap
 from ..compiler import inlined, kernel, read_only
-from .loops import bits_float, float_bits, pick, whole
+from .loops import bits_float, float_bits, pick, prefetch, whole
 from .partition import count_below
 
 # Rows that descend a tree together, so that the wait for one node overlaps with the others.
 _ROWS_IN_STEP = 64
 # Those that have arrived give their place to new ones only so often: it costs more than a step.
 _STEPS_BETWEEN_CHECKS = 4
+# A row's first lines are asked for this many rows before it starts.
+_ROWS_AHEAD, _LINE_BYTES, _MOST_LINES = 16, 64, 8
 _NO_SWAP = Swap(read_only(np.zeros(0, np.int64)), read_only(np.zeros(0)))
 _ONE, _HALF, _LOW_HALF = np.uint64(1), np.uint64(32), np.uint64(2**32 - 1)
 
@@ -50,7 +52,8 @@ def _pack(routes: Routes, words: np.ndarray) -> None:
 
 def find_leaves(_engine: Engine, routes: Packed, X: np.ndarray) -> np.ndarray:
     leaves = np.repeat(routes.starts[:-1, None], len(X), axis=1)
-    _run(routes, 0, X, np.arange(len(X)), _NO_SWAP, leaves)
+    has_gaps = X.dtype.kind == "f" and bool(np.isnan(X).any())
+    _run(routes, 0, X, np.arange(len(X)), _NO_SWAP, has_gaps, leaves)
     return leaves
 
 
@@ -64,15 +67,22 @@ def descend(
     swap: Swap | None = None,
 ) -> np.ndarray:
     leaves = nodes[None, :].copy()
-    _run(routes, tree, X, rows, Swap(*map(read_only, swap or _NO_SWAP)), leaves)
+    _run(routes, tree, X, rows, Swap(*map(read_only, swap or _NO_SWAP)), True, leaves)
     return leaves[0]
 
 
 def _run(
-    routes: Packed, tree: int, X: np.ndarray, rows: np.ndarray, swap: Swap, at: np.ndarray
+    routes: Packed,
+    tree: int,
+    X: np.ndarray,
+    rows: np.ndarray,
+    swap: Swap,
+    has_gaps: bool,
+    at: np.ndarray,
 ) -> None:
     values, moving = read_only(as_float(X)).reshape(-1), np.empty((3, _ROWS_IN_STEP), np.uint64)
-    _descend(routes, tree, values, rows * X.shape[1], swap, moving, at)
+    n_ahead = min(X.shape[1], _MOST_LINES * _LINE_BYTES // values.itemsize)
+    _descend(routes, tree, values, rows * X.shape[1], n_ahead, swap, has_gaps, moving, at)
 
 
 @kernel
@@ -81,11 +91,14 @@ def _descend(
     first_tree: int,
     values: np.ndarray,
     row_starts: np.ndarray,
+    n_ahead: int,
     swap: Swap,
+    has_gaps: bool,
     moving: np.ndarray,
     nodes: np.ndarray,
 ) -> None:
     items, at, starts = moving[0], moving[1], moving[2]
+    per_line = _LINE_BYTES // values.itemsize
     for tree in range(len(nodes)):
         root = routes.starts[first_tree + tree]
         words, levels = (
@@ -99,6 +112,9 @@ def _descend(
             while n_moving < _ROWS_IN_STEP and n_started < len(row_starts):
                 items[n_moving], starts[n_moving] = n_started, row_starts[n_started]
                 at[n_moving] = 2 * (nodes[tree, n_started] - root)
+                ahead = row_starts[min(n_started + _ROWS_AHEAD, len(row_starts) - 1)]
+                for offset in range(0, n_ahead, per_line):
+                    prefetch(values, ahead + offset)
                 n_moving, n_started = n_moving + 1, n_started + 1
             for _ in range(_STEPS_BETWEEN_CHECKS):
                 if len(swap.value):
@@ -108,10 +124,16 @@ def _descend(
                         is_swapped = whole(feature) == swap.feature[items[i]]
                         value = bits_float(pick(is_swapped, float_bits(swap.value[items[i]]), own))
                         at[i] = _step(routes, root, words, levels, at[i], value)
-                else:
+                elif has_gaps or len(levels):
                     for i in range(n_moving):
                         value = values[starts[i] + (words[at[i] + _ONE] & _LOW_HALF)]
                         at[i] = _step(routes, root, words, levels, at[i], np.float64(value))
+                else:
+                    for i in range(n_moving):
+                        threshold, link = bits_float(words[at[i]]), words[at[i] + _ONE]
+                        goes_right = values[starts[i] + (link & _LOW_HALF)] > threshold
+                        at[i] = (link >> _HALF) + (np.uint64(goes_right) << _ONE)
+                        prefetch(words, at[i])
             kept = np.uint64(0)
             for i in range(n_moving):
                 item, word, start = items[i], at[i], starts[i]
@@ -132,7 +154,9 @@ def _step(
         node = root + whole(at >> _ONE)
         listed = not np.isnan(value) and _is_listed(levels, node, int(value))
         goes_right = (listed == routes.missing_left[node]) & (left != at)
-    return left + (np.uint64(goes_right) << _ONE)
+    child = left + (np.uint64(goes_right) << _ONE)
+    prefetch(words, child)
+    return child
 
 
 @inlined
@@ -152,6 +176,8 @@ def sum_leaves(_engine: Engine, values: np.ndarray, leaves: np.ndarray) -> np.nd
 def _sum_leaves(values: np.ndarray, leaves: np.ndarray, total: np.ndarray) -> None:
     for tree in range(leaves.shape[0]):
         for row in range(leaves.shape[1]):
+            ahead = leaves[tree, min(row + _ROWS_AHEAD, leaves.shape[1] - 1)]
+            prefetch(values, ahead * values.shape[1])
             leaf = np.uint64(leaves[tree, row])
             for output in range(values.shape[1]):
                 total[row, output] += values[leaf, output]

@@ -8,8 +8,9 @@ from ... import Engine
 from ...trees.choice import choose_among_features, node_sizes, search_tasks
 from ...trees.state import Binned, Rules, Search, Splits, Tally
 from ..compiler import inlined, kernel
+from .draws import draw_features, mark_varying
 from .histograms import add_rows, clear, list_bins
-from .loops import VALUES_WORTH_A_THREAD, random_bits, thread_spans, whole
+from .loops import VALUES_WORTH_A_THREAD, thread_spans, whole
 from .scans import scan
 from .workspace import Node, Workspace, make_workspace, no_splits
 
@@ -132,16 +133,18 @@ def search_node(
 ) -> None:
     """The `given` features each fill a slot from `slot` on. Without any, drawn ones compete."""
     turn = seen = varying = whole(0)
+    if not len(given):
+        mark_varying(table, node, work)
     while True:
         if len(given):
             count = min(len(given) - seen, len(work.features))
             for column in range(count):
                 work.features[column] = given[seen + column]
+            seen += count
         else:
-            wanted = max(rules.n_drawn - seen, rules.n_varying - varying, 0)
-            count = min(wanted, len(table.n_bins) - seen, len(work.features))
-            turn = _draw_features(rules, node, turn, count, work)
+            turn, seen, count = draw_features(rules, node, turn, seen, varying, work)
         if count == 0:
+            work.met_constant[0] = varying < seen
             return
         add_rows(table, tally, node, count, work)
 
@@ -159,21 +162,4 @@ def search_node(
             if len(given):
                 slot, levels = slot + 1, levels[len(room) :]
             clear(histogram, bins, node.summed_channels)
-            seen, varying = seen + 1, varying + varies
-
-
-@inlined
-def _draw_features(rules: Rules, node: Node, turn: int, count: int, work: Workspace) -> int:
-    """Fill the workspace with the next features of `feature_order`. Returns the next turn."""
-    n_features, found = len(work.drawn_by), 0
-    while found < count:
-        feature = turn
-        if rules.shuffle:
-            feature = ((random_bits(node.key, min(turn, n_features)) >> 32) * n_features) >> 31
-            if turn >= n_features:
-                feature = (feature + turn) % n_features
-        work.features[found] = feature
-        found += work.drawn_by[feature] != node.visit
-        work.drawn_by[feature] = node.visit
-        turn += 1
-    return turn
+            varying += varies

@@ -14,6 +14,8 @@ FLAGS_PER_WORD = 64
 class Workspace(NamedTuple):
     features: np.ndarray  # (slots,)
     drawn_by: np.ndarray  # (features,) the `Node.visit` that last drew each feature
+    varying: np.ndarray  # (words,) a bit for each feature that may vary in the node
+    met_constant: np.ndarray  # (1,) whether the last node drew a feature that was constant in it
     channels: np.ndarray  # (channels + 1,) those in use in the node; the last one counts rows
     emphasis: np.ndarray  # (channels,) the node's
     # The next three are all zero between visits.
@@ -47,6 +49,8 @@ def make_workspace(table: Binned, rules: Rules, n_channels: int, most_rows: int)
     return Workspace(
         features=np.empty(n_slots, np.uint64),
         drawn_by=np.full(table.codes.shape[1], -1),
+        varying=np.empty(-(-table.codes.shape[1] // FLAGS_PER_WORD), np.uint64),
+        met_constant=np.zeros(1, np.bool_),
         channels=np.empty(n_channels + 1, np.uint64),
         emphasis=np.empty(n_channels),
         histograms=np.zeros((n_slots, table.width, n_sums), np.int64),
