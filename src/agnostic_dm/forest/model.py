@@ -114,7 +114,7 @@ class RandomForest(ExplainedModel):
             with progress(self.verbose, "Growing", n_trees - n_grown, "trees"):
                 bins, new = training.bins(engine), seeds[n_grown:]
                 groups += grow_forest(engine, bins, targets, sampler, new, training.growth)
-        trees, place = join_trees(groups), engine.home
+        trees, place = join_trees(groups, engine.n_threads), engine.home
 
         sums = [checksums(table, engine.n_threads) for table in (X, target_table(targets))]
         kept = None if weights is None else place.xp.asarray(training.weights, copy=True)

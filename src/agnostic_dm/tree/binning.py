@@ -1,11 +1,13 @@
 """Turning each feature's values into a few ordered bins, and bins back into thresholds."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .._arrays import Array, Place, as_float, namespace, place_of
 from .._arrays.hashing import random_bits
+from .._arrays.selection import gather
 from .._engines import Engine
 from .._engines.trees.state import MISSING_BIN, Binned, Splits
 from .._threads import thread_map
@@ -49,69 +51,103 @@ def _short_decimal(values: Array, low: Array, high: Array, powers: Array) -> Arr
     return xp.where((low < rounded) & (rounded < high) & (scale < powers[-1]), rounded, values)
 
 
+class Tops(NamedTuple):
+    """A value at the top of each of a feature's bins."""
+
+    values: Array
+    are_exact: bool  # whether each bin holds that value alone
+
+
+class Cuts(NamedTuple):
+    """How a table is binned. It follows from summaries that blocks of rows can merge."""
+
+    tops: Array  # (features, bins), by code; infinite for missing values and for an open last bin
+    n_bins: tuple[int, ...]
+    n_levels: tuple[int, ...]
+    are_exact: bool
+
+
 def bin_features(engine: Engine, X: Array, max_bins: int | None, n_levels: tuple[int, ...]) -> Bins:
     """`n_levels` is 0 for an ordered feature. A nominal one holds its levels' numbers, or NaN."""
-    place = engine.place
-    xp, wide = place.xp, place.widest_float
-    n_rows, n_features = X.shape
-    max_bins = n_rows if max_bins is None else min(max_bins, n_rows)
-    sample = _sample_rows(place, X, _SAMPLE_ROWS_PER_BIN * max_bins)
+    place, (n_rows, n_features) = engine.place, X.shape
+    max_bins = min(max_bins or n_rows, n_rows)
+    positions = sample_positions(place, n_rows, max_bins)
+    sample = X if positions is None else gather(X, positions)
 
-    def find_tops(feature: int) -> tuple[Array, bool]:
-        """A value at the top of each bin, and whether each bin holds that value alone."""
-        if n_levels[feature]:
-            return place.zeros(0, wide), True
-        values, bounds = _distinct_values(sample[:, feature])
-        if values.shape[0] <= max_bins and sample is not X:  # The sample may have missed rare ones.
-            values, bounds = _distinct_values(X[:, feature])
-        if values.shape[0] <= max_bins:
-            return values, True
-        return values[_choose_tops(values, bounds, max_bins)], False
+    def find_tops(feature: int) -> Tops:
+        found = tops_of_sample(sample[:, feature], n_levels[feature], n_rows, max_bins)
+        return found or tops_of(*distinct_values(X[:, feature]), max_bins)
 
     n_threads = engine.n_threads if n_rows * n_features > _VALUES_WORTH_THREADS else 1
-    tops, exact = zip(*thread_map(find_tops, range(n_features), n_threads), strict=True)
-    n_bins = [1 + (count or top.shape[0]) for top, count in zip(tops, n_levels, strict=True)]
-    is_nominal = place.asarray([count > 0 for count in n_levels])
-    n_ordered_bins = 1 + max(top.shape[0] for top in tops)
-
-    def padded(rows: list[Array]) -> Array:
-        filler = place.full(n_ordered_bins, xp.inf, wide)
-        return xp.stack([xp.concat([row, filler[row.shape[0] :]]) for row in rows])
-
-    # The last bin has no upper edge: the data may exceed the sample.
-    edges = padded([top[: max(0, top.shape[0] - 1)] for top in tops])
-    dtype = xp.uint8 if max(n_bins) <= BYTE_BINS + 1 else xp.int32
-    codes, low, high = engine.primitives.assign_bins(
-        engine, X, edges, is_nominal, dtype, 0 if all(exact) else n_ordered_bins
-    )
-    if all(exact):
-        low = high = xp.roll(padded(list(tops)), 1, axis=1)
-    most_levels = max(n_levels) and max(n_levels) + 1
-    table = Binned(codes, place.asarray(n_bins, xp.int64), is_nominal, max(n_bins), most_levels)
-    return Bins(table, low, high, place.asarray(_POWERS_OF_TEN))
+    cuts = make_cuts(place, thread_map(find_tops, range(n_features), n_threads), n_levels)
+    return as_bins(cuts, *assign_bins(engine, X, cuts))
 
 
-def _sample_rows(place: Place, X: Array, count: int) -> Array:
-    """One row from each of `count` equal stretches of the table, whatever order it is in."""
-    if count >= X.shape[0]:
-        return X
+def sample_positions(place: Place, n_rows: int, max_bins: int) -> Array | None:
+    """One row from each of some equal stretches of the table; None for all the rows."""
+    count = _SAMPLE_ROWS_PER_BIN * max_bins
+    if count >= n_rows:
+        return None
     stretch = place.arange(count + 1)
-    starts = stretch * X.shape[0] // count
-    offsets = random_bits(place.arange(1), stretch[1:]) % (starts[1:] - starts[:-1])
-    return place.xp.take(X, starts[:-1] + offsets, axis=0)
+    starts = stretch * n_rows // count
+    return starts[:-1] + random_bits(place.arange(1), stretch[1:]) % (starts[1:] - starts[:-1])
 
 
-def _distinct_values(column: Array) -> tuple[Array, Array]:
+def tops_of_sample(column: Array, n_levels: int, n_rows: int, max_bins: int) -> Tops | None:
+    """None if the sample shows few values: it may have missed rare ones."""
+    if n_levels:
+        return Tops(as_float(column[:0]), True)
+    found = tops_of(*distinct_values(column), max_bins)
+    return None if found.are_exact and column.shape[0] < n_rows else found
+
+
+def tops_of(values: Array, bounds: Array, max_bins: int) -> Tops:
+    if values.shape[0] <= max_bins:
+        return Tops(values, True)
+    place = place_of(values)
+    chosen = _choose_tops(place.asarray(values, place.widest_float), bounds, max_bins)
+    return Tops(values[chosen], False)
+
+
+def make_cuts(place: Place, found: Sequence[Tops], n_levels: tuple[int, ...]) -> Cuts:
+    counts, wide = [tops.values.shape[0] for tops in found], place.widest_float
+    table = place.full((len(found), 1 + max(counts)), place.xp.inf, wide)
+    for feature, (values, are_exact) in enumerate(found):
+        # Beyond a sample the data may be larger, so that last bin has no top.
+        count = counts[feature] - (not are_exact)
+        table[feature, 1 : 1 + count] = place.asarray(values[:count], wide)
+    n_bins = tuple(1 + (levels or count) for count, levels in zip(counts, n_levels, strict=True))
+    return Cuts(table, n_bins, n_levels, all(tops.are_exact for tops in found))
+
+
+def assign_bins(engine: Engine, X: Array, cuts: Cuts) -> tuple[Array, Array, Array]:
+    """The codes, and unless the cuts are exact, each bin's least and greatest value."""
+    xp, is_nominal = engine.place.xp, engine.place.asarray([n > 0 for n in cuts.n_levels])
+    dtype = xp.uint8 if max(cuts.n_bins) <= BYTE_BINS + 1 else xp.int32
+    n_measured = 0 if cuts.are_exact else cuts.tops.shape[1]
+    edges = cuts.tops[:, min(1, cuts.tops.shape[1] - 1) :]
+    return engine.primitives.assign_bins(engine, X, edges, is_nominal, dtype, n_measured)
+
+
+def as_bins(cuts: Cuts, codes: Array, low: Array, high: Array) -> Bins:
+    place, most_levels = place_of(codes), max(cuts.n_levels) and max(cuts.n_levels) + 1
+    n_bins, is_nominal = place.asarray(cuts.n_bins), place.asarray([n > 0 for n in cuts.n_levels])
+    ranges = (cuts.tops, cuts.tops) if cuts.are_exact else (low, high)
+    table = Binned(codes, n_bins, is_nominal, max(cuts.n_bins), most_levels)
+    return Bins(table, *ranges, place.asarray(_POWERS_OF_TEN))
+
+
+def distinct_values(column: Array) -> tuple[Array, Array]:
     """The values other than NaN, ascending, and the bounds of their runs in the sorted column."""
     place = place_of(column)
     xp = place.xp
-    column = as_float(column)
+    column = xp.asarray(as_float(column), copy=True)  # so that strided values are read only once
     ordered = xp.sort(column[~xp.isnan(column)], stable=False)
     ends = place.full(1, -xp.inf, column.dtype)
     padded = xp.concat([ends, ordered, ends])
     (bounds,) = xp.nonzero(padded[1:] != padded[:-1])
     starts = bounds[: max(0, bounds.shape[0] - 1)]
-    return xp.astype(ordered[starts], place.widest_float), bounds
+    return ordered[starts], bounds
 
 
 def _choose_tops(values: Array, bounds: Array, n_bins: int) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from .._arrays import Array, Place, map_arrays, namespace, place_of, to_numpy
 from .._engines import Engine
 from .._engines.trees.state import LEAF, LEVEL_BITS, Routes
+from .._threads import thread_map
 from .significance import chi_square_logworth, class_effect, f_logworth, number_effect
 
 PER_NODE = (
@@ -147,14 +148,18 @@ def take_tree(trees: Trees, index: int) -> Trees:
     )
 
 
-def join_trees(groups: Sequence[Trees]) -> Trees:
+def join_trees(groups: Sequence[Trees], n_threads: int = 1) -> Trees:
     if len(groups) == 1:
         return groups[0]
     xp = namespace(groups[0].feature)
     offsets = np.cumsum([0] + [group.node_count for group in groups[:-1]]).tolist()
     placed = list(zip(groups, offsets, strict=True))
+
+    def join(name: str) -> Array:
+        return xp.concat([getattr(group, name) for group in groups])
+
     return Trees(
-        **{name: xp.concat([getattr(group, name) for group in groups]) for name in PER_NODE},
+        **dict(zip(PER_NODE, thread_map(join, PER_NODE, n_threads), strict=True)),
         _levels=xp.concat([group._levels + (offset << LEVEL_BITS) for group, offset in placed]),
         _starts=xp.concat(
             [groups[0]._starts[:1]] + [group._starts[1:] + at for group, at in placed]

@@ -13,7 +13,8 @@ from ...trees.state import MISSING_BIN
 from ..compiler import kernel, read_only
 from .loops import FAN_OUT, VALUES_WORTH_A_THREAD, count_lanes_below
 
-_ROWS_IN_STEP = 64
+# A feature's edges serve so many rows while they are in cache: more if there are many edges.
+_LEAST_ROWS_IN_STEP, _MOST_ROWS_IN_STEP = 64, 1024
 _VALUES_PER_BLOCK = 2**18
 
 
@@ -30,12 +31,14 @@ def assign_bins(
     # Edges are values of the table, so its own floats hold them exactly.
     tiers, starts = _search_tiers(edges, float_dtype(X))
 
+    n_in_step = min(max(_LEAST_ROWS_IN_STEP, edges.shape[1] // 4), _MOST_ROWS_IN_STEP)
+
     def assign_share(share: slice) -> tuple[np.ndarray, np.ndarray]:
         ranges = np.full((n_features, n_measured, 2), [np.inf, -np.inf], tiers.dtype)
-        below = np.empty(_ROWS_IN_STEP, np.int64)
+        below = np.empty(n_in_step, np.int64)
         # Block by block, so that another dtype or layout never costs a copy of the table.
         for block in spans(
-            share.stop - share.start, max(_ROWS_IN_STEP, _VALUES_PER_BLOCK // n_features)
+            share.stop - share.start, max(n_in_step, _VALUES_PER_BLOCK // n_features)
         ):
             checkpoint()
             rows = read_only(as_float(X[share][block]))
@@ -72,8 +75,8 @@ def _assign(
     codes: np.ndarray,
     ranges: np.ndarray,
 ) -> None:
-    for start in range(0, X.shape[0], _ROWS_IN_STEP):
-        rows, row_codes = X[start : start + _ROWS_IN_STEP], codes[start : start + _ROWS_IN_STEP]
+    for start in range(0, X.shape[0], len(below)):
+        rows, row_codes = X[start : start + len(below)], codes[start : start + len(below)]
         for feature in range(X.shape[1]):
             if is_nominal[feature]:
                 for i in range(len(rows)):

@@ -7,6 +7,7 @@ from ..compiler import inlined
 from .loops import LOOK_AHEAD, lowest_bit, prefetch, take_flags, whole
 from .workspace import FLAGS_PER_WORD, Node, Workspace
 
+_TWO_CACHE_LINES = 128
 _ONE, _WORD = np.uint64(1), np.uint64(FLAGS_PER_WORD)
 
 
@@ -18,8 +19,12 @@ def add_rows(table: Binned, tally: Tally, node: Node, n_slots: int, work: Worksp
     n_channels = len(node.totals)
     for i in range(len(rows)):
         ahead = rows[min(i + LOOK_AHEAD, len(rows) - 1)] * codes.shape[1]
-        prefetch(codes, ahead)
-        prefetch(codes, ahead + codes.shape[1] - 1)
+        if codes.shape[1] * codes.itemsize <= _TWO_CACHE_LINES:
+            prefetch(codes, ahead)
+            prefetch(codes, ahead + codes.shape[1] - 1)
+        else:
+            for slot in range(n_slots):
+                prefetch(codes, ahead + whole(work.features[slot]))
         row, weight = codes[np.uint64(rows[i])], weights[i]
         if len(tally.classes):
             channel = classes[i]
