@@ -15,7 +15,7 @@ from .sampling import Sampler
 
 # Rows of all the trees of a group. More of them share the Python time of a level; on the host
 # fewer stay in cache.
-_MOST_ROWS_ON_HOST = 3 * 2**17
+_MOST_ROWS_ON_HOST = 2**17
 _ROWS_WORTH_A_THREAD = 2**15
 
 

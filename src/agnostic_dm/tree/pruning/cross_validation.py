@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import KFold, StratifiedKFold
 
 from ..._arrays import is_array, to_numpy
 from ..._engines.trees.state import LEAF
@@ -26,6 +25,8 @@ def folds(cv: Any, n_rows: int, classes: np.ndarray | None) -> Iterator[list[np.
         n_folds = check_integer("cv", cv, 2, n_rows)
         stratify = classes is not None and np.bincount(classes).max() >= n_folds
         # Tables are often sorted, so shuffle; in a fixed way, so that a call can be repeated.
+        from sklearn.model_selection import KFold, StratifiedKFold  # slow to import
+
         cv = (StratifiedKFold if stratify else KFold)(n_folds, shuffle=True, random_state=0)
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         expected = "a number of folds, a scikit-learn splitter, or pairs of row indices"
