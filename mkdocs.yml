@@ -23,6 +23,7 @@ nav:
       - tables.md
       - arrays.md
       - gpu.md
+      - dask.md
   - In your work:
       - saving.md
       - scikit-learn.md

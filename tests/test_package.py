@@ -19,6 +19,7 @@ from . import backends
 
 PACKAGE = Path(adm.__file__).parent
 HEAVY = {"torch", "cupy", "cupyx", "numba", "triton"}
+ON_FIRST_USE = HEAVY | {"dask", "distributed", "matplotlib"}
 # A module may import from its own layer and from those before it.
 LAYERS = [
     {"_parameters", "_config", "_threads"},
@@ -79,7 +80,7 @@ from sklearn.datasets import load_iris
 X, y = load_iris(return_X_y=True)
 for model in adm.RandomForestClassifier(), adm.KNeighborsClassifier(), adm.LinearRegression():
     model.fit(X, y).score(X, y)
-print(sorted({HEAVY} & set(sys.modules)))
+print(sorted({ON_FIRST_USE} & set(sys.modules)))
 """
     assert run_python("-c", code).strip() == "[]"
 

@@ -18,8 +18,9 @@ jobs:
         with:
           python-version: "3.11"
       - run: python -m pip install --upgrade pip
-      - run: python -m pip install ".[test,torch]" --group lint
+      - run: python -m pip install ".[test,triton]" --group lint --group docs
       - run: ci/lint
+      - run: ci/docs
       - run: ci/matrix
 
   versions:

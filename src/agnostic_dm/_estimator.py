@@ -8,7 +8,18 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from ._arrays import Array, Place, detach, map_arrays, on_own_device, place_named, place_of
+from ._arrays import (
+    Array,
+    Place,
+    detach,
+    is_dask,
+    map_arrays,
+    on_own_device,
+    place_named,
+    place_of,
+    refuse_dask,
+)
+from ._dask.lazy import answer_by_blocks
 from ._inputs import as_matrix, as_weights, mean_of_rows
 from ._tables.schema import Schema
 from ._tables.values import is_frame
@@ -42,6 +53,12 @@ class Estimator(BaseEstimator):
         anchor = place.zeros(0, place.xp.float32)
         self.__dict__.update(attributes, n_features_in_=X.shape[1], engine_=engine, _anchor=anchor)
         return self
+
+    def _needs_dask(self, X: Any) -> bool:
+        return is_dask(X)
+
+    def _answer_on_dask(self, X: Any, method: str, options: dict[str, Any]) -> Any:
+        return answer_by_blocks(self, X, method, options)
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments as they are; `fit` checks them."""
@@ -131,12 +148,14 @@ class Classifier(ClassifierMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of rows whose label is predicted."""
+        refuse_dask("X", X)
         return accuracy(y, self.predict(X), sample_weight=sample_weight)
 
 
 class Regressor(RegressorMixin, Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the targets. A constant target scores 1 if met exactly, else 0."""
+        refuse_dask("X", X)
         return r_squared(y, self.predict(X), sample_weight)
 
 

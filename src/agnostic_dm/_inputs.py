@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, Place, detach, is_array, is_sparse, namespace, place_of
+from ._arrays import Array, Place, detach, is_array, is_sparse, namespace, place_of, refuse_dask
 from ._tables.values import is_frame, is_series, null_flags, plain_array
 from ._threads import spans
 
@@ -16,6 +16,7 @@ _VALUES_PER_DEVICE_CHECK = 2**25
 
 def as_numbers(name: str, value: Any, place: Place | None = None) -> Array:
     """A dense array of real numbers or booleans in its own dtype, moved to `place` if given."""
+    refuse_dask(name, value)
     if is_sparse(value):
         raise TypeError(
             f"{name} is sparse, and sparse input is not supported. "
@@ -109,7 +110,9 @@ def require_rows(name: str, array: Array, n_rows: int) -> None:
         )
 
 
-def as_weights(sample_weight: Any, X: Array, *, allow_nan: bool = False) -> Array | None:
+def as_weights(
+    sample_weight: Any, X: Array, *, allow_nan: bool = False, allow_all_zero: bool = False
+) -> Array | None:
     """Finite weights >= 0, not all zero: one a row, beside `X`, in the widest float.
 
     With `allow_nan`, NaN becomes 0.
@@ -129,9 +132,13 @@ def as_weights(sample_weight: Any, X: Array, *, allow_nan: bool = False) -> Arra
     require_finite("sample_weight", weights)
     if xp.any(weights < 0):
         raise ValueError("sample_weight has negative values; every weight must be at least 0.")
-    if not xp.any(weights > 0):
-        raise ValueError("Every sample_weight is zero; at least one weight must be positive.")
+    require_some_weight(allow_all_zero or xp.any(weights > 0))
     return weights
+
+
+def require_some_weight(has_some: Any) -> None:
+    if not has_some:
+        raise ValueError("Every sample_weight is zero; at least one weight must be positive.")
 
 
 def mean_of_rows(values: Array, weights: Array | None) -> Array:

@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from ._arrays import HOST, Array, as_float, detach, is_array, namespace, place_of, to_numpy
+from ._arrays import (
+    HOST,
+    Array,
+    as_float,
+    detach,
+    is_array,
+    namespace,
+    place_of,
+    refuse_dask,
+    to_numpy,
+)
 from ._inputs import as_numbers, require_finite, require_rows
 from ._tables.values import factorize, is_frame, is_series, null_flags, plain_array
 from ._warnings import level_of_caller
@@ -14,7 +24,7 @@ from ._warnings import level_of_caller
 
 def as_targets(y: Any, X: Array, *, allow_nan: bool = False) -> Array:
     """Finite floats beside `X`, shaped (rows,) or (rows, targets)."""
-    _require_given(y)
+    require_targets(y)
     targets = as_float(detach(as_numbers("y", y, place_of(X))))
     if targets.ndim > 2 or 0 in targets.shape[1:]:
         raise ValueError(f"y must be 1-D, or rows by targets; got shape {tuple(targets.shape)}.")
@@ -95,7 +105,8 @@ def is_text(labels: Array) -> bool:
 
 def as_label_array(y: Any) -> Array:
     """`y` as an array of any shape, unchecked."""
-    _require_given(y)
+    require_targets(y)
+    refuse_dask("y", y)
     if is_array(y):
         return detach(y)
     if is_series(y) or is_frame(y):
@@ -122,7 +133,7 @@ def _uniform_labels(labels: np.ndarray) -> np.ndarray:
     return labels
 
 
-def _require_given(y: Any) -> None:
+def require_targets(y: Any) -> None:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 

@@ -63,6 +63,12 @@ def test_files_of_every_format_version_open(name):
             assert "colourred" in str(model.summary())
 
 
+def test_a_forest_from_the_first_format_still_takes_more_trees():
+    forest = adm.load(SAVED / "version-1" / "RandomForestRegressor.safetensors")
+    forest.set_params(n_estimators=4, warm_start=True).fit(A, np.c_[Y, -Y])
+    assert len(forest.estimators_) == 4
+
+
 def test_a_loaded_model_explains_itself_and_goes_on_learning(models, path):
     tree, forest = models["DecisionTreeRegressor"], models["RandomForestRegressor"]
     assert reloaded(tree, path).export_text() == tree.export_text()

@@ -7,10 +7,12 @@ from .place import (
     Array,
     Place,
     is_array,
+    is_dask,
     map_arrays,
     namespace,
     place_named,
     place_of,
+    refuse_dask,
     to_numpy,
 )
 from .room import require_room
@@ -26,6 +28,7 @@ __all__ = [
     "exact_matmul",
     "float_dtype",
     "is_array",
+    "is_dask",
     "is_sparse",
     "map_arrays",
     "memory_limit_at",
@@ -34,6 +37,7 @@ __all__ = [
     "on_own_device",
     "place_named",
     "place_of",
+    "refuse_dask",
     "require_room",
     "scatter_add",
     "scatter_max",

@@ -89,6 +89,26 @@ def is_array(value: object) -> bool:
     return isinstance(value, np.ndarray) or compat.is_array_api_obj(value)
 
 
+def is_dask(value: object) -> bool:
+    return not isinstance(value, np.ndarray) and compat.is_dask_array(value)
+
+
+def refuse_dask(name: str, value: object) -> None:
+    """NumPy would gather a lazy collection without a word."""
+    if isinstance(value, np.ndarray) or "dask" not in sys.modules:
+        return
+    if is_dask(value):
+        raise TypeError(
+            f"{name} is a Dask array, and this call has no Dask form. If the data fits in memory, "
+            "use what its compute() returns."
+        )
+    if sys.modules["dask"].is_dask_collection(value):
+        raise TypeError(
+            f"{name} is a Dask collection other than an array. Of a frame or series of numbers, "
+            f"pass {name}.to_dask_array(lengths=True)."
+        )
+
+
 def namespace(array: Array) -> Any:
     return np if isinstance(array, np.ndarray | np.generic) else compat.array_namespace(array)
 
@@ -119,6 +139,7 @@ def to_numpy(array: Array) -> np.ndarray:
     """A view of host memory, or a copy from a device."""
     if isinstance(array, np.ndarray | np.generic):
         return np.asarray(array)
+    refuse_dask("The data", array)
     if compat.is_torch_array(array):
         is_bfloat16 = array.dtype == namespace(array).bfloat16
         return (array.float() if is_bfloat16 else array).numpy(force=True)

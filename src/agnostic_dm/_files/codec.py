@@ -16,7 +16,7 @@ from .._engines.portable.neighbors import direct_metrics as direct
 from .._engines.portable.neighbors.product_metrics import Cosine, Euclidean, InnerProduct
 from .._tables.schema import Column, Schema
 from .._targets import is_text
-from ..forest.model import Provenance
+from ..forest.provenance import Provenance
 from ..linear.coding import Coding
 from ..linear.model import Plane
 from ..linear.parts import Part

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import is_array, to_numpy
+from .._arrays import is_array, refuse_dask, to_numpy
 from .._engines.portable.neighbors.metric import Metric
 from .._estimator import Classifier, Estimator
 from .._tables.schema import Schema
 from ..forest.estimators import RandomForestClassifier, RandomForestRegressor
-from ..forest.model import Provenance, RandomForest
+from ..forest.model import RandomForest
+from ..forest.provenance import Provenance
 from ..linear import LeastSquaresClassifier, LinearRegression
 from ..linear.coding import Coding
 from ..linear.model import LinearModel, Plane
@@ -93,6 +94,7 @@ def describe(model: Estimator) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             "pipeline or a search, pass the fitted estimator inside."
         )
     model._require_fitted()
+    refuse_dask("The training data", getattr(model, "_rows", None))
     arrays: dict[str, np.ndarray] = {}
     parameters = model.get_params(deep=False)
     if isinstance(parameters.get("random_state"), np.random.RandomState | np.random.Generator):

@@ -62,16 +62,31 @@ def learn_table(X: Any, reading: Reading) -> tuple[Array, Schema]:
 
 
 def _learn_array(X: Array, reading: Reading) -> tuple[Array, Schema]:
-    xp, schema = namespace(X), Schema.of_numbers(X.shape[1])
-    columns = list(schema.columns)
-    for index in _marked_columns(reading.categorical_features, schema.names, named=False):
-        given = X[:, index]
-        require_finite("X", given, allow_nan=True)
-        distinct, counts = map(to_numpy, xp.unique_counts(given[given == given]))
-        levels = list(map(as_level, distinct.tolist()))
-        columns[index] = _nominal(columns[index].name, levels, counts, X.shape[0], reading)
-    schema = Schema(tuple(columns), named=False, unseen=reading.unseen)
+    schema = schema_of_array(X.shape, reading, lambda columns: count_levels(X, columns))
     return schema.encode_array(X), schema
+
+
+def schema_of_array(
+    shape: tuple[int, int], reading: Reading, count: Callable[[list[int]], list[tuple[Any, Any]]]
+) -> Schema:
+    """`count` does `count_levels` for the nominal columns, if there are any."""
+    plain = Schema.of_numbers(shape[1])
+    marked = sorted(_marked_columns(reading.categorical_features, plain.names, named=False))
+    columns = list(plain.columns)
+    for index, (distinct, counts) in zip(marked, count(marked) if marked else [], strict=True):
+        levels = list(map(as_level, distinct.tolist()))
+        columns[index] = _nominal(columns[index].name, levels, counts, shape[0], reading)
+    return Schema(tuple(columns), named=False, unseen=reading.unseen)
+
+
+def count_levels(X: Array, columns: list[int]) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each column's distinct values other than NaN, and their counts."""
+    found = []
+    for given in (X[:, index] for index in columns):
+        require_finite("X", given, allow_nan=True)
+        distinct, counts = map(to_numpy, namespace(X).unique_counts(given[given == given]))
+        found.append((distinct, counts))
+    return found
 
 
 def _learn_column(name: str, values: Values, reading: Reading, *, is_marked: bool) -> Column:

@@ -16,11 +16,13 @@ def target_table(targets: Targets) -> Array:
     return targets.classes[:, None] if targets.n_classes else targets.numbers.T
 
 
-def checksums(table: Array, n_threads: int, *, absolute: bool = False) -> np.ndarray:
+def checksums(
+    table: Array, n_threads: int, *, absolute: bool = False, first_row: int = 0
+) -> np.ndarray:
     """(2, columns): sums of the values and of the flags of missing ones, with a factor by row."""
     place = place_of(table)
     xp, wide = place.xp, place.widest_float
-    hashes = random_bits(place.arange(1), place.arange(table.shape[0])) >> 43
+    hashes = random_bits(place.arange(1), first_row + place.arange(table.shape[0])) >> 43
     factors = xp.astype(hashes + 2**20, wide)[None, :] * 2.0**-21
 
     def of_block(rows: slice) -> Array:

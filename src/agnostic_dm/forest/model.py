@@ -4,7 +4,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -12,6 +12,8 @@ from scipy.sparse import csr_matrix
 from .._arrays import Array, place_of, to_numpy
 from .._arrays.dtypes import in_row_order
 from .._arrays.segments import segment_ids
+from .._dask.blocks import RowBlocks
+from .._dask.lazy import with_dask_form
 from .._engines import Engine
 from .._engines.trees.state import Targets
 from .._parameters import check_flag, check_integer, is_integer
@@ -21,6 +23,7 @@ from .._warnings import level_of_caller
 from ..neighbors.functions import check_neighbor_count
 from ..tree.estimators import DecisionTree
 from ..tree.explaining.methods import ExplainedModel
+from ..tree.growth import Growth
 from ..tree.nodes import count_trees, join_trees, take_tree
 from ..tree.parameters import read_seed
 from ..tree.paths import path_indicator
@@ -29,8 +32,10 @@ from ..tree.skeleton import Skeleton
 from ..tree.training import Training, fitting_engine
 from .checksums import checksums, same_checksums, target_table
 from .growing import grow_forest
+from .on_dask import fit_blocks
 from .out_of_bag import Bags, OobCurve, error_curve, predict_out_of_bag
 from .permutation import PermutationImportance, permutation_importance
+from .provenance import Provenance
 from .proximity import closest_rows, proximity_matrix
 from .sampling import Sampler, read_draws, tree_seeds
 
@@ -62,22 +67,13 @@ class Members(Sequence[Any]):
         return list(map(self._make, chosen)) if isinstance(chosen, range) else self._make(chosen)
 
 
-class Provenance(NamedTuple):
-    """What it takes to draw the bootstrap again, and to know the data and settings again."""
-
-    n_draws: int | None
-    weights: Array | None
-    of_inputs: Array  # checksums
-    of_targets: Array
-    recipe: str
-
-
 class RandomForest(ExplainedModel):
     n_estimators: Any
     bootstrap: Any
     max_samples: Any
     oob_score: Any
     warm_start: Any
+    n_shards: Any
     n_jobs: Any
     verbose: Any
     _provenance: Provenance
@@ -91,14 +87,23 @@ class RandomForest(ExplainedModel):
     def _out_of_bag_results(self, training: Training, means: Array, rows: Array) -> dict[str, Any]:
         """The attributes, from the rows' mean predictions and the rows that have one."""
 
+    def _fit_blocks(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        blocks = RowBlocks.read(X, y, sample_weight)
+        return self._keep_trees(blocks.example(), **fit_blocks(self, blocks))
+
     def _grow(self, training: Training) -> tuple[Engine, dict[str, Any]]:
+        if check_integer("n_shards", self.n_shards, 1) > 1:
+            raise ValueError(
+                f"n_shards={self.n_shards} is for Dask arrays. In memory, max_samples grows each "
+                "tree on fewer rows."
+            )
         X, n_rows = training.X, training.X.shape[0]
         n_trees = check_integer("n_estimators", self.n_estimators, 1)
         n_draws = read_draws(self.bootstrap, self.max_samples, n_rows, training.weights)
         wants_oob = callable(self.oob_score) or check_flag("oob_score", self.oob_score)
         if wants_oob:
             _require_bootstrap(n_draws)
-        recipe = self._recipe(training, n_draws)
+        recipe = self._recipe(training.growth, training.max_bins, n_draws)
         is_warm = check_flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
         n_grown = self._check_warm_start(training, recipe, n_trees) if is_warm else 0
         seed = self._seed if is_warm else read_seed(self.random_state)
@@ -132,12 +137,14 @@ class RandomForest(ExplainedModel):
             state |= self._out_of_bag_results(training, means, rows)
         return engine, state
 
-    def _recipe(self, training: Training, n_draws: int | None) -> str:
-        growth = vars(training.growth) | {"criterion": type(training.growth.criterion).__name__}
-        return repr((growth, training.max_bins, n_draws, self._balances_each_sample))
+    def _recipe(self, growth: Growth, max_bins: int | None, n_draws: int | None) -> str:
+        """Saved models hold this text, so it must stay the same for the same settings."""
+        settings = vars(growth) | {"criterion": type(growth.criterion).__name__}
+        return repr((settings, max_bins, n_draws, self._balances_each_sample))
 
     def _check_warm_start(self, training: Training, recipe: str, n_trees: int) -> int:
         """Returns the number of trees that there are."""
+        self._require_no_shards()
         n_grown, before, now = count_trees(self._trees), self._provenance.weights, training.weights
         if n_trees < n_grown:
             raise ValueError(
@@ -180,14 +187,23 @@ class RandomForest(ExplainedModel):
                     "training rows, unchanged and in the same order."
                 )
 
+    def _require_no_shards(self) -> None:
+        self._require_fitted()
+        if self._provenance.n_shards > 1:
+            raise ValueError(
+                "This forest was grown on shards, and does not know each tree's rows. Assess it on "
+                "held-out rows, or fit it with n_shards=1."
+            )
+
     def _training_data(self, X: Any, y: Any) -> tuple[Array, Targets]:
+        self._require_no_shards()
         rows = self._read_rows(X)
         targets = self._match_targets(y, rows)
         self._require_training_data(rows, targets)
         return rows, targets
 
     def _bags(self, X: Any, y: Any) -> Bags:
-        self._require_fitted()
+        self._require_no_shards()
         n_draws, weights, n_trees = *self._provenance[:2], count_trees(self._trees)
         _require_bootstrap(n_draws)
         rows, targets = self._training_data(X, y)
@@ -264,12 +280,14 @@ class RandomForest(ExplainedModel):
     @property
     def estimators_samples_(self) -> Sequence[Array]:
         """The rows that each tree drew, ascending and with their repeats."""
+        self._require_no_shards()
         place, seeds = self._place, tree_seeds(self._seed, count_trees(self._trees))
         sampler = Sampler.create(place, self._n_rows, *self._provenance[:2])
         if sampler.n_draws is None:
             return Members(len(seeds), lambda index: sampler.sample(seeds[index]).rows)
         return Members(len(seeds), lambda index: segment_ids(sampler.counts(seeds[index])))
 
+    @with_dask_form
     def apply(self, X: Any) -> Array:
         """(rows, trees): the node number of each row's leaf in each tree."""
         return self._leaves(X)

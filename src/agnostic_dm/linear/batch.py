@@ -1,7 +1,7 @@
 """A batch of problems, divided among threads and within the memory limit."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from .._engines.portable.linear.problems import widened
 from .._threads import serial_blas, thread_map
 from .gaps import without_gaps
 from .gradients import with_gradients
+from .parts import Part
 from .solver import rows_used, solution_and_intercept, solve, solving
 from .stacks import BatchIndex, cut_batch, stack_at
 from .uncertainty import standard_errors
@@ -53,8 +54,7 @@ def solve_batch(
 
     def solve_stack(index: BatchIndex) -> None:
         stack = map_arrays(lambda part: stack_at(part, index), full)
-        if stack.weights is not None and xp.any(widened(stack.weights) < 0):
-            raise ValueError("weights has negative values; every weight must be at least 0.")
+        require_no_negative(stack.weights)
         for targets, found in _solve_targets(stack, per_stack, request, engine):
             for name, output in outputs.items():
                 _store(output, index, targets, found[name])
@@ -62,6 +62,22 @@ def solve_batch(
     with np.errstate(all="ignore"), serial_blas() if n_workers > 1 else nullcontext():
         thread_map(solve_stack, indices, n_workers)
     return outputs if in_one_piece else engine.leave(outputs)
+
+
+def fields_of_parts(parts: Iterable[Part], like: Problems, request: Request) -> dict[str, Array]:
+    """As `solve_batch`, for one problem that is solved already. Only the form of `like` counts."""
+    outputs = _outputs(like, (), request)
+    for part in parts:
+        with np.errstate(all="ignore"):
+            found = _fields(part.fit, like.place.asarray([part.n_rows]), request)
+        for name, output in outputs.items():
+            _store(output, (), part.targets, found[name])
+    return outputs
+
+
+def require_no_negative(weights: Array | None) -> None:
+    if weights is not None and namespace(weights).any(widened(weights) < 0):
+        raise ValueError("weights has negative values; every weight must be at least 0.")
 
 
 def _outputs(batch: Problems, shape: tuple[int, ...], request: Request) -> dict[str, Array]:

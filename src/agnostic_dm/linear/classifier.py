@@ -3,12 +3,15 @@
 from itertools import accumulate
 from typing import Any, Self
 
-from .._arrays import Array, namespace, place_of
+from .._arrays import Array, is_dask, namespace, place_of
 from .._arrays.elementwise import clip
+from .._dask.blocks import RowBlocks
+from .._dask.lazy import with_dask_form
+from .._dask.surveys import survey_classes
 from .._estimator import Classifier
 from .._inputs import as_weights
 from .._tables.learning import learn_table
-from .._targets import decode_labels, encode_labels
+from .._targets import decode_labels, encode_labels, match_labels
 from .coding import Coding
 from .model import READING, LinearModel
 
@@ -35,6 +38,9 @@ class LeastSquaresClassifier(Classifier, LinearModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the labels ``y`` to an array or a frame."""
+        if is_dask(X):
+            blocks = RowBlocks.read(X, y, sample_weight)
+            return self._fit_blocks(blocks, classes_=survey_classes(blocks))
         rows, schema = learn_table(X, READING)
         classes, codes = encode_labels(y, rows)
         indicators = codes[:, None] == place_of(rows).arange(classes.shape[0])
@@ -42,16 +48,26 @@ class LeastSquaresClassifier(Classifier, LinearModel):
         weights = as_weights(sample_weight, rows)
         return self._fit_rows(rows, indicators, weights, schema, coding, classes_=classes)
 
+    def _block_targets(self, y: Array, rows: Array, fitted: dict[str, Any]) -> Array:
+        classes = fitted["classes_"]
+        return match_labels(classes, y, rows)[:, None] == place_of(rows).arange(classes.shape[0])
+
+    def _example_targets(self, blocks: RowBlocks) -> Array:
+        return blocks.place.zeros((1, 1), blocks.place.xp.bool)
+
+    @with_dask_form
     def decision_function(self, X: Any) -> Array:
         """(rows, classes): the fitted values. For two classes, the second's less the first's."""
         fitted = self._fitted_values(X)
         return fitted[:, 1] - fitted[:, 0] if fitted.shape[1] == 2 else fitted
 
+    @with_dask_form
     def predict(self, X: Any) -> Array:
         """The class with the largest fitted value; of several, the first in `classes_`."""
         fitted = self._fitted_values(X)
         return decode_labels(self.classes_, namespace(fitted).argmax(fitted, axis=1))
 
+    @with_dask_form
     def predict_proba(self, X: Any) -> Array:
         """The nearest numbers to the fitted values that are at least 0 and sum to 1."""
         fitted = self._fitted_values(X)

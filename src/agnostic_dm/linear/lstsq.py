@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, needs_gradient, on_own_device, place_of, require_room
+from .._arrays import Array, is_dask, needs_gradient, on_own_device, place_of, require_room
+from .._dask.blocks import as_dask
 from .._engines.portable.linear import Problems, Settings
 from .._inputs import as_numbers, require_finite
 from .._parameters import check_choice, check_flag, check_real
 from .batch import Request, solve_batch
+from .on_dask import solve_lazily, solve_tall
 from .solver import MOST_INFLATION, engine_for
 
 
@@ -101,6 +104,23 @@ def lstsq(
             "A ridge solution is biased, so it has no usual standard errors. "
             "Pass ridge=0 or standard_errors=False."
         )
+    request = Request(nan_policy == "omit", standard_errors, needs_gradient(A, b, weights))
+    if any(map(is_dask, (A, b, weights))):
+        options = {"fit_intercept": fit_intercept, "ridge": ridge, "rcond": rcond}
+        A, b = as_dask("A", A), as_dask("b", b)
+        weights = None if weights is None else as_dask("weights", weights)
+        if _batch_shape(A, b, weights):
+            solve = partial(
+                lstsq, nan_policy=nan_policy, precision=precision, standard_errors=standard_errors
+            )
+            return LstsqResult(**solve_lazily(partial(solve, **options), A, b, weights))
+        if is_high:
+            raise ValueError(
+                'precision="high" has no Dask form for one tall problem. Leave it out.'
+            )
+        found = solve_tall(A, b, weights, request, nan_policy == "raise", **options)
+        return _as_result(found, b.ndim < A.ndim, request)
+
     A = as_numbers("A", A)
     home = place_of(A)
     b = as_numbers("b", b, home)
@@ -112,7 +132,6 @@ def lstsq(
     require_room(home, 8 * n_values, f"{count:,} solutions", "Pass the batch in parts")
 
     engine = engine_for(home, (*batch_shape, *A.shape[-2:]))
-    request = Request(nan_policy == "omit", standard_errors, needs_gradient(A, b, weights))
     settings = Settings(
         fit_intercept,
         engine.n_threads,
@@ -132,6 +151,10 @@ def lstsq(
         for name, array in (("A", A), ("b", b), ("weights", weights)):
             if array is not None:
                 require_finite(name, array)
+    return _as_result(found, one_target, request)
+
+
+def _as_result(found: dict[str, Array], one_target: bool, request: Request) -> LstsqResult:
     shared = () if request.omit else ("rank", "n_rows", "condition")
     return LstsqResult(
         **{name: v[..., 0] if one_target or name in shared else v for name, v in found.items()}

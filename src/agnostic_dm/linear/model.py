@@ -1,6 +1,7 @@
 """What the linear estimators share: reading tables, solving, and evaluating the fit."""
 
 import math
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,14 +15,17 @@ from .._arrays import (
     place_of,
     to_numpy,
 )
+from .._dask.blocks import RowBlocks
+from .._dask.tasks import once, snapshot
 from .._engines.portable.linear import Problems, Settings
 from .._estimator import Estimator
-from .._inputs import require_finite
+from .._inputs import as_weights, require_finite, require_some_weight
 from .._parameters import check_flag
 from .._tables.learning import Reading
 from .._tables.schema import REFUSED, Schema
 from .._threads import spans
 from .coding import Coding
+from .on_dask import merge_blocks, settings_for_blocks
 from .parts import Part, fit_parts, merge_parts
 from .solver import MOST_INFLATION, engine_for, solution_and_intercept
 
@@ -41,7 +45,7 @@ class Plane(NamedTuple):
     slopes: Array  # (p, k)
 
 
-class LinearModel(Estimator):
+class LinearModel(Estimator, ABC):
     fit_intercept: Any
     n_jobs: Any
     coef_: Array
@@ -66,6 +70,36 @@ class LinearModel(Estimator):
         **fitted: Any,
     ) -> Self:
         """`targets` is 1-D or 2-D. With `earlier`, even if empty, the rows are a stream's chunk."""
+        engine, parts = self._solve_rows(rows, targets, weights, schema, coding, earlier)
+        return self._keep_parts(parts, rows, targets, engine, schema, coding, **fitted)
+
+    def _fit_blocks(self, blocks: RowBlocks, **fitted: Any) -> Self:
+        schema, rows = Schema.of_numbers(blocks.X.shape[1]), blocks.example()
+        coding = Coding.learn(schema, None, intercept=self.fit_intercept)
+        settings = settings_for_blocks(rows, check_flag("fit_intercept", self.fit_intercept))
+        shared = once((snapshot(self), schema, coding, fitted))
+        parts = merge_blocks(blocks.map(_solve_block, shared), settings, rows)
+        require_some_weight(self._omits or parts[0].n_rows)
+        targets = self._example_targets(blocks)
+        engine = engine_for(blocks.place, blocks.X.shape).name
+        return self._keep_parts(parts, rows, targets, engine, schema, coding, **fitted)
+
+    @abstractmethod
+    def _block_targets(self, y: Array, rows: Array, fitted: dict[str, Any]) -> Array: ...
+
+    @abstractmethod
+    def _example_targets(self, blocks: RowBlocks) -> Array:
+        """With the dtype and the number of axes of `_block_targets`."""
+
+    def _solve_rows(
+        self,
+        rows: Array,
+        targets: Array,
+        weights: Array | None,
+        schema: Schema,
+        coding: Coding,
+        earlier: tuple[Part, ...] | None,
+    ) -> tuple[str, tuple[Part, ...]]:
         if schema.named:
             self._refuse_gaps(rows, schema)
         design, xp = coding.design(rows), namespace(rows)
@@ -91,14 +125,25 @@ class LinearModel(Estimator):
         if earlier:
             dtype = float_dtype(problem.design)
             parts = tuple(merge_parts(engine.enter(earlier), parts, settings, engine, dtype))
+        return engine.name, engine.leave(parts)
 
-        parts = engine.leave(parts)
-        plane, intercept = _plane_and_intercept(parts)
-        dtype = float_dtype(design) if targets.dtype == xp.bool else float_dtype(design, targets)
+    def _keep_parts(
+        self,
+        parts: tuple[Part, ...],
+        rows: Array,
+        targets: Array,
+        engine: str,
+        schema: Schema,
+        coding: Coding,
+        **fitted: Any,
+    ) -> Self:
+        """Of `rows` and `targets` only the form counts."""
+        xp, (plane, intercept) = namespace(rows), _plane_and_intercept(parts)
+        dtype = float_dtype(rows) if targets.dtype == xp.bool else float_dtype(rows, targets)
         coef, intercept = xp.astype(plane.slopes.mT, dtype), xp.astype(intercept, dtype)
         return self._set_fitted(
             rows,
-            engine.name,
+            engine,
             coef_=coef[0, :] if targets.ndim == 1 else coef,
             intercept_=intercept[0] if targets.ndim == 1 else intercept,
             _schema=schema,
@@ -155,6 +200,12 @@ class LinearModel(Estimator):
         if not place.xp.all(place.xp.isfinite(fitted)):
             self._refuse_gaps(rows, self._schema)
         return fitted
+
+
+def _solve_block(shared: Any, _start: int, X: Array, y: Array, weights: Any) -> tuple[Part, ...]:
+    model, schema, coding, fitted = shared
+    weights = as_weights(weights, X, allow_nan=model._omits, allow_all_zero=True)
+    return model._solve_rows(X, model._block_targets(y, X, fitted), weights, schema, coding, ())[1]
 
 
 def fullest(parts: tuple[Part, ...]) -> Part:

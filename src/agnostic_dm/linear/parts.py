@@ -67,7 +67,10 @@ def merge_parts(
 
 def _merge(first: Part, second: Part, settings: Settings, engine: Engine, dtype: Any) -> Part:
     """Two factors, one above the other, have the factor of all the rows."""
-    place = place_of(first.fit.squares)
+    place, n_rows = place_of(first.fit.squares), first.n_rows + second.n_rows
+    for part in (first, second):
+        if not place.xp.all(place.xp.isfinite(part.fit.coefficients)):  # Its factor means nothing.
+            return part._replace(n_rows=n_rows)
     origin = _common_origin(first, second)
     rows = zip(_rows_about(first, origin), _rows_about(second, origin), strict=True)
     triangles, targets = (place.xp.concat(pair, axis=1) for pair in rows)
@@ -77,8 +80,10 @@ def _merge(first: Part, second: Part, settings: Settings, engine: Engine, dtype:
     units = factor.target_scales[:, 0, :]
     earlier = (first.factor.leftover + second.factor.leftover) / units / units
     factor = factor._replace(origin=origin, leftover=factor.leftover + earlier)
-    n_rows, n_columns = first.n_rows + second.n_rows, triangles.shape[2] - settings.fit_intercept
-    fit = solve_factor(factor, settings, tolerances(place, dtype, n_rows, n_columns, None))
+    n_columns = triangles.shape[2] - settings.fit_intercept
+    fit = solve_factor(
+        factor, settings, tolerances(place, dtype, n_rows, n_columns, settings.rcond)
+    )
     return Part(first.targets, fit, n_rows, first.log_weights + second.log_weights)
 
 

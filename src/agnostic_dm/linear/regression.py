@@ -5,13 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arrays import Array, namespace
+from .._arrays import Array, is_dask, namespace
+from .._dask.blocks import RowBlocks
+from .._dask.lazy import with_dask_form
 from .._estimator import Regressor
 from .._inputs import as_weights
 from .._outputs import output_position
 from .._parameters import bad_parameter, check_choice, is_real
 from .._tables.learning import learn_table
-from .._targets import as_targets
+from .._targets import as_targets, require_targets
 from .coding import Coding
 from .influence import Diagnostics, diagnose
 from .intervals import Intervals, intervals
@@ -58,6 +60,9 @@ class LinearRegression(Regressor, LinearModel):
 
         A weight is inversely proportional to the row's variance, as in R's ``lm``.
         """
+        if is_dask(X):
+            require_targets(y)
+            return self._fit_blocks(RowBlocks.read(X, y, sample_weight))
         rows, schema = learn_table(X, READING)
         targets, weights = self._read_targets(y, sample_weight, rows)
         used = None
@@ -87,6 +92,7 @@ class LinearRegression(Regressor, LinearModel):
                 raise ValueError("fit_intercept has changed. Set it back, or start anew with fit.")
         return self._fit_rows(rows, targets, weights, schema, coding, earlier)
 
+    @with_dask_form
     def predict(self, X: Any) -> Array:
         """The fitted values of the rows of ``X``: (n_samples,) or (n_samples, n_targets)."""
         fitted = self._fitted_values(X)
@@ -170,6 +176,12 @@ class LinearRegression(Regressor, LinearModel):
         return as_targets(y, rows, allow_nan=omits), as_weights(
             sample_weight, rows, allow_nan=omits
         )
+
+    def _block_targets(self, y: Array, rows: Array, _fitted: dict[str, Any]) -> Array:
+        return as_targets(y, rows, allow_nan=self._omits)
+
+    def _example_targets(self, blocks: RowBlocks) -> Array:
+        return as_targets(blocks.example_y(), blocks.example())
 
     def _require_same_targets(self, targets: Array) -> None:
         found = namespace(targets).reshape(targets, (targets.shape[0], -1)).shape[1]

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arrays import Array, is_array, to_numpy
+from .._arrays import Array, is_array, refuse_dask, to_numpy
 from .._docstrings import documented
 from .._parameters import bad_parameter, is_integer
 from .._report import Report
@@ -64,6 +64,7 @@ class _ChoosingK(Predictor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Keep the rows, and choose the candidate with the best score; of several, the largest."""
+        refuse_dask("X", X)
         model = Predictor.fit(copy.copy(self), X, y, sample_weight)  # A failure leaves self whole.
         place, rows, weights = model._place, model._rows, model._row_weights
         xp, searched = place.xp, rows if model._searched is None else model._searched

@@ -9,10 +9,10 @@ from .._engines.portable.neighbors.metric import Frame, Metric, scaled
 from .._engines.portable.neighbors.product_metrics import ProductMetric
 
 
-def choose_frame(metric: Metric, queries: Array, rows: Array) -> Frame:
+def choose_frame(metric: Metric, queries: Array, rows: Array, scale: Array | None = None) -> Frame:
     """Medians of a few rows, so that outliers cost the other points no digits."""
     xp = namespace(rows)
-    scale = _choose_scale(queries, rows, metric.degree)
+    scale = choose_scale(queries, rows, metric.degree) if scale is None else scale
     if not isinstance(metric, ProductMetric):
         return Frame(scale, xp.zeros_like(scale), xp.ones_like(scale))
     sample = metric.embedded(scaled(sample_of(rows, min(127, max(3, rows.shape[1] // 16))), scale))
@@ -33,7 +33,7 @@ def sample_of(rows: Array, size: int) -> Array:
     return rows[:, :: step - 1 + step % 2, :]
 
 
-def _choose_scale(queries: Array, rows: Array, degree: float) -> Array:
+def choose_scale(queries: Array, rows: Array, degree: float) -> Array:
     """The largest power of two that keeps keys finite: it leaves most room above underflow."""
     place = place_of(rows)
     if not degree:

@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, detach, float_dtype, is_array, map_arrays, on_own_device, place_of
+from .._arrays import (
+    Array,
+    detach,
+    float_dtype,
+    is_array,
+    map_arrays,
+    on_own_device,
+    place_of,
+    refuse_dask,
+)
 from .._engines.portable.neighbors.direct_metrics import Precomputed
 from .._engines.portable.neighbors.metric import Metric
 from .._inputs import as_numbers, check_matrix_shape
@@ -119,6 +128,7 @@ def _read_points(X: Any, Y: Any, metric: Any, p: Any) -> tuple[Metric, Array, Ar
         if any(column.levels or column.time for column in schema.columns):
             raise ValueError("X has levels or times, so Y must be a frame too.")
     X = _as_points("X", X)
+    refuse_dask("Y", Y)
     if Y is not None and is_array(Y) and place_of(Y) != place_of(X):
         raise ValueError(f"X is on {place_of(X)} but Y is on {place_of(Y)}. Move one to the other.")
     rows = X if Y is None else place_of(X).asarray(_as_points("Y", rows))

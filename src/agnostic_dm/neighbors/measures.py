@@ -23,6 +23,7 @@ _PLAIN: dict[str, Metric] = {
     "precomputed": direct.Precomputed(),
 }
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
+_TAKE_LEVELS = ("gower", "hamming")
 _NORMS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 # Gower's term for a value far outside the range stays finite, even in float32.
 _NO_CAP = 2.0**100
@@ -43,17 +44,22 @@ def metric_name(metric: Any, p: Any) -> str:
 
 
 def learn_rows(name: str, X: Any, categorical_features: Any = "from_dtype") -> tuple[Array, Schema]:
-    takes_levels = name in ("gower", "hamming")
-    rows, schema = learn_table(
-        X, Reading(categorical_features, unseen=APART, prefers_numbers=not takes_levels)
-    )
-    for column in () if takes_levels else schema.columns:
+    rows, schema = learn_table(X, table_reading(name, categorical_features))
+    check_columns(name, schema)
+    return rows, schema
+
+
+def table_reading(name: str, categorical_features: Any) -> Reading:
+    return Reading(categorical_features, unseen=APART, prefers_numbers=name not in _TAKE_LEVELS)
+
+
+def check_columns(name: str, schema: Schema) -> None:
+    for column in () if name in _TAKE_LEVELS else schema.columns:
         if column.levels or column.time:
             raise ValueError(
                 f"Column {column.name!r} holds {column.time or 'levels'}, which metric={name!r} "
                 'cannot compare. Pass metric="gower", or turn the column into numbers.'
             )
-    return rows, schema
 
 
 def check_values(argument: str, name: str, points: Array, schema: Schema | None) -> None:
@@ -79,14 +85,22 @@ def make_metric(name: str, p: float, rows: Array, schema: Schema | None) -> Metr
         return direct.Hamming(rows.shape[-1])
     place = place_of(rows)
     xp, columns = place.xp, (schema or Schema.of_numbers(rows.shape[1])).columns
+    low, high = xp.unstack(column_ends(rows))
+    is_nominal = place.asarray([column.kind == NOMINAL for column in columns])
+    ranges = xp.where(is_nominal, 1.0, xp.where(high > low, high - low, xp.inf))
+    return direct.Gower(ranges, xp.where(is_nominal, 1.0, xp.full_like(ranges, _NO_CAP)))
+
+
+def column_ends(rows: Array) -> Array:
+    """(2, features): the least and the greatest values; NaN for a column that has none."""
+    place = place_of(rows)
+    xp = place.xp
     high, low = (place.full(rows.shape[1], end, place.widest_float) for end in (-xp.inf, xp.inf))
     for span in spans(rows.shape[0], _VALUES_AT_A_TIME // rows.shape[1]):
         block = place.asarray(rows[span, :], place.widest_float)
         high = xp.maximum(high, xp.max(xp.where(xp.isnan(block), -xp.inf, block), axis=0))
         low = xp.minimum(low, xp.min(xp.where(xp.isnan(block), xp.inf, block), axis=0))
-    is_nominal = place.asarray([column.kind == NOMINAL for column in columns])
-    ranges = xp.where(is_nominal, 1.0, xp.where(high > low, high - low, xp.inf))
-    return direct.Gower(ranges, xp.where(is_nominal, 1.0, xp.full_like(ranges, _NO_CAP)))
+    return xp.where(low <= high, xp.stack([low, high]), xp.nan)
 
 
 def searchable(metric: Metric, rows: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -10,13 +10,17 @@ from scipy.sparse import csr_matrix
 from .._arrays import (
     Array,
     float_dtype,
+    is_dask,
     memory_limit_at,
     namespace,
     needs_gradient,
+    refuse_dask,
     scatter_max,
     to_numpy,
 )
 from .._arrays.selection import gather
+from .._dask.blocks import RowBlocks
+from .._dask.lazy import with_dask_form
 from .._engines.portable.neighbors.metric import Metric
 from .._estimator import Estimator
 from .._inputs import as_matrix
@@ -24,26 +28,16 @@ from .._parameters import check_choice, check_flag, check_integer
 from .._progress import check_verbose, progress
 from .._tables.schema import Schema
 from .._threads import spans
+from .found import Found
 from .functions import check_neighbor_count
 from .gradients import neighbors_with_gradients
 from .measures import check_values, learn_rows, make_metric, metric_name, searchable
+from .on_dask import answer_from_blocks, fit_blocks
 from .search import engine_for, find_neighbors, require_room_for_neighbors
 
 # Enough queries to keep many threads busy.
 _MOST_QUERIES = 2**16
 GRAPH_MODES = ("connectivity", "distance")
-
-
-class Found(NamedTuple):
-    """The neighbours of some of the queries."""
-
-    span: slice
-    queries: Array
-    distances: Array  # (queries, k), in the widest float
-    indices: Array  # (queries, k), among all the training rows
-
-    def first(self, k: int) -> "Found":
-        return self._replace(distances=self.distances[:, :k], indices=self.indices[:, :k])
 
 
 class NeighborsModel(Estimator):
@@ -58,6 +52,9 @@ class NeighborsModel(Estimator):
     _metric: Metric
     _rows: Array  # the training rows, not copied
     _searched: Array | None  # those that have weight, if some have none
+    _spread: Any = None  # the blocks and their extent, if the rows are a Dask array
+    _answered: Found | None = None  # in a Dask task, the search that other tasks have done
+    _votes = False
 
     @property
     def _k(self) -> Any:
@@ -78,6 +75,7 @@ class NeighborsModel(Estimator):
         name = metric_name(self.metric, self.p)
         counted = rows if searched is None or name != "gower" else gather(rows, searched)
         metric = make_metric(name, self.p, counted, schema)
+        self.__dict__.pop("_spread", None)
         return self._set_fitted(
             rows,
             engine_for(rows, searchable(metric, rows), self.n_jobs).name,
@@ -90,6 +88,21 @@ class NeighborsModel(Estimator):
             **fitted,
         )
 
+    def _keep_blocks(self, blocks: RowBlocks, *, supervised: bool) -> Self:
+        state = fit_blocks(self, blocks, supervised=supervised)
+        for name in ("_targets", "_row_weights"):
+            self.__dict__.pop(name, None)
+        return self._set_fitted(blocks.example(), **state)
+
+    def _needs_dask(self, X: Any) -> bool:
+        return is_dask(X) or self._spread is not None
+
+    def _answer_on_dask(self, X: Any, method: str, options: dict[str, Any]) -> Any:
+        if self._spread is None:
+            return super()._answer_on_dask(X, method, options)
+        return answer_from_blocks(self, X, method, options)
+
+    @with_dask_form
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
@@ -134,6 +147,8 @@ class NeighborsModel(Estimator):
     ) -> csr_matrix:
         """`kneighbors` as a SciPy matrix on the host, of ones or of distances."""
         check_choice("mode", mode, GRAPH_MODES)
+        self._require_fitted()
+        refuse_dask("The training data", self._rows)
         distances, indices = map(to_numpy, self.kneighbors(X, n_neighbors))
         bounds = np.arange(len(indices) + 1) * indices.shape[1]
         return self._graph(distances.ravel(), indices.ravel(), bounds, mode)
@@ -144,6 +159,7 @@ class NeighborsModel(Estimator):
 
     def _queries(self, X: Any) -> Array:
         self._require_fitted()
+        refuse_dask("The training data", self._rows)
         queries = self._rows if X is None else self._read_rows(X)
         check_values("X", self.effective_metric_, queries, self._schema)
         return queries
@@ -152,6 +168,9 @@ class NeighborsModel(Estimator):
         self, queries: Array, k: Any, own: Array | bool, bytes_per_neighbor: int = 0
     ) -> Iterator[Found]:
         """Block by block. `own` has the training row that each query is; True for all in order."""
+        if self._answered is not None:
+            yield self._answered
+            return
         place, rows, searched = self._place, searchable(self._metric, self._rows), self._searched
         position = None
         if searched is not None:

@@ -4,17 +4,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
 
-from .._arrays import Array, detach, float_dtype, namespace, place_of, scatter_add
+from .._arrays import Array, detach, float_dtype, is_dask, namespace, place_of, scatter_add
 from .._arrays.selection import gather
+from .._dask.blocks import RowBlocks
+from .._dask.lazy import with_dask_form
 from .._docstrings import documented
 from .._estimator import Classifier, Regressor
 from .._inputs import as_numbers, as_weights
 from .._parameters import bad_parameter, check_integer
 from .._targets import as_targets, decode_labels, encode_labels
 from .docstrings import MEANINGS
+from .found import Found
 from .local_linear import plane_at_queries
 from .measures import metric_name
-from .model import Found, NeighborsModel
+from .model import NeighborsModel
 
 
 class Predictor(NeighborsModel, ABC):
@@ -39,6 +42,8 @@ class Predictor(NeighborsModel, ABC):
         """
         self._check_count()
         self._check_weighting()
+        if is_dask(X):
+            return self._keep_blocks(RowBlocks.read(X, y, sample_weight), supervised=True)
         rows, schema = self._learn_rows(X)
         fitted, weights = self._read_targets(y, rows), as_weights(sample_weight, rows)
         xp, searched = namespace(rows), None
@@ -102,6 +107,8 @@ def _given_weights(function: Callable[[Array], Any], distances: Array) -> Array:
 
 
 class Voting(Classifier, Predictor):
+    _votes = True
+
     def _read_targets(self, y: Any, rows: Array) -> dict[str, Any]:
         return dict(zip(("classes_", "_targets"), encode_labels(y, rows), strict=True))
 
@@ -127,10 +134,12 @@ class Voting(Classifier, Predictor):
         is_right = self._winners(found) == self._targets[found.span]
         return self._place.asarray(is_right, self._place.widest_float)
 
+    @with_dask_form
     def predict_proba(self, X: Any) -> Array:
         """Each class's share of the vote. `X=None` predicts each training row from the others."""
         return self._predict(X, self._shares)
 
+    @with_dask_form
     def predict(self, X: Any) -> Array:
         """The first class with the largest `predict_proba`."""
         winners = self._predict(X, self._winners)
@@ -174,6 +183,7 @@ class Averaging(Regressor, Predictor):
         errors = estimates - xp.reshape(self._targets[found.span, ...], estimates.shape)
         return -xp.mean(errors * errors, axis=1)
 
+    @with_dask_form
     def predict(self, X: Any) -> Array:
         """From the neighbours' targets. `X=None` predicts each training row from the others."""
 

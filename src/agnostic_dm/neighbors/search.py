@@ -62,11 +62,13 @@ def find_neighbors(
     own: Callable[[slice], Array] | None = None,
     n_jobs: int | None = None,
     kept: dict[float, KdTree] | None = None,
+    scale: Array | None = None,
 ) -> tuple[Array, Array]:
     """`knn` on checked arguments, with distances in `dtype`.
 
     `own` gives, for some of the queries, the row that each leaves out; -1 for none. Calls on the
-    same rows can share a k-d tree through `kept`.
+    same rows can share a k-d tree through `kept`. With a `scale`, the keys at that scale come in
+    place of the distances, so that searches of several parts of a table can be merged.
     """
     engine = engine_for(X, Y, n_jobs)
     place = engine.place
@@ -86,16 +88,16 @@ def find_neighbors(
 
     def search_group(members: slice, n_threads: int) -> None:
         queries, rows = batch.take(members)
-        frame, surplus = choose_frame(metric, queries, rows), None
+        frame, surplus = choose_frame(metric, queries, rows, scale), None
         if rows.shape[0] == 1 and is_large and isinstance(metric, ProductMetric):
             surplus = surplus_rows(rows, frame, n_wanted, engine.memory_limit // engine.n_threads)
         frame, surplus = engine.enter((frame, surplus))
         tree = None
         if is_worth_building(engine, n_queries, rows.shape, goal):
-            trees, scale = {} if kept is None else kept, frame.scale.item()
-            tree = trees.get(scale) or KdTree.build(engine.enter(rows), frame.scale, surplus)
+            trees, unit = {} if kept is None else kept, frame.scale.item()
+            tree = trees.get(unit) or KdTree.build(engine.enter(rows), frame.scale, surplus)
             trees.clear()
-            trees[scale] = tree
+            trees[unit] = tree
         search = _Search(rows, frame, surplus, tree, engine)
         work = rows.shape[0] * _work(n_queries, n_rows, n_features)
         n_threads = min(n_threads, 1 + work // _MIN_THREAD_WORK)
@@ -106,7 +108,7 @@ def find_neighbors(
             found = search.in_parts(engine.enter(queries[:, span, :]), goal, row_threads)
             if own is not None:
                 found = _without_self(found, engine.enter(own(span)))
-            wide = goal.metric.distances(found.keys, search.frame.scale)
+            wide = goal.metric.distances(found.keys, frame.scale) if scale is None else found.keys
             distances[members, span, :] = xp.astype(wide, dtype, copy=False)
             indices[members, span, :] = found.indices
             advance(math.prod(found.indices.shape[:2]))
@@ -171,10 +173,14 @@ class _Search:
 
 def _without_self(found: Neighbors, own_indices: Array) -> Neighbors:
     """Drop each query from its own list; if it is not in it, drop the last entry."""
-    xp = namespace(own_indices)
-    is_self = xp.astype(found.indices[..., :-1] == own_indices[:, None], xp.int64)
-    shifts = xp.cumulative_sum(is_self, axis=-1) > 0
-    return Neighbors._make(xp.where(shifts, array[..., 1:], array[..., :-1]) for array in found)
+    xp, kept = namespace(own_indices), positions_without_self(found.indices, own_indices)
+    return Neighbors._make(xp.take_along_axis(array, kept, axis=-1) for array in found)
+
+
+def positions_without_self(indices: Array, own_indices: Array) -> Array:
+    place = place_of(own_indices)
+    is_self = place.xp.astype(indices[..., :-1] == own_indices[:, None], place.xp.int64)
+    return place.arange(is_self.shape[-1]) + place.xp.cumulative_sum(is_self, axis=-1)
 
 
 def _size_blocks(n_queries: int, all_rows: Array, goal: Goal, engine: Engine) -> _Blocks:

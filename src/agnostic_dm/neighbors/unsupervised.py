@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from .._arrays import Array, float_dtype, to_numpy
+from .._arrays import Array, float_dtype, is_dask, to_numpy
 from .._arrays.selection import gather
+from .._dask.blocks import RowBlocks
 from .._docstrings import documented
 from .._parameters import bad_parameter, check_choice, check_flag, is_real
 from .docstrings import MEANINGS
@@ -39,6 +40,8 @@ class NearestNeighbors(NeighborsModel):
         """Keep the rows of `X`. An array is not copied."""
         self._check_count()
         self._check_radius(None)
+        if is_dask(X):
+            return self._keep_blocks(RowBlocks.read(X), supervised=False)
         return self._keep(*self._learn_rows(X), None)
 
     def radius_neighbors(

@@ -29,6 +29,8 @@ MEANINGS = {
     "oob_score": "Whether to score each row by the trees that did not draw it: by accuracy or R², "
     "or by a function of the targets and predictions.",
     "warm_start": "Whether `fit` on the same data adds trees to those that there are.",
+    "n_shards": "For a Dask array that is too large for one worker even when binned: the rows are "
+    "dealt into this many random parts, and each tree grows on one.",
     "n_jobs": "Threads on the host. None uses the available cores.",
     "verbose": "Whether growing, and the out-of-bag methods, show a progress bar.",
     "class_weight": 'A factor on the weights of each class: a dict by label, "balanced", or in '

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
 
-from .._arrays import Array, Place, float_dtype, namespace, place_of, require_room
+from .._arrays import Array, Place, float_dtype, is_dask, namespace, place_of, require_room
+from .._dask.lazy import with_dask_form
 from .._engines import Engine, choose_engine
 from .._engines.trees.state import Targets
 from .._estimator import Classifier, Estimator, Regressor
@@ -74,6 +75,8 @@ class TreeModel(Estimator, ABC):
         sample_weight : (rows,) array, optional
             Rows of weight 0 take no part.
         """
+        if is_dask(X):
+            return self._fit_blocks(X, y, sample_weight)
         X, schema = learn_table(X, table_reading(self.categorical_features, self.max_bins))
         targets, of_targets = self._read_targets(y, X)
         weights = self._weigh(as_weights(sample_weight, X), targets, of_targets)
@@ -82,18 +85,18 @@ class TreeModel(Estimator, ABC):
         engine, state = self._grow(
             Training(X, schema, targets, of_targets, weights, growth, max_bins)
         )
+        state |= {"_schema": schema, "_n_rows": X.shape[0], "max_features_": growth.rules.n_drawn}
+        return self._keep_trees(X, engine.name, **of_targets, **state)
+
+    def _fit_blocks(self, _X: Any, _y: Any, _sample_weight: Any) -> Self:
+        raise TypeError(
+            "Fitting one tree has no Dask form. Fit a forest, or pass rows that fit in memory."
+        )
+
+    def _keep_trees(self, like: Array, engine: str, **state: Any) -> Self:
         for name in _OPTIONAL:
             self.__dict__.pop(name, None)
-        return self._set_fitted(
-            X,
-            engine.name,
-            _schema=schema,
-            _n_rows=X.shape[0],
-            n_outputs_=state["_trees"].value.shape[1],
-            max_features_=growth.rules.n_drawn,
-            **of_targets,
-            **state,
-        )
+        return self._set_fitted(like, engine, n_outputs_=state["_trees"].value.shape[1], **state)
 
     @property
     def feature_importances_(self) -> Array:
@@ -195,16 +198,19 @@ class TreeClassifier(Classifier, TreeModel):
         classes, codes = fitted["classes_"], targets.classes
         return weigh_classes(self.class_weight, classes, codes, weights, by_weight=False)
 
+    @with_dask_form
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes): the classes' shares of each row's leaf, averaged over the trees."""
         return self._mean_value(self._read_rows(X))
 
+    @with_dask_form
     def predict_log_proba(self, X: Any) -> Array:
         """The natural logarithm of `predict_proba`."""
         shares = self.predict_proba(X)
         xp = namespace(shares)
         return xp.where(shares > 0, xp.log(xp.where(shares > 0, shares, 1.0)), -xp.inf)
 
+    @with_dask_form
     def predict(self, X: Any) -> Array:
         """The most probable class of each row; of several, the first in `classes_`."""
         shares = self.predict_proba(X)
@@ -220,6 +226,7 @@ class TreeRegressor(Regressor, TreeModel):
             raise ValueError(f"y has {found} targets, but the model predicts {self.n_outputs_}.")
         return targets
 
+    @with_dask_form
     def predict(self, X: Any) -> Array:
         """The mean target in each row's leaf, averaged over the trees."""
         means = self._mean_value(self._read_rows(X))

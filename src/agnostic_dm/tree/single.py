@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._arrays import Array
+from .._dask.lazy import with_dask_form
 from .._engines import Engine
 from .._inputs import as_weights
 from .grower import grow, roots
@@ -33,6 +34,7 @@ class SingleTree(TreeModel):
         self._require_fitted()
         return self._trees
 
+    @with_dask_form
     def apply(self, X: Any) -> Array:
         """(rows,): the node number of each row's leaf."""
         return self._leaves(X)[:, 0]

@@ -66,12 +66,14 @@ def _require_moderate(name: str, values: Array) -> None:
         raise ValueError(f"{name} has values beyond ±{limit:g}, the limit for trees. Rescale it.")
 
 
+def check_row_count(n_rows: int, way_out: str) -> None:
+    if n_rows > _MOST_ROWS:
+        raise ValueError(f"X has {n_rows} rows; trees take at most {_MOST_ROWS}. {way_out}.")
+
+
 def fitting_engine(X: Array, weights: Array | None, n_trees: int, n_jobs: int | None) -> Engine:
     """The engine for a fit, once the values that it will meet are known to be usable."""
-    if X.shape[0] > _MOST_ROWS:
-        raise ValueError(
-            f"X has {X.shape[0]} rows; trees take at most {_MOST_ROWS}. Pass a sample."
-        )
+    check_row_count(X.shape[0], "Pass a sample")
     require_finite("X", X, allow_nan=True)
     if weights is not None:
         _require_moderate("sample_weight", weights)

@@ -1,0 +1,103 @@
+"""Jobs on a local Dask cluster: data beyond its memory, two workers against one, and shards."""
+
+import argparse
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import Client, LocalCluster
+
+import agnostic_dm as adm
+
+from .data import real_table, synthetic_classes
+
+WORKER_BYTES = 750 * 10**6
+
+
+@contextmanager
+def cluster(n_workers: int, memory_limit: float) -> Iterator[Client]:
+    settings = {"threads_per_worker": 1, "dashboard_address": None, "memory_limit": memory_limit}
+    with (
+        LocalCluster(n_workers=n_workers, **settings) as workers,
+        Client(workers, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def using(client: Client) -> Iterator[None]:
+    with client.as_current(), dask.config.set(scheduler=client):
+        yield
+
+
+def worker_state(dask_worker: Any) -> tuple[int, int, int]:
+    """Its process, its peak of resident memory, and the bytes that it has ever spilled to disk."""
+    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+    spilled = dask_worker.data.cumulative_metrics.get(("disk-write", "bytes"), 0)
+    return int(status["Pid"]), int(status["VmHWM"].split()[0]) * 1024, spilled
+
+
+def beyond_memory() -> None:
+    n_features = 50
+    n_rows, truth = 4 * 2 * WORKER_BYTES // (8 * n_features), np.arange(n_features)
+    rng = da.random.default_rng(0)
+    X = rng.random((n_rows, n_features), chunks=(50_000, n_features))
+    y = (X * truth).sum(axis=1) + rng.standard_normal(n_rows, chunks=50_000)
+    print(f"{X.nbytes / 1e9:.1f} GB of rows; two workers of {WORKER_BYTES / 1e9:.2f} GB each")
+    with cluster(2, WORKER_BYTES) as client, using(client):
+        before = client.run(worker_state)
+        start = time.perf_counter()
+        error = np.abs(adm.LinearRegression().fit(X, y).coef_ - truth).max()
+        print(f"  least squares: {time.perf_counter() - start:.0f} s, largest error {error:.1g}")
+        queries, start = X[-100:].compute() + 1e-3, time.perf_counter()
+        nearest = adm.NearestNeighbors(n_neighbors=10).fit(X).kneighbors(queries)[1][:, 0]
+        right = np.mean(nearest == np.arange(n_rows - 100, n_rows))
+        print(f"  neighbours of 100 rows: {time.perf_counter() - start:.0f} s, {right:.0%} right")
+        after = client.run(worker_state)
+    for address, (process, peak, spilled) in after.items():
+        fate = "never restarted" if before.get(address, [0])[0] == process else "RESTARTED"
+        print(f"  a worker: peak {peak / 1e9:.2f} GB, spilled {spilled / 1e9:.2f} GB, {fate}")
+
+
+def two_workers(repeats: int = 3) -> None:
+    X, _, y, _ = synthetic_classes()
+
+    def fit(client: Client, n_trees: int) -> float:
+        with using(client):
+            start = time.perf_counter()
+            adm.RandomForestClassifier(n_trees, random_state=0).fit(*held[client])
+            return time.perf_counter() - start
+
+    with cluster(1, 4e9) as one, cluster(2, 4e9) as two:
+        held = {c: c.persist([da.from_array(a, 25_000) for a in (X, y)]) for c in (one, two)}
+        for client in (one, two):
+            fit(client, 8)  # loads the kernels
+        rounds = [(fit(one, 100), fit(two, 100)) for _ in range(repeats)]
+    alone, shared = map(statistics.median, zip(*rounds, strict=True))
+    ratio = statistics.median(first / second for first, second in rounds)
+    print(f"100 trees, 200,000 x 50: one worker {alone:.1f} s, two {shared:.1f} s, {ratio:.2f} x")
+
+
+def shards() -> None:
+    tables = {"synthetic": synthetic_classes()}
+    tables["covertype"] = real_table("covertype_subset", "Cover_Type")
+    for title, (X, X_new, y, y_new) in tables.items():
+        for n_shards in (1, 4, 16):
+            forest = adm.RandomForestClassifier(48, n_shards=n_shards, random_state=0)
+            error = 1 - forest.fit(da.from_array(X, 25_000), y).score(X_new, y_new)
+            print(f"{title}, {len(X):,} rows, 48 trees, {n_shards} shards: error {error:.3f}")
+
+
+JOBS = {"memory": beyond_memory, "workers": two_workers, "shards": shards}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.cluster", description=__doc__)
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}")
+    for name in parser.parse_args().jobs or JOBS:
+        JOBS[name]()

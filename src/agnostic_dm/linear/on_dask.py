@@ -1,0 +1,94 @@
+"""Least squares on Dask arrays: a small factor for each block of rows, merged in a tree."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+from .._arrays import Array, float_dtype, memory_limit_at, place_of
+from .._dask.blocks import RowBlocks
+from .._dask.tasks import Delayed, compute, merge_in_a_tree, on_one_thread, once
+from .._engines.portable.linear import Problems, Settings
+from .._inputs import as_numbers, require_finite
+from .batch import Request, fields_of_parts, require_no_negative
+from .parts import Part, fit_parts, merge_parts
+from .solver import engine_for
+
+Parts = tuple[Part, ...]
+
+
+def merge_blocks(parts: list[Delayed], settings: Settings, design: Array) -> Parts:
+    """`design` has the blocks' place and dtype."""
+    return compute(merge_in_a_tree(_merge_factors, parts, once(settings), design))
+
+
+def settings_for_blocks(design: Array, fit_intercept: bool, **others: Any) -> Settings:
+    limit = memory_limit_at(place_of(design))
+    return Settings(fit_intercept, 1, limit, keep_factor=True, qr_above=0, **others)
+
+
+def _merge_factors(settings: Settings, design: Array, *parts: Parts) -> Parts:
+    engine = engine_for(place_of(design), design.shape)
+    dtype = float_dtype(design)
+    return reduce(lambda a, b: tuple(merge_parts(a, b, settings, engine, dtype)), parts)
+
+
+def solve_tall(
+    A: Any, b: Any, weights: Any, request: Request, raises: bool, **options: Any
+) -> dict[str, Array]:
+    """As `solve_batch`, for one problem. The results are small, and are computed at once."""
+    blocks = RowBlocks.read(A, b, weights, name="A")
+    design = blocks.example()
+    settings = settings_for_blocks(design, **options)
+    factors = blocks.map(_factor_block, once(settings), request.omit, raises)
+    targets = blocks.place.zeros((1, b.shape[1] if b.ndim == 2 else 1), b.dtype)
+    parts = merge_blocks(factors, settings, design)
+    return fields_of_parts(parts, Problems(design, targets, None), request)
+
+
+def _factor_block(
+    settings: Settings, omit: bool, raises: bool, _start: int, A: Array, b: Array, weights: Any
+) -> Parts:
+    place = place_of(A)
+    b = place.xp.reshape(as_numbers("b", b, place), (1, A.shape[0], -1))
+    weights = None if weights is None else as_numbers("weights", weights, place)[None, :, None]
+    require_no_negative(weights)
+    for name, array in (("A", A), ("b", b), ("weights", weights)):
+        if raises and array is not None:
+            require_finite(name, array)
+    engine = engine_for(place, A.shape)
+    return tuple(fit_parts(Problems(A[None, ...], b, weights), settings, engine, omit))
+
+
+def solve_lazily(lstsq: Callable[..., Any], A: Any, b: Any, weights: Any) -> dict[str, Any]:
+    """A batch: each block of problems goes to `lstsq`, and the fields are Dask arrays."""
+    import dask.array as da
+
+    arrays = [A, b] + ([] if weights is None else [weights])
+    n_axes, place = A.ndim - 2, place_of(arrays[0]._meta)
+    n_core = [2, b.ndim - n_axes, 1]
+    one_row = [
+        place.zeros((*[1] * (array.ndim - n + 1), *array.shape[array.ndim - n + 1 :]), array.dtype)
+        for array, n in zip(arrays, n_core, strict=False)
+    ]
+    solve = partial(_solve_block, lstsq)
+    example = solve(*one_row)
+    of_targets = ",k" * (n_core[1] - 1)
+    inputs = ["(n,p)", f"(n{of_targets})", "(n)"][: len(arrays)]
+    outputs = [
+        f"(p{of_targets})"
+        if name in ("solution", "standard_errors")
+        else f"({'k' * (v.ndim - n_axes)})"
+        for name, v in example.items()
+    ]
+    found = da.apply_gufunc(
+        on_one_thread(lambda *blocks: tuple(solve(*blocks).values())),
+        f"{','.join(inputs)}->{','.join(outputs)}",
+        *arrays,
+        meta=tuple(example.values()),
+        allow_rechunk=True,
+    )
+    return dict(zip(example, found, strict=True))
+
+
+def _solve_block(lstsq: Callable[..., Any], A: Array, b: Array, weights: Any = None) -> Any:
+    return {name: v for name, v in vars(lstsq(A, b, weights=weights)).items() if v is not None}

@@ -1,0 +1,94 @@
+"""Two worker processes on the loopback address give one machine's answers, even if one dies."""
+
+import os
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+import agnostic_dm as adm
+
+from ..tree.helpers import assert_same_trees
+
+X = np.random.default_rng(0).normal(size=(600, 4)).round(2)
+Y = X[:, 0] * X[:, 1] + X[:, 2]
+
+
+@pytest.fixture(scope="module")
+def client(block_library):
+    from distributed import Client, LocalCluster
+
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "2GB"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(params=["calm", "a worker dies"])
+def rows(request, client, blocked, tmp_path):
+    """`rows(n)` is X, of which one block kills the worker that reads it for the nth time."""
+    client.wait_for_workers(2)
+    log, dies = tmp_path / "reads", request.param != "calm"
+
+    def make(fatal_read):
+        def read(block, block_id=None):
+            if block_id == (4, 0):
+                with log.open("a") as file:
+                    print(os.getpid(), file=file)
+                if dies and len(log.read_text().split()) == fatal_read:
+                    os._exit(1)
+            return block
+
+        source = blocked(X, (100, 4))
+        return source.map_blocks(read, meta=source._meta)
+
+    yield make
+    readers = log.read_text().split()
+    assert str(os.getpid()) not in readers
+    assert not dies or len(set(readers)) > 1
+
+
+def test_least_squares(rows):
+    ours, expected = adm.LinearRegression().fit(rows(1), Y), adm.LinearRegression().fit(X, Y)
+    np.testing.assert_allclose(ours.summary().to_frame()["p"], expected.summary().to_frame()["p"])
+    np.testing.assert_allclose(ours.to("numpy").coef_, expected.coef_)
+
+
+def test_neighbours(backend, blocked, rows):
+    model = adm.KNeighborsRegressor().fit(rows(1), Y)
+    found = model.predict(blocked(X + 0.5, 300)).compute()
+    np.testing.assert_array_equal(backend.numpy(found), clone(model).fit(X, Y).predict(X + 0.5))
+
+
+def test_forest(backend, rows, capsys):
+    model = adm.RandomForestClassifier(6, max_bins=8, verbose=True, random_state=0)
+    lazy = rows(2)  # the pass that bins the blocks and grows the trees
+    model.fit(lazy, Y > 0)
+    assert "6/6" in capsys.readouterr().err
+    assert_same_trees(model, expected := clone(model).fit(X, Y > 0))
+    found = model.predict_proba(lazy).compute()
+    np.testing.assert_array_equal(backend.numpy(found), expected.predict_proba(X))
+
+
+def test_a_table_too_large_for_a_worker_is_refused_at_once(client):
+    import dask.array as da
+
+    huge = da.zeros((10**8, 100), chunks=(10**7, 100))
+    with pytest.raises(MemoryError, match=r"36\.0 GB, and a worker has 2\.0 GB\. Raise n_shards"):
+        adm.RandomForestRegressor().fit(huge, huge[:, 0])
+
+
+def test_a_task_keeps_to_one_thread(client):
+    from threadpoolctl import threadpool_info
+
+    from agnostic_dm._dask.tasks import task
+    from agnostic_dm._threads import thread_count
+
+    def threads():
+        blas = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+        return {thread_count(), *blas}
+
+    with adm.config_context(n_threads=8):
+        assert task(threads).compute() == task(threads).compute(scheduler="threads") == {1}
