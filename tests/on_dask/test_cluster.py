@@ -72,6 +72,15 @@ def test_forest(backend, rows, capsys):
     np.testing.assert_array_equal(backend.numpy(found), expected.predict_proba(X))
 
 
+def test_persisted_blocks_outlive_a_fit_and_a_failed_one(client, blocked):
+    held = blocked(X, (100, 4)).persist()
+    model = adm.RandomForestRegressor(2, random_state=0)
+    first = clone(model).fit(held, Y)
+    with pytest.raises(ValueError, match="y contains infinity"):
+        model.fit(held, Y + np.inf)
+    assert_same_trees(model.fit(held, Y), first)
+
+
 def test_a_table_too_large_for_a_worker_is_refused_at_once(client):
     import dask.array as da
 

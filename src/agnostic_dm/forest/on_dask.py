@@ -230,4 +230,5 @@ def _gather(tasks: list[Delayed]) -> list[Any]:
             advance(count_trees(result) if isinstance(result, Trees) else 0)
         return [results[future.key] for future in futures]
     finally:
-        client.cancel(futures)
+        for future in futures:  # `cancel` would also drop the caller's persisted blocks.
+            future.release()
