@@ -3,12 +3,12 @@
 import argparse
 import statistics
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster
@@ -23,17 +23,8 @@ WORKER_BYTES = 750 * 10**6
 @contextmanager
 def cluster(n_workers: int, memory_limit: float) -> Iterator[Client]:
     settings = {"threads_per_worker": 1, "dashboard_address": None, "memory_limit": memory_limit}
-    with (
-        LocalCluster(n_workers=n_workers, **settings) as workers,
-        Client(workers, set_as_default=False) as client,
-    ):
+    with LocalCluster(n_workers=n_workers, **settings) as workers, Client(workers) as client:
         yield client
-
-
-@contextmanager
-def using(client: Client) -> Iterator[None]:
-    with client.as_current(), dask.config.set(scheduler=client):
-        yield
 
 
 def worker_state(dask_worker: Any) -> tuple[int, int, int]:
@@ -50,7 +41,7 @@ def beyond_memory() -> None:
     X = rng.random((n_rows, n_features), chunks=(50_000, n_features))
     y = (X * truth).sum(axis=1) + rng.standard_normal(n_rows, chunks=50_000)
     print(f"{X.nbytes / 1e9:.1f} GB of rows; two workers of {WORKER_BYTES / 1e9:.2f} GB each")
-    with cluster(2, WORKER_BYTES) as client, using(client):
+    with cluster(2, WORKER_BYTES) as client:
         before = client.run(worker_state)
         start = time.perf_counter()
         error = np.abs(adm.LinearRegression().fit(X, y).coef_ - truth).max()
@@ -68,19 +59,20 @@ def beyond_memory() -> None:
 def two_workers(repeats: int = 3) -> None:
     X, _, y, _ = synthetic_classes()
 
-    def fit(client: Client, n_trees: int) -> float:
-        with using(client):
+    def fit(n_workers: int) -> float:
+        """One cluster at a time: even an idle one takes some of a core."""
+        with cluster(n_workers, 4e9) as client, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            held = client.persist([da.from_array(a, 25_000) for a in (X, y)])
+            adm.RandomForestClassifier(8).fit(*held)  # loads the kernels
             start = time.perf_counter()
-            adm.RandomForestClassifier(n_trees, random_state=0).fit(*held[client])
+            adm.RandomForestClassifier(100, random_state=0).fit(*held)
             return time.perf_counter() - start
 
-    with cluster(1, 4e9) as one, cluster(2, 4e9) as two:
-        held = {c: c.persist([da.from_array(a, 25_000) for a in (X, y)]) for c in (one, two)}
-        for client in (one, two):
-            fit(client, 8)  # loads the kernels
-        rounds = [(fit(one, 100), fit(two, 100)) for _ in range(repeats)]
+    rounds = [(fit(1), fit(2)) for _ in range(repeats)]
     alone, shared = map(statistics.median, zip(*rounds, strict=True))
     ratio = statistics.median(first / second for first, second in rounds)
+    print("rounds:", np.round(rounds, 1).tolist())
     print(f"100 trees, 200,000 x 50: one worker {alone:.1f} s, two {shared:.1f} s, {ratio:.2f} x")
 
 

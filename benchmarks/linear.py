@@ -23,7 +23,7 @@ def gradient_check(A: np.ndarray, b: np.ndarray) -> Callable[[Any], str]:
 
     def check(solution: np.ndarray) -> str:
         residual = b[..., None] - A @ solution[..., None]
-        return f"max |A'r| / n = {np.abs(A.mT @ residual).max() / A.shape[-2]:.0e}"
+        return f"max abs(A'r) / n = {np.abs(A.mT @ residual).max() / A.shape[-2]:.0e}"
 
     return check
 
