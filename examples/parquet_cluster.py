@@ -23,7 +23,8 @@ def write_files(folder: Path) -> None:
 def main(folder: Path) -> None:
     write_files(folder / "table")
     frame = dd.read_parquet(folder / "table")
-    X, y = (frame[columns].to_dask_array(lengths=True) for columns in (INPUTS, "y"))
+    # Without `optimize`, Dask can merge small files after it has counted their rows.
+    X, y = (frame[columns].optimize().to_dask_array(lengths=True) for columns in (INPUTS, "y"))
     train, test = slice(0, 1500), slice(1500, None)
 
     forest = adm.RandomForestRegressor(10, random_state=0)

@@ -80,7 +80,7 @@ def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
 
 def _allocate(place: Place, shape: tuple[int, int, int], dtype: Any) -> Array:
     count = math.prod(shape)
-    way_out = "Pass X in blocks of rows, or ask for the nearest rows only"
+    way_out = "Pass X in blocks of rows, or use knn (or proximity's k) for the nearest rows only"
     require_room(place, count * place.xp.finfo(dtype).bits // 8, f"{count:,} distances", way_out)
     return place.xp.empty(shape, dtype=dtype, device=place.device)
 
