@@ -34,6 +34,13 @@ def pytest_configure(config):
         raise pytest.UsageError(f"the back end {name!r} is not available: {error}") from error
 
 
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("backend") != "numpy":
+        for item in items:
+            if "backend" not in item.fixturenames:
+                item.add_marker(pytest.mark.skip("does not depend on the back end"))
+
+
 def pytest_generate_tests(metafunc):
     if "engine" in metafunc.fixturenames:
         engines = backends.ENGINES[metafunc.config.getoption("backend")]
@@ -49,8 +56,6 @@ def backend(request):
 def engine(request):
     """Runs the test once on each engine that the back end has."""
     if request.param == "triton":
-        if "backend" not in request.fixturenames:
-            pytest.skip("uses NumPy arrays")
         pytest.importorskip("triton")
     with adm.config_context(engine=request.param):
         yield request.param

@@ -11,6 +11,7 @@ from sklearn.base import clone, is_classifier
 import agnostic_dm as adm
 from agnostic_dm._arrays import to_numpy
 
+from .. import backends
 from ..tree.helpers import assert_same_trees, mixed_table
 
 dask = pytest.importorskip("dask")
@@ -209,6 +210,12 @@ def test_shards_are_shuffled_and_do_not_depend_on_the_blocks(blocked, tmp_path):
         adm.load(tmp_path / "forest").oob_curve(X[order], Y[order])
     with pytest.raises(ValueError, match="n_shards=3 is for Dask arrays"):
         model.fit(X, Y)
+
+
+def test_targets_in_memory_may_be_of_any_library(blocked):
+    expected = adm.LinearRegression().fit(X, Y).coef_
+    for y in (Y.tolist(), pd.Series(Y), backends.load("strict").asarray(Y)):
+        assert_allclose(to_numpy(adm.LinearRegression().fit(blocked(X, 50), y).coef_), expected)
 
 
 def test_errors_say_what_to_call(blocked):

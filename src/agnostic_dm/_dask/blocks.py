@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Place, is_dask, place_of, refuse_dask
+from .._arrays import Array, Place, is_dask, place_of, refuse_dask, to_numpy
 from .._inputs import as_numbers, check_matrix_shape, require_rows
 from .._targets import as_label_array
 from .tasks import Delayed, task
@@ -86,7 +86,9 @@ def as_dask(name: str, value: Any) -> Any:
 
     if not is_dask(value):
         refuse_dask(name, value)
-        return da.from_array(as_label_array(value), chunks=-1, name=False)
+        array = as_label_array(value)
+        array = array if place_of(array).library == "cupy" else to_numpy(array)
+        return da.from_array(array, chunks=-1, name=False)
     require_known_shape(name, value)
     return value
 
