@@ -50,3 +50,14 @@ def test_blocks_of_queries_share_one_tree(builds, monkeypatch):
     indices = adm.NearestNeighbors().fit(X).kneighbors(X + 1)[1]
     np.testing.assert_array_equal(indices, np.argsort(cdist(X + 1, X))[:, :5])
     assert len(builds) == 1
+
+
+def test_cpu_tensors_take_the_tree_too(backend, torch, monkeypatch):
+    if backend.name != "torch":
+        pytest.skip("the tree serves host memory alone")
+    X, served, find = points("plain"), [], kd_tree.KdTree.search
+    monkeypatch.setattr(kd_tree.KdTree, "search", lambda *a: served.append(1) or find(*a))
+    with adm.config_context(engine="numba"):
+        indices = adm.knn(backend.asarray(X), k=4)[1]
+    assert served
+    np.testing.assert_array_equal(backend.numpy(indices), np.argsort(cdist(X, X))[:, 1:5])
