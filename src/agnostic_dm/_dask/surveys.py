@@ -1,15 +1,13 @@
 """What a model must know of all the blocks before it looks at one: the classes, and the levels."""
 
-from typing import Any
-
-import numpy as np
-
 from .._arrays import Array, Place, namespace, place_of, scatter_add
 from .._tables.learning import Reading, count_levels, schema_of_array
 from .._tables.schema import Schema
 from .._targets import encode_labels, require_targets
 from .blocks import RowBlocks
 from .tasks import compute, merge_in_a_tree, task
+
+Counts = list[tuple[Array, Array]]  # for each column, its distinct values and their counts
 
 
 def survey_classes(blocks: RowBlocks) -> Array:
@@ -33,18 +31,18 @@ def no_columns(place: Place, n_rows: int) -> Array:
 def survey_table(blocks: RowBlocks, reading: Reading) -> Schema:
     """It reads `X` only if some columns are nominal."""
 
-    def count(columns: list[int]) -> list[tuple[np.ndarray, np.ndarray]]:
+    def count(columns: list[int]) -> Counts:
         found = [task(count_levels, X, columns) for _, X in blocks.pieces(blocks.X)]
-        return compute(merge_in_a_tree(_merge_levels, found))
+        return compute(merge_in_a_tree(merge_counts, found))
 
     return schema_of_array(blocks.X.shape, reading, count)
 
 
-def _merge_levels(*parts: list[Any]) -> list[tuple[Array, Array]]:
-    return [add_counts(*of_column) for of_column in zip(*parts, strict=True)]
+def merge_counts(*parts: Counts) -> Counts:
+    return [_add_counts(*of_column) for of_column in zip(*parts, strict=True)]
 
 
-def add_counts(*parts: tuple[Array, Array]) -> tuple[Array, Array]:
+def _add_counts(*parts: tuple[Array, Array]) -> tuple[Array, Array]:
     """From several lists of distinct values with their counts, one in ascending order."""
     xp = namespace(parts[0][0])
     values, counts = (xp.concat(field) for field in zip(*parts, strict=True))

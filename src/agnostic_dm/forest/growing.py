@@ -23,7 +23,7 @@ def grow_forest(
     engine: Engine, bins: Bins, targets: Targets, sampler: Sampler, seeds: list[int], growth: Growth
 ) -> list[Trees]:
     n_trees, rows_per_tree = len(seeds), min(sampler.n_draws or sampler.n_rows, sampler.n_rows)
-    bytes_per_tree = growing_bytes(rows_per_tree, targets)
+    bytes_per_tree = growing_bytes(rows_per_tree, targets.n_channels)
     n_threads = max(1, min(engine.n_threads, n_trees * rows_per_tree // _ROWS_WORTH_A_THREAD))
     n_workers = max(1, min(n_threads, n_trees, engine.memory_limit // bytes_per_tree))
     group_size = engine.memory_limit // (n_workers * bytes_per_tree)

@@ -11,6 +11,7 @@ from .._arrays import HOST, Array, detach, float_dtype, map_arrays, namespace
 from .._engines import Engine
 from .._engines.portable.linear import Fit, Problems, Settings
 from .._engines.portable.linear.problems import widened
+from .._inputs import require_finite
 from .._threads import serial_blas, thread_map
 from .gaps import without_gaps
 from .gradients import with_gradients
@@ -73,6 +74,12 @@ def fields_of_parts(parts: Iterable[Part], like: Problems, request: Request) -> 
         for name, output in outputs.items():
             _store(output, (), part.targets, found[name])
     return outputs
+
+
+def require_no_gaps(A: Array, b: Array, weights: Array | None) -> None:
+    for name, array in (("A", A), ("b", b), ("weights", weights)):
+        if array is not None:
+            require_finite(name, array)
 
 
 def require_no_negative(weights: Array | None) -> None:

@@ -44,9 +44,10 @@ class Coding:
     @property
     def terms(self) -> list[str]:
         terms = []
-        for index, column in enumerate(self.columns):
+        for index, code in self.sources:
+            column = self.columns[index]
             if column.kind != QUANTITATIVE:
-                terms += [f"{column.name}{column.levels[code]}" for code in self._indicated(index)]
+                terms.append(f"{column.name}{column.levels[code]}")
             else:
                 unit = f" ({_UNITS.get(column.unit, column.unit)})" if column.time else ""
                 terms.append(column.name + unit)

@@ -10,9 +10,9 @@ import numpy as np
 from .._arrays import Array, is_dask, needs_gradient, on_own_device, place_of, require_room
 from .._dask.blocks import as_dask
 from .._engines.portable.linear import Problems, Settings
-from .._inputs import as_numbers, require_finite
+from .._inputs import as_numbers
 from .._parameters import check_choice, check_flag, check_real
-from .batch import Request, solve_batch
+from .batch import Request, require_no_gaps, solve_batch
 from .on_dask import solve_lazily, solve_tall
 from .solver import MOST_INFLATION, engine_for
 
@@ -148,9 +148,7 @@ def lstsq(
 
     # Bad values show in the solution, so clean data is never searched for them.
     if nan_policy == "raise" and home.xp.any(home.xp.isnan(found["solution"])):
-        for name, array in (("A", A), ("b", b), ("weights", weights)):
-            if array is not None:
-                require_finite(name, array)
+        require_no_gaps(A, b, weights)
     return _as_result(found, one_target, request)
 
 

@@ -8,8 +8,8 @@ from .._arrays import Array, float_dtype, memory_limit_at, place_of
 from .._dask.blocks import RowBlocks
 from .._dask.tasks import Delayed, compute, merge_in_a_tree, on_one_thread, once
 from .._engines.portable.linear import Problems, Settings
-from .._inputs import as_numbers, require_finite
-from .batch import Request, fields_of_parts, require_no_negative
+from .._inputs import as_numbers
+from .batch import Request, fields_of_parts, require_no_gaps, require_no_negative
 from .parts import Part, fit_parts, merge_parts
 from .solver import engine_for
 
@@ -52,9 +52,8 @@ def _factor_block(
     b = place.xp.reshape(as_numbers("b", b, place), (1, A.shape[0], -1))
     weights = None if weights is None else as_numbers("weights", weights, place)[None, :, None]
     require_no_negative(weights)
-    for name, array in (("A", A), ("b", b), ("weights", weights)):
-        if raises and array is not None:
-            require_finite(name, array)
+    if raises:
+        require_no_gaps(A, b, weights)
     engine = engine_for(place, A.shape)
     return tuple(fit_parts(Problems(A[None, ...], b, weights), settings, engine, omit))
 

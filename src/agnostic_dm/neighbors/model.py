@@ -54,7 +54,6 @@ class NeighborsModel(Estimator):
     _searched: Array | None  # those that have weight, if some have none
     _spread: Any = None  # the blocks and their extent, if the rows are a Dask array
     _answered: Found | None = None  # in a Dask task, the search that other tasks have done
-    _votes = False
 
     @property
     def _k(self) -> Any:

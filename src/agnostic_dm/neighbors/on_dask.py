@@ -13,6 +13,7 @@ from .._dask.blocks import RowBlocks, as_dask, delayed_blocks
 from .._dask.lazy import example_row, join_lazily
 from .._dask.surveys import survey_classes, survey_table
 from .._dask.tasks import compute, merge_in_a_tree, once, snapshot, task
+from .._estimator import Classifier
 from .._inputs import as_weights, require_some_weight
 from .._tables.schema import Schema
 from .._targets import as_targets, match_labels, require_targets
@@ -56,7 +57,7 @@ def fit_blocks(model: Any, blocks: RowBlocks, *, supervised: bool) -> dict[str, 
     state: dict[str, Any] = {"_schema": schema, "effective_metric_": name}
     if supervised:
         require_targets(blocks.y)
-    if supervised and model._votes:
+    if isinstance(model, Classifier):
         state["classes_"] = survey_classes(blocks)
     extents = blocks.map(_measure_block, name, once(schema), once([state.get("classes_")]))
     extent = compute(merge_in_a_tree(_merge_extents, extents))

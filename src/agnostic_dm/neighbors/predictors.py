@@ -107,8 +107,6 @@ def _given_weights(function: Callable[[Array], Any], distances: Array) -> Array:
 
 
 class Voting(Classifier, Predictor):
-    _votes = True
-
     def _read_targets(self, y: Any, rows: Array) -> dict[str, Any]:
         return dict(zip(("classes_", "_targets"), encode_labels(y, rows), strict=True))
 

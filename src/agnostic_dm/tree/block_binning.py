@@ -3,7 +3,7 @@
 from .._arrays import HOST, Array, namespace, place_of
 from .._arrays.segments import segment_bounds
 from .._dask.blocks import RowBlocks
-from .._dask.surveys import add_counts
+from .._dask.surveys import Counts, merge_counts
 from .._dask.tasks import compute, merge_in_a_tree, once, task
 from .._tables.schema import Schema
 from .binning import (
@@ -16,8 +16,6 @@ from .binning import (
     tops_of_sample,
 )
 
-Counts = list[tuple[Array, Array]]
-
 
 def survey_cuts(blocks: RowBlocks, schema: Schema, max_bins: int | None) -> Cuts:
     """One pass takes a sample. A second counts the values of features that showed few."""
@@ -27,7 +25,7 @@ def survey_cuts(blocks: RowBlocks, schema: Schema, max_bins: int | None) -> Cuts
     tops = compute(task(_tops_of_samples, once(schema), n_rows, max_bins, *samples))
     if open_features := [feature for feature, found in enumerate(tops) if found is None]:
         counts = [task(_count_values, X, open_features) for _, X in pieces]
-        merged = merge_in_a_tree(_merge_counts, counts)
+        merged = merge_in_a_tree(merge_counts, counts)
         for feature, found in zip(
             open_features, compute(task(_tops_of_counts, merged, max_bins)), strict=True
         ):
@@ -56,10 +54,6 @@ def _tops_of_samples(
 def _count_values(X: Array, features: list[int]) -> Counts:
     found = (distinct_values(X[:, feature]) for feature in features)
     return [(values, bounds[1:] - bounds[:-1]) for values, bounds in found]
-
-
-def _merge_counts(*parts: Counts) -> Counts:
-    return [add_counts(*of_feature) for of_feature in zip(*parts, strict=True)]
 
 
 def _tops_of_counts(counts: Counts, max_bins: int) -> list[Tops]:

@@ -6,15 +6,15 @@ from .._engines.trees.state import Targets
 from .training import Training
 
 
-def growing_bytes(n_rows: int, targets: Targets) -> int:
+def growing_bytes(n_rows: int, n_channels: int) -> int:
     """The scratch space of one tree."""
-    return n_rows * (100 + 16 * targets.n_channels)
+    return n_rows * (100 + 16 * n_channels)
 
 
 def require_room_to_grow(engine: Engine, training: Training, n_trees: int, n_draws: int) -> None:
     """What is certain beforehand: the bins, one tree's scratch space, and the least of nodes."""
     (n_rows, n_features), targets = training.X.shape, training.targets
-    scratch = min(n_draws, n_rows) * (100 + 16 * (1 + targets.numbers.shape[0]))
+    scratch = growing_bytes(min(n_draws, n_rows), 1 + targets.numbers.shape[0])
     what, way_out = f"growing on {n_rows:,} x {n_features:,} values", "Pass fewer rows or columns"
     require_room(engine.place, n_rows * n_features + scratch, what, way_out)
     require_room_for_nodes(engine.place, n_trees, n_trees, targets)
