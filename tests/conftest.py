@@ -1,4 +1,5 @@
 import os
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,13 @@ def pytest_generate_tests(metafunc):
     if "engine" in metafunc.fixturenames:
         engines = backends.ENGINES[metafunc.config.getoption("backend")]
         metafunc.parametrize("engine", engines, indirect=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _kernels_loaded():
+    """On host memory "auto" then always takes the kernels, whichever tests ran before."""
+    for family in "linear", "neighbors", "trees":
+        import_module(f"agnostic_dm._engines.numba.{family}")
 
 
 @pytest.fixture(scope="session")

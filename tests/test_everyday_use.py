@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import agnostic_dm as adm
-from agnostic_dm import _threads
-from agnostic_dm._arrays import room
+from agnostic_dm._arrays import memory
+from agnostic_dm._runtime import threads
 from agnostic_dm.forest import growing
 
 X = np.random.default_rng(0).normal(size=(70, 3))
@@ -47,18 +47,18 @@ def test_an_interrupt_stops_running_workers_of_nested_pools():
         started.wait()
         try:
             for _ in range(10**8):
-                _threads.checkpoint()
-        except _threads.CancelledError:
+                threads.checkpoint()
+        except threads.CancelledError:
             stopped.append(True)
 
     def task(index):
         if index:
-            return _threads.thread_map(work_for_ever, range(2), 2)
+            return threads.thread_map(work_for_ever, range(2), 2)
         started.wait()
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        _threads.thread_map(task, range(2), 2)
+        threads.thread_map(task, range(2), 2)
     assert stopped == [True, True]
 
 
@@ -97,7 +97,7 @@ def test_what_cannot_fit_is_refused_with_its_size(call):
 
 
 def test_a_forest_is_refused_once_its_first_trees_show_its_size(monkeypatch):
-    monkeypatch.setattr(room.psutil, "virtual_memory", lambda: SimpleNamespace(available=10**8))
-    monkeypatch.setattr(room.psutil, "swap_memory", lambda: SimpleNamespace(free=0))
+    monkeypatch.setattr(memory.psutil, "virtual_memory", lambda: SimpleNamespace(available=10**8))
+    monkeypatch.setattr(memory.psutil, "swap_memory", lambda: SimpleNamespace(free=0))
     with adm.config_context(memory_limit=2**20), pytest.raises(MemoryError, match="max_depth"):
         adm.RandomForestRegressor(100_000).fit(X, Y)

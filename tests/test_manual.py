@@ -26,13 +26,6 @@ def blocks_of(page):
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if blocks_of(page)]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _kernels_loaded():
-    """Small inputs then take the kernels, whichever tests ran before."""
-    for family in "linear", "neighbors", "trees":
-        importlib.import_module(f"agnostic_dm._engines.numba.{family}")
-
-
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)

@@ -1,19 +1,24 @@
 """The layers, lazy imports and settings."""
 
 import ast
+import re
+import shutil
 import subprocess
 import sys
 from collections import Counter
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import numpy as np
 import pytest
+from packaging.version import Version
 
 import agnostic_dm as adm
 from agnostic_dm import _engines
 from agnostic_dm._arrays import HOST
-from agnostic_dm._config import get_config
-from agnostic_dm._threads import thread_count
+from agnostic_dm._model.report import Report
+from agnostic_dm._runtime.config import get_config
+from agnostic_dm._runtime.threads import thread_count
 
 from . import backends
 
@@ -22,14 +27,16 @@ HEAVY = {"torch", "cupy", "cupyx", "numba", "triton"}
 ON_FIRST_USE = HEAVY | {"dask", "distributed", "matplotlib"}
 # A module may import from its own layer and from those before it.
 LAYERS = [
-    {"_parameters", "_config", "_threads"},
+    {"_runtime"},
     {"_arrays"},
-    {"_engines"},
-    None,  # every other private module
+    {"_engines", "_data"},
+    {"_model", "_dask", "metrics"},
     {"linear"},
     {"neighbors", "tree"},
     {"forest"},
-    {"plot", "_files"},
+    {"_export", "results"},
+    {"_estimators"},
+    {"plot"},
     {"__init__"},
 ]
 
@@ -41,19 +48,25 @@ def on_numpy_only(backend):
 
 
 def imports():
-    """(the importing top-level part of the package, the imported name in parts)"""
+    """(the importing module in parts, below the package; the imported name in parts)"""
     for path in PACKAGE.rglob("*.py"):
         parts = ("agnostic_dm", *path.relative_to(PACKAGE).with_suffix("").parts)
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
-                yield from ((parts[1], alias.name.split(".")) for alias in node.names)
+                yield from ((parts[1:], alias.name.split(".")) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
                 base = [*parts[: -node.level], *(node.module.split(".") if node.module else [])]
-                yield from ((parts[1], [*base, alias.name]) for alias in node.names)
+                yield from ((parts[1:], [*base, alias.name]) for alias in node.names)
+
+
+def folder_of(parts):
+    """The deepest folder on the way. A module at the top counts as a folder of its own."""
+    n_folders = sum(PACKAGE.joinpath(*parts[: n + 1]).is_dir() for n in range(len(parts)))
+    return "/".join(parts[: max(1, n_folders)])
 
 
 def layer(part):
-    return next((i for i, names in enumerate(LAYERS) if part in (names or ())), LAYERS.index(None))
+    return next(i for i, names in enumerate(LAYERS) if part in names)
 
 
 def run_python(*arguments):
@@ -63,14 +76,82 @@ def run_python(*arguments):
 
 
 def test_imports_point_downward():
-    inner = {(part, name[1]) for part, name in imports() if name[0] == "agnostic_dm"}
+    inner = {(module[0], name[1]) for module, name in imports() if name[0] == "agnostic_dm"}
     assert ("forest", "tree") in inner
     assert not [(part, other) for part, other in inner if layer(other) > layer(part)]
 
 
+def test_no_folders_import_in_a_circle():
+    needs = {}
+    for module, name in imports():
+        if name[0] == "agnostic_dm" and folder_of(module) != folder_of(name[1:]):
+            needs.setdefault(folder_of(module), set()).add(folder_of(name[1:]))
+    TopologicalSorter(needs).prepare()
+    needs["tree/fitted"].add("tree/pruning")
+    with pytest.raises(CycleError):
+        TopologicalSorter(needs).prepare()
+
+
+def test_no_code_reaches_into_another_objects_private_names():
+    others = {"_meta", "_replace", "_make", "_asdict", "_fields", "_field_defaults"}
+    reaching = {
+        (path.name, node.attr)
+        for path in PACKAGE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Attribute)
+        and re.fullmatch("_[a-z_]*[a-z]", node.attr)
+        and node.attr not in others
+        and ast.unparse(node.value) not in ("self", "cls")
+    }
+    # Each is the one accessor, in the module of its class.
+    assert reaching == {("base.py", "_fitted"), ("dependence.py", "_axes")}
+
+
+@pytest.mark.parametrize("name", [name for name in adm.__all__ if name[0].isupper()])
+def test_estimators_are_shallow(name):
+    ours = [
+        kind for kind in getattr(adm, name).__mro__ if kind.__module__.startswith("agnostic_dm")
+    ]
+    assert 3 <= len(ours) <= 6
+
+
+def test_the_version_is_newer_than_the_first_release():
+    assert Version(adm.__version__) > Version("0.1.0")
+
+
+def test_every_report_is_in_results():
+    def descendants(kind):
+        return {found for sub in kind.__subclasses__() for found in (sub, *descendants(sub))}
+
+    reports = {kind.__name__ for kind in descendants(Report) if kind.__name__[0] != "_"}
+    assert set(adm.results.__all__) == reports | {"ClosestRows", "LstsqResult", "Trees"}
+    for name in adm.results.__all__:
+        assert getattr(adm.results, name).__dataclass_params__.frozen
+
+
+def test_an_edit_to_an_inlined_rule_reaches_the_cached_kernel(on_numpy_only, tmp_path, monkeypatch):
+    shutil.copytree(PACKAGE, tmp_path / "agnostic_dm", ignore=shutil.ignore_patterns("__pycache__"))
+    engine = tmp_path / "agnostic_dm" / "_engines" / "numba"
+    (engine / "outer.py").write_text(
+        "from .compiler import kernel\nfrom .inner import rule\n"
+        "@kernel\ndef run():\n    return rule()\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    code = (
+        "from agnostic_dm._engines.numba.outer import run; print(run(), len(run.stats.cache_hits))"
+    )
+
+    def answer_with(value):
+        source = f"from .compiler import inlined\n@inlined\ndef rule():\n    return {value}\n"
+        (engine / "inner.py").write_text(source)
+        return run_python("-c", code).split()
+
+    assert [answer_with(value) for value in (1, 1, 22)] == [["1", "0"], ["1", "1"], ["22", "0"]]
+
+
 def test_few_parts_name_a_heavy_library():
-    naming = {part for part, name in imports() if name[0] in HEAVY}
-    assert naming == {"_engines", "_arrays", "_torch_export"}
+    naming = {module[0] for module, name in imports() if name[0] in HEAVY}
+    assert naming == {"_engines", "_arrays", "_export"}
 
 
 def test_small_fits_import_no_heavy_library(on_numpy_only):

@@ -1,17 +1,47 @@
-"""Classical data mining that runs where the caller's array lives."""
+"""Least squares, neighbours, trees and forests that run where your array lives.
 
-from . import metrics, plot
-from ._config import config_context
-from ._files import load, save
-from .forest.estimators import RandomForestClassifier, RandomForestRegressor
-from .linear import LeastSquaresClassifier, LinearRegression, lstsq
-from .neighbors.choosing_k import KNeighborsClassifierCV, KNeighborsRegressorCV
+Pass NumPy arrays, torch tensors, CuPy arrays, or pandas or Polars frames. Results come back on the
+same library and device, and the estimators work as scikit-learn's do.
+
+>>> import agnostic_dm as adm
+>>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["low", "low", "high", "high"]
+>>> adm.DecisionTreeClassifier().fit(X, y).predict([[2.5]]).tolist()
+['high']
+
+Where to start
+--------------
+least squares
+    `lstsq` for batches of problems; `LinearRegression` with R's summary; `LeastSquaresClassifier`
+neighbours
+    `knn`, `pairwise_distances`; `NearestNeighbors`, `KNeighborsClassifier`, `KNeighborsRegressor`,
+    and their `...CV` forms, which choose k
+trees
+    `DecisionTreeClassifier` and `DecisionTreeRegressor`, to prune and read; `split_search`
+forests
+    `RandomForestClassifier`, `RandomForestRegressor`
+around them
+    `save` and `load`; `config_context` for the engine, threads and memory; `metrics`; `plot`; and
+    `results`, the classes that calls return
+"""
+
+from . import metrics, plot, results
+from ._estimators.forests import RandomForestClassifier, RandomForestRegressor
+from ._estimators.linear import LeastSquaresClassifier, LinearRegression
+from ._estimators.neighbors import (
+    KNeighborsClassifier,
+    KNeighborsClassifierCV,
+    KNeighborsRegressor,
+    KNeighborsRegressorCV,
+    NearestNeighbors,
+)
+from ._estimators.saving import load, save
+from ._estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+from ._runtime.config import config_context
+from .linear.lstsq import lstsq
 from .neighbors.functions import knn, pairwise_distances
-from .neighbors.predictors import KNeighborsClassifier, KNeighborsRegressor
-from .neighbors.unsupervised import NearestNeighbors
-from .tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
-from .tree.split_search import split_search
+from .tree.growing.split_search import split_search
 
+__version__ = "0.2.0"
 __all__ = [
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
@@ -31,6 +61,12 @@ __all__ = [
     "metrics",
     "pairwise_distances",
     "plot",
+    "results",
     "save",
     "split_search",
 ]
+
+# Pickles then name this module alone, and stay valid wherever the classes move.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

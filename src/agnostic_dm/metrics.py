@@ -6,11 +6,18 @@ Each function runs where the predictions live, takes optional weights, and retur
 from typing import Any
 
 from ._arrays import Array, detach, namespace, on_own_device, place_of, to_numpy
-from ._arrays.powers import power_of_two_floor
+from ._arrays.integer_weights import as_integer_weights
+from ._arrays.powers import unit_of
 from ._arrays.segments import segment_bounds
-from ._arrays.tickets import as_tickets
-from ._inputs import as_numbers, as_weights, mean_of_rows, require_finite
-from ._targets import as_label_array, as_labels, as_targets, encode_labels, is_text, match_labels
+from ._data.arrays import as_numbers, as_weights, mean_of_rows, require_finite
+from ._data.targets import (
+    as_label_array,
+    as_labels,
+    as_targets,
+    encode_labels,
+    is_text,
+    match_labels,
+)
 
 __all__ = ["accuracy", "concordance", "misclassification", "squared_error"]
 
@@ -57,7 +64,7 @@ def concordance(y: Any, scores: Any, *, sample_weight: Any = None) -> float:
     negative, positive = (xp.where(codes == code, weights, 0.0) for code in (0, 1))
     if not (xp.any(negative > 0) and xp.any(positive > 0)):
         raise ValueError("Concordance needs weight in both classes; one has only zero weights.")
-    negative_below = xp.astype(segment_bounds(as_tickets(negative)[0]), wide)
+    negative_below = xp.astype(segment_bounds(as_integer_weights(negative)[0]), wide)
     below, up_to = (
         negative_below[xp.searchsorted(scores, scores, side=side)] for side in ("left", "right")
     )
@@ -134,7 +141,7 @@ def _as_weights(sample_weight: Any, predicted: Array) -> Any:
     if sample_weight.ndim:
         _one_each("sample_weight", sample_weight, predicted)
     weights: Any = as_weights(sample_weight, predicted)
-    return weights / power_of_two_floor(namespace(weights).max(weights, keepdims=True))
+    return weights / unit_of(weights)
 
 
 def _as_classes(classes: Any) -> Array:

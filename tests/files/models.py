@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import agnostic_dm as adm
-from agnostic_dm._files.storage import VERSION
+from agnostic_dm._export.records import VERSION
 
 SAVED = Path(__file__).parent / "saved"
 

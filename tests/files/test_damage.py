@@ -5,13 +5,12 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import agnostic_dm as adm
-from agnostic_dm._files.storage import digest
+from agnostic_dm._export.storage import digest
 
 from .models import SAVED, answers
 

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import agnostic_dm as adm
-from agnostic_dm._files import storage
+from agnostic_dm._export import storage
 
 from .models import SAVED, answers, fitted_models, inputs, numbers, table
 
@@ -46,7 +46,7 @@ def test_every_estimator_comes_back_whole(models, name, path):
     assert type(loaded) is type(model)
     assert loaded.get_params() == model.get_params()
     assert vars(loaded).keys() == vars(model).keys()
-    assert loaded._schema == model._schema
+    assert loaded._fitted.schema == model._fitted.schema
     np.testing.assert_array_equal(answers(loaded), answers(model), strict=True)
 
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import agnostic_dm as adm
+from agnostic_dm._engines.contract.linear.problems import Problems, Settings
 from agnostic_dm._engines.portable import linear as portable
 
 from .calls import solve
@@ -50,8 +51,8 @@ def test_the_kernel_agrees_with_the_portable_primitive(fit_intercept, ridge, wei
     from agnostic_dm._engines.numba import linear as tuned
 
     data = np.random.default_rng(2).random((5, 37, 7))
-    problems = portable.Problems(data[..., :4], data[..., 4:6], data[..., 6:] if weighted else None)
-    settings = portable.Settings(fit_intercept, 1, 2**20, ridge=ridge, keep_factor=True)
+    problems = Problems(data[..., :4], data[..., 4:6], data[..., 6:] if weighted else None)
+    settings = Settings(fit_intercept, 1, 2**20, ridge=ridge, keep_factor=True)
     expected, found = (e.solve_normal_equations(problems, settings) for e in (portable, tuned))
     for name in ("condition", "squares", "coefficients"):
         assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-12, atol=1e-13)

@@ -2,18 +2,17 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 import agnostic_dm as adm
-from agnostic_dm._engines.portable.neighbors.metric import scaled
-from agnostic_dm._engines.portable.neighbors.nearest import Goal
-from agnostic_dm._engines.portable.neighbors.product_metrics import Euclidean
+from agnostic_dm._engines.contract.neighbors.lists import Goal
+from agnostic_dm._engines.contract.neighbors.metric import scaled
+from agnostic_dm._engines.contract.neighbors.product_metrics import Euclidean
 from agnostic_dm.neighbors.duplicates import surplus_rows
-from agnostic_dm.neighbors.frame import choose_frame
+from agnostic_dm.neighbors.scaling import choose_scaling
 from agnostic_dm.neighbors.search import engine_for
 
 from .oracle import assert_exact, brute_force, folded_keys, one_decimal, search
@@ -64,8 +63,8 @@ def test_keys_have_the_same_bits_everywhere(backend, d):
     queries, rows = backend.asarray(X[None]), backend.asarray(Y[None])
     engine = engine_for(queries, rows)
     queries, rows = engine.enter((queries, rows))
-    frame = choose_frame(Euclidean(), queries, rows)
-    nearest = engine.primitives.nearest(
+    frame = choose_scaling(Euclidean(), queries, rows)
+    nearest = engine.neighbors.nearest(
         queries, frame, Goal(Euclidean(), 50, 50, engine.place.xp.float32)
     )
     nearest.admit(rows, 0, None)
@@ -110,7 +109,7 @@ def test_masses_of_duplicates(backend, n_distinct):
 def test_only_late_copies_are_surplus(backend):
     labels = np.random.default_rng(0).integers(3, size=300)
     rows = backend.asarray(np.eye(3)[labels][None])
-    flags = backend.numpy(surplus_rows(rows, choose_frame(Euclidean(), rows, rows), 4, 2**12))
+    flags = backend.numpy(surplus_rows(rows, choose_scaling(Euclidean(), rows, rows), 4, 2**12))
     assert flags.tolist() == [np.sum(labels[:i] == labels[i]) >= 4 for i in range(300)]
 
 

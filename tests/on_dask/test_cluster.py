@@ -93,7 +93,7 @@ def test_a_task_keeps_to_one_thread(client):
     from threadpoolctl import threadpool_info
 
     from agnostic_dm._dask.tasks import task
-    from agnostic_dm._threads import thread_count
+    from agnostic_dm._runtime.threads import thread_count
 
     def threads():
         blas = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]

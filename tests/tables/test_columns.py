@@ -106,7 +106,7 @@ def test_dtypes_agree(kind, marked):
     for table in tables:
         model = adm.DecisionTreeClassifier(categorical_features=marks).fit(table, Y)
         assert_same_trees(model, first)
-        assert model._schema == first._schema
+        assert model._fitted.schema == first._fitted.schema
         assert first.predict(table).tolist() == Y
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from agnostic_dm._arrays import to_numpy
-from agnostic_dm.tree.nodes import PER_NODE
+from agnostic_dm.tree.fitted.nodes import PER_NODE
 
 
 def one_decimal_table(seed, n_rows=200, n_features=5, missing=0.0):
@@ -21,8 +21,8 @@ def classes_of(y, n_classes):
 
 def assert_same_trees(actual, expected):
     """Bit for bit, except for an impurity, whose logarithm may be an ulp off."""
-    for name in (*PER_NODE, "_levels", "_starts"):
-        ours, theirs = (to_numpy(getattr(model._trees, name)) for model in (actual, expected))
+    for name in (*PER_NODE, "category_keys", "starts"):
+        ours, theirs = (to_numpy(getattr(m._fitted.trees, name)) for m in (actual, expected))
         if name == "impurity":
             np.testing.assert_allclose(ours, theirs, rtol=1e-13, err_msg=name)
         else:

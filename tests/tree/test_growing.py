@@ -4,10 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from sklearn import ensemble as sklearn_ensemble
-from sklearn import tree as sklearn_tree
+from hypothesis import given, settings, strategies as st
+from sklearn import ensemble as sklearn_ensemble, tree as sklearn_tree
 
 import agnostic_dm as adm
 

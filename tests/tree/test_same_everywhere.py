@@ -5,7 +5,7 @@ import pytest
 from sklearn.base import clone, is_classifier
 
 import agnostic_dm as adm
-from agnostic_dm._engines.trees.choice import feature_order
+from agnostic_dm._engines.portable.trees.choice import feature_order
 
 from .. import backends
 from .helpers import assert_same_trees, classes_of, mixed_table, one_decimal_table

@@ -7,8 +7,10 @@ import pytest
 from sklearn.base import is_classifier
 
 import agnostic_dm as adm
+from agnostic_dm.tree.growing.criteria import CLASS_CRITERIA
 
 from ..tree.helpers import classes_of, mixed_table
+from ..tree.test_extending import TSALLIS, assert_every_split_is_the_best
 from ..tree.test_same_everywhere import assert_reproduced
 
 NOMINAL = {"categorical_features": [2, 3, 4]}
@@ -62,3 +64,9 @@ def test_kernels_compile_and_fuse_nothing(backend, compile_launches):
         # The assembler may fuse a product or a sum that names no rounding.
         operations = set(re.findall(r"\b(?:fma|mad|mul|add|sub|div)\S*\.f(?:64|32)", text))
         assert operations == {"mul.rn.f64", "add.rn.f64", "sub.rn.f64", "div.rn.f64"}
+
+
+def test_a_criterion_without_a_kernel(backend, monkeypatch):
+    monkeypatch.setitem(CLASS_CRITERIA, "tsallis", TSALLIS)
+    with adm.config_context(engine="triton"):
+        assert_every_split_is_the_best(backend, 4)

@@ -6,9 +6,9 @@ Streams and allocators are never touched, so work runs on the caller's.
 import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from .._config import get_config
+from .._runtime.config import get_config
 from .place import Place
 
 Arguments = ParamSpec("Arguments")
@@ -18,7 +18,8 @@ DEFAULT_MEMORY_LIMIT = 256 * 2**20
 # A group of trees and its split search each take up to the limit, and pools fragment.
 _PARTS_OF_FREE_MEMORY = 4
 # Less would multiply the tiles; more would take arrays of 8-byte values past 2**31 entries.
-_LEAST_ON_GPU, _MOST_ON_GPU = 16 * 2**20, 16 * 2**30
+_LEAST_ON_GPU = 16 * 2**20
+_MOST_ON_GPU = 16 * 2**30
 
 
 def memory_limit_at(place: Place) -> int:
@@ -35,22 +36,29 @@ def free_gpu_memory(place: Place) -> int | None:
     if place.is_host:
         return None
     if place.library == "torch" and place.device.type == "cuda":
-        cuda, device = sys.modules["torch"].cuda, place.device
+        cuda = sys.modules["torch"].cuda
+        device = place.device
         free, total = cuda.mem_get_info(device)
         cap = int(total * cuda.get_per_process_memory_fraction(device))
-        pooled, used = cuda.memory_reserved(device), cuda.memory_allocated(device)
+        pooled = cuda.memory_reserved(device)
+        used = cuda.memory_allocated(device)
     elif place.library == "cupy":
         cupy = sys.modules["cupy"]
         with cupy.cuda.Device(place.device.id) as device:
-            (free, total), pool = device.mem_info, cupy.get_default_memory_pool()
-            cap, pooled, used = pool.get_limit() or total, pool.total_bytes(), pool.used_bytes()
+            free, total = device.mem_info
+            pool = cupy.get_default_memory_pool()
+            cap = pool.get_limit() or total
+            pooled = pool.total_bytes()
+            used = pool.used_bytes()
     else:
         return None
     return min(free + pooled, cap) - used
 
 
-def on_own_device(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Make the device of the first CuPy argument, or else of a fitted model, current for a call.
+def on_own_device(
+    function: Callable[Arguments, Result], array_of_model: Callable[[Any], Any] = lambda _: None
+) -> Callable[Arguments, Result]:
+    """Make the device of the first CuPy argument, or else of a method's model, current for a call.
 
     CuPy allocates and computes on the current device, wherever the operands are.
     """
@@ -58,8 +66,7 @@ def on_own_device(function: Callable[Arguments, Result]) -> Callable[Arguments, 
     @wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if cupy := sys.modules.get("cupy"):
-            anchors = [getattr(model, "_anchor", None) for model in args[:1]]
-            for value in (*args, *kwargs.values(), *anchors):
+            for value in (*args, *kwargs.values(), *map(array_of_model, args[:1])):
                 if isinstance(value, cupy.ndarray):
                     with cupy.cuda.Device(value.device.id):
                         return function(*args, **kwargs)

@@ -69,7 +69,8 @@ def triangularize(design: Array, targets: Array) -> tuple[Array, Array, Array]:
     """
     place = place_of(design)
     xp = place.xp
-    n_columns, size = design.shape[2], min(design.shape[1:])
+    n_columns = design.shape[2]
+    size = min(design.shape[1:])
     # Factoring the targets as further columns saves forming Q, but is quadratic in their number.
     if place.library in ("numpy", "torch", "cupy") and targets.shape[2] <= n_columns:
         # The standard's wrapper of CuPy's `qr` would unpack a lone R into Q and R.

@@ -21,3 +21,8 @@ def power_of_two_floor(values: Array) -> Array:
         return (normal.view(whole) & exponent).view(values.dtype)
     powers = place.asarray(_POWERS[limits.bits], values.dtype)
     return powers[xp.searchsorted(powers[1:], values, side="right")]
+
+
+def unit_of(weights: Array) -> Array:
+    """(1,): dividing by it is exact, and brings the largest weight to [1, 2)."""
+    return power_of_two_floor(place_of(weights).xp.max(weights, keepdims=True))

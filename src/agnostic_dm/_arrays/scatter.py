@@ -33,7 +33,8 @@ def scatter_sum(index: Array, values: Array, size: int) -> Array:
     """`scatter_add` for finite floats, in fixed point on the scale of the largest."""
     xp = place_of(values).xp
     largest = xp.max(xp.concat([xp.abs(values), xp.zeros_like(xp.sum(values, keepdims=True))]))
-    unit, stretch = power_of_two_floor(largest[None]), 2.0 ** (61 - values.shape[0].bit_length())
+    unit = power_of_two_floor(largest[None])
+    stretch = 2.0 ** (61 - values.shape[0].bit_length())
     sums = scatter_add(index, xp.astype(xp.round(values / unit * stretch), xp.int64), size)
     return xp.astype(sums, values.dtype) / stretch * unit
 
@@ -72,7 +73,8 @@ def _minimum_as_unsigned(initial: Array, index: Array, values: Array) -> Array:
     """CuPy's `minimum.at` takes uint64 but not int64, so values go in as bits of the same order."""
     xp = place_of(values).xp
     is_float = values.dtype.kind == "f"
-    wide, sign_bit = xp.float64 if is_float else xp.int64, -(2**63)
+    wide = xp.float64 if is_float else xp.int64
+    sign_bit = -(2**63)
 
     def mirrored(bits: Array) -> Array:
         """The bits of negative floats run backwards. Mirroring twice restores them."""

@@ -38,7 +38,8 @@ def segment_items(
 def segment_argmax(owner: Array, values: Array, n_segments: int) -> Array:
     """The flat position of each segment's first maximum. No segment may be empty."""
     place = place_of(values)
-    xp, n_items = place.xp, values.shape[0]
+    xp = place.xp
+    n_items = values.shape[0]
     is_highest = values == scatter_max(owner, values, n_segments, -xp.inf)[owner]
     if place.is_host:
         (positions,) = xp.nonzero(is_highest)

@@ -42,7 +42,8 @@ def multiply(a: Twofold, b: Array) -> Twofold:
         upper = spread - (spread - values)
         return upper, values - upper
 
-    product, (a1, a2), (b1, b2) = a.high * b, halves(a.high), halves(b)
+    product = a.high * b
+    (a1, a2), (b1, b2) = halves(a.high), halves(b)
     return Twofold(product, (((a1 * b1 - product) + a1 * b2) + a2 * b1) + a2 * b2 + a.low * b)
 
 
@@ -59,7 +60,8 @@ class Sliced(NamedTuple):
 
     @classmethod
     def of(cls, matrices: Twofold, longest_sum: int) -> "Sliced":
-        xp, precision = namespace(matrices.high), significant_bits(matrices.high)
+        xp = namespace(matrices.high)
+        precision = significant_bits(matrices.high)
         bits = max(1, (precision - (longest_sum - 1).bit_length()) // 2)
         scales = 2 * power_of_two_below(xp.max(xp.abs(matrices.high), axis=1, keepdims=True))
         rest, low = matrices.high / scales, matrices.low / scales
@@ -73,7 +75,8 @@ class Sliced(NamedTuple):
 
     def times(self, right: Twofold, longest_sum: int, *, transpose: bool = False) -> Twofold:
         """The product with `right`, leaving out this matrix's scales."""
-        xp, other = namespace(right.high), Sliced.of(right, longest_sum)
+        xp = namespace(right.high)
+        other = Sliced.of(right, longest_sum)
         width = right.high.shape[2]
         *parts, rest = (part.mT if transpose else part for part in [*self.slices, self.rests[-1]])
         low = exact_matmul(rest, right.high / other.scales)

@@ -1,41 +1,50 @@
-"""What a model must know of all the blocks before it looks at one: the classes, and the levels."""
+"""What a model must know of all the blocks before it looks at one: classes and categories."""
 
-from .._arrays import Array, Place, namespace, place_of, scatter_add
-from .._tables.learning import Reading, count_levels, schema_of_array
-from .._tables.schema import Schema
-from .._targets import encode_labels, require_targets
-from .blocks import RowBlocks
+from typing import Any
+
+from .._arrays import Array, namespace, place_of, scatter_add
+from .._data.dataset import CLASSES, Dataset, Task, with_targets
+from .._data.learning import Reading, count_categories, schema_of_array
+from .._data.schema import Schema
+from .._data.targets import encode_labels, require_targets
+from .row_blocks import RowBlocks
 from .tasks import compute, merge_in_a_tree, task
 
 Counts = list[tuple[Array, Array]]  # for each column, its distinct values and their counts
 
 
-def survey_classes(blocks: RowBlocks) -> Array:
-    """Sorted. It reads `y` alone."""
-    require_targets(blocks.y)
-    like = blocks.example(0)
-    found = [task(_classes_among, like, y) for _, y in blocks.pieces(blocks.y)]
-    return compute(merge_in_a_tree(_classes_among, found, like))
+def survey(blocks: RowBlocks, kind: str | None, reading: Reading) -> Dataset:
+    """A made-up row, with the schema and the classes of all the blocks.
+
+    It reads `X` only if some columns are nominal, and `y` only for classes.
+    """
+
+    def count(columns: list[int]) -> Counts:
+        found = [task(count_categories, X, columns) for _, X in blocks.pieces(blocks.X)]
+        return compute(merge_in_a_tree(merge_counts, found))
+
+    if kind:
+        require_targets(blocks.y)
+    y = None if blocks.y is None else blocks.example_y()
+    classes = None
+    if kind == CLASSES:
+        like = blocks.example(0)
+        found = [task(_classes_among, like, labels) for _, labels in blocks.pieces(blocks.y)]
+        classes = compute(merge_in_a_tree(_classes_among, found, like))
+        y = classes[:1]
+    schema = schema_of_array(blocks.X.shape, reading, count)
+    return with_targets(blocks.example(), schema, y, None, Task(kind, classes))
+
+
+def read_block(schema: Schema, task: Task, X: Array, y: Any, weights: Any) -> Dataset:
+    task = task._replace(allow_no_weight=True)
+    return with_targets(schema.encode_array(X), schema, y, weights, task)
 
 
 def _classes_among(like: Array, *parts: Array) -> Array:
     labels = namespace(parts[0]).concat(parts)
-    return encode_labels(labels, no_columns(place_of(like), labels.shape[0]))[0]
-
-
-def no_columns(place: Place, n_rows: int) -> Array:
-    """Stands in for `X` where only its place and length count."""
-    return place.zeros((n_rows, 0), place.xp.float32)
-
-
-def survey_table(blocks: RowBlocks, reading: Reading) -> Schema:
-    """It reads `X` only if some columns are nominal."""
-
-    def count(columns: list[int]) -> Counts:
-        found = [task(count_levels, X, columns) for _, X in blocks.pieces(blocks.X)]
-        return compute(merge_in_a_tree(merge_counts, found))
-
-    return schema_of_array(blocks.X.shape, reading, count)
+    no_columns = place_of(like).zeros((labels.shape[0], 0), like.dtype)
+    return encode_labels(labels, no_columns)[0]
 
 
 def merge_counts(*parts: Counts) -> Counts:

@@ -1,18 +1,16 @@
 """Our functions as Dask tasks. Dask schedules, moves and repeats them, so each must be pure."""
 
-import copy
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 from uuid import uuid4
 
-from .._config import Config, config_context, get_config
-from .._threads import serial_blas, spans
+from .._runtime.config import Config, config_context, get_config
+from .._runtime.threads import serial_blas, spans
 
 Delayed: TypeAlias = Any
-Model = TypeVar("Model")
 
 _MERGED_AT_ONCE = 4
 
@@ -34,19 +32,11 @@ def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
     return dask.delayed(on_one_thread(function), traverse=False)(*arguments, dask_key_name=key)
 
 
-def once(value: Any) -> Delayed:
+def once(value: Any, name: str = "") -> Delayed:
     """One node of the graph, which a worker fetches once for all the tasks that use it."""
     import dask
 
-    return dask.delayed(value, name=f"{type(value).__name__}-{uuid4().hex}", traverse=False)
-
-
-def snapshot(model: Model) -> Model:
-    """What tasks get: a later fit does not change it, and it starts no threads and no bars."""
-    copied = copy.copy(model)
-    quiet = {"n_jobs": None, "verbose": False}
-    vars(copied).update({name: value for name, value in quiet.items() if name in vars(model)})
-    return copied
+    return dask.delayed(value, name=f"{name or type(value).__name__}-{uuid4().hex}", traverse=False)
 
 
 def merge_in_a_tree(merge: Callable[..., Any], parts: Sequence[Delayed], *shared: Any) -> Delayed:

@@ -1,19 +1,37 @@
 """The choice of an engine: the primitives that an algorithm's inner loops run on.
 
-Each engine has one module or package per family ("linear", "neighbors", "trees") with the same
-functions. The portable engine defines them; a tuned engine must give the same results.
+`contract` says what they do, `portable` does it in array code, and `numba` and `triton` replace
+some of that with kernels.
 """
 
 import os
 import sys
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._arrays import HOST, Place, map_arrays, memory_limit_at
-from .._config import get_config
-from .._threads import thread_count
+from .._runtime.config import get_config
+from .._runtime.threads import thread_count
+from .contract.linear.primitives import LinearPrimitives
+from .contract.neighbors.primitives import NeighborPrimitives
+from .contract.resources import Resources
+from .contract.trees.primitives import TreePrimitives
+
+if TYPE_CHECKING:  # mypy holds every engine to the contract.
+    from .numba import linear as numba_linear, neighbors as numba_neighbors, trees as numba_trees
+    from .portable import linear, neighbors, trees
+    from .triton import (
+        linear as triton_linear,
+        neighbors as triton_neighbors,
+        trees as triton_trees,
+    )
+
+    _TREES: list[TreePrimitives] = [trees, numba_trees, triton_trees]
+    _NEIGHBORS: list[NeighborPrimitives] = [neighbors, numba_neighbors, triton_neighbors]
+    _LINEAR: list[LinearPrimitives] = [linear, numba_linear, triton_linear]
 
 # By then array code has lost about as much time as loading the kernels takes.
 _MOST_SMALL_CALLS = 100
@@ -21,15 +39,23 @@ _small_calls: Counter[str] = Counter()
 
 
 @dataclass(frozen=True)
-class Engine:
-    """How one call runs."""
+class Engine(Resources):
+    """How one call runs. A family's primitives are imported when they are first used."""
 
     name: str
-    primitives: Any  # the family's module in this engine
-    place: Place  # where the work is done: CPU tensors reach the kernels as NumPy views
     home: Place  # where the caller's arrays live, and the results go
-    n_threads: int  # our own threads; 1 where the array library brings its own parallelism
-    memory_limit: int  # bytes of scratch space for all threads together
+
+    @cached_property
+    def trees(self) -> TreePrimitives:
+        return import_module(f"{__name__}.{self.name}.trees")
+
+    @cached_property
+    def neighbors(self) -> NeighborPrimitives:
+        return import_module(f"{__name__}.{self.name}.neighbors")
+
+    @cached_property
+    def linear(self) -> LinearPrimitives:
+        return import_module(f"{__name__}.{self.name}.linear")
 
     def enter(self, value: Any) -> Any:
         """The arrays in `value`, as the primitives take them."""
@@ -74,11 +100,4 @@ def choose_engine(family: str, home: Place, *, small: bool, n_jobs: int | None =
         )
     place = HOST if name == "numba" else home
     n_threads = thread_count(n_jobs)
-    return Engine(
-        name=name,
-        primitives=import_module(f"{__name__}.{name}.{family}"),
-        place=place,
-        home=home,
-        n_threads=n_threads if place == HOST else 1,
-        memory_limit=memory_limit_at(home),
-    )
+    return Engine(place, n_threads if place == HOST else 1, memory_limit_at(home), name, home)

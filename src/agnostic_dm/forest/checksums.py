@@ -6,8 +6,8 @@ import numpy as np
 
 from .._arrays import Array, exact_matmul, place_of, to_numpy
 from .._arrays.hashing import random_bits
-from .._engines.trees.state import Targets
-from .._threads import serial_blas, spans, thread_map
+from .._engines.contract.trees.state import Targets
+from .._runtime.threads import serial_blas, spans, thread_map
 
 _VALUES_AT_A_TIME = {True: 2**16, False: 2**23}  # on the host, and on a device
 

@@ -3,17 +3,17 @@
 from dataclasses import replace
 
 from .._engines import Engine
-from .._engines.trees.state import Targets
-from .._progress import advance
-from .._threads import spans, thread_map
-from ..tree.binning import Bins
-from ..tree.grower import grow
-from ..tree.growth import Growth
-from ..tree.nodes import Trees
-from ..tree.room import growing_bytes, require_room_for_nodes
+from .._engines.contract.trees.state import Targets
+from .._runtime.progress import advance
+from .._runtime.threads import spans, thread_map
+from ..tree.fitted.nodes import Trees
+from ..tree.growing.binning import Bins
+from ..tree.growing.grower import grow
+from ..tree.growing.growth import Growth
+from ..tree.growing.memory import growing_bytes, require_memory_for_nodes
 from .sampling import Sampler
 
-# Rows of all the trees of a group. More of them share the Python time of a level; on the host
+# Rows of all the trees of a group. More of them share the Python time of a category; on the host
 # fewer stay in cache.
 _MOST_ROWS_ON_HOST = 2**17
 _ROWS_WORTH_A_THREAD = 2**15
@@ -22,7 +22,8 @@ _ROWS_WORTH_A_THREAD = 2**15
 def grow_forest(
     engine: Engine, bins: Bins, targets: Targets, sampler: Sampler, seeds: list[int], growth: Growth
 ) -> list[Trees]:
-    n_trees, rows_per_tree = len(seeds), min(sampler.n_draws or sampler.n_rows, sampler.n_rows)
+    n_trees = len(seeds)
+    rows_per_tree = min(sampler.n_draws or sampler.n_rows, sampler.n_rows)
     bytes_per_tree = growing_bytes(rows_per_tree, targets.n_channels)
     n_threads = max(1, min(engine.n_threads, n_trees * rows_per_tree // _ROWS_WORTH_A_THREAD))
     n_workers = max(1, min(n_threads, n_trees, engine.memory_limit // bytes_per_tree))
@@ -39,7 +40,7 @@ def grow_forest(
         trees = grow(worker, bins, targets, sampler.roots(worker, seeds[group]), growth)
         if group.start == 0:  # The first trees show how large the others will be.
             n_nodes = trees.node_count * n_trees / group.stop
-            require_room_for_nodes(engine.place, n_trees, n_nodes, targets)
+            require_memory_for_nodes(engine.place, n_trees, n_nodes, targets)
         advance(group.stop - group.start)
         return trees
 

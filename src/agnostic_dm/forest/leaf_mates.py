@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from .._arrays import Array, memory_limit_at, place_of, scatter_add
 from .._arrays.segments import segment_bounds, segment_items
-from .._engines.trees.choice import node_spans
-from .._threads import spans
+from .._engines.contract.trees.splits import node_spans
+from .._runtime.threads import spans
 
 MOST_QUERIES = 2**12  # of a block
 _BYTES_PER_MEETING = 128
@@ -46,7 +46,8 @@ class LeafMates:
     def meet(self, leaves: Array, extra: int = 0) -> Iterator[Meetings]:
         """In blocks that leave room for `extra` more items a query."""
         place = place_of(leaves)
-        xp, most = place.xp, memory_limit_at(place) // _BYTES_PER_MEETING
+        xp = place.xp
+        most = memory_limit_at(place) // _BYTES_PER_MEETING
         for outer in spans(leaves.shape[0], MOST_QUERIES):
             for inner in node_spans(self.count(leaves[outer, :]) + extra, most // 2):
                 flat = xp.reshape(leaves[outer, :][inner, :], (-1,))

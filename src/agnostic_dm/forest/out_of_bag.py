@@ -5,20 +5,28 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from .._arrays import Array, namespace
+from .._arrays import Array, float_dtype, namespace
+from .._arrays.dtypes import in_row_order
 from .._arrays.scatter import add_at_distinct
+from .._data.dataset import Dataset
+from .._data.targets import decode_labels
 from .._engines import Engine
-from .._engines.trees.state import Targets
-from .._progress import advance, progress
-from .._report import Report
-from .._threads import spans, thread_map
-from ..tree.nodes import Trees, routes_of
+from .._engines.contract.trees.state import Descent, Targets
+from .._model.report import Report
+from .._model.scoring import r_squared
+from .._runtime.progress import advance, progress
+from .._runtime.threads import spans, thread_map
+from ..metrics import accuracy
+from ..tree.fitted.nodes import Trees, routes_of
+from ..tree.growing.training import fitting_engine
+from .model import FittedForest, OutOfBag
 from .sampling import Sampler
 
 Result = TypeVar("Result")
 # Rows that threads route before their results are added up, in the order of the trees.
 _ROWS_PER_THREAD = 2**19
 _ROWS_WORTH_A_THREAD = 2**12
+NONE_LEFT_OUT = "Every tree drew every row. Grow more trees, or lower max_samples."
 
 
 class LeftOut(NamedTuple):
@@ -39,6 +47,16 @@ class Bags:
     targets: Targets
     verbose: Any
 
+    @classmethod
+    def of(cls, forest: FittedForest, X: Any, y: Any, n_jobs: Any, verbose: Any) -> "Bags":
+        forest.require_no_shards()
+        require_bootstrap(forest.sampling.n_draws)
+        rows, targets = forest.read_training_data(X, y, n_jobs)
+        engine = fitting_engine(rows, None, forest.trees.n_trees, n_jobs)
+        trees, rows, targets = engine.enter((forest.trees, rows, targets))
+        sampler = forest.sampler(engine.place)
+        return cls(engine, trees, forest.seeds, sampler, in_row_order(rows), targets, verbose)
+
     def __post_init__(self) -> None:
         routes_of(self.engine, self.trees)  # before several threads ask for them
 
@@ -46,20 +64,17 @@ class Bags:
     def routes(self) -> Any:
         return routes_of(self.engine, self.trees)
 
-    @property
-    def values(self) -> Array:
-        """(nodes, classes or targets)"""
-        return self.engine.place.xp.reshape(self.trees.value, (self.trees.node_count, -1))
-
     def each(self, function: Callable[[LeftOut], Result]) -> Iterator[Result]:
         """Tree after tree."""
-        engine, n_rows = self.engine, self.X.shape[0]
-        xp, n_threads = engine.place.xp, engine.n_threads if n_rows > _ROWS_WORTH_A_THREAD else 1
+        engine = self.engine
+        n_rows = self.X.shape[0]
+        xp = engine.place.xp
+        n_threads = engine.n_threads if n_rows > _ROWS_WORTH_A_THREAD else 1
 
         def of_tree(tree: int) -> Result:
             (rows,) = xp.nonzero(self.sampler.counts(self.seeds[tree]) == 0)
-            roots = xp.zeros_like(rows) + self.trees._starts[tree : tree + 1]
-            leaves = engine.primitives.descend(engine, self.routes, tree, self.X, rows, roots)
+            roots = xp.zeros_like(rows) + self.trees.starts[tree : tree + 1]
+            leaves = engine.trees.descend(engine, self.routes, tree, self.X, Descent(rows, roots))
             result = function(LeftOut(tree, rows, leaves))
             advance(1)
             return result
@@ -84,13 +99,17 @@ class Votes:
     """The sum of each row's out-of-bag predictions so far, and their number."""
 
     def __init__(self, bags: Bags) -> None:
-        place, self.bags = bags.engine.place, bags
-        self.totals = place.zeros((bags.X.shape[0], bags.values.shape[1]), bags.values.dtype)
-        self.counts = place.zeros(bags.X.shape[0], bags.values.dtype)
+        place = bags.engine.place
+        self.bags = bags
+        self.totals = place.zeros(
+            (bags.X.shape[0], bags.trees.values.shape[1]), bags.trees.values.dtype
+        )
+        self.counts = place.zeros(bags.X.shape[0], bags.trees.values.dtype)
 
     def take_in(self) -> Iterator[Array]:
         """Yields the rows that each tree has changed."""
-        xp, values = self.bags.engine.place.xp, self.bags.values
+        xp = self.bags.engine.place.xp
+        values = self.bags.trees.values
         for rows, found in self.bags.each(
             lambda out: (out.rows, xp.take(values, out.leaves, axis=0))
         ):
@@ -99,15 +118,39 @@ class Votes:
             yield rows
 
 
-def predict_out_of_bag(bags: Bags) -> tuple[Array, Array, float]:
+def require_bootstrap(n_draws: int | None) -> None:
+    if n_draws is None:
+        raise ValueError("Out of bag estimation is only available if bootstrap=True.")
+
+
+def score_out_of_bag(forest: FittedForest, bags: Bags, data: Dataset, score: Any) -> OutOfBag:
+    """By `score` if that is a function, over the rows that some tree left out."""
+    means, rows, error = bags.engine.leave(_predict(bags))
+    xp = namespace(means)
+    narrowed = xp.astype(means, float_dtype(data.X)) if forest.float32_will_do else means
+    if forest.classes is not None:
+        codes = data.y, xp.argmax(narrowed, axis=1)
+        pair = [decode_labels(forest.classes, values[rows]) for values in codes]
+        return OutOfBag(narrowed, float((score if callable(score) else accuracy)(*pair)), error)
+    shape = means.shape if forest.n_targets > 1 else (-1,)
+    numbers = xp.astype(data.y, means.dtype), means
+    pair = [xp.take(xp.reshape(values, shape), rows, axis=0) for values in numbers]
+    found = float((score if callable(score) else r_squared)(*pair))
+    return OutOfBag(xp.reshape(narrowed, shape), found, error)
+
+
+def _predict(bags: Bags) -> tuple[Array, Array, float]:
     """The mean predictions, NaN for a row in every bag; the other rows; and their mean error."""
-    xp, votes = bags.engine.place.xp, Votes(bags)
+    xp = bags.engine.place.xp
+    votes = Votes(bags)
     for _ in votes.take_in():
         pass
     means = votes.totals / xp.where(votes.counts > 0, votes.counts, math.nan)[:, None]
     (rows,) = xp.nonzero(votes.counts > 0)
+    if not rows.shape[0]:
+        raise ValueError(NONE_LEFT_OUT)
     total = float(xp.sum(bags.errors(rows, bags.verdicts(xp.take(means, rows, axis=0)))))
-    return means, rows, total / (rows.shape[0] or math.nan)
+    return means, rows, total / rows.shape[0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,8 +175,11 @@ class OobCurve(Report):
 
 
 def error_curve(bags: Bags) -> OobCurve:
-    place, votes = bags.engine.place, Votes(bags)
-    xp, errors, totals, counted = place.xp, place.xp.zeros_like(votes.counts), [], []
+    place = bags.engine.place
+    votes = Votes(bags)
+    xp = place.xp
+    errors = place.xp.zeros_like(votes.counts)
+    totals, counted = [], []
     for rows in votes.take_in():
         means = xp.take(votes.totals, rows, axis=0) / votes.counts[rows][:, None]
         add_at_distinct(errors, rows, -errors[rows])  # Exactly 0, however large it was.
@@ -143,4 +189,4 @@ def error_curve(bags: Bags) -> OobCurve:
     n_rows = xp.stack(counted)
     error = xp.stack(totals) / xp.where(n_rows > 0, xp.astype(n_rows, errors.dtype), math.nan)
     assessment = "misclassification" if bags.targets.n_classes else "squared_error"
-    return OobCurve(place.arange(1, len(totals) + 1), error, n_rows, assessment)
+    return bags.engine.leave(OobCurve(place.arange(1, len(totals) + 1), error, n_rows, assessment))

@@ -6,15 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, place_of
+from .._arrays import Array, place_of, scatter_add
 from .._arrays.hashing import random_bits
-from .._arrays.scatter import add_at_distinct, scatter_add, scatter_sum
-from .._engines.trees.state import Swap
-from .._report import Report
-from .._threads import spans
-from ..tree.nodes import take_tree
-from ..tree.skeleton import Skeleton
-from .out_of_bag import Bags, LeftOut
+from .._arrays.scatter import add_at_distinct, scatter_sum
+from .._engines.contract.trees.state import Descent
+from .._model.report import Report
+from .._runtime.threads import spans
+from ..tree.fitted.nodes import take_tree
+from ..tree.fitted.skeleton import Skeleton
+from ..tree.growing.parameters import read_seed
+from .model import FittedForest
+from .out_of_bag import NONE_LEFT_OUT, Bags, LeftOut
+from .sampling import tree_seeds
 
 _BYTES_PER_TEST = 128
 _MOST_ROWS_ON_HOST = 2048  # so that their tests stay in cache
@@ -62,10 +65,14 @@ def donors(key: int, rows: Array, n_features: int) -> tuple[Array, Array]:
     return place.xp.argsort(random_bits(seed, rows), stable=True), shifts
 
 
-def permutation_importance(bags: Bags, names: list[str], keys: list[int]) -> PermutationImportance:
-    place, (n_rows, n_features) = bags.engine.place, bags.X.shape
+def permutation_importance(forest: FittedForest, bags: Bags, seed: Any) -> PermutationImportance:
+    seed = forest.seed if seed is None else read_seed(seed)
+    keys = tree_seeds(~seed, len(bags.seeds))  # not the keys that grew the trees
+    place = bags.engine.place
+    n_rows, n_features = bags.X.shape
     xp, wide = place.xp, place.widest_float
-    local, counts, of_trees = place.zeros(n_rows * n_features, wide), place.zeros(n_rows, wide), []
+    local, counts = place.zeros(n_rows * n_features, wide), place.zeros(n_rows, wide)
+    of_trees = []
     for left_out, rows, features, amounts in bags.each(
         lambda out: _rises(bags, out, keys[out.tree])
     ):
@@ -74,24 +81,26 @@ def permutation_importance(bags: Bags, names: list[str], keys: list[int]) -> Per
             add_at_distinct(counts, left_out, xp.ones_like(left_out, dtype=wide))
             of_trees.append(scatter_sum(features, amounts, n_features) / left_out.shape[0])
     if not of_trees:
-        raise ValueError("Every tree drew every row. Grow more trees, or lower max_samples.")
+        raise ValueError(NONE_LEFT_OUT)
     by_tree = xp.stack(of_trees)
     local = xp.reshape(local, (n_rows, n_features))
     local /= xp.where(counts > 0, counts, math.nan)[:, None]
-    return PermutationImportance(
-        tuple(names), xp.mean(by_tree, axis=0), xp.std(by_tree, axis=0), local
-    )
+    figures = bags.engine.leave((xp.mean(by_tree, axis=0), xp.std(by_tree, axis=0), local))
+    return PermutationImportance(tuple(forest.schema.names), *figures)
 
 
 def _rises(bags: Bags, out: LeftOut, key: int) -> _Rises:
     """A row is rerouted only for the inputs on its path, from the node that first tests each."""
-    engine, n_rows, tree = bags.engine, out.rows.shape[0], take_tree(bags.trees, out.tree)
+    engine = bags.engine
+    n_rows = out.rows.shape[0]
+    tree = take_tree(bags.trees, out.tree)
     place, xp = engine.place, engine.place.xp
     order, shifts = donors(key, out.rows, bags.X.shape[1])
-    rank, in_order = scatter_add(order, place.arange(n_rows), n_rows), out.rows[order]
-    root = bags.trees._starts[out.tree : out.tree + 1]
+    rank = scatter_add(order, place.arange(n_rows), n_rows)
+    in_order = out.rows[order]
+    root = bags.trees.starts[out.tree : out.tree + 1]
     above = place.asarray(np.append(_first_tests_above(Skeleton.of(tree)), -1))
-    verdicts = bags.verdicts(xp.reshape(tree.value, (tree.node_count, -1)))
+    verdicts = bags.verdicts(tree.values)
     before = bags.errors(out.rows, xp.take(verdicts, out.leaves - root, axis=0))
     none = place.zeros(0, xp.int64)
     found = [(none, none, place.zeros(0, place.widest_float))]
@@ -102,13 +111,14 @@ def _rises(bags: Bags, out: LeftOut, key: int) -> _Rises:
             tests.append(above[tests[-1]])
         nodes = xp.reshape(xp.stack(tests, axis=1), (-1,))
         (cells,) = xp.nonzero(nodes >= 0)
-        at, nodes = span.start + cells // len(tests), nodes[cells]
-        rows, features = out.rows[at], xp.astype(tree.feature[nodes], xp.int64)
+        at = span.start + cells // len(tests)
+        nodes = nodes[cells]
+        rows = out.rows[at]
+        features = xp.astype(tree.feature[nodes], xp.int64)
         givers = in_order[(rank[at] + shifts[features]) % n_rows]
-        swap = Swap(features, place.asarray(bags.X[givers, features], place.widest_float))
-        leaves = engine.primitives.descend(
-            engine, bags.routes, out.tree, bags.X, rows, nodes + root, swap
-        )
+        swapped = place.asarray(bags.X[givers, features], place.widest_float)
+        descent = Descent(rows, nodes + root, features, swapped)
+        leaves = engine.trees.descend(engine, bags.routes, out.tree, bags.X, descent)
         rises = bags.errors(rows, xp.take(verdicts, leaves - root, axis=0)) - before[at]
         (changed,) = xp.nonzero(rises != 0)
         found.append((rows[changed], features[changed], rises[changed]))
@@ -117,13 +127,16 @@ def _rises(bags: Bags, out: LeftOut, key: int) -> _Rises:
 
 def _first_tests_above(tree: Skeleton) -> np.ndarray:
     """For each node, the nearest ancestor whose input no higher node tests; -1 for the root."""
-    feature, parent = tree.trees.feature, tree.parent
-    is_first = np.ones(len(parent), bool)
-    nodes = ancestors = tree.splits
-    while len(nodes := nodes[(goes_on := is_first[nodes] & (ancestors > 0))]):
-        ancestors = parent[ancestors[goes_on]]
-        is_first[nodes] = feature[ancestors] != feature[nodes]
-    above = np.full(len(parent), -1)
+    feature = tree.trees.feature
+    is_first = np.ones(len(feature), bool)
+    # All the splits climb together. Each stops at the root, or where its input is tested too.
+    climbing = ancestors = tree.splits
+    while len(climbing):
+        goes_on = is_first[climbing] & (ancestors > 0)
+        climbing = climbing[goes_on]
+        ancestors = tree.parent[ancestors[goes_on]]
+        is_first[climbing] = feature[ancestors] != feature[climbing]
+    above = np.full(len(feature), -1)
     for nodes in tree.splits_by_depth:
         left = tree.left[nodes]
         above[left] = above[left + 1] = np.where(is_first[nodes], nodes, above[nodes])

@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .._arrays import Array, place_of, scatter_add
+from .._arrays import Array, namespace, place_of, scatter_add
 from .._arrays.segments import distinct_keys
-from .._engines.portable.neighbors.direct_metrics import Hamming
+from .._engines.contract.neighbors.direct_metrics import Hamming
+from .._runtime.threads import spans
+from ..neighbors.functions import check_neighbor_count
 from ..neighbors.pairwise import all_distances
 from ..neighbors.search import find_neighbors
+from ..tree.fitted.predicting import leaves_in_forest
 from .leaf_mates import LeafMates
+from .model import FittedForest
 
 # Listing a meeting costs about as much as comparing this many leaves.
 _COST_OF_MEETING = 100
@@ -27,25 +31,34 @@ class ClosestRows:
     indices: Array
 
 
-def proximity_matrix(leaves: Array, others: Array | None) -> Array:
-    """From (rows, trees) leaves."""
-    matrix = all_distances(Hamming(leaves.shape[1]), leaves, others)
-    return _as_shares(matrix, leaves.shape[1])
+def proximity(forest: FittedForest, X: Any, Y: Any, k: int | None, n_jobs: Any) -> Any:
+    trees = forest.trees
+    leaves = leaves_in_forest(trees, forest.read_rows(X), n_jobs)
+    others = None if Y is None else leaves_in_forest(trees, forest.read_rows(Y), n_jobs)
+    if k is None:
+        return _as_shares(all_distances(Hamming(trees.n_trees), leaves, others), trees.n_trees)
+    n_rows = (leaves if others is None else others).shape[0]
+    k = check_neighbor_count("k", k, n_rows, without_self=Y is None)
+    return _closest_rows(leaves, others, k, trees.node_count, n_jobs)
 
 
-def closest_rows(
+def _closest_rows(
     leaves: Array, others: Array | None, k: int, n_nodes: int, n_jobs: Any
 ) -> ClosestRows:
     """Without `others`, among the other rows of `leaves`."""
-    place, (n_queries, n_trees) = place_of(leaves), leaves.shape
-    xp, rows = place.xp, leaves if others is None else others
-    mates, n_rows = LeafMates.of(rows, n_nodes), rows.shape[0]
+    place = place_of(leaves)
+    n_queries, n_trees = leaves.shape
+    xp = place.xp
+    rows = leaves if others is None else others
+    mates = LeafMates.of(rows, n_nodes)
+    n_rows = rows.shape[0]
     if int(xp.sum(mates.count(leaves))) * _COST_OF_MEETING > n_queries * n_rows * n_trees:
         own = place.arange(n_queries).__getitem__ if others is None else None
         found = find_neighbors(Hamming(n_trees), leaves, rows, k, place.widest_float, own, n_jobs)
         return ClosestRows(_as_shares(found[0], n_trees), found[1])
 
-    parts, done = [], 0
+    parts = []
+    done = 0
     for size, query, _, row in mates.meet(leaves, extra=k + 1):
         # The first rows are listed with no meeting, for a query that has too few mates.
         fillers = place.arange(size)[:, None] * n_rows + place.arange(min(k + 1, n_rows))
@@ -65,9 +78,6 @@ def closest_rows(
 def _as_shares(distances: Array, n_trees: int) -> Array:
     """In place, and by way of the count, so that 3 of 10 is 0.3."""
     distances *= -n_trees
-    for row in range(0, distances.shape[0], 1024):
-        block = slice(row, min(row + 1024, distances.shape[0]))
-        distances[block, :] = (
-            place_of(distances).xp.round(distances[block, :]) + n_trees
-        ) / n_trees
+    for block in spans(distances.shape[0], 1024):
+        distances[block, :] = (namespace(distances).round(distances[block, :]) + n_trees) / n_trees
     return distances

@@ -7,19 +7,19 @@ import numpy as np
 
 from .._arrays import Array, Place, place_of, scatter_add
 from .._arrays.hashing import random_bits
-from .._arrays.segments import distinct_keys
-from .._arrays.tickets import as_tickets
+from .._arrays.integer_weights import as_integer_weights
+from .._arrays.segments import distinct_keys, segment_ids
 from .._engines import Engine
-from .._engines.trees.state import Frontier, Targets
-from .._parameters import bad_parameter, check_flag, is_integer, is_real
-from .._threads import spans
-from ..tree.class_weights import balancing_factors
-from ..tree.grower import Sample, root_keys, roots
-from ..tree.training import whole_sample
+from .._engines.contract.trees.state import Frontier, Targets
+from .._runtime.parameters import bad_parameter, check_flag, is_integer, is_real
+from .._runtime.threads import spans
+from ..tree.fitted.targets import Sample, whole_sample
+from ..tree.growing.class_weights import balancing_factors
+from ..tree.growing.grower import root_keys, roots
 
 _DRAWS_AT_A_TIME = 2**22
 _MOST_DRAWS = 2**31
-_TICKET_BITS = 52  # far fewer than the random bits, so that their remainder is uniform
+_WEIGHT_BITS = 52  # far fewer than the random bits, so that their remainder is uniform
 
 
 def tree_seeds(seed: int, n_trees: int) -> list[int]:
@@ -49,17 +49,17 @@ def read_draws(bootstrap: Any, max_samples: Any, n_rows: int, weights: Array | N
 
 
 def _total(weights: Array) -> float:
-    tickets, worth = as_tickets(weights)
-    return int(place_of(tickets).xp.sum(tickets)) * float(worth[0])
+    integer_weights, worth = as_integer_weights(weights)
+    return int(place_of(integer_weights).xp.sum(integer_weights)) * float(worth[0])
 
 
 @dataclass(frozen=True)
 class Sampler:
-    place: Place
+    anchor: Array  # empty: unlike a place, it can be sent to a Dask worker
     n_rows: int
     n_draws: int | None
     weights: Array | None
-    ticket_ends: Array | None  # in a weighted bootstrap, row i wins the tickets below entry i
+    cumulative_weights: Array | None  # as integers, for a weighted bootstrap
     balanced: Targets | None = None  # whose classes get equal weight in each bootstrap sample
 
     @classmethod
@@ -68,8 +68,12 @@ class Sampler:
     ) -> "Sampler":
         ends = None
         if weights is not None and n_draws is not None:
-            ends = place.xp.cumulative_sum(as_tickets(weights, _TICKET_BITS)[0])
-        return cls(place, n_rows, n_draws, weights, ends)
+            ends = place.xp.cumulative_sum(as_integer_weights(weights, _WEIGHT_BITS)[0])
+        return cls(place.arange(0), n_rows, n_draws, weights, ends)
+
+    @property
+    def place(self) -> Place:
+        return place_of(self.anchor)
 
     def counts(self, seed: int) -> Array:
         """(rows,) how often the bootstrap of this tree draws each row."""
@@ -81,11 +85,15 @@ class Sampler:
             counts += scatter_add(rows, xp.ones_like(rows), self.n_rows)
         return counts
 
+    def drawn(self, seed: int) -> Array:
+        """The rows of this tree, ascending and with their repeats."""
+        return self.sample(seed).rows if self.n_draws is None else segment_ids(self.counts(seed))
+
     def _drawn_rows(self, bits: Array) -> Array:
-        if self.ticket_ends is None:
+        if self.cumulative_weights is None:
             return bits % self.n_rows
-        tickets = bits % self.ticket_ends[-1:]
-        return self.place.xp.searchsorted(self.ticket_ends, tickets, side="right")
+        points = bits % self.cumulative_weights[-1:]
+        return self.place.xp.searchsorted(self.cumulative_weights, points, side="right")
 
     def roots(self, engine: Engine, seeds: list[int]) -> Frontier:
         """The samples of a group of trees. A device draws them all at once, and so waits once."""
@@ -93,7 +101,8 @@ class Sampler:
         outgrows_group = (self.n_draws or 0) > self.n_rows
         if place.is_host or outgrows_group or self.balanced is not None:
             return roots(engine, map(self.sample, seeds))
-        on_device, each = place.asarray(seeds, xp.int64), place.arange(len(seeds) + 1)
+        on_device = place.asarray(seeds, xp.int64)
+        each = place.arange(len(seeds) + 1)
         if self.n_draws is None:
             rows, weights, _ = self.sample(0)
             bounds = each * rows.shape[0]
@@ -103,7 +112,8 @@ class Sampler:
             drawn = self._drawn_rows(bits) + each[:-1][:, None] * self.n_rows
             distinct, position = distinct_keys(xp.reshape(drawn, (-1,)), len(seeds) * self.n_rows)
             counts = scatter_add(position, xp.ones_like(position), distinct.shape[0])
-            rows, weights = distinct % self.n_rows, xp.astype(counts, place.widest_float)
+            rows = distinct % self.n_rows
+            weights = xp.astype(counts, place.widest_float)
             bounds = xp.searchsorted(distinct, each * self.n_rows)
         return Frontier(rows, weights, bounds, root_keys(on_device))
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import HOST, Array, detach, float_dtype, map_arrays, namespace
+from .._data.arrays import require_finite
 from .._engines import Engine
-from .._engines.portable.linear import Fit, Problems, Settings
-from .._engines.portable.linear.problems import widened
-from .._inputs import require_finite
-from .._threads import serial_blas, thread_map
+from .._engines.contract.linear.problems import Fit, Problems, Settings
+from .._engines.contract.linear.rows import widened
+from .._runtime.threads import serial_blas, thread_map
 from .gaps import without_gaps
 from .gradients import with_gradients
-from .parts import Part
+from .merging import Part
 from .solver import rows_used, solution_and_intercept, solve, solving
 from .stacks import BatchIndex, cut_batch, stack_at
 from .uncertainty import standard_errors
@@ -88,9 +88,11 @@ def require_no_negative(weights: Array | None) -> None:
 
 
 def _outputs(batch: Problems, shape: tuple[int, ...], request: Request) -> dict[str, Array]:
-    place, dtype = batch.place, float_dtype(batch.design, batch.targets)
+    place = batch.place
+    dtype = float_dtype(batch.design, batch.targets)
     by_target = (batch.targets.shape[-1],)
-    by_column, by_design = (batch.design.shape[-1], *by_target), by_target if request.omit else (1,)
+    by_column = (batch.design.shape[-1], *by_target)
+    by_design = by_target if request.omit else (1,)
     forms = {
         "solution": (by_column, dtype),
         "intercept": (by_target, dtype),
@@ -139,7 +141,8 @@ def _fields(fit: Fit, n_rows: Array, request: Request) -> dict[str, Array]:
         "condition": xp.where(fit.rank < solution.shape[1], math.inf, fit.condition)[:, None],
     }
     if request.standard_errors:
-        errors, first = standard_errors(fit, n_rows), int(fit.origin is not None)
+        errors = standard_errors(fit, n_rows)
+        first = int(fit.origin is not None)
         fields["standard_errors"] = errors[:, first:, :]
         fields["intercept_standard_error"] = errors[:, 0, :] if first else xp.zeros_like(intercept)
     return fields

@@ -2,7 +2,7 @@
 
 from .._arrays import Array, exact_matmul, namespace
 from .._arrays.elementwise import clip, sign
-from .._engines.portable.linear import Factor
+from .._engines.contract.linear.problems import Factor
 
 
 def estimable_terms(
@@ -13,7 +13,8 @@ def estimable_terms(
     `row_space` (m, rows, p) is that of the centred design over `scales` (m, p, 1), with errors of
     up to `noise` (m,).
     """
-    xp, n_columns = namespace(row_space), row_space.shape[2]
+    xp = namespace(row_space)
+    n_columns = row_space.shape[2]
     rounding = 64 * float(xp.finfo(row_space.dtype).eps)
     # Some column of a deficient design lacks at least 1 / p, and must be found.
     allowed = clip(rounding + (4 * noise[:, None]) ** 2, high=0.25 / n_columns)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from .._arrays import Array, namespace, to_numpy
-from .._engines.portable.linear import Problems
-from .._engines.portable.linear.problems import widened
-from .._threads import spans
+from .._engines.contract.linear.problems import Problems
+from .._engines.contract.linear.rows import widened
+from .._runtime.threads import spans
 
 # Values tested at a time, so that the flags never amount to a copy of a tall design.
 _VALUES_PER_TEST = 2**22

@@ -8,8 +8,8 @@ every order are the solution's.
 from .._arrays import Array, detach, exact_matmul, namespace, needs_gradient
 from .._arrays.linalg import cholesky_and_inverse, diagonal_matrices
 from .._arrays.torch_modes import refusing_gradient, zero_in_value
-from .._engines.portable.linear import Fit, Problems, Settings
-from .._engines.portable.linear.problems import given_rows, widened
+from .._engines.contract.linear.problems import Fit, Problems, Settings
+from .._engines.contract.linear.rows import given_rows, widened
 
 _NO_GRADIENT = (
     "lstsq has no gradient with respect to A for a rank-deficient problem, whose solution jumps "
@@ -20,7 +20,8 @@ _NO_GRADIENT = (
 def with_gradients(problems: Problems, settings: Settings, fit: Fit, n_rows: Array) -> Fit:
     """The same values, attached to the graph of `problems`. `fit` must have kept its factor."""
     assert fit.factor is not None
-    xp, first = problems.place.xp, int(settings.fit_intercept)
+    xp = problems.place.xp
+    first = int(settings.fit_intercept)
     is_solved = xp.all(xp.isfinite(fit.coefficients), axis=(1, 2), keepdims=True)
     design, targets, weights = _centred(problems, fit, is_solved)
     start = xp.where(is_solved, fit.coefficients, 0.0)
@@ -69,8 +70,10 @@ def _step_in_basis(
     design: Array, residuals: Array, weights: Array, settings: Settings, start: Array, basis: Array
 ) -> tuple[Array, Array]:
     """The step, and the root. In the fit's own basis the Gram matrix is nearly the identity."""
-    xp, first = namespace(design), int(settings.fit_intercept)
-    whitened, penalized = exact_matmul(design, basis), basis[:, first:, :]
+    xp = namespace(design)
+    first = int(settings.fit_intercept)
+    whitened = exact_matmul(design, basis)
+    penalized = basis[:, first:, :]
     gram = exact_matmul(whitened.mT, weights * whitened)
     gram = gram + settings.ridge * exact_matmul(penalized.mT, penalized)
     gram = gram + diagonal_matrices(xp.astype(xp.linalg.diagonal(gram) == 0, gram.dtype))
@@ -85,7 +88,8 @@ def _solve_among_rows(
     design: Array, targets: Array, weights: Array, settings: Settings, is_full: Array
 ) -> Array:
     """A wide problem's slopes are a combination of its rows, so the system is only n by n."""
-    xp, first = namespace(design), int(settings.fit_intercept)
+    xp = namespace(design)
+    first = int(settings.fit_intercept)
     rows = design[:, :, first:]
     system = weights * exact_matmul(rows, rows.mT)
     diagonal = xp.full_like(weights, settings.ridge)

@@ -8,10 +8,11 @@ import numpy as np
 
 from .._arrays import Array, exact_matmul, place_of
 from .._arrays.elementwise import clip
-from .._report import Report
+from .._data.dataset import Dataset
+from .._model.report import Report
 from .intervals import base_height, evaluate, freedom_and_sigma
-from .model import LinearModel
-from .parts import Part
+from .merging import Part
+from .plane import FittedPlane
 from .uncertainty import root_at_zero, row_lengths
 
 # The rows must give the fit's sums again to this share. It leaves room for float32.
@@ -47,15 +48,17 @@ class Diagnostics(Report):
         return {name: v for name, v in vars(self).items() if name != "hc3_standard_errors"}
 
 
-def diagnose(
-    model: LinearModel, part: Part, rows: Array, observed: Array, weights: Array | None
-) -> Diagnostics:
-    place, (freedom, sigma) = place_of(rows), freedom_and_sigma(part)
+def diagnose(model: FittedPlane, part: Part, data: Dataset) -> Diagnostics:
+    rows, weights = data.X, data.weights
+    observed = data.y if data.y.ndim == 1 else data.y[:, part.targets[0]]
+    place = place_of(rows)
+    freedom, sigma = freedom_and_sigma(part)
     xp, wide = place.xp, place.widest_float
     weights = place.full(rows.shape[0], 1.0, wide) if weights is None else weights
     centred = place.asarray(observed, wide) - base_height(part)
     nearly_one = 1 - 64 * float(xp.finfo(wide).eps)
-    rises, leverages, scatter = [], [], 0.0
+    rises, leverages = [], []
+    scatter = 0.0
     with np.errstate(all="ignore"):
         for block, _, rise, whitened in evaluate(model, part, rows):
             weighted = weights[block] * (centred[block] - rise)

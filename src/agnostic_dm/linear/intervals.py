@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array, exact_matmul, float_dtype, namespace, place_of
-from .._report import Report
-from .model import LinearModel
-from .parts import Part
-from .summary import t_quantile
+from .._data.arrays import as_weights
+from .._model.report import Report
+from .._runtime.parameters import check_choice
+from .merging import Part
+from .plane import FittedPlane, row_blocks
+from .summary import check_level, t_quantile
 from .uncertainty import residual_freedom, row_lengths
 
 
@@ -42,12 +44,14 @@ class Evaluated(NamedTuple):
     whitened: Array  # (rows, r): in coordinates where the coefficients have unit covariance
 
 
-def evaluate(model: LinearModel, part: Part, rows: Array) -> Iterator[Evaluated]:
+def evaluate(model: FittedPlane, part: Part, rows: Array) -> Iterator[Evaluated]:
     """Block by block. `part` has one target."""
-    place, fit, root = place_of(rows), part.fit, part.factor.root[0, ...]
+    place = place_of(rows)
+    fit = part.fit
+    root = part.factor.root[0, ...]
     xp = place.xp
-    for block in model._blocks(rows.shape[0], sum(root.shape)):
-        design = place.asarray(model._coding.design(rows[block, :]), root.dtype)
+    for block in row_blocks(rows, sum(root.shape)):
+        design = place.asarray(model.coding.design(rows[block, :]), root.dtype)
         if fit.origin is not None:
             centred = design - fit.origin.design[0, ...]
             design = xp.concat([xp.ones_like(design[:, :1]), centred], axis=1)
@@ -65,11 +69,23 @@ def freedom_and_sigma(part: Part) -> tuple[float, float]:
     return freedom, math.sqrt(float(part.fit.squares[0, 0]) / freedom)
 
 
-def intervals(
-    model: LinearModel, part: Part, rows: Array, weights: Array | None, level: float
+def predict_interval(
+    model: FittedPlane, part: Part, rows: Array, kind: str, sample_weight: Any, level: float
+) -> Intervals:
+    weights = None
+    if check_choice("kind", kind, ("prediction", "confidence")) == "prediction":
+        weights = as_weights(1.0 if sample_weight is None else sample_weight, rows)
+    elif sample_weight is not None:
+        raise ValueError("A confidence interval does not depend on sample_weight. Leave it out.")
+    return _intervals(model, part, rows, weights, check_level(level))
+
+
+def _intervals(
+    model: FittedPlane, part: Part, rows: Array, weights: Array | None, level: float
 ) -> Intervals:
     """For new observations with these weights or, with None, for the mean."""
-    xp, (freedom, sigma) = namespace(rows), freedom_and_sigma(part)
+    xp = namespace(rows)
+    freedom, sigma = freedom_and_sigma(part)
     is_full_rank = bool(xp.all(part.factor.is_estimable))
     rises, variances = [], []
     with np.errstate(all="ignore"):
@@ -80,11 +96,14 @@ def intervals(
                 variance = xp.where(is_determined, variance, math.nan)
             rises.append(rise)
             variances.append(variance)
-        fitted, variance = xp.concat(rises) + base_height(part), xp.concat(variances)
+        fitted = xp.concat(rises) + base_height(part)
+        variance = xp.concat(variances)
         reach = xp.sqrt(variance if weights is None else variance + 1 / weights)
         reach = reach * (sigma * t_quantile(level, freedom))
     results = (fitted, fitted - reach, fitted + reach, sigma * xp.sqrt(variance))
-    return Intervals(*(xp.astype(values, float_dtype(rows, model.coef_)) for values in results))
+    return Intervals(
+        *(xp.astype(values, float_dtype(rows, model.coefficients)) for values in results)
+    )
 
 
 def _in_row_space(part: Part, design: Array, whitened: Array, dtype: Any) -> Array:

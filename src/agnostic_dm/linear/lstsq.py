@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, is_dask, needs_gradient, on_own_device, place_of, require_room
-from .._dask.blocks import as_dask
-from .._engines.portable.linear import Problems, Settings
-from .._inputs import as_numbers
-from .._parameters import check_choice, check_flag, check_real
+from .._arrays import Array, is_dask, needs_gradient, on_own_device, place_of, require_memory
+from .._dask.row_blocks import as_dask
+from .._data.arrays import as_numbers
+from .._engines.contract.linear.problems import Problems, Settings
+from .._runtime.parameters import check_choice, check_flag, check_real
 from .batch import Request, require_no_gaps, solve_batch
 from .on_dask import solve_lazily, solve_tall
 from .solver import MOST_INFLATION, engine_for
@@ -129,7 +129,7 @@ def lstsq(
 
     count = math.prod(batch_shape)
     n_values = count * (A.shape[-1] + 3) * (1 if b.ndim < A.ndim else b.shape[-1])
-    require_room(home, 8 * n_values, f"{count:,} solutions", "Pass the batch in parts")
+    require_memory(home, 8 * n_values, f"{count:,} solutions", "Pass the batch in parts")
 
     engine = engine_for(home, (*batch_shape, *A.shape[-2:]))
     settings = Settings(
@@ -172,7 +172,8 @@ def _batch_shape(A: Array, b: Array, weights: Array | None) -> tuple[int, ...]:
         )
     if 0 in shape[-2:]:
         raise ValueError(f"A has no {'rows' if shape[-2] == 0 else 'columns'}: shape {shape}.")
-    n_axes, n_rows = A.ndim - 2, shape[-2]
+    n_axes = A.ndim - 2
+    n_rows = shape[-2]
     if b.ndim - n_axes not in (1, 2) or b.shape[n_axes] != n_rows or 0 in b.shape[n_axes:]:
         raise ValueError(
             f"b must have the {n_axes} batch axes of A, then its {n_rows} rows, then optionally an "

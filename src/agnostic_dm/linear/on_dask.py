@@ -5,15 +5,34 @@ from functools import partial, reduce
 from typing import Any
 
 from .._arrays import Array, float_dtype, memory_limit_at, place_of
-from .._dask.blocks import RowBlocks
+from .._dask.row_blocks import RowBlocks
+from .._dask.surveys import read_block, survey
 from .._dask.tasks import Delayed, compute, merge_in_a_tree, on_one_thread, once
-from .._engines.portable.linear import Problems, Settings
-from .._inputs import as_numbers
+from .._data.arrays import as_numbers, require_some_weight
+from .._engines.contract.linear.problems import Problems, Settings
 from .batch import Request, fields_of_parts, require_no_gaps, require_no_negative
-from .parts import Part, fit_parts, merge_parts
+from .fitting import LINEAR_READING, LinearParameters, as_plane, solve_rows
+from .merging import Parts, fit_parts, merge_parts
+from .plane import FittedPlane
 from .solver import engine_for
+from .terms import Coding
 
-Parts = tuple[Part, ...]
+
+def fit_plane_on_blocks(
+    blocks: RowBlocks, kind: str | None, given: LinearParameters
+) -> FittedPlane:
+    example = survey(blocks, kind, LINEAR_READING)
+    coding = Coding.learn(example.schema, None, intercept=given.fit_intercept)
+    factors = blocks.map(_fit_block, once([example, coding, given]))
+    parts = merge_blocks(factors, settings_for_blocks(example.X, given.fit_intercept), example.X)
+    require_some_weight(given.omits or parts[0].n_rows)
+    return as_plane(example, coding, parts, engine_for(blocks.place, blocks.X.shape).name)
+
+
+def _fit_block(shared: list[Any], _start: int, X: Array, y: Array, weights: Any) -> Parts:
+    example, coding, given = shared
+    data = read_block(example.schema, example.task._replace(allow_nan=given.omits), X, y, weights)
+    return solve_rows(data, coding, given._replace(n_jobs=None), ())[0]
 
 
 def merge_blocks(parts: list[Delayed], settings: Settings, design: Array) -> Parts:
@@ -63,7 +82,8 @@ def solve_lazily(lstsq: Callable[..., Any], A: Any, b: Any, weights: Any) -> dic
     import dask.array as da
 
     arrays = [A, b] + ([] if weights is None else [weights])
-    n_axes, place = A.ndim - 2, place_of(arrays[0]._meta)
+    n_axes = A.ndim - 2
+    place = place_of(arrays[0]._meta)
     n_core = [2, b.ndim - n_axes, 1]
     one_row = [
         place.zeros((*[1] * (array.ndim - n + 1), *array.shape[array.ndim - n + 1 :]), array.dtype)

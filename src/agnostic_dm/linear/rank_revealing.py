@@ -10,8 +10,7 @@ from typing import NamedTuple
 from .._arrays import Array, exact_matmul, namespace, place_of, to_numpy
 from .._arrays.elementwise import clip, sign
 from .._arrays.linalg import diagonal_matrices, power_of_two_below, solve_upper, triangularize
-from .._engines.portable.linear import Factor, Fit, Settings
-from .._engines.portable.linear.problems import KeptFactor
+from .._engines.contract.linear.problems import Factor, Fit, KeptFactor, Settings
 from .estimability import estimable_terms
 from .minimum_norm import minimum_norm_basis
 from .stacks import replace, select
@@ -138,7 +137,8 @@ def _solve_deficient(problems: _Scaled, rank: int, ridge: float, noise: float) -
 
 
 def _solve_and_invert(triangle: Array, targets: Array) -> tuple[Array, Array]:
-    xp, n_targets = namespace(triangle), targets.shape[2]
+    xp = namespace(triangle)
+    n_targets = targets.shape[2]
     identity = diagonal_matrices(xp.ones_like(triangle[:, :, 0]))
     both = solve_upper(triangle, xp.concat([targets, identity], axis=2))
     return both[:, :, :n_targets], both[:, :, n_targets:]

@@ -10,8 +10,8 @@ from .._arrays import Array, exact_matmul, namespace
 from .._arrays.elementwise import clip, sign
 from .._arrays.linalg import power_of_two_below
 from .._arrays.twofold import Sliced, Twofold, add, multiply, significant_bits, two_sum
-from .._engines.portable.linear import Fit, Problems, Settings
-from .._engines.portable.linear.problems import Origin, fold_rows, given_rows, widened
+from .._engines.contract.linear.problems import Fit, Origin, Problems, Settings
+from .._engines.contract.linear.rows import fold_rows, given_rows, widened
 
 # A step that does not halve the error is the last, so these cover all the bits that can be won.
 _MOST_STEPS = 60
@@ -29,7 +29,8 @@ def refine(problems: Problems, settings: Settings, fit: Fit) -> Fit:
     root = fit.factor.root / units
     best = trial = _exactly(fit.coefficients)
     squares = fit.squares[:, None, :]
-    last_error, is_open = xp.full_like(squares, math.inf), xp.ones_like(squares, dtype=xp.bool)
+    last_error = xp.full_like(squares, math.inf)
+    is_open = xp.ones_like(squares, dtype=xp.bool)
     for _ in range(_MOST_STEPS):
         gradient, found = _gradient(problems, settings, fit.origin, trial, units)
         step = exact_matmul(root.mT, gradient)
@@ -43,7 +44,8 @@ def refine(problems: Problems, settings: Settings, fit: Fit) -> Fit:
         trial = add(trial, _exactly(change))
         is_settled = xp.all(xp.abs(change) <= eps * xp.abs(best.high), axis=1, keepdims=True)
         best = _choose(is_better & is_settled, trial, best)
-        is_open, last_error = is_better & ~is_settled & (error < last_error / 2), error
+        is_open = is_better & ~is_settled & (error < last_error / 2)
+        last_error = error
         if not xp.any(is_open):
             break
     fit = fit._replace(coefficients=best.high, squares=squares[:, 0, :])

@@ -9,9 +9,10 @@ import numpy as np
 
 from .._arrays import HOST, Array, Place, exact_matmul, float_dtype, namespace, without_autocast
 from .._engines import Engine, choose_engine
-from .._engines.portable.linear import Fit, Problems, Settings
-from .._engines.portable.linear.problems import widened
-from .._threads import serial_blas
+from .._engines.contract.linear.primitives import LinearPrimitives
+from .._engines.contract.linear.problems import Fit, Problems, Settings
+from .._engines.contract.linear.rows import widened
+from .._runtime.threads import serial_blas
 from .rank_revealing import Tolerances, solve_factor
 from .refinement import refine
 from .stacks import replace, select
@@ -42,7 +43,7 @@ def solving(place: Place, settings: Settings) -> Iterator[None]:
 def solve(problems: Problems, settings: Settings, engine: Engine) -> Fit:
     """Fit each problem of a stack. One that holds NaN or infinity gets NaN and rank 0."""
     with solving(problems.place, settings):
-        fit = _solve(problems, settings, engine.primitives)
+        fit = _solve(problems, settings, engine.linear)
         if settings.refine_above < math.inf:
             inflation = fit.condition**2 / fit.coefficients.shape[1]
             if problems.place.xp.any(inflation > settings.refine_above):
@@ -50,7 +51,7 @@ def solve(problems: Problems, settings: Settings, engine: Engine) -> Fit:
         return fit
 
 
-def _solve(problems: Problems, settings: Settings, primitives: Any) -> Fit:
+def _solve(problems: Problems, settings: Settings, primitives: LinearPrimitives) -> Fit:
     place = problems.place
     xp = place.xp
     _, n_rows, n_columns = problems.design.shape
@@ -86,7 +87,8 @@ def tolerances(
 
 def rows_used(problems: Problems) -> Array:
     """(m,): the rows that have weight."""
-    place, (count, n_rows, _) = problems.place, problems.design.shape
+    place = problems.place
+    count, n_rows, _ = problems.design.shape
     if problems.weights is None:
         return place.full(count, n_rows, place.xp.int64)
     return place.xp.sum(

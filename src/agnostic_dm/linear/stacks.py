@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from .._arrays import Array, map_arrays, namespace
 from .._arrays.elementwise import clip
-from .._threads import spans
+from .._runtime.threads import spans
 
 Stacked = TypeVar("Stacked")
 BatchIndex = tuple[int | slice, ...]

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import special
 
 from .._arrays import Array, map_arrays, place_of, to_numpy
-from .._report import Report
-from .parts import Part
+from .._model.report import Report
+from .._runtime.parameters import bad_parameter, is_real
+from .merging import Part
 from .solver import solution_and_intercept
 from .uncertainty import residual_freedom, standard_errors
 
@@ -93,9 +94,12 @@ class Summary(Report):
 
 def summarize(part: Part, terms: list[str], level: float) -> Summary:
     """`part` has one target."""
-    place, part = place_of(part.fit.squares), map_arrays(_wide_on_host, part)
-    fit, n_rows, first = part.fit, part.n_rows, int(part.fit.origin is not None)
-    terms, df_model = [INTERCEPT] * first + terms, int(fit.rank[0])
+    place = place_of(part.fit.squares)
+    part = map_arrays(_wide_on_host, part)
+    fit, n_rows = part.fit, part.n_rows
+    first = int(part.fit.origin is not None)
+    terms = [INTERCEPT] * first + terms
+    df_model = int(fit.rank[0])
     slopes, intercept = solution_and_intercept(fit)
     coefficients = np.append(intercept[0, :first], slopes)
     with np.errstate(all="ignore"):
@@ -141,3 +145,9 @@ def t_quantile(level: float, freedom: float) -> float:
 def _wide_on_host(array: Array) -> np.ndarray:
     values = to_numpy(array)
     return values.astype(np.float64) if values.dtype.kind == "f" else values
+
+
+def check_level(level: Any) -> float:
+    if not (is_real(level) and 0 < level < 1):
+        raise bad_parameter("level", level, "a number between 0 and 1, such as 0.95")
+    return float(level)

@@ -4,7 +4,7 @@ import math
 
 from .._arrays import Array, exact_matmul, namespace
 from .._arrays.linalg import power_of_two_below
-from .._engines.portable.linear import Fit
+from .._engines.contract.linear.problems import Fit
 
 
 def residual_freedom(fit: Fit, n_rows: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._arrays import Array, namespace, place_of
 from .._engines import Engine
-from .._threads import serial_blas, spans, thread_map
+from .._runtime.threads import serial_blas, spans, thread_map
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,12 @@ from .._arrays import (
     place_of,
     refuse_dask,
 )
-from .._engines.portable.neighbors.direct_metrics import Precomputed
-from .._engines.portable.neighbors.metric import Metric
-from .._inputs import as_numbers, check_matrix_shape
-from .._parameters import check_integer
-from .._progress import progress
-from .._tables.values import is_frame
+from .._data.arrays import as_numbers, check_matrix_shape
+from .._data.values import is_frame
+from .._engines.contract.neighbors.direct_metrics import Precomputed
+from .._engines.contract.neighbors.metric import Metric
+from .._runtime.parameters import check_integer
+from .._runtime.progress import progress
 from .gradients import neighbors_with_gradients, with_gradients
 from .measures import check_values, learn_rows, make_metric, metric_name, searchable
 from .pairwise import all_distances
@@ -84,14 +84,16 @@ def knn(
         Among rows at the same distance, the lower index comes first.
     """
     measure, X, points = _read_points(X, Y, metric, p)
-    rows, place = searchable(measure, points), place_of(X)
+    rows = searchable(metric, points)
+    place = place_of(X)
     without_self = Y is None and rows.shape[-2] == X.shape[-2]
     k = check_neighbor_count("k", k, rows.shape[-2], without_self=without_self)
 
     def own(span: slice) -> Array:
         return place.arange(span.start, span.stop) % X.shape[-2]
 
-    plain, dtype = map_arrays(detach, measure), float_dtype(X, points)
+    plain = map_arrays(detach, measure)
+    dtype = float_dtype(X, points)
     n_queries = math.prod(np.broadcast_shapes(X.shape[:-2], rows.shape[:-2])) * X.shape[-2]
     with progress(verbose, "Searching", n_queries, "rows"):
         found = find_neighbors(
@@ -113,19 +115,21 @@ def check_neighbor_count(name: str, value: Any, n_rows: int, *, without_self: bo
 
 def _read_points(X: Any, Y: Any, metric: Any, p: Any) -> tuple[Metric, Array, Array]:
     """The metric, the queries and the rows. Precomputed distances stand for both."""
-    name, schema, rows = metric_name(metric, p), None, X if Y is None else Y
+    name = metric_name(metric, p)
+    schema = None
+    rows = X if Y is None else Y
     if is_frame(rows) and name != "precomputed":
         rows, schema = learn_rows(name, rows)
         if Y is None:
             X = rows
         elif is_frame(X):
-            X = schema.encode_values(schema.read_frame(X))
+            X = schema.encode_frame(X)
         else:
             X = as_numbers("X", X)
             X = schema.encode_array(X) if X.shape[1:] == rows.shape[1:] else X
     elif is_frame(X) and name != "precomputed":
         X, schema = learn_rows(name, X)
-        if any(column.levels or column.time for column in schema.columns):
+        if any(column.categories or column.time for column in schema.columns):
             raise ValueError("X has levels or times, so Y must be a frame too.")
     X = _as_points("X", X)
     refuse_dask("Y", Y)

@@ -9,9 +9,9 @@ import math
 from .._arrays import Array, detach, exact_matmul, namespace, needs_gradient, place_of
 from .._arrays.selection import take_rows
 from .._arrays.torch_modes import recorded_norms, zero_in_value
-from .._engines.portable.neighbors import direct_metrics as direct
-from .._engines.portable.neighbors.metric import Metric
-from .._engines.portable.neighbors.product_metrics import Cosine, Euclidean, InnerProduct
+from .._engines.contract.neighbors import direct_metrics as direct
+from .._engines.contract.neighbors.metric import Metric
+from .._engines.contract.neighbors.product_metrics import Cosine, Euclidean, InnerProduct
 from .batch import make_batch
 
 
@@ -61,7 +61,8 @@ def _formula(metric: Metric, a: Array, b: Array, exact: Array) -> Array:
 
 
 def _euclidean(metric: Euclidean, a: Array, b: Array, exact: Array) -> Array:
-    xp, centre = namespace(a), detach(namespace(a).mean(a, axis=-2, keepdims=True))
+    xp = namespace(a)
+    centre = detach(namespace(a).mean(a, axis=-2, keepdims=True))
     a, b = a - centre, b - centre
     norms = xp.sum(a * a, axis=-1)[..., :, None] + xp.sum(b * b, axis=-1)[..., None, :]
     squares = norms - 2 * exact_matmul(a, b.mT)

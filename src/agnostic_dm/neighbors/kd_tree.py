@@ -12,10 +12,10 @@ from scipy.spatial import cKDTree
 
 from .._arrays import HOST, Array
 from .._engines import Engine
-from .._engines.portable.neighbors import direct_metrics as direct
-from .._engines.portable.neighbors.metric import Metric, scaled
-from .._engines.portable.neighbors.nearest import Goal, Neighbors, merge
-from .._engines.portable.neighbors.product_metrics import Euclidean
+from .._engines.contract.neighbors import direct_metrics as direct
+from .._engines.contract.neighbors.lists import Goal, Neighbors, merge
+from .._engines.contract.neighbors.metric import Metric, scaled
+from .._engines.contract.neighbors.product_metrics import Euclidean
 
 # Building the tree costs as much as so many queries do without it.
 _LEAST_QUERIES = 1024
@@ -71,7 +71,8 @@ class KdTree:
 
     def search(self, queries: Array, goal: Goal) -> tuple[Neighbors, np.ndarray]:
         """The neighbours, and which queries (1, n) need a longer list to be sure."""
-        metric, points = goal.metric, scaled(queries, self.scale)[0]
+        metric = goal.metric
+        points = scaled(queries, self.scale)[0]
         picks = self.tree.query(points, _n_candidates(goal), p=_power(metric))[1]
         pairs = points[:, None, :], np.take(self.tree.data, picks, axis=0)
         if isinstance(metric, direct.DirectMetric):

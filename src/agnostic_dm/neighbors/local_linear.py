@@ -1,7 +1,7 @@
 """A plane through each query's neighbours, evaluated at the query."""
 
 from .._arrays import Array, namespace
-from ..linear import lstsq
+from ..linear.lstsq import lstsq
 
 # A direction in which the neighbours spread less than this share gets no slope: it would multiply
 # their noise by the inverse.

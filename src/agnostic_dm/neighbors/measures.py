@@ -4,14 +4,14 @@ import math
 from typing import Any
 
 from .._arrays import Array, namespace, place_of, to_numpy
-from .._engines.portable.neighbors import direct_metrics as direct
-from .._engines.portable.neighbors.metric import Metric
-from .._engines.portable.neighbors.product_metrics import Cosine, Euclidean, InnerProduct
-from .._inputs import require_finite
-from .._parameters import bad_parameter, check_choice, is_real
-from .._tables.learning import Reading, learn_table
-from .._tables.schema import APART, NOMINAL, Schema
-from .._threads import spans
+from .._data.arrays import require_finite
+from .._data.learning import Reading, learn_table
+from .._data.schema import APART, NOMINAL, Schema
+from .._engines.contract.neighbors import direct_metrics as direct
+from .._engines.contract.neighbors.metric import Metric
+from .._engines.contract.neighbors.product_metrics import Cosine, Euclidean, InnerProduct
+from .._runtime.parameters import bad_parameter, check_choice, is_real
+from .._runtime.threads import spans
 
 _PLAIN: dict[str, Metric] = {
     "euclidean": Euclidean(),
@@ -23,7 +23,7 @@ _PLAIN: dict[str, Metric] = {
     "precomputed": direct.Precomputed(),
 }
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
-_TAKE_LEVELS = ("gower", "hamming")
+_TAKE_CATEGORIES = ("gower", "hamming")
 _NORMS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 # Gower's term for a value far outside the range stays finite, even in float32.
 _NO_CAP = 2.0**100
@@ -43,19 +43,19 @@ def metric_name(metric: Any, p: Any) -> str:
     return str(name)
 
 
-def learn_rows(name: str, X: Any, categorical_features: Any = "from_dtype") -> tuple[Array, Schema]:
-    rows, schema = learn_table(X, table_reading(name, categorical_features))
+def learn_rows(name: str, X: Any) -> tuple[Array, Schema]:
+    rows, schema = learn_table(X, metric_reading(name, "from_dtype"))
     check_columns(name, schema)
     return rows, schema
 
 
-def table_reading(name: str, categorical_features: Any) -> Reading:
-    return Reading(categorical_features, unseen=APART, prefers_numbers=name not in _TAKE_LEVELS)
+def metric_reading(name: str, categorical_features: Any) -> Reading:
+    return Reading(categorical_features, unseen=APART, prefers_numbers=name not in _TAKE_CATEGORIES)
 
 
 def check_columns(name: str, schema: Schema) -> None:
-    for column in () if name in _TAKE_LEVELS else schema.columns:
-        if column.levels or column.time:
+    for column in () if name in _TAKE_CATEGORIES else schema.columns:
+        if column.categories or column.time:
             raise ValueError(
                 f"Column {column.name!r} holds {column.time or 'levels'}, which metric={name!r} "
                 'cannot compare. Pass metric="gower", or turn the column into numbers.'
@@ -83,10 +83,14 @@ def make_metric(name: str, p: float, rows: Array, schema: Schema | None) -> Metr
         return direct.Minkowski(float(p))
     if name == "hamming":
         return direct.Hamming(rows.shape[-1])
+    return gower_of(rows, schema or Schema.of_numbers(rows.shape[1]))
+
+
+def gower_of(rows: Array, schema: Schema) -> direct.Gower:
     place = place_of(rows)
-    xp, columns = place.xp, (schema or Schema.of_numbers(rows.shape[1])).columns
+    xp = place.xp
     low, high = xp.unstack(column_ends(rows))
-    is_nominal = place.asarray([column.kind == NOMINAL for column in columns])
+    is_nominal = place.asarray([column.kind == NOMINAL for column in schema.columns])
     ranges = xp.where(is_nominal, 1.0, xp.where(high > low, high - low, xp.inf))
     return direct.Gower(ranges, xp.where(is_nominal, 1.0, xp.full_like(ranges, _NO_CAP)))
 
@@ -103,8 +107,8 @@ def column_ends(rows: Array) -> Array:
     return xp.where(low <= high, xp.stack([low, high]), xp.nan)
 
 
-def searchable(metric: Metric, rows: Array) -> Array:
+def searchable(name: str, rows: Array) -> Array:
     """What the search takes as rows: for precomputed distances, the columns' positions."""
-    if isinstance(metric, direct.Precomputed):
+    if name == "precomputed":
         return place_of(rows).arange(rows.shape[-1])[:, None]
     return rows

@@ -3,19 +3,20 @@
 import math
 from typing import Any
 
-from .._arrays import Array, Place, exact_matmul, float_dtype, namespace, place_of, require_room
+from .._arrays import Array, Place, exact_matmul, float_dtype, namespace, place_of, require_memory
 from .._engines import Engine, choose_engine
-from .._engines.portable.neighbors import bytes_per_row
-from .._engines.portable.neighbors.metric import Frame, Metric, scaled
-from .._engines.portable.neighbors.product_metrics import (
+from .._engines.contract.neighbors.direct_metrics import DirectMetric
+from .._engines.contract.neighbors.metric import Metric, Scaling, scaled
+from .._engines.contract.neighbors.product_metrics import (
     Cosine,
     InnerProduct,
     ProductMetric,
     squared_distances,
 )
-from .._threads import spans, thread_map
+from .._engines.portable.neighbors import bytes_per_row
+from .._runtime.threads import spans, thread_map
 from .batch import for_each_group, make_batch
-from .frame import choose_frame
+from .scaling import choose_scaling
 from .search import engine_for
 
 _BYTES_PER_PAIR = 64
@@ -33,7 +34,8 @@ def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
     place = engine.place
     xp = place.xp
     batch = make_batch(X, X if Y is None else Y)
-    (_, n_queries, n_features), n_rows = batch.queries.shape, batch.rows.shape[1]
+    _, n_queries, n_features = batch.queries.shape
+    n_rows = batch.rows.shape[1]
     is_narrow = float_dtype(batch.queries, batch.rows) == engine.home.xp.float32
     dtype = xp.float32 if is_narrow else xp.float64
     result = _allocate(place, (len(batch), n_queries, n_rows), dtype)
@@ -50,15 +52,16 @@ def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
 
     def fill_group(members: slice, n_threads: int) -> None:
         queries, rows = batch.take(members)
-        frame, entered = engine.enter((choose_frame(metric, queries, rows), metric))
+        scaling, entered = engine.enter((choose_scaling(metric, queries, rows), metric))
 
         def fill_tile(tile: tuple[slice, slice]) -> None:
             down, across = tile
             a, b = engine.enter((queries[:, down, :], rows[:, across, :]))
-            keys = _keys(engine, entered, a, b, frame, least_share)
-            distances = xp.astype(metric.distances(keys, frame.scale), dtype, copy=False)
+            keys = _keys(engine, entered, a, b, scaling, least_share)
+            distances = xp.astype(metric.distances(keys, scaling.scale), dtype, copy=False)
             if Y is None and down == across:
-                distances, own = xp.minimum(distances, distances.mT), place.arange(a.shape[1])
+                distances = xp.minimum(distances, distances.mT)
+                own = place.arange(a.shape[1])
                 if not isinstance(metric, InnerProduct):
                     distances = xp.where(own[:, None] == own, 0.0, distances)
             result[members, down, across] = distances
@@ -81,22 +84,23 @@ def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
 def _allocate(place: Place, shape: tuple[int, int, int], dtype: Any) -> Array:
     count = math.prod(shape)
     way_out = "Pass X in blocks of rows, or use knn (or proximity's k) for the nearest rows only"
-    require_room(place, count * place.xp.finfo(dtype).bits // 8, f"{count:,} distances", way_out)
+    require_memory(place, count * place.xp.finfo(dtype).bits // 8, f"{count:,} distances", way_out)
     return place.xp.empty(shape, dtype=dtype, device=place.device)
 
 
 def _keys(
-    engine: Engine, metric: Metric, a: Array, b: Array, frame: Frame, least_share: float
+    engine: Engine, metric: Metric, a: Array, b: Array, scaling: Scaling, least_share: float
 ) -> Array:
-    if not isinstance(metric, ProductMetric):
-        return engine.primitives.direct_tile(metric, a, b, frame.scale)
-    xp, a, b = namespace(a), scaled(a, frame.scale), scaled(b, frame.scale)
+    if isinstance(metric, DirectMetric):
+        return engine.neighbors.direct_tile(metric, a, b, scaling.scale)
+    xp = namespace(a)
+    a, b = scaled(a, scaling.scale), scaled(b, scaling.scale)
     if isinstance(metric, InnerProduct):
         return -exact_matmul(a, b.mT)
     if isinstance(metric, Cosine):
         norms = xp.sum(a * a, axis=-1)[:, :, None] * xp.sum(b * b, axis=-1)[:, None, :]
         return metric.from_products(exact_matmul(a, b.mT), norms)
-    return _by_products(a, b, frame.centre, least_share)
+    return _by_products(a, b, scaling.centre, least_share)
 
 
 def _by_products(a: Array, b: Array, centre: Array, least_share: float) -> Array:
@@ -118,7 +122,8 @@ def _by_products(a: Array, b: Array, centre: Array, least_share: float) -> Array
 def _direct_keys(a: Array, b: Array, pairs: Array) -> Array:
     """The keys at the flat positions `pairs` of a (members, n, m) tile."""
     xp = namespace(a)
-    (n_members, n, n_features), m = a.shape, b.shape[1]
+    n_members, n, n_features = a.shape
+    m = b.shape[1]
     a, b = xp.reshape(a, (-1, n_features)), xp.reshape(b, (-1, n_features))
     keys = xp.empty_like(pairs, dtype=a.dtype)
     # As many pairs at a time as take about the room of the tile and its points.

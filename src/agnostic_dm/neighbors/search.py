@@ -5,18 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._arrays import Array, Place, namespace, place_of, require_room
+from .._arrays import Array, Place, namespace, place_of, require_memory
 from .._arrays.selection import take_rows
 from .._engines import Engine, choose_engine
-from .._engines.portable.neighbors.metric import Frame, Metric
-from .._engines.portable.neighbors.nearest import Goal, Neighbors, merge, scattered_spans
-from .._engines.portable.neighbors.product_metrics import ProductMetric
-from .._progress import advance
-from .._threads import checkpoint, even_spans, spans, thread_map
+from .._engines.contract.neighbors.lists import Goal, Neighbors, merge, scattered_spans
+from .._engines.contract.neighbors.metric import Metric, Scaling
+from .._engines.contract.neighbors.product_metrics import ProductMetric
+from .._runtime.progress import advance
+from .._runtime.threads import checkpoint, even_spans, spans, thread_map
 from .batch import for_each_group, make_batch
 from .duplicates import surplus_rows
-from .frame import choose_frame
 from .kd_tree import KdTree, is_worth_building
+from .scaling import choose_scaling
 
 # Rows are prepared anew for each block of queries; at this size that is about 1% of the work.
 _MAX_BLOCK_QUERIES = 2048
@@ -48,9 +48,9 @@ def engine_for(X: Array, Y: Array, n_jobs: int | None = None) -> Engine:
     return choose_engine("neighbors", place_of(X), small=small, n_jobs=n_jobs)
 
 
-def require_room_for_neighbors(place: Place, n_queries: int, k: int) -> None:
+def require_memory_for_neighbors(place: Place, n_queries: int, k: int) -> None:
     what = f"{k:,} neighbours of {n_queries:,} rows"
-    require_room(place, 12 * n_queries * k, what, "Ask for fewer, or pass X in blocks of rows")
+    require_memory(place, 12 * n_queries * k, what, "Ask for fewer, or pass X in blocks of rows")
 
 
 def find_neighbors(
@@ -74,9 +74,10 @@ def find_neighbors(
     place = engine.place
     xp = place.xp
     batch = make_batch(X, Y)
-    n_queries, (_, n_rows, n_features) = batch.queries.shape[1], batch.rows.shape
+    n_queries = batch.queries.shape[1]
+    _, n_rows, n_features = batch.rows.shape
     dtype = xp.float32 if dtype == engine.home.xp.float32 else xp.float64
-    require_room_for_neighbors(engine.home, len(batch) * n_queries, k)
+    require_memory_for_neighbors(engine.home, len(batch) * n_queries, k)
     distances = place.zeros((len(batch), n_queries, k), dtype)
     indices = place.zeros((len(batch), n_queries, k), xp.int64)
 
@@ -88,17 +89,19 @@ def find_neighbors(
 
     def search_group(members: slice, n_threads: int) -> None:
         queries, rows = batch.take(members)
-        frame, surplus = choose_frame(metric, queries, rows, scale), None
+        scaling = choose_scaling(metric, queries, rows, scale)
+        surplus = None
         if rows.shape[0] == 1 and is_large and isinstance(metric, ProductMetric):
-            surplus = surplus_rows(rows, frame, n_wanted, engine.memory_limit // engine.n_threads)
-        frame, surplus = engine.enter((frame, surplus))
+            surplus = surplus_rows(rows, scaling, n_wanted, engine.memory_limit // engine.n_threads)
+        scaling, surplus = engine.enter((scaling, surplus))
         tree = None
         if is_worth_building(engine, n_queries, rows.shape, goal):
-            trees, unit = {} if kept is None else kept, frame.scale.item()
-            tree = trees.get(unit) or KdTree.build(engine.enter(rows), frame.scale, surplus)
+            trees = {} if kept is None else kept
+            unit = scaling.scale.item()
+            tree = trees.get(unit) or KdTree.build(engine.enter(rows), scaling.scale, surplus)
             trees.clear()
             trees[unit] = tree
-        search = _Search(rows, frame, surplus, tree, engine)
+        search = _Search(rows, scaling, surplus, tree, engine)
         work = rows.shape[0] * _work(n_queries, n_rows, n_features)
         n_threads = min(n_threads, 1 + work // _MIN_THREAD_WORK)
         by_rows = not tree and n_queries < min(n_threads * _MIN_THREAD_QUERIES, n_rows // n_wanted)
@@ -108,7 +111,7 @@ def find_neighbors(
             found = search.in_parts(engine.enter(queries[:, span, :]), goal, row_threads)
             if own is not None:
                 found = _without_self(found, engine.enter(own(span)))
-            wide = goal.metric.distances(found.keys, frame.scale) if scale is None else found.keys
+            wide = goal.metric.distances(found.keys, scaling.scale) if scale is None else found.keys
             distances[members, span, :] = xp.astype(wide, dtype, copy=False)
             indices[members, span, :] = found.indices
             advance(math.prod(found.indices.shape[:2]))
@@ -125,7 +128,7 @@ class _Search:
     """The rows of a group of members, ready to be searched."""
 
     rows: Array  # (members, m, d), as the caller has them: bfloat16 is widened block by block
-    frame: Frame
+    scaling: Scaling
     surplus: Array | None  # (m,)
     tree: KdTree | None
     engine: Engine
@@ -161,7 +164,7 @@ class _Search:
     def _sweep(self, queries: Array, part: slice, goal: Goal) -> tuple[Neighbors, Array]:
         if self.tree and self.tree.serves(goal):
             return self.tree.search(queries, goal)
-        nearest = self.engine.primitives.nearest(queries, self.frame, goal)
+        nearest = self.engine.neighbors.nearest(queries, self.scaling, goal)
         blocks = _size_blocks(queries.shape[1], self.rows, goal, self.engine)
         for span in scattered_spans(part.stop - part.start, blocks.rows):
             checkpoint()
@@ -173,7 +176,8 @@ class _Search:
 
 def _without_self(found: Neighbors, own_indices: Array) -> Neighbors:
     """Drop each query from its own list; if it is not in it, drop the last entry."""
-    xp, kept = namespace(own_indices), positions_without_self(found.indices, own_indices)
+    xp = namespace(own_indices)
+    kept = positions_without_self(found.indices, own_indices)
     return Neighbors._make(xp.take_along_axis(array, kept, axis=-1) for array in found)
 
 
@@ -185,18 +189,19 @@ def positions_without_self(indices: Array, own_indices: Array) -> Array:
 
 def _size_blocks(n_queries: int, all_rows: Array, goal: Goal, engine: Engine) -> _Blocks:
     """Rows may take a third of a thread's memory, and queries take the rest."""
-    primitives = engine.primitives
+    primitives = engine.neighbors
     _, n_rows, n_features = all_rows.shape
     memory = engine.memory_limit // engine.n_threads
     row_bytes = primitives.bytes_per_row(n_features)
-    most_rows, most_queries = primitives.block_rows(n_features, goal), _MAX_BLOCK_QUERIES
+    most_rows = primitives.block_rows(n_features, goal)
+    most_queries = _MAX_BLOCK_QUERIES
     if not engine.place.is_host:
         most_rows *= _DEVICE_ROWS_FACTOR if engine.name == "portable" else 1
         most_queries = _MAX_DEVICE_QUERIES
     rows = max(1, min(n_rows, most_rows, memory // (3 * row_bytes)))
     query_bytes = primitives.bytes_per_query(rows, n_features, goal)
     queries = max(1, min(most_queries, (memory - rows * row_bytes) // query_bytes))
-    # Small members go together, as many as fit in memory and in a host's last-level cache.
+    # Small members go together, as many as fit in memory and in a host's last-category cache.
     shared = min(memory, 2**24) if engine.place.is_host else memory
     members = shared // (n_rows * row_bytes + n_queries * query_bytes)
     return _Blocks(max(1, members), queries, rows)

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from .._arrays import map_arrays, to_numpy
-from .._parameters import check_integer
+from .._estimators.base import fitted_model
+from .._runtime.parameters import check_integer
 from ..forest.out_of_bag import OobCurve
 from ..forest.permutation import PermutationImportance
-from ..neighbors.choosing_k import LeaveOneOutCurve
+from ..neighbors.model import LeaveOneOutCurve
 from ..tree.pruning.results import CrossValidatedPath, SubtreeSequence
 from ..tree.reading.outline import read_names
 from ..tree.reading.words import printable
@@ -28,7 +29,8 @@ def subtree_sequence(sequence: Any, *, ax: Any = None) -> Any:
             "sequence must be model.subtree_sequence(X_valid, y_valid) or model.cv_path_; "
             f"got {type(sequence).__name__}."
         )
-    ax, table = axes(ax), map_arrays(to_numpy, sequence)
+    ax = axes(ax)
+    table = map_arrays(to_numpy, sequence)
     style = {"marker": "o" if len(table.n_leaves) <= _MOST_MARKERS else "", "markersize": 3}
     if isinstance(table, SubtreeSequence):
         ax.plot(table.n_leaves, table.training, label="training", **style)
@@ -48,7 +50,8 @@ def neighbors_curve(model: Any, *, ax: Any = None) -> Any:
     curve = getattr(model, "curve_", model)
     if not isinstance(curve, LeaveOneOutCurve):
         raise TypeError(f"model must be a fitted estimator that chooses k; got {model!r}.")
-    ax, curve = axes(ax), map_arrays(to_numpy, curve)
+    ax = axes(ax)
+    curve = map_arrays(to_numpy, curve)
     ax.plot(curve.n_neighbors, curve.score, marker="o", markersize=3, label="leave-one-out")
     ax.axvline(curve.best_n_neighbors, c="0.4", ls=":", label=f"chosen: {curve.best_n_neighbors}")
     ax.set(xlabel="number of neighbours", ylabel=curve.assessment.replace("_", " "))
@@ -61,7 +64,8 @@ def oob_curve(curve: Any, *, ax: Any = None) -> Any:
     """Draw the result of a forest's `oob_curve`."""
     if not isinstance(curve, OobCurve):
         raise TypeError(f"curve must be model.oob_curve(X, y); got {type(curve).__name__}.")
-    ax, curve = axes(ax), map_arrays(to_numpy, curve)
+    ax = axes(ax)
+    curve = map_arrays(to_numpy, curve)
     ax.plot(curve.n_trees, curve.error)
     ax.set(xlabel="number of trees", ylabel=f"out-of-bag {curve.assessment.replace('_', ' ')}")
     return ax
@@ -74,12 +78,15 @@ def importances(source: Any, *, ax: Any = None, top: int = 20, feature_names: An
     `oob_permutation_importance`.
     """
     if isinstance(source, PermutationImportance):
-        values, names = source.importances_mean, list(source.feature)
+        values = source.importances_mean
+        names = list(source.feature)
         meaning = "rise in out-of-bag error when shuffled"
     else:
-        values, names = source.feature_importances_, source._schema.names
+        values = source.feature_importances_
+        names = fitted_model(source).schema.names
         meaning = "share of the decrease in impurity"
-    values, names = to_numpy(values), read_names("feature_names", feature_names, names)
+    values = to_numpy(values)
+    names = read_names("feature_names", feature_names, names)
     order = np.argsort(-values, kind="stable")[: check_integer("top", top, 1)]
     labels = [textwrap.fill(printable(names[index]), 40) for index in order]
     n_lines = 1 + max(label.count("\n") for label in labels)

@@ -3,9 +3,9 @@
 from typing import Any
 
 from .._arrays import to_numpy
-from .._parameters import bad_parameter
-from .._tables.schema import NOMINAL
-from ..tree.explaining.dependence import PartialDependence
+from .._data.schema import NOMINAL
+from .._runtime.parameters import bad_parameter
+from ..tree.explaining.dependence import PartialDependence, encoded_axes
 from ..tree.reading.words import printable
 from ._canvas import PLAIN, axes, legend
 from ._scales import label_axis
@@ -20,14 +20,16 @@ def partial_dependence(result: Any, *, ax: Any = None, target: Any = None) -> An
         raise TypeError(
             f"result must be model.partial_dependence(...); got {type(result).__name__}."
         )
-    (column, across), *others = result._axes
-    average, names = to_numpy(result.average), list(result.outputs)
-    average = average.reshape(*(len(grid) for _, grid in result._axes), -1)
+    (column, across), *others = encoded_axes(result)
+    average = to_numpy(result.average)
+    names = list(result.outputs)
+    average = average.reshape(*(len(grid) for _, grid in encoded_axes(result)), -1)
     if target is not None or (others and names):
         chosen = names[-1] if target is None and len(names) <= 2 else str(target)
         if chosen not in names:
             raise bad_parameter("target", target, f"one of {names}" if names else "None")
-        average, names = average[..., [names.index(chosen)]], [chosen]
+        average = average[..., [names.index(chosen)]]
+        names = [chosen]
     meaning = "mean prediction" + (f" for {printable(names[0])}" if len(names) == 1 else "")
     ax = axes(ax)
     if others:

@@ -23,7 +23,8 @@ def diagnostics(result: Any, *, ax: Any = None) -> Any:
         raise TypeError(f"result must be model.diagnostics(X, y); got {type(result).__name__}.")
     if ax is not None and np.size(ax) != 4:
         raise ValueError(f"ax must hold four axes; got {np.size(ax)}. Use pyplot.subplots(2, 2).")
-    ax, result = axes(ax, (9, 7), grid=(2, 2)), map_arrays(to_numpy, result)
+    ax = axes(ax, (9, 7), grid=(2, 2))
+    result = map_arrays(to_numpy, result)
     (rows,) = np.nonzero(np.isfinite(result.standardized_residuals))
     fitted, standardized = result.fitted[rows], result.standardized_residuals[rows]
     normal = special.ndtri((standardized.argsort().argsort() + 0.5) / len(rows))

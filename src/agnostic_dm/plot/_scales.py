@@ -1,11 +1,11 @@
-"""An input along an axis: numbers, times or levels."""
+"""An input along an axis: numbers, times or categories."""
 
 from typing import Any
 
 import numpy as np
 
-from .._tables.schema import QUANTITATIVE, Column
-from .._tables.values import NANOSECONDS, time_text
+from .._data.schema import QUANTITATIVE, Column
+from .._data.values import NANOSECONDS, time_text
 from ..tree.reading.words import printable
 from ._canvas import PLAIN
 
@@ -13,12 +13,12 @@ _MOST_TICKS = 30
 
 
 def grid_over(column: Column, values: np.ndarray, n_steps: int) -> np.ndarray:
-    """Every level; or even steps over the values and a little beyond."""
+    """Every category; or even steps over the values and a little beyond."""
     present = values[values == values].astype(np.float64)
     if not len(present):
         raise ValueError(f"Column {column.name!r} has no values to draw. Choose another.")
     if column.kind != QUANTITATIVE:
-        return np.arange(float(len(column.levels)))
+        return np.arange(float(len(column.categories)))
     margin = 0.04 * np.ptp(present) or 0.5
     return np.linspace(present.min() - margin, present.max() + margin, n_steps)
 
@@ -26,8 +26,8 @@ def grid_over(column: Column, values: np.ndarray, n_steps: int) -> np.ndarray:
 def label_axis(axis: Any, column: Column, name: str) -> None:
     axis.set_label_text(printable(name), **PLAIN)
     if column.kind != QUANTITATIVE:
-        ticks = list(range(0, len(column.levels), -(-len(column.levels) // _MOST_TICKS)))
-        labels = [printable(str(column.levels[tick])) for tick in ticks]
+        ticks = list(range(0, len(column.categories), -(-len(column.categories) // _MOST_TICKS)))
+        labels = [printable(str(column.categories[tick])) for tick in ticks]
     elif column.time:
         low, high = axis.get_view_interval()
         ticks = sorted({int(tick) for tick in axis.get_ticklocs() if low <= tick <= high})

@@ -1,17 +1,16 @@
 """A model's predictions over two of its inputs."""
 
-import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import Array, to_numpy
-from .._estimator import Estimator
-from .._outputs import output_position
-from .._parameters import bad_parameter, check_integer
-from .._tables.learning import column_position
-from .._tables.schema import QUANTITATIVE, Column, Schema
-from .._targets import as_targets, match_labels
+from .._data.learning import column_position
+from .._data.schema import QUANTITATIVE, Column
+from .._data.targets import as_targets, match_labels
+from .._estimators.base import Estimator, fitted_model
+from .._model.fitted import Encoded
+from .._runtime.parameters import bad_parameter, check_integer
 from ..tree.reading.outline import read_names
 from ..tree.reading.words import printable
 from ._canvas import PLAIN, axes, class_colours, legend, tint
@@ -45,8 +44,9 @@ def decision_surface(
     """
     if not isinstance(model, Estimator) or not hasattr(model, "predict"):
         raise TypeError(f"model must be a classifier or regressor of agnostic_dm; got {model!r}.")
-    rows = model._read_rows(X)
-    schema = model._schema or Schema.of_numbers(rows.shape[1])
+    fitted = fitted_model(model)
+    rows = fitted.read_rows(X)
+    schema = fitted.schema
     names = read_names("feature_names", feature_names, schema.names)
     keys = [] if isinstance(features, str) or not np.iterable(features) else list(features)
     pair = [column_position("features", key, names, named=True) for key in keys]
@@ -56,17 +56,16 @@ def decision_surface(
     table = to_numpy(rows)
     across, up = (grid_over(schema.columns[f], table[:, f], resolution) for f in pair)
     typical = np.array(list(map(_typical, schema.columns, table.T)))
-    line, predicted = np.tile(typical, (len(across), 1)), []
+    line = np.tile(typical, (len(across), 1))
+    predicted = []
     line[:, pair[0]] = across
-    encoded = copy.copy(model)
-    encoded._schema = Schema.of_numbers(rows.shape[1])  # The grid has numbers for levels already.
     for height in up:
         line[:, pair[1]] = height
-        predicted.append(to_numpy(encoded.predict(model._place.asarray(line))))
+        predicted.append(to_numpy(model.predict(Encoded(fitted.place.asarray(line)))))
 
     draw = _draw_classes if hasattr(model, "classes_") else _draw_numbers
     surface = _Surface(across, up, np.stack(predicted), rows, table[:, pair].T)
-    ax = draw(ax, model, surface, y, target, class_names)
+    ax = draw(ax, fitted, surface, y, target, class_names)
     for axis, feature in zip((ax.xaxis, ax.yaxis), pair, strict=True):
         label_axis(axis, schema.columns[feature], names[feature])
     return ax
@@ -95,10 +94,11 @@ def _typical(column: Column, values: np.ndarray) -> float:
 def _draw_classes(ax: Any, model: Any, surface: _Surface, y: Any, target: Any, names: Any) -> Any:
     if target is not None:
         raise bad_parameter("target", target, "None for a classifier")
-    names = read_names("class_names", names, list(map(str, to_numpy(model.classes_))))
-    codes = None if y is None else to_numpy(match_labels(model.classes_, y, surface.rows))
-    ax, colours = axes(ax), class_colours(len(names))
-    regions = tint(colours[np.searchsorted(to_numpy(model.classes_), surface.predicted)], 0.3)
+    names = read_names("class_names", names, model.class_names)
+    codes = None if y is None else to_numpy(match_labels(model.classes, y, surface.rows))
+    ax = axes(ax)
+    colours = class_colours(len(names))
+    regions = tint(colours[np.searchsorted(to_numpy(model.classes), surface.predicted)], 0.3)
     ax.pcolormesh(surface.across, surface.up, regions, shading="nearest", rasterized=True)
     if codes is not None:
         ax.scatter(*surface.points, c=np.vstack([colours, [0.5] * 3])[codes], **_POINTS)
@@ -111,9 +111,10 @@ def _draw_numbers(ax: Any, model: Any, surface: _Surface, y: Any, target: Any, n
     if names is not None:
         raise bad_parameter("class_names", names, "None for a regressor")
     predicted = np.atleast_3d(surface.predicted)
-    position = output_position(model, target, predicted.shape[2])
+    position = model.output_position(target)
     observed = None if y is None else to_numpy(as_targets(y, surface.rows))
-    ax, heights = axes(ax), predicted[:, :, position]
+    ax = axes(ax)
+    heights = predicted[:, :, position]
     mesh = ax.pcolormesh(surface.across, surface.up, heights, shading="nearest", rasterized=True)
     if observed is not None:
         shades = observed.reshape(len(observed), -1)[:, position]

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._engines.trees.state import LEAF
+from .._engines.contract.trees.state import LEAF
+from .._estimators.base import fitted_model
+from .._estimators.trees import DecisionTree
 from ..tree.reading.outline import Outline
-from ..tree.single import SingleTree
 from ._canvas import PLAIN, axes, class_colours, tint
 
 _FONT, _LINE, _PADDING = 9.0, 11.5, 5.0  # points
@@ -31,19 +32,20 @@ def tree(
     downward, or to the right where that would be too wide. A new figure is sized to the tree; on
     given axes the text is scaled to fit.
     """
-    if not isinstance(model, SingleTree):
+    if not isinstance(model, DecisionTree):
         raise TypeError(
             f"model must be a decision tree; got {type(model).__name__}. "
             "For a forest, pass one of its estimators_."
         )
-    outline = Outline.of(model, feature_names, class_names)
+    outline = Outline.of(fitted_model(model), feature_names, class_names)
     visits = list(outline.walk(max_depth))
     if len(visits) > 2 * _MOST_LEAVES:
         raise ValueError(
             f"The picture would have {(len(visits) + 1) // 2} leaves; at most {_MOST_LEAVES} can "
             "be read. Pass max_depth=4, or prune the tree."
         )
-    is_new, ax = ax is None, axes(ax)
+    is_new = ax is None
+    ax = axes(ax)
     lines = {node: _lines(outline, node, parent, d == max_depth) for node, parent, d in visits}
     sizes = {node: _box_size(text) for node, text in lines.items()}
     depth_axis = 1
@@ -55,9 +57,9 @@ def tree(
         ax.figure.set_layout_engine("none")
         ax.figure.set_size_inches(extent / 72)
         ax.set_position((0, 0, 1, 1))
-    room = ax.get_window_extent().size * 72 / ax.figure.dpi
-    scale = min(*(room / extent), 1.5)
-    margin = (room / scale - extent) / 2
+    available = ax.get_window_extent().size * 72 / ax.figure.dpi
+    scale = min(*(available / extent), 1.5)
+    margin = (available / scale - extent) / 2
     ax.set(xlim=(-margin[0], extent[0] + margin[0]), ylim=(extent[1] + margin[1], -margin[1]))
     ax.set_axis_off()
 
@@ -114,8 +116,8 @@ def _lay_out(
         middle = np.mean([centres[c][across] for c in shown[node]] or start[node] + band[node] / 2)
         half = (sizes[node][across] + _BETWEEN_SIBLINGS) / 2
         middle = np.clip(middle, start[node] + half, start[node] + band[node] - half)
-        level = thickness[:depth].sum() + (sizes[node][along] + _BETWEEN_DEPTHS) / 2
-        centres[node] = np.roll([level, middle], along)
+        down = thickness[:depth].sum() + (sizes[node][along] + _BETWEEN_DEPTHS) / 2
+        centres[node] = np.roll([down, middle], along)
     return centres, np.roll([thickness.sum(), band[0]], along)
 
 

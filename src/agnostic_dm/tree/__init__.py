@@ -1,1 +1,1 @@
-"""Decision trees: binning, criteria, the grower, and the estimators on top."""
+"""Decision trees: fitted ones, and how they are grown, pruned, read and explained."""

@@ -1,7 +1,10 @@
 """How kernels are compiled."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -12,8 +15,17 @@ import numpy as np
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+@cache
+def source_digest() -> str:
+    """Of all the code that a kernel may inline. Numba would only watch the kernel's own file."""
+    package = Path(__file__).parents[2]
+    sources = [*package.glob("_engines/**/*.py"), *package.glob("_arrays/*.py")]
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(sources)))).hexdigest()[:12]
+
+
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
+    function.__qualname__ += f"_{source_digest()}"  # It names the cache's files.
     compiled = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # No folder can be written: compile in every process instead.
         compiled.enable_caching()

@@ -1,12 +1,15 @@
 """A prediction as the root's value plus the changes in value along the row's path."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._arrays import Array, Place, place_of
 from ..._arrays.scatter import add_at_distinct
-from ..skeleton import Skeleton
+from ..._engines import Engine
+from ..fitted.model import FittedTrees
+from ..fitted.predicting import map_leaves
+from ..fitted.skeleton import Skeleton
 
 
 class Steps(NamedTuple):
@@ -18,19 +21,39 @@ class Steps(NamedTuple):
 
     @classmethod
     def of(cls, skeleton: Skeleton, place: Place) -> "Steps":
-        parent, values = skeleton.parent, skeleton.trees.value.reshape(len(skeleton.left), -1)
+        parent = skeleton.parent
+        values = skeleton.trees.values
         feature = np.maximum(skeleton.trees.feature[parent], 0).astype(np.int64)
         return cls(*map(place.asarray, (parent, feature, values - values[parent])))
 
 
-def sum_steps(steps: Steps, leaves: Array, depths: tuple[int, ...], n_features: int) -> Array:
-    """(rows, features, outputs), from the leaves (trees, rows), averaged over the trees."""
-    place, n_rows = place_of(leaves), leaves.shape[1]
-    xp, first_cell = place.xp, place.arange(n_rows) * n_features
+def contributions(model: FittedTrees, rows: Array, n_jobs: Any) -> tuple[Array, Array]:
+    """The baseline and the parts, on the scale of the link."""
+    place = model.place
+    skeleton = Skeleton.of(model.trees)
+    steps = Steps.of(skeleton, place)
+
+    def parts_of(engine: Engine, leaves: Array) -> Array:
+        totals = _sum_steps(engine.enter(steps), leaves, model.trees.depths, model.n_features)
+        return totals / model.combination.scale
+
+    width = model.n_features * steps.change.shape[1]
+    parts = map_leaves(parts_of, model.trees, rows, width, n_jobs)
+    baseline = model.combination.raw(skeleton.trees.values[skeleton.roots].sum(axis=0))
+    baseline, parts = (place.asarray(v, model.value_dtype(rows)) for v in (baseline, parts))
+    return (baseline, parts) if model.output_names else (baseline[0], parts[:, :, 0])
+
+
+def _sum_steps(steps: Steps, leaves: Array, depths: tuple[int, ...], n_features: int) -> Array:
+    """(rows, features, outputs), from the leaves (trees, rows), summed over the trees."""
+    place = place_of(leaves)
+    n_rows = leaves.shape[1]
+    xp = place.xp
+    first_cell = place.arange(n_rows) * n_features
     parts = place.zeros((n_rows * n_features, steps.change.shape[1]), steps.change.dtype)
     for nodes, depth in zip(xp.unstack(leaves), depths, strict=True):
         for _ in range(depth):
             changes = xp.take(steps.change, nodes, axis=0)
             add_at_distinct(parts, first_cell + steps.feature[nodes], changes)
             nodes = steps.parent[nodes]
-    return xp.reshape(parts, (n_rows, n_features, -1)) / len(depths)
+    return xp.reshape(parts, (n_rows, n_features, -1))

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import to_numpy
-from ..._report import Report
-from ..._tables.schema import Column
-from ..model import TreeModel
+from ..._data.schema import Column
+from ..._model.report import Report
+from ..fitted.model import FittedTrees
+from .importance import impurity_importances
 
 _MOST_CLASSES_NAMED = 10
 
@@ -73,27 +74,32 @@ class Description(Report):
 
 
 def _range(counts: np.ndarray) -> str:
-    low, high = counts.min(), counts.max()
+    low = counts.min()
+    high = counts.max()
     return f"{low:,}" if low == high else f"{low:,} to {high:,}, on average {counts.mean():,.1f}"
 
 
 def _kind(column: Column) -> str:
-    return column.time or column.kind + f", {len(column.levels):,} levels" * bool(column.levels)
+    return column.time or column.kind + f", {len(column.categories):,} levels" * bool(
+        column.categories
+    )
 
 
-def describe(model: TreeModel) -> Description:
-    importances, trees = to_numpy(model.feature_importances_), model._trees
-    order, feature = np.argsort(-importances, kind="stable"), to_numpy(trees.feature)
-    columns = [model._schema.columns[index] for index in order]
+def describe(model: FittedTrees, name: str, oob_error: float | None) -> Description:
+    importances = to_numpy(impurity_importances(model))
+    trees = model.trees
+    order = np.argsort(-importances, kind="stable")
+    feature = to_numpy(trees.feature)
+    columns = [model.schema.columns[index] for index in order]
     return Description(
-        model=type(model).__name__,
-        classes=tuple(map(str, to_numpy(getattr(model, "classes_", np.zeros(0))))),
-        n_rows=model._n_rows,
+        model=name,
+        classes=tuple(model.class_names),
+        n_rows=model.n_rows,
         inputs=tuple(column.name for column in columns),
         kinds=tuple(map(_kind, columns)),
         n_splits=np.bincount(feature[feature >= 0], minlength=len(order))[order],
         importances=importances[order],
-        n_leaves=(np.diff(to_numpy(trees._starts)) + 1) // 2,
-        depths=np.array(trees._depths),
-        oob_error=getattr(model, "_oob_error", None),
+        n_leaves=(np.diff(to_numpy(trees.starts)) + 1) // 2,
+        depths=np.array(trees.depths),
+        oob_error=oob_error,
     )

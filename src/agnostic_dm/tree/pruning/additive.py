@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..._engines.trees.state import LEAF
-from ..skeleton import Skeleton
+from ..._engines.contract.trees.state import LEAF
+from ..fitted.skeleton import Skeleton
 
 # Losses that differ by less than this share are tied.
 TIE = 1e-12
@@ -11,7 +11,8 @@ TIE = 1e-12
 
 def simplest_best(skeleton: Skeleton, losses: np.ndarray) -> np.ndarray:
     """Flags of the splits that stay: those with a subtree that does better than a leaf."""
-    best, kept = losses.copy(), np.zeros(len(losses), bool)
+    best = losses.copy()
+    kept = np.zeros(len(losses), bool)
     for nodes in reversed(skeleton.splits_by_depth):
         below = best[skeleton.left[nodes]] + best[skeleton.left[nodes] + 1]
         kept[nodes] = below < losses[nodes] * (1 - TIE)
@@ -34,17 +35,20 @@ class BestBySize:
             table, child = amounts[:, node, None], self.left[node]
             if child != LEAF:
                 joined, on_left = _join(tables.pop(child), tables.pop(child + 1), most_leaves - 1)
-                table, self.left_leaves[node] = np.hstack([table, joined]), on_left
+                table = np.hstack([table, joined])
+                self.left_leaves[node] = on_left
             tables[node] = table
         self.totals = tables[0]
 
     def splits(self, n_leaves: int) -> np.ndarray:
         """Flags of the splits of the best subtree with `n_leaves`."""
-        kept, waiting = np.zeros(len(self.left), bool), [(0, n_leaves)]
+        kept = np.zeros(len(self.left), bool)
+        waiting = [(0, n_leaves)]
         while waiting:
             node, count = waiting.pop()
             if count > 1:
-                kept[node], on_left = True, int(self.left_leaves[node][count - 2])
+                kept[node] = True
+                on_left = int(self.left_leaves[node][count - 2])
                 waiting += [(self.left[node], on_left), (self.left[node] + 1, count - on_left)]
         return kept
 
@@ -54,7 +58,8 @@ def _join(left: np.ndarray, right: np.ndarray, most: int) -> tuple[np.ndarray, n
     left_is_short = left.shape[1] <= right.shape[1]
     short, long = (left, right) if left_is_short else (right, left)
     size = min(short.shape[1] + long.shape[1] - 1, most)
-    best, in_short = np.full((2, size), np.inf), np.zeros(size, np.int64)
+    best = np.full((2, size), np.inf)
+    in_short = np.zeros(size, np.int64)
     for count in range(min(short.shape[1], size)):
         loss, tiebreak = short[:2, count, None] + long[:2, : size - count]
         span = slice(count, count + len(loss))

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._parameters import check_choice
-from ..node_sums import NodeSums
-from ..skeleton import Skeleton
+from ..._runtime.parameters import check_choice
+from ..fitted.skeleton import Skeleton
+from ..fitted.statistics import NodeStatistics
 
 HIGHER_IS_BETTER = ("accuracy", "concordance")
 # Two means that differ by less than this share of the node's standard deviation differ by rounding.
@@ -25,7 +25,7 @@ def check_assessment(assessment: Any, n_classes: int) -> str:
     return assessment
 
 
-def node_losses(assessment: str, skeleton: Skeleton, sums: NodeSums) -> np.ndarray:
+def node_losses(assessment: str, skeleton: Skeleton, sums: NodeStatistics) -> np.ndarray:
     """For an additive assessment: what each node would add to the error if it were a leaf."""
     value = skeleton.trees.value.reshape(len(sums.weight), -1).astype(np.float64)
     if not sums.of_class.shape[1]:
@@ -33,14 +33,15 @@ def node_losses(assessment: str, skeleton: Skeleton, sums: NodeSums) -> np.ndarr
         bias[bias <= _SAME_MEAN**2 * skeleton.trees.impurity.astype(np.float64)] = 0
         losses = sums.squares + sums.weight * bias
     elif assessment == "squared_error":
-        hits, misses = sums.of_class[:, :-1], _of_other_classes(sums)
+        hits = sums.of_class[:, :-1]
+        misses = _of_other_classes(sums)
         losses = np.mean(hits * (1 - value) ** 2 + misses * value**2, axis=1)
     else:
         losses = _of_other_classes(sums)[np.arange(len(value)), value.argmax(axis=1)]
     return losses / sums.weight[0]
 
 
-def _of_other_classes(sums: NodeSums) -> np.ndarray:
+def _of_other_classes(sums: NodeStatistics) -> np.ndarray:
     """(nodes, classes). Summed, since taking a heavy class from the total would lose the ties."""
     others = np.cumsum(sums.of_class[:, :0:-1], axis=1)[:, ::-1]
     others[:, 1:] += np.cumsum(sums.of_class[:, :-2], axis=1)

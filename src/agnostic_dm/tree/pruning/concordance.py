@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._engines.trees.state import LEAF
-from ..node_sums import NodeSums
-from ..skeleton import Skeleton
+from ..._engines.contract.trees.state import LEAF
+from ..fitted.skeleton import Skeleton
+from ..fitted.statistics import NodeStatistics
 from .additive import TIE
 
 _MERGE = np.array([1, -1, -1])  # A node becomes a leaf, and its two children cease to be.
@@ -18,7 +18,7 @@ class Ranking:
     A subtree is given by the numbers of its `leaves`.
     """
 
-    def __init__(self, skeleton: Skeleton, sums: NodeSums) -> None:
+    def __init__(self, skeleton: Skeleton, sums: NodeStatistics) -> None:
         totals = sums.of_class[0]
         if totals[2] > 0 or not totals[:2].all():
             raise ValueError(
@@ -67,10 +67,12 @@ class Removals(NamedTuple):
 
 def remove_one_at_a_time(skeleton: Skeleton, training: Ranking, validation: Ranking) -> Removals:
     """Of the splits into two leaves, drop the one that validation misses least."""
-    is_leaf, splits = skeleton.left == LEAF, skeleton.splits
+    is_leaf = skeleton.left == LEAF
+    splits = skeleton.splits
     leaves = np.flatnonzero(is_leaf)
     families = np.column_stack([splits, skeleton.left[splits], skeleton.left[splits] + 1])
-    order, scores = [], [(training.concordance(leaves), validation.concordance(leaves))]
+    order = []
+    scores = [(training.concordance(leaves), validation.concordance(leaves))]
     for _ in splits:
         ready = families[is_leaf[families[:, 1]] & is_leaf[families[:, 2]]]
         changes = validation.changes(leaves, ready)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..skeleton import Skeleton
+from ..fitted.skeleton import Skeleton
 
 # An alpha taken from the path must remove its own link, whatever the rounding.
 _TIE = 1e-9
@@ -33,12 +33,14 @@ class Link(NamedTuple):
 def weakest_links(skeleton: Skeleton) -> list[Link]:
     """One tree's links, weakest first."""
     heaps: dict[int, list[Link]] = {}
-    left, gains = skeleton.left.tolist(), skeleton.gain.tolist()
+    left = skeleton.left.tolist()
+    gains = skeleton.gain.tolist()
     for node in reversed(skeleton.splits.tolist()):
         fewer, heap = sorted((heaps.pop(left[node] + side, []) for side in (0, 1)), key=len)
         for link in fewer:
             heapq.heappush(heap, link)
-        gain, n_splits = gains[node], 1
+        gain = gains[node]
+        n_splits = 1
         while heap and -heap[0].minus_alpha >= gain / n_splits * (1 - _TIE):
             link = heapq.heappop(heap)
             gain, n_splits = gain + link.gain, n_splits + link.n_splits

@@ -1,22 +1,64 @@
 """Assessing the cost-complexity path on held-out folds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..._arrays import is_array, to_numpy
-from ..._engines.trees.state import LEAF
-from ..._parameters import bad_parameter, check_integer, is_real
-from ..node_sums import NodeSums
-from ..skeleton import Skeleton
+from ..._arrays import Array, Place, is_array, map_arrays, to_numpy
+from ..._arrays.powers import unit_of
+from ..._engines.contract.trees.state import LEAF
+from ..._runtime.parameters import bad_parameter, check_integer, is_real
+from ..fitted.model import FittedTrees
+from ..fitted.skeleton import Skeleton
+from ..fitted.statistics import NodeStatistics, count_nodes
 from .additive import TIE
-from .assessments import as_assessment, node_losses
+from .assessments import as_assessment, check_assessment, node_losses
 from .concordance import Ranking
-from .cost_complexity import pruning_path, removal_alphas
-from .results import CrossValidatedPath
+from .cost_complexity import pruning_path, removal_alphas, splits_worth
+from .results import CrossValidatedPath, CrossValidatedTree, PruningPath
 
 _NEGLIGIBLE = 1e-12
+
+
+def cost_complexity_path(model: FittedTrees) -> PruningPath:
+    alphas, *others = pruning_path(Skeleton.of(model.trees))
+    return PruningPath(*map(model.place.asarray, (_alphas_for(model.place, alphas), *others)))
+
+
+def prune_by_folds(
+    model: FittedTrees, grow: Callable[[Array], FittedTrees], rows: Any, cv: Any, assessment: str
+) -> tuple[float, CrossValidatedTree]:
+    """The chosen alpha and tree. `rows` is X, y and weights; `grow` fits with other weights."""
+    X, y, sample_weight = rows
+    data = model.read(X, y, 1.0 if sample_weight is None else sample_weight)
+    weights: Any = data.weights
+    place = model.place
+    skeleton = Skeleton.of(model.trees)
+    assessor = PathAssessor(skeleton, check_assessment(assessment, model.n_classes))
+    for parts in folds(cv, data.X.shape[0], to_numpy(data.y) if model.n_classes else None):
+        # Rows of weight 0 take no part, so no fold needs a copy of the table.
+        to_grow, held_out = (weights * place.asarray(part, weights.dtype) for part in parts)
+        if not place.xp.any(to_grow > 0):
+            raise ValueError("A fold of cv has no row with weight to grow on. Use other folds.")
+        if place.xp.any(held_out > 0):
+            fold = grow(to_grow)
+            of_fold = Skeleton.of(fold.trees)
+            held_out_data = fold.read(X, y, held_out / unit_of(weights))
+            assessor.add_fold(of_fold, count_nodes(fold, of_fold, held_out_data))
+    alpha, table = assessor.choose()
+    table = replace(table, ccp_alphas=_alphas_for(place, table.ccp_alphas))
+    pruned = model.with_tree(skeleton.cut(splits_worth(skeleton, alpha), like=model.trees))
+    return alpha, CrossValidatedTree(**vars(pruned), cv_path=map_arrays(place.asarray, table))
+
+
+def _alphas_for(place: Place, alphas: np.ndarray) -> np.ndarray:
+    """For a device without float64, round up, so that each alpha still removes its link."""
+    if place.widest_float != place.xp.float32:
+        return alphas
+    nearest = alphas.astype(np.float32)
+    return np.where(nearest < alphas, np.nextafter(nearest, np.float32(np.inf)), nearest)
 
 
 def folds(cv: Any, n_rows: int, classes: np.ndarray | None) -> Iterator[list[np.ndarray]]:
@@ -64,10 +106,11 @@ class PathAssessor:
         self.losses: list[np.ndarray] = []
         self.weights: list[float] = []
 
-    def add_fold(self, skeleton: Skeleton, held_out: NodeSums) -> None:
+    def add_fold(self, skeleton: Skeleton, held_out: NodeStatistics) -> None:
         gone_at = removal_alphas(skeleton)
         if self.assessment == "concordance":
-            ranking, losses = Ranking(skeleton, held_out), []
+            ranking = Ranking(skeleton, held_out)
+            losses = []
             for alpha in self.typical:
                 kept = (gone_at > alpha) & (skeleton.left != LEAF)
                 leaves = np.flatnonzero(skeleton.reached(kept) & ~kept)
@@ -93,7 +136,8 @@ class PathAssessor:
         error = unit * np.sqrt(variance / (len(self.losses) - 1))
         best = np.flatnonzero(mean <= mean.min() + TIE * mean[-1])[-1]
         chosen = np.flatnonzero(mean <= mean[best] + error[best])[-1]
-        validation, size = as_assessment(self.assessment, mean), int(self.n_leaves[chosen])
+        validation = as_assessment(self.assessment, mean)
+        size = int(self.n_leaves[chosen])
         table = CrossValidatedPath(
             self.alphas, self.n_leaves, validation, error, self.assessment, size
         )

@@ -1,10 +1,11 @@
-"""The tables that pruning returns."""
+"""What pruning returns."""
 
 from dataclasses import dataclass, fields
 from typing import Any
 
 from ..._arrays import Array, is_array
-from ..._report import Report
+from ..._model.report import Report
+from ..fitted.model import FittedTrees
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,3 +86,8 @@ class CrossValidatedPath(_Arrays):
 
     def _notes(self) -> list[str]:
         return [f"Assessment: {self.assessment}. Chosen number of leaves: {self.best_n_leaves}."]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class CrossValidatedTree(FittedTrees):
+    cv_path: CrossValidatedPath

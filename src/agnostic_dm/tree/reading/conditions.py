@@ -5,12 +5,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..._tables.schema import NOMINAL, Column
-from ..._tables.values import NANOSECONDS
+from ..._data.schema import NOMINAL, Column
+from ..._data.values import NANOSECONDS
 
 
 class Interval(NamedTuple):
-    """low < x <= high, where an ordinal level counts as its position."""
+    """low < x <= high, where an ordinal category counts as its position."""
 
     low: float
     high: float
@@ -21,16 +21,17 @@ class Interval(NamedTuple):
         return self.low >= self.high
 
     def intersect(self, other: "Interval") -> "Interval":
-        low, high = max(self.low, other.low), min(self.high, other.high)
+        low = max(self.low, other.low)
+        high = min(self.high, other.high)
         return Interval(low, high, self.missing and other.missing)
 
-    def as_subset(self, n_levels: int) -> "Subset":
-        passes = (self.low < np.arange(n_levels)) & (np.arange(n_levels) <= self.high)
+    def as_subset(self, n_categories: int) -> "Subset":
+        passes = (self.low < np.arange(n_categories)) & (np.arange(n_categories) <= self.high)
         return Subset(frozenset(np.flatnonzero(passes != self.missing).tolist()), self.missing)
 
 
 class Subset(NamedTuple):
-    """The listed levels; or, if missing values pass, all but those."""
+    """The listed categories; or, if missing values pass, all but those."""
 
     listed: frozenset[int]
     missing: bool

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._engines.trees.state import LEAF
+from ..._engines.contract.trees.state import LEAF
 from .outline import Outline
 
 

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays import to_numpy
-from ..._engines.trees.state import LEAF, LEVEL_BITS, LEVEL_MASK
-from ..._parameters import bad_parameter, check_integer
-from ..._tables.schema import Column
-from ..single import SingleTree
-from ..skeleton import Skeleton
+from ..._data.schema import Column
+from ..._engines.contract.trees.state import CATEGORY_BITS, CATEGORY_MASK, LEAF
+from ..._runtime.parameters import bad_parameter, check_integer
+from ..fitted.model import FittedTrees
+from ..fitted.skeleton import Skeleton
 from .conditions import Condition, branch
 from .words import in_words, printable
 
@@ -36,19 +35,21 @@ class Outline:
     class_names: list[str]  # empty for a regressor
 
     @classmethod
-    def of(cls, model: SingleTree, feature_names: Any = None, class_names: Any = None) -> "Outline":
-        skeleton, schema = Skeleton.of(model.tree_), model._schema
+    def of(
+        cls, model: FittedTrees, feature_names: Any = None, class_names: Any = None
+    ) -> "Outline":
+        skeleton = Skeleton.of(model.trees)
+        schema = model.schema
         names = read_names("feature_names", feature_names, schema.names)
         columns = tuple(replace(c, name=n) for c, n in zip(schema.columns, names, strict=True))
-        labels = list(map(str, to_numpy(getattr(model, "classes_", np.zeros(0)))))
-        if class_names is not None and not labels:
+        if class_names is not None and not model.n_classes:
             raise bad_parameter("class_names", class_names, "None for a regressor")
-        return cls(skeleton, columns, read_names("class_names", class_names, labels))
+        return cls(skeleton, columns, read_names("class_names", class_names, model.class_names))
 
     @cached_property
     def values(self) -> np.ndarray:
         """(nodes, classes or targets)"""
-        return self.skeleton.trees.value.reshape(len(self.skeleton.left), -1)
+        return self.skeleton.trees.values
 
     def children(self, node: int) -> tuple[int, ...]:
         left = int(self.skeleton.left[node])
@@ -68,11 +69,13 @@ class Outline:
         """The input that `parent` tests, and the values of it that lead to `child`."""
         trees = self.skeleton.trees
         feature = int(trees.feature[parent])
-        first, last = np.searchsorted(trees._levels, np.array([parent, parent + 1]) << LEVEL_BITS)
+        first, last = np.searchsorted(
+            trees.category_keys, np.array([parent, parent + 1]) << CATEGORY_BITS
+        )
         return feature, branch(
             self.columns[feature],
             float(trees.threshold[parent]),
-            trees._levels[first:last] & LEVEL_MASK,
+            trees.category_keys[first:last] & CATEGORY_MASK,
             bool(trees.missing_go_to_left[parent]),
             left=child == self.children(parent)[0],
         )

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays import Array, Place
-from ..._engines.trees.state import LEAF
-from ..._report import Report
-from ..._targets import decode_labels
-from ..node_sums import NodeSums
+from ..._arrays import Array
+from ..._data.targets import decode_labels
+from ..._engines.contract.trees.state import LEAF
+from ..._model.report import Report
+from ..fitted.model import FittedTrees
+from ..fitted.statistics import count_nodes, training_statistics
 from .outline import Outline
 from .words import in_words
 
@@ -48,19 +49,27 @@ class LeafRules(Report):
         return {"leaf": self.leaf, "n_rows": self.n_rows, **predictions, **fit, "rule": self.rule}
 
 
-def leaf_rules(outline: Outline, sums: NodeSums, classes: Array | None, place: Place) -> LeafRules:
+def leaf_rules(model: FittedTrees, X: Any, y: Any, sample_weight: Any, names: Any) -> LeafRules:
+    outline = Outline.of(model, names)
+    if X is None and y is None and sample_weight is None:
+        sums = training_statistics(outline.skeleton, for_classes=model.n_classes > 0)
+    elif X is None or y is None:
+        raise ValueError("To count the rules on other rows, pass both X and y.")
+    else:
+        sums = count_nodes(model, outline.skeleton, model.read(X, y, sample_weight))
+    place = model.place
     texts = _rule_texts(outline)
     leaves = np.array(list(texts))
     values, weight = outline.values[leaves], sums.weight[leaves]
     weight = np.where(weight > 0, weight, np.nan)
     purity = rmse = None
-    if classes is None:
+    if model.classes is None:
         bias = np.mean((sums.mean[leaves] - values) ** 2, axis=1)
         rmse = place.asarray(np.sqrt(sums.squares[leaves] / weight + bias))
         prediction = place.asarray(values if values.shape[1] > 1 else values[:, 0])
     else:
         purity = place.asarray(sums.of_class[leaves, values.argmax(axis=1)] / weight)
-        prediction = decode_labels(classes, values.argmax(axis=1))
+        prediction = decode_labels(model.classes, values.argmax(axis=1))
     sizes = place.asarray(sums.n_rows[leaves], place.xp.int64)
     return LeafRules(place.asarray(leaves), sizes, prediction, purity, rmse, tuple(texts.values()))
 

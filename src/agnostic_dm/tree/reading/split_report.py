@@ -6,8 +6,14 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import is_array, map_arrays, place_of, to_numpy
-from ..._tables.schema import NOMINAL, Schema
-from ..split_search import FeatureSplits
+from ..._data.dataset import Dataset
+from ..._data.schema import NOMINAL
+from ..fitted.model import FittedTrees
+from ..fitted.predicting import leaves_in_forest
+from ..fitted.skeleton import Skeleton
+from ..growing.parameters import TreeParameters
+from ..growing.split_search import FeatureSplits, search_features
+from ..growing.training import Training
 from .conditions import branch
 from .words import in_words
 
@@ -28,19 +34,26 @@ class SplitReport(FeatureSplits):
         return {n: getattr(self, n) for n in ("feature", "gain", "logworth", "quality", "split")}
 
 
-def ranked_report(
-    splits: FeatureSplits, listed: list[np.ndarray], schema: Schema, *, by_logworth: bool
+def split_report(
+    model: FittedTrees, data: Dataset, given: TreeParameters, node: int
 ) -> SplitReport:
-    place, host = place_of(splits.gain), map_arrays(to_numpy, splits)
+    training = Training.of(data, given)
+    in_node = None
+    if node:
+        is_below = model.place.asarray(Skeleton.of(model.trees).below(node))
+        in_node = is_below[leaves_in_forest(model.trees, data.X)[:, 0]]
+    splits, listed = search_features(training, in_node)
+    place = place_of(splits.gain)
+    host = map_arrays(to_numpy, splits)
     texts = tuple(
         in_words(column, branch(column, float(threshold), codes, bool(missing_left), left=True))
         if (len(codes) if column.kind == NOMINAL else not np.isnan(threshold))
         else ""
         for column, threshold, codes, missing_left in zip(
-            schema.columns, host.threshold, listed, host.missing_go_to_left, strict=True
+            model.schema.columns, host.threshold, listed, host.missing_go_to_left, strict=True
         )
     )
-    merit = host.logworth if by_logworth else host.gain
+    merit = host.logworth if training.growth.criterion.by_logworth else host.gain
     order = np.lexsort(([not text for text in texts], -host.gain, -merit))
 
     def in_order(values: Any) -> Any:

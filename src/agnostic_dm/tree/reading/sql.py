@@ -7,13 +7,31 @@ from typing import Any
 
 import numpy as np
 
-from ..._tables.schema import ORDINAL, Column
-from ..._tables.values import DURATIONS, time_text
+from ..._arrays import to_numpy
+from ..._data.schema import ORDINAL, Column
+from ..._data.values import DURATIONS, time_text
+from ..._runtime.parameters import bad_parameter, check_choice
+from ..fitted.model import FittedTrees
 from .conditions import Condition, Subset, exact_number, first_time_beyond
 from .outline import Outline
 
 
-def case_expression(outline: Outline, result: Callable[[int], Any]) -> str:
+def tree_to_sql(model: FittedTrees, output: str, target: Any, feature_names: Any) -> str:
+    outline = Outline.of(model, feature_names)
+    for_classes = ("probability",) if model.n_classes else ()
+    check_choice("output", output, ("prediction", *for_classes, "leaf"))
+    if output == "probability" or (output == "prediction" and not model.n_classes):
+        results = outline.values[:, model.output_position(target)]
+    elif target is not None:
+        raise bad_parameter("target", target, f"None with output={output!r}")
+    elif output == "leaf":
+        results = np.arange(len(outline.values))
+    else:
+        results = to_numpy(model.classes)[outline.values.argmax(axis=1)]
+    return _case_expression(outline, results.__getitem__)
+
+
+def _case_expression(outline: Outline, result: Callable[[int], Any]) -> str:
     """`result` gives a leaf's value.
 
     Databases limit how deeply CASE nests. So of two children the one that needs less nesting gets
@@ -49,10 +67,12 @@ def _test(column: Column, condition: Condition) -> str:
     """For one side of one split. A comparison with NULL is not true, so NULL fails unless named."""
     name = _quoted(column.name, '"')
     if column.kind == ORDINAL and not isinstance(condition, Subset):
-        condition = condition.as_subset(len(column.levels))
+        condition = condition.as_subset(len(column.categories))
     if isinstance(condition, Subset):
-        levels = ", ".join(_literal(column.levels[code]) for code in sorted(condition.listed))
-        test = f"{name} {'NOT IN' if condition.missing else 'IN'} ({levels})"
+        categories = ", ".join(
+            _literal(column.categories[code]) for code in sorted(condition.listed)
+        )
+        test = f"{name} {'NOT IN' if condition.missing else 'IN'} ({categories})"
     elif condition.is_empty:
         return f"{name} IS NULL"
     elif condition.low > -math.inf:

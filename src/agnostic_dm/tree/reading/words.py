@@ -4,13 +4,13 @@ import json
 import math
 import re
 
-from ..._tables.schema import ORDINAL, Column
-from ..._tables.values import time_text
+from ..._data.schema import ORDINAL, Column
+from ..._data.values import time_text
 from .conditions import Condition, Interval, Subset, exact_number, first_time_beyond
 
-# So few levels are named even where naming the others would be shorter.
-_FEW_LEVELS = 4
-_LEVELS_IN_A_PICTURE = 6
+# So few categories are named even where naming the others would be shorter.
+_FEW_CATEGORIES = 4
+_CATEGORIES_IN_A_PICTURE = 6
 _DIGITS_IN_A_PICTURE = 6
 _OWN_WORDS = {"and", "or", "not", "in", "is", "missing"}
 
@@ -40,25 +40,27 @@ def in_words(column: Column, condition: Condition, *, brief: bool = False) -> st
 
 def _subset(name: str, column: Column, subset: Subset, brief: bool) -> str | None:
     n_listed = len(subset.listed)
-    is_negative = subset.missing and len(column.levels) - n_listed > max(n_listed, _FEW_LEVELS)
+    is_negative = subset.missing and len(column.categories) - n_listed > max(
+        n_listed, _FEW_CATEGORIES
+    )
     codes = subset.listed
     if subset.missing and not is_negative:
-        codes = frozenset(range(len(column.levels))) - codes
-    levels = [repr(column.levels[code]) for code in sorted(codes)]
-    if not levels:
+        codes = frozenset(range(len(column.categories))) - codes
+    categories = [repr(column.categories[code]) for code in sorted(codes)]
+    if not categories:
         return None
-    if len(levels) == 1:
-        return f"{name} {'!=' if is_negative else '='} {levels[0]}"
-    if brief and len(levels) > _LEVELS_IN_A_PICTURE:
-        shown = _LEVELS_IN_A_PICTURE - 1
-        levels[shown:] = [f"and {len(levels) - shown} more"]
-    return f"{name} {'not in' if is_negative else 'in'} {{{', '.join(levels)}}}"
+    if len(categories) == 1:
+        return f"{name} {'!=' if is_negative else '='} {categories[0]}"
+    if brief and len(categories) > _CATEGORIES_IN_A_PICTURE:
+        shown = _CATEGORIES_IN_A_PICTURE - 1
+        categories[shown:] = [f"and {len(categories) - shown} more"]
+    return f"{name} {'not in' if is_negative else 'in'} {{{', '.join(categories)}}}"
 
 
 def _interval(name: str, column: Column, interval: Interval, brief: bool) -> str:
     def bound(threshold: float, *, is_low: bool) -> str:
         if column.kind == ORDINAL:
-            return repr(column.levels[math.floor(threshold) + is_low])
+            return repr(column.categories[math.floor(threshold) + is_low])
         if column.time:
             return time_text(first_time_beyond(column, threshold), column.time)
         return _rounded(threshold) if brief else exact_number(threshold)

@@ -1,16 +1,19 @@
-"""The neighbour primitives on host memory. The portable engine defines keys and bounds."""
+"""`NeighborPrimitives` on host memory."""
 
 from typing import Any
 
 import numpy as np
 
+from ...._arrays import Array
+from ...contract.neighbors.direct_metrics import DirectMetric
+from ...contract.neighbors.lists import Goal
+from ...contract.neighbors.metric import Scaling
+from ...contract.neighbors.primitives import NearestSoFar
+from ...contract.neighbors.product_metrics import ProductMetric
+from ...contract.tuning import instead_of
 from ...portable import neighbors as portable
-from ...portable.neighbors.direct_metrics import DirectMetric
-from ...portable.neighbors.metric import Frame
-from ...portable.neighbors.nearest import Goal
-from ...portable.neighbors.product_metrics import ProductMetric
-from . import direct
-from .products import TILE_ROWS, ByBounds
+from . import direct, products
+from .products import TILE_ROWS
 
 _BLOCK_BYTES = 2**20
 
@@ -25,22 +28,24 @@ def bytes_per_row(n_features: int) -> int:
     return 16 * (n_features + 4)
 
 
+def _has_kernel(*arguments: Any) -> bool:
+    """Of a call whose last argument is the goal."""
+    metric = arguments[-1].metric
+    return type(metric) in products.KINDS or type(metric) in direct.KINDS
+
+
+@instead_of(portable.bytes_per_query, when=_has_kernel)
 def bytes_per_query(n_rows: int, n_features: int, goal: Goal) -> int:
-    if not _has_kernel(goal):
-        return portable.bytes_per_query(n_rows, n_features, goal)
     return 8 * min(n_rows, TILE_ROWS) + 2 * bytes_per_row(n_features) + 64 * goal.k
 
 
-def direct_tile(metric: DirectMetric, queries: Any, rows: Any, scale: Any) -> np.ndarray:
-    make = direct.tile if type(metric) in direct.KINDS else portable.direct_tile
-    return make(metric, queries, rows, scale)
-
-
-def nearest(queries: np.ndarray, frame: Frame, goal: Goal) -> Any:
+@instead_of(portable.nearest, when=_has_kernel)
+def nearest(queries: Array, scaling: Scaling, goal: Goal) -> NearestSoFar:
     if isinstance(goal.metric, ProductMetric):
-        return ByBounds(goal.metric, queries, frame, goal)
-    return (direct.ByKeys if _has_kernel(goal) else portable.nearest)(queries, frame, goal)
+        return products.ByBounds(goal.metric, queries, scaling, goal)
+    return direct.ByKeys(queries, scaling, goal)
 
 
-def _has_kernel(goal: Goal) -> bool:
-    return isinstance(goal.metric, ProductMetric) or type(goal.metric) in direct.KINDS
+@instead_of(portable.direct_tile, when=lambda metric, *_: type(metric) in direct.KINDS)
+def direct_tile(metric: DirectMetric, queries: Array, rows: Array, scale: Array) -> Array:
+    return direct.tile(metric, queries, rows, scale)

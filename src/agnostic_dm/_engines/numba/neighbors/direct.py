@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ...portable.neighbors.direct_metrics import Chebyshev, Gower, Hamming, Manhattan
-from ...portable.neighbors.metric import Frame, Metric, scaled
-from ...portable.neighbors.nearest import Goal, Neighbors, no_neighbors
+from ...contract.neighbors.direct_metrics import Chebyshev, Gower, Hamming, Manhattan
+from ...contract.neighbors.lists import Goal, Neighbors, no_neighbors
+from ...contract.neighbors.metric import Metric, Scaling, scaled
 from ..compiler import inlined, kernel
 from .heaps import LANES, in_order, lanes_at_most, offer
 
@@ -30,12 +30,13 @@ def tile(metric: Any, queries: np.ndarray, rows: np.ndarray, scale: np.ndarray) 
 
 
 class ByKeys:
-    def __init__(self, queries: np.ndarray, frame: Frame, goal: Goal) -> None:
-        self.metric, self.scale = _describe(goal.metric), frame.scale
-        self.queries = _padded(queries, frame.scale)
-        self.heaps = no_neighbors(queries, frame, goal.k)
+    def __init__(self, queries: np.ndarray, scaling: Scaling, goal: Goal) -> None:
+        self.metric = _describe(goal.metric)
+        self.scale = scaling.scale
+        self.queries = _padded(queries, scaling.scale)
+        self.heaps = no_neighbors(queries, scaling, goal.k)
 
-    def admit(self, rows: np.ndarray, first_index: int, _surplus: None) -> None:
+    def admit(self, rows: np.ndarray, first_index: int, _surplus: Any) -> None:
         row_side = (_panels(rows, self.scale), rows.shape[1], first_index)
         _admit(self.metric, self.queries, row_side, self.heaps, np.empty(_PANEL_ROWS + LANES))
 

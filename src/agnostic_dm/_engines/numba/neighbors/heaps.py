@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ...portable.neighbors.nearest import Neighbors
+from ...contract.neighbors.lists import Neighbors
 from ..compiler import inlined, kernel, read_only
 
 LANES = 64  # values tested at once: one bit each in a machine word
@@ -80,5 +80,6 @@ def _sort_heaps(all_keys: Any, all_indices: Any) -> None:
             keys, indices = all_keys[member, query], all_indices[member, query]
             for last in range(keys.size - 1, 0, -1):
                 key, index = keys[last], indices[last]
-                keys[last], indices[last] = keys[0], indices[0]
+                keys[last] = keys[0]
+                indices[last] = indices[0]
                 _replace_top(keys, indices, last, key, index)

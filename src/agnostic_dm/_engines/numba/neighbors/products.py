@@ -12,9 +12,9 @@ import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ...portable.neighbors.metric import Frame
-from ...portable.neighbors.nearest import Goal, Neighbors, no_neighbors, scattered_spans
-from ...portable.neighbors.product_metrics import (
+from ...contract.neighbors.lists import Goal, Neighbors, no_neighbors, scattered_spans
+from ...contract.neighbors.metric import Scaling
+from ...contract.neighbors.product_metrics import (
     COORDINATE_LIMIT,
     OUT_OF_REACH,
     UNDERFLOW_SLACK,
@@ -31,18 +31,19 @@ from .heaps import LANES, for_kernels, in_order, lanes_at_most, offer
 TILE_QUERIES = 256
 TILE_ROWS = 512
 _EUCLIDEAN, _COSINE, _INNER_PRODUCT = range(3)
-_KINDS = {Euclidean: _EUCLIDEAN, Cosine: _COSINE, InnerProduct: _INNER_PRODUCT}
+KINDS = {Euclidean: _EUCLIDEAN, Cosine: _COSINE, InnerProduct: _INNER_PRODUCT}
 
 
 class ByBounds:
-    def __init__(self, metric: ProductMetric, queries: Any, frame: Frame, goal: Goal) -> None:
-        self.kind, self.dtype = _KINDS[type(metric)], goal.bound_dtype
-        self.frame = Frame(*map(read_only, frame))
+    def __init__(self, metric: ProductMetric, queries: Any, scaling: Scaling, goal: Goal) -> None:
+        self.kind = KINDS[type(metric)]
+        self.dtype = goal.bound_dtype
+        self.scaling = Scaling(*map(read_only, scaling))
         self.queries = for_kernels(queries)
-        self.heaps = no_neighbors(queries, frame, goal.k)
+        self.heaps = no_neighbors(queries, scaling, goal.k)
         self.terms = np.empty(queries.shape[-1])
         self.buffers: dict[str, np.ndarray] = {}
-        factors, *reach = metric.lift_queries(self.queries, frame, self.dtype)
+        factors, *reach = metric.lift_queries(self.queries, scaling, self.dtype)
         # A last factor of 1 folds the rows' constants into the product.
         self.factors = np.concatenate([factors, np.ones_like(factors[..., :1])], axis=-1)
         self.reach = np.stack(reach, axis=-1)
@@ -53,12 +54,12 @@ class ByBounds:
         lifted = self._buffer("rows", n_members * n_rows * (n_features + 1))
         lifted = lifted.reshape(n_members, n_rows, n_features + 1)
         share = rounding_share(n_features, float(np.finfo(self.dtype).eps))
-        _lift_rows(self.kind, rows, self.frame, share, lifted)
+        _lift_rows(self.kind, rows, self.scaling, share, lifted)
         if surplus is not None:
             lifted[:, surplus, -1] = OUT_OF_REACH
         tile_size = min(self.queries.shape[1], TILE_QUERIES) * min(n_rows, TILE_ROWS)
         _admit(
-            (self.kind, self.frame.scale),
+            (self.kind, self.scaling.scale),
             (self.queries, self.factors, self.reach),
             (rows, lifted, first_index, _tile_starts(n_rows)),
             self.heaps,
@@ -81,24 +82,23 @@ def _tile_starts(n_rows: int) -> np.ndarray:
 
 
 @kernel
-def _lift_rows(kind: int, rows: Any, frame: Any, share: float, lifted: Any) -> None:
+def _lift_rows(kind: int, rows: Any, scaling: Any, share: float, lifted: Any) -> None:
     """Each row's coordinates, and then its constant."""
     n_members, n_rows, n_features = rows.shape
     for member in range(n_members):
-        scale, zoom = frame.scale[member, 0, 0], frame.zoom[member, 0, 0]
-        centre = frame.centre[member, 0]
+        scale, zoom = scaling.scale[member, 0, 0], scaling.zoom[member, 0, 0]
+        centre = scaling.centre[member, 0]
         for i in range(n_rows):
-            row, out, shrink = rows[member, i], lifted[member, i], 1.0
+            row, out = rows[member, i], lifted[member, i]
+            shrink = 1.0
             if kind == _COSINE:
                 length = math.sqrt(_squared_norm(row, scale))
                 shrink = 1 / length if length > 0 else 1.0
             for feature in range(n_features):
                 coordinate = (row[feature] * scale * shrink - centre[feature]) * zoom
                 out[feature] = min(max(coordinate, -COORDINATE_LIMIT), COORDINATE_LIMIT)
-            norm, slack = (
-                _squared_norm(out[:n_features], np.float32(1)),
-                n_features * UNDERFLOW_SLACK,
-            )
+            norm = _squared_norm(out[:n_features], np.float32(1))
+            slack = n_features * UNDERFLOW_SLACK
             if kind != _INNER_PRODUCT:
                 out[n_features] = norm * (1 - share) - slack
             elif norm < COORDINATE_LIMIT**2:

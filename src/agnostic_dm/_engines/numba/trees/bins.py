@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...._arrays import as_float, float_dtype
-from ...._threads import checkpoint, spans, thread_map
-from ... import Engine
-from ...trees.state import MISSING_BIN
+from ...._runtime.threads import checkpoint, spans, thread_map
+from ...contract.resources import Resources
+from ...contract.trees.state import MISSING_BIN
 from ..compiler import kernel, read_only
 from .loops import FAN_OUT, VALUES_WORTH_A_THREAD, count_lanes_below
 
@@ -19,7 +19,7 @@ _VALUES_PER_BLOCK = 2**18
 
 
 def assign_bins(
-    engine: Engine,
+    engine: Resources,
     X: np.ndarray,
     edges: np.ndarray,
     is_nominal: np.ndarray,
@@ -80,8 +80,8 @@ def _assign(
         for feature in range(X.shape[1]):
             if is_nominal[feature]:
                 for i in range(len(rows)):
-                    level = rows[i, feature]
-                    row_codes[i, feature] = MISSING_BIN if np.isnan(level) else int(level) + 1
+                    category = rows[i, feature]
+                    row_codes[i, feature] = MISSING_BIN if np.isnan(category) else int(category) + 1
                 continue
             # Many searches advance in step: each alone would wait for its own loads.
             below[:] = 0
@@ -92,7 +92,8 @@ def _assign(
                     below[i] = passed + count_lanes_below(tier, passed, rows[i, feature])
             of_feature = ranges[feature]
             for i in range(len(rows)):
-                value, code = rows[i, feature], np.uint64(below[i] + 1)
+                value = rows[i, feature]
+                code = np.uint64(below[i] + 1)
                 row_codes[i, feature] = MISSING_BIN if np.isnan(value) else code
                 if len(of_feature) and value < of_feature[code, 0]:
                     of_feature[code, 0] = value

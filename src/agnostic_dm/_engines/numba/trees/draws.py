@@ -2,19 +2,23 @@
 
 import numpy as np
 
-from ...trees.state import Binned, Rules
+from ...contract.trees.state import Binned
 from ..compiler import inlined
-from .loops import LOOK_AHEAD, lanes_that_differ, prefetch, random_bits
+from .loops import LOOK_AHEAD, lanes_that_differ, prefetch
+from .rules import KernelRules, drawn_feature
 from .workspace import FLAGS_PER_WORD, Node, Workspace
 
 
 @inlined
 def mark_varying(table: Binned, node: Node, work: Workspace) -> None:
     """A pass over the rows pays only where constants occur, so the last node decides on it."""
-    codes, rows, n_features = table.codes, node.rows, table.codes.shape[1]
+    codes = table.codes
+    rows = node.rows
+    n_features = table.codes.shape[1]
     model_row = min(rows[0], rows[-1])
     for word in range(len(work.varying)):
-        first, bits = word * FLAGS_PER_WORD, np.uint64(0)
+        first = word * FLAGS_PER_WORD
+        bits = np.uint64(0)
         for i in range(len(rows) * work.met_constant[0]):
             prefetch(codes, rows[min(i + 2 * LOOK_AHEAD, len(rows) - 1)] * n_features + first)
             start, other = rows[i] * n_features + first, model_row * n_features + first
@@ -29,28 +33,31 @@ def mark_varying(table: Binned, node: Node, work: Workspace) -> None:
 
 @inlined
 def draw_features(
-    rules: Rules, node: Node, turn: int, seen: int, varying: int, work: Workspace
+    rules: KernelRules, node: Node, turn: int, seen: int, varying: int, work: Workspace
 ) -> tuple[int, int, int]:
     """Fill the workspace with those next features of `feature_order` that may vary.
 
     Returns the next turn, the features seen so far, and the number put in the workspace.
     """
-    n_features, count = len(work.drawn_by), 0
+    n_features = len(work.drawn_by)
+    count = 0
     # Every split of two rows parts them alike, and ties go to the first feature drawn.
-    room = 1 - varying if len(node.rows) == 2 else len(work.features)
+    capacity = 1 - varying if len(node.rows) == 2 else len(work.features)
     while (
-        ((seen < rules.n_drawn) | (varying + count < rules.n_varying))
+        ((seen < rules.max_features) | (varying + count < rules.min_varying_features))
         & (seen < n_features)
-        & (count < room)
+        & (count < capacity)
     ):
         drawn = turn
         if rules.shuffle:
-            drawn = ((random_bits(node.key, min(turn, n_features)) >> 32) * n_features) >> 31
+            drawn = drawn_feature(node.key, min(turn, n_features), n_features)
             if turn >= n_features:
                 drawn = (drawn + turn) % n_features
         feature, word_size = np.uint64(drawn), np.uint64(FLAGS_PER_WORD)
         is_new = work.drawn_by[feature] != node.visit
         may_vary = (work.varying[feature // word_size] >> feature % word_size) & np.uint64(1) != 0
-        work.features[count], work.drawn_by[feature] = feature, node.visit
-        turn, seen, count = turn + 1, seen + is_new, count + (is_new & may_vary)
+        work.features[count] = feature
+        work.drawn_by[feature] = node.visit
+        turn = turn + 1
+        seen, count = seen + is_new, count + (is_new & may_vary)
     return turn, seen, count

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...trees.state import Binned, Tally
+from ...contract.trees.state import Binned, NodeSums
 from ..compiler import inlined
 from .loops import LOOK_AHEAD, lowest_bit, prefetch, take_flags, whole
 from .workspace import FLAGS_PER_WORD, Node, Workspace
@@ -12,10 +12,12 @@ _ONE, _WORD = np.uint64(1), np.uint64(FLAGS_PER_WORD)
 
 
 @inlined
-def add_rows(table: Binned, tally: Tally, node: Node, n_slots: int, work: Workspace) -> None:
+def add_rows(table: Binned, node_sums: NodeSums, node: Node, n_slots: int, work: Workspace) -> None:
     """Each row goes into all the histograms at once, so that no sum waits for the one before."""
-    codes, rows, histograms = table.codes, node.rows, work.histograms
-    weights, classes = tally.amounts[0, node.start :], tally.classes[node.start :]
+    codes = table.codes
+    rows = node.rows
+    histograms = work.histograms
+    weights, classes = node_sums.amounts[0, node.start :], node_sums.classes[node.start :]
     n_channels = len(node.totals)
     for i in range(len(rows)):
         ahead = rows[min(i + LOOK_AHEAD, len(rows) - 1)] * codes.shape[1]
@@ -26,14 +28,14 @@ def add_rows(table: Binned, tally: Tally, node: Node, n_slots: int, work: Worksp
             for slot in range(n_slots):
                 prefetch(codes, ahead + whole(work.features[slot]))
         row, weight = codes[np.uint64(rows[i])], weights[i]
-        if len(tally.classes):
+        if len(node_sums.classes):
             channel = classes[i]
             for slot in range(n_slots):
                 code = np.uint64(row[work.features[slot]])
                 histograms[slot, code, channel] += weight
                 work.bin_flags[slot, code] = 1
         else:
-            first_target = tally.amounts[1, np.uint64(node.start + i)]
+            first_target = node_sums.amounts[1, np.uint64(node.start + i)]
             for slot in range(n_slots):
                 code = np.uint64(row[work.features[slot]])
                 histograms[slot, code, 0] += weight
@@ -42,8 +44,8 @@ def add_rows(table: Binned, tally: Tally, node: Node, n_slots: int, work: Worksp
 
     for slot in range(n_slots):  # What only some fits need.
         column, histogram = codes[:, work.features[slot]], histograms[slot]
-        for channel in range(2, len(tally.amounts)):
-            amounts = tally.amounts[channel, node.start :]
+        for channel in range(2, len(node_sums.amounts)):
+            amounts = node_sums.amounts[channel, node.start :]
             for i in range(len(rows)):
                 histogram[np.uint64(column[np.uint64(rows[i])]), channel] += amounts[i]
         if histogram.shape[1] > n_channels:
@@ -63,7 +65,8 @@ def _is_sparse(n_bins: int, node: Node) -> bool:
 @inlined
 def list_bins(n_bins: int, node: Node, slot: int, work: Workspace) -> int:
     """Put the occupied bins in `work.bins`, clear their flags, and return their number."""
-    count, flags = np.uint64(0), work.bin_flags[slot]
+    count = np.uint64(0)
+    flags = work.bin_flags[slot]
     n_words = (n_bins + FLAGS_PER_WORD - 1) // FLAGS_PER_WORD
     for first in range(0, n_words, FLAGS_PER_WORD):
         words = ~np.uint64(0) >> np.uint64(max(0, first + FLAGS_PER_WORD - n_words))

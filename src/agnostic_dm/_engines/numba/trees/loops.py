@@ -7,9 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ...._arrays import hashing
-from ... import Engine
-from ...trees.choice import node_spans
+from ...contract.resources import Resources
+from ...contract.trees.splits import node_spans
 from ..compiler import inlined
 
 # Starting threads costs about as much as a kernel's visit to this many values.
@@ -18,12 +17,11 @@ VALUES_WORTH_A_THREAD = 2**17
 LOOK_AHEAD = 12
 FAN_OUT = 16
 
-random_bits = inlined(hashing.random_bits)
 # Passing a bare constant would compile the callee once more, for that constant's own type.
 whole: Any = np.int64
 
 
-def thread_spans(engine: Engine, sizes: np.ndarray, values_per_row: int = 1) -> list[slice]:
+def thread_spans(engine: Resources, sizes: np.ndarray, values_per_row: int = 1) -> list[slice]:
     """Runs of nodes, a few for each thread so that uneven ones even out."""
     if engine.n_threads == 1:
         return [slice(0, len(sizes))]
@@ -93,7 +91,8 @@ def prefetch(_context: Any, array: Any, position: Any) -> Any:
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        pointer = ir.IntType(8).as_pointer()
+        number = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
         function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
         address = builder.bitcast(builder.gep(data, [arguments[1]]), pointer)

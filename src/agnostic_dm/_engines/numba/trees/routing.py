@@ -1,15 +1,16 @@
 """Sending raw rows down fitted trees."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._arrays import as_float
-from ... import Engine
-from ...trees.state import LEAF, LEVEL_BITS, Routes, Swap
+from ...._arrays import Array, as_float
+from ...contract.resources import Resources
+from ...contract.trees.state import CATEGORY_BITS, LEAF, Descent, Routes
 from ..compiler import inlined, kernel, read_only
+from .children import count_below
 from .loops import bits_float, float_bits, pick, prefetch, whole
-from .partition import count_below
+from .rules import goes_left
 
 # Rows that descend a tree together, so that the wait for one node overlaps with the others.
 _ROWS_IN_STEP = 64
@@ -17,7 +18,7 @@ _ROWS_IN_STEP = 64
 _STEPS_BETWEEN_CHECKS = 4
 # A row's first lines are asked for this many rows before it starts.
 _ROWS_AHEAD, _LINE_BYTES, _MOST_LINES = 16, 64, 8
-_NO_SWAP = Swap(read_only(np.zeros(0, np.int64)), read_only(np.zeros(0)))
+_NO_SWAP = (read_only(np.zeros(0, np.int64)), read_only(np.zeros(0)))
 _ONE, _HALF, _LOW_HALF = np.uint64(1), np.uint64(32), np.uint64(2**32 - 1)
 
 
@@ -27,16 +28,16 @@ class Packed(NamedTuple):
     words: np.ndarray  # the threshold's bits; then the left child's first word, and the feature
     starts: np.ndarray
     missing_left: np.ndarray
-    levels: np.ndarray
-    level_starts: np.ndarray  # (trees + 1,)
+    categories: np.ndarray
+    category_starts: np.ndarray  # (trees + 1,)
 
 
 def prepare_routes(routes: Routes) -> Packed:
     words = np.empty(2 * len(routes.feature), np.uint64)
     routes = Routes._make([*map(read_only, routes[:-1]), routes.depth])
     _pack(routes, words)
-    level_starts = np.searchsorted(routes.levels, routes.starts << LEVEL_BITS)
-    return Packed(words, routes.starts, routes.missing_left, routes.levels, level_starts)
+    category_starts = np.searchsorted(routes.categories, routes.starts << CATEGORY_BITS)
+    return Packed(words, routes.starts, routes.missing_left, routes.categories, category_starts)
 
 
 @kernel
@@ -50,39 +51,27 @@ def _pack(routes: Routes, words: np.ndarray) -> None:
             words[2 * node + 1] = (2 * left) << 32 | max(routes.feature[node], 0)
 
 
-def find_leaves(_engine: Engine, routes: Packed, X: np.ndarray) -> np.ndarray:
+def find_leaves(_engine: Resources, routes: Packed, X: np.ndarray) -> np.ndarray:
     leaves = np.repeat(routes.starts[:-1, None], len(X), axis=1)
     has_gaps = X.dtype.kind == "f" and bool(np.isnan(X).any())
     _run(routes, 0, X, np.arange(len(X)), _NO_SWAP, has_gaps, leaves)
     return leaves
 
 
-def descend(
-    _engine: Engine,
-    routes: Packed,
-    tree: int,
-    X: np.ndarray,
-    rows: np.ndarray,
-    nodes: np.ndarray,
-    swap: Swap | None = None,
-) -> np.ndarray:
-    leaves = nodes[None, :].copy()
-    _run(routes, tree, X, rows, Swap(*map(read_only, swap or _NO_SWAP)), True, leaves)
+def descend(_engine: Resources, routes: Packed, tree: int, X: Array, descent: Descent) -> Array:
+    leaves = descent.nodes[None, :].copy()
+    swap = tuple(read_only(array) for array in descent[2:] if array is not None) or _NO_SWAP
+    _run(routes, tree, X, descent.rows, swap, True, leaves)
     return leaves[0]
 
 
 def _run(
-    routes: Packed,
-    tree: int,
-    X: np.ndarray,
-    rows: np.ndarray,
-    swap: Swap,
-    has_gaps: bool,
-    at: np.ndarray,
+    routes: Packed, tree: int, X: Array, rows: Array, swap: Any, gaps: bool, at: Array
 ) -> None:
-    values, moving = read_only(as_float(X)).reshape(-1), np.empty((3, _ROWS_IN_STEP), np.uint64)
+    values = read_only(as_float(X)).reshape(-1)
+    moving = np.empty((3, _ROWS_IN_STEP), np.uint64)
     n_ahead = min(X.shape[1], _MOST_LINES * _LINE_BYTES // values.itemsize)
-    _descend(routes, tree, values, rows * X.shape[1], n_ahead, swap, has_gaps, moving, at)
+    _descend(routes, tree, values, rows * X.shape[1], n_ahead, swap, gaps, moving, at)
 
 
 @kernel
@@ -92,45 +81,48 @@ def _descend(
     values: np.ndarray,
     row_starts: np.ndarray,
     n_ahead: int,
-    swap: Swap,
+    swap: tuple[np.ndarray, np.ndarray],
     has_gaps: bool,
     moving: np.ndarray,
     nodes: np.ndarray,
 ) -> None:
     items, at, starts = moving[0], moving[1], moving[2]
+    swapped_feature, swapped_value = swap
     per_line = _LINE_BYTES // values.itemsize
     for tree in range(len(nodes)):
         root = routes.starts[first_tree + tree]
-        words, levels = (
-            routes.words[2 * root :],
-            routes.levels[
-                routes.level_starts[first_tree + tree] : routes.level_starts[first_tree + tree + 1]
-            ],
-        )
+        words = routes.words[2 * root :]
+        bounds = routes.category_starts[first_tree + tree :]
+        categories = routes.categories[bounds[0] : bounds[1]]
         n_moving = n_started = whole(0)
         while n_moving or n_started < len(row_starts):
             while n_moving < _ROWS_IN_STEP and n_started < len(row_starts):
-                items[n_moving], starts[n_moving] = n_started, row_starts[n_started]
+                items[n_moving] = n_started
+                starts[n_moving] = row_starts[n_started]
                 at[n_moving] = 2 * (nodes[tree, n_started] - root)
                 ahead = row_starts[min(n_started + _ROWS_AHEAD, len(row_starts) - 1)]
                 for offset in range(0, n_ahead, per_line):
                     prefetch(values, ahead + offset)
-                n_moving, n_started = n_moving + 1, n_started + 1
+                n_moving = n_moving + 1
+                n_started = n_started + 1
             for _ in range(_STEPS_BETWEEN_CHECKS):
-                if len(swap.value):
+                if len(swapped_value):
                     for i in range(n_moving):
                         feature = words[at[i] + _ONE] & _LOW_HALF
                         own = float_bits(values[starts[i] + feature])
-                        is_swapped = whole(feature) == swap.feature[items[i]]
-                        value = bits_float(pick(is_swapped, float_bits(swap.value[items[i]]), own))
-                        at[i] = _step(routes, root, words, levels, at[i], value)
-                elif has_gaps or len(levels):
+                        is_swapped = whole(feature) == swapped_feature[items[i]]
+                        value = bits_float(
+                            pick(is_swapped, float_bits(swapped_value[items[i]]), own)
+                        )
+                        at[i] = _step(routes, root, words, categories, at[i], value)
+                elif has_gaps or len(categories):
                     for i in range(n_moving):
                         value = values[starts[i] + (words[at[i] + _ONE] & _LOW_HALF)]
-                        at[i] = _step(routes, root, words, levels, at[i], np.float64(value))
+                        at[i] = _step(routes, root, words, categories, at[i], np.float64(value))
                 else:
                     for i in range(n_moving):
-                        threshold, link = bits_float(words[at[i]]), words[at[i] + _ONE]
+                        threshold = bits_float(words[at[i]])
+                        link = words[at[i] + _ONE]
                         goes_right = values[starts[i] + (link & _LOW_HALF)] > threshold
                         at[i] = (link >> _HALF) + (np.uint64(goes_right) << _ONE)
                         prefetch(words, at[i])
@@ -145,28 +137,34 @@ def _descend(
 
 @inlined
 def _step(
-    routes: Packed, root: int, words: np.ndarray, levels: np.ndarray, at: np.uint64, value: float
+    routes: Packed,
+    root: int,
+    words: np.ndarray,
+    categories: np.ndarray,
+    at: np.uint64,
+    value: float,
 ) -> np.uint64:
     """Only a missing value or a nominal split takes a branch."""
-    threshold, left = bits_float(words[at]), words[at + _ONE] >> _HALF
+    threshold = bits_float(words[at])
+    left = words[at + _ONE] >> _HALF
     goes_right = value > threshold
     if not (goes_right | (value <= threshold)):
         node = root + whole(at >> _ONE)
-        listed = not np.isnan(value) and _is_listed(levels, node, int(value))
-        goes_right = (listed == routes.missing_left[node]) & (left != at)
+        listed = not np.isnan(value) and _is_listed(categories, node, int(value))
+        goes_right = (not goes_left(False, False, listed, routes.missing_left[node])) & (left != at)
     child = left + (np.uint64(goes_right) << _ONE)
     prefetch(words, child)
     return child
 
 
 @inlined
-def _is_listed(levels: np.ndarray, node: int, level: int) -> bool:
-    key = node << LEVEL_BITS | level
-    position = count_below(levels, key)
-    return position < len(levels) and levels[position] == key
+def _is_listed(categories: np.ndarray, node: int, category: int) -> bool:
+    key = node << CATEGORY_BITS | category
+    position = count_below(categories, key)
+    return position < len(categories) and categories[position] == key
 
 
-def sum_leaves(_engine: Engine, values: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+def sum_leaves(_engine: Resources, values: np.ndarray, leaves: np.ndarray) -> np.ndarray:
     total = np.zeros((leaves.shape[1], values.shape[1]), values.dtype)
     _sum_leaves(read_only(values), read_only(leaves), total)
     return total

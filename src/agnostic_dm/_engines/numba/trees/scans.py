@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from ...trees.state import LEVEL_BITS, MISSING_BIN, MOST_LEVELS_FOR_SUBSETS, Rules, Splits
+from ...contract.trees.state import CATEGORY_BITS, MISSING_BIN, MOST_CATEGORIES_FOR_SUBSETS, Splits
 from ..compiler import inlined
 from .loops import whole
+from .rules import KernelRules, beats, is_heavier
 from .scores import best_cut, score_left
 from .workspace import Node, Workspace
 
 
 @inlined
 def scan(
-    rules: Rules,
+    rules: KernelRules,
     node: Node,
     histogram: np.ndarray,
     bins: np.ndarray,
@@ -19,17 +20,19 @@ def scan(
     work: Workspace,
     out: Splits,
     slot: int,
-    levels: np.ndarray,
+    categories: np.ndarray,
 ) -> bool:
-    """Returns whether the slot was beaten. A -1 ends the list in `levels`."""
+    """Returns whether the slot was beaten. A -1 ends the list in `categories`."""
     has_missing = bins[0] == MISSING_BIN
-    by_subsets = is_nominal and rules.use_subsets and len(bins) <= MOST_LEVELS_FOR_SUBSETS
+    by_subsets = is_nominal and rules.use_subsets and len(bins) <= MOST_CATEGORIES_FOR_SUBSETS
     if is_nominal and not by_subsets:
-        _order_levels(node, histogram, bins, work)
-    # Missing values are a level like any other, but have no place among ordered values.
+        _order_categories(node, histogram, bins, work)
+    # Missing values are a category like any other, but have no place among ordered values.
     apart = has_missing and not is_nominal
     values = bins[1:] if apart else bins
-    best, best_score, missing_left = -1, out.score[slot], False
+    best = -1
+    best_score = out.score[slot]
+    missing_left = False
     for side in range(1 + apart):
         work.left[-1] = 0
         for channel in node.summed_channels:
@@ -38,8 +41,10 @@ def scan(
             cut, score = _best_subset(rules, node, histogram, bins, work)
         else:  # With missing values on the right, the cut after the last value sets them apart.
             cut, score = best_cut(rules, node, histogram, values[: len(bins) - 1 - side], work)
-        if score > best_score or (score == best_score and cut < best):
-            best, best_score, missing_left = cut, score, side == 1
+        # The sides are scanned in turn, so the second may find a cut that comes earlier.
+        if not beats(best_score, score) if cut < best else beats(score, best_score):
+            best, best_score = cut, score
+            missing_left = side == 1
     if best < 0:
         return False
 
@@ -47,41 +52,42 @@ def scan(
     for channel in node.channels:
         total = missing_left * histogram[MISSING_BIN, channel]
         for i in range(len(values) if by_subsets else best + 1):
-            total += histogram[values[i], channel] * _goes_left(i, best, by_subsets)
+            total += histogram[values[i], channel] * _is_on_left(i, best, by_subsets)
         out.left[channel, slot] = total
         on_left += total * (channel < np.uint64(rules.n_weight_channels))
     if not has_missing:
-        missing_left = 2 * on_left > node.amount
+        missing_left = is_heavier(on_left, node.amount)
     last_left = first_right = n_listed = 0
     if is_nominal:
         for i in range(len(bins)):
             if bins[i] == MISSING_BIN:
-                missing_left = _goes_left(i, best, by_subsets)
+                missing_left = _is_on_left(i, best, by_subsets)
         for i in range(len(bins)):
-            if _goes_left(i, best, by_subsets) != missing_left:
-                levels[n_listed] = slot << LEVEL_BITS | (np.int64(bins[i]) - 1)
+            if _is_on_left(i, best, by_subsets) != missing_left:
+                categories[n_listed] = slot << CATEGORY_BITS | (np.int64(bins[i]) - 1)
                 n_listed += 1
     else:
         last_left = whole(values[best])
         first_right = whole(values[best + 1]) if best + 1 < len(values) else MISSING_BIN
-    if len(levels):
-        levels[n_listed] = -1
+    if len(categories):
+        categories[n_listed] = -1
     out.score[slot], out.last_left[slot], out.first_right[slot] = best_score, last_left, first_right
     out.missing_left[slot], out.has_missing[slot] = missing_left, has_missing
     return True
 
 
 @inlined
-def _goes_left(position: int, candidate: int, by_subsets: bool) -> bool:
+def _is_on_left(position: int, candidate: int, by_subsets: bool) -> bool:
     return ((candidate + 1) >> position) & 1 == 1 if by_subsets else position <= candidate
 
 
 @inlined
 def _best_subset(
-    rules: Rules, node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace
+    rules: KernelRules, node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace
 ) -> tuple[int, float]:
     """Candidate s - 1 sends left the bins at the set bits of s. Counting flips two on average."""
-    best, best_score = 0, -np.inf
+    best = 0
+    best_score = -np.inf
     for subset in range(1, 1 << (len(bins) - 1)):
         for position in range(len(bins)):
             joins = (subset >> position) & 1
@@ -90,25 +96,27 @@ def _best_subset(
             if joins:
                 break
         score = score_left(rules, node, work)
-        if score > best_score:
-            best, best_score = subset - 1, score
+        if beats(score, best_score):
+            best = subset - 1
+            best_score = score
     return best, best_score
 
 
 @inlined
-def _order_levels(node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace) -> None:
-    """Shell's sort by (mean, bin): it needs no memory, and most nodes have few levels."""
+def _order_categories(node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace) -> None:
+    """Shell's sort by (mean, bin): it needs no memory, and most nodes have few categories."""
     means = work.means
     for i in range(len(bins)):
         amount = 0
         for channel in node.weight_channels:
             amount += histogram[bins[i], channel]
-        means[i] = histogram[bins[i], node.lead] / amount
+        means[i] = histogram[bins[i], node.sort_channel] / amount
     gap = len(bins)
     while gap > 1:
         gap = 1 if gap < 10 else (gap * 5 // 11) | 1
         for i in range(gap, len(bins)):
-            mean, code, to = means[i], bins[i], i
+            mean, code = means[i], bins[i]
+            to = i
             while to >= gap and (means[to - gap], bins[to - gap]) > (mean, code):
                 means[to], bins[to] = means[to - gap], bins[to - gap]
                 to -= gap

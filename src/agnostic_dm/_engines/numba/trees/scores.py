@@ -1,91 +1,97 @@
-"""The score of candidate splits, operation for operation as in the portable engine."""
+"""The scores of a histogram's candidate splits. Sums stay in whole units."""
+
+from typing import Any
 
 import numpy as np
 
-from ...trees.state import ENTROPY_STEPS, UNIT, Rules
+from ...contract.trees.scores import QUADRATIC, SummedScore
 from ..compiler import inlined
+from .rules import IS_QUADRATIC, SCORES, KernelRules, beats, both_reach, compiled
 from .workspace import Node, Workspace
 
 
-@inlined
-def _x_log_x(value: float) -> float:
-    return value * np.log2(value) if value > 0 else 0.0
+def _for_one_candidate(score: SummedScore) -> Any:
+    start, term, finish = map(compiled, (score.start, score.term, score.finish))
 
-
-@inlined
-def _contrast(on_left: int, total: int, left_weight: float, right_weight: float) -> float:
-    """In whole units. UNIT is a power of two, so it can wait for the end and change no bit."""
-    difference = on_left * right_weight - (total - on_left) * left_weight
-    return difference * difference
-
-
-@inlined
-def score_left(rules: Rules, node: Node, work: Workspace) -> float:
-    """Of the candidate whose left child has the sums `work.left`."""
-    left, on_left = work.left, 0
-    for channel in node.weight_channels:
-        on_left += left[channel]
-    on_right = node.amount - on_left
-    if min(on_left, on_right) * UNIT < node.min_weight or (
-        rules.min_rows > 1 and min(left[-1], len(node.rows) - left[-1]) < rules.min_rows
-    ):
-        return -np.inf
-    if rules.use_entropy:
-        weight = float(node.amount)
-        entropy = _x_log_x(on_left / weight) + _x_log_x(on_right / weight)
+    def of_candidate(node: Node, work: Workspace, w_left: float, w_right: float) -> float:
+        w = float(node.amount)
+        total = start(w_left, w_right, w)
         for channel in node.channels:
-            rest = node.totals[channel] - left[channel]
-            entropy -= _x_log_x(left[channel] / weight) + _x_log_x(rest / weight)
-        return -np.rint(entropy * ENTROPY_STEPS)
-    left_weight, right_weight, score = float(on_left), float(on_right), 0.0
-    for channel in node.channels:
-        contrast = _contrast(left[channel], node.totals[channel], left_weight, right_weight)
-        score += work.emphasis[channel] * contrast
-    return score / (left_weight * right_weight) * UNIT**2
+            left = work.left[channel]
+            right = node.totals[channel] - left
+            total += term(work.channel_weights[channel], left, right, w_left, w_right, w)
+        return finish(total, w_left, w_right)
+
+    return inlined(of_candidate)
+
+
+_quadratic, _entropy = map(_for_one_candidate, SCORES)
+_quadratic_term, _quadratic_finish = compiled(QUADRATIC.term), compiled(QUADRATIC.finish)
+
+
+@inlined
+def _is_allowed(rules: KernelRules, node: Node, w_left: float, w_right: float, n_left: int) -> bool:
+    least = rules.min_samples_leaf
+    has_rows = least == 1 or both_reach(n_left, len(node.rows) - n_left, least)
+    return has_rows and both_reach(w_left, w_right, node.min_weight)
+
+
+@inlined
+def score_left(rules: KernelRules, node: Node, work: Workspace) -> float:
+    """Of the candidate whose left child has the sums `work.left`."""
+    on_left = 0
+    for channel in node.weight_channels:
+        on_left += work.left[channel]
+    w_left, w_right = float(on_left), float(node.amount - on_left)
+    if not _is_allowed(rules, node, w_left, w_right, work.left[-1]):
+        return -np.inf
+    if rules.score == IS_QUADRATIC:
+        return _quadratic(node, work, w_left, w_right)
+    return _entropy(node, work, w_left, w_right)
 
 
 @inlined
 def best_cut(
-    rules: Rules, node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace
+    rules: KernelRules, node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace
 ) -> tuple[int, float]:
     """Cut i adds `bins[: i + 1]` to `work.left`. Returns the first best, and its score."""
-    if len(node.channels) == 2 and not rules.use_entropy:
+    if len(node.channels) == 2 and rules.score == IS_QUADRATIC:
         return _best_cut_of_two(rules, node, histogram, bins, work)
-    best, best_score = 0, -np.inf
+    best = 0
+    best_score = -np.inf
     for i in range(len(bins)):
         for channel in node.summed_channels:
             work.left[channel] += histogram[bins[i], channel]
         score = score_left(rules, node, work)
-        if score > best_score:
+        if beats(score, best_score):
             best, best_score = i, score
     return best, best_score
 
 
 @inlined
 def _best_cut_of_two(
-    rules: Rules, node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace
+    rules: KernelRules, node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace
 ) -> tuple[int, float]:
     """For two classes or one target. Only the second channel counts, and sums stay in registers."""
     first, second = node.channels[0], node.channels[1]
     as_weight = len(node.weight_channels) - 1  # 1 if the second channel is a class
-    in_second, total = work.left[second], node.totals[second]
-    on_left, n_left = work.left[first] + as_weight * in_second, work.left[-1]
-    is_limited = rules.min_rows > 1 or node.min_weight > 0
-    best, best_score = 0, -np.inf
+    left, total = work.left[second], node.totals[second]
+    on_left = work.left[first] + as_weight * left
+    n_left = work.left[-1]
+    is_limited = rules.min_samples_leaf > 1 or node.min_weight > 0
+    best = 0
+    best_score = -np.inf
     for i in range(len(bins)):
         sums = histogram[bins[i]]
-        in_second += sums[second]
+        left += sums[second]
         on_left += sums[first] + as_weight * sums[second]
-        left_weight, right_weight = float(on_left), float(node.amount - on_left)
-        score = _contrast(in_second, total, left_weight, right_weight) / (
-            left_weight * right_weight
-        )
+        w_left, w_right = float(on_left), float(node.amount - on_left)
+        term = _quadratic_term(1.0, left, total - left, w_left, w_right, w_left + w_right)
+        score = _quadratic_finish(term, w_left, w_right)
         if is_limited:
             n_left += sums[-1]
-            if min(left_weight, right_weight) * UNIT < node.min_weight or (
-                rules.min_rows > 1 and min(n_left, len(node.rows) - n_left) < rules.min_rows
-            ):
+            if not _is_allowed(rules, node, w_left, w_right, n_left):
                 continue
-        best = i if score > best_score else best
+        best = i if beats(score, best_score) else best
         best_score = max(best_score, score)
-    return best, best_score * UNIT**2
+    return best, best_score

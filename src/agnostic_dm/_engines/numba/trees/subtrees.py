@@ -1,27 +1,35 @@
 """Nodes grown to their leaves depth first, so that their rows stay in cache.
 
-A node is tallied, searched and partitioned by the same functions as in a level. Its draws are a
-hash of its path, so the order of growth cannot change the tree.
+A node is summed, searched and partitioned by the same functions as in a whole frontier. Its draws
+are a hash of its path, so the order of growth cannot change the tree.
 """
 
+from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._threads import checkpoint, thread_map
-from ... import Engine
-from ...trees.state import UNIT, Binned, Finished, Frontier, Limits, Rules, Splits, Tally, Targets
+from ...._arrays import Array
+from ...._runtime.threads import checkpoint, thread_map
+from ...contract.resources import Resources
+from ...contract.trees.state import UNIT, Frontier, NodeSums, Splits, Subtrees, Unfinished
+from ...contract.tuning import instead_of
+from ...portable import trees as portable
 from ..compiler import inlined, kernel
-from .loops import random_bits, thread_spans, whole
-from .partition import partition_rows
+from .children import partition_rows
+from .loops import thread_spans, whole
+from .node_sums import empty_sums, sum_node
+from .rules import can_split, child_key, kernel_rules, knows
 from .search import describe_node, search_node
-from .tally import empty_tally, tally_node
 from .workspace import Workspace, make_workspace, no_splits
 
 # The kernel returns after so many sums of nodes, or visits to a row: soon enough for Ctrl-C.
-_MOST_SUMS, _MOST_VISITS = 2**17, 2**23
-_NEXT_ROOT, _N_PENDING, _N_VISITED = range(3)
+_MOST_SUMS = 2**17
+_MOST_VISITS = 2**23
+# One thread is done with a smaller node before others could be started to help.
+_ROWS_WORTH_SHARING = 2**12
+_NEXT_ROOT, _N_PENDING, _N_SEARCHED = range(3)
 
 
 class _State(NamedTuple):
@@ -34,143 +42,164 @@ class _State(NamedTuple):
     listed: np.ndarray  # scratch for `partition_rows`
 
 
-def finish_subtrees(
-    engine: Engine,
-    table: Binned,
-    targets: Targets,
-    frontier: Frontier,
-    rules: Rules,
-    limits: Limits,
-) -> list[Finished]:
-    """The frontier's nodes and all their descendants: each before its children, left before right.
+def _has_kernel(engine: Resources, task: Unfinished) -> bool:
+    """Where `_weigh_channels` is right, and no node would keep the other threads waiting."""
+    is_pair = task.targets.n_classes == 2  # whose channel weights follow no option
+    sorts_by_variance = len(task.targets.numbers) > 1 and task.table.most_categories
+    share = max(len(task.frontier.rows) // (2 * engine.n_threads), _ROWS_WORTH_SHARING)
+    return (
+        (knows(task.rules, "divide_by_share") if is_pair else knows(task.rules))
+        and not sorts_by_variance
+        and (engine.n_threads == 1 or task.frontier.sizes.max() <= share)
+    )
 
-    For Gini, entropy and the squared error, with the stopping rules in `limits` and purity.
-    """
-    sizes, n_channels = np.diff(frontier.bounds), targets.n_channels
 
-    def finish(roots: slice) -> list[Finished]:
-        most_rows = int(sizes[roots].max())
-        work = make_workspace(table, rules, n_channels, most_rows)
-        state = _State(
-            counters=np.array([roots.start, 0, 0]),
-            pending=np.empty((min(most_rows, limits.depth) + 1, 4), np.int64),
-            rows=np.empty((2, most_rows), np.int64),
-            weights=np.empty((2, most_rows)),
-            listed=np.zeros(table.most_levels, np.bool_),
+@instead_of(portable.finish_subtrees, when=_has_kernel)
+def finish_subtrees(engine: Resources, task: Unfinished) -> list[Subtrees] | None:
+    task = task._replace(rules=kernel_rules(task.rules))
+    shares = thread_spans(engine, task.frontier.sizes, 8 * task.rules.max_features)
+    return list(chain(*thread_map(partial(_finish_share, task), shares, engine.n_threads)))
+
+
+def _finish_share(task: Any, roots: slice) -> list[Subtrees]:
+    """Call the kernel, with new space for its nodes, until it is done with these roots."""
+    sizes = task.frontier.sizes[roots]
+    most_rows = int(sizes.max())
+    most_categories = task.table.most_categories
+    n_channels = task.targets.n_channels
+    work = make_workspace(task.table, task.rules, n_channels, most_rows)
+    state = _State(
+        counters=np.array([roots.start, 0, 0]),
+        pending=np.empty((min(most_rows, task.max_depth) + 1, 4), np.int64),
+        rows=np.empty((2, most_rows), np.int64),
+        weights=np.empty((2, most_rows)),
+        listed=np.zeros(most_categories, np.bool_),
+    )
+    amounts, classes, *_ = empty_sums(task.targets, most_rows, 0)
+    most_nodes = min(2 * int(sizes.sum()), len(sizes) << min(task.max_depth + 1, 30))
+    capacity = min(most_nodes, max(64, _MOST_SUMS // (n_channels + 2)))
+    pieces = []
+    while state.counters[_NEXT_ROOT] < roots.stop or state.counters[_N_PENDING]:
+        checkpoint()
+        sums = empty_sums(task.targets, 0, capacity)._replace(amounts=amounts, classes=classes)
+        splits = no_splits(
+            capacity, n_channels, most_categories and 2 * (capacity + most_categories)
         )
-        by_row = empty_tally(targets, most_rows, 0)
-        room = min(2 * int(sizes[roots].sum()), len(sizes[roots]) << min(limits.depth + 1, 30))
-        room = min(room, max(64, _MOST_SUMS // (n_channels + 2)))
-        pieces = []
-        while state.counters[_NEXT_ROOT] < roots.stop or state.counters[_N_PENDING]:
-            checkpoint()
-            tally = empty_tally(targets, 0, room)._replace(amounts=by_row[0], classes=by_row[1])
-            n_levels = table.most_levels and 2 * (room + table.most_levels)
-            splits = no_splits(room, n_channels, n_levels)
-            root, depth, n_rows = np.empty((3, room), np.int64)
-            out = Finished(root, depth, n_rows, tally, splits)
-            used = _finish(table, targets, frontier, rules, limits, roots.stop, state, work, out)
-            pieces.append(_filled_part(out, *used))
-        return pieces
-
-    spans = thread_spans(engine, sizes, 8 * rules.n_drawn)
-    return list(chain.from_iterable(thread_map(finish, spans, engine.n_threads)))
+        root, depth, n_rows = np.empty((3, capacity), np.int64)
+        out = Subtrees(root, depth, n_rows, sums, splits)
+        pieces.append(_filled_part(out, *_finish(task, roots.stop, state, work, out)))
+    return pieces
 
 
-def _filled_part(out: Finished, n_nodes: int, n_levels: int) -> Finished:
-    tally = Tally._make(values[..., :n_nodes] for values in out.tally)
+def _filled_part(out: Subtrees, n_nodes: int, n_categories: int) -> Subtrees:
+    node_sums = NodeSums._make(values[..., :n_nodes] for values in out.node_sums)
     splits = Splits._make(values[..., :n_nodes] for values in out.splits)
-    splits = splits._replace(levels=np.sort(out.splits.levels[:n_levels]))
-    return Finished(out.root[:n_nodes], out.depth[:n_nodes], out.n_rows[:n_nodes], tally, splits)
+    splits = splits._replace(categories=np.sort(out.splits.categories[:n_categories]))
+    return Subtrees(
+        out.root[:n_nodes], out.depth[:n_nodes], out.n_rows[:n_nodes], node_sums, splits
+    )
 
 
 @kernel
-def _finish(
-    table: Binned,
-    targets: Targets,
-    frontier: Frontier,
-    rules: Rules,
-    limits: Limits,
-    last_root: int,
-    state: _State,
-    work: Workspace,
-    out: Finished,
-) -> tuple[int, int]:
-    """Returns how many nodes and levels it wrote."""
-    next_root, n_pending = state.counters[_NEXT_ROOT], state.counters[_N_PENDING]
-    tally, splits = out.tally, out.splits
-    at = n_levels = n_visits = whole(0)
-    while at < len(out.root) and n_levels + table.most_levels <= len(splits.levels):
-        if n_visits > _MOST_VISITS or (n_pending == 0 and next_root == last_root):
-            break
-        if n_pending == 0:
-            start, stop = frontier.bounds[next_root], frontier.bounds[next_root + 1]
-            for i in range(stop - start):
-                state.rows[0, i] = frontier.rows[start + i]
-                state.weights[0, i] = frontier.weights[start + i]
-            _push(state.pending[0], 0, stop - start, 0, frontier.keys[next_root])
-            next_root, n_pending = next_root + 1, 1
-        n_pending -= 1
-        entry = state.pending[n_pending]
-        start, stop, depth, key = entry[0], entry[1], entry[2], entry[3]
-        rows, weights = state.rows[depth & 1, start:stop], state.weights[depth & 1, start:stop]
-        out.root[at], out.depth[at], out.n_rows[at] = next_root - 1, depth, len(rows)
-        tally_node(targets, rows, weights, at, whole(0), tally)
-        slot, at, n_visits = at, at + 1, n_visits + len(rows)
-        if depth >= limits.depth or len(rows) < limits.min_rows_to_split:
-            continue
-
-        totals = tally.totals[:, slot]
-        lead, amount, is_pure = _weigh_channels(targets.n_classes, totals, work.emphasis)
-        if is_pure:
-            continue
-        scale = tally.weight_scale[slot]
-        min_weight = min(limits.min_weight[next_root - 1], amount * UNIT * scale) / scale
-        visit = state.counters[_N_VISITED] + slot
-        node = describe_node(rules, visit, key, rows, whole(0), totals, lead, min_weight, work)
-        levels = splits.levels[n_levels:]
-        search_node(table, tally, rules, node, frontier.keys[:0], work, splits, slot, levels)
-        if splits.score[slot] == -np.inf:
-            continue
-
-        n_listed = 0
-        while n_listed < len(levels) and levels[n_listed] >= 0:
-            n_listed += 1
-        n_levels += n_listed
-        children = state.rows[~depth & 1, start:stop], state.weights[~depth & 1, start:stop]
-        middle = start + partition_rows(
-            table, rows, weights, splits, slot, levels[:n_listed], state.listed, *children
+def _finish(task: Any, last_root: int, state: _State, work: Workspace, out: Subtrees) -> Any:
+    """Visit pending nodes until `out` is full. Returns how many nodes and categories it holds."""
+    n_nodes = n_categories = n_visits = whole(0)
+    counters = state.counters
+    last_free = len(out.splits.categories) - task.table.most_categories
+    while n_nodes < len(out.root) and n_categories <= last_free and n_visits <= _MOST_VISITS:
+        if counters[_N_PENDING] == 0:
+            if counters[_NEXT_ROOT] == last_root:
+                break
+            _push_next_root(task.frontier, state)
+        counters[_N_PENDING] -= 1
+        n_categories += _visit(
+            task, state, work, out, n_nodes, out.splits.categories[n_categories:]
         )
-        _push(state.pending[n_pending], middle, stop, depth + 1, random_bits(key, -2))
-        _push(state.pending[n_pending + 1], start, middle, depth + 1, random_bits(key, -1))
-        n_pending += 2
-    state.counters[_NEXT_ROOT], state.counters[_N_PENDING] = next_root, n_pending
-    state.counters[_N_VISITED] += at
-    return at, n_levels
+        n_visits += out.n_rows[n_nodes]
+        n_nodes += 1
+    return n_nodes, n_categories
 
 
 @inlined
-def _push(entry: np.ndarray, start: int, stop: int, depth: int, key: int) -> None:
+def _visit(task: Any, state: _State, work: Workspace, out: Subtrees, slot: int, listed: Any) -> int:
+    """Sum, search and split the node just taken off the stack. Returns the categories listed."""
+    table, rules = task.table, task.rules
+    sums = out.node_sums
+    entry = state.pending[state.counters[_N_PENDING]]
+    start, stop, depth, key = entry[0], entry[1], entry[2], entry[3]
+    rows, weights = state.rows[depth & 1, start:stop], state.weights[depth & 1, start:stop]
+    root = state.counters[_NEXT_ROOT] - 1
+    out.root[slot], out.depth[slot] = root, depth
+    out.n_rows[slot] = len(rows)
+
+    sum_node(task.targets, rows, weights, slot, whole(0), sums)
+    totals = sums.totals[:, slot]
+    sort_by, weight, is_pure = _weigh_channels(task.targets.n_classes, totals, work.channel_weights)
+    if depth >= task.max_depth or not can_split(len(rows), is_pure, task.min_samples_split):
+        return 0
+
+    scale = sums.weight_scale[slot]
+    min_weight = min(task.min_weight[root], weight * UNIT * scale) / scale
+    state.counters[_N_SEARCHED] += 1
+    visit = state.counters[_N_SEARCHED]
+    node = describe_node(rules, visit, key, rows, whole(0), totals, sort_by, min_weight, work)
+    search_node(table, sums, rules, node, task.frontier.keys[:0], work, out.splits, slot, listed)
+    if out.splits.score[slot] == -np.inf:
+        return 0
+
+    n_listed = 0
+    while n_listed < len(listed) and listed[n_listed] >= 0:
+        n_listed += 1
+    children = state.rows[~depth & 1, start:stop], state.weights[~depth & 1, start:stop]
+    middle = start + partition_rows(
+        table, rows, weights, out.splits, slot, listed[:n_listed], state.listed, *children
+    )
+    _push(state, middle, stop, depth + 1, child_key(key, whole(1)))
+    _push(state, start, middle, depth + 1, child_key(key, whole(0)))
+    return n_listed
+
+
+@inlined
+def _push_next_root(frontier: Frontier, state: _State) -> None:
+    root = state.counters[_NEXT_ROOT]
+    start, stop = frontier.bounds[root], frontier.bounds[root + 1]
+    for i in range(stop - start):
+        state.rows[0, i] = frontier.rows[start + i]
+        state.weights[0, i] = frontier.weights[start + i]
+    _push(state, whole(0), stop - start, whole(0), frontier.keys[root])
+    state.counters[_NEXT_ROOT] += 1
+
+
+@inlined
+def _push(state: _State, start: int, stop: int, depth: int, key: int) -> None:
+    entry = state.pending[state.counters[_N_PENDING]]
     entry[0], entry[1], entry[2], entry[3] = start, stop, depth, key
+    state.counters[_N_PENDING] += 1
 
 
 @inlined
-def _weigh_channels(
-    n_classes: int, totals: np.ndarray, emphasis: np.ndarray
-) -> tuple[int, int, bool]:
-    """The criterion's emphasis. Returns its lead, the node's amount, and whether it is pure."""
+def _weigh_channels(n_classes: int, totals: Array, factors: Array) -> tuple[int, int, bool]:
+    """Put one node's `channel_weights` in `factors`. Returns `sort_channel`, weight, `is_pure`."""
+    factors[:] = 1.0
     if not n_classes:
-        is_pure = True
-        for channel in range(len(totals)):
-            emphasis[channel] = channel > 0
-            is_pure &= channel == 0 or totals[channel] == 0
-        return 1, totals[0], is_pure
-    heaviest = first = amount = n_present = 0
+        factors[0] = 0.0
+        return 1, totals[0], _count_present(totals[1:]) == 0
+    heaviest = first_present = weight = 0
     for channel in range(n_classes):
-        emphasis[channel] = 1.0
-        heaviest = channel if totals[channel] > totals[heaviest] else heaviest
-        first += n_present == 0 and totals[channel] == 0
-        n_present += totals[channel] > 0
-        amount += totals[channel]
-    emphasis[first] = n_present != 2
-    return 1 if n_classes == 2 else heaviest, amount, n_present == 1
+        weight += totals[channel]
+        if totals[channel] > totals[heaviest]:
+            heaviest = channel
+        if totals[first_present] == 0:
+            first_present = channel
+    n_present = _count_present(totals)
+    if n_present == 2:
+        factors[first_present] = 0.0
+    return 1 if n_classes == 2 else heaviest, weight, n_present == 1
+
+
+@inlined
+def _count_present(totals: np.ndarray) -> int:
+    count = 0
+    for total in totals:
+        count += total > 0
+    return count

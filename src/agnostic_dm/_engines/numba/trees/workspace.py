@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...trees.state import Binned, Rules, Splits
+from ...contract.trees.state import Binned, Splits
+from .rules import KernelRules
 
 # One visit to a node's rows fills the histograms of so many features, and of so many bytes.
-_MOST_FEATURES, _HISTOGRAM_BYTES = 32, 2**18
+_MOST_FEATURES = 32
+_HISTOGRAM_BYTES = 2**18
 FLAGS_PER_WORD = 64
 
 
@@ -17,13 +19,13 @@ class Workspace(NamedTuple):
     varying: np.ndarray  # (words,) a bit for each feature that may vary in the node
     met_constant: np.ndarray  # (1,) whether the last node drew a feature that was constant in it
     channels: np.ndarray  # (channels + 1,) those in use in the node; the last one counts rows
-    emphasis: np.ndarray  # (channels,) the node's
+    channel_weights: np.ndarray  # (channels,) the node's
     # The next three are all zero between visits.
     histograms: np.ndarray  # (slots, bins, channels, and the count of rows if a minimum is set)
     bin_flags: np.ndarray  # (slots, bins) a byte for each occupied bin
     word_flags: np.ndarray  # (slots, words) a byte for each 64 bins of which one is occupied
     bins: np.ndarray  # (bins,) the occupied ones
-    means: np.ndarray  # (bins,) of the levels of a nominal feature
+    means: np.ndarray  # (bins,) of the categories of a nominal feature
     left: np.ndarray  # (channels + 1,) the sums of a candidate's left child
 
 
@@ -31,19 +33,20 @@ class Node(NamedTuple):
     visit: int  # differs from that of every other node that the workspace has served
     key: int
     rows: np.ndarray
-    start: int  # in the tally's amounts and classes
+    start: int  # in the amounts and classes of `NodeSums`
     totals: np.ndarray  # (channels,)
     amount: int  # its weight in fixed point
     # A class that the node lacks would add exactly 0 to every score, so it is left out of these.
     weight_channels: np.ndarray
     channels: np.ndarray  # the weight channels and the targets'
     summed_channels: np.ndarray  # those, and the count of rows if a minimum is set
-    lead: int
-    min_weight: float
+    sort_channel: int
+    min_weight: float  # of a child, in fixed point
 
 
-def make_workspace(table: Binned, rules: Rules, n_channels: int, most_rows: int) -> Workspace:
-    n_sums, n_bins = n_channels + (rules.min_rows > 1), min(table.width, most_rows) + 1
+def make_workspace(table: Binned, rules: KernelRules, n_channels: int, most_rows: int) -> Workspace:
+    n_sums = n_channels + (rules.min_samples_leaf > 1)
+    n_bins = min(table.width, most_rows) + 1
     n_slots = max(1, min(_MOST_FEATURES, _HISTOGRAM_BYTES // (8 * n_sums * table.width)))
     n_words = -(-table.width // FLAGS_PER_WORD)
     return Workspace(
@@ -52,7 +55,7 @@ def make_workspace(table: Binned, rules: Rules, n_channels: int, most_rows: int)
         varying=np.empty(-(-table.codes.shape[1] // FLAGS_PER_WORD), np.uint64),
         met_constant=np.zeros(1, np.bool_),
         channels=np.empty(n_channels + 1, np.uint64),
-        emphasis=np.empty(n_channels),
+        channel_weights=np.empty(n_channels),
         histograms=np.zeros((n_slots, table.width, n_sums), np.int64),
         bin_flags=np.zeros((n_slots, n_words * FLAGS_PER_WORD), np.uint8),
         word_flags=np.zeros((n_slots, n_words + -n_words % FLAGS_PER_WORD), np.uint8),
@@ -62,7 +65,7 @@ def make_workspace(table: Binned, rules: Rules, n_channels: int, most_rows: int)
     )
 
 
-def no_splits(count: int, n_channels: int, n_levels: int) -> Splits:
+def no_splits(count: int, n_channels: int, n_categories: int) -> Splits:
     """Slots that any split beats."""
     return Splits(
         score=np.full(count, -np.inf),
@@ -73,5 +76,5 @@ def no_splits(count: int, n_channels: int, n_levels: int) -> Splits:
         has_missing=np.zeros(count, np.bool_),
         n_groups=np.zeros(count, np.int64),
         left=np.zeros((n_channels, count), np.int64),
-        levels=np.full(n_levels, -1),
+        categories=np.full(n_categories, -1),
     )

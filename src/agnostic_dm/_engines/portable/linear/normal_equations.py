@@ -5,29 +5,11 @@ import math
 from ...._arrays import Array, exact_matmul
 from ...._arrays.elementwise import clip
 from ...._arrays.linalg import cholesky_and_inverse, diagonal_matrices
-from .problems import (
-    Fit,
-    Problems,
-    Settings,
-    find_origin,
-    full_rank_fit,
-    sum_over_rows,
-    working_rows,
-)
-
-
-def least_safe_norm(smallest_normal: float) -> float:
-    """Products of columns at least this long lose nothing to underflow."""
-    return float(smallest_normal) ** 0.25
+from ...contract.linear.problems import Fit, Problems, Settings, full_rank_fit, least_safe_norm
+from ...contract.linear.rows import find_origin, sum_over_rows, working_rows
 
 
 def solve_normal_equations(problems: Problems, settings: Settings) -> Fit:
-    """Solve each problem as if it had full rank, in two passes over its rows.
-
-    The fit's condition says how far to trust it. It is an upper bound on the
-    condition number of the working design with its columns scaled to unit length. It is NaN or
-    infinite where the data was, and where the arithmetic left the range of the floats.
-    """
     place = problems.place
     xp = place.xp
     origin = find_origin(problems, settings)

@@ -1,19 +1,6 @@
-"""The tree primitives in array code."""
+"""`TreePrimitives` in array code."""
 
-from ...trees.choice import choose_among_features as best_splits
 from .bins import assign_bins
+from .node_sums import sum_nodes
 from .routing import descend, find_leaves, partition, prepare_routes, sum_leaves
-from .search import feature_splits
-from .tally import tally
-
-__all__ = [
-    "assign_bins",
-    "best_splits",
-    "descend",
-    "feature_splits",
-    "find_leaves",
-    "partition",
-    "prepare_routes",
-    "sum_leaves",
-    "tally",
-]
+from .search import best_splits, feature_splits, finish_subtrees

@@ -3,19 +3,14 @@
 from typing import Any
 
 from ...._arrays import Array, scatter_max, scatter_min, to_numpy
-from ...._threads import thread_map
-from ... import Engine
-from ...trees.state import MISSING_BIN
+from ...._runtime.threads import thread_map
+from ...contract.resources import Resources
+from ...contract.trees.state import MISSING_BIN
 
 
 def assign_bins(
-    engine: Engine, X: Array, edges: Array, is_nominal: Array, dtype: Any, n_measured: int
+    engine: Resources, X: Array, edges: Array, is_nominal: Array, dtype: Any, n_measured: int
 ) -> tuple[Array, Array, Array]:
-    """The codes (rows, features), and the least and greatest value in the first `n_measured` bins.
-
-    `edges` is (features, n), padded with infinity; bin b holds `edges[b - 2] < x <= edges[b - 1]`.
-    The ranges are (features, n_measured), and mean nothing for missing values and nominal levels.
-    """
     place = engine.place
     xp = place.xp
     nominal = to_numpy(is_nominal)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from ...._arrays import Array, place_of, scatter_add
 from ...._arrays.segments import distinct_keys, segment_items
-from ...trees.state import Search
+from ...contract.trees.state import Search
 
 
-class Cells(NamedTuple):
+class Histograms(NamedTuple):
     """The occupied bins of some (node, feature) pairs, by pair and then by bin."""
 
     pair: Array  # (cells,)
@@ -18,14 +18,16 @@ class Cells(NamedTuple):
     feature: Array  # (pairs,)
 
 
-def count_cells(search: Search, nodes: Array, features: Array, n_rows: int) -> Cells:
+def build_histograms(search: Search, nodes: Array, features: Array, n_rows: int) -> Histograms:
     """`features` is (nodes, columns), and pairs are numbered along its rows.
 
     `n_rows` counts the rows of all the nodes.
     """
     place = place_of(nodes)
-    xp, table, tally = place.xp, search.table, search.tally
-    n_pairs, n_columns = features.shape[0] * features.shape[1], features.shape[1]
+    xp = place.xp
+    table, node_sums = search.table, search.node_sums
+    n_pairs = features.shape[0] * features.shape[1]
+    n_columns = features.shape[1]
 
     def flat(by_column: Array) -> Array:
         return xp.reshape(by_column, (-1,))
@@ -37,19 +39,22 @@ def count_cells(search: Search, nodes: Array, features: Array, n_rows: int) -> C
     keys = xp.astype(codes, xp.int64) + owner * (n_columns * table.width)
     keys += place.arange(n_columns)[:, None] * table.width
     occupied, cell = distinct_keys(flat(keys), n_pairs * table.width)
-    n_cells, n_channels = occupied.shape[0], tally.totals.shape[0]
+    n_cells = occupied.shape[0]
+    n_channels = node_sums.totals.shape[0]
 
-    amounts = [flat(xp.broadcast_to(a[position], keys.shape)) for a in xp.unstack(tally.amounts)]
-    if tally.classes.shape[0]:
-        by_class = flat(xp.reshape(cell, keys.shape) + tally.classes[position] * n_cells)
+    amounts = [
+        flat(xp.broadcast_to(a[position], keys.shape)) for a in xp.unstack(node_sums.amounts)
+    ]
+    if node_sums.classes.shape[0]:
+        by_class = flat(xp.reshape(cell, keys.shape) + node_sums.classes[position] * n_cells)
         sums = [scatter_add(by_class, amounts[0], n_channels * n_cells)]
     else:
         sums = [scatter_add(cell, amount, n_cells) for amount in amounts]
-    if search.rules.min_rows > 1:
+    if search.rules.min_samples_leaf > 1:
         sums.append(scatter_add(cell, xp.ones_like(cell), n_cells))
 
     pair = occupied // table.width
-    return Cells(
+    return Histograms(
         pair=pair,
         bin=occupied - pair * table.width,
         sums=xp.reshape(xp.concat(sums), (-1, n_cells)),

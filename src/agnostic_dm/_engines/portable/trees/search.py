@@ -2,21 +2,24 @@
 
 from ...._arrays import Array, place_of, to_numpy
 from ...._arrays.segments import segment_argmax
-from ...._threads import thread_map
-from ... import Engine
-from ...trees.choice import join_splits, node_sizes, search_tasks
-from ...trees.state import MISSING_BIN, Search, Splits
-from .histograms import Cells, count_cells
-from .nominal import finish_nominal, order_levels
-from .scores import score_candidates, weight_of
+from ...._runtime.threads import thread_map
+from ...contract.resources import Resources
+from ...contract.trees.node_sums import weight_of
+from ...contract.trees.primitives import Merit
+from ...contract.trees.rules import beats, is_heavier
+from ...contract.trees.splits import join_splits, node_sizes, search_tasks
+from ...contract.trees.state import MISSING_BIN, Search, Splits, Subtrees, Unfinished
+from .choice import choose_among_features
+from .histograms import Histograms, build_histograms
+from .nominal import finish_nominal, order_categories
+from .scores import score_candidates
 
 # On the host, pieces whose temporaries stay in cache beat fewer, larger ones.
 _MOST_VALUES_ON_HOST = 2**17
 
 
-def feature_splits(engine: Engine, search: Search, nodes: Array, features: Array) -> Splits:
-    """The best split for each entry of `features`, which is (nodes, columns), row after row."""
-    bytes_per_value = 200 + 40 * search.tally.totals.shape[0]
+def feature_splits(engine: Resources, search: Search, nodes: Array, features: Array) -> Splits:
+    bytes_per_value = 200 + 40 * search.node_sums.totals.shape[0]
     values = engine.memory_limit // (engine.n_threads * bytes_per_value)
     if engine.place.is_host:
         values = min(values, _MOST_VALUES_ON_HOST)
@@ -24,17 +27,25 @@ def feature_splits(engine: Engine, search: Search, nodes: Array, features: Array
     sizes = to_numpy(node_sizes(search, nodes))
 
     def search_piece(task: tuple[slice, slice]) -> Splits:
-        cells = count_cells(search, nodes[task[0]], features[task], int(sizes[task[0]].sum()))
-        if not search.table.most_levels:
+        cells = build_histograms(search, nodes[task[0]], features[task], int(sizes[task[0]].sum()))
+        if not search.table.most_categories:
             return _best_cuts(search, cells)[0]
-        cells = order_levels(search, cells)
+        cells = order_categories(search, cells)
         return finish_nominal(engine, search, cells, *_best_cuts(search, cells))
 
     tasks = search_tasks(sizes, features.shape[1], values)
     return join_splits(thread_map(search_piece, tasks, engine.n_threads))
 
 
-def _best_cuts(search: Search, cells: Cells) -> tuple[Splits, Array]:
+def best_splits(engine: Resources, search: Search, nodes: Array, merit: Merit | None) -> Splits:
+    return choose_among_features(feature_splits, engine, search, nodes, merit)
+
+
+def finish_subtrees(_engine: Resources, _task: Unfinished, /) -> list[Subtrees] | None:
+    return None
+
+
+def _best_cuts(search: Search, cells: Histograms) -> tuple[Splits, Array]:
     """Try a cut after every cell. Returns the best of each pair, and the cell that it follows."""
     place = place_of(cells.pair)
     xp = place.xp
@@ -53,22 +64,25 @@ def _best_cuts(search: Search, cells: Cells) -> tuple[Splits, Array]:
         missing = xp.where(has_missing, xp.take(cells.sums, firsts, axis=1), 0)
         without = left - xp.take(missing, cells.pair, axis=1)
         other_score = score_candidates(search, nodes, without)
-        sent_left = (score > other_score) & (cells.bin != MISSING_BIN)
+        sent_left = beats(score, other_score) & (cells.bin != MISSING_BIN)
         score, left = xp.where(sent_left, score, other_score), xp.where(sent_left, left, without)
 
     cut = segment_argmax(cells.pair, score, n_pairs)
-    left = xp.take(left[: search.tally.totals.shape[0], :], cut, axis=1)
-    weight = weight_of(search, xp.take(search.tally.totals, cells.node, axis=1))
+    left = xp.take(left[: search.node_sums.totals.shape[0], :], cut, axis=1)
+    weight = weight_of(
+        xp.take(search.node_sums.totals, cells.node, axis=1), search.rules.n_weight_channels
+    )
+    left_is_heavier = is_heavier(weight_of(left, search.rules.n_weight_channels), weight)
     is_last = cut + 1 == ends
     splits = Splits(
         score=score[cut],
         feature=cells.feature,
         last_left=cells.bin[cut],
         first_right=xp.where(is_last, MISSING_BIN, cells.bin[xp.where(is_last, cut, cut + 1)]),
-        missing_left=xp.where(has_missing, sent_left[cut], 2 * weight_of(search, left) > weight),
+        missing_left=xp.where(has_missing, sent_left[cut], left_is_heavier),
         has_missing=has_missing,
         n_groups=ends - firsts,
         left=left,
-        levels=place.zeros(0, xp.int64),
+        categories=place.zeros(0, xp.int64),
     )
     return splits, cut

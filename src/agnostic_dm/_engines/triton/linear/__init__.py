@@ -5,13 +5,13 @@ from typing import Any
 import triton
 
 from ...._arrays import Array, namespace
+from ...contract.linear.problems import Fit, Origin, Problems, Settings, full_rank_fit
+from ...contract.linear.rows import widened
+from ...contract.tuning import instead_of
 from ...portable import linear as portable
-from ...portable.linear import Fit, Problems, Settings, triangular_factor
-from ...portable.linear.problems import Origin, full_rank_fit, widened
+from ...portable.linear import triangular_factor
 from ..launcher import dense, launch
 from .small_problems import solve_stack
-
-__all__ = ["solve_normal_equations", "triangular_factor"]
 
 # A Gram matrix stays in registers, and a problem's rows and targets are taken one after another.
 _MOST_UNKNOWNS = 32
@@ -21,12 +21,23 @@ _MOST_TARGETS = 8
 _PROGRAM_ENTRIES = 1024
 
 
-def solve_normal_equations(problems: Problems, settings: Settings) -> Fit:
-    if not _has_kernel(problems, settings):
-        return portable.solve_normal_equations(problems, settings)
+def _has_kernel(problems: Problems, settings: Settings) -> bool:
+    """A lone problem would leave all of the device idle but for a few threads."""
+    count, n_rows, n_columns = problems.design.shape
+    return bool(
+        count > 1
+        and 0 < n_rows <= _MOST_ROWS
+        and 0 < n_columns <= _MOST_UNKNOWNS - settings.fit_intercept
+        and 0 < problems.targets.shape[2] <= _MOST_TARGETS
+    )
 
-    place, (count, n_rows, n_columns) = problems.place, problems.design.shape
-    n_unknowns, n_targets = n_columns + settings.fit_intercept, problems.targets.shape[2]
+
+@instead_of(portable.solve_normal_equations, when=_has_kernel)
+def solve_normal_equations(problems: Problems, settings: Settings) -> Fit:
+    place = problems.place
+    count, n_rows, n_columns = problems.design.shape
+    n_unknowns = n_columns + settings.fit_intercept
+    n_targets = problems.targets.shape[2]
     width = max(4, triton.next_power_of_2(n_unknowns))
     per_program = _PROGRAM_ENTRIES // width**2
 
@@ -68,17 +79,6 @@ def solve_normal_equations(problems: Problems, settings: Settings) -> Fit:
         squares,
         conditions,
         (triangles, roots) if settings.keep_factor else None,
-    )
-
-
-def _has_kernel(problems: Problems, settings: Settings) -> bool:
-    """A lone problem would leave all of the device idle but for a few threads."""
-    count, n_rows, n_columns = problems.design.shape
-    return bool(
-        count > 1
-        and 0 < n_rows <= _MOST_ROWS
-        and 0 < n_columns <= _MOST_UNKNOWNS - settings.fit_intercept
-        and 0 < problems.targets.shape[2] <= _MOST_TARGETS
     )
 
 

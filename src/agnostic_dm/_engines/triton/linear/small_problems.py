@@ -8,7 +8,7 @@ import sys
 import triton
 import triton.language as tl
 
-from ...portable.linear.normal_equations import least_safe_norm
+from ...contract.linear.problems import least_safe_norm
 from .rows import find_origin, working_row
 
 _LEAST_NORM = tl.constexpr(least_safe_norm(sys.float_info.min))
@@ -124,9 +124,12 @@ def solve_stack(
     # No write can race: a problem belongs to one program, and no output is ever read.
     # Lanes past the end repeat the last problem, and are masked out of every write.
     problem = tl.program_id(0).to(tl.int64) * PROBLEMS + tl.arange(0, PROBLEMS)[:, None]
-    is_own, problem = problem < count, tl.minimum(problem, count - 1)
-    size, unknown = n_columns + INTERCEPT, tl.arange(0, WIDTH)[None, :]
-    column, is_unknown = (unknown - INTERCEPT).to(tl.int64), unknown < size
+    is_own = problem < count
+    problem = tl.minimum(problem, count - 1)
+    size = n_columns + INTERCEPT
+    unknown = tl.arange(0, WIDTH)[None, :]
+    column = (unknown - INTERCEPT).to(tl.int64)
+    is_unknown = unknown < size
     is_column = (column >= 0) & is_unknown
     first_row = design + problem * design_problem_stride + column * design_column_stride
     columns = (first_row, tl.cast(design_row_stride, tl.int64), is_column)

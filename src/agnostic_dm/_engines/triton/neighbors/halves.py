@@ -22,7 +22,8 @@ class Halves(NamedTuple):
 
 
 def split(vectors: Array) -> Halves:
-    place, n_features = place_of(vectors), vectors.shape[2]
+    place = place_of(vectors)
+    n_features = vectors.shape[2]
     xp = place.xp
     lengths = xp.clip(xp.sqrt(xp.sum(vectors * vectors, axis=2)), min=_LEAST_LENGTH)
     units = vectors / lengths[:, :, None]

@@ -36,8 +36,10 @@ def least_bounds(
     Both are (members, queries, length), in any order. Each bound is lowered by `product_error`,
     so it is a bound still.
     """
-    place, (n_members, n_queries) = place_of(constants), factors.lengths.shape
-    xp, n_rows = place.xp, constants.shape[1]
+    place = place_of(constants)
+    n_members, n_queries = factors.lengths.shape
+    xp = place.xp
+    n_rows = constants.shape[1]
     slots = max(_LEAST_SLOTS, triton.next_power_of_2(length))
     tile_queries = _FEW_QUERIES if n_queries <= _FEW_QUERIES else _PROGRAM_SLOTS // slots
     n_programs = n_members * triton.cdiv(n_queries, tile_queries)
@@ -98,7 +100,8 @@ def _admit_tile(
         listed = tl.where(is_replaced, least[:, None], listed)
         picks = tl.where(is_replaced, first_row + source, picks)
         tile = tl.where(column == source, _INFINITY, tile)
-        least, worst = tl.min(tile, 1), tl.max(listed, 1)
+        least = tl.min(tile, 1)
+        worst = tl.max(listed, 1)
     return listed, picks, worst
 
 
@@ -126,7 +129,8 @@ def _select(
     # Programs that run side by side read the same rows in the same order, and so share the cache.
     n_groups, n_tiles = tl.cdiv(n_queries, QUERIES), tl.cdiv(n_rows, ROWS)
     group, stream = tl.program_id(0) % n_groups, tl.program_id(0) // n_groups
-    part, member = stream % n_parts, (stream // n_parts).to(tl.int64)
+    part = stream % n_parts
+    member = (stream // n_parts).to(tl.int64)
     # Lanes past the end repeat the last query or row, so that no load needs a mask.
     own = group * QUERIES + tl.arange(0, QUERIES)
     query = member * n_queries + tl.minimum(own, n_queries - 1)
@@ -135,7 +139,8 @@ def _select(
     # A slot beyond the list's length is never the worst, so it is never filled.
     slot = tl.arange(0, SLOTS)[None, :]
     listed = tl.where(slot < length, tl.full((QUERIES, SLOTS), _INFINITY, tl.float32), -_INFINITY)
-    picks, worst = tl.zeros((QUERIES, SLOTS), tl.int32), tl.max(listed, 1)
+    picks = tl.zeros((QUERIES, SLOTS), tl.int32)
+    worst = tl.max(listed, 1)
     for turn in range(part, n_tiles, n_parts):
         first_row = turn * tile_step % n_tiles * ROWS
         position = first_row + tl.arange(0, ROWS)

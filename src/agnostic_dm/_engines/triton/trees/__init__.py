@@ -1,18 +1,6 @@
-"""The tree primitives as Triton kernels. Their meaning is documented in the portable engine."""
+"""`TreePrimitives` as Triton kernels."""
 
-from ...portable.trees import best_splits, descend, prepare_routes, sum_leaves, tally
+from ...portable.trees import descend, finish_subtrees, prepare_routes, sum_leaves, sum_nodes
 from .bins import assign_bins
 from .routing import find_leaves, partition
-from .search import feature_splits
-
-__all__ = [
-    "assign_bins",
-    "best_splits",
-    "descend",
-    "feature_splits",
-    "find_leaves",
-    "partition",
-    "prepare_routes",
-    "sum_leaves",
-    "tally",
-]
+from .search import best_splits, feature_splits

@@ -6,20 +6,23 @@ import triton
 import triton.language as tl
 
 from ...._arrays import Array, as_float
-from ... import Engine
+from ...contract.resources import Resources
 from ..launcher import dense, launch
-from .constants import MISSING_BIN
+from .rules import MISSING_BIN
 
 _BLOCK = 1024
 
 
 def assign_bins(
-    engine: Engine, X: Array, edges: Array, is_nominal: Array, dtype: Any, n_measured: int
+    engine: Resources, X: Array, edges: Array, is_nominal: Array, dtype: Any, n_measured: int
 ) -> tuple[Array, Array, Array]:
-    place, (n_rows, n_features), n_edges = engine.place, X.shape, edges.shape[1]
+    place = engine.place
+    n_rows, n_features = X.shape
+    n_edges = edges.shape[1]
     codes = place.zeros((n_rows, n_features), dtype)
     low = place.full((n_features, n_measured), place.xp.inf, edges.dtype)
-    high, n_values = -low, n_rows * n_features
+    high = -low
+    n_values = n_rows * n_features
     arrays = (dense(as_float(X)), dense(edges), is_nominal, codes, low, high)
     sizes = (n_values, n_features, n_edges, n_edges.bit_length(), n_measured)
     launch(_assign, (triton.cdiv(n_values, _BLOCK),), *arrays, *sizes, BLOCK=_BLOCK)
@@ -55,13 +58,15 @@ def _assign(
     BLOCK: tl.constexpr,
 ) -> None:
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    inside, feature = at < n_values, at % n_features
+    inside = at < n_values
+    feature = at % n_features
     value = tl.load(X + at, inside, 0).to(tl.float64)
-    is_present, nominal = inside & (value == value), tl.load(is_nominal + feature)
+    is_present = inside & (value == value)
+    nominal = tl.load(is_nominal + feature)
     is_ordered = is_present & (nominal == 0)
     below = count_below(edges + feature * n_edges, n_edges, n_steps, value, is_ordered)
-    level = tl.where(is_present & (nominal != 0), value, 0.0).to(tl.int64)
-    code = tl.where(is_present, below + level + 1, MISSING_BIN)
+    category = tl.where(is_present & (nominal != 0), value, 0.0).to(tl.int64)
+    code = tl.where(is_present, below + category + 1, MISSING_BIN)
     tl.store(codes + at, code.to(codes.dtype.element_ty), inside)  # Each lane has its own value.
 
     # A range only widens, so a stale read can cause an idle atomic, but never skip a needed one.

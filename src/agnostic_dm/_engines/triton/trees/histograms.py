@@ -10,8 +10,8 @@ import triton.language as tl
 
 from ...._arrays import Array, place_of
 from ...._arrays.segments import segment_bounds, segment_ids
-from ...trees.choice import node_sizes
-from ...trees.state import Search
+from ...contract.trees.splits import node_sizes
+from ...contract.trees.state import Search
 from ..launcher import dense, launch
 
 SMALL_NODE = 32
@@ -19,7 +19,7 @@ _SMALL_NODES_PER_PROGRAM = 4
 _ROWS_PER_PROGRAM = 512
 
 
-class Cells(NamedTuple):
+class Histograms(NamedTuple):
     """Occupied cells are in the order of their bins. Empty ones may lie between them."""
 
     sums: Array  # (pairs, channels, width); a last channel counts rows if a minimum is set
@@ -27,32 +27,44 @@ class Cells(NamedTuple):
 
 
 def n_sums(search: Search) -> int:
-    return int(search.tally.totals.shape[0] + (search.rules.min_rows > 1))
+    return int(search.node_sums.totals.shape[0] + (search.rules.min_samples_leaf > 1))
 
 
-def count_cells(search: Search, nodes: Array, features: Array, width: int, *, small: bool) -> Cells:
-    place, tally, frontier = place_of(nodes), search.tally, search.frontier
-    xp, (n_nodes, n_columns) = place.xp, features.shape
+def build_histograms(
+    search: Search, nodes: Array, features: Array, width: int, *, small: bool
+) -> Histograms:
+    place = place_of(nodes)
+    node_sums, frontier = search.node_sums, search.frontier
+    xp = place.xp
+    n_nodes, n_columns = features.shape
     sums = place.zeros((n_nodes * n_columns, n_sums(search), width), xp.int64)
     bins = place.zeros((n_nodes * n_columns, width), xp.int32)
-    given = (search.table.codes, frontier.rows, frontier.bounds, tally.amounts, tally.classes)
+    given = (
+        search.table.codes,
+        frontier.rows,
+        frontier.bounds,
+        node_sums.amounts,
+        node_sums.classes,
+    )
     arguments = [*map(dense, (*given, nodes, features)), sums, search.table.codes.shape[1]]
-    arguments += [n_columns, tally.amounts.shape[1], tally.amounts.shape[0], sums.shape[1]]
+    arguments += [n_columns, node_sums.amounts.shape[1], node_sums.amounts.shape[0], sums.shape[1]]
     constants = {
         "WIDTH": width,
-        "HAS_CLASSES": tally.classes.shape[0] > 0,
-        "COUNTS_ROWS": search.rules.min_rows > 1,
+        "HAS_CLASSES": node_sums.classes.shape[0] > 0,
+        "COUNTS_ROWS": search.rules.min_samples_leaf > 1,
     }
     if small:
-        grid, count = (triton.cdiv(n_nodes, _SMALL_NODES_PER_PROGRAM),), _SMALL_NODES_PER_PROGRAM
+        grid = (triton.cdiv(n_nodes, _SMALL_NODES_PER_PROGRAM),)
+        count = _SMALL_NODES_PER_PROGRAM
         launch(_count_small, grid, *arguments, bins, n_nodes, NODES=count, **constants)
-        return Cells(sums, bins)
+        return Histograms(sums, bins)
     n_pieces = (node_sizes(search, nodes) + _ROWS_PER_PROGRAM - 1) // _ROWS_PER_PROGRAM
-    owner, firsts = segment_ids(n_pieces), segment_bounds(n_pieces)
+    owner = segment_ids(n_pieces)
+    firsts = segment_bounds(n_pieces)
     launch(
         _count_large, owner.shape, *arguments, owner, firsts, ROWS=_ROWS_PER_PROGRAM, **constants
     )
-    return Cells(sums, bins + xp.astype(place.arange(width), xp.int32))
+    return Histograms(sums, bins + xp.astype(place.arange(width), xp.int32))
 
 
 @triton.jit
@@ -71,10 +83,8 @@ def _add_rows(
 ) -> None:
     """`cell` points at each row's cell in the first channel."""
     if HAS_CLASSES:
-        channel, weight = (
-            tl.load(classes + position, inside, 0),
-            tl.load(amounts + position, inside, 0),
-        )
+        channel = tl.load(classes + position, inside, 0)
+        weight = tl.load(amounts + position, inside, 0)
         tl.atomic_add(cell + channel * WIDTH, weight, inside, sem="relaxed")
     else:
         source = amounts + position

@@ -1,31 +1,45 @@
-"""The best cut of each pair's cells, with the portable engine's arithmetic step for step."""
+"""The best cut of each pair's cells, under the quadratic score."""
+
+from typing import TypeAlias
 
 import triton
 import triton.language as tl
 
 from ...._arrays import Array, place_of
-from ...trees.state import Search, Splits
+from ...contract.trees.state import Search, Splits
 from ..launcher import dense, launch
-from .constants import MISSING_BIN, UNIT
-from .histograms import Cells
+from .histograms import Histograms
+from .rules import (
+    MISSING_BIN,
+    UNIT,
+    beats,
+    both_reach,
+    is_heavier,
+    quadratic_finish,
+    quadratic_term,
+)
 
 _CELLS_PER_PROGRAM = 512
+Lanes: TypeAlias = tl.tensor
 
 
-def best_cuts(search: Search, cells: Cells, node: Array, feature: Array) -> tuple[Splits, Array]:
-    """For each pair the split, and the cell that it follows. Levels are cut in the order given."""
-    place, rules, totals = place_of(node), search.rules, search.tally.totals
-    xp, (n_pairs, n_sums, width) = place.xp, cells.sums.shape
+def best_cuts(
+    search: Search, histograms: Histograms, node: Array, feature: Array
+) -> tuple[Splits, Array]:
+    """For each pair the split, and the cell that it follows. Cells are cut in the order given."""
+    place = place_of(node)
+    rules = search.rules
+    totals = search.node_sums.totals
+    xp = place.xp
+    n_pairs, n_sums, width = histograms.sums.shape
     score, found = place.zeros(n_pairs, xp.float64), place.zeros((6, n_pairs), xp.int64)
-    left, count = (
-        place.zeros((totals.shape[0], n_pairs), xp.int64),
-        max(1, _CELLS_PER_PROGRAM // width),
-    )
-    of_nodes = (totals, search.emphasis, search.min_weight)
+    left = place.zeros((totals.shape[0], n_pairs), xp.int64)
+    count = max(1, _CELLS_PER_PROGRAM // width)
+    of_nodes = (totals, search.channel_weights, search.min_weight)
     launch(
         _scan,
         (triton.cdiv(n_pairs, count),),
-        *map(dense, (*cells, node, search.table.is_nominal[feature], *of_nodes)),
+        *map(dense, (*histograms, node, search.table.is_nominal[feature], *of_nodes)),
         *(score, found, left),
         *(
             n_pairs,
@@ -33,7 +47,7 @@ def best_cuts(search: Search, cells: Cells, node: Array, feature: Array) -> tupl
             totals.shape[0],
             rules.n_weight_channels,
             n_sums,
-            rules.min_rows,
+            rules.min_samples_leaf,
         ),
         PAIRS=count,
         WIDTH=width,
@@ -56,28 +70,17 @@ def _running(sums: tl.tensor, is_apart: tl.tensor) -> tl.tuple:
 
 
 @triton.jit
-def _contrast(
-    on_left: tl.tensor, total: tl.tensor, left_amount: tl.tensor, amount: tl.tensor
-) -> tl.tensor:
-    left_term = _fraction(on_left) * _fraction(amount - left_amount)
-    difference = left_term - _fraction(total - on_left) * _fraction(left_amount)
-    return difference * difference
+def _term(factor: Lanes, left: Lanes, total: Lanes, on_left: Lanes, weight: Lanes) -> Lanes:
+    w_left, w_right = _fraction(on_left), _fraction(weight - on_left)
+    return quadratic_term(factor, _fraction(left), _fraction(total - left), w_left, w_right, 0)
 
 
 @triton.jit
-def _score(
-    squares: tl.tensor,
-    left_amount: tl.tensor,
-    amount: tl.tensor,
-    min_weight: tl.tensor,
-    allowed: tl.tensor,
-) -> tl.tensor:
-    left_weight, right_weight = _fraction(left_amount), _fraction(amount - left_amount)
-    lighter = tl.minimum(left_weight, right_weight)
-    allowed = allowed & (lighter > 0) & (lighter >= min_weight)
-    return tl.where(
-        allowed, squares / tl.where(allowed, left_weight * right_weight, 1.0), -float("inf")
-    )
+def _score(total: Lanes, on_left: Lanes, weight: Lanes, min_weight: Lanes, allowed: Lanes) -> Lanes:
+    w_left, w_right = _fraction(on_left), _fraction(weight - on_left)
+    allowed = allowed & both_reach(w_left, w_right, tl.maximum(min_weight, UNIT))
+    score = quadratic_finish(total, tl.where(allowed, w_left, 1.0), tl.where(allowed, w_right, 1.0))
+    return tl.where(allowed, score, -float("inf"))
 
 
 @triton.jit
@@ -87,7 +90,7 @@ def _scan(
     nodes: tl.tensor,
     is_nominal: tl.tensor,
     totals: tl.tensor,
-    emphasis: tl.tensor,
+    channel_weights: tl.tensor,
     min_weights: tl.tensor,
     out_score: tl.tensor,
     out_found: tl.tensor,
@@ -97,7 +100,7 @@ def _scan(
     n_channels: tl.tensor,
     n_weight_channels: tl.tensor,
     n_sums: tl.tensor,
-    min_rows: tl.tensor,
+    min_samples_leaf: tl.tensor,
     PAIRS: tl.constexpr,
     WIDTH: tl.constexpr,
 ) -> None:
@@ -105,49 +108,50 @@ def _scan(
     index = tl.program_id(0).to(tl.int64) * PAIRS + tl.arange(0, PAIRS)
     is_pair = index < n_pairs
     pair, cell = tl.where(is_pair, index, 0)[:, None], tl.arange(0, WIDTH)[None, :]
-    sums, bins = all_sums + pair * n_sums * WIDTH + cell, tl.load(all_bins + pair * WIDTH + cell)
+    sums = all_sums + pair * n_sums * WIDTH + cell
+    bins = tl.load(all_bins + pair * WIDTH + cell)
     node = tl.load(nodes + pair)
 
     weights = tl.zeros((PAIRS, WIDTH), tl.int64)
     for channel in range(n_weight_channels):
         weights += tl.load(sums + channel * WIDTH)
-    is_filled, amount = weights > 0, tl.sum(weights, axis=1)[:, None]
+    is_filled = weights > 0
+    amount = tl.sum(weights, axis=1)[:, None]
     is_apart = is_filled & (bins == MISSING_BIN) & (tl.load(is_nominal + pair) == 0)
     amount_with, amount_without = _running(weights, is_apart)
 
-    squares_with, squares_without = (
-        tl.zeros((PAIRS, WIDTH), tl.float64),
-        tl.zeros((PAIRS, WIDTH), tl.float64),
-    )
+    squares_with = tl.zeros((PAIRS, WIDTH), tl.float64)
+    squares_without = tl.zeros((PAIRS, WIDTH), tl.float64)
     of_node = node
     for channel in range(n_channels):
-        total, factor = tl.load(totals + of_node), tl.load(emphasis + of_node)
+        total, factor = tl.load(totals + of_node), tl.load(channel_weights + of_node)
         with_missing, without = _running(tl.load(sums + channel * WIDTH), is_apart)
-        squares_with += factor * _contrast(with_missing, total, amount_with, amount)
-        squares_without += factor * _contrast(without, total, amount_without, amount)
+        squares_with += _term(factor, with_missing, total, amount_with, amount)
+        squares_without += _term(factor, without, total, amount_without, amount)
         of_node += n_nodes
 
-    allowed_with, allowed_without = is_filled & (bins != MISSING_BIN), is_filled
-    if min_rows > 1:
+    allowed_with = is_filled & (bins != MISSING_BIN)
+    allowed_without = is_filled
+    if min_samples_leaf > 1:
         counts = tl.load(sums + n_channels * WIDTH)
         n_rows = tl.sum(counts, axis=1)[:, None]
         n_with, n_without = _running(counts, is_apart)
-        allowed_with &= tl.minimum(n_with, n_rows - n_with) >= min_rows
-        allowed_without &= tl.minimum(n_without, n_rows - n_without) >= min_rows
+        allowed_with &= both_reach(n_with, n_rows - n_with, min_samples_leaf)
+        allowed_without &= both_reach(n_without, n_rows - n_without, min_samples_leaf)
     min_weight = tl.load(min_weights + node)
     score_with = _score(squares_with, amount_with, amount, min_weight, allowed_with)
     score_without = _score(squares_without, amount_without, amount, min_weight, allowed_without)
-    is_sent_left = score_with > score_without
+    is_sent_left = beats(score_with, score_without)
     score = tl.where(is_sent_left, score_with, score_without)
 
     best = tl.max(score, axis=1)
     cut = tl.min(tl.where(score == best[:, None], cell, WIDTH), axis=1)
     at_cut, is_beyond = cell == cut[:, None], cell > cut[:, None]
     sent_left = tl.max((at_cut & is_sent_left).to(tl.int32), axis=1)
-    goes_left = (cell <= cut[:, None]) & ((sent_left[:, None] > 0) | (is_apart == 0))
+    is_left = (cell <= cut[:, None]) & ((sent_left[:, None] > 0) | (is_apart == 0))
     after = tl.min(tl.where(is_beyond & is_filled, cell, WIDTH), axis=1)
     has_missing = tl.max(is_apart.to(tl.int32), axis=1)
-    is_larger = 2 * tl.sum(tl.where(goes_left, weights, 0), axis=1) > tl.sum(weights, axis=1)
+    is_larger = is_heavier(tl.sum(tl.where(is_left, weights, 0), axis=1), tl.sum(weights, axis=1))
 
     tl.store(out_score + index, best, is_pair)
     found = (
@@ -162,6 +166,6 @@ def _scan(
         tl.store(out_found + index + field * n_pairs, found[field].to(tl.int64), is_pair)
     target = out_left + index
     for channel in range(n_channels):
-        on_left = tl.sum(tl.where(goes_left, tl.load(sums + channel * WIDTH), 0), axis=1)
+        on_left = tl.sum(tl.where(is_left, tl.load(sums + channel * WIDTH), 0), axis=1)
         tl.store(target, on_left, is_pair)
         target += n_pairs

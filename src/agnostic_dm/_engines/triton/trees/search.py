@@ -1,75 +1,99 @@
 """Each feature's best split in each node: small and large nodes are counted in different ways."""
 
+from typing import Any
+
 import triton
 
-from ...._arrays import Array, place_of
-from ...._threads import spans
-from ... import Engine
+from ...._arrays import Array
+from ...._arrays.segments import segment_bounds
+from ...._runtime.threads import spans
+from ...contract.resources import Resources
+from ...contract.trees.node_sums import as_fraction
+from ...contract.trees.primitives import Merit
+from ...contract.trees.scores import QUADRATIC
+from ...contract.trees.splits import join_splits, node_sizes, take_splits
+from ...contract.trees.state import Search, Splits
+from ...contract.tuning import instead_of, uses_only
 from ...portable import trees as portable
-from ...portable.trees.scores import as_fraction
-from ...trees.choice import join_splits, node_sizes, take_splits
-from ...trees.state import LEVEL_BITS, MISSING_BIN, Search, Splits
-from .histograms import SMALL_NODE, Cells, count_cells, n_sums
+from ...portable.trees.choice import choose_among_features
+from ...portable.trees.histograms import Histograms as OccupiedBins
+from ...portable.trees.nominal import finish_nominal
+from .histograms import SMALL_NODE, Histograms, build_histograms, n_sums
 from .scans import best_cuts
 
 # A program holds a pair's cells in registers.
 _MOST_BINS = 1024
 
 
-def feature_splits(engine: Engine, search: Search, nodes: Array, features: Array) -> Splits:
-    place, rules, table = engine.place, search.rules, search.table
-    if rules.use_entropy or (rules.use_subsets and table.most_levels):
-        return portable.feature_splits(engine, search, nodes, features)
-    xp, n_columns = place.xp, features.shape[1]
+_KNOWN = (
+    *("score", "n_weight_channels", "min_samples_leaf", "use_subsets"),
+    *("max_features", "min_varying_features", "shuffle", "divide_by_share"),  # taken in before
+)
+
+
+def best_splits(engine: Resources, search: Search, nodes: Array, merit: Merit | None) -> Splits:
+    return choose_among_features(feature_splits, engine, search, nodes, merit)
+
+
+def _has_kernel(_engine: Resources, search: Search, *_: Any) -> bool:
+    tries_subsets = search.rules.use_subsets and search.table.most_categories
+    return search.rules.score == QUADRATIC and uses_only(search.rules, _KNOWN) and not tries_subsets
+
+
+@instead_of(portable.feature_splits, when=_has_kernel)
+def feature_splits(engine: Resources, search: Search, nodes: Array, features: Array) -> Splits:
+    place = engine.place
+    table = search.table
+    xp = place.xp
+    n_columns = features.shape[1]
     is_large = node_sizes(search, nodes) > SMALL_NODE
     order = xp.argsort(xp.astype(is_large, xp.int8), stable=True)
     n_small = nodes.shape[0] - int(xp.count_nonzero(is_large))
     parts = []
     for group, small in ((order[:n_small], True), (order[n_small:], False)):
         width = SMALL_NODE if small else max(SMALL_NODE, triton.next_power_of_2(table.width))
-        # Ordering levels takes a few copies of the cells.
-        node_bytes = n_columns * width * (8 * n_sums(search) + 8) * (4 if table.most_levels else 1)
+        # Ordering categories takes a few copies of the cells.
+        node_bytes = (
+            n_columns * width * (8 * n_sums(search) + 8) * (4 if table.most_categories else 1)
+        )
         step = engine.memory_limit // node_bytes if width <= _MOST_BINS else group.shape[0]
         for span in spans(group.shape[0], step):
-            chosen, drawn = nodes[group[span]], xp.take(features, group[span], axis=0)
+            chosen = nodes[group[span]]
+            drawn = xp.take(features, group[span], axis=0)
             if width > _MOST_BINS:
                 parts.append(portable.feature_splits(engine, search, chosen, drawn))
             else:
-                cells = count_cells(search, chosen, drawn, width, small=small)
-                parts.append(_split_cells(search, cells, chosen, drawn))
+                histograms = build_histograms(search, chosen, drawn, width, small=small)
+                parts.append(_best_of(engine, search, histograms, chosen, drawn))
     slots = xp.argsort(order)[:, None] * n_columns + place.arange(n_columns)
     return take_splits(join_splits(parts), xp.reshape(slots, (-1,)))
 
 
-def _split_cells(search: Search, cells: Cells, nodes: Array, features: Array) -> Splits:
-    place = place_of(nodes)
+def _best_of(
+    engine: Resources, search: Search, histograms: Histograms, nodes: Array, features: Array
+) -> Splits:
+    place = engine.place
     xp = place.xp
     node = xp.reshape(xp.broadcast_to(nodes[:, None], features.shape), (-1,))
     feature = xp.reshape(features, (-1,))
-    if not search.table.most_levels:
-        return best_cuts(search, cells, node, feature)[0]
+    if not search.table.most_categories:
+        return best_cuts(search, histograms, node, feature)[0]
 
-    # Levels are ordered by their mean, and then cut like any other cells.
-    nominal, pair = search.table.is_nominal[feature], place.arange(node.shape[0])
-    weights = xp.sum(cells.sums[:, : search.rules.n_weight_channels, :], axis=1)
-    means = as_fraction(cells.sums[pair, search.lead[node], :]) / as_fraction(weights)
-    keys = xp.where(nominal[:, None], xp.where(weights > 0, means, xp.inf), 0.0)
-    order = xp.argsort(keys, axis=1, stable=True)
-    bins, is_filled = (xp.take_along_axis(v, order, axis=1) for v in (cells.bins, weights > 0))
-    sums = xp.take_along_axis(cells.sums, order[:, None, :], axis=2)
-    splits, cut = best_cuts(search, Cells(sums, bins), node, feature)
-
-    goes_left = place.arange(bins.shape[1]) <= cut[:, None]
-    is_missing = is_filled & (bins == MISSING_BIN)
-    has_missing = xp.any(is_missing, axis=1)
-    sent_left = xp.any(is_missing & goes_left, axis=1)
-    missing_left = xp.where(nominal & has_missing, sent_left, splits.missing_left)
-    listed = (nominal & (splits.score > -xp.inf))[:, None] & is_filled
-    listed = listed & (goes_left != missing_left[:, None])
-    return splits._replace(
-        last_left=xp.where(nominal, 0, splits.last_left),
-        first_right=xp.where(nominal, 0, splits.first_right),
-        missing_left=missing_left,
-        has_missing=has_missing,
-        levels=xp.sort((pair[:, None] << LEVEL_BITS | (xp.astype(bins, xp.int64) - 1))[listed]),
+    # Categories are sorted by their mean, ahead of the empty cells, and then cut like other bins.
+    sums, bins = histograms
+    weights = xp.sum(sums[:, : search.rules.n_weight_channels, :], axis=1)
+    sort_sums = sums[place.arange(node.shape[0]), search.sort_channel[node], :]
+    means = as_fraction(sort_sums) / as_fraction(weights)
+    keys = xp.where(
+        weights > 0, xp.where(search.table.is_nominal[feature, None], means, 0.0), xp.inf
     )
+    order = xp.argsort(keys, axis=1, stable=True)
+    bins, weights = (xp.take_along_axis(cells, order, axis=1) for cells in (bins, weights))
+    sums = xp.take_along_axis(sums, order[:, None, :], axis=2)
+    splits, cut = best_cuts(search, Histograms(sums, bins), node, feature)
+
+    pair, cell = xp.nonzero(weights > 0)
+    bounds = segment_bounds(splits.n_groups)
+    codes = xp.astype(bins[pair, cell], xp.int64)
+    occupied = OccupiedBins(pair, codes, sums[pair, :, cell].T, bounds, node, feature)
+    return finish_nominal(engine, search, occupied, splits, bounds[:-1] + cut)

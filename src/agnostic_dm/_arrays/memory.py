@@ -1,0 +1,22 @@
+"""Refusing a request that cannot fit in memory, before its work starts."""
+
+import psutil
+
+from .cuda import free_gpu_memory
+from .place import Place
+
+# Asking the system costs more than a small call does.
+ALWAYS_FITS = 2**26
+
+
+def require_memory(place: Place, n_bytes: float, what: str, way_out: str) -> None:
+    if n_bytes <= ALWAYS_FITS:
+        return
+    free = free_gpu_memory(place)
+    if free is None:
+        free = psutil.virtual_memory().available + psutil.swap_memory().free
+    if n_bytes > free:
+        raise MemoryError(
+            f"There is not enough memory for {what}: that takes {n_bytes / 1e9:,.1f} GB, and "
+            f"{place} has {free / 1e9:,.1f} GB free. {way_out}."
+        )

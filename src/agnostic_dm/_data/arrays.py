@@ -1,0 +1,148 @@
+"""Checks of array arguments. The wording includes the phrases that scikit-learn's checks expect."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, Place, detach, is_array, is_sparse, namespace, place_of, refuse_dask
+from .._runtime.threads import spans
+from .values import is_frame, is_series, null_flags, plain_array
+
+# Values tested at a time: the flags stay in cache and never amount to a copy of the data.
+_VALUES_PER_CHECK = 2**20
+_VALUES_PER_DEVICE_CHECK = 2**25
+
+
+def as_numbers(name: str, value: Any, place: Place | None = None) -> Array:
+    """A dense array of real numbers or booleans in its own dtype, moved to `place` if given."""
+    refuse_dask(name, value)
+    if is_sparse(value):
+        raise TypeError(
+            f"{name} is sparse, and sparse input is not supported. "
+            f"Pass a dense array: {name}.toarray() or {name}.to_dense()."
+        )
+    if is_frame(value) or is_series(value):
+        value = plain_array(name, value)
+    if not is_array(value) or isinstance(value, np.ndarray | np.generic):
+        value = _as_numpy_numbers(name, value)
+    if namespace(value).isdtype(value.dtype, "complex floating"):
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+    return value if place is None else place.asarray(value)
+
+
+def _as_numpy_numbers(name: str, value: Any) -> np.ndarray:
+    if value is None:
+        raise ValueError(f"{name} must be an array of numbers; got None.")
+    if isinstance(value, dict):
+        raise TypeError(f"{name} is a dict. Pass an array, or a pandas or Polars frame.")
+    try:
+        if np.ma.is_masked(value):
+            value = value.astype(np.float64).filled(np.nan)
+        array = np.asarray(value)
+        if array.dtype == object or array.dtype == np.longdouble:
+            array = _as_float64(array)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name} must be a rectangular array of numbers: {error}") from error
+    if array.dtype.kind not in "biufc":
+        raise ValueError(f"{name} must hold numbers; got dtype {array.dtype}. Convert it first.")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _as_float64(array: np.ndarray) -> np.ndarray:
+    try:
+        return array.astype(np.float64)
+    except TypeError:  # Unlike None, pandas' nulls do not convert.
+        is_null = null_flags(array.ravel().tolist()).reshape(array.shape)
+        return np.where(is_null, np.nan, array).astype(np.float64)
+
+
+def as_matrix(name: str, value: Any, place: Place | None = None) -> Array:
+    """`as_numbers`, with at least one row and one column."""
+    if is_series(value):
+        raise ValueError(
+            f"{name} must be 2-D, but is a series. Pass {name}.to_frame() if it is a column; "
+            "select a row as frame.iloc[[i]]."
+        )
+    array = as_numbers(name, value, place)
+    check_matrix_shape(name, tuple(array.shape))
+    return array
+
+
+def check_matrix_shape(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must be 2-D, rows by features; got shape {shape}. Reshape your data: "
+            f"{name}.reshape(-1, 1) for one feature, {name}.reshape(1, -1) for one row."
+        )
+    if 0 in shape:
+        lacks, unit = ("rows", "sample") if shape[0] == 0 else ("columns", "feature")
+        raise ValueError(
+            f"{name} has no {lacks}: 0 {unit}(s) (shape={shape}) while a minimum of 1 is required."
+        )
+
+
+def require_finite(name: str, array: Array, *, allow_nan: bool = False) -> None:
+    place = place_of(array)
+    xp = place.xp
+    if not xp.isdtype(array.dtype, "real floating") or 0 in array.shape:
+        return
+    rows = array if array.ndim else array[None]
+    n_values = _VALUES_PER_CHECK if place.is_host else _VALUES_PER_DEVICE_CHECK
+    step = n_values // math.prod(rows.shape[1:])
+    blocks = [rows[span, ...] for span in spans(rows.shape[0], step)]
+    bad = place.zeros((), xp.bool)
+    for block in blocks:
+        bad = bad | (xp.any(xp.isinf(block)) if allow_nan else ~xp.all(xp.isfinite(block)))
+    if not bad:
+        return
+    if not allow_nan and any(xp.any(xp.isnan(block)) for block in blocks):
+        raise ValueError(f"{name} contains NaN. Drop or fill the missing values.")
+    way_out = "Replace it with a number, or NaN for missing" if allow_nan else "Drop or replace it"
+    raise ValueError(f"{name} contains infinity. {way_out}.")
+
+
+def require_rows(name: str, array: Array, n_rows: int) -> None:
+    if array.ndim == 0 or array.shape[0] != n_rows:
+        raise ValueError(
+            f"{name} must have one entry for each of the {n_rows} rows of X; got shape "
+            f"{tuple(array.shape)}: inconsistent numbers of samples."
+        )
+
+
+def as_weights(
+    sample_weight: Any, X: Array, *, allow_nan: bool = False, allow_all_zero: bool = False
+) -> Array | None:
+    """Finite weights >= 0, not all zero: one a row, beside `X`, in the widest float.
+
+    With `allow_nan`, NaN becomes 0.
+    """
+    if sample_weight is None:
+        return None
+    place = place_of(X)
+    xp = place.xp
+    weights = place.asarray(detach(as_numbers("sample_weight", sample_weight)), place.widest_float)
+    if weights.ndim == 0:
+        weights = xp.broadcast_to(weights, (X.shape[0],))
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be 1-D; got shape {tuple(weights.shape)}.")
+    require_rows("sample_weight", weights, X.shape[0])
+    if allow_nan:
+        weights = xp.where(xp.isnan(weights), 0.0, weights)
+    require_finite("sample_weight", weights)
+    if xp.any(weights < 0):
+        raise ValueError("sample_weight has negative values; every weight must be at least 0.")
+    require_some_weight(allow_all_zero or xp.any(weights > 0))
+    return weights
+
+
+def require_some_weight(has_some: Any) -> None:
+    if not has_some:
+        raise ValueError("Every sample_weight is zero; at least one weight must be positive.")
+
+
+def mean_of_rows(values: Array, weights: Array | None) -> Array:
+    xp = namespace(values)
+    if weights is None:
+        return xp.mean(values, axis=0)
+    return xp.sum(values * weights[:, None], axis=0) / xp.sum(weights)

@@ -1,0 +1,145 @@
+"""Reading `y`: numeric targets, and class labels with their integer codes."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from .._arrays import (
+    HOST,
+    Array,
+    as_float,
+    detach,
+    is_array,
+    namespace,
+    place_of,
+    refuse_dask,
+    to_numpy,
+)
+from .._runtime.callers import caller_stacklevel
+from .arrays import as_numbers, require_finite, require_rows
+from .values import factorize, is_frame, is_series, null_flags, plain_array
+
+
+def as_targets(y: Any, X: Array, *, allow_nan: bool = False) -> Array:
+    """Finite floats beside `X`, shaped (rows,) or (rows, targets)."""
+    require_targets(y)
+    targets = as_float(detach(as_numbers("y", y, place_of(X))))
+    if targets.ndim > 2 or 0 in targets.shape[1:]:
+        raise ValueError(f"y must be 1-D, or rows by targets; got shape {tuple(targets.shape)}.")
+    require_rows("y", targets, X.shape[0])
+    xp = namespace(targets)
+    if not allow_nan:
+        _refuse_missing(xp.any(xp.isnan(xp.reshape(targets, (X.shape[0], -1))), axis=1))
+    require_finite("y", targets, allow_nan=allow_nan)
+    return targets
+
+
+def as_labels(y: Any, X: Array, name: str = "y") -> Array:
+    """One label a row: numbers and booleans beside `X`, text in NumPy."""
+    labels = as_label_array(y)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected; it is read as 1-D."
+        warnings.warn(message, DataConversionWarning, stacklevel=caller_stacklevel())
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(
+            f"{name} should be a 1d array with one label a row; got shape {tuple(labels.shape)}. "
+            "Fit one classifier for each column."
+        )
+    require_rows(name, labels, X.shape[0])
+    if is_text(labels) and labels.dtype == object:
+        labels = _uniform_labels(labels)
+    if is_text(labels):
+        if labels.dtype.kind in "mM":
+            _refuse_missing(np.isnat(labels))
+        return labels
+    labels = as_numbers(name, labels, place_of(X))
+    xp = namespace(labels)
+    if xp.isdtype(labels.dtype, "real floating"):
+        _refuse_missing(xp.isnan(labels))
+        require_finite(name, labels)
+        if xp.any(labels != xp.round(labels)):
+            raise ValueError(
+                f"Unknown label type: {name} is continuous, but a classifier needs whole numbers, "
+                "booleans or text. Use a regressor, or turn the values into labels."
+            )
+    return labels
+
+
+def encode_labels(y: Any, X: Array) -> tuple[Array, Array]:
+    """The sorted classes, and each row's position among them (int64, beside `X`)."""
+    labels = as_labels(y, X)
+    place = place_of(X)
+    if is_text(labels) and labels.dtype == object:  # Hashing objects is far faster than sorting.
+        distinct, codes = factorize(labels.tolist())
+        classes = np.fromiter(distinct, object)
+    else:
+        classes, codes = namespace(labels).unique_inverse(labels)
+    # The standard leaves the order of unique values open, and cannot sort booleans.
+    order = place_of(classes).asarray(np.argsort(to_numpy(classes)))
+    xp = namespace(classes)
+    return xp.take(classes, order), place.asarray(xp.take(xp.argsort(order), codes), place.xp.int64)
+
+
+def match_labels(classes: Array, y: Any, X: Array) -> Array:
+    """Each row's position in `classes`, or their number for a label that is not among them."""
+    found, codes = encode_labels(y, X)
+    if is_text(found) != is_text(classes):
+        raise ValueError("Of y and the model's classes, one is text and the other numbers.")
+    position = {label: code for code, label in enumerate(to_numpy(classes).tolist())}
+    positions = [position.get(label, len(position)) for label in to_numpy(found).tolist()]
+    return place_of(X).asarray(positions, codes.dtype)[codes]
+
+
+def decode_labels(classes: Array, codes: Array) -> Array:
+    place = place_of(classes)
+    return place.xp.take(classes, place.asarray(codes))
+
+
+def is_text(labels: Array) -> bool:
+    """Whether only NumPy can hold these labels: strings, dates and other objects."""
+    return place_of(labels) == HOST and labels.dtype.kind not in "biufc"
+
+
+def as_label_array(y: Any) -> Array:
+    """`y` as an array of any shape, unchecked."""
+    require_targets(y)
+    refuse_dask("y", y)
+    if is_array(y):
+        return detach(y)
+    if is_series(y) or is_frame(y):
+        return plain_array("y", y)
+    labels = np.asarray(y)
+    # NumPy would turn the numbers and NaN of a mixed list into text.
+    if labels.dtype.kind == "U" and not all(isinstance(v, str) for v in np.asarray(y, object).flat):
+        return np.asarray(y, object)
+    return labels
+
+
+def _uniform_labels(labels: np.ndarray) -> np.ndarray:
+    """An object array as numbers if it holds numbers; text stays as it is."""
+    values = labels.tolist()
+    kinds = set(map(type, values))
+    if all(issubclass(kind, str) for kind in kinds):
+        return labels
+    _refuse_missing(null_flags(values))
+    if all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
+        return np.asarray(values)
+    if len(kinds) > 1:
+        names = ", ".join(sorted(kind.__name__ for kind in kinds))
+        raise ValueError(f"Unknown label type: y mixes {names}. Convert the labels to one type.")
+    return labels
+
+
+def require_targets(y: Any) -> None:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+
+
+def _refuse_missing(is_missing: Array) -> None:
+    if count := int(namespace(is_missing).count_nonzero(is_missing)):
+        raise ValueError(
+            f"y is missing (NaN or null) in {count} of {is_missing.shape[0]} rows. Drop those rows."
+        )

@@ -1,0 +1,1 @@
+"""The contract for the neighbour search, and the metrics."""

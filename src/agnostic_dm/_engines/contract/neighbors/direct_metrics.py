@@ -1,0 +1,115 @@
+"""Metrics with no product form. A whole tile of keys is added up, feature after feature."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from operator import add, mul
+
+from ...._arrays import Array, namespace
+from .metric import Metric, scaled
+
+# Beyond this power, the keys of near and far rows no longer fit the range of a float together.
+_HIGHEST_PLAIN_POWER = 8
+
+
+class DirectMetric(Metric):
+    @abstractmethod
+    def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
+        """The keys (members, n, m) of queries (members, n, d) and rows (members, m, d)."""
+
+    def distances(self, keys: Array, scale: Array) -> Array:
+        return keys / scale
+
+
+def gaps(queries: Array, rows: Array, scale: Array) -> Iterator[Array]:
+    """Each feature's absolute differences."""
+    xp = namespace(queries)
+    for feature in range(queries.shape[2]):
+        across = scaled(rows[:, None, :, feature], scale)
+        yield xp.abs(scaled(queries[:, :, feature, None], scale) - across)
+
+
+class Manhattan(DirectMetric):
+    degree = 1.0
+
+    def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
+        return reduce(add, gaps(queries, rows, scale))
+
+
+class Chebyshev(DirectMetric):
+    degree = 1.0
+
+    def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
+        return reduce(namespace(rows).maximum, gaps(queries, rows, scale))
+
+
+@dataclass(frozen=True)
+class Minkowski(DirectMetric):
+    """The key is the sum of the powers; for a high power, the distance itself."""
+
+    p: float
+
+    @property
+    def degree(self) -> float:
+        return max(self.p, 1.0) if self.p <= _HIGHEST_PLAIN_POWER else 1.0
+
+    def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
+        if self.p <= _HIGHEST_PLAIN_POWER:
+            return reduce(add, map(self._power, gaps(queries, rows, scale)))
+        widest = Chebyshev().tile(queries, rows, scale)
+        unit = namespace(rows).where(widest > 0, widest, 1.0)
+        shares = ((gap / unit) ** self.p for gap in gaps(queries, rows, scale))
+        return widest * reduce(add, shares) ** (1 / self.p)
+
+    def _power(self, values: Array) -> Array:
+        """A whole power by products, which unlike `pow` have the same bits everywhere."""
+        return values**self.p if self.p % 1 else reduce(mul, [values] * int(self.p))
+
+    def distances(self, keys: Array, scale: Array) -> Array:
+        if self.p > _HIGHEST_PLAIN_POWER:
+            return keys / scale
+        if self.p < 1:
+            return (keys / scale**self.p) ** (1 / self.p)
+        # Rounding 1 / p costs the root of a large key three digits; a Newton step restores them.
+        root = keys ** (1 / self.p)
+        power = namespace(keys).where(keys > 0, self._power(root), 1.0)
+        return (root + root * (keys / power - 1) / self.p) / scale
+
+
+@dataclass(frozen=True)
+class Hamming(DirectMetric):
+    n_features: int
+
+    def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
+        return reduce(add, map(namespace(rows).sign, gaps(queries, rows, scale)))
+
+    def distances(self, keys: Array, scale: Array) -> Array:
+        return keys / (scale * self.n_features)
+
+
+@dataclass(frozen=True, eq=False)
+class Gower(DirectMetric):
+    """The mean of `min(gap / range, cap)` over the features that both rows have; 1 if none."""
+
+    ranges: Array  # (d,); 1 for a nominal feature, and infinite for a constant one
+    caps: Array  # (d,); 1 for a nominal feature, whose categories are numbered
+
+    def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
+        xp = namespace(rows)
+        total, count = 0.0, 0.0
+        for feature, gap in enumerate(gaps(queries, rows, scale)):
+            is_known = gap == gap
+            share = xp.where(is_known, gap, 0.0) / self.ranges[feature : feature + 1]
+            total = total + xp.minimum(share, self.caps[feature : feature + 1])
+            count = count + xp.astype(is_known, gap.dtype)
+        return xp.where(count > 0, total / xp.where(count > 0, count, 1.0), 1.0)
+
+
+class Precomputed(DirectMetric):
+    """A query is its distances to all the rows, and a row is its own position. These ascend."""
+
+    def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
+        first, last = int(rows[0, 0, 0]), int(rows[0, -1, 0])
+        stretch = queries[:, :, first : last + 1]  # NumPy's `take` copies all of a strided array.
+        return scaled(namespace(rows).take(stretch, rows[0, :, 0] - first, axis=2), scale)

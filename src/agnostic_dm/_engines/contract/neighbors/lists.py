@@ -1,0 +1,46 @@
+"""What a search looks for, and its lists of nearest rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...._arrays import Array, namespace, place_of
+from ...._runtime.threads import spans
+from .metric import Metric, Scaling
+
+
+class Goal(NamedTuple):
+    metric: Metric
+    k: int
+    shortlist: int  # keys per query and block after which an engine may give up and report doubt
+    bound_dtype: Any
+
+
+class Neighbors(NamedTuple):
+    keys: Array  # (members, queries, k), ascending
+    indices: Array  # (members, queries, k), ascending among equal keys
+
+
+def scattered_spans(length: int, step: int) -> list[slice]:
+    """`spans` in golden-ratio order: in sorted data, each next one would beat all before it."""
+    pieces = spans(length, step)
+    return [pieces[i] for i in np.argsort(np.arange(len(pieces)) * 0.6180339887 % 1)]
+
+
+def merge(parts: list[Neighbors], k: int) -> Neighbors:
+    """The first `k` by key and then index, of lists in any order that share no row."""
+    xp = namespace(parts[0].keys)
+    keys, indices = (xp.concat(arrays, axis=-1) for arrays in zip(*parts, strict=True))
+    by_index = xp.argsort(indices, axis=-1)
+    by_key = xp.argsort(xp.take_along_axis(keys, by_index, axis=-1), axis=-1, stable=True)
+    order = xp.take_along_axis(by_index, by_key[..., :k], axis=-1)
+    return Neighbors(*(xp.take_along_axis(array, order, axis=-1) for array in (keys, indices)))
+
+
+def no_neighbors(queries: Array, scaling: Scaling, k: int) -> Neighbors:
+    """Placeholders that every real row displaces."""
+    place = place_of(queries)
+    shape = (*queries.shape[:2], k)
+    return Neighbors(
+        place.full(shape, np.inf, scaling.scale.dtype), place.full(shape, -1, place.xp.int64)
+    )

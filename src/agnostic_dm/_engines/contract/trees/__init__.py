@@ -1,0 +1,1 @@
+"""The contract for trees, and the scores and rules that all engines run."""

@@ -1,0 +1,70 @@
+"""What follows from sums in fixed point. They come as (channels, nodes)."""
+
+from ...._arrays import Array, namespace, place_of
+from ...._arrays.segments import ordered_sum
+from .state import UNIT, NodeSums, Rules
+
+
+def as_fraction(sums: Array) -> Array:
+    place = place_of(sums)
+    return place.xp.astype(sums, place.widest_float) * UNIT
+
+
+def weight_of(sums: Array, n_weight_channels: int) -> Array:
+    return namespace(sums).sum(sums[:n_weight_channels, ...], axis=0)
+
+
+def class_shares(sums: Array) -> Array:
+    return as_fraction(sums) / as_fraction(namespace(sums).sum(sums, axis=0))
+
+
+def scaled_means(sums: Array) -> Array:
+    return as_fraction(sums[1:, :]) / as_fraction(sums[0, :])
+
+
+def scaled_variances(sums: NodeSums) -> Array:
+    means = scaled_means(sums.totals)
+    variances = as_fraction(sums.squares) / as_fraction(sums.totals[0, :]) - means * means
+    return namespace(means).where(variances > 0, variances, 0.0)
+
+
+def target_means(sums: NodeSums) -> Array:
+    return sums.origin + scaled_means(sums.totals) * sums.spread
+
+
+def mean_over_targets(squares: Array, spread: Array) -> Array:
+    """Of (targets, nodes) squares of scaled targets, in the targets' own units."""
+    # Some devices divide by a scalar through its reciprocal, so all of them must.
+    return ordered_sum(squares) * (1 / squares.shape[0]) * spread * spread
+
+
+def is_pure(sums: NodeSums) -> Array:
+    xp = namespace(sums.totals)
+    if sums.squares.shape[0]:
+        return xp.all(sums.totals[1:, :] == 0, axis=0)
+    return xp.max(sums.totals, axis=0) == xp.sum(sums.totals, axis=0)
+
+
+def channel_weights(sums: NodeSums, rules: Rules) -> Array:
+    """(channels, nodes): each channel's factor in the quadratic score."""
+    place = place_of(sums.totals)
+    xp = place.xp
+    factors = place.full(sums.totals.shape, 1.0, place.widest_float)
+    if sums.squares.shape[0]:
+        factors[0, :] = 0.0
+        return factors
+    if rules.divide_by_share:
+        factors /= xp.where(sums.totals > 0, class_shares(sums.totals), 1.0)
+    # Where a node has two classes, they differ by the same amount: the second alone is scored.
+    n_present = xp.cumulative_sum(xp.astype(sums.totals > 0, xp.int64), axis=0)
+    return xp.where(n_present[-1:, :] == 2, xp.astype(n_present == 2, factors.dtype), factors)
+
+
+def sort_channel(sums: NodeSums) -> Array:
+    """(nodes,): the channel by whose mean the categories of a nominal feature are sorted."""
+    place = place_of(sums.totals)
+    if sums.totals.shape[0] == 2:
+        return place.full(sums.totals.shape[1], 1, place.xp.int64)
+    if sums.squares.shape[0]:
+        return 1 + place.xp.argmax(scaled_variances(sums), axis=0)
+    return place.xp.argmax(sums.totals, axis=0)

@@ -1,0 +1,44 @@
+"""The rules of growing and routing, for arrays and for the scalars of a kernel alike."""
+
+from ...._arrays import Array
+from ...._arrays.hashing import random_bits
+
+
+def can_split(n_rows: Array, is_pure: Array, min_samples_split: int) -> Array:
+    return (n_rows >= min_samples_split) & ~is_pure
+
+
+def both_reach(left: Array, right: Array, least: Array) -> Array:
+    """Whether each child has enough rows, or enough weight."""
+    return (left >= least) & (right >= least)
+
+
+def beats(score: Array, earlier_score: Array) -> Array:
+    """The tie rule: the earlier candidate stays. `argmax` does the same for many at once.
+
+    Features come as they were drawn, thresholds ascend, and missing values go right, then left.
+    """
+    return score > earlier_score
+
+
+def is_heavier(left_weight: Array, weight: Array) -> Array:
+    """Whether missing values go left, in a node that had none."""
+    return 2 * left_weight > weight
+
+
+def goes_left(is_ordered: Array, is_below: Array, is_listed: Array, missing_left: Array) -> Array:
+    """A value that is present and ordered goes by the threshold.
+
+    Any other goes the way of missing values, unless it is a category that the split lists.
+    """
+    return (is_ordered & is_below) | (~is_ordered & (is_listed ^ missing_left))
+
+
+def drawn_feature(key: Array, turn: Array, n_features: int) -> Array:
+    """A node's draw number `turn`, from 0 up. It may repeat an earlier one."""
+    return ((random_bits(key, turn) >> 32) * n_features) >> 31
+
+
+def child_key(key: Array, is_right: Array) -> Array:
+    """With the counters -1 and -2, which no draw of a feature takes."""
+    return random_bits(key, ~is_right)

@@ -1,0 +1,93 @@
+"""How good a split is, from its children's sums. Higher is better, within a node.
+
+Array code calls these functions on arrays, and Numba and Triton compile them for their own values.
+So they hold plain arithmetic in a fixed order. Sums come as floats in any common unit.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from ...._arrays import Array, namespace
+
+# Logarithms differ in the last place between libraries, so impurities are rounded to 2**-32.
+_STEPS = 2.0**32
+# For each channel: its factor from `channel_weights`, its sum on the left, and on the right.
+Channels = Iterable[tuple[Array, Array, Array]]
+
+
+class Score(Protocol):
+    def __call__(self, channels: Channels, w_left: Array, w_right: Array, w: Array, /) -> Array:
+        """`w_left`, `w_right` and `w` are the weights of the two children and of the node."""
+
+
+@dataclass(frozen=True)
+class SummedScore:
+    """A score with one term a channel, which a kernel can add up in registers."""
+
+    start: Callable[..., Array]
+    term: Callable[..., Array]
+    finish: Callable[..., Array]
+
+    def __call__(self, channels: Channels, w_left: Array, w_right: Array, w: Array) -> Array:
+        total = self.start(w_left, w_right, w)
+        for factor, left, right in channels:
+            total = total + self.term(factor, left, right, w_left, w_right, w)
+        return self.finish(total, w_left, w_right)
+
+
+def _quadratic_start(_w_left: Array, _w_right: Array, _w: Array) -> Array:
+    return 0.0
+
+
+def _quadratic_term(
+    factor: Array, left: Array, right: Array, w_left: Array, w_right: Array, _w: Array
+) -> Array:
+    difference = left * w_right - right * w_left
+    return factor * (difference * difference)
+
+
+def _quadratic_finish(total: Array, w_left: Array, w_right: Array) -> Array:
+    """With one division, at the end, splits that tie on paper tie here."""
+    return total / (w_left * w_right)
+
+
+def _entropy_start(w_left: Array, w_right: Array, w: Array) -> Array:
+    return x_log_x(w_left / w) + x_log_x(w_right / w)
+
+
+def _entropy_term(
+    _factor: Array, left: Array, right: Array, _w_left: Array, _w_right: Array, w: Array
+) -> Array:
+    return -(x_log_x(left / w) + x_log_x(right / w))
+
+
+def _entropy_finish(total: Array, _w_left: Array, _w_right: Array) -> Array:
+    return -rounded(total * _STEPS)
+
+
+# w_left w_right (left mean - right mean)², over the channels: the fall in Gini or in variance.
+QUADRATIC = SummedScore(_quadratic_start, _quadratic_term, _quadratic_finish)
+# Minus the children's entropy, weighted by their shares of the node.
+ENTROPY = SummedScore(_entropy_start, _entropy_term, _entropy_finish)
+
+
+@dataclass(frozen=True)
+class ImpurityScore:
+    """Minus the children's weighted impurity, for any formula of the (classes, nodes) shares."""
+
+    of_shares: Callable[[Array], Array]
+
+    def __call__(self, channels: Channels, w_left: Array, w_right: Array, w: Array) -> Array:
+        _, left, right = map(namespace(w).stack, zip(*channels, strict=True))
+        total = w_left * self.of_shares(left / w_left) + w_right * self.of_shares(right / w_right)
+        return -rounded(total / w * _STEPS)
+
+
+def x_log_x(values: Array) -> Array:
+    xp = namespace(values)
+    return values * xp.log2(xp.where(values > 0, values, 1.0))
+
+
+def rounded(values: Array) -> Array:
+    return namespace(values).round(values)

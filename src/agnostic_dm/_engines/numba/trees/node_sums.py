@@ -1,0 +1,110 @@
+"""A frontier's weights and targets in fixed point, and their sums by node."""
+
+import numpy as np
+
+from ...._runtime.threads import thread_map
+from ...contract.resources import Resources
+from ...contract.trees.state import FULL_SCALE, Frontier, NodeSums, Targets
+from ..compiler import inlined, kernel
+from .loops import bits_float, float_bits, thread_spans
+
+_SMALLEST_NORMAL = 2.0**-1022
+_EXPONENT = 0x7FF << 52
+
+
+def empty_sums(targets: Targets, n_positions: int, n_nodes: int) -> NodeSums:
+    n_targets = len(targets.numbers)
+    return NodeSums(
+        amounts=np.empty((1 + n_targets, n_positions), np.int64),
+        classes=np.empty(n_positions if targets.n_classes else 0, np.uint32),
+        totals=np.zeros((targets.n_channels, n_nodes), np.int64),
+        squares=np.empty((n_targets, n_nodes), np.int64),
+        weight_scale=np.empty(n_nodes),
+        origin=np.empty((n_targets, n_nodes)),
+        spread=np.ones(n_nodes),
+    )
+
+
+def sum_nodes(engine: Resources, targets: Targets, frontier: Frontier) -> NodeSums:
+    result = empty_sums(targets, len(frontier.rows), len(frontier.keys))
+    thread_map(
+        lambda span: _sum_nodes(targets, frontier, span.start, span.stop, result),
+        thread_spans(engine, np.diff(frontier.bounds)),
+        engine.n_threads,
+    )
+    return result
+
+
+@inlined
+def _power_of_two_floor(value: float) -> float:
+    return bits_float(float_bits(max(value, _SMALLEST_NORMAL)) & _EXPONENT)
+
+
+@kernel
+def _sum_nodes(targets: Targets, frontier: Frontier, first: int, last: int, out: NodeSums) -> None:
+    for node in range(first, last):
+        start, stop = frontier.bounds[node], frontier.bounds[node + 1]
+        sum_node(targets, frontier.rows[start:stop], frontier.weights[start:stop], node, start, out)
+
+
+@inlined
+def sum_node(
+    targets: Targets, rows: np.ndarray, weights: np.ndarray, node: int, start: int, out: NodeSums
+) -> None:
+    amounts = out.amounts[0, start:]
+    top = 0
+    for i in range(len(rows)):  # Positive floats are ordered like their bits, which vectorise.
+        top = max(top, float_bits(weights[i]))
+    heaviest, size = _power_of_two_floor(bits_float(top)), _power_of_two_floor(float(len(rows)))
+    out.weight_scale[node] = heaviest * size
+    shrink = 1 / heaviest
+    stretch = FULL_SCALE / size
+    total = 0
+    for i in range(len(rows)):
+        amounts[i] = max(np.int64(np.rint(weights[i] * shrink * stretch)), 1)
+        total += amounts[i]
+
+    if not targets.n_classes:
+        out.totals[0, node] = total
+        _sum_numbers(targets.numbers, rows, node, start, out)
+        return
+    classes = out.classes[start:]
+    second = 0
+    for i in range(len(rows)):
+        label = targets.classes[np.uint64(rows[i])]
+        classes[i] = label
+        second += label * amounts[i]
+    if targets.n_classes == 2:  # No sum in memory, where each addition would wait for the last.
+        out.totals[0, node] = total - second
+        out.totals[1, node] = second
+    else:
+        for i in range(len(rows)):
+            out.totals[classes[i], node] += amounts[i]
+
+
+@inlined
+def _sum_numbers(
+    numbers: np.ndarray, rows: np.ndarray, node: int, start: int, out: NodeSums
+) -> None:
+    widest = 0.0
+    for target in range(len(numbers)):
+        least, greatest = np.inf, -np.inf
+        for row in rows:
+            value = numbers[target, np.uint64(row)]
+            least = min(least, value)
+            greatest = max(greatest, value)
+        out.origin[target, node] = least
+        widest = max(widest, greatest - least)
+    out.spread[node] = _power_of_two_floor(widest)
+
+    shrink = 1 / out.spread[node]
+    weights = out.amounts[0, start:]
+    for target in range(len(numbers)):
+        amounts, origin = out.amounts[1 + target, start:], out.origin[target, node]
+        total, squares = np.int64(0), np.int64(0)
+        for i in range(len(rows)):
+            scaled = (numbers[target, np.uint64(rows[i])] - origin) * shrink
+            amounts[i] = np.int64(np.rint(weights[i] * scaled))
+            total += amounts[i]
+            squares += np.int64(np.rint(weights[i] * scaled * scaled))
+        out.totals[1 + target, node], out.squares[target, node] = total, squares

@@ -1,0 +1,59 @@
+"""The shared scores and rules, compiled; and which of the search's options the kernels know."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...._arrays import hashing
+from ...contract.trees import rules as shared
+from ...contract.trees.scores import ENTROPY, QUADRATIC
+from ...contract.trees.state import Rules
+from ...contract.tuning import rebound, uses_only
+from ..compiler import inlined
+
+
+class KernelRules(NamedTuple):
+    """The part of `Rules` that kernels can see."""
+
+    score: int  # a position in SCORES
+    n_weight_channels: int
+    max_features: int
+    min_varying_features: int
+    min_samples_leaf: int
+    shuffle: bool
+    use_subsets: bool
+
+
+SCORES = (QUADRATIC, ENTROPY)
+IS_QUADRATIC = SCORES.index(QUADRATIC)
+
+
+def knows(rules: Rules, *handled_elsewhere: str) -> bool:
+    return rules.score in SCORES and uses_only(rules, KernelRules._fields + handled_elsewhere)
+
+
+def kernel_rules(rules: Rules) -> Any:
+    others = (getattr(rules, name) for name in KernelRules._fields[1:])
+    return KernelRules(SCORES.index(rules.score), *others)
+
+
+@inlined
+def _x_log_x(value: float) -> float:
+    return value * np.log2(value) if value > 0 else 0.0
+
+
+_CALLEES = {"random_bits": inlined(hashing.random_bits), "x_log_x": _x_log_x, "rounded": np.rint}
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    return inlined(rebound(function, **_CALLEES))
+
+
+beats = compiled(shared.beats)
+both_reach = compiled(shared.both_reach)
+can_split = compiled(shared.can_split)
+child_key = compiled(shared.child_key)
+drawn_feature = compiled(shared.drawn_feature)
+goes_left = compiled(shared.goes_left)
+is_heavier = compiled(shared.is_heavier)

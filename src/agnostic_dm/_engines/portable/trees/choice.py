@@ -1,0 +1,99 @@
+"""From each feature's best split to each node's: the draw of features, and the choice."""
+
+from collections.abc import Callable
+from functools import partial
+
+from ...._arrays import Array, place_of, scatter_max, scatter_min
+from ...._runtime.threads import spans
+from ...contract.resources import Resources
+from ...contract.trees.primitives import Merit
+from ...contract.trees.rules import beats, drawn_feature
+from ...contract.trees.splits import join_splits, take_splits
+from ...contract.trees.state import Search, Splits
+
+FeatureSearch = Callable[[Resources, Search, Array, Array], Splits]
+
+
+def feature_order(keys: Array, n_features: int) -> Array:
+    """(nodes, features): the order in which each node meets the features.
+
+    A node makes `n_features` random draws and skips the repeats, then sweeps up the rest from a
+    random start. A kernel can stop early, and pays only for the features that it needs.
+    """
+    place = place_of(keys)
+    xp = place.xp
+    n_nodes = keys.shape[0]
+    every = place.arange(n_features)
+    draws = drawn_feature(keys[:, None], place.arange(n_features + 1), n_features)
+    cells = place.arange(n_nodes)[:, None] * n_features + draws[:, :-1]
+    turns = xp.reshape(xp.broadcast_to(every, cells.shape), (-1,))
+    drawn_at = scatter_min(xp.reshape(cells, (-1,)), turns, turns.shape[0], 2 * n_features)
+    swept_at = n_features + (every - draws[:, -1:]) % n_features
+    return xp.argsort(xp.minimum(xp.reshape(drawn_at, cells.shape), swept_at), axis=1, stable=False)
+
+
+def choose_among_features(
+    feature_splits: FeatureSearch,
+    engine: Resources,
+    search: Search,
+    nodes: Array,
+    merit: Merit | None,
+) -> Splits:
+    """`best_splits`, from any engine's `feature_splits`."""
+    n_features = search.table.codes.shape[1]
+    step = engine.memory_limit // (n_features * (160 + 16 * search.node_sums.totals.shape[0]))
+    choose = partial(_choose, feature_splits, engine, search, merit)
+    return join_splits([choose(nodes[part]) for part in spans(nodes.shape[0], step)])
+
+
+def _choose(
+    feature_splits: FeatureSearch,
+    engine: Resources,
+    search: Search,
+    merit: Merit | None,
+    nodes: Array,
+) -> Splits:
+    place = engine.place
+    rules = search.rules
+    xp = place.xp
+    n_nodes = nodes.shape[0]
+    n_features = search.table.codes.shape[1]
+    if rules.shuffle:
+        order = feature_order(search.frontier.keys[nodes], n_features)
+    else:
+        order = xp.broadcast_to(place.arange(n_features), (n_nodes, n_features))
+
+    rounds: list[Splits] = []
+    pending = place.arange(n_nodes)
+    varying = place.zeros(n_nodes, xp.int64)
+    choice = pending
+    n_winners = 0  # where each node's best lies among the winners of all rounds
+    best = place.full(n_nodes, -xp.inf, place.widest_float)
+    start = 0
+    stop = rules.max_features
+    while pending.shape[0]:
+        features = xp.take(order[:, start:stop], pending, axis=0)
+        found = feature_splits(engine, search, nodes[pending], features)
+        owners = xp.reshape(xp.broadcast_to(nodes[pending][:, None], features.shape), (-1,))
+        merits = xp.reshape(merit(found, owners) if merit else found.score, features.shape)
+        varies = xp.astype(xp.reshape(found.n_groups > 1, features.shape), xp.int64)
+        seen = varying[:, None] + xp.cumulative_sum(varies, axis=1, include_initial=True)
+        if start:  # Later rounds look ahead; what lies past the end of the draw does not count.
+            merits = xp.where(seen[:, :-1] < rules.min_varying_features, merits, -xp.inf)
+
+        each = place.arange(pending.shape[0])
+        rounds.append(take_splits(found, each * (stop - start) + xp.argmax(merits, axis=1)))
+        top = scatter_max(pending, xp.max(merits, axis=1), n_nodes, -xp.inf)
+        choice = xp.where(
+            beats(top, best), scatter_max(pending, each + n_winners, n_nodes, 0), choice
+        )
+        best = xp.maximum(top, best)
+        n_winners = n_winners + each.shape[0]
+
+        if stop >= n_features:
+            break
+        (goes_on,) = xp.nonzero(seen[:, -1] < rules.min_varying_features)
+        pending, varying = pending[goes_on], seen[:, -1][goes_on]
+        start = stop
+        stop = min(2 * stop, n_features)
+    return take_splits(join_splits(rounds), choice) if len(rounds) > 1 else rounds[0]

@@ -1,0 +1,55 @@
+"""A frontier's weights and targets in fixed point, and their sums by node."""
+
+from ...._arrays import Array, scatter_add, scatter_max, scatter_min
+from ...._arrays.powers import power_of_two_floor
+from ...._arrays.segments import segment_ids
+from ...contract.resources import Resources
+from ...contract.trees.state import FULL_SCALE, Frontier, NodeSums, Targets
+
+
+def sum_nodes(engine: Resources, targets: Targets, frontier: Frontier) -> NodeSums:
+    """Scales are powers of two, so that counts and whole-number targets stay exact."""
+    place = engine.place
+    xp, wide = place.xp, place.widest_float
+    sizes = frontier.bounds[1:] - frontier.bounds[:-1]
+    n_nodes = sizes.shape[0]
+    owner = segment_ids(sizes, frontier.rows.shape[0])
+
+    def whole(values: Array) -> Array:
+        return xp.astype(xp.round(values), xp.int64)
+
+    heaviest = power_of_two_floor(scatter_max(owner, frontier.weights, n_nodes, 0.0))
+    rows = power_of_two_floor(xp.astype(sizes, wide))
+    weights = xp.round(frontier.weights / heaviest[owner] * (FULL_SCALE / rows)[owner])
+    weights = xp.where(weights < 1, 1.0, weights)  # A row that takes part always weighs something.
+    amounts = [xp.astype(weights, xp.int64)]
+
+    if targets.n_classes:
+        classes = targets.classes[frontier.rows]
+        totals = scatter_add(classes * n_nodes + owner, amounts[0], targets.n_classes * n_nodes)
+        return NodeSums(
+            amounts=amounts[0][None, :],
+            classes=classes,
+            totals=xp.reshape(totals, (targets.n_classes, n_nodes)),
+            squares=place.zeros((0, n_nodes), xp.int64),
+            weight_scale=heaviest * rows,
+            origin=place.zeros((0, n_nodes), wide),
+            spread=place.full(n_nodes, 1.0, wide),
+        )
+
+    numbers = [target[frontier.rows] for target in xp.unstack(targets.numbers)]
+    origins = [scatter_min(owner, target, n_nodes, xp.inf) for target in numbers]
+    offsets = [target - origin[owner] for target, origin in zip(numbers, origins, strict=True)]
+    widest = xp.max(xp.stack([scatter_max(owner, o, n_nodes, 0.0) for o in offsets]), axis=0)
+    spread = power_of_two_floor(widest)
+    scaled = [offset / spread[owner] for offset in offsets]
+    amounts += [whole(weights * target) for target in scaled]
+    return NodeSums(
+        amounts=xp.stack(amounts),
+        classes=targets.classes,
+        totals=xp.stack([scatter_add(owner, amount, n_nodes) for amount in amounts]),
+        squares=xp.stack([scatter_add(owner, whole(weights * t * t), n_nodes) for t in scaled]),
+        weight_scale=heaviest * rows,
+        origin=xp.stack(origins),
+        spread=spread,
+    )

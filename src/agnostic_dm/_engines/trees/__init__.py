@@ -1,1 +1,0 @@
-"""What the tree primitives of all engines share: their arguments, results and feature choice."""

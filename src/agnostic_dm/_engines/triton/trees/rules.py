@@ -1,0 +1,27 @@
+"""The shared constants, score and rules, in the form that a kernel may use."""
+
+from collections.abc import Callable
+from typing import Any
+
+import triton
+import triton.language as tl
+
+from ...contract.trees import rules, scores, state
+from ...contract.tuning import rebound
+
+LEAF = tl.constexpr(state.LEAF)
+CATEGORY_BITS = tl.constexpr(state.CATEGORY_BITS)
+MISSING_BIN = tl.constexpr(state.MISSING_BIN)
+UNIT = tl.constexpr(state.UNIT)  # a power of two, so it survives as a float32 literal
+
+
+def _compiled(function: Callable[..., Any]) -> Any:
+    return triton.jit(rebound(function, tl=tl))  # The interpreter looks for the language.
+
+
+beats = _compiled(rules.beats)
+both_reach = _compiled(rules.both_reach)
+goes_left = _compiled(rules.goes_left)
+is_heavier = _compiled(rules.is_heavier)
+quadratic_term = _compiled(scores.QUADRATIC.term)
+quadratic_finish = _compiled(scores.QUADRATIC.finish)

@@ -1,0 +1,1 @@
+"""scikit-learn's interface: parameters, docstrings, and calls into the families."""

@@ -1,0 +1,213 @@
+"""What all estimators share. An estimator holds its parameters and one frozen fitted model."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial, wraps
+from operator import attrgetter
+from typing import Any, ClassVar, Self, TypeVar, cast
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.exceptions import NotFittedError
+
+from .._arrays import Array, is_dask, namespace, on_own_device, place_named, refuse_dask
+from .._dask.lazy import answer_by_blocks
+from .._data.dataset import CLASSES, NUMBERS
+from .._data.targets import decode_labels
+from .._export import version_1
+from .._export.records import from_record, to_record
+from .._model.fitted import FittedModel, copy_to
+from .._model.scoring import r_squared
+from ..metrics import accuracy
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+Model = TypeVar("Model", bound="Estimator")
+_anchor_of = attrgetter("_anchor")
+
+
+class FittedAttribute:
+    """Shows a part of the fitted model under scikit-learn's name. A part that is None is absent."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, estimator: Any, _owner: type) -> Any:
+        if estimator is None or self.name in vars(estimator):
+            return self if estimator is None else vars(estimator)[self.name]
+        if (value := on_own_device(self._read, _anchor_of)(estimator)) is None:
+            raise AttributeError(f"This fit of {type(estimator).__name__} left no {self.name}.")
+        return value
+
+    def _read(self, estimator: Any) -> Any:
+        value = fitted_model(estimator)
+        for name in self.path.split("."):
+            value = getattr(value, name, None)
+        return value
+
+    def __set__(self, estimator: Any, value: Any) -> None:
+        """As in scikit-learn, a caller may rename the classes, say. The next fit undoes it."""
+        if estimator.__sklearn_is_fitted__() and self.path in vars(fitted_model(estimator)):
+            vars(estimator)["_fitted"] = replace(fitted_model(estimator), **{self.path: value})
+        else:
+            vars(estimator)[self.name] = value
+
+
+class Estimator(BaseEstimator):
+    _kind: ClassVar[str | None] = None  # of `y`
+
+    n_features_in_ = FittedAttribute("n_features")
+    feature_names_in_ = FittedAttribute("feature_names")
+    engine_ = FittedAttribute("engine")
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Every public method and property runs on the device of its data."""
+        on_device = partial(on_own_device, array_of_model=_anchor_of)
+        for name, member in list(vars(cls).items()):
+            if name.startswith("_"):
+                continue
+            if inspect.isfunction(member):
+                setattr(cls, name, on_device(member))
+            elif isinstance(member, property) and member.fget is not None:
+                setattr(cls, name, member.getter(on_device(member.fget)))
+        super().__init_subclass__(**kwargs)
+
+    @cached_property
+    def _fitted(self) -> FittedModel:
+        """`_keep` puts the model in the place of this."""
+        raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
+
+    @property
+    def _earlier(self) -> Any:
+        """The fitted model, if there is one."""
+        return vars(self).get("_fitted")
+
+    @property
+    def _anchor(self) -> Array:
+        return self._earlier and self._earlier.anchor
+
+    def _keep(self, fitted: FittedModel) -> Self:
+        """The last step of a fit, so that a failure leaves the earlier model whole."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            if isinstance(getattr(type(self), name, None), FittedAttribute):
+                del self.__dict__[name]
+        self._fitted = fitted
+        return self
+
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments as they are; `fit` checks them."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _given(self, kind: Any, **others: Any) -> Any:
+        """The parameters, as the named tuple that a family's functions take."""
+        return kind(**{n: getattr(self, n) for n in kind._fields if hasattr(self, n)}, **others)
+
+    def __copy__(self) -> Self:
+        copied = object.__new__(type(self))
+        copied.__dict__.update(vars(self))
+        return copied
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fitted model goes as its record, so that the pickle names none of its classes."""
+        state = dict(vars(self))
+        if "_fitted" in state:
+            state["_record"] = to_record(state.pop("_fitted"))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(version_1.upgrade_pickled_state(state))
+        if "_record" in vars(self):
+            self._fitted = from_record(self.__dict__.pop("_record"))
+
+    @partial(on_own_device, array_of_model=_anchor_of)
+    def to(self, where: Any) -> Self:
+        """Return a copy of the fitted model on another array library or device.
+
+        Parameters
+        ----------
+        where : array, torch.device or str
+            An array whose library and device to take, a torch device or its name (``"cuda"``),
+            or ``"numpy"``.
+        """
+        place = place_named(where)
+        parameters = self.get_params(deep=False)
+        own = {n: v for n, v in vars(self).items() if n not in parameters and n != "_fitted"}
+        moved = holding(self, self._fitted.to(place))
+        moved.__dict__.update(copy_to(place, own))
+        return moved
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.array_api_support = True
+        return tags
+
+
+class Classifier(ClassifierMixin, Estimator):
+    _kind = CLASSES
+    classes_ = FittedAttribute("classes")
+
+    def _most_likely(self, scores: Array) -> Array:
+        return decode_labels(self.classes_, namespace(scores).argmax(scores, axis=1))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted share of rows whose label is predicted."""
+        refuse_dask("X", X)
+        return accuracy(y, self.predict(X), sample_weight=sample_weight)
+
+
+class Regressor(RegressorMixin, Estimator):
+    _kind = NUMBERS
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the targets. A constant target scores 1 if met exactly, else 0."""
+        refuse_dask("X", X)
+        return r_squared(y, self.predict(X), sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def fitted_model(estimator: Estimator) -> Any:
+    return estimator._fitted
+
+
+def holding(estimator: Model, fitted: FittedModel) -> Model:
+    """A copy of the estimator, with parameters of its own and another fitted model."""
+    copied = copy.copy(estimator)
+    copied.__dict__.update(copy.deepcopy(estimator.get_params(deep=False)), _fitted=fitted)
+    return copied
+
+
+def with_dask_form(method: Method) -> Method:
+    """For a method of `X` whose results have one entry a row: a Dask array gets a lazy answer."""
+
+    @wraps(method)
+    def call(estimator: Any, /, *args: Any, **kwargs: Any) -> Any:
+        X = args[0] if args else kwargs.get("X")
+        if not is_dask(X) or fitted_model(estimator).is_on_dask:
+            return method(estimator, *args, **kwargs)
+        given = inspect.signature(method).bind(estimator, *args, **kwargs).arguments
+        options = {name: value for name, value in given.items() if name not in ("self", "X")}
+        # A later fit must not change the answer, and a task starts no threads and no bars.
+        snapshot = copy.copy(estimator)
+        quiet = {"n_jobs": None, "verbose": False}
+        vars(snapshot).update({name: v for name, v in quiet.items() if name in vars(estimator)})
+        answer = partial(getattr(snapshot, method.__name__), **options)
+        return answer_by_blocks(answer, type(estimator).__name__, fitted_model(estimator).schema, X)
+
+    return cast(Method, call)
+
+
+def suits(estimator: Estimator, fitted: FittedModel) -> bool:
+    """Whether `fitted` is of the type that the estimator's class declares, and for its task."""
+    declared = map(inspect.get_annotations, type(estimator).__mro__)
+    expected = next(types["_fitted"] for types in declared if "_fitted" in types)
+    return isinstance(fitted, expected) and (fitted.n_classes > 0) == is_classifier(estimator)

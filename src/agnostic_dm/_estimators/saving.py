@@ -1,0 +1,80 @@
+"""Estimators as files."""
+
+import os
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from .._arrays import is_array, to_numpy
+from .._export.records import from_record, to_record
+from .._export.soundness import check_model
+from .._export.storage import Contents, reading_file, write_file
+from .base import Estimator, fitted_model, holding, suits
+
+
+def _estimator_named(name: str) -> Any:
+    found = getattr(import_module("agnostic_dm"), name, None)
+    return found if isinstance(found, type) and issubclass(found, Estimator) else None
+
+
+def save(model: Estimator, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model, from any device, as one safetensors file.
+
+    A save that fails leaves an earlier file at `path` as it was.
+    """
+    name = type(model).__name__
+    if _estimator_named(name) is not type(model):
+        raise TypeError(
+            f"save(model, path) takes one of agnostic_dm's own estimators; got a {name}. Of a "
+            "pipeline or a search, pass the fitted estimator inside."
+        )
+    fitted = fitted_model(model)
+    parameters = model.get_params(deep=False)
+    if isinstance(parameters.get("random_state"), np.random.RandomState | np.random.Generator):
+        parameters["random_state"] = fitted.seed  # It grows the same trees again.
+    parameters = {key: _plain(key, value) for key, value in parameters.items()}
+    write_file(Contents(name, parameters, to_record(fitted)), path)
+
+
+def load(path: str | os.PathLike[str], to: Any = None) -> Any:
+    """Read a model that `save` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+    to : array, torch.device or str, optional
+        Where the model should live, as in its `to` method. The default is NumPy.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is no model, or comes from a later release.
+    """
+    with reading_file(path) as (name, parameters, record):
+        if (kind := _estimator_named(name)) is None:
+            raise ValueError(f"this release has no {name!r}. Upgrade agnostic-dm")
+        fitted = from_record(record)
+        check_model(fitted)
+        model = holding(kind(**parameters), fitted)
+        if not suits(model, fitted):
+            raise ValueError(f"its model does not belong in a {name}")
+    return model if to is None else model.to(to)
+
+
+def _plain(name: str, value: Any) -> Any:
+    """A parameter without arrays, ranges, sets and the like."""
+    if callable(value):
+        raise ValueError(
+            f"{name} is a callable, which cannot be saved: a model's file holds no code. Replace "
+            f"it first, with model.set_params({name}=...)."
+        )
+    if is_array(value):
+        return to_numpy(value).tolist()
+    if isinstance(value, dict):
+        return {_plain(name, key): _plain(name, item) for key, item in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        items = [_plain(name, item) for item in value]
+        return tuple(items) if isinstance(value, tuple) else items
+    return value

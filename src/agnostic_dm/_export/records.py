@@ -1,0 +1,139 @@
+"""A fitted model's record: plain values and named arrays, with a version.
+
+The layouts below are the format, and docs/saving.md describes it. They say what is stored, whatever
+the classes are called and whatever else those hold. To change one, raise `VERSION` and add a module
+that upgrades the earlier record.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from .._arrays import is_array
+from .._data.schema import Column, Schema
+from .._engines.contract.linear.problems import Fit, KeptFactor, Origin
+from .._engines.contract.neighbors.direct_metrics import Gower
+from .._model.fitted import FittedModel
+from ..forest.model import Checksums, FittedForest, OutOfBag, Sampling
+from ..linear.merging import Part
+from ..linear.plane import FittedPlane, Plane
+from ..neighbors.model import LeaveOneOutCurve, ReferenceSet, RowSummary
+from ..tree.fitted.model import Combination, FittedTrees
+from ..tree.fitted.nodes import Trees
+from ..tree.pruning.results import CrossValidatedPath, CrossValidatedTree
+
+VERSION = 2
+Record: TypeAlias = dict[str, Any]
+_ARRAY = "array"
+_NUMBER = int | float
+
+
+class _Group:
+    """Stored as a dict with these keys. A list of one layout means any number of such items."""
+
+    def __init__(self, build: Callable[..., Any], /, **layouts: Any) -> None:
+        self.build = build
+        self.layouts = layouts
+
+
+class _Optional(NamedTuple):
+    layout: Any
+
+
+def _arrays(keys: str) -> dict[str, Any]:
+    return dict.fromkeys(keys.split(), _ARRAY)
+
+
+_COLUMN = _Group(Column, name=str, kind=str, categories=[str | _NUMBER], time=str | None, unit=str)
+_SCHEMA = _Group(Schema, columns=[_COLUMN], named=bool, whole_units=bool, unseen=str)
+_MODEL: Record = {"schema": _SCHEMA, "engine": str, "classes": _Optional(_ARRAY)}
+_TREES = _MODEL | {
+    "trees": _Group(
+        Trees,
+        **_arrays("feature threshold children_left missing_go_to_left category_keys starts"),
+        **_arrays("value impurity n_node_samples weighted_n_node_samples bonferroni_adjustments"),
+        depths=[int],
+    ),
+    "combination": _Group(Combination, scale=_NUMBER, offset=[_NUMBER], link=str),
+    "seed": int,
+    "n_rows": int,
+    "max_features": int,
+    "float32_will_do": bool,
+}
+_CV_PATH = _Group(
+    CrossValidatedPath,
+    **_arrays("ccp_alphas n_leaves validation standard_error"),
+    assessment=str,
+    best_n_leaves=int,
+)
+_FIT = _Group(
+    Fit,
+    **_arrays("coefficients rank squares condition"),
+    origin=_Optional(_Group(Origin, **_arrays("design targets"))),
+    factor=_Group(KeptFactor, **_arrays("triangle targets leftover root is_estimable")),
+    intercept=_Optional(_ARRAY),
+)
+_CURVE = _Group(
+    LeaveOneOutCurve, **_arrays("n_neighbors score"), assessment=str, best_n_neighbors=int
+)
+LAYOUTS = {
+    "trees": _Group(FittedTrees, **_TREES),
+    "cross-validated tree": _Group(CrossValidatedTree, **_TREES, cv_path=_CV_PATH),
+    "forest": _Group(
+        FittedForest,
+        **_TREES,
+        sampling=_Group(Sampling, n_draws=int | None, weights=_Optional(_ARRAY), n_shards=int),
+        checksums=_Group(Checksums, **_arrays("X y")),
+        settings=dict,
+        out_of_bag=_Optional(_Group(OutOfBag, predictions=_ARRAY, score=float, error=float)),
+    ),
+    "plane": _Group(
+        FittedPlane,
+        **_MODEL | _arrays("coefficients intercept"),
+        plane=_Group(Plane, **_arrays("point height slopes")),
+        parts=[_Group(Part, targets=[int], fit=_FIT, n_rows=int, log_weights=float)],
+        coded_categories=[[int]],
+        without_reference=int | None,
+    ),
+    "reference set": _Group(
+        ReferenceSet,
+        **_MODEL | dict.fromkeys(["targets", "weights", "searched"], _Optional(_ARRAY)),
+        rows=_ARRAY,
+        metric_name=str,
+        p=float,
+        gower=_Optional(_Group(Gower, **_arrays("ranges caps"))),
+        curve=_Optional(_CURVE),
+        summary=_Optional(_Group(RowSummary, ends=_ARRAY, n_rows=int, heaviest=float)),
+    ),
+}
+
+
+def to_record(model: FittedModel) -> Record:
+    """It shares the model's arrays."""
+    kind = next(kind for kind, layout in LAYOUTS.items() if type(model) is layout.build)
+    return {"version": VERSION, "kind": kind, **_write(LAYOUTS[kind], model)}
+
+
+def from_record(record: Record) -> Any:
+    if record["version"] > VERSION:
+        raise ValueError("This model comes from a later release. Upgrade agnostic-dm")
+    return read(LAYOUTS[record["kind"]], record)
+
+
+def _write(layout: Any, value: Any) -> Any:
+    if isinstance(layout, _Optional):
+        return None if value is None else _write(layout.layout, value)
+    if isinstance(layout, _Group):
+        return {key: _write(part, getattr(value, key)) for key, part in layout.layouts.items()}
+    return [_write(layout[0], item) for item in value] if isinstance(layout, list) else value
+
+
+def read(layout: Any, stored: Any, key: str = "model") -> Any:
+    if isinstance(layout, _Optional):
+        return None if stored is None else read(layout.layout, stored, key)
+    if isinstance(layout, _Group):
+        return layout.build(**{k: read(part, stored[k], k) for k, part in layout.layouts.items()})
+    if isinstance(layout, list):
+        return tuple(read(layout[0], item, key) for item in stored)
+    if not (is_array(stored) if layout == _ARRAY else isinstance(stored, layout)):
+        raise ValueError(f"its {key!r} does not belong in a model")
+    return stored

@@ -1,0 +1,167 @@
+"""Fitted models as modules of plain torch operations, which torch can compile and export."""
+
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, to_numpy
+from .._data.schema import QUANTITATIVE
+from .._engines.contract.trees.rules import goes_left
+from .._engines.contract.trees.state import CATEGORY_BITS, LEAF
+from .._model.fitted import FittedModel
+from ..linear.plane import FittedPlane
+from ..tree.fitted.model import INVERSE_LINKS, FittedTrees
+from ..tree.fitted.nodes import as_routes
+
+try:
+    import torch
+except ImportError as error:
+    raise ImportError('to_torch needs torch: pip install "agnostic-dm[torch]".') from error
+
+
+def _tensor(values: Array) -> torch.Tensor:
+    return torch.from_numpy(np.array(to_numpy(values), order="C"))
+
+
+def _bits(values: Array) -> torch.Tensor:
+    """float64 as integers, so that `.float()` or `.half()` on the module cannot change a route."""
+    return _tensor(to_numpy(values).astype(np.float64).view(np.int64))
+
+
+class _TableModule(torch.nn.Module):
+    """Takes (rows, features). A column of text holds the positions that `encode` gives."""
+
+    def __init__(self, model: FittedModel, float32_will_do: bool, **buffers: torch.Tensor) -> None:
+        """The names of the buffers are part of every stored `state_dict`."""
+        super().__init__()
+        schema = model.schema
+        self.schema = schema
+        self.n_features = len(schema.columns)
+        self.float32_will_do = float32_will_do
+        coded = [i for i, column in enumerate(schema.columns) if column.kind != QUANTITATIVE]
+        categories = np.full(
+            (len(coded), 1 + max(len(c.categories) for c in schema.columns)), np.inf
+        )
+        for values, column in zip(categories, (schema.columns[i] for i in coded), strict=True):
+            count = len(column.categories)
+            values[:count] = column.categories if column.takes_numbers else range(count)
+            if len(set(values[:count])) < count:
+                raise ValueError(
+                    f"Column {column.name!r} has levels that float64 cannot tell apart. Fit on "
+                    "smaller codes, or on text."
+                )
+        buffers["coded_columns"] = torch.tensor(coded, dtype=torch.int64)
+        buffers["levels"] = _bits(np.sort(categories))
+        buffers["level_positions"] = _tensor(np.argsort(categories, stable=True))
+        for name, values in buffers.items():
+            # torch.export.save fails on a module with several empty tensors.
+            self.register_buffer(name, values if values.numel() else None)
+        if model.place.library == "torch":
+            self.to(model.place.device)
+
+    def encode(self, frame: Any) -> torch.Tensor:
+        """A pandas or Polars frame as the tensor that the module takes."""
+        rows = self.schema.encode_frame(frame)
+        for index, column in enumerate(self.schema.columns):
+            if column.kind != QUANTITATIVE and column.takes_numbers:
+                rows = rows.astype(np.float64, copy=False)
+                positions = np.nan_to_num(rows[:, index], nan=-1).astype(int)
+                rows[:, index] = np.array([*column.categories, np.nan], np.float64)[positions]
+        return torch.from_numpy(rows).to(next(self.buffers()).device)
+
+    def _rows(self, X: torch.Tensor) -> torch.Tensor:
+        """In float64, with each category's position for its value, and NaN for an unknown one."""
+        if X.ndim != 2 or X.shape[1] != self.n_features:
+            raise ValueError(f"X must have shape (rows, {self.n_features}); got {tuple(X.shape)}.")
+        rows = X.to(torch.float64)
+        if self.coded_columns is None:
+            return rows
+        categories = self.levels.view(torch.float64)
+        given = rows.T[self.coded_columns].contiguous()
+        at = torch.searchsorted(categories, given).clamp(max=categories.shape[1] - 1)
+        positions = self.level_positions.gather(1, at).to(torch.float64)
+        is_known = (categories.gather(1, at) == given) & given.isfinite()
+        return rows.index_copy(1, self.coded_columns, torch.where(is_known, positions, torch.nan).T)
+
+    def _result(self, values: torch.Tensor, X: torch.Tensor) -> torch.Tensor:
+        is_narrow = self.float32_will_do and X.is_floating_point() and X.dtype != torch.float64
+        return values.to(torch.float32 if is_narrow else torch.float64)
+
+
+class TreesModule(_TableModule):
+    """Each row's leaves, combined."""
+
+    link = "identity"
+
+    def __init__(self, model: FittedTrees) -> None:
+        routes = as_routes(model.trees)
+        starts, feature, threshold, children, missing_left, categories = map(to_numpy, routes[:-1])
+        # The mean of these over the trees is the combination of the leaves.
+        scale, offset, link = model.combination
+        values = to_numpy(model.trees.values) * (model.trees.n_trees / scale) + (offset or 0)
+        is_leaf = children == LEAF
+        root = np.repeat(starts[:-1], np.diff(starts))
+        super().__init__(
+            model,
+            model.float32_will_do,
+            roots=_tensor(starts[:-1]),
+            feature=_tensor(np.maximum(feature, 0).astype(np.int64)),
+            # A leaf sends every row left, to itself.
+            threshold=_bits(np.where(is_leaf, np.inf, threshold)),
+            left=_tensor(np.where(is_leaf, np.arange(len(root)), root + children)),
+            missing_left=_tensor(missing_left | is_leaf),
+            level_keys=_tensor(categories),
+            value=_tensor(values if model.output_names else values[:, 0]),
+            # Its length is the depth, so that the state of deeper trees does not load unnoticed.
+            steps=torch.arange(routes.depth),
+        )
+        self.link = link
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        rows = self._rows(X)
+        keys = self.level_keys
+        thresholds = self.threshold.view(torch.float64)
+        node = self.roots.expand(X.shape[0], -1)
+        for _ in range(0 if self.steps is None else self.steps.shape[0]):
+            values = rows.gather(1, self.feature[node])
+            threshold = thresholds[node]
+            is_ordered = ~(values.isnan() | threshold.isnan())
+            is_listed = torch.zeros_like(is_ordered)
+            if keys is not None:
+                has_category = threshold.isnan() & ~values.isnan()
+                key = node * 2**CATEGORY_BITS + torch.where(has_category, values, 0).long()
+                found = keys[torch.searchsorted(keys, key).clamp(max=keys.shape[0] - 1)]
+                is_listed = has_category & (found == key)
+            is_left = goes_left(is_ordered, values <= threshold, is_listed, self.missing_left[node])
+            node = self.left[node] + (~is_left).long()
+        raw = self.value[node].to(torch.float64).mean(dim=1)
+        return self._result(INVERSE_LINKS[self.link](torch, raw), X)
+
+
+class PlaneModule(_TableModule):
+    """A linear model's fitted values. Gradients flow to the columns of numbers."""
+
+    def __init__(self, model: FittedPlane) -> None:
+        known = [(column, c) for column, codes in enumerate(model.coded_categories) for c in codes]
+        point, height, slopes = map(_tensor, model.plane)
+        if model.coefficients.ndim == 1:
+            height = height[0]
+            slopes = slopes[:, 0]
+        super().__init__(
+            model,
+            model.coefficients.dtype == model.place.xp.float32,
+            terms=torch.tensor(model.coding.sources, dtype=torch.int64),
+            known=torch.tensor(known, dtype=torch.int64).reshape(-1, 2),
+            point=point,
+            height=height,
+            slopes=slopes,
+        )
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        design = rows = self._rows(X)
+        if self.coded_columns is not None:
+            given, category = rows[:, self.terms[:, 0]], self.terms[:, 1]
+            n_known = (rows[:, self.known[:, 0]] == self.known[:, 1]).sum(dim=1, keepdim=True)
+            design = torch.where(category < 0, given, (given == category).to(torch.float64))
+            design = torch.where(n_known == self.coded_columns.shape[0], design, torch.nan)
+        return self._result((design - self.point) @ self.slopes.to(torch.float64) + self.height, X)

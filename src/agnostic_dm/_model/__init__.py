@@ -1,0 +1,1 @@
+"""What the fitted models of all families share, and the tables that they report."""

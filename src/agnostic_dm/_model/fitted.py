@@ -1,0 +1,130 @@
+"""A fitted model is a frozen value. Predicting, explaining and exporting are functions of it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._arrays import Array, Place, detach, map_arrays, place_of, to_numpy
+from .._data.arrays import as_matrix
+from .._data.dataset import CLASSES, NUMBERS, Dataset, Task, with_targets
+from .._data.schema import Schema
+from .._data.targets import is_text
+from .._data.values import is_frame
+from .._runtime.callers import estimator_in_use
+from .._runtime.parameters import bad_parameter, check_integer
+
+
+class Encoded(NamedTuple):
+    """Rows that hold positions for categories already, and need no reading."""
+
+    rows: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FittedModel(ABC):
+    """Its arrays are all at one place, but for labels that only NumPy can hold."""
+
+    schema: Schema
+    engine: str  # that fitted it
+    classes: Array | None = None
+
+    @property
+    @abstractmethod
+    def anchor(self) -> Array:
+        """Any of its arrays."""
+
+    @property
+    @abstractmethod
+    def n_targets(self) -> int:
+        """The columns of `y`."""
+
+    @property
+    def place(self) -> Place:
+        return place_of(self.anchor)
+
+    @property
+    def is_on_dask(self) -> bool:
+        """Whether it holds Dask arrays, and so takes Dask queries by itself."""
+        return False
+
+    @property
+    def n_features(self) -> int:
+        return len(self.schema.columns)
+
+    @property
+    def feature_names(self) -> np.ndarray | None:
+        return np.array(self.schema.names, object) if self.schema.named else None
+
+    @property
+    def n_classes(self) -> int:
+        """0 for a regressor."""
+        return 0 if self.classes is None else self.classes.shape[0]
+
+    @property
+    def class_names(self) -> list[str]:
+        return [] if self.classes is None else list(map(str, to_numpy(self.classes)))
+
+    @property
+    def task(self) -> Task:
+        return Task(CLASSES if self.n_classes else NUMBERS, self.classes)
+
+    def read_rows(self, X: Any) -> Array:
+        """`X` as numbers: with the model's columns, at its place."""
+        if isinstance(X, Encoded):
+            return X.rows
+        if is_frame(X):
+            rows = self.schema.encode_frame(X)
+            self.require_same_place(rows)
+            return rows
+        X = detach(as_matrix("X", X))
+        self.require_same_place(X)
+        if X.shape[1] != self.n_features:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {estimator_in_use()[0]} is expecting "
+                f"{self.n_features} features as input."
+            )
+        return self.schema.encode_array(X)
+
+    def read(self, X: Any, y: Any, sample_weight: Any = None, allow_nan: bool = False) -> Dataset:
+        """Further rows with their targets, coded as the training data was."""
+        task = self.task._replace(allow_nan=allow_nan)
+        data = with_targets(self.read_rows(X), self.schema, y, sample_weight, task)
+        if data.n_targets != self.n_targets:
+            raise ValueError(
+                f"y has {data.n_targets} targets, but the model predicts {self.n_targets}."
+            )
+        return data
+
+    def require_same_place(self, X: Array) -> None:
+        if place_of(X) != self.place:
+            argument = '"numpy"' if isinstance(X, np.ndarray) else "X"
+            raise ValueError(
+                f"In {estimator_in_use()[1]}, X is on {place_of(X)} but the model is on "
+                f"{self.place}; both must use the same namespace and device. "
+                f"Move the model with model = model.to({argument})."
+            )
+
+    def output_position(self, target: Any) -> int:
+        """The column of outputs that `target` means: a label, or one of several targets."""
+        if self.classes is None:
+            is_plain = target is None and self.n_targets == 1
+            return 0 if is_plain else check_integer("target", target, 0, self.n_targets - 1)
+        if target is None and self.n_classes <= 2:
+            return self.n_classes - 1
+        labels = to_numpy(self.classes)
+        for position, label in enumerate(labels):
+            if label == target:
+                return position
+        raise bad_parameter("target", target, f"one of the classes {labels.tolist()}")
+
+    def to(self, place: Place) -> Self:
+        return copy_to(place, self)
+
+
+def copy_to(place: Place, value: Any) -> Any:
+    def move(array: Array) -> Array:
+        return array.copy() if is_text(array) else place.xp.asarray(place.asarray(array), copy=True)
+
+    return map_arrays(move, value)

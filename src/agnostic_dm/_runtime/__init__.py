@@ -1,0 +1,1 @@
+"""How a call runs: settings, checks of parameters, threads, progress and warnings."""

@@ -1,0 +1,46 @@
+"""A progress bar that the innermost loops can move, from any of a call's threads."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from .parameters import bad_parameter, is_integer
+
+_update: ContextVar[Callable[[int], None] | None] = ContextVar("agnostic_dm_bar", default=None)
+
+
+def check_verbose(verbose: Any) -> bool:
+    """scikit-learn's levels count as True."""
+    if not (isinstance(verbose, bool | np.bool_) or (is_integer(verbose) and verbose >= 0)):
+        raise bad_parameter("verbose", verbose, "True or False")
+    return bool(verbose)
+
+
+@contextmanager
+def progress(verbose: Any, title: str, total: int, unit: str) -> Iterator[None]:
+    if not check_verbose(verbose):
+        yield
+        return
+    from tqdm.auto import tqdm
+
+    lock = threading.Lock()
+    with tqdm(desc=title, total=total, unit=f" {unit}") as bar:
+
+        def update(count: int) -> None:
+            with lock:
+                bar.update(count)
+
+        token = _update.set(update)
+        try:
+            yield
+        finally:
+            _update.reset(token)
+
+
+def advance(count: int) -> None:
+    if update := _update.get():
+        update(count)

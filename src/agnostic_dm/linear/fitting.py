@@ -1,0 +1,129 @@
+"""Fitting a plane to a dataset, or adding rows to one."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Array, exact_matmul, float_dtype, namespace, place_of
+from .._data.dataset import NUMBERS, Dataset, Task, read_dataset
+from .._data.learning import Reading
+from .._data.schema import REFUSED
+from .._engines.contract.linear.problems import Problems, Settings
+from .merging import Part, Parts, fit_parts, fullest, merge_parts
+from .plane import FittedPlane, Plane, refuse_gaps
+from .solver import MOST_INFLATION, engine_for, solution_and_intercept
+from .terms import Coding
+
+LINEAR_READING = Reading(declared_order=True, unseen=REFUSED)
+# With up to this many values, QR and refinement take a few milliseconds, and are always used.
+_SMALL_VALUES = 2**15
+
+
+class LinearParameters(NamedTuple):
+    """Checked."""
+
+    fit_intercept: bool
+    omits: bool  # whether incomplete rows are left out
+    n_jobs: int | None
+
+
+def fit_plane(data: Dataset, given: LinearParameters) -> FittedPlane:
+    used = None
+    if given.omits and any(column.categories for column in data.schema.columns):
+        has_target = ~np.isnan(data.y.reshape(len(data.X), -1)).all(axis=1)
+        used = data.X[has_target & ~np.isnan(data.X).any(axis=1)]
+    coding = Coding.learn(data.schema, used, intercept=given.fit_intercept)
+    return as_plane(data, coding, *solve_rows(data, coding, given, None))
+
+
+def add_rows(
+    model: FittedPlane | None, X: Any, y: Any, sample_weight: Any, given: LinearParameters
+) -> FittedPlane:
+    if model is None:  # Later chunks may hold any category that this one's dtypes declare.
+        reading = replace(LINEAR_READING, keep_categories=lambda counts, _: counts >= 0)
+        data = read_dataset(X, y, sample_weight, Task(NUMBERS, allow_nan=given.omits), reading)
+        coding = Coding.learn(data.schema, None, intercept=given.fit_intercept)
+        return as_plane(data, coding, *solve_rows(data, coding, given, ()))
+    data = model.read(X, y, sample_weight, allow_nan=given.omits)
+    if given.fit_intercept != (model.parts[0].fit.origin is not None):
+        raise ValueError("fit_intercept has changed. Set it back, or start anew with fit.")
+    return as_plane(data, model.coding, *solve_rows(data, model.coding, given, model.parts))
+
+
+def solve_rows(
+    data: Dataset, coding: Coding, given: LinearParameters, earlier: Parts | None
+) -> tuple[Parts, str]:
+    """The fit and its engine. With `earlier`, even if empty, the rows are a stream's chunk."""
+    place = place_of(data.X)
+    if data.schema.named:
+        refuse_gaps(data.X, data.schema, given.omits)
+    design = coding.design(data.X)
+    targets = place.xp.reshape(data.y, (1, design.shape[0], -1))
+    if data.classes is not None:
+        targets = targets == place.arange(data.classes.shape[0])
+    engine = engine_for(place, tuple(design.shape), given.n_jobs)
+    is_small = design.shape[0] * (design.shape[1] + targets.shape[2]) <= _SMALL_VALUES
+    careful_above = 0 if is_small else MOST_INFLATION
+    settings = Settings(
+        given.fit_intercept,
+        engine.n_threads,
+        engine.memory_limit,
+        keep_factor=True,
+        qr_above=careful_above if earlier is None else 0,
+        refine_above=careful_above if earlier is None else math.inf,
+    )
+    weights = None if data.weights is None else data.weights[None, :, None]
+    problem = engine.enter(Problems(design[None, ...], targets, weights))
+    parts = tuple(fit_parts(problem, settings, engine, given.omits))
+    xp = engine.place.xp
+    if not all(xp.all(xp.isfinite(part.fit.coefficients)) for part in parts):
+        refuse_gaps(data.X, data.schema, given.omits)
+        raise ValueError("The fit overflows the range of floating point. Rescale X or y.")
+    if earlier:
+        dtype = float_dtype(problem.design)
+        parts = tuple(merge_parts(engine.enter(earlier), parts, settings, engine, dtype))
+    return engine.leave(parts), engine.name
+
+
+def as_plane(data: Dataset, coding: Coding, parts: Parts, engine: str) -> FittedPlane:
+    """Of the rows and targets only the form counts."""
+    xp = namespace(data.X)
+    plane, intercept = _plane_and_intercept(parts)
+    dtype = float_dtype(data.X, data.y) if data.classes is None else float_dtype(data.X)
+    coefficients, intercept = xp.astype(plane.slopes.mT, dtype), xp.astype(intercept, dtype)
+    is_one_number = data.classes is None and data.y.ndim == 1
+    return FittedPlane(
+        schema=data.schema,
+        engine=engine,
+        classes=data.classes,
+        coefficients=coefficients[0, :] if is_one_number else coefficients,
+        intercept=intercept[0] if is_one_number else intercept,
+        plane=plane,
+        parts=parts,
+        coded_categories=coding.categories,
+        without_reference=coding.without_reference,
+    )
+
+
+def _plane_and_intercept(parts: tuple[Part, ...]) -> tuple[Plane, Array]:
+    """The parts' targets side by side; NaN for those without rows."""
+    place = place_of(parts[0].fit.squares)
+    origin = fullest(parts).fit.origin
+    xp = place.xp
+    columns = []
+    for part in parts:
+        slopes, intercept = (values[0, ...] for values in solution_and_intercept(part.fit))
+        point = xp.zeros_like(slopes[:, 0])
+        height = intercept
+        if origin is not None and part.fit.origin is not None:
+            point = origin.design[0, 0, :]
+            own_point, own_height = part.fit.origin
+            rise = exact_matmul((point - own_point)[0, ...], slopes)
+            height = own_height[0, ...] + (part.fit.coefficients[0, :1, :] + rise)
+        stacked = xp.concat([intercept[None, :], xp.reshape(height, (1, -1)), slopes])
+        columns.append(stacked if part.n_rows else xp.full_like(stacked, math.nan))
+    order = np.argsort([target for part in parts for target in part.targets])
+    joined = xp.take(xp.concat(columns, axis=1), place.asarray(order), axis=1)
+    return Plane(point, joined[1, :], joined[2:, :]), joined[0, :]

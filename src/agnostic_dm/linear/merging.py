@@ -1,0 +1,120 @@
+"""What a linear model keeps of its rows, and how the records of two sets of rows merge."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from .._arrays import Array, namespace, place_of
+from .._engines import Engine
+from .._engines.contract.linear.problems import Fit, KeptFactor, Origin, Problems, Settings
+from .gaps import take_targets, without_gaps
+from .rank_revealing import solve_factor
+from .solver import rows_used, solve, solving, tolerances
+
+
+class Part(NamedTuple):
+    """The fit of those targets that have the same rows. Without gaps, that is all of them."""
+
+    targets: tuple[int, ...]
+    fit: Fit  # of one problem, with its factor
+    n_rows: int
+    log_weights: float  # their sum
+
+    @property
+    def factor(self) -> KeptFactor:
+        assert self.fit.factor is not None
+        return self.fit.factor
+
+    def only(self, targets: tuple[int, ...]) -> "Part":
+        positions = tuple(map(self.targets.index, targets))
+
+        def take(values: Array) -> Array:
+            return take_targets(values, positions)
+
+        fit, factor = self.fit, self.factor
+        fit = fit._replace(
+            coefficients=take(fit.coefficients),
+            origin=fit.origin and fit.origin._replace(targets=take(fit.origin.targets)),
+            squares=take(fit.squares),
+            factor=factor._replace(targets=take(factor.targets), leftover=take(factor.leftover)),
+            intercept=None if fit.intercept is None else take(fit.intercept),
+        )
+        return self._replace(targets=targets, fit=fit)
+
+
+Parts = tuple[Part, ...]
+
+
+def fullest(parts: tuple[Part, ...]) -> Part:
+    return max(parts, key=lambda part: part.n_rows)
+
+
+def fit_parts(problem: Problems, settings: Settings, engine: Engine, omit: bool) -> Iterator[Part]:
+    xp = problem.place.xp
+    all_targets = tuple(range(problem.targets.shape[2]))
+    for targets, group in without_gaps(problem) if omit else [(all_targets, problem)]:
+        log_weights = 0.0
+        if group.weights is not None:
+            log_weights = float(xp.sum(xp.log(xp.where(group.weights > 0, group.weights, 1.0))))
+        yield Part(targets, solve(group, settings, engine), int(rows_used(group)[0]), log_weights)
+
+
+def merge_parts(
+    old: tuple[Part, ...], new: tuple[Part, ...], settings: Settings, engine: Engine, dtype: Any
+) -> Iterator[Part]:
+    """The fit of all their rows. `dtype` is that of the design."""
+    for first in old:
+        for second in new:
+            if common := tuple(sorted(set(first.targets) & set(second.targets))):
+                with solving(engine.place, settings):
+                    merged = _merge(
+                        first.only(common), second.only(common), settings, engine, dtype
+                    )
+                yield merged
+
+
+def _merge(first: Part, second: Part, settings: Settings, engine: Engine, dtype: Any) -> Part:
+    """Two factors, one above the other, have the factor of all the rows."""
+    place = place_of(first.fit.squares)
+    n_rows = first.n_rows + second.n_rows
+    for part in (first, second):
+        if not place.xp.all(place.xp.isfinite(part.fit.coefficients)):  # Its factor means nothing.
+            return part._replace(n_rows=n_rows)
+    origin = _common_origin(first, second)
+    rows = zip(_rows_about(first, origin), _rows_about(second, origin), strict=True)
+    triangles, targets = (place.xp.concat(pair, axis=1) for pair in rows)
+    factor = engine.linear.triangular_factor(
+        Problems(triangles, targets, None), settings._replace(fit_intercept=False)
+    )
+    units = factor.target_scales[:, 0, :]
+    earlier = (first.factor.leftover + second.factor.leftover) / units / units
+    factor = factor._replace(origin=origin, leftover=factor.leftover + earlier)
+    n_columns = triangles.shape[2] - settings.fit_intercept
+    fit = solve_factor(
+        factor, settings, tolerances(place, dtype, n_rows, n_columns, settings.rcond)
+    )
+    return Part(first.targets, fit, n_rows, first.log_weights + second.log_weights)
+
+
+def _common_origin(*parts: Part) -> Origin | None:
+    """The weighted mean, reached from the heavier side so that a constant column stays exact."""
+    roots = [abs(float(part.factor.triangle[0, 0, 0])) for part in parts]
+    origins = [part.fit.origin for part in parts]
+    light, heavy = origins if roots[0] < roots[1] else origins[::-1]
+    if light is None or heavy is None:
+        return None
+    ratio = (min(roots) / (max(roots) or 1)) ** 2
+    return Origin._make(
+        a + (b - a) * (ratio / (1 + ratio)) for a, b in zip(heavy, light, strict=True)
+    )
+
+
+def _rows_about(part: Part, origin: Origin | None) -> tuple[Array, Array]:
+    triangle, targets = part.factor.triangle, part.factor.targets
+    if origin is None or part.fit.origin is None:
+        return triangle, targets
+    ones = triangle[:, :, :1]  # what Q makes of the column of ones
+    moved = triangle[:, :, 1:] + ones * (part.fit.origin.design - origin.design)
+    return (
+        namespace(ones).concat([ones, moved], axis=2),
+        targets + ones * (part.fit.origin.targets - origin.targets),
+    )

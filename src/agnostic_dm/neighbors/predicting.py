@@ -1,0 +1,96 @@
+"""Predicting from the neighbours' labels or targets."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from .._arrays import Array, detach, namespace, place_of, scatter_add
+from .._data.arrays import as_numbers
+from .._data.targets import decode_labels
+from .found import Found, Question
+from .local_linear import plane_at_queries
+from .model import ReferenceSet
+from .parameters import NeighborParameters
+from .queries import ask
+
+
+def predict(answer: Any, model: ReferenceSet, X: Any, k: Any, given: NeighborParameters) -> Array:
+    """`answer` is one of the three functions that follow."""
+    given.check_weighting()
+    question = Question(k, needs_targets=True, needs_rows=given.degree > 0)
+    return ask(model, X, question, partial(answer, model.classes, given), given)
+
+
+def class_shares_of(classes: Array, given: NeighborParameters, found: Found) -> Array:
+    place = place_of(found.indices)
+    xp = place.xp
+    n_queries, k = found.indices.shape
+    n_classes = classes.shape[0]
+    # Votes in fixed point, so that the order of addition cannot break a tie.
+    votes = xp.astype(_weigh(given.weights, found) * 2.0 ** (62 - k.bit_length()), xp.int64)
+    cells = xp.reshape(found.carried.targets + place.arange(n_queries)[:, None] * n_classes, (-1,))
+    totals = scatter_add(cells, xp.reshape(votes, (-1,)), n_queries * n_classes)
+    shares = xp.astype(xp.reshape(totals, (n_queries, n_classes)), place.widest_float)
+    shares /= xp.astype(xp.sum(votes, axis=1, keepdims=True), place.widest_float)
+    return xp.astype(shares, found.dtype, copy=False)
+
+
+def winning_labels(classes: Array, given: NeighborParameters, found: Found) -> Array:
+    shares = class_shares_of(classes, given, found)
+    return decode_labels(classes, namespace(shares).argmax(shares, axis=1))
+
+
+def estimates(_classes: None, given: NeighborParameters, found: Found) -> Array:
+    xp = namespace(found.indices)
+    targets = found.carried.targets
+    wide = wide_estimates(given, found)
+    narrowed = xp.astype(wide, xp.result_type(found.dtype, targets.dtype), copy=False)
+    return narrowed if targets.ndim == 3 else narrowed[:, 0]
+
+
+def wide_estimates(given: NeighborParameters, found: Found) -> Array:
+    """(queries, targets), in the widest float."""
+    place = place_of(found.indices)
+    xp, wide = place.xp, place.widest_float
+    weights = _weigh(given.weights, found)
+    targets = xp.reshape(place.asarray(found.carried.targets, wide), (*weights.shape, -1))
+    if given.degree == 0:
+        return xp.sum(weights[:, :, None] * targets, axis=1) / xp.sum(weights, axis=1)[:, None]
+    offsets = (
+        place.asarray(found.carried.rows, wide) - place.asarray(found.queries, wide)[:, None, :]
+    )
+    return plane_at_queries(offsets, targets, weights)
+
+
+def _weigh(rule: Any, found: Found) -> Array:
+    """(queries, k), with 1 for the heaviest. Exact matches leave the others none."""
+    distances = found.distances
+    xp = namespace(distances)
+    if rule == "distance":
+        nearest = distances[:, :1]
+        is_nearest = distances == nearest
+        weights = xp.where(is_nearest, 1.0, nearest / xp.where(is_nearest, 1.0, distances))
+    elif callable(rule):
+        weights = _given_weights(rule, distances)
+    else:
+        weights = xp.ones_like(distances)
+    if found.carried.weights is not None:
+        weights = weights * found.carried.weights
+    return weights / xp.max(weights, axis=1, keepdims=True)
+
+
+def _given_weights(function: Callable[[Array], Any], distances: Array) -> Array:
+    place = place_of(distances)
+    xp = place.xp
+    given = detach(as_numbers("The result of weights", function(xp.asarray(distances, copy=True))))
+    weights = place.asarray(given, distances.dtype)
+    if weights.shape != distances.shape or not xp.all(weights >= 0):
+        raise ValueError(
+            f"weights must return a number of at least 0 for each of the {tuple(distances.shape)} "
+            f"distances; got shape {tuple(weights.shape)}, with {float(xp.min(weights))} the least."
+        )
+    if not xp.all(xp.any(weights > 0, axis=1)):
+        raise ValueError("weights gave 0 to all the neighbours of a query. Widen its kernel.")
+    is_infinite = xp.isinf(weights)
+    only_those = xp.astype(is_infinite, weights.dtype)
+    return xp.where(xp.any(is_infinite, axis=1, keepdims=True), only_those, weights)

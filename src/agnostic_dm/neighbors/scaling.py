@@ -1,0 +1,68 @@
+"""Coordinates in which squares neither overflow nor cancel more than they must."""
+
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, namespace, place_of, to_numpy
+from .._engines.contract.neighbors.metric import Metric, Scaling, scaled
+from .._engines.contract.neighbors.product_metrics import ProductMetric
+
+
+def choose_scaling(
+    metric: Metric, queries: Array, rows: Array, scale: Array | None = None
+) -> Scaling:
+    """Medians of a few rows, so that outliers cost the other points no digits."""
+    xp = namespace(rows)
+    scale = choose_scale(queries, rows, metric.degree) if scale is None else scale
+    if not isinstance(metric, ProductMetric):
+        return Scaling(scale, xp.zeros_like(scale), xp.ones_like(scale))
+    sample = metric.embedded(scaled(sample_of(rows, min(127, max(3, rows.shape[1] // 16))), scale))
+    centre = _median(sample)
+    deviations = xp.max(xp.abs(sample - centre), axis=2, keepdims=True)
+    spread = _median(deviations)
+    # Where most of the sample, or all of it, is one point, any unit near the data's will do.
+    for fallback in (deviations, xp.abs(centre), scale):
+        spread = xp.where(spread > 0, spread, xp.max(fallback, axis=(1, 2), keepdims=True))
+    # Any closer, and bounds would tell apart keys that have underflowed to the same value.
+    least_spread = 2.0 ** (54 - _max_exponent(scale.dtype, xp) // 2)
+    return Scaling(scale, centre, 1 / xp.where(spread > least_spread, spread, least_spread))
+
+
+def sample_of(rows: Array, size: int) -> Array:
+    """About `size` evenly spaced rows of each member. An odd step avoids the commonest periods."""
+    step = max(1, rows.shape[1] // size)
+    return rows[:, :: step - 1 + step % 2, :]
+
+
+def choose_scale(queries: Array, rows: Array, degree: float) -> Array:
+    """The largest power of two that keeps keys finite: it leaves most room above underflow."""
+    place = place_of(rows)
+    if not degree:
+        return place.full((rows.shape[0], 1, 1), 1.0, place.widest_float)
+    max_exponent = _max_exponent(place.widest_float, place.xp)
+    top = int((max_exponent - 4 - 2 * rows.shape[2].bit_length()) // degree) - 1
+    exponents = np.maximum(_exponents(queries), _exponents(rows))
+    scale = np.ldexp(1.0, np.minimum(top - exponents, max_exponent - 2))
+    return place.asarray(scale[:, None, None], place.widest_float)
+
+
+def _exponents(points: Array) -> np.ndarray:
+    """For each member, an e such that every |value| < 2**e."""
+    place = place_of(points)
+    xp = place.xp
+    if points.dtype == xp.bool or (place.widest_float == xp.float64 and points.dtype != xp.float64):
+        # A narrower type spans so little of float64 that its values need not be read.
+        return np.full(points.shape[0], 1 if points.dtype == xp.bool else 128)
+    ends = [to_numpy(end(points, axis=(1, 2))).astype(np.float64) for end in (xp.max, xp.min)]
+    return np.frexp(np.maximum(np.abs(ends).max(axis=0), np.finfo(np.float64).tiny))[1]
+
+
+def _max_exponent(dtype: Any, xp: Any) -> int:
+    return 1024 if dtype == xp.float64 else 128
+
+
+def _median(values: Array) -> Array:
+    """Over axis 1, and one of the values, so that whole numbers stay whole when centred."""
+    middle = (values.shape[1] - 1) // 2
+    return namespace(values).sort(values, axis=1, stable=False)[:, middle : middle + 1, :]

@@ -1,0 +1,1 @@
+"""Fitted trees, and sending rows down them."""

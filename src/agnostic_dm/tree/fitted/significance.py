@@ -1,0 +1,79 @@
+"""Logworth, -log10 p, of Pearson's chi-square test and of the F test for a split in two.
+
+These are a few numbers a split. They are worked out on the host, which has the distributions and
+gives every library the same digits.
+"""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from ..._arrays import Array, namespace
+from ..._arrays.segments import ordered_sum
+
+# Below this p, the distributions give way to their asymptotic series.
+_SMALLEST_P = 1e-280
+_SERIES_TERMS = 100
+# A smaller share of unexplained variance is rounding. The floor keeps a perfect split finite.
+_LEAST_UNEXPLAINED = 2.0**-46
+
+
+def class_effect(balance: Array, gap: Array, shares: Array) -> Array:
+    """Chi-square for each row. `balance` is the product of the children's shares of the node.
+
+    `gap` is the difference between the children's class shares, and `shares` are the node's own:
+    both (classes, splits).
+    """
+    return balance * ordered_sum(gap * gap / namespace(gap).where(shares > 0, shares, 1.0))
+
+
+def number_effect(balance: Array, gap: Array, variance: Array) -> Array:
+    """The share of the variance that the split explains. `gap` is between the children's means."""
+    return balance * (gap * gap) / namespace(gap).where(variance > 0, variance, 1.0)
+
+
+def chi_square_logworth(effect: np.ndarray, size: np.ndarray, n_classes: np.ndarray) -> np.ndarray:
+    a = np.maximum(n_classes - 1, 1) / 2
+    x = effect * size / 2
+    p = special.gammaincc(a, x)
+    log_p = np.log(np.maximum(p, _SMALLEST_P))
+    far = p < _SMALLEST_P
+    if far.any():
+        a, x = a[far], x[far]
+        ratios = (a - np.arange(1, _SERIES_TERMS)[:, None]) / x
+        log_p[far] = (a - 1) * np.log(x) - x - special.gammaln(a) + _log_series(ratios)
+    return 0.0 - log_p / math.log(10)
+
+
+def f_logworth(effect: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """With 1 and `size - 2` degrees of freedom. Without any of the latter, p is 1."""
+    testable = size > 2 + 1e-9
+    a = np.where(testable, size - 2, 1.0) / 2
+    explained = np.minimum(effect, 1 - _LEAST_UNEXPLAINED)
+    p = np.where(testable, special.betaincc(0.5, a, explained), 1.0)
+    log_p = np.log(np.maximum(p, _SMALLEST_P))
+    far = p < _SMALLEST_P
+    if far.any():
+        a, explained = a[far], explained[far]
+        k = np.arange(1, _SERIES_TERMS)[:, None]
+        ratios = (0.5 - k) / (a + k) * (1 - explained) / explained
+        log_p[far] = (
+            a * np.log1p(-explained)
+            - np.log(a * np.sqrt(explained))
+            - special.betaln(a, 0.5)
+            + _log_series(ratios)
+        )
+    return 0.0 - log_p / math.log(10)
+
+
+def _log_series(ratios: np.ndarray) -> np.ndarray:
+    """log(1 + r1 + r1 r2 + ...) down the first axis."""
+    return np.log1p(np.cumprod(ratios, axis=0).sum(axis=0))
+
+
+def log_candidates(n_groups: np.ndarray, nominal: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """log10 of the number of ways to split `n_groups` groups, the missing one among them."""
+    c = np.maximum(n_groups, 2)
+    subsets = (c - 1) * math.log10(2) + np.log10(1 - np.ldexp(1.0, 1 - c))
+    return np.where(nominal & (c > 2), subsets, np.log10(np.where(missing, 2 * c - 3, c - 1)))

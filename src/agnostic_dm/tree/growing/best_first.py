@@ -1,0 +1,60 @@
+"""`max_leaf_nodes`: a best-first tree, cut from one grown depth by depth."""
+
+import heapq
+
+import numpy as np
+
+from ..._arrays import Array, to_numpy
+from ..._engines.contract.trees.state import LEAF
+from ..fitted.skeleton import Skeleton
+
+# Gains that agree to this many bits are tied, and go to the lower node on every library.
+_GAIN_BITS = 32
+
+
+class LeafBudget:
+    """Tells the grower which splits can still be among a tree's first `max_leaves - 1`.
+
+    A split's turn comes no sooner than that of the weakest split on its path. So it is out once
+    enough others have a stronger weakest one.
+    """
+
+    def __init__(self, max_leaves: int, n_trees: int) -> None:
+        self.n_splits = max_leaves - 1
+        self.n_trees = n_trees
+        self.inherited = np.full(n_trees, np.inf)  # for each node of the frontier
+        self.tree, self.strength = np.zeros(0, np.int64), np.zeros(0)  # of the splits so far
+
+    def admit(self, nodes: Array, tree: Array, gain: Array) -> np.ndarray:
+        tree = to_numpy(tree)
+        strength = np.clip(to_numpy(gain), 0, self.inherited[to_numpy(nodes)])
+        self.tree, self.strength = np.r_[self.tree, tree], np.r_[self.strength, strength]
+        order = np.lexsort((-self.strength, self.tree))
+        self.tree, self.strength = self.tree[order], self.strength[order]
+        rank = np.arange(len(order)) - np.searchsorted(self.tree, self.tree)
+        bar = np.zeros(self.n_trees)
+        last = rank == self.n_splits - 1
+        bar[self.tree[last]] = self.strength[last]
+        self.tree, self.strength = (a[rank < self.n_splits] for a in (self.tree, self.strength))
+        admitted = strength >= bar[tree] * (1 - 1e-5)  # Near-ties are settled by the final cut.
+        self.inherited = np.repeat(strength[admitted], 2)
+        return admitted
+
+
+def best_first_splits(skeleton: Skeleton, max_leaves: int) -> np.ndarray:
+    """Flags of the nodes that stay split."""
+    mantissa, exponent = np.frexp(skeleton.gain)
+    gain = np.ldexp(np.round(mantissa * 2.0**_GAIN_BITS), exponent).tolist()
+    left = skeleton.left.tolist()
+    kept = np.zeros(len(gain), bool)
+    for root in skeleton.roots.tolist():
+        waiting = [(0.0, root)] * (left[root] != LEAF)
+        for _ in range(max_leaves - 1):
+            if not waiting:
+                break
+            node = heapq.heappop(waiting)[1]
+            kept[node] = True
+            for child in (left[node], left[node] + 1):
+                if left[child] != LEAF:
+                    heapq.heappush(waiting, (-gain[child], child))
+    return kept

@@ -1,0 +1,198 @@
+"""Turning each feature's values into a few ordered bins, and bins back into thresholds."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._arrays import Array, Place, as_float, namespace, place_of
+from ..._arrays.hashing import random_bits
+from ..._arrays.selection import gather
+from ..._engines import Engine
+from ..._engines.contract.trees.state import MISSING_BIN, Binned, Splits
+from ..._runtime.threads import thread_map
+
+BYTE_BINS = 255  # with the missing bin, one byte a value
+MOST_ROWS_BINNED_EXACTLY = 10_000  # under max_bins="auto"
+# Edges come from a sample with this many rows a bin, which sets bins' sizes to about a fifth.
+_SAMPLE_ROWS_PER_BIN = 32
+# Below this many values a column is sorted before a second thread could start.
+_VALUES_WORTH_THREADS = 2**17
+_POWERS_OF_TEN = np.array([float(10**k) for k in range(23)])  # those that float64 holds exactly
+
+
+class Bins(NamedTuple):
+    table: Binned
+    low: Array  # (features, bins) the least value in each bin of an ordered feature
+    high: Array  # (features, bins) the greatest
+    powers_of_ten: Array  # sent to the device once, since that waits for it
+
+    def thresholds(self, splits: Splits) -> Array:
+        """Midway between the bins on either side; infinite if only missing values go right."""
+        xp = namespace(self.low)
+        below = self.high[splits.feature, splits.last_left]
+        above = self.low[splits.feature, splits.first_right]
+        apart = splits.first_right == MISSING_BIN
+        nominal = self.table.is_nominal[splits.feature]
+        below, above = xp.where(apart, 0.0, below), xp.where(apart, 0.0, above)
+        middle = _short_decimal(below / 2 + above / 2, below, above, self.powers_of_ten)
+        # Between adjacent floats the middle rounds to one of them, and must not be the upper.
+        middle = xp.where((below <= middle) & (middle < above), middle, below) + 0.0
+        return xp.where(nominal, xp.nan, xp.where(apart, xp.inf, middle))
+
+
+def _short_decimal(values: Array, low: Array, high: Array, powers: Array) -> Array:
+    """Rounded to 15 digits where that stays in range: between 2.4 and 2.5 lies 2.45, to the bit."""
+    xp = namespace(values)
+    if values.dtype != xp.float64:
+        return values
+    n_above = xp.searchsorted(powers[:-1] * 1e-7, xp.abs(values), side="right")
+    scale = powers[powers.shape[0] - 1 - n_above]
+    rounded = xp.round(values * scale) / scale
+    return xp.where((low < rounded) & (rounded < high) & (scale < powers[-1]), rounded, values)
+
+
+class Edges(NamedTuple):
+    """The greatest value in each of a feature's bins."""
+
+    values: Array
+    are_exact: bool  # whether each bin holds that value alone
+
+
+class Binning(NamedTuple):
+    """How a table is binned. It follows from summaries that blocks of rows can merge."""
+
+    upper_edges: (
+        Array  # (features, bins), by code; infinite for missing values and for an open last bin
+    )
+    n_bins: tuple[int, ...]
+    n_categories: tuple[int, ...]
+    are_exact: bool
+
+
+def bin_features(
+    engine: Engine, X: Array, max_bins: int | None, n_categories: tuple[int, ...]
+) -> Bins:
+    """`n_categories` is 0 for an ordered feature. A nominal one holds their positions, or NaN."""
+    place = engine.place
+    n_rows, n_features = X.shape
+    max_bins = min(max_bins or n_rows, n_rows)
+    positions = sample_positions(place, n_rows, max_bins)
+    sample = X if positions is None else gather(X, positions)
+
+    def find_edges(feature: int) -> Edges:
+        found = edges_of_sample(sample[:, feature], n_categories[feature], n_rows, max_bins)
+        return found or edges_of(*distinct_values(X[:, feature]), max_bins)
+
+    n_threads = engine.n_threads if n_rows * n_features > _VALUES_WORTH_THREADS else 1
+    binning = make_binning(
+        place, thread_map(find_edges, range(n_features), n_threads), n_categories
+    )
+    return as_bins(binning, *assign_bins(engine, X, binning))
+
+
+def sample_positions(place: Place, n_rows: int, max_bins: int) -> Array | None:
+    """One row from each of some equal stretches of the table; None for all the rows."""
+    count = _SAMPLE_ROWS_PER_BIN * max_bins
+    if count >= n_rows:
+        return None
+    stretch = place.arange(count + 1)
+    starts = stretch * n_rows // count
+    return starts[:-1] + random_bits(place.arange(1), stretch[1:]) % (starts[1:] - starts[:-1])
+
+
+def edges_of_sample(column: Array, n_categories: int, n_rows: int, max_bins: int) -> Edges | None:
+    """None if the sample shows few values: it may have missed rare ones."""
+    if n_categories:
+        return Edges(as_float(column[:0]), True)
+    found = edges_of(*distinct_values(column), max_bins)
+    return None if found.are_exact and column.shape[0] < n_rows else found
+
+
+def edges_of(values: Array, bounds: Array, max_bins: int) -> Edges:
+    if values.shape[0] <= max_bins:
+        return Edges(values, True)
+    place = place_of(values)
+    chosen = _choose_edges(place.asarray(values, place.widest_float), bounds, max_bins)
+    return Edges(values[chosen], False)
+
+
+def make_binning(place: Place, found: Sequence[Edges], n_categories: tuple[int, ...]) -> Binning:
+    counts = [upper_edges.values.shape[0] for upper_edges in found]
+    wide = place.widest_float
+    table = place.full((len(found), 1 + max(counts)), place.xp.inf, wide)
+    for feature, (values, are_exact) in enumerate(found):
+        # Beyond a sample the data may be larger, so that last bin has no edge.
+        count = counts[feature] - (not are_exact)
+        table[feature, 1 : 1 + count] = place.asarray(values[:count], wide)
+    n_bins = tuple(
+        1 + (categories or count) for count, categories in zip(counts, n_categories, strict=True)
+    )
+    return Binning(table, n_bins, n_categories, all(upper_edges.are_exact for upper_edges in found))
+
+
+def assign_bins(engine: Engine, X: Array, binning: Binning) -> tuple[Array, Array, Array]:
+    """The codes, and unless the bins are exact, each bin's least and greatest value."""
+    xp = engine.place.xp
+    is_nominal = engine.place.asarray([n > 0 for n in binning.n_categories])
+    dtype = xp.uint8 if max(binning.n_bins) <= BYTE_BINS + 1 else xp.int32
+    n_measured = 0 if binning.are_exact else binning.upper_edges.shape[1]
+    edges = binning.upper_edges[:, min(1, binning.upper_edges.shape[1] - 1) :]
+    return engine.trees.assign_bins(engine, X, edges, is_nominal, dtype, n_measured)
+
+
+def as_bins(binning: Binning, codes: Array, low: Array, high: Array) -> Bins:
+    place = place_of(codes)
+    most_categories = max(binning.n_categories) and max(binning.n_categories) + 1
+    n_bins = place.asarray(binning.n_bins)
+    is_nominal = place.asarray([n > 0 for n in binning.n_categories])
+    ranges = (binning.upper_edges, binning.upper_edges) if binning.are_exact else (low, high)
+    table = Binned(codes, n_bins, is_nominal, max(binning.n_bins), most_categories)
+    return Bins(table, *ranges, place.asarray(_POWERS_OF_TEN))
+
+
+def distinct_values(column: Array) -> tuple[Array, Array]:
+    """The values other than NaN, ascending, and the bounds of their runs in the sorted column."""
+    place = place_of(column)
+    xp = place.xp
+    column = xp.asarray(as_float(column), copy=True)  # so that strided values are read only once
+    ordered = xp.sort(column[~xp.isnan(column)], stable=False)
+    ends = place.full(1, -xp.inf, column.dtype)
+    padded = xp.concat([ends, ordered, ends])
+    (bounds,) = xp.nonzero(padded[1:] != padded[:-1])
+    starts = bounds[: max(0, bounds.shape[0] - 1)]
+    return ordered[starts], bounds
+
+
+def _choose_edges(values: Array, bounds: Array, n_bins: int) -> Array:
+    """The positions in `values` of the upper edges of exactly `n_bins` bins.
+
+    Cuts go where the coarsest marks of a ruler fall between neighbouring values. A heavily tied
+    value covers many marks but uses up only two cuts, and the others go to finer marks elsewhere.
+    """
+    place = place_of(values)
+    xp = place.xp
+    n_values = values.shape[0]
+    position = _ruler_positions(values, bounds, n_bins)
+    # Of two gaps, the one across the coarser mark differs in a higher bit.
+    coarseness = position[1:] ^ position[:-1]
+    ranked_gaps = xp.sort(coarseness * n_values + place.arange(n_values - 1), stable=False)
+    cuts = ranked_gaps[n_values - n_bins :] % n_values
+    return xp.concat([xp.sort(cuts), place.arange(n_values - 1, n_values)])
+
+
+def _ruler_positions(values: Array, bounds: Array, n_bins: int) -> Array:
+    """Integers: half by rank, a quarter by size, and a quarter by nearness to either end."""
+    xp = namespace(values)
+    quarter = 2**28
+    # Ranks are doubled, so that the middle of a run of equal values is a whole number.
+    rank = bounds[:-1] + bounds[1:]
+    last_rank = 2 * bounds[-1:]
+    by_rank = 2 * quarter * rank // last_rank
+    offsets = values / 2 - values[:1] / 2
+    by_size = xp.astype(offsets / xp.where(offsets[-1:] > 0, offsets[-1:], 1.0) * quarter, xp.int64)
+    # So that the tails keep their resolution: each gets its eighth within about one equal bin.
+    bin_width = last_rank // n_bins + 1
+    near_bottom = quarter // 2 * bin_width // (rank + bin_width)
+    near_top = quarter // 2 * bin_width // (last_rank - rank + bin_width)
+    return by_rank + by_size + (quarter // 2 - near_bottom + near_top)

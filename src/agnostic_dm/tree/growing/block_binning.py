@@ -1,0 +1,62 @@
+"""The bins of a Dask array's features: the same as `bin_features` finds on one machine."""
+
+from ..._arrays import HOST, Array, namespace, place_of
+from ..._arrays.segments import segment_bounds
+from ..._dask.row_blocks import RowBlocks
+from ..._dask.surveys import Counts, merge_counts
+from ..._dask.tasks import compute, merge_in_a_tree, once, task
+from ..._data.schema import Schema
+from .binning import (
+    Binning,
+    Edges,
+    distinct_values,
+    edges_of,
+    edges_of_sample,
+    make_binning,
+    sample_positions,
+)
+
+
+def survey_binning(blocks: RowBlocks, schema: Schema, max_bins: int | None) -> Binning:
+    """One pass takes a sample. A second counts the values of features that showed few."""
+    n_rows = blocks.X.shape[0]
+    n_categories = schema.n_nominal_categories
+    pieces = blocks.pieces(blocks.X)
+    max_bins = min(max_bins or n_rows, n_rows)
+    samples = [task(_sample_block, n_rows, max_bins, *piece) for piece in pieces]
+    upper_edges = compute(task(_edges_of_samples, once(schema), n_rows, max_bins, *samples))
+    if open_features := [feature for feature, found in enumerate(upper_edges) if found is None]:
+        counts = [task(_count_values, X, open_features) for _, X in pieces]
+        merged = merge_in_a_tree(merge_counts, counts)
+        for feature, found in zip(
+            open_features, compute(task(_edges_of_counts, merged, max_bins)), strict=True
+        ):
+            upper_edges[feature] = found
+    return make_binning(blocks.place, upper_edges, n_categories)
+
+
+def _sample_block(n_rows: int, max_bins: int, start: int, X: Array) -> Array:
+    positions = sample_positions(HOST, n_rows, max_bins)
+    if positions is None:
+        return X
+    own = positions[(positions >= start) & (positions < start + X.shape[0])]
+    return X[place_of(X).asarray(own - start)]
+
+
+def _edges_of_samples(
+    schema: Schema, n_rows: int, max_bins: int, *parts: Array
+) -> list[Edges | None]:
+    sample = namespace(parts[0]).concat(parts)
+    return [
+        edges_of_sample(sample[:, feature], n_categories, n_rows, max_bins)
+        for feature, n_categories in enumerate(schema.n_nominal_categories)
+    ]
+
+
+def _count_values(X: Array, features: list[int]) -> Counts:
+    found = (distinct_values(X[:, feature]) for feature in features)
+    return [(values, bounds[1:] - bounds[:-1]) for values, bounds in found]
+
+
+def _edges_of_counts(counts: Counts, max_bins: int) -> list[Edges]:
+    return [edges_of(values, segment_bounds(sizes), max_bins) for values, sizes in counts]

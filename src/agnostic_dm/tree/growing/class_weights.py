@@ -1,0 +1,52 @@
+"""`class_weight`, as a factor on each row's weight."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import Array, place_of, scatter_add, to_numpy
+from ..._arrays.integer_weights import as_integer_weights
+from ..._data.dataset import Dataset
+from ..._runtime.parameters import bad_parameter, check_real
+
+
+def weigh_classes(data: Dataset, class_weight: Any, *, by_weight: bool) -> Dataset:
+    """`by_weight` says whether "balanced" evens out the classes' weights, or their row counts."""
+    if class_weight is None or data.classes is None:
+        return data
+    codes, classes, weights = data.y, data.classes, data.weights
+    place = place_of(codes)
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        factors = balancing_factors(codes, classes.shape[0], weights if by_weight else None)
+    elif isinstance(class_weight, Mapping):
+        factors = place.asarray(_listed_factors(class_weight, classes), place.widest_float)
+    else:
+        raise bad_parameter("class_weight", class_weight, 'None, "balanced" or a dict by label')
+    weights = factors[codes] if weights is None else weights * factors[codes]
+    if not place.xp.any(weights > 0):
+        raise ValueError("With this class_weight every row weighs zero; one must weigh more.")
+    return data._replace(weights=weights)
+
+
+def balancing_factors(codes: Array, n_classes: int, weights: Array | None) -> Array:
+    """(classes,): the mean total of the classes that have one, over each class's own."""
+    place = place_of(codes)
+    xp, wide = place.xp, place.widest_float
+    amounts = xp.ones_like(codes) if weights is None else as_integer_weights(weights)[0]
+    totals = scatter_add(codes, amounts, n_classes)
+    n_present = xp.astype(xp.count_nonzero(totals, keepdims=True), wide)
+    whole = xp.astype(xp.sum(totals, keepdims=True), wide)
+    return whole / (n_present * xp.astype(xp.where(totals > 0, totals, 1), wide))
+
+
+def _listed_factors(class_weight: Mapping[Any, Any], classes: Array) -> np.ndarray:
+    labels = to_numpy(classes).tolist()
+    unknown = class_weight.keys() - set(labels)
+    # A fold of the data may lack a class, but a stray key beside a class without one is a slip.
+    if unknown and (unweighted := [label for label in labels if label not in class_weight]):
+        raise ValueError(
+            f"class_weight has {unknown.pop()!r}, which is not in y, and lacks {unweighted[0]!r}, "
+            "which is. Use the labels of y as its keys."
+        )
+    return np.array([check_real(f"class_weight[{k!r}]", class_weight.get(k, 1), 0) for k in labels])

@@ -1,0 +1,153 @@
+"""What a node predicts, how impure it is, and how much a split mends that.
+
+Sums come as (channels, nodes). Every formula adds its terms in a fixed order, so that a stopping
+rule falls the same way on every library.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._arrays import Array, namespace, to_numpy
+from ..._arrays.segments import ordered_sum
+from ..._engines.contract.trees.node_sums import (
+    as_fraction,
+    class_shares,
+    mean_over_targets,
+    scaled_means,
+    scaled_variances,
+    target_means,
+)
+from ..._engines.contract.trees.scores import ENTROPY, QUADRATIC, ImpurityScore, Score, x_log_x
+from ..._engines.contract.trees.state import NodeSums
+from ..fitted.significance import chi_square_logworth, class_effect, f_logworth, number_effect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Criterion(ABC):
+    name: str  # as a forest stores it
+    by_logworth: bool = False
+    gain_is_total: bool = False  # whether a reported gain is the decrease times the weight
+
+    @property
+    @abstractmethod
+    def score(self) -> Score:
+        """It must rank a node's splits as `decrease` does, or as `logworth` with `by_logworth`."""
+
+    @abstractmethod
+    def weight(self, totals: Array) -> Array:
+        """(nodes,) in each node's own scale."""
+
+    @abstractmethod
+    def value(self, sums: NodeSums) -> Array:
+        """(outputs, nodes): the shares of the classes, or the means of the targets."""
+
+    @abstractmethod
+    def impurity(self, sums: NodeSums) -> Array: ...
+
+    @abstractmethod
+    def decrease(self, sums: NodeSums, nodes: Array, left: Array) -> Array:
+        """The impurity of `nodes` less the weighted mean of their children's."""
+
+    @abstractmethod
+    def logworth(self, sums: NodeSums, nodes: Array, left: Array, size: np.ndarray) -> np.ndarray:
+        """Of the test that the children do not differ, if the nodes count as `size` rows."""
+
+    def balance(self, totals: Array, left: Array) -> Array:
+        """The product of the children's shares of the weight."""
+        weight = self.weight(totals)
+        return (self.weight(left) / weight) * (self.weight(totals - left) / weight)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassCriterion(Criterion):
+    of_shares: Callable[[Array], Array]  # the impurity of (classes, nodes) shares; concave
+    shortcut: Score | None = None  # ranks splits as that formula does, and has kernels
+
+    @property
+    def score(self) -> Score:
+        return self.shortcut or ImpurityScore(self.of_shares)
+
+    def weight(self, totals: Array) -> Array:
+        return as_fraction(namespace(totals).sum(totals, axis=0))
+
+    def value(self, sums: NodeSums) -> Array:
+        return class_shares(sums.totals)
+
+    def impurity(self, sums: NodeSums) -> Array:
+        return self.of_shares(class_shares(sums.totals))
+
+    def decrease(self, sums: NodeSums, nodes: Array, left: Array) -> Array:
+        totals = namespace(left).take(sums.totals, nodes, axis=1)
+        whole, on_left, on_right = (
+            self.weight(part) * self.of_shares(class_shares(part))
+            for part in (totals, left, totals - left)
+        )
+        return (whole - (on_left + on_right)) / self.weight(totals)
+
+    def logworth(self, sums: NodeSums, nodes: Array, left: Array, size: np.ndarray) -> np.ndarray:
+        xp = namespace(left)
+        totals = xp.take(sums.totals, nodes, axis=1)
+        gap = class_shares(left) - class_shares(totals - left)
+        effect = to_numpy(class_effect(self.balance(totals, left), gap, class_shares(totals)))
+        return chi_square_logworth(effect, size, to_numpy(xp.count_nonzero(totals, axis=0)))
+
+
+class SquaredError(Criterion):
+    """The variance, averaged over the targets. Within a node, F rises with its decrease."""
+
+    score = QUADRATIC
+
+    def weight(self, totals: Array) -> Array:
+        return as_fraction(totals[0, :])
+
+    def value(self, sums: NodeSums) -> Array:
+        return target_means(sums)
+
+    def impurity(self, sums: NodeSums) -> Array:
+        return mean_over_targets(scaled_variances(sums), sums.spread)
+
+    def decrease(self, sums: NodeSums, nodes: Array, left: Array) -> Array:
+        totals = namespace(left).take(sums.totals, nodes, axis=1)
+        gap = scaled_means(left) - scaled_means(totals - left)
+        return self.balance(totals, left) * mean_over_targets(gap * gap, sums.spread[nodes])
+
+    def logworth(self, sums: NodeSums, nodes: Array, left: Array, size: np.ndarray) -> np.ndarray:
+        totals = namespace(left).take(sums.totals, nodes, axis=1)
+        gap = scaled_means(left) - scaled_means(totals - left)
+        variance = scaled_variances(sums)[0, :][nodes]
+        effect = number_effect(self.balance(totals, left), gap[0, :], variance)
+        return f_logworth(to_numpy(effect).astype(np.float64), size)
+
+
+def gini(shares: Array) -> Array:
+    return ordered_sum(shares * (1 - shares))
+
+
+def entropy(shares: Array) -> Array:
+    """In bits."""
+    return 0.0 - ordered_sum(x_log_x(shares))
+
+
+def deviance(shares: Array) -> Array:
+    """-2 sum n_j ln p_j, for each unit of weight."""
+    return 2 * math.log(2) * entropy(shares)
+
+
+CLASS_CRITERIA: dict[str, Criterion] = {
+    "gini": ClassCriterion(name="gini", of_shares=gini, shortcut=QUADRATIC),
+    "entropy": ClassCriterion(name="entropy", of_shares=entropy, shortcut=ENTROPY),
+    "log_loss": ClassCriterion(name="entropy", of_shares=entropy, shortcut=ENTROPY),
+    "deviance": ClassCriterion(
+        name="deviance", of_shares=deviance, shortcut=ENTROPY, gain_is_total=True
+    ),
+    # Pearson's statistic is Gini's score with each class's term divided by its share.
+    "logworth": ClassCriterion(name="chi2", of_shares=gini, shortcut=QUADRATIC, by_logworth=True),
+}
+NUMBER_CRITERIA: dict[str, Criterion] = {
+    "squared_error": SquaredError(name="squared_error"),
+    "logworth": SquaredError(name="f_test", by_logworth=True),
+}

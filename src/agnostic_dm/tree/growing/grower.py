@@ -1,0 +1,117 @@
+"""The one grower. It grows a group of trees together, a depth at a time."""
+
+import math
+from collections.abc import Iterable
+from itertools import count
+
+from ..._arrays import Array, namespace
+from ..._arrays.hashing import random_bits
+from ..._arrays.segments import segment_bounds
+from ..._engines import Engine
+from ..._engines.contract.trees.rules import child_key
+from ..._engines.contract.trees.splits import take_splits
+from ..._engines.contract.trees.state import Frontier, Rules, Targets, Unfinished
+from ..._engines.contract.tuning import uses_only
+from ..._runtime.threads import checkpoint
+from ..fitted.nodes import Trees
+from ..fitted.skeleton import Skeleton
+from ..fitted.targets import Sample
+from ..pruning.cost_complexity import splits_worth
+from .best_first import LeafBudget, best_first_splits
+from .binning import Bins
+from .builder import TreeBuilder
+from .growth import Growth
+from .search import FrontierSearch
+from .stopping import open_nodes, worthwhile
+
+# The options that `Unfinished` conveys, or that apply afterwards. Any other needs whole frontiers.
+_KNOWN_DEPTH_FIRST = (
+    *("criterion", "max_features", "min_varying_features", "max_depth", "min_samples_split"),
+    *("min_samples_leaf", "min_weight_fraction_leaf", "ccp_alpha"),
+)
+
+
+def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth) -> Trees:
+    """Grow a tree from each root in `frontier`: sum, search, stop or split, and go down."""
+    place = engine.place
+    n_trees = frontier.keys.shape[0]
+    tree = place.arange(n_trees)  # of each node of the frontier
+    rules = growth.rules(bins.table, targets)
+    budget = LeafBudget(growth.max_leaf_nodes, n_trees) if growth.max_leaf_nodes else None
+    builder = TreeBuilder(engine, bins, growth)
+    for depth in count():
+        checkpoint()
+        if _finish_depth_first(builder, targets, frontier, rules, tree, depth):
+            break
+        sums = engine.trees.sum_nodes(engine, targets, frontier)
+        described = builder.add_nodes(sums, frontier.sizes, tree, place.xp.full_like(tree, depth))
+        if depth >= growth.max_depth:
+            break
+        nodes = open_nodes(growth, sums, described)
+        if not nodes.shape[0]:
+            break
+
+        search = FrontierSearch.of(builder, rules, frontier, sums)
+        nodes, splits = worthwhile(search, nodes, search.best_splits(nodes), budget)
+        if not nodes.shape[0]:
+            break
+        builder.add_splits(nodes, splits, search.adjustment(splits) if growth.bonferroni else [])
+        del sums, search  # The next depth can use their memory.
+
+        rows, weights, sizes = engine.trees.partition(engine, bins.table, frontier, nodes, splits)
+        child = place.arange(sizes.shape[0])
+        parent = nodes[child >> 1]
+        keys = child_key(frontier.keys[parent], child & 1)
+        frontier = Frontier(rows, weights, segment_bounds(sizes), keys)
+        tree = tree[parent]
+    return _cut_back(builder.assemble(n_trees, for_classes=targets.n_classes > 0), growth)
+
+
+def roots(engine: Engine, samples: Iterable[Sample]) -> Frontier:
+    place = engine.place
+    xp = place.xp
+    rows, weights, seeds = zip(*samples, strict=True)
+    return Frontier(
+        rows=xp.concat(rows),
+        weights=xp.concat(weights),
+        bounds=segment_bounds(place.asarray([of_tree.shape[0] for of_tree in rows])),
+        keys=root_keys(place.asarray(seeds, xp.int64)),
+    )
+
+
+def root_keys(seeds: Array) -> Array:
+    return random_bits(seeds, namespace(seeds).ones_like(seeds))
+
+
+def _cut_back(trees: Trees, growth: Growth) -> Trees:
+    if growth.max_leaf_nodes:
+        skeleton = Skeleton.of(trees)
+        trees = skeleton.cut(best_first_splits(skeleton, growth.max_leaf_nodes), like=trees)
+    if growth.ccp_alpha:
+        skeleton = Skeleton.of(trees)
+        trees = skeleton.cut(splits_worth(skeleton, growth.ccp_alpha), like=trees)
+    return trees
+
+
+def _finish_depth_first(
+    builder: TreeBuilder,
+    targets: Targets,
+    frontier: Frontier,
+    rules: Rules,
+    tree: Array,
+    depth: int,
+) -> bool:
+    """Offer the engine the rest of the trees. Returns whether it grew them."""
+    engine, growth = builder.engine, builder.growth
+    lacks_root_weights = growth.min_weight_fraction_leaf and depth == 0
+    if lacks_root_weights or not uses_only(growth, _KNOWN_DEPTH_FIRST):
+        return False
+    max_depth = int(min(growth.max_depth - depth, frontier.rows.shape[0]))
+    limits = max_depth, growth.min_samples_split, builder.min_leaf_weight(tree)
+    task = Unfinished(builder.bins.table, targets, frontier, rules, *limits)
+    pieces = engine.trees.finish_subtrees(engine, task)
+    for piece in pieces or ():
+        builder.add_nodes(piece.node_sums, piece.n_rows, tree[piece.root], depth + piece.depth)
+        (nodes,) = engine.place.xp.nonzero(piece.splits.score > -math.inf)
+        builder.add_splits(nodes, take_splits(piece.splits, nodes), [])
+    return pieces is not None

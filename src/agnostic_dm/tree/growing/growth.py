@@ -1,0 +1,38 @@
+"""The checked parameters that decide a tree's shape."""
+
+import math
+from typing import NamedTuple
+
+from ..._engines.contract.trees.state import Binned, Rules, Targets
+from .criteria import Criterion
+
+
+class Growth(NamedTuple):
+    """A forest stores the fields that are not at their defaults, so a new one needs a default."""
+
+    criterion: Criterion
+    max_features: int
+    min_varying_features: int = 1
+    max_depth: float = math.inf
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity: float = 0.0
+    min_impurity_decrease: float = 0.0
+    min_logworth: float = 0.0
+    bonferroni: bool = False
+    max_leaf_nodes: int | None = None
+    ccp_alpha: float = 0.0
+
+    def rules(self, table: Binned, targets: Targets) -> Rules:
+        """The part that the split search applies."""
+        return Rules(
+            score=self.criterion.score,
+            n_weight_channels=targets.n_classes or 1,
+            max_features=self.max_features,
+            min_varying_features=self.min_varying_features,
+            min_samples_leaf=self.min_samples_leaf,
+            shuffle=self.max_features < table.codes.shape[1],
+            use_subsets=targets.n_channels > 2,
+            divide_by_share=self.criterion.by_logworth and targets.n_classes > 0,
+        )

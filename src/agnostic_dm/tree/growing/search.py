@@ -1,0 +1,73 @@
+"""One depth of a group of trees: its split search, and the worth of the splits found."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._arrays import Array, to_numpy
+from ..._engines import Engine
+from ..._engines.contract.trees.node_sums import channel_weights, sort_channel
+from ..._engines.contract.trees.state import Frontier, NodeSums, Rules, Search, Splits
+from ..fitted.significance import log_candidates
+from .builder import Nodes, TreeBuilder
+from .growth import Growth
+
+
+@dataclass(frozen=True)
+class FrontierSearch:
+    engine: Engine
+    growth: Growth
+    search: Search
+    nodes: Nodes
+    roots: Nodes
+
+    @classmethod
+    def of(
+        cls, builder: TreeBuilder, rules: Rules, frontier: Frontier, sums: NodeSums
+    ) -> "FrontierSearch":
+        """The frontier's nodes are the last that were added to `builder`."""
+        nodes = builder.nodes[-1]
+        least = builder.engine.place.xp.minimum(builder.min_leaf_weight(nodes.tree), nodes.weight)
+        by_node = channel_weights(sums, rules), sort_channel(sums), least / sums.weight_scale
+        search = Search(builder.bins.table, frontier, sums, rules, *by_node)
+        return cls(builder.engine, builder.growth, search, nodes, builder.nodes[0])
+
+    def best_splits(self, nodes: Array) -> Splits:
+        place = self.engine.place
+
+        def merit(splits: Splits, owners: Array) -> Array:
+            logworth = place.asarray(self.logworth(owners, splits), splits.score.dtype)
+            return place.xp.where(splits.score > -np.inf, logworth, -np.inf)
+
+        # Within a node, p falls as the search's own score rises, unless it is adjusted by feature.
+        is_adjusted = self.growth.bonferroni and self.growth.criterion.by_logworth
+        return self.engine.trees.best_splits(
+            self.engine, self.search, nodes, merit if is_adjusted else None
+        )
+
+    def left_sums(self, nodes: Array, splits: Splits) -> Array:
+        """Halving the node stands in for a split that was not found, so that no child is empty."""
+        xp = self.engine.place.xp
+        halves = xp.take(self.search.node_sums.totals, nodes, axis=1) // 2
+        return xp.where(splits.score > -xp.inf, splits.left, halves)
+
+    def share(self, nodes: Array) -> Array:
+        """Of the weight of the node's tree."""
+        return self.nodes.weight[nodes] / self.roots.weight[self.nodes.tree[nodes]]
+
+    def gain(self, nodes: Array, splits: Splits) -> Array:
+        """The fall in the impurity of the whole tree."""
+        decrease = self.growth.criterion.decrease(self.search.node_sums, nodes, splits.left)
+        return self.share(nodes) * decrease
+
+    def logworth(self, nodes: Array, splits: Splits) -> np.ndarray:
+        """Below 0 where the adjustment takes p past 1."""
+        # Weights are rescaled to sum to the tree's number of rows.
+        size = to_numpy(self.share(nodes)) * to_numpy(self.roots.n_rows[self.nodes.tree[nodes]])
+        left = self.left_sums(nodes, splits)
+        logworth = self.growth.criterion.logworth(self.search.node_sums, nodes, left, size)
+        return logworth - self.adjustment(splits) if self.growth.bonferroni else logworth
+
+    def adjustment(self, splits: Splits) -> np.ndarray:
+        nominal = self.search.table.is_nominal[splits.feature]
+        return log_candidates(*map(to_numpy, (splits.n_groups, nominal, splits.has_missing)))

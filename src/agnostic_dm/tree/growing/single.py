@@ -1,0 +1,21 @@
+"""Fitting one tree."""
+
+from ..._data.dataset import Dataset
+from ..fitted.model import FittedTrees
+from ..fitted.targets import whole_sample
+from .grower import grow, roots
+from .memory import require_memory_to_grow
+from .parameters import TreeParameters, read_seed
+from .training import Training, fitting_engine
+
+
+def fit_tree(data: Dataset, given: TreeParameters) -> FittedTrees:
+    training = Training.of(data, given)
+    n_rows = data.X.shape[0]
+    seed = read_seed(given.random_state)
+    engine = fitting_engine(data.X, training.data.weights, 1, None)
+    require_memory_to_grow(engine, training, 1, n_rows)
+    targets, weights = engine.enter((training.targets, training.data.weights))
+    root = roots(engine, [whole_sample(engine.place, n_rows, weights, seed)])
+    trees = grow(engine, training.bins(engine), targets, root, training.growth)
+    return training.fitted(engine.leave(trees), seed, engine.name)

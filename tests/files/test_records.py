@@ -1,0 +1,98 @@
+"""Files and pickles hold a model's record, and none of its classes."""
+
+import copy
+import dataclasses
+import io
+import pickle
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import agnostic_dm as adm
+from agnostic_dm._estimators.base import fitted_model
+from agnostic_dm._export import records
+
+from . import past
+from .models import SAVED
+
+
+def our_modules_in(pickled):
+    named = set()
+
+    class Watching(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(module)
+            return super().find_class(module, name)
+
+    Watching(io.BytesIO(pickled)).load()
+    return {module for module in named if module.startswith("agnostic_dm")}
+
+
+@pytest.mark.parametrize("name", past.CASES)
+def test_a_pickle_names_one_module_of_ours_at_most(name):
+    expected = set() if name == "subclass" else {"agnostic_dm"}
+    assert our_modules_in(pickle.dumps(past.fit(name))) == expected
+
+
+@pytest.mark.parametrize("again", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_copies_keep_what_is_the_callers_own(backend, again):
+    X = backend.asarray(past.ARRAY)
+    for model in past.OwnForest(2), adm.KNeighborsRegressor(weights=past.gaussian):
+        model.fit(X, past.Y).notes = ["mine"]
+        copied = again(model)
+        assert (type(copied), copied.get_params()) == (type(model), model.get_params())
+        assert copied.notes == model.notes
+        assert copied.notes is not model.notes
+        np.testing.assert_array_equal(*(backend.numpy(m.predict(X)) for m in (copied, model)))
+
+
+def test_an_old_pickle_opens_before_the_package_is_imported():
+    code = "import pickle, sys; print(*(type(pickle.load(open(p, 'rb'))) for p in sys.argv[1:]))"
+    paths = [SAVED / "version-1" / "past" / f"{name}.pickle" for name in ("vote-frame", "results")]
+    done = subprocess.run([sys.executable, "-c", code, *paths], capture_output=True, text=True)
+    assert "agnostic_dm.KNeighborsClassifier" in done.stdout, done.stderr
+
+
+def test_a_record_from_a_later_release_is_refused(monkeypatch):
+    model = past.fit("regression-array")
+    with monkeypatch.context() as later:
+        later.setattr(records, "VERSION", 99)
+        pickled = pickle.dumps(model)
+    with pytest.raises(ValueError, match=r"later release\. Upgrade"):
+        pickle.loads(pickled)
+
+
+def groups(layout):
+    if isinstance(layout, list | tuple):
+        yield from groups(layout[0])
+    elif hasattr(layout, "layouts"):
+        yield layout
+        for part in layout.layouts.values():
+            yield from groups(part)
+
+
+def test_the_record_holds_every_field_and_the_manual_names_every_key():
+    manual = (Path(__file__).parents[2] / "docs" / "saving.md").read_text(encoding="utf-8")
+    for group in (group for layout in records.LAYOUTS.values() for group in groups(layout)):
+        kind = group.build
+        assert set(group.layouts) == set(
+            getattr(kind, "_fields", None) or kind.__dataclass_fields__
+        )
+        assert set(group.layouts) <= set(re.findall(r"`(\w+)`", manual))
+
+
+def test_a_fitted_model_is_frozen_but_classes_can_be_renamed(tmp_path):
+    model = past.fit("tree-classes-array")
+    before, predicted = fitted_model(model), model.predict(past.ARRAY)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        before.seed = 1
+    model.classes_, model.n_classes_ = np.array(["no", "yes"]), "mine"
+    assert (before.classes.tolist(), model.n_classes_) == ([False, True], "mine")
+    adm.save(model, tmp_path / "model")
+    renamed = adm.load(tmp_path / "model").predict(past.ARRAY)
+    np.testing.assert_array_equal(renamed == "yes", predicted)
+    assert model.fit(past.ARRAY, past.CODES).n_classes_ == len(set(past.CODES))
