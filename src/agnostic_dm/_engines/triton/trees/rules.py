@@ -16,7 +16,8 @@ UNIT = tl.constexpr(state.UNIT)  # a power of two, so it survives as a float32 l
 
 
 def _compiled(function: Callable[..., Any]) -> Any:
-    return triton.jit(rebound(function, tl=tl))  # The interpreter looks for the language.
+    """The compiler takes only its own types in annotations, and the interpreter looks for `tl`."""
+    return triton.jit(rebound(function, Array=tl.tensor, tl=tl))
 
 
 beats = _compiled(rules.beats)
