@@ -5,18 +5,17 @@ from typing import Any
 
 import torch
 
-from ..._arrays import is_array, place_of
+from ..._arrays import Place, map_arrays, place_of
 
 
-def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **settings: Any) -> None:
-    """Arrays go in as their pointers, so a kernel must be told any strides but C's.
+def launch(kernel: Any, place: Place, n_programs: int, *arguments: Any, **settings: Any) -> None:
+    """Arrays, in tuples too, go in as pointers, so a kernel must be told any strides but C's.
 
     `settings` are the kernel's constants and Triton's options. Products and sums are not fused
     unless they say so: fusing rounds differently from the CPU.
     """
-    if 0 in grid:
+    if n_programs == 0:
         return
-    place = place_of(next(filter(is_array, arguments)))
     with ExitStack() as context:
         if place.library == "cupy":  # Triton asks torch for the device and the stream.
             context.enter_context(place.device)
@@ -25,18 +24,20 @@ def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **settings: Any)
                 context.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(stream)))
         elif place.device.type == "cuda":
             context.enter_context(torch.cuda.device(place.device))
-        tensors = [torch.as_tensor(a) if is_array(a) else a for a in arguments]
-        _start(kernel, grid, tensors, {"enable_fp_fusion": False} | settings)
+        tensors = map_arrays(torch.as_tensor, arguments)
+        _start(kernel, n_programs, tensors, {"enable_fp_fusion": False} | settings)
 
 
-def _start(
-    kernel: Any, grid: tuple[int, ...], arguments: list[Any], settings: dict[str, Any]
-) -> None:
-    kernel[grid](*arguments, **settings)
+def _start(kernel: Any, n_programs: int, arguments: Any, settings: dict[str, Any]) -> None:
+    kernel[(n_programs,)](*arguments, **settings)
 
 
-def dense(array: Any) -> Any:
-    """The array in C's order, without a copy if it has that already."""
+def dense(value: Any) -> Any:
+    """The arrays in `value` in C's order, without a copy of those that have it already."""
+    return map_arrays(_in_c_order, value)
+
+
+def _in_c_order(array: Any) -> Any:
     if isinstance(array, torch.Tensor):
         return array.contiguous()
     return place_of(array).xp.ascontiguousarray(array)

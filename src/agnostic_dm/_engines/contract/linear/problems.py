@@ -7,6 +7,7 @@ k targets and q unknowns: p, or p + 1 with an intercept.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ...._arrays import Array, Place, exact_matmul, place_of
@@ -80,6 +81,35 @@ def full_rank_fit(
         factor = KeptFactor(triangle, targets, squares, root, is_estimable)
     rank = place.full(count, n_unknowns - (origin is not None), place.xp.int64)
     return Fit(coefficients, origin, rank, squares, condition, factor)
+
+
+class KernelFits(NamedTuple):
+    """What a kernel for `solve_normal_equations` fills. An array that is not wanted has m = 0."""
+
+    origins: Array  # (m, p + k)
+    triangles: Array  # (m, q, q)
+    roots: Array  # (m, q, q)
+    coefficients: Array  # (m, q, k)
+    squares: Array  # (m, k)
+    conditions: Array  # (m,)
+
+    @classmethod
+    def allocate(cls, problems: Problems, settings: Settings, new: Callable) -> "KernelFits":
+        """`new` makes a float64 array of a given shape."""
+        count, _, n_columns = problems.design.shape
+        n_targets = problems.targets.shape[2]
+        n_unknowns = n_columns + settings.fit_intercept
+        origins = (count if settings.fit_intercept else 0, n_columns + n_targets)
+        factors = (count if settings.keep_factor else 0, n_unknowns, n_unknowns)
+        fits = (count, n_unknowns, n_targets), (count, n_targets), (count,)
+        return cls._make(map(new, (origins, factors, factors, *fits)))
+
+    def as_fit(self, settings: Settings) -> Fit:
+        n_columns = self.coefficients.shape[1] - settings.fit_intercept
+        parts = self.origins[:, None, :n_columns], self.origins[:, None, n_columns:]
+        origin = Origin(*parts) if settings.fit_intercept else None
+        kept = (self.triangles, self.roots) if settings.keep_factor else None
+        return full_rank_fit(self.coefficients, origin, self.squares, self.conditions, kept)
 
 
 class Factor(NamedTuple):

@@ -97,7 +97,7 @@ class Gower(DirectMetric):
 
     def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
         xp = namespace(rows)
-        total, count = 0.0, 0.0
+        total = count = 0.0
         for feature, gap in enumerate(gaps(queries, rows, scale)):
             is_known = gap == gap
             share = xp.where(is_known, gap, 0.0) / self.ranges[feature : feature + 1]

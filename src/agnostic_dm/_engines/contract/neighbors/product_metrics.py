@@ -81,9 +81,8 @@ class ProductMetric(Metric):
         coordinates = (self.embedded(scaled(rows, scaling.scale)) - scaling.centre) * scaling.zoom
         coordinates = xp.astype(clip(coordinates, -COORDINATE_LIMIT, COORDINATE_LIMIT), dtype)
         share = rounding_share(n_features, float(xp.finfo(dtype).eps))
-        return coordinates, self.constants(
-            xp.sum(coordinates * coordinates, axis=-1), share, n_features
-        )
+        norms = xp.sum(coordinates * coordinates, axis=-1)
+        return coordinates, self.constants(norms, share, n_features)
 
     def constants(self, norms: Array, share: float, n_features: int) -> Array:
         return norms * (1 - share) - n_features * UNDERFLOW_SLACK

@@ -2,6 +2,7 @@
 
 from ...._arrays import Array
 from ...._arrays.hashing import random_bits
+from .state import CATEGORY_BITS
 
 
 def can_split(n_rows: Array, is_pure: Array, min_samples_split: int) -> Array:
@@ -32,6 +33,11 @@ def goes_left(is_ordered: Array, is_below: Array, is_listed: Array, missing_left
     Any other goes the way of missing values, unless it is a category that the split lists.
     """
     return (is_ordered & is_below) | (~is_ordered & (is_listed ^ missing_left))
+
+
+def category_key(owner: Array, category: Array) -> Array:
+    """How a split, or a node, lists one of its categories."""
+    return owner << CATEGORY_BITS | category
 
 
 def drawn_feature(key: Array, turn: Array, n_features: int) -> Array:

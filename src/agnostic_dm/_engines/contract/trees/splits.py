@@ -6,7 +6,10 @@ import numpy as np
 
 from ...._arrays import Array, namespace, place_of, scatter_max, to_numpy
 from ...._runtime.threads import spans
+from .rules import category_key
 from .state import CATEGORY_BITS, CATEGORY_MASK, Search, Splits
+
+Tasks = list[tuple[slice, slice]]  # of nodes, and of columns
 
 
 def take_splits(splits: Splits, index: Array) -> Splits:
@@ -17,7 +20,7 @@ def take_splits(splits: Splits, index: Array) -> Splits:
     if categories.shape[0]:
         moved_to = scatter_max(index, place.arange(index.shape[0]), splits.score.shape[0], -1)
         owner = moved_to[categories >> CATEGORY_BITS]
-        categories = xp.sort((owner << CATEGORY_BITS | categories & CATEGORY_MASK)[owner >= 0])
+        categories = xp.sort(category_key(owner, categories & CATEGORY_MASK)[owner >= 0])
     fields = {name: getattr(splits, name)[index] for name in Splits._fields[:-2]}
     return Splits(**fields, left=xp.take(splits.left, index, axis=1), categories=categories)
 
@@ -49,7 +52,7 @@ def node_spans(sizes: Array, rows_per_span: int) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(cuts)]
 
 
-def search_tasks(sizes: Array, n_columns: int, values_per_task: int) -> list[tuple[slice, slice]]:
+def search_tasks(sizes: Array, n_columns: int, values_per_task: int) -> Tasks:
     """Cut nodes x features into (nodes, columns) pieces whose results follow one another."""
     sizes = to_numpy(sizes)
     tasks = []

@@ -20,13 +20,13 @@ FULL_SCALE = 2.0**58
 UNIT = 1 / FULL_SCALE
 # Up to this many categories, every subset is tried where no order of them is known to be best.
 MOST_CATEGORIES_FOR_SUBSETS = 12
-# A category key is `owner << CATEGORY_BITS | category`, so one sorted array holds all splits' sets.
+# A `category_key` has its owner above these bits, so one sorted array holds all splits' sets.
 CATEGORY_BITS = 32
 CATEGORY_MASK = 2**CATEGORY_BITS - 1
 
 
 class Binned(NamedTuple):
-    codes: Array  # (rows, features) uint8 or int32; a nominal category's bin is its number + 1
+    codes: Array  # (rows, features) uint8 or int32; a category's bin is its number + 1
     n_bins: Array  # (features,) counting the missing bin
     is_nominal: Array  # (features,)
     width: int  # the largest of n_bins
@@ -94,7 +94,7 @@ class Search(NamedTuple):
     node_sums: NodeSums
     rules: Rules
     channel_weights: Array  # (channels, nodes) each channel's factor in the quadratic score
-    sort_channel: Array  # (nodes,) the channel by whose mean nominal categories are ordered
+    sort_channel: Array  # (nodes,) the channel by whose mean categories are ordered
     min_weight: Array  # (nodes,) in each child, as amount * UNIT
 
 
@@ -109,9 +109,7 @@ class Splits(NamedTuple):
     has_missing: Array  # (splits,)
     n_groups: Array  # (splits,) occupied bins, the missing one included
     left: Array  # (channels, splits) the left child's sums
-    categories: (
-        Array  # sorted category keys: the categories that do not go the way of missing values
-    )
+    categories: Array  # the sorted keys of those that do not go the way of missing values
 
 
 class Unfinished(NamedTuple):

@@ -49,7 +49,9 @@ def nearest(queries: Array, scaling: Scaling, goal: Goal) -> NearestSoFar:
 
 class ByBounds:
     def __init__(self, metric: ProductMetric, queries: Array, scaling: Scaling, goal: Goal) -> None:
-        self.metric, self.scaling, self.goal = metric, scaling, goal
+        self.metric = metric
+        self.scaling = scaling
+        self.goal = goal
         self.queries = scaled(queries, scaling.scale)
         self.best = no_neighbors(queries, scaling, goal.k)
         self.lifted = metric.lift_queries(queries, scaling, goal.bound_dtype)
@@ -87,7 +89,8 @@ class ByBounds:
 
 class _ByKeys:
     def __init__(self, metric: DirectMetric, queries: Array, scaling: Scaling, k: int) -> None:
-        self.metric, self.queries = metric, queries
+        self.metric = metric
+        self.queries = queries
         self.scale = scaling.scale
         self.k = k
         self.best = no_neighbors(queries, scaling, k)

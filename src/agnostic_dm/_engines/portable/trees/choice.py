@@ -25,33 +25,25 @@ def feature_order(keys: Array, n_features: int) -> Array:
     n_nodes = keys.shape[0]
     every = place.arange(n_features)
     draws = drawn_feature(keys[:, None], place.arange(n_features + 1), n_features)
-    cells = place.arange(n_nodes)[:, None] * n_features + draws[:, :-1]
-    turns = xp.reshape(xp.broadcast_to(every, cells.shape), (-1,))
-    drawn_at = scatter_min(xp.reshape(cells, (-1,)), turns, turns.shape[0], 2 * n_features)
+    pairs = place.arange(n_nodes)[:, None] * n_features + draws[:, :-1]
+    turns = xp.reshape(xp.broadcast_to(every, pairs.shape), (-1,))
+    drawn_at = scatter_min(xp.reshape(pairs, (-1,)), turns, turns.shape[0], 2 * n_features)
     swept_at = n_features + (every - draws[:, -1:]) % n_features
-    return xp.argsort(xp.minimum(xp.reshape(drawn_at, cells.shape), swept_at), axis=1, stable=False)
+    return xp.argsort(xp.minimum(xp.reshape(drawn_at, pairs.shape), swept_at), axis=1, stable=False)
 
 
 def choose_among_features(
-    feature_splits: FeatureSearch,
-    engine: Resources,
-    search: Search,
-    nodes: Array,
-    merit: Merit | None,
+    splits_of: FeatureSearch, engine: Resources, search: Search, nodes: Array, merit: Merit | None
 ) -> Splits:
     """`best_splits`, from any engine's `feature_splits`."""
     n_features = search.table.codes.shape[1]
     step = engine.memory_limit // (n_features * (160 + 16 * search.node_sums.totals.shape[0]))
-    choose = partial(_choose, feature_splits, engine, search, merit)
+    choose = partial(_choose, splits_of, engine, search, merit)
     return join_splits([choose(nodes[part]) for part in spans(nodes.shape[0], step)])
 
 
 def _choose(
-    feature_splits: FeatureSearch,
-    engine: Resources,
-    search: Search,
-    merit: Merit | None,
-    nodes: Array,
+    splits_of: FeatureSearch, engine: Resources, search: Search, merit: Merit | None, nodes: Array
 ) -> Splits:
     place = engine.place
     rules = search.rules
@@ -66,14 +58,14 @@ def _choose(
     rounds: list[Splits] = []
     pending = place.arange(n_nodes)
     varying = place.zeros(n_nodes, xp.int64)
-    choice = pending
-    n_winners = 0  # where each node's best lies among the winners of all rounds
+    choice = pending  # where each node's best lies among the winners of all rounds
+    n_winners = 0
     best = place.full(n_nodes, -xp.inf, place.widest_float)
     start = 0
     stop = rules.max_features
     while pending.shape[0]:
         features = xp.take(order[:, start:stop], pending, axis=0)
-        found = feature_splits(engine, search, nodes[pending], features)
+        found = splits_of(engine, search, nodes[pending], features)
         owners = xp.reshape(xp.broadcast_to(nodes[pending][:, None], features.shape), (-1,))
         merits = xp.reshape(merit(found, owners) if merit else found.score, features.shape)
         varies = xp.astype(xp.reshape(found.n_groups > 1, features.shape), xp.int64)
@@ -84,11 +76,10 @@ def _choose(
         each = place.arange(pending.shape[0])
         rounds.append(take_splits(found, each * (stop - start) + xp.argmax(merits, axis=1)))
         top = scatter_max(pending, xp.max(merits, axis=1), n_nodes, -xp.inf)
-        choice = xp.where(
-            beats(top, best), scatter_max(pending, each + n_winners, n_nodes, 0), choice
-        )
+        latest = scatter_max(pending, each + n_winners, n_nodes, 0)
+        choice = xp.where(beats(top, best), latest, choice)
         best = xp.maximum(top, best)
-        n_winners = n_winners + each.shape[0]
+        n_winners += each.shape[0]
 
         if stop >= n_features:
             break

@@ -7,8 +7,8 @@ from ...._arrays.segments import distinct_keys, segment_items
 from ...contract.trees.state import Search
 
 
-class Histograms(NamedTuple):
-    """The occupied bins of some (node, feature) pairs, by pair and then by bin."""
+class OccupiedBins(NamedTuple):
+    """The histograms of some (node, feature) pairs: a cell for each occupied bin, pair by pair."""
 
     pair: Array  # (cells,)
     bin: Array  # (cells,)
@@ -18,7 +18,7 @@ class Histograms(NamedTuple):
     feature: Array  # (pairs,)
 
 
-def build_histograms(search: Search, nodes: Array, features: Array, n_rows: int) -> Histograms:
+def build_histograms(search: Search, nodes: Array, features: Array, n_rows: int) -> OccupiedBins:
     """`features` is (nodes, columns), and pairs are numbered along its rows.
 
     `n_rows` counts the rows of all the nodes.
@@ -42,9 +42,8 @@ def build_histograms(search: Search, nodes: Array, features: Array, n_rows: int)
     n_cells = occupied.shape[0]
     n_channels = node_sums.totals.shape[0]
 
-    amounts = [
-        flat(xp.broadcast_to(a[position], keys.shape)) for a in xp.unstack(node_sums.amounts)
-    ]
+    by_column = (xp.broadcast_to(a[position], keys.shape) for a in xp.unstack(node_sums.amounts))
+    amounts = [flat(amount) for amount in by_column]
     if node_sums.classes.shape[0]:
         by_class = flat(xp.reshape(cell, keys.shape) + node_sums.classes[position] * n_cells)
         sums = [scatter_add(by_class, amounts[0], n_channels * n_cells)]
@@ -54,7 +53,7 @@ def build_histograms(search: Search, nodes: Array, features: Array, n_rows: int)
         sums.append(scatter_add(cell, xp.ones_like(cell), n_cells))
 
     pair = occupied // table.width
-    return Histograms(
+    return OccupiedBins(
         pair=pair,
         bin=occupied - pair * table.width,
         sums=xp.reshape(xp.concat(sums), (-1, n_cells)),

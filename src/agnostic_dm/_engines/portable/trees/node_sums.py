@@ -10,8 +10,9 @@ from ...contract.trees.state import FULL_SCALE, Frontier, NodeSums, Targets
 def sum_nodes(engine: Resources, targets: Targets, frontier: Frontier) -> NodeSums:
     """Scales are powers of two, so that counts and whole-number targets stay exact."""
     place = engine.place
-    xp, wide = place.xp, place.widest_float
-    sizes = frontier.bounds[1:] - frontier.bounds[:-1]
+    xp = place.xp
+    wide = place.widest_float
+    sizes = frontier.sizes
     n_nodes = sizes.shape[0]
     owner = segment_ids(sizes, frontier.rows.shape[0])
 

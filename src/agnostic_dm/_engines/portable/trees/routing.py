@@ -3,18 +3,8 @@
 from ...._arrays import Array, scatter_add
 from ...._arrays.segments import is_among, segment_items
 from ...contract.resources import Resources
-from ...contract.trees.rules import goes_left
-from ...contract.trees.state import (
-    CATEGORY_BITS,
-    CATEGORY_MASK,
-    LEAF,
-    MISSING_BIN,
-    Binned,
-    Descent,
-    Frontier,
-    Routes,
-    Splits,
-)
+from ...contract.trees.rules import category_key, goes_left
+from ...contract.trees.state import LEAF, MISSING_BIN, Binned, Descent, Frontier, Routes, Splits
 
 
 def partition(
@@ -29,9 +19,8 @@ def partition(
     is_listed = False
     if splits.categories.shape[0]:
         is_ordered &= ~table.is_nominal[feature]
-        is_listed = is_among(
-            owner << CATEGORY_BITS | (codes - 1) & CATEGORY_MASK, splits.categories
-        )
+        # A missing value gets the key -1, which no split lists.
+        is_listed = is_among(category_key(owner, codes - 1), splits.categories)
     is_below = codes <= splits.last_left[owner]
     is_left = goes_left(is_ordered, is_below, is_listed, splits.missing_left[owner])
     child = 2 * owner + xp.astype(~is_left, xp.int64)
@@ -72,7 +61,7 @@ def _walk(engine: Resources, routes: Routes, roots: Array, X: Array, descent: De
         if routes.categories.shape[0]:
             has_category = is_ordered & xp.isnan(threshold)
             category = xp.astype(xp.where(has_category, values, 0.0), xp.int64)
-            is_listed = has_category & is_among(node << CATEGORY_BITS | category, routes.categories)
+            is_listed = has_category & is_among(category_key(node, category), routes.categories)
             is_ordered &= ~has_category
         is_left = goes_left(is_ordered, values <= threshold, is_listed, routes.missing_left[node])
         node = xp.where(at_leaf, node, roots + child + xp.astype(~is_left, xp.int64))

@@ -5,7 +5,7 @@ import numpy as np
 from ...._arrays import Array, namespace
 from ...._arrays.elementwise import clip
 from ...contract.trees.node_sums import as_fraction, weight_of
-from ...contract.trees.rules import both_reach
+from ...contract.trees.rules import both_reach, is_heavier
 from ...contract.trees.state import UNIT, Search
 
 
@@ -32,3 +32,8 @@ def score_candidates(search: Search, nodes: Array, left: Array) -> Array:
         channels = map(channel, range(totals.shape[0]))
         scores = rules.score(channels, w_left, w_right, as_fraction(weight))
     return xp.where(allowed, scores, -xp.inf)
+
+
+def left_is_heavier(search: Search, nodes: Array, left: Array) -> Array:
+    totals = namespace(left).take(search.node_sums.totals, nodes, axis=1)
+    return is_heavier(*(weight_of(sums, search.rules.n_weight_channels) for sums in (left, totals)))

@@ -3,14 +3,16 @@
 from typing import Any
 
 import triton
+import triton.language as tl
 
 from ...._arrays import Array, namespace
-from ...contract.linear.problems import Fit, Origin, Problems, Settings, full_rank_fit
+from ...contract.linear.problems import Fit, KernelFits, Problems, Settings
 from ...contract.linear.rows import widened
 from ...contract.tuning import instead_of
 from ...portable import linear as portable
 from ...portable.linear import triangular_factor
 from ..launcher import dense, launch
+from .rows import Options
 from .small_problems import solve_stack
 
 # A Gram matrix stays in registers, and a problem's rows and targets are taken one after another.
@@ -35,61 +37,43 @@ def _has_kernel(problems: Problems, settings: Settings) -> bool:
 @instead_of(portable.solve_normal_equations, when=_has_kernel)
 def solve_normal_equations(problems: Problems, settings: Settings) -> Fit:
     place = problems.place
-    count, n_rows, n_columns = problems.design.shape
-    n_unknowns = n_columns + settings.fit_intercept
-    n_targets = problems.targets.shape[2]
-    width = max(4, triton.next_power_of_2(n_unknowns))
+    count, _, n_columns = problems.design.shape
+    width = max(4, triton.next_power_of_2(n_columns + settings.fit_intercept))
     per_program = _PROGRAM_ENTRIES // width**2
-
-    def output(*shape: int, wanted: bool = True) -> Array:
-        return place.zeros((count if wanted else 1, *shape), place.xp.float64)
-
-    origins = output(1, n_columns + n_targets, wanted=settings.fit_intercept)
-    triangles = output(n_unknowns, n_unknowns, wanted=settings.keep_factor)
-    roots = place.xp.zeros_like(triangles)
-    coefficients, squares, conditions = output(n_unknowns, n_targets), output(n_targets), output()
-    design, design_strides = _in_place(problems.design)
-    targets, target_strides = _in_place(problems.targets)
-    # An array that is absent is never read, so any other can stand in for it.
-    weights, weight_strides = _in_place(targets if problems.weights is None else problems.weights)
-    kept, kept_strides = _in_place(targets if problems.kept is None else problems.kept)
+    out = KernelFits.allocate(problems, settings, lambda size: place.zeros(size, place.xp.float64))
+    design, targets, weights, kept = (None if a is None else _in_place(a) for a in problems)
+    options = Options(
+        INTERCEPT=tl.constexpr(int(settings.fit_intercept)),
+        HAS_WEIGHTS=tl.constexpr(weights is not None),
+        HAS_GAPS=tl.constexpr(kept is not None),
+        HAS_RIDGE=tl.constexpr(bool(settings.ridge > 0)),
+        KEEP_FACTOR=tl.constexpr(bool(settings.keep_factor)),
+    )
     launch(
         solve_stack,
-        (triton.cdiv(count, per_program),),
-        *(design, *design_strides),
-        *(targets, *target_strides),
-        *(weights, *weight_strides[:2]),
-        *(kept, *kept_strides[:2]),
+        place,
+        triton.cdiv(count, per_program),
+        # An array that is absent is never read, so any other can stand in for it.
+        (design, targets, weights or targets, kept or targets),
         place.full(1, settings.ridge, place.xp.float64),  # A bare number would arrive as float32.
-        *(origins, triangles, roots, coefficients, squares, conditions),
-        *(count, n_rows, n_columns, n_targets),
-        INTERCEPT=int(settings.fit_intercept),
-        HAS_WEIGHTS=problems.weights is not None,
-        HAS_GAPS=problems.kept is not None,
-        HAS_RIDGE=bool(settings.ridge > 0),
-        KEEP_FACTOR=bool(settings.keep_factor),
+        out,
+        (*problems.design.shape, problems.targets.shape[2]),
+        options,
         PROBLEMS=per_program,
         WIDTH=width,
         enable_fp_fusion=True,  # Least squares agrees across engines only to rounding.
     )
-    origin = Origin(origins[:, :, :n_columns], origins[:, :, n_columns:])
-    return full_rank_fit(
-        coefficients,
-        origin if settings.fit_intercept else None,
-        squares,
-        conditions,
-        (triangles, roots) if settings.keep_factor else None,
-    )
+    return out.as_fit(settings)
 
 
-def _in_place(array: Any) -> tuple[Array, tuple[int, ...]]:
+def _in_place(array: Any) -> tuple[Array, ...]:
     """An array that the kernel can read, if possible this one, and its strides in elements."""
     xp = namespace(array)
     if array.dtype not in (xp.float32, xp.float64, xp.bool):
         array = widened(array)
     if hasattr(array, "stride"):
-        return array, tuple(array.stride())
+        return array, *array.stride()
     # CuPy counts strides in bytes, and allows some that the launcher's view as a tensor does not.
     if any(stride < 0 or stride % array.itemsize for stride in array.strides):
         array = dense(array)
-    return array, tuple(stride // array.itemsize for stride in array.strides)
+    return array, *(stride // array.itemsize for stride in array.strides)

@@ -13,7 +13,8 @@ from .halves import FEATURE_STEP, Halves, product_error
 
 # A program keeps the lists of its queries in registers, with so many slots in all.
 _PROGRAM_SLOTS = 4096
-_LEAST_SLOTS, LONGEST = 32, 128
+_LEAST_SLOTS = 32
+LONGEST = 128
 _TILE_ROWS = 128
 _FEW_QUERIES = 16
 # Where the queries alone make too few programs to fill a device, programs share out the rows too.
@@ -46,13 +47,15 @@ def least_bounds(
     n_parts = min(triton.cdiv(_ENOUGH_PROGRAMS, n_programs), most_parts(n_rows))
     shape = (n_members, n_queries, n_parts * length)
     bounds, picks = place.zeros(shape, xp.float32), place.zeros(shape, xp.int64)
+    tile_step = _scattering_step(triton.cdiv(n_rows, _TILE_ROWS))
     launch(
         _select,
-        (n_programs * n_parts,),
-        *(factors.parts, factors.lengths, coordinates.parts, coordinates.lengths, dense(constants)),
-        *(bounds, picks, product_error(factors.n_features)),
-        *(n_queries, n_rows, factors.parts.shape[3], length, n_parts),
-        _scattering_step(triton.cdiv(n_rows, _TILE_ROWS)),
+        place,
+        n_programs * n_parts,
+        (factors.parts, factors.lengths, product_error(factors.n_features)),
+        (coordinates.parts, coordinates.lengths, dense(constants)),
+        (bounds, picks),
+        (n_queries, n_rows, factors.parts.shape[3], length, n_parts, tile_step),
         QUERIES=tile_queries,
         ROWS=_TILE_ROWS,
         FEATURES=FEATURE_STEP,
@@ -73,9 +76,10 @@ def _scattering_step(n_tiles: int) -> int:
 
 @triton.jit
 def _unit_products(
-    queries: tl.tensor, rows: tl.tensor, width: tl.tensor, total: tl.tensor, FEATURES: tl.constexpr
+    halves: tl.tuple, width: tl.tensor, total: tl.tensor, FEATURES: tl.constexpr
 ) -> tl.tensor:
-    """Add to `total` the products of the halves that `queries` and `rows` point to."""
+    """Add to `total` the products of the queries and rows that `halves` points to."""
+    queries, rows = halves
     across = queries[:, None] + tl.arange(0, FEATURES)[None, :]
     down = rows[None, :] + tl.arange(0, FEATURES)[:, None]
     for first in range(0, width, FEATURES):
@@ -107,25 +111,19 @@ def _admit_tile(
 
 @triton.jit
 def _select(
-    query_halves: tl.tensor,
-    query_lengths: tl.tensor,
-    row_halves: tl.tensor,
-    row_lengths: tl.tensor,
-    constants: tl.tensor,
-    found_bounds: tl.tensor,  # out: (members, queries, parts, length)
-    found_picks: tl.tensor,  # out: the same
-    error: tl.tensor,
-    n_queries: tl.tensor,
-    n_rows: tl.tensor,
-    width: tl.tensor,
-    length: tl.tensor,
-    n_parts: tl.tensor,
-    tile_step: tl.tensor,
+    query_side: tl.tuple,
+    row_side: tl.tuple,
+    out: tl.tuple,
+    sizes: tl.tuple,
     QUERIES: tl.constexpr,
     ROWS: tl.constexpr,
     FEATURES: tl.constexpr,
     SLOTS: tl.constexpr,
 ) -> None:
+    query_halves, query_lengths, error = query_side
+    row_halves, row_lengths, constants = row_side
+    found_bounds, found_picks = out  # (members, queries, parts, length)
+    n_queries, n_rows, width, length, n_parts, tile_step = sizes
     # Programs that run side by side read the same rows in the same order, and so share the cache.
     n_groups, n_tiles = tl.cdiv(n_queries, QUERIES), tl.cdiv(n_rows, ROWS)
     group, stream = tl.program_id(0) % n_groups, tl.program_id(0) // n_groups
@@ -145,13 +143,9 @@ def _select(
         first_row = turn * tile_step % n_tiles * ROWS
         position = first_row + tl.arange(0, ROWS)
         row = member * n_rows + tl.minimum(position, n_rows - 1)
-        products = _unit_products(
-            query_halves + query * 2 * width,
-            row_halves + row * 2 * width,
-            width,
-            tl.zeros((QUERIES, ROWS), tl.float32) - error,
-            FEATURES,
-        )
+        halves = query_halves + query * 2 * width, row_halves + row * 2 * width
+        lowered = tl.zeros((QUERIES, ROWS), tl.float32) - error
+        products = _unit_products(halves, width, lowered, FEATURES)
         constant = tl.where(position < n_rows, tl.load(constants + row), _INFINITY)
         tile = products * tl.load(row_lengths + row)[None, :] * query_length + constant[None, :]
         listed, picks, worst = _admit_tile(tile, first_row, listed, picks, worst)

@@ -23,9 +23,10 @@ def assign_bins(
     low = place.full((n_features, n_measured), place.xp.inf, edges.dtype)
     high = -low
     n_values = n_rows * n_features
-    arrays = (dense(as_float(X)), dense(edges), is_nominal, codes, low, high)
+    given = dense((as_float(X), edges, is_nominal))
     sizes = (n_values, n_features, n_edges, n_edges.bit_length(), n_measured)
-    launch(_assign, (triton.cdiv(n_values, _BLOCK),), *arrays, *sizes, BLOCK=_BLOCK)
+    n_programs = triton.cdiv(n_values, _BLOCK)
+    launch(_assign, place, n_programs, given, (codes, low, high), sizes, BLOCK=_BLOCK)
     return codes, low, high
 
 
@@ -43,20 +44,10 @@ def count_below(
 
 
 @triton.jit
-def _assign(
-    X: tl.tensor,
-    edges: tl.tensor,
-    is_nominal: tl.tensor,
-    codes: tl.tensor,
-    low: tl.tensor,
-    high: tl.tensor,
-    n_values: tl.tensor,
-    n_features: tl.tensor,
-    n_edges: tl.tensor,
-    n_steps: tl.tensor,
-    n_measured: tl.tensor,
-    BLOCK: tl.constexpr,
-) -> None:
+def _assign(given: tl.tuple, out: tl.tuple, sizes: tl.tuple, BLOCK: tl.constexpr) -> None:
+    X, edges, is_nominal = given
+    codes, low, high = out
+    n_values, n_features, n_edges, n_steps, n_measured = sizes
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     inside = at < n_values
     feature = at % n_features
@@ -70,7 +61,8 @@ def _assign(
     tl.store(codes + at, code.to(codes.dtype.element_ty), inside)  # Each lane has its own value.
 
     # A range only widens, so a stale read can cause an idle atomic, but never skip a needed one.
-    cell, is_measured = feature * n_measured + code, is_ordered & (code < n_measured)
+    cell = feature * n_measured + code
+    is_measured = is_ordered & (code < n_measured)
     is_lower = is_measured & (value < tl.load(low + cell, is_measured, 0))
     tl.atomic_min(low + cell, value, is_lower, sem="relaxed")
     is_higher = is_measured & (value > tl.load(high + cell, is_measured, 0))

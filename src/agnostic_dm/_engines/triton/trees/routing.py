@@ -9,25 +9,21 @@ from ...contract.resources import Resources
 from ...contract.trees.state import Binned, Frontier, Routes, Splits
 from ..launcher import dense, launch
 from .bins import count_below
-from .rules import CATEGORY_BITS, LEAF, MISSING_BIN, goes_left
+from .rules import LEAF, MISSING_BIN, category_key, goes_left
 
 _BLOCK = 512
 
 
-def _category_arguments(categories: Array) -> tuple[Array, int, int]:
+def _searchable(categories: Array) -> tuple[Array, int, int]:
+    """The keys, their number, and the steps of a binary search among them."""
     return dense(categories), categories.shape[0], categories.shape[0].bit_length()
 
 
 @triton.jit
-def _is_listed(
-    categories: tl.tensor,
-    n_categories: tl.tensor,
-    n_steps: tl.tensor,
-    key: tl.tensor,
-    mask: tl.tensor,
-) -> tl.tensor:
-    at = count_below(categories, n_categories, n_steps, key, mask)
-    return mask & (tl.load(categories + at, mask & (at < n_categories), -1) == key)
+def _is_listed(categories: tl.tuple, key: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    keys, n_keys, n_steps = categories
+    at = count_below(keys, n_keys, n_steps, key, mask)
+    return mask & (tl.load(keys + at, mask & (at < n_keys), -1) == key)
 
 
 def partition(
@@ -38,56 +34,41 @@ def partition(
     xp = place.xp
     owner, position = segment_items(frontier.bounds, nodes)
     count = owner.shape[0]
-    grid = (triton.cdiv(owner.shape[0], _BLOCK),)
+    n_programs = triton.cdiv(count, _BLOCK)
+    frontier = dense(frontier)
+    items = (frontier, owner, position, count)
+    binned = (dense(table.codes), dense(table.is_nominal), table.codes.shape[1])
+    cuts = dense((splits.feature, splits.last_left, splits.missing_left))
+    tests = (*cuts, _searchable(splits.categories))
     is_left = place.zeros(count, xp.int8)
-    of_splits = (splits.feature, splits.last_left, splits.missing_left)
-    arrays = map(dense, (table.codes, table.is_nominal, frontier.rows, *of_splits))
-    sizes = (count, table.codes.shape[1], *_category_arguments(splits.categories))
-    launch(_choose_sides, grid, *arrays, owner, position, is_left, *sizes, BLOCK=_BLOCK)
+    launch(_choose_sides, place, n_programs, items, binned, tests, is_left, BLOCK=_BLOCK)
 
-    bounds, before = segment_bounds(frontier.sizes[nodes]), segment_bounds(is_left)
-    rows, weights = place.zeros(count, xp.int64), place.zeros(count, frontier.weights.dtype)
-    arrays = map(dense, (frontier.rows, frontier.weights))
-    launch(
-        _move, grid, *arrays, owner, position, bounds, before, rows, weights, count, BLOCK=_BLOCK
-    )
-    n_left = before[bounds[1:]] - before[bounds[:-1]]
-    return (
-        rows,
-        weights,
-        xp.reshape(xp.stack([n_left, frontier.sizes[nodes] - n_left], axis=1), (-1,)),
-    )
+    sizes = frontier.sizes[nodes]
+    bounds = segment_bounds(sizes)
+    lefts_before = segment_bounds(is_left)
+    children = place.zeros(count, xp.int64), place.zeros(count, frontier.weights.dtype)
+    launch(_move, place, n_programs, items, bounds, lefts_before, children, BLOCK=_BLOCK)
+    n_left = lefts_before[bounds[1:]] - lefts_before[bounds[:-1]]
+    return *children, xp.reshape(xp.stack([n_left, sizes - n_left], axis=1), (-1,))
 
 
 @triton.jit
 def _choose_sides(
-    codes: tl.tensor,
-    is_nominal: tl.tensor,
-    rows: tl.tensor,
-    features: tl.tensor,
-    last_lefts: tl.tensor,
-    missing_lefts: tl.tensor,
-    owners: tl.tensor,
-    positions: tl.tensor,
-    out: tl.tensor,
-    count: tl.tensor,
-    n_features: tl.tensor,
-    categories: tl.tensor,
-    n_categories: tl.tensor,
-    n_steps: tl.tensor,
-    BLOCK: tl.constexpr,
+    items: tl.tuple, binned: tl.tuple, tests: tl.tuple, out: tl.tensor, BLOCK: tl.constexpr
 ) -> None:
+    frontier, owners, positions, count = items
+    codes, is_nominal, n_features = binned
+    features, last_lefts, missing_lefts, categories = tests
     item = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     inside = item < count
     owner = tl.load(owners + item, inside, 0)
-    row = tl.load(rows + tl.load(positions + item, inside, 0))
+    row = tl.load(frontier.rows + tl.load(positions + item, inside, 0))
     feature = tl.load(features + owner)
     missing_left = tl.load(missing_lefts + owner) != 0
     code = tl.load(codes + row * n_features + feature).to(tl.int64)
     nominal = tl.load(is_nominal + feature) != 0
     is_present = code != MISSING_BIN
-    key = (owner << CATEGORY_BITS) + code - 1
-    is_listed = _is_listed(categories, n_categories, n_steps, key, is_present & nominal)
+    is_listed = _is_listed(categories, category_key(owner, code - 1), is_present & nominal)
     is_below = code <= tl.load(last_lefts + owner)
     is_left = goes_left(is_present & ~nominal, is_below, is_listed, missing_left)
     tl.store(out + item, is_left.to(tl.int8), inside)  # Each lane has its own item.
@@ -95,17 +76,10 @@ def _choose_sides(
 
 @triton.jit
 def _move(
-    rows: tl.tensor,
-    weights: tl.tensor,
-    owners: tl.tensor,
-    positions: tl.tensor,
-    bounds: tl.tensor,
-    lefts_before: tl.tensor,
-    out_rows: tl.tensor,
-    out_weights: tl.tensor,
-    count: tl.tensor,
-    BLOCK: tl.constexpr,
+    items: tl.tuple, bounds: tl.tensor, lefts_before: tl.tensor, out: tl.tuple, BLOCK: tl.constexpr
 ) -> None:
+    frontier, owners, positions, count = items
+    out_rows, out_weights = out
     item = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     inside = item < count
     owner, position = tl.load(owners + item, inside, 0), tl.load(positions + item, inside, 0)
@@ -117,39 +91,28 @@ def _move(
     as_left = start + before - tl.load(lefts_before + start)
     as_right = item + tl.load(lefts_before + stop) - before
     target = tl.where(is_left, as_left, as_right)
-    tl.store(out_rows + target, tl.load(rows + position), inside)
-    tl.store(out_weights + target, tl.load(weights + position), inside)
+    tl.store(out_rows + target, tl.load(frontier.rows + position), inside)
+    tl.store(out_weights + target, tl.load(frontier.weights + position), inside)
 
 
 def find_leaves(engine: Resources, routes: Routes, X: Array) -> Array:
+    place = engine.place
     n_trees = routes.starts.shape[0] - 1
-    n_blocks = triton.cdiv(X.shape[0], _BLOCK)
-    leaves = engine.place.zeros((n_trees, X.shape[0]), engine.place.xp.int64)
-    arrays = map(dense, (as_float(X), *routes[:5]))
-    categories = _category_arguments(routes.categories)
-    launch(_descend, (n_trees * n_blocks,), *arrays, leaves, *X.shape, *categories, BLOCK=_BLOCK)
+    n_programs = n_trees * triton.cdiv(X.shape[0], _BLOCK)
+    leaves = place.zeros((n_trees, X.shape[0]), place.xp.int64)
+    trees = (*dense(routes[:5]), _searchable(routes.categories))
+    launch(_descend, place, n_programs, trees, (dense(as_float(X)), *X.shape), leaves, BLOCK=_BLOCK)
     return leaves
 
 
 @triton.jit
-def _descend(
-    X: tl.tensor,
-    starts: tl.tensor,
-    features: tl.tensor,
-    thresholds: tl.tensor,
-    children_left: tl.tensor,
-    missing_lefts: tl.tensor,
-    leaves: tl.tensor,
-    n_rows: tl.tensor,
-    n_features: tl.tensor,
-    categories: tl.tensor,
-    n_categories: tl.tensor,
-    n_steps: tl.tensor,
-    BLOCK: tl.constexpr,
-) -> None:
+def _descend(trees: tl.tuple, table: tl.tuple, leaves: tl.tensor, BLOCK: tl.constexpr) -> None:
+    starts, features, thresholds, children_left, missing_lefts, categories = trees
+    X, n_rows, n_features = table
     program = tl.program_id(0).to(tl.int64)
     n_blocks = tl.cdiv(n_rows, BLOCK)
-    tree, row = program // n_blocks, program % n_blocks * BLOCK + tl.arange(0, BLOCK)
+    tree = program // n_blocks
+    row = program % n_blocks * BLOCK + tl.arange(0, BLOCK)
     root = tl.load(starts + tree)
     node = root + tl.zeros((BLOCK,), tl.int64)
     left = tl.load(children_left + node, row < n_rows, LEAF)
@@ -159,8 +122,8 @@ def _descend(
         threshold = tl.load(thresholds + node)
         missing_left = tl.load(missing_lefts + node) != 0
         has_category = moving & (threshold != threshold) & (value == value)
-        key = (node << CATEGORY_BITS) + tl.where(has_category, value, 0.0).to(tl.int64)
-        is_listed = _is_listed(categories, n_categories, n_steps, key, has_category)
+        key = category_key(node, tl.where(has_category, value, 0.0).to(tl.int64))
+        is_listed = _is_listed(categories, key, has_category)
         is_ordered = (value == value) & ~has_category
         is_left = goes_left(is_ordered, value <= threshold, is_listed, missing_left)
         node = tl.where(moving, root + left + 1 - is_left.to(tl.int64), node)

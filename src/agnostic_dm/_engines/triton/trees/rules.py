@@ -10,18 +10,19 @@ from ...contract.trees import rules, scores, state
 from ...contract.tuning import rebound
 
 LEAF = tl.constexpr(state.LEAF)
-CATEGORY_BITS = tl.constexpr(state.CATEGORY_BITS)
+_CATEGORY_BITS = tl.constexpr(state.CATEGORY_BITS)
 MISSING_BIN = tl.constexpr(state.MISSING_BIN)
 UNIT = tl.constexpr(state.UNIT)  # a power of two, so it survives as a float32 literal
 
 
 def _compiled(function: Callable[..., Any]) -> Any:
     """The compiler takes only its own types in annotations, and the interpreter looks for `tl`."""
-    return triton.jit(rebound(function, Array=tl.tensor, tl=tl))
+    return triton.jit(rebound(function, Array=tl.tensor, tl=tl, CATEGORY_BITS=_CATEGORY_BITS))
 
 
 beats = _compiled(rules.beats)
 both_reach = _compiled(rules.both_reach)
+category_key = _compiled(rules.category_key)
 goes_left = _compiled(rules.goes_left)
 is_heavier = _compiled(rules.is_heavier)
 quadratic_term = _compiled(scores.QUADRATIC.term)

@@ -1,4 +1,4 @@
-"""The best cut of each pair's cells, under the quadratic score."""
+"""The best cut of each pair's histogram, under the quadratic score."""
 
 from typing import TypeAlias
 
@@ -8,16 +8,9 @@ import triton.language as tl
 from ...._arrays import Array, place_of
 from ...contract.trees.state import Search, Splits
 from ..launcher import dense, launch
+from . import rules
 from .histograms import Histograms
-from .rules import (
-    MISSING_BIN,
-    UNIT,
-    beats,
-    both_reach,
-    is_heavier,
-    quadratic_finish,
-    quadratic_term,
-)
+from .rules import MISSING_BIN, UNIT, beats, both_reach, is_heavier
 
 _CELLS_PER_PROGRAM = 512
 Lanes: TypeAlias = tl.tensor
@@ -28,30 +21,19 @@ def best_cuts(
 ) -> tuple[Splits, Array]:
     """For each pair the split, and the cell that it follows. Cells are cut in the order given."""
     place = place_of(node)
-    rules = search.rules
     totals = search.node_sums.totals
     xp = place.xp
     n_pairs, n_sums, width = histograms.sums.shape
-    score, found = place.zeros(n_pairs, xp.float64), place.zeros((6, n_pairs), xp.int64)
+    score = place.zeros(n_pairs, xp.float64)
+    found = place.zeros((6, n_pairs), xp.int64)
     left = place.zeros((totals.shape[0], n_pairs), xp.int64)
-    count = max(1, _CELLS_PER_PROGRAM // width)
+    per_program = max(1, _CELLS_PER_PROGRAM // width)
+    of_pairs = (*histograms, node, search.table.is_nominal[feature])
     of_nodes = (totals, search.channel_weights, search.min_weight)
-    launch(
-        _scan,
-        (triton.cdiv(n_pairs, count),),
-        *map(dense, (*histograms, node, search.table.is_nominal[feature], *of_nodes)),
-        *(score, found, left),
-        *(
-            n_pairs,
-            totals.shape[1],
-            totals.shape[0],
-            rules.n_weight_channels,
-            n_sums,
-            rules.min_samples_leaf,
-        ),
-        PAIRS=count,
-        WIDTH=width,
-    )
+    options = (search.rules.n_weight_channels, search.rules.min_samples_leaf)
+    given = (*dense((of_pairs, of_nodes)), (n_pairs, n_sums, *totals.shape), options)
+    n_programs = triton.cdiv(n_pairs, per_program)
+    launch(_scan, place, n_programs, given, (score, found, left), PAIRS=per_program, WIDTH=width)
     cut, last_left, first_right, missing_left, has_missing, n_groups = xp.unstack(found)
     sides = (last_left, first_right, missing_left > 0, has_missing > 0)
     return Splits(score, feature, *sides, n_groups, left, place.zeros(0, xp.int64)), cut
@@ -72,42 +54,31 @@ def _running(sums: tl.tensor, is_apart: tl.tensor) -> tl.tuple:
 @triton.jit
 def _term(factor: Lanes, left: Lanes, total: Lanes, on_left: Lanes, weight: Lanes) -> Lanes:
     w_left, w_right = _fraction(on_left), _fraction(weight - on_left)
-    return quadratic_term(factor, _fraction(left), _fraction(total - left), w_left, w_right, 0)
+    right = total - left
+    return rules.quadratic_term(factor, _fraction(left), _fraction(right), w_left, w_right, 0)
 
 
 @triton.jit
 def _score(total: Lanes, on_left: Lanes, weight: Lanes, min_weight: Lanes, allowed: Lanes) -> Lanes:
     w_left, w_right = _fraction(on_left), _fraction(weight - on_left)
     allowed = allowed & both_reach(w_left, w_right, tl.maximum(min_weight, UNIT))
-    score = quadratic_finish(total, tl.where(allowed, w_left, 1.0), tl.where(allowed, w_right, 1.0))
-    return tl.where(allowed, score, -float("inf"))
+    w_left, w_right = tl.where(allowed, w_left, 1.0), tl.where(allowed, w_right, 1.0)
+    return tl.where(allowed, rules.quadratic_finish(total, w_left, w_right), -float("inf"))
 
 
 @triton.jit
-def _scan(
-    all_sums: tl.tensor,
-    all_bins: tl.tensor,
-    nodes: tl.tensor,
-    is_nominal: tl.tensor,
-    totals: tl.tensor,
-    channel_weights: tl.tensor,
-    min_weights: tl.tensor,
-    out_score: tl.tensor,
-    out_found: tl.tensor,
-    out_left: tl.tensor,
-    n_pairs: tl.tensor,
-    n_nodes: tl.tensor,
-    n_channels: tl.tensor,
-    n_weight_channels: tl.tensor,
-    n_sums: tl.tensor,
-    min_samples_leaf: tl.tensor,
-    PAIRS: tl.constexpr,
-    WIDTH: tl.constexpr,
-) -> None:
+def _scan(given: tl.tuple, out: tl.tuple, PAIRS: tl.constexpr, WIDTH: tl.constexpr) -> None:
     """A pair belongs to one program, which alone writes its results."""
+    of_pairs, of_nodes, sizes, options = given
+    all_sums, all_bins, nodes, is_nominal = of_pairs
+    totals, channel_weights, min_weights = of_nodes
+    n_pairs, n_sums, n_channels, n_nodes = sizes
+    n_weight_channels, min_samples_leaf = options
+    out_score, out_found, out_left = out
     index = tl.program_id(0).to(tl.int64) * PAIRS + tl.arange(0, PAIRS)
     is_pair = index < n_pairs
-    pair, cell = tl.where(is_pair, index, 0)[:, None], tl.arange(0, WIDTH)[None, :]
+    pair = tl.where(is_pair, index, 0)[:, None]
+    cell = tl.arange(0, WIDTH)[None, :]
     sums = all_sums + pair * n_sums * WIDTH + cell
     bins = tl.load(all_bins + pair * WIDTH + cell)
     node = tl.load(nodes + pair)
@@ -124,7 +95,8 @@ def _scan(
     squares_without = tl.zeros((PAIRS, WIDTH), tl.float64)
     of_node = node
     for channel in range(n_channels):
-        total, factor = tl.load(totals + of_node), tl.load(channel_weights + of_node)
+        total = tl.load(totals + of_node)
+        factor = tl.load(channel_weights + of_node)
         with_missing, without = _running(tl.load(sums + channel * WIDTH), is_apart)
         squares_with += _term(factor, with_missing, total, amount_with, amount)
         squares_without += _term(factor, without, total, amount_without, amount)

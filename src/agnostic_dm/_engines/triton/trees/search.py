@@ -16,15 +16,13 @@ from ...contract.trees.state import Search, Splits
 from ...contract.tuning import instead_of, uses_only
 from ...portable import trees as portable
 from ...portable.trees.choice import choose_among_features
-from ...portable.trees.histograms import Histograms as OccupiedBins
+from ...portable.trees.histograms import OccupiedBins
 from ...portable.trees.nominal import finish_nominal
 from .histograms import SMALL_NODE, Histograms, build_histograms, n_sums
 from .scans import best_cuts
 
-# A program holds a pair's cells in registers.
+# A program holds a pair's histogram in registers.
 _MOST_BINS = 1024
-
-
 _KNOWN = (
     *("score", "n_weight_channels", "min_samples_leaf", "use_subsets"),
     *("max_features", "min_varying_features", "shuffle", "divide_by_share"),  # taken in before
@@ -49,13 +47,11 @@ def feature_splits(engine: Resources, search: Search, nodes: Array, features: Ar
     is_large = node_sizes(search, nodes) > SMALL_NODE
     order = xp.argsort(xp.astype(is_large, xp.int8), stable=True)
     n_small = nodes.shape[0] - int(xp.count_nonzero(is_large))
+    n_copies = 4 if table.most_categories else 1  # of the histograms, to order categories
     parts = []
     for group, small in ((order[:n_small], True), (order[n_small:], False)):
         width = SMALL_NODE if small else max(SMALL_NODE, triton.next_power_of_2(table.width))
-        # Ordering categories takes a few copies of the cells.
-        node_bytes = (
-            n_columns * width * (8 * n_sums(search) + 8) * (4 if table.most_categories else 1)
-        )
+        node_bytes = n_copies * n_columns * width * (8 * n_sums(search) + 8)
         step = engine.memory_limit // node_bytes if width <= _MOST_BINS else group.shape[0]
         for span in spans(group.shape[0], step):
             chosen = nodes[group[span]]
@@ -84,11 +80,9 @@ def _best_of(
     weights = xp.sum(sums[:, : search.rules.n_weight_channels, :], axis=1)
     sort_sums = sums[place.arange(node.shape[0]), search.sort_channel[node], :]
     means = as_fraction(sort_sums) / as_fraction(weights)
-    keys = xp.where(
-        weights > 0, xp.where(search.table.is_nominal[feature, None], means, 0.0), xp.inf
-    )
-    order = xp.argsort(keys, axis=1, stable=True)
-    bins, weights = (xp.take_along_axis(cells, order, axis=1) for cells in (bins, weights))
+    means = xp.where(search.table.is_nominal[feature, None], means, 0.0)
+    order = xp.argsort(xp.where(weights > 0, means, xp.inf), axis=1, stable=True)
+    bins, weights = (xp.take_along_axis(part, order, axis=1) for part in (bins, weights))
     sums = xp.take_along_axis(sums, order[:, None, :], axis=2)
     splits, cut = best_cuts(search, Histograms(sums, bins), node, feature)
 
