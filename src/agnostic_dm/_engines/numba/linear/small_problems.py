@@ -1,13 +1,16 @@
 """`solve_normal_equations` for problems that fit in cache: each is read from memory once."""
 
 import math
+import sys
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ...contract.linear.problems import KernelFits, least_safe_norm
 from ..compiler import inlined, kernel
 
+_LEAST_NORM = least_safe_norm(sys.float_info.min)
 # Least squares agrees across engines only to rounding, so sums may be reordered into vectors.
 # NaN and infinity keep their meaning.
 _vectorized = partial(inlined, fastmath={"reassoc", "contract"})
@@ -104,11 +107,11 @@ def _factor(scratch: Scratch, ridge: float, first_penalized: int) -> None:
 
 
 @inlined
-def _condition(scratch: Scratch, least_norm: float) -> float:
+def _condition(scratch: Scratch) -> float:
     gram, inverse = scratch.gram, scratch.inverse
     inflation = 0.0
     for i in range(len(gram)):
-        if gram[i, i] < least_norm**2:
+        if gram[i, i] < _LEAST_NORM**2:
             return math.inf
         row_total = 0.0
         for j in range(i + 1):
@@ -151,19 +154,8 @@ def _solve_target(scratch: Scratch, residual: np.ndarray, ridge: float, first: i
 
 
 @kernel
-def solve_stack(
-    design: np.ndarray,  # (m, n, p)
-    targets: np.ndarray,  # (m, n, k)
-    weights: np.ndarray,  # (m or 0, n)
-    ridge: float,
-    least_norm: float,
-    scratch: Scratch,
-    origins: np.ndarray,  # out: (m or 0, p + k)
-    factors: np.ndarray,  # out: (m or 0, 2, q, q), R and the root
-    coefficients: np.ndarray,  # out: (m, q, k)
-    squares: np.ndarray,  # out: (m, k)
-    conditions: np.ndarray,  # out: (m,)
-) -> None:
+def solve_stack(given: tuple, ridge: float, scratch: Scratch, out: KernelFits) -> None:
+    design, targets, weights = given  # (m, n, p), (m, n, k) and (m or 0, n)
     columns = scratch.columns
     size = len(scratch.gram)
     first = size - design.shape[2]  # 1 behind a column of ones, else 0
@@ -173,7 +165,7 @@ def solve_stack(
         if first:
             for i in range(columns.shape[1]):
                 columns[0, i] = weights[problem, i] if len(weights) else 1.0
-            _centre(columns, origins[problem])
+            _centre(columns, out.origins[problem])
         if len(weights):
             _weigh(columns, weights[problem])
 
@@ -181,20 +173,21 @@ def solve_stack(
             for j in range(i + 1):
                 scratch.gram[i, j] = _dot(columns[i], columns[j])
         _factor(scratch, 0.0, first)
-        condition = _condition(scratch, least_norm)
-        if len(factors):
-            _transpose(scratch.lower, factors[problem, 0], 0)
+        condition = _condition(scratch)
+        if len(out.triangles):
+            _transpose(scratch.lower, out.triangles[problem], 0)
         if ridge > 0:
             _factor(scratch, ridge, first)
-        if len(factors):
-            _transpose(scratch.inverse, factors[problem, 1], 0)
+        if len(out.roots):
+            _transpose(scratch.inverse, out.roots[problem], 0)
 
         for target in range(targets.shape[2]):
-            if 0 < _absolute_sum(columns[size + target]) < least_norm:
+            column = columns[size + target]
+            if 0 < _absolute_sum(column) < _LEAST_NORM:
                 condition = math.inf
-            squares[problem, target] = _solve_target(scratch, columns[size + target], ridge, first)
+            out.squares[problem, target] = _solve_target(scratch, column, ridge, first)
             for j in range(size):
-                coefficients[problem, j, target] = scratch.vectors[0, j]
+                out.coefficients[problem, j, target] = scratch.vectors[0, j]
                 if not math.isfinite(scratch.vectors[0, j]):
                     condition = math.inf
-        conditions[problem] = condition
+        out.conditions[problem] = condition

@@ -13,7 +13,8 @@ from ...contract.neighbors.direct_metrics import Chebyshev, Gower, Hamming, Manh
 from ...contract.neighbors.lists import Goal, Neighbors, no_neighbors
 from ...contract.neighbors.metric import Metric, Scaling, scaled
 from ..compiler import inlined, kernel
-from .heaps import LANES, in_order, lanes_at_most, offer
+from ..intrinsics import LANES, lanes_at_most
+from .heaps import in_order, offer
 
 _MANHATTAN, _CHEBYSHEV, _HAMMING, _GOWER = range(4)
 KINDS = {Manhattan: _MANHATTAN, Chebyshev: _CHEBYSHEV, Hamming: _HAMMING, Gower: _GOWER}
@@ -73,12 +74,8 @@ def _fill(metric: Any, queries: Any, panels: Any, n_rows: int, keys: Any) -> Non
         for panel in range(panels.shape[1]):
             width = min(_PANEL_ROWS, n_rows - panel * _PANEL_ROWS)
             for i in range(queries.shape[1]):
-                _keys(
-                    metric,
-                    queries[member, i],
-                    panels[member, panel],
-                    keys[member, i, panel, :width],
-                )
+                found = keys[member, i, panel, :width]
+                _keys(metric, queries[member, i], panels[member, panel], found)
 
 
 @kernel
@@ -147,7 +144,8 @@ def _gower(limits: Any, query: Any, panel: Any, keys: Any, counts: Any) -> None:
     for row in range(len(keys)):
         counts[row] = 0.0
     for feature in range(limits.shape[1]):
-        value, spread, cap = query[feature], limits[0, feature], limits[1, feature]
+        value = query[feature]
+        spread, cap = limits[0, feature], limits[1, feature]
         for row in range(len(keys)):
             gap = abs(value - panel[feature, row])
             keys[row] += min(gap / spread, cap) if gap == gap else 0.0

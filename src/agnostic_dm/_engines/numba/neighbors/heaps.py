@@ -3,14 +3,9 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from ...contract.neighbors.lists import Neighbors
 from ..compiler import inlined, kernel, read_only
-
-LANES = 64  # values tested at once: one bit each in a machine word
 
 
 def in_order(heaps: Neighbors) -> tuple[Neighbors, np.ndarray]:
@@ -24,27 +19,6 @@ def for_kernels(points: np.ndarray) -> np.ndarray:
     if points.dtype != np.uint8:
         points = points.astype(np.promote_types(points.dtype, np.float32), copy=False)
     return read_only(points)
-
-
-@intrinsic
-def lanes_at_most(_typing: Any, values: Any, start: Any, limit: Any) -> Any:
-    """Bit j says whether `values[start + j] <= limit`; LLVM would not find this form in a loop.
-
-    The limit is rounded to the values' dtype, which can set more bits but never fewer.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(values)(context, builder, arguments[0])
-        vector = ir.VectorType(context.get_value_type(values.dtype), LANES)
-        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
-        narrowed = context.cast(builder, arguments[2], signature.args[2], values.dtype)
-        first_lane = builder.insert_element(vector(None), narrowed, ir.IntType(32)(0))
-        spread = ir.VectorType(ir.IntType(32), LANES)(None)
-        limits = builder.shuffle_vector(first_lane, first_lane, spread)
-        passed = builder.fcmp_ordered("<=", builder.load(address, align=1), limits)
-        return builder.bitcast(passed, ir.IntType(LANES))
-
-    return types.int64(values, start, limit), generate
 
 
 @inlined

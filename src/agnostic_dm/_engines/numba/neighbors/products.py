@@ -12,20 +12,13 @@ import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from ...contract.neighbors import product_metrics as metrics
 from ...contract.neighbors.lists import Goal, Neighbors, no_neighbors, scattered_spans
 from ...contract.neighbors.metric import Scaling
-from ...contract.neighbors.product_metrics import (
-    COORDINATE_LIMIT,
-    OUT_OF_REACH,
-    UNDERFLOW_SLACK,
-    Cosine,
-    Euclidean,
-    InnerProduct,
-    ProductMetric,
-    rounding_share,
-)
+from ...contract.neighbors.product_metrics import Cosine, Euclidean, InnerProduct, ProductMetric
 from ..compiler import inlined, kernel, read_only
-from .heaps import LANES, for_kernels, in_order, lanes_at_most, offer
+from ..intrinsics import LANES, lanes_at_most
+from .heaps import for_kernels, in_order, offer
 
 # A tile of float32 bounds fills half of a 1 MiB L2 cache, which leaves room for its factors.
 TILE_QUERIES = 256
@@ -53,10 +46,10 @@ class ByBounds:
         n_members, n_rows, n_features = rows.shape
         lifted = self._buffer("rows", n_members * n_rows * (n_features + 1))
         lifted = lifted.reshape(n_members, n_rows, n_features + 1)
-        share = rounding_share(n_features, float(np.finfo(self.dtype).eps))
+        share = metrics.rounding_share(n_features, float(np.finfo(self.dtype).eps))
         _lift_rows(self.kind, rows, self.scaling, share, lifted)
         if surplus is not None:
-            lifted[:, surplus, -1] = OUT_OF_REACH
+            lifted[:, surplus, -1] = metrics.OUT_OF_REACH
         tile_size = min(self.queries.shape[1], TILE_QUERIES) * min(n_rows, TILE_ROWS)
         _admit(
             (self.kind, self.scaling.scale),
@@ -85,6 +78,7 @@ def _tile_starts(n_rows: int) -> np.ndarray:
 def _lift_rows(kind: int, rows: Any, scaling: Any, share: float, lifted: Any) -> None:
     """Each row's coordinates, and then its constant."""
     n_members, n_rows, n_features = rows.shape
+    limit = metrics.COORDINATE_LIMIT
     for member in range(n_members):
         scale, zoom = scaling.scale[member, 0, 0], scaling.zoom[member, 0, 0]
         centre = scaling.centre[member, 0]
@@ -96,15 +90,15 @@ def _lift_rows(kind: int, rows: Any, scaling: Any, share: float, lifted: Any) ->
                 shrink = 1 / length if length > 0 else 1.0
             for feature in range(n_features):
                 coordinate = (row[feature] * scale * shrink - centre[feature]) * zoom
-                out[feature] = min(max(coordinate, -COORDINATE_LIMIT), COORDINATE_LIMIT)
+                out[feature] = min(max(coordinate, -limit), limit)
             norm = _squared_norm(out[:n_features], np.float32(1))
-            slack = n_features * UNDERFLOW_SLACK
+            slack = n_features * metrics.UNDERFLOW_SLACK
             if kind != _INNER_PRODUCT:
                 out[n_features] = norm * (1 - share) - slack
-            elif norm < COORDINATE_LIMIT**2:
+            elif norm < metrics.COORDINATE_LIMIT**2:
                 out[n_features] = -share * math.sqrt(norm + slack)
             else:
-                out[n_features] = -OUT_OF_REACH
+                out[n_features] = -metrics.OUT_OF_REACH
 
 
 @partial(inlined, fastmath=False)
@@ -113,15 +107,13 @@ def _square(value: Any, scale: Any) -> Any:
     return (value * scale) * (value * scale)
 
 
-def _sum_of_squares(values: Any, scale: Any) -> Any:
+# A bound holds for any order of addition, so this sum alone may be vectorised freely.
+@partial(inlined, fastmath={"reassoc"})
+def _squared_norm(values: Any, scale: Any) -> Any:
     total = np.float32(0)
     for i in range(values.size):
         total += _square(values[i], scale)
     return total
-
-
-# A bound holds for any order of addition, so this sum alone may be vectorised freely.
-_squared_norm = inlined(_sum_of_squares, fastmath={"reassoc"})
 
 
 @kernel

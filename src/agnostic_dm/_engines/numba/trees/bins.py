@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ...._arrays import as_float, float_dtype
+from ...._arrays import Array, as_float, float_dtype
 from ...._runtime.threads import checkpoint, spans, thread_map
 from ...contract.resources import Resources
 from ...contract.trees.state import MISSING_BIN
 from ..compiler import kernel, read_only
-from .loops import FAN_OUT, VALUES_WORTH_A_THREAD, count_lanes_below
+from ..intrinsics import FAN_OUT, count_lanes_below
+from .loops import VALUES_WORTH_A_THREAD
 
 # A feature's edges serve so many rows while they are in cache: more if there are many edges.
 _LEAST_ROWS_IN_STEP, _MOST_ROWS_IN_STEP = 64, 1024
@@ -19,30 +20,23 @@ _VALUES_PER_BLOCK = 2**18
 
 
 def assign_bins(
-    engine: Resources,
-    X: np.ndarray,
-    edges: np.ndarray,
-    is_nominal: np.ndarray,
-    dtype: Any,
-    n_measured: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    engine: Resources, X: Array, edges: Array, is_nominal: Array, dtype: Any, n_measured: int
+) -> tuple[Array, Array, Array]:
     n_rows, n_features = X.shape
     codes = np.empty(X.shape, dtype)
     # Edges are values of the table, so its own floats hold them exactly.
     tiers, starts = _search_tiers(edges, float_dtype(X))
-
     n_in_step = min(max(_LEAST_ROWS_IN_STEP, edges.shape[1] // 4), _MOST_ROWS_IN_STEP)
+    block_rows = max(n_in_step, _VALUES_PER_BLOCK // n_features)
 
-    def assign_share(share: slice) -> tuple[np.ndarray, np.ndarray]:
+    def assign_share(share: slice) -> tuple[Array, Array]:
         ranges = np.full((n_features, n_measured, 2), [np.inf, -np.inf], tiers.dtype)
         below = np.empty(n_in_step, np.int64)
         # Block by block, so that another dtype or layout never costs a copy of the table.
-        for block in spans(
-            share.stop - share.start, max(n_in_step, _VALUES_PER_BLOCK // n_features)
-        ):
+        for block in spans(share.stop - share.start, block_rows):
             checkpoint()
             rows = read_only(as_float(X[share][block]))
-            _assign(rows, tiers, starts, is_nominal, below, codes[share][block], ranges)
+            _assign(rows, (tiers, starts), is_nominal, below, (codes[share][block], ranges))
         return ranges[..., 0], ranges[..., 1]
 
     shares = spans(n_rows, max(-(-n_rows // engine.n_threads), VALUES_WORTH_A_THREAD // n_features))
@@ -50,7 +44,7 @@ def assign_bins(
     return codes, reduce(np.minimum, lows).astype(float), reduce(np.maximum, highs).astype(float)
 
 
-def _search_tiers(edges: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
+def _search_tiers(edges: Array, dtype: Any) -> tuple[Array, Array]:
     """The edges, then every 16th of them, and so on; and where these begin, coarsest first.
 
     One vector comparison in a tier picks the 16 values to compare in the next.
@@ -66,15 +60,9 @@ def _search_tiers(edges: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray
 
 
 @kernel
-def _assign(
-    X: np.ndarray,
-    tiers: np.ndarray,
-    tier_starts: np.ndarray,
-    is_nominal: np.ndarray,
-    below: np.ndarray,
-    codes: np.ndarray,
-    ranges: np.ndarray,
-) -> None:
+def _assign(X: Array, edges: tuple, is_nominal: Array, below: Array, out: tuple) -> None:
+    tiers, tier_starts = edges
+    codes, ranges = out
     for start in range(0, X.shape[0], len(below)):
         rows, row_codes = X[start : start + len(below)], codes[start : start + len(below)]
         for feature in range(X.shape[1]):

@@ -2,44 +2,38 @@
 
 import numpy as np
 
+from ...._arrays import Array
 from ...._arrays.segments import segment_bounds
 from ...._runtime.threads import thread_map
 from ...contract.resources import Resources
-from ...contract.trees.state import (
-    CATEGORY_BITS,
-    CATEGORY_MASK,
-    MISSING_BIN,
-    Binned,
-    Frontier,
-    Splits,
-)
+from ...contract.trees.state import CATEGORY_MASK, MISSING_BIN, Binned, Frontier, Splits
 from ..compiler import inlined, kernel
-from .loops import LOOK_AHEAD, prefetch, thread_spans, whole
-from .rules import goes_left
+from ..intrinsics import prefetch
+from .loops import LOOK_AHEAD, thread_spans, whole
+from .rules import category_key, goes_left
+from .workspace import Slot
 
 
 def partition(
-    engine: Resources, table: Binned, frontier: Frontier, nodes: np.ndarray, splits: Splits
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    engine: Resources, table: Binned, frontier: Frontier, nodes: Array, splits: Splits
+) -> tuple[Array, Array, Array]:
     sizes = frontier.bounds[nodes + 1] - frontier.bounds[nodes]
     bounds = segment_bounds(sizes)
     rows, weights = np.empty(bounds[-1], np.int64), np.empty(bounds[-1])
     child_sizes = np.empty(2 * len(nodes), np.int64)
     splits = Splits(*map(np.ascontiguousarray, splits))
+    out = (rows, weights, bounds, child_sizes)
 
     def run(span: slice) -> None:
         listed = np.zeros(table.most_categories, np.bool_)
-        children = Frontier(rows, weights, bounds, frontier.keys)
-        _partition(
-            table, frontier, nodes, splits, span.start, span.stop, listed, children, child_sizes
-        )
+        _partition(table, frontier, (nodes, splits, span.start, span.stop), listed, out)
 
     thread_map(run, thread_spans(engine, sizes), engine.n_threads)
     return rows, weights, child_sizes
 
 
 @inlined
-def count_below(keys: np.ndarray, key: int) -> int:
+def count_below(keys: Array, key: int) -> int:
     low = 0
     high = len(keys)
     while low < high:
@@ -49,41 +43,26 @@ def count_below(keys: np.ndarray, key: int) -> int:
 
 
 @kernel
-def _partition(
-    table: Binned,
-    frontier: Frontier,
-    nodes: np.ndarray,
-    splits: Splits,
-    first: int,
-    last: int,
-    listed: np.ndarray,
-    out: Frontier,
-    child_sizes: np.ndarray,
-) -> None:
+def _partition(table: Binned, frontier: Frontier, task: tuple, listed: Array, out: tuple) -> None:
+    nodes, splits, first, last = task
+    new_rows, new_weights, new_bounds, child_sizes = out
     for split in range(first, last):
         start, stop = frontier.bounds[nodes[split]], frontier.bounds[nodes[split] + 1]
-        rows, weights = frontier.rows[start:stop], frontier.weights[start:stop]
-        categories = splits.categories[count_below(splits.categories, split << CATEGORY_BITS) :]
-        categories = categories[: count_below(categories, (split + 1) << CATEGORY_BITS)]
-        children = out.rows[out.bounds[split] :], out.weights[out.bounds[split] :]
-        n_left = partition_rows(table, rows, weights, splits, split, categories, listed, *children)
+        parent = frontier.rows[start:stop], frontier.weights[start:stop]
+        children = new_rows[new_bounds[split] :], new_weights[new_bounds[split] :]
+        keys = splits.categories[count_below(splits.categories, category_key(split, whole(0))) :]
+        keys = keys[: count_below(keys, category_key(split + 1, whole(0)))]
+        n_left = partition_rows(table, Slot(splits, split, keys), parent, children, listed)
         child_sizes[2 * split] = n_left
-        child_sizes[2 * split + 1] = len(rows) - n_left
+        child_sizes[2 * split + 1] = stop - start - n_left
 
 
 @inlined
-def partition_rows(
-    table: Binned,
-    rows: np.ndarray,
-    weights: np.ndarray,
-    splits: Splits,
-    split: int,
-    categories: np.ndarray,
-    listed: np.ndarray,
-    new_rows: np.ndarray,
-    new_weights: np.ndarray,
-) -> int:
+def partition_rows(table: Binned, slot: Slot, parent: tuple, children: tuple, listed: Array) -> int:
     """Returns the size of the left child. `listed` is all false before and after."""
+    splits, split, categories = slot
+    rows, weights = parent
+    new_rows, new_weights = children
     feature = np.uint64(splits.feature[split])
     last_left = splits.last_left[split]
     missing_left = splits.missing_left[split]

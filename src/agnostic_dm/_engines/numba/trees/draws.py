@@ -4,8 +4,9 @@ import numpy as np
 
 from ...contract.trees.state import Binned
 from ..compiler import inlined
-from .loops import LOOK_AHEAD, lanes_that_differ, prefetch
-from .rules import KernelRules, drawn_feature
+from ..intrinsics import lanes_that_differ, prefetch
+from .loops import LOOK_AHEAD
+from .rules import drawn_feature
 from .workspace import FLAGS_PER_WORD, Node, Workspace
 
 
@@ -33,12 +34,13 @@ def mark_varying(table: Binned, node: Node, work: Workspace) -> None:
 
 @inlined
 def draw_features(
-    rules: KernelRules, node: Node, turn: int, seen: int, varying: int, work: Workspace
+    node: Node, turn: int, seen: int, varying: int, work: Workspace
 ) -> tuple[int, int, int]:
     """Fill the workspace with those next features of `feature_order` that may vary.
 
     Returns the next turn, the features seen so far, and the number put in the workspace.
     """
+    rules = work.rules
     n_features = len(work.drawn_by)
     count = 0
     # Every split of two rows parts them alike, and ties go to the first feature drawn.
@@ -53,11 +55,13 @@ def draw_features(
             drawn = drawn_feature(node.key, min(turn, n_features), n_features)
             if turn >= n_features:
                 drawn = (drawn + turn) % n_features
-        feature, word_size = np.uint64(drawn), np.uint64(FLAGS_PER_WORD)
+        feature = np.uint64(drawn)
+        word_size = np.uint64(FLAGS_PER_WORD)
         is_new = work.drawn_by[feature] != node.visit
         may_vary = (work.varying[feature // word_size] >> feature % word_size) & np.uint64(1) != 0
         work.features[count] = feature
         work.drawn_by[feature] = node.visit
-        turn = turn + 1
-        seen, count = seen + is_new, count + (is_new & may_vary)
+        turn += 1
+        seen += is_new
+        count += is_new & may_vary
     return turn, seen, count

@@ -1,10 +1,12 @@
 """Some features' histograms in one node, and the lists of their occupied bins."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ...contract.trees.state import Binned, NodeSums
 from ..compiler import inlined
-from .loops import LOOK_AHEAD, lowest_bit, prefetch, take_flags, whole
+from ..intrinsics import prefetch, take_flags
+from .loops import LOOK_AHEAD, whole
 from .workspace import FLAGS_PER_WORD, Node, Workspace
 
 _TWO_CACHE_LINES = 128
@@ -12,12 +14,13 @@ _ONE, _WORD = np.uint64(1), np.uint64(FLAGS_PER_WORD)
 
 
 @inlined
-def add_rows(table: Binned, node_sums: NodeSums, node: Node, n_slots: int, work: Workspace) -> None:
-    """Each row goes into all the histograms at once, so that no sum waits for the one before."""
+def add_rows(table: Binned, node_sums: NodeSums, node: Node, count: int, work: Workspace) -> None:
+    """Each row goes into `count` histograms at once, so that no sum waits for the one before."""
     codes = table.codes
     rows = node.rows
     histograms = work.histograms
-    weights, classes = node_sums.amounts[0, node.start :], node_sums.classes[node.start :]
+    weights = node_sums.amounts[0, node.start :]
+    classes = node_sums.classes[node.start :]
     n_channels = len(node.totals)
     for i in range(len(rows)):
         ahead = rows[min(i + LOOK_AHEAD, len(rows) - 1)] * codes.shape[1]
@@ -25,35 +28,37 @@ def add_rows(table: Binned, node_sums: NodeSums, node: Node, n_slots: int, work:
             prefetch(codes, ahead)
             prefetch(codes, ahead + codes.shape[1] - 1)
         else:
-            for slot in range(n_slots):
-                prefetch(codes, ahead + whole(work.features[slot]))
-        row, weight = codes[np.uint64(rows[i])], weights[i]
+            for column in range(count):
+                prefetch(codes, ahead + whole(work.features[column]))
+        row = codes[np.uint64(rows[i])]
+        weight = weights[i]
         if len(node_sums.classes):
             channel = classes[i]
-            for slot in range(n_slots):
-                code = np.uint64(row[work.features[slot]])
-                histograms[slot, code, channel] += weight
-                work.bin_flags[slot, code] = 1
+            for column in range(count):
+                code = np.uint64(row[work.features[column]])
+                histograms[column, code, channel] += weight
+                work.bin_flags[column, code] = 1
         else:
             first_target = node_sums.amounts[1, np.uint64(node.start + i)]
-            for slot in range(n_slots):
-                code = np.uint64(row[work.features[slot]])
-                histograms[slot, code, 0] += weight
-                histograms[slot, code, 1] += first_target
-                work.bin_flags[slot, code] = 1
+            for column in range(count):
+                code = np.uint64(row[work.features[column]])
+                histograms[column, code, 0] += weight
+                histograms[column, code, 1] += first_target
+                work.bin_flags[column, code] = 1
 
-    for slot in range(n_slots):  # What only some fits need.
-        column, histogram = codes[:, work.features[slot]], histograms[slot]
+    for column in range(count):  # What only some fits need.
+        own_codes = codes[:, work.features[column]]
+        histogram = histograms[column]
         for channel in range(2, len(node_sums.amounts)):
             amounts = node_sums.amounts[channel, node.start :]
             for i in range(len(rows)):
-                histogram[np.uint64(column[np.uint64(rows[i])]), channel] += amounts[i]
+                histogram[np.uint64(own_codes[np.uint64(rows[i])]), channel] += amounts[i]
         if histogram.shape[1] > n_channels:
             for row in rows:
-                histogram[np.uint64(column[np.uint64(row)]), n_channels] += 1
-        if _is_sparse(table.n_bins[work.features[slot]], node):
+                histogram[np.uint64(own_codes[np.uint64(row)]), n_channels] += 1
+        if _is_sparse(table.n_bins[work.features[column]], node):
             for row in rows:
-                work.word_flags[slot, np.uint64(column[np.uint64(row)]) // _WORD] = 1
+                work.word_flags[column, np.uint64(own_codes[np.uint64(row)]) // _WORD] = 1
 
 
 @inlined
@@ -63,21 +68,21 @@ def _is_sparse(n_bins: int, node: Node) -> bool:
 
 
 @inlined
-def list_bins(n_bins: int, node: Node, slot: int, work: Workspace) -> int:
+def list_bins(n_bins: int, node: Node, column: int, work: Workspace) -> int:
     """Put the occupied bins in `work.bins`, clear their flags, and return their number."""
     count = np.uint64(0)
-    flags = work.bin_flags[slot]
+    flags = work.bin_flags[column]
     n_words = (n_bins + FLAGS_PER_WORD - 1) // FLAGS_PER_WORD
     for first in range(0, n_words, FLAGS_PER_WORD):
         words = ~np.uint64(0) >> np.uint64(max(0, first + FLAGS_PER_WORD - n_words))
         if _is_sparse(n_bins, node):
-            words = take_flags(work.word_flags[slot], np.uint64(first))
+            words = take_flags(work.word_flags[column], np.uint64(first))
         while words:
-            start = (np.uint64(first) + lowest_bit(words)) * _WORD
+            start = (np.uint64(first) + trailing_zeros(words)) * _WORD
             words &= words - _ONE
             bits = take_flags(flags, start)
             while bits:
-                work.bins[count] = start + lowest_bit(bits)
+                work.bins[count] = start + trailing_zeros(bits)
                 bits &= bits - _ONE
                 count += _ONE
     return whole(count)

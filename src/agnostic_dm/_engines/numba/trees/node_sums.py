@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...._arrays import Array
 from ...._runtime.threads import thread_map
 from ...contract.resources import Resources
 from ...contract.trees.state import FULL_SCALE, Frontier, NodeSums, Targets
@@ -27,11 +28,11 @@ def empty_sums(targets: Targets, n_positions: int, n_nodes: int) -> NodeSums:
 
 def sum_nodes(engine: Resources, targets: Targets, frontier: Frontier) -> NodeSums:
     result = empty_sums(targets, len(frontier.rows), len(frontier.keys))
-    thread_map(
-        lambda span: _sum_nodes(targets, frontier, span.start, span.stop, result),
-        thread_spans(engine, np.diff(frontier.bounds)),
-        engine.n_threads,
-    )
+
+    def run(span: slice) -> None:
+        _sum_nodes(targets, frontier, span.start, span.stop, result)
+
+    thread_map(run, thread_spans(engine, frontier.sizes), engine.n_threads)
     return result
 
 
@@ -49,13 +50,14 @@ def _sum_nodes(targets: Targets, frontier: Frontier, first: int, last: int, out:
 
 @inlined
 def sum_node(
-    targets: Targets, rows: np.ndarray, weights: np.ndarray, node: int, start: int, out: NodeSums
+    targets: Targets, rows: Array, weights: Array, node: int, start: int, out: NodeSums
 ) -> None:
     amounts = out.amounts[0, start:]
     top = 0
     for i in range(len(rows)):  # Positive floats are ordered like their bits, which vectorise.
         top = max(top, float_bits(weights[i]))
-    heaviest, size = _power_of_two_floor(bits_float(top)), _power_of_two_floor(float(len(rows)))
+    heaviest = _power_of_two_floor(bits_float(top))
+    size = _power_of_two_floor(float(len(rows)))
     out.weight_scale[node] = heaviest * size
     shrink = 1 / heaviest
     stretch = FULL_SCALE / size
@@ -83,9 +85,7 @@ def sum_node(
 
 
 @inlined
-def _sum_numbers(
-    numbers: np.ndarray, rows: np.ndarray, node: int, start: int, out: NodeSums
-) -> None:
+def _sum_numbers(numbers: Array, rows: Array, node: int, start: int, out: NodeSums) -> None:
     widest = 0.0
     for target in range(len(numbers)):
         least, greatest = np.inf, -np.inf
@@ -100,11 +100,13 @@ def _sum_numbers(
     shrink = 1 / out.spread[node]
     weights = out.amounts[0, start:]
     for target in range(len(numbers)):
-        amounts, origin = out.amounts[1 + target, start:], out.origin[target, node]
-        total, squares = np.int64(0), np.int64(0)
+        amounts = out.amounts[1 + target, start:]
+        origin = out.origin[target, node]
+        total = squares = np.int64(0)
         for i in range(len(rows)):
             scaled = (numbers[target, np.uint64(rows[i])] - origin) * shrink
             amounts[i] = np.int64(np.rint(weights[i] * scaled))
             total += amounts[i]
             squares += np.int64(np.rint(weights[i] * scaled * scaled))
-        out.totals[1 + target, node], out.squares[target, node] = total, squares
+        out.totals[1 + target, node] = total
+        out.squares[target, node] = squares

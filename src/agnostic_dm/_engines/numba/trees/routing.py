@@ -8,16 +8,19 @@ from ...._arrays import Array, as_float
 from ...contract.resources import Resources
 from ...contract.trees.state import CATEGORY_BITS, LEAF, Descent, Routes
 from ..compiler import inlined, kernel, read_only
+from ..intrinsics import prefetch
 from .children import count_below
-from .loops import bits_float, float_bits, pick, prefetch, whole
-from .rules import goes_left
+from .loops import bits_float, float_bits, pick, whole
+from .rules import category_key, goes_left
 
 # Rows that descend a tree together, so that the wait for one node overlaps with the others.
 _ROWS_IN_STEP = 64
 # Those that have arrived give their place to new ones only so often: it costs more than a step.
 _STEPS_BETWEEN_CHECKS = 4
 # A row's first lines are asked for this many rows before it starts.
-_ROWS_AHEAD, _LINE_BYTES, _MOST_LINES = 16, 64, 8
+_ROWS_AHEAD = 16
+_LINE_BYTES = 64
+_MOST_LINES = 8
 _NO_SWAP = (read_only(np.zeros(0, np.int64)), read_only(np.zeros(0)))
 _ONE, _HALF, _LOW_HALF = np.uint64(1), np.uint64(32), np.uint64(2**32 - 1)
 
@@ -25,11 +28,11 @@ _ONE, _HALF, _LOW_HALF = np.uint64(1), np.uint64(32), np.uint64(2**32 - 1)
 class Packed(NamedTuple):
     """Two words a node, so that a step reads one cache line. A leaf leads to itself."""
 
-    words: np.ndarray  # the threshold's bits; then the left child's first word, and the feature
-    starts: np.ndarray
-    missing_left: np.ndarray
-    categories: np.ndarray
-    category_starts: np.ndarray  # (trees + 1,)
+    words: Array  # the threshold's bits; then the left child's first word, and the feature
+    starts: Array
+    missing_left: Array
+    categories: Array
+    category_starts: Array  # (trees + 1,)
 
 
 def prepare_routes(routes: Routes) -> Packed:
@@ -41,7 +44,7 @@ def prepare_routes(routes: Routes) -> Packed:
 
 
 @kernel
-def _pack(routes: Routes, words: np.ndarray) -> None:
+def _pack(routes: Routes, words: Array) -> None:
     for tree in range(len(routes.starts) - 1):
         root = routes.starts[tree]
         for node in range(root, routes.starts[tree + 1]):
@@ -51,7 +54,7 @@ def _pack(routes: Routes, words: np.ndarray) -> None:
             words[2 * node + 1] = (2 * left) << 32 | max(routes.feature[node], 0)
 
 
-def find_leaves(_engine: Resources, routes: Packed, X: np.ndarray) -> np.ndarray:
+def find_leaves(_engine: Resources, routes: Packed, X: Array) -> Array:
     leaves = np.repeat(routes.starts[:-1, None], len(X), axis=1)
     has_gaps = X.dtype.kind == "f" and bool(np.isnan(X).any())
     _run(routes, 0, X, np.arange(len(X)), _NO_SWAP, has_gaps, leaves)
@@ -71,21 +74,12 @@ def _run(
     values = read_only(as_float(X)).reshape(-1)
     moving = np.empty((3, _ROWS_IN_STEP), np.uint64)
     n_ahead = min(X.shape[1], _MOST_LINES * _LINE_BYTES // values.itemsize)
-    _descend(routes, tree, values, rows * X.shape[1], n_ahead, swap, gaps, moving, at)
+    _descend(routes, tree, (values, rows * X.shape[1], n_ahead, swap, gaps), moving, at)
 
 
 @kernel
-def _descend(
-    routes: Packed,
-    first_tree: int,
-    values: np.ndarray,
-    row_starts: np.ndarray,
-    n_ahead: int,
-    swap: tuple[np.ndarray, np.ndarray],
-    has_gaps: bool,
-    moving: np.ndarray,
-    nodes: np.ndarray,
-) -> None:
+def _descend(routes: Packed, first_tree: int, rows: tuple, moving: Array, nodes: Array) -> None:
+    values, row_starts, n_ahead, swap, has_gaps = rows
     items, at, starts = moving[0], moving[1], moving[2]
     swapped_feature, swapped_value = swap
     per_line = _LINE_BYTES // values.itemsize
@@ -103,17 +97,16 @@ def _descend(
                 ahead = row_starts[min(n_started + _ROWS_AHEAD, len(row_starts) - 1)]
                 for offset in range(0, n_ahead, per_line):
                     prefetch(values, ahead + offset)
-                n_moving = n_moving + 1
-                n_started = n_started + 1
+                n_moving += 1
+                n_started += 1
             for _ in range(_STEPS_BETWEEN_CHECKS):
                 if len(swapped_value):
                     for i in range(n_moving):
                         feature = words[at[i] + _ONE] & _LOW_HALF
                         own = float_bits(values[starts[i] + feature])
                         is_swapped = whole(feature) == swapped_feature[items[i]]
-                        value = bits_float(
-                            pick(is_swapped, float_bits(swapped_value[items[i]]), own)
-                        )
+                        other = float_bits(swapped_value[items[i]])
+                        value = bits_float(pick(is_swapped, other, own))
                         at[i] = _step(routes, root, words, categories, at[i], value)
                 elif has_gaps or len(categories):
                     for i in range(n_moving):
@@ -137,12 +130,7 @@ def _descend(
 
 @inlined
 def _step(
-    routes: Packed,
-    root: int,
-    words: np.ndarray,
-    categories: np.ndarray,
-    at: np.uint64,
-    value: float,
+    routes: Packed, root: int, words: Array, categories: Array, at: np.uint64, value: float
 ) -> np.uint64:
     """Only a missing value or a nominal split takes a branch."""
     threshold = bits_float(words[at])
@@ -158,20 +146,20 @@ def _step(
 
 
 @inlined
-def _is_listed(categories: np.ndarray, node: int, category: int) -> bool:
-    key = node << CATEGORY_BITS | category
+def _is_listed(categories: Array, node: int, category: int) -> bool:
+    key = category_key(node, category)
     position = count_below(categories, key)
     return position < len(categories) and categories[position] == key
 
 
-def sum_leaves(_engine: Resources, values: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+def sum_leaves(_engine: Resources, values: Array, leaves: Array) -> Array:
     total = np.zeros((leaves.shape[1], values.shape[1]), values.dtype)
     _sum_leaves(read_only(values), read_only(leaves), total)
     return total
 
 
 @kernel
-def _sum_leaves(values: np.ndarray, leaves: np.ndarray, total: np.ndarray) -> None:
+def _sum_leaves(values: Array, leaves: Array, total: Array) -> None:
     for tree in range(leaves.shape[0]):
         for row in range(leaves.shape[1]):
             ahead = leaves[tree, min(row + _ROWS_AHEAD, leaves.shape[1] - 1)]

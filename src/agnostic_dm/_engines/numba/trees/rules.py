@@ -53,6 +53,7 @@ def compiled(function: Callable[..., Any]) -> Any:
 beats = compiled(shared.beats)
 both_reach = compiled(shared.both_reach)
 can_split = compiled(shared.can_split)
+category_key = compiled(shared.category_key)
 child_key = compiled(shared.child_key)
 drawn_feature = compiled(shared.drawn_feature)
 goes_left = compiled(shared.goes_left)

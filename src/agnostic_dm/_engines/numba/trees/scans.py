@@ -2,27 +2,22 @@
 
 import numpy as np
 
-from ...contract.trees.state import CATEGORY_BITS, MISSING_BIN, MOST_CATEGORIES_FOR_SUBSETS, Splits
+from ...._arrays import Array
+from ...contract.trees.state import MISSING_BIN, MOST_CATEGORIES_FOR_SUBSETS
 from ..compiler import inlined
 from .loops import whole
-from .rules import KernelRules, beats, is_heavier
+from .rules import beats, category_key, is_heavier
 from .scores import best_cut, score_left
-from .workspace import Node, Workspace
+from .workspace import Node, Slot, Workspace
 
 
 @inlined
 def scan(
-    rules: KernelRules,
-    node: Node,
-    histogram: np.ndarray,
-    bins: np.ndarray,
-    is_nominal: bool,
-    work: Workspace,
-    out: Splits,
-    slot: int,
-    categories: np.ndarray,
+    node: Node, histogram: Array, bins: Array, is_nominal: bool, work: Workspace, slot: Slot
 ) -> bool:
-    """Returns whether the slot was beaten. A -1 ends the list in `categories`."""
+    """Returns whether the slot was beaten. A -1 ends its list of categories."""
+    out, at, categories = slot
+    rules = work.rules
     has_missing = bins[0] == MISSING_BIN
     by_subsets = is_nominal and rules.use_subsets and len(bins) <= MOST_CATEGORIES_FOR_SUBSETS
     if is_nominal and not by_subsets:
@@ -31,16 +26,16 @@ def scan(
     apart = has_missing and not is_nominal
     values = bins[1:] if apart else bins
     best = -1
-    best_score = out.score[slot]
+    best_score = out.score[at]
     missing_left = False
     for side in range(1 + apart):
         work.left[-1] = 0
         for channel in node.summed_channels:
             work.left[channel] = side * histogram[MISSING_BIN, channel]
         if by_subsets:
-            cut, score = _best_subset(rules, node, histogram, bins, work)
+            cut, score = _best_subset(node, histogram, bins, work)
         else:  # With missing values on the right, the cut after the last value sets them apart.
-            cut, score = best_cut(rules, node, histogram, values[: len(bins) - 1 - side], work)
+            cut, score = best_cut(node, histogram, values[: len(bins) - 1 - side], work)
         # The sides are scanned in turn, so the second may find a cut that comes earlier.
         if not beats(best_score, score) if cut < best else beats(score, best_score):
             best, best_score = cut, score
@@ -53,7 +48,7 @@ def scan(
         total = missing_left * histogram[MISSING_BIN, channel]
         for i in range(len(values) if by_subsets else best + 1):
             total += histogram[values[i], channel] * _is_on_left(i, best, by_subsets)
-        out.left[channel, slot] = total
+        out.left[channel, at] = total
         on_left += total * (channel < np.uint64(rules.n_weight_channels))
     if not has_missing:
         missing_left = is_heavier(on_left, node.amount)
@@ -64,15 +59,17 @@ def scan(
                 missing_left = _is_on_left(i, best, by_subsets)
         for i in range(len(bins)):
             if _is_on_left(i, best, by_subsets) != missing_left:
-                categories[n_listed] = slot << CATEGORY_BITS | (np.int64(bins[i]) - 1)
+                categories[n_listed] = category_key(at, whole(bins[i]) - 1)
                 n_listed += 1
     else:
         last_left = whole(values[best])
         first_right = whole(values[best + 1]) if best + 1 < len(values) else MISSING_BIN
     if len(categories):
         categories[n_listed] = -1
-    out.score[slot], out.last_left[slot], out.first_right[slot] = best_score, last_left, first_right
-    out.missing_left[slot], out.has_missing[slot] = missing_left, has_missing
+    out.score[at] = best_score
+    out.last_left[at], out.first_right[at] = last_left, first_right
+    out.missing_left[at] = missing_left
+    out.has_missing[at] = has_missing
     return True
 
 
@@ -82,9 +79,7 @@ def _is_on_left(position: int, candidate: int, by_subsets: bool) -> bool:
 
 
 @inlined
-def _best_subset(
-    rules: KernelRules, node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace
-) -> tuple[int, float]:
+def _best_subset(node: Node, histogram: Array, bins: Array, work: Workspace) -> tuple[int, float]:
     """Candidate s - 1 sends left the bins at the set bits of s. Counting flips two on average."""
     best = 0
     best_score = -np.inf
@@ -95,7 +90,7 @@ def _best_subset(
                 work.left[channel] += (2 * joins - 1) * histogram[bins[position], channel]
             if joins:
                 break
-        score = score_left(rules, node, work)
+        score = score_left(node, work)
         if beats(score, best_score):
             best = subset - 1
             best_score = score
@@ -103,7 +98,7 @@ def _best_subset(
 
 
 @inlined
-def _order_categories(node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace) -> None:
+def _order_categories(node: Node, histogram: Array, bins: Array, work: Workspace) -> None:
     """Shell's sort by (mean, bin): it needs no memory, and most nodes have few categories."""
     means = work.means
     for i in range(len(bins)):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ...._arrays import Array
 from ...contract.trees.scores import QUADRATIC, SummedScore
 from ..compiler import inlined
 from .rules import IS_QUADRATIC, SCORES, KernelRules, beats, both_reach, compiled
@@ -37,48 +38,45 @@ def _is_allowed(rules: KernelRules, node: Node, w_left: float, w_right: float, n
 
 
 @inlined
-def score_left(rules: KernelRules, node: Node, work: Workspace) -> float:
+def score_left(node: Node, work: Workspace) -> float:
     """Of the candidate whose left child has the sums `work.left`."""
     on_left = 0
     for channel in node.weight_channels:
         on_left += work.left[channel]
     w_left, w_right = float(on_left), float(node.amount - on_left)
-    if not _is_allowed(rules, node, w_left, w_right, work.left[-1]):
+    if not _is_allowed(work.rules, node, w_left, w_right, work.left[-1]):
         return -np.inf
-    if rules.score == IS_QUADRATIC:
+    if work.rules.score == IS_QUADRATIC:
         return _quadratic(node, work, w_left, w_right)
     return _entropy(node, work, w_left, w_right)
 
 
 @inlined
-def best_cut(
-    rules: KernelRules, node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace
-) -> tuple[int, float]:
+def best_cut(node: Node, histogram: Array, bins: Array, work: Workspace) -> tuple[int, float]:
     """Cut i adds `bins[: i + 1]` to `work.left`. Returns the first best, and its score."""
-    if len(node.channels) == 2 and rules.score == IS_QUADRATIC:
-        return _best_cut_of_two(rules, node, histogram, bins, work)
+    if len(node.channels) == 2 and work.rules.score == IS_QUADRATIC:
+        return _best_of_two(node, histogram, bins, work)
     best = 0
     best_score = -np.inf
     for i in range(len(bins)):
         for channel in node.summed_channels:
             work.left[channel] += histogram[bins[i], channel]
-        score = score_left(rules, node, work)
+        score = score_left(node, work)
         if beats(score, best_score):
             best, best_score = i, score
     return best, best_score
 
 
 @inlined
-def _best_cut_of_two(
-    rules: KernelRules, node: Node, histogram: np.ndarray, bins: np.ndarray, work: Workspace
-) -> tuple[int, float]:
+def _best_of_two(node: Node, histogram: Array, bins: Array, work: Workspace) -> tuple[int, float]:
     """For two classes or one target. Only the second channel counts, and sums stay in registers."""
     first, second = node.channels[0], node.channels[1]
     as_weight = len(node.weight_channels) - 1  # 1 if the second channel is a class
-    left, total = work.left[second], node.totals[second]
+    left = work.left[second]
+    total = node.totals[second]
     on_left = work.left[first] + as_weight * left
     n_left = work.left[-1]
-    is_limited = rules.min_samples_leaf > 1 or node.min_weight > 0
+    is_limited = work.rules.min_samples_leaf > 1 or node.min_weight > 0
     best = 0
     best_score = -np.inf
     for i in range(len(bins)):
@@ -90,7 +88,7 @@ def _best_cut_of_two(
         score = _quadratic_finish(term, w_left, w_right)
         if is_limited:
             n_left += sums[-1]
-            if not _is_allowed(rules, node, w_left, w_right, n_left):
+            if not _is_allowed(work.rules, node, w_left, w_right, n_left):
                 continue
         best = i if beats(score, best_score) else best
         best_score = max(best_score, score)

@@ -9,7 +9,7 @@ from ...._arrays.segments import segment_bounds, segment_ids
 from ...._runtime.threads import thread_map
 from ...contract.resources import Resources
 from ...contract.trees.primitives import Merit
-from ...contract.trees.splits import node_sizes, search_tasks
+from ...contract.trees.splits import Tasks, node_sizes, search_tasks
 from ...contract.trees.state import UNIT, Binned, NodeSums, Search, Splits
 from ...contract.tuning import instead_of
 from ...portable import trees as portable
@@ -18,9 +18,9 @@ from ..compiler import inlined, kernel
 from .draws import draw_features, mark_varying
 from .histograms import add_rows, clear, list_bins
 from .loops import VALUES_WORTH_A_THREAD, thread_spans, whole
-from .rules import KernelRules, kernel_rules, knows
+from .rules import kernel_rules, knows
 from .scans import scan
-from .workspace import Node, Workspace, make_workspace, no_splits
+from .workspace import Node, Slot, Workspace, make_workspace, no_splits
 
 
 def _has_kernel(_engine: Resources, search: Search, *_: Any) -> bool:
@@ -28,9 +28,7 @@ def _has_kernel(_engine: Resources, search: Search, *_: Any) -> bool:
 
 
 @instead_of(portable.feature_splits, when=_has_kernel)
-def feature_splits(
-    engine: Resources, search: Search, nodes: np.ndarray, features: np.ndarray
-) -> Splits:
+def feature_splits(engine: Resources, search: Search, nodes: Array, features: Array) -> Splits:
     sizes = node_sizes(search, nodes)
     table = search.table
     share = int(sizes.sum()) * features.shape[1] // (2 * engine.n_threads)
@@ -54,12 +52,7 @@ def best_splits(engine: Resources, search: Search, nodes: Array, merit: Merit | 
 
 
 def _run(
-    engine: Resources,
-    search: Search,
-    nodes: np.ndarray,
-    features: np.ndarray,
-    tasks: list[tuple[slice, slice]],
-    capacity: np.ndarray,
+    engine: Resources, search: Search, nodes: Array, features: Array, tasks: Tasks, capacity: Array
 ) -> Splits:
     """`capacity` is, for each result, more than the number of categories that it can list."""
     rules = kernel_rules(search.rules)
@@ -72,8 +65,8 @@ def _run(
         span, columns = task
         most_rows = int(node_sizes(search, nodes[span]).max())
         work = make_workspace(search.table, rules, n_channels, most_rows)
-        limits = (span.start, span.stop, columns.start, columns.stop)
-        _search(search, nodes, features, limits, work, out, category_bounds)
+        piece = (nodes, features, span.start, span.stop, columns.start, columns.stop)
+        _search(search, piece, work, out, category_bounds)
 
     thread_map(run, tasks, engine.n_threads)
     if not len(out.categories):
@@ -86,45 +79,32 @@ def _run(
 
 @kernel
 def _search(
-    search: Any,  # a `Search` with `KernelRules`
-    nodes: np.ndarray,
-    features: np.ndarray,
-    limits: tuple[int, int, int, int],
-    work: Workspace,
-    out: Splits,
-    category_bounds: np.ndarray,
+    search: Search, piece: tuple, work: Workspace, out: Splits, category_bounds: Array
 ) -> None:
-    """Given `features`, fill a slot of `out` for each. Otherwise draw, and fill one a node."""
-    frontier, node_sums, rules = search.frontier, search.node_sums, search.rules
-    first_node, last_node, first_column, last_column = limits
+    """Given features, fill a slot of `out` for each. Otherwise draw, and fill one a node."""
+    nodes, features, first_node, last_node, first_column, last_column = piece
+    frontier = search.frontier
     for index in range(first_node, last_node):
         at = nodes[index]
         for channel in range(len(work.channel_weights)):
             work.channel_weights[channel] = search.channel_weights[channel, at]
-        start, totals = frontier.bounds[at], node_sums.totals[:, at]
-        rows, key = frontier.rows[start : frontier.bounds[at + 1]], frontier.keys[at]
-        sort_channel, min_weight = search.sort_channel[at], search.min_weight[at]
-        node = describe_node(rules, at, key, rows, start, totals, sort_channel, min_weight, work)
+        start = frontier.bounds[at]
+        rows = frontier.rows[start : frontier.bounds[at + 1]]
+        figures = search.node_sums.totals[:, at], search.sort_channel[at], search.min_weight[at]
+        node = describe_node(at, frontier.keys[at], rows, start, figures, work)
         given = features[index, first_column:last_column]
-        slot = index * max(1, features.shape[1]) + first_column
-        categories = out.categories[
-            category_bounds[slot] : category_bounds[slot + max(1, len(given))]
-        ]
-        search_node(search.table, node_sums, rules, node, given, work, out, slot, categories)
+        first = index * max(1, features.shape[1]) + first_column
+        stop = first + max(1, len(given))
+        slot = Slot(out, first, out.categories[category_bounds[first] : category_bounds[stop]])
+        search_node(search.table, search.node_sums, node, given, work, slot)
 
 
 @inlined
 def describe_node(
-    rules: KernelRules,
-    visit: int,
-    key: int,
-    rows: np.ndarray,
-    start: int,
-    totals: np.ndarray,
-    sort_channel: int,
-    min_weight: float,
-    work: Workspace,
+    visit: int, key: int, rows: Array, start: int, figures: tuple, work: Workspace
 ) -> Node:
+    totals, sort_channel, min_weight = figures
+    rules = work.rules
     channels = work.channels
     n_weights = amount = 0
     for channel in range(rules.n_weight_channels):
@@ -135,27 +115,17 @@ def describe_node(
     for channel in range(rules.n_weight_channels, len(totals) + 1):
         channels[count] = channel
         count += 1
-    in_use = (
-        channels[:n_weights],
-        channels[: count - 1],
-        channels[: count - (rules.min_samples_leaf == 1)],
-    )
+    n_summed = count - (rules.min_samples_leaf == 1)
+    in_use = channels[:n_weights], channels[: count - 1], channels[:n_summed]
     return Node(visit, key, rows, start, totals, amount, *in_use, sort_channel, min_weight / UNIT)
 
 
 @inlined
 def search_node(
-    table: Binned,
-    node_sums: NodeSums,
-    rules: KernelRules,
-    node: Node,
-    given: np.ndarray,
-    work: Workspace,
-    out: Splits,
-    slot: int,
-    categories: np.ndarray,
+    table: Binned, node_sums: NodeSums, node: Node, given: Array, work: Workspace, slot: Slot
 ) -> None:
     """The `given` features each fill a slot from `slot` on. Without any, drawn ones compete."""
+    out, at, categories = slot
     turn = seen = varying = whole(0)
     if not len(given):
         mark_varying(table, node, work)
@@ -166,28 +136,26 @@ def search_node(
                 work.features[column] = given[seen + column]
             seen += count
         else:
-            turn, seen, count = draw_features(rules, node, turn, seen, varying, work)
+            turn, seen, count = draw_features(node, turn, seen, varying, work)
         if count == 0:
             work.met_constant[0] = varying < seen
             return
         add_rows(table, node_sums, node, count, work)
 
         for column in range(count):
-            feature, histogram = work.features[column], work.histograms[column]
+            feature = work.features[column]
+            histogram = work.histograms[column]
             n_bins, is_nominal = table.n_bins[feature], table.is_nominal[feature]
             bins = work.bins[: list_bins(n_bins, node, column, work)]
-            capacity = (
-                categories[: min(len(node.rows), n_bins) * is_nominal] if len(given) else categories
-            )
+            capacity = min(len(node.rows), n_bins) * is_nominal if len(given) else len(categories)
+            own_slot = Slot(out, at, categories[:capacity])
             varies = len(bins) > 1
-            improved = varies and scan(
-                rules, node, histogram, bins, is_nominal, work, out, slot, capacity
-            )
+            improved = varies and scan(node, histogram, bins, is_nominal, work, own_slot)
             if improved or len(given):
-                out.feature[slot] = feature
-                out.n_groups[slot] = len(bins)
+                out.feature[at] = feature
+                out.n_groups[at] = len(bins)
             if len(given):
-                slot = slot + 1
-                categories = categories[len(capacity) :]
+                at += 1
+                categories = categories[capacity:]
             clear(histogram, bins, node.summed_channels)
             varying += varies

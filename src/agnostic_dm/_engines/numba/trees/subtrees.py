@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._arrays import Array
+from ...._arrays import Array, map_arrays
 from ...._runtime.threads import checkpoint, thread_map
 from ...contract.resources import Resources
-from ...contract.trees.state import UNIT, Frontier, NodeSums, Splits, Subtrees, Unfinished
+from ...contract.trees.state import UNIT, Frontier, Subtrees, Unfinished
 from ...contract.tuning import instead_of
 from ...portable import trees as portable
 from ..compiler import inlined, kernel
@@ -22,7 +22,7 @@ from .loops import thread_spans, whole
 from .node_sums import empty_sums, sum_node
 from .rules import can_split, child_key, kernel_rules, knows
 from .search import describe_node, search_node
-from .workspace import Workspace, make_workspace, no_splits
+from .workspace import Slot, Workspace, make_workspace, no_splits
 
 # The kernel returns after so many sums of nodes, or visits to a row: soon enough for Ctrl-C.
 _MOST_SUMS = 2**17
@@ -78,13 +78,12 @@ def _finish_share(task: Any, roots: slice) -> list[Subtrees]:
     amounts, classes, *_ = empty_sums(task.targets, most_rows, 0)
     most_nodes = min(2 * int(sizes.sum()), len(sizes) << min(task.max_depth + 1, 30))
     capacity = min(most_nodes, max(64, _MOST_SUMS // (n_channels + 2)))
+    n_categories = 2 * (capacity + most_categories) if most_categories else 0
     pieces = []
     while state.counters[_NEXT_ROOT] < roots.stop or state.counters[_N_PENDING]:
         checkpoint()
         sums = empty_sums(task.targets, 0, capacity)._replace(amounts=amounts, classes=classes)
-        splits = no_splits(
-            capacity, n_channels, most_categories and 2 * (capacity + most_categories)
-        )
+        splits = no_splits(capacity, n_channels, n_categories)
         root, depth, n_rows = np.empty((3, capacity), np.int64)
         out = Subtrees(root, depth, n_rows, sums, splits)
         pieces.append(_filled_part(out, *_finish(task, roots.stop, state, work, out)))
@@ -92,12 +91,9 @@ def _finish_share(task: Any, roots: slice) -> list[Subtrees]:
 
 
 def _filled_part(out: Subtrees, n_nodes: int, n_categories: int) -> Subtrees:
-    node_sums = NodeSums._make(values[..., :n_nodes] for values in out.node_sums)
-    splits = Splits._make(values[..., :n_nodes] for values in out.splits)
-    splits = splits._replace(categories=np.sort(out.splits.categories[:n_categories]))
-    return Subtrees(
-        out.root[:n_nodes], out.depth[:n_nodes], out.n_rows[:n_nodes], node_sums, splits
-    )
+    filled = map_arrays(lambda values: values[..., :n_nodes], out)
+    categories = np.sort(out.splits.categories[:n_categories])
+    return filled._replace(splits=filled.splits._replace(categories=categories))
 
 
 @kernel
@@ -112,48 +108,47 @@ def _finish(task: Any, last_root: int, state: _State, work: Workspace, out: Subt
                 break
             _push_next_root(task.frontier, state)
         counters[_N_PENDING] -= 1
-        n_categories += _visit(
-            task, state, work, out, n_nodes, out.splits.categories[n_categories:]
-        )
+        slot = Slot(out.splits, n_nodes, out.splits.categories[n_categories:])
+        n_categories += _visit(task, state, work, out, slot)
         n_visits += out.n_rows[n_nodes]
         n_nodes += 1
     return n_nodes, n_categories
 
 
 @inlined
-def _visit(task: Any, state: _State, work: Workspace, out: Subtrees, slot: int, listed: Any) -> int:
+def _visit(task: Any, state: _State, work: Workspace, out: Subtrees, slot: Slot) -> int:
     """Sum, search and split the node just taken off the stack. Returns the categories listed."""
-    table, rules = task.table, task.rules
+    splits, at, listed = slot
     sums = out.node_sums
     entry = state.pending[state.counters[_N_PENDING]]
     start, stop, depth, key = entry[0], entry[1], entry[2], entry[3]
     rows, weights = state.rows[depth & 1, start:stop], state.weights[depth & 1, start:stop]
     root = state.counters[_NEXT_ROOT] - 1
-    out.root[slot], out.depth[slot] = root, depth
-    out.n_rows[slot] = len(rows)
+    out.root[at] = root
+    out.depth[at] = depth
+    out.n_rows[at] = len(rows)
 
-    sum_node(task.targets, rows, weights, slot, whole(0), sums)
-    totals = sums.totals[:, slot]
+    sum_node(task.targets, rows, weights, at, whole(0), sums)
+    totals = sums.totals[:, at]
     sort_by, weight, is_pure = _weigh_channels(task.targets.n_classes, totals, work.channel_weights)
     if depth >= task.max_depth or not can_split(len(rows), is_pure, task.min_samples_split):
         return 0
 
-    scale = sums.weight_scale[slot]
+    scale = sums.weight_scale[at]
     min_weight = min(task.min_weight[root], weight * UNIT * scale) / scale
     state.counters[_N_SEARCHED] += 1
     visit = state.counters[_N_SEARCHED]
-    node = describe_node(rules, visit, key, rows, whole(0), totals, sort_by, min_weight, work)
-    search_node(table, sums, rules, node, task.frontier.keys[:0], work, out.splits, slot, listed)
-    if out.splits.score[slot] == -np.inf:
+    node = describe_node(visit, key, rows, whole(0), (totals, sort_by, min_weight), work)
+    search_node(task.table, sums, node, task.frontier.keys[:0], work, slot)
+    if splits.score[at] == -np.inf:
         return 0
 
     n_listed = 0
     while n_listed < len(listed) and listed[n_listed] >= 0:
         n_listed += 1
     children = state.rows[~depth & 1, start:stop], state.weights[~depth & 1, start:stop]
-    middle = start + partition_rows(
-        table, rows, weights, out.splits, slot, listed[:n_listed], state.listed, *children
-    )
+    found = Slot(splits, at, listed[:n_listed])
+    middle = start + partition_rows(task.table, found, (rows, weights), children, state.listed)
     _push(state, middle, stop, depth + 1, child_key(key, whole(1)))
     _push(state, start, middle, depth + 1, child_key(key, whole(0)))
     return n_listed

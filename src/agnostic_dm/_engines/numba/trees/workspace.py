@@ -1,4 +1,4 @@
-"""The scratch arrays of one thread's split search, and the node that it works on."""
+"""One thread's split search: its scratch arrays, the node that it works on, and its result."""
 
 from typing import NamedTuple
 
@@ -14,16 +14,17 @@ FLAGS_PER_WORD = 64
 
 
 class Workspace(NamedTuple):
-    features: np.ndarray  # (slots,)
+    rules: KernelRules
+    features: np.ndarray  # (columns,)
     drawn_by: np.ndarray  # (features,) the `Node.visit` that last drew each feature
     varying: np.ndarray  # (words,) a bit for each feature that may vary in the node
     met_constant: np.ndarray  # (1,) whether the last node drew a feature that was constant in it
     channels: np.ndarray  # (channels + 1,) those in use in the node; the last one counts rows
     channel_weights: np.ndarray  # (channels,) the node's
     # The next three are all zero between visits.
-    histograms: np.ndarray  # (slots, bins, channels, and the count of rows if a minimum is set)
-    bin_flags: np.ndarray  # (slots, bins) a byte for each occupied bin
-    word_flags: np.ndarray  # (slots, words) a byte for each 64 bins of which one is occupied
+    histograms: np.ndarray  # (columns, bins, channels, and the count of rows if a minimum is set)
+    bin_flags: np.ndarray  # (columns, bins) a byte for each occupied bin
+    word_flags: np.ndarray  # (columns, words) a byte for each 64 bins of which one is occupied
     bins: np.ndarray  # (bins,) the occupied ones
     means: np.ndarray  # (bins,) of the categories of a nominal feature
     left: np.ndarray  # (channels + 1,) the sums of a candidate's left child
@@ -44,21 +45,30 @@ class Node(NamedTuple):
     min_weight: float  # of a child, in fixed point
 
 
+class Slot(NamedTuple):
+    """Where one split is recorded."""
+
+    splits: Splits
+    at: int
+    categories: np.ndarray  # its stretch of `splits.categories`
+
+
 def make_workspace(table: Binned, rules: KernelRules, n_channels: int, most_rows: int) -> Workspace:
     n_sums = n_channels + (rules.min_samples_leaf > 1)
     n_bins = min(table.width, most_rows) + 1
-    n_slots = max(1, min(_MOST_FEATURES, _HISTOGRAM_BYTES // (8 * n_sums * table.width)))
+    n_columns = max(1, min(_MOST_FEATURES, _HISTOGRAM_BYTES // (8 * n_sums * table.width)))
     n_words = -(-table.width // FLAGS_PER_WORD)
     return Workspace(
-        features=np.empty(n_slots, np.uint64),
+        rules=rules,
+        features=np.empty(n_columns, np.uint64),
         drawn_by=np.full(table.codes.shape[1], -1),
         varying=np.empty(-(-table.codes.shape[1] // FLAGS_PER_WORD), np.uint64),
         met_constant=np.zeros(1, np.bool_),
         channels=np.empty(n_channels + 1, np.uint64),
         channel_weights=np.empty(n_channels),
-        histograms=np.zeros((n_slots, table.width, n_sums), np.int64),
-        bin_flags=np.zeros((n_slots, n_words * FLAGS_PER_WORD), np.uint8),
-        word_flags=np.zeros((n_slots, n_words + -n_words % FLAGS_PER_WORD), np.uint8),
+        histograms=np.zeros((n_columns, table.width, n_sums), np.int64),
+        bin_flags=np.zeros((n_columns, n_words * FLAGS_PER_WORD), np.uint8),
+        word_flags=np.zeros((n_columns, n_words + -n_words % FLAGS_PER_WORD), np.uint8),
         bins=np.empty(n_bins, np.uint64),
         means=np.empty(n_bins),
         left=np.empty(n_channels + 1, np.int64),

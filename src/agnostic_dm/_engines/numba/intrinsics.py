@@ -1,0 +1,86 @@
+"""Vector and cache instructions that LLVM would not find in a loop. Positions are flat ones."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+LANES = 64  # values tested at once: one bit each in a machine word
+FAN_OUT = 16  # values compared in one step of a search
+_INT32, _WORD = ir.IntType(32), ir.IntType(LANES)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, *, at: int = 1) -> Any:
+    """In the array that is the first argument, at the position that is argument `at`."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [arguments[at]])
+
+
+def _load(builder: Any, address: Any, count: int) -> Any:
+    vector = ir.VectorType(address.type.pointee, count)
+    return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+
+
+def _compare(operator: str, count: int, *call: Any) -> Any:
+    """A bit for each of `count` floats, against the last argument rounded to their dtype."""
+    context, builder, signature, arguments = call
+    lanes = _load(builder, _address(*call), count)
+    limit = context.cast(builder, arguments[2], signature.args[2], signature.args[0].dtype)
+    first = builder.insert_element(lanes.type(None), limit, _INT32(0))
+    limits = builder.shuffle_vector(first, first, ir.VectorType(_INT32, count)(None))
+    return builder.bitcast(builder.fcmp_ordered(operator, lanes, limits), ir.IntType(count))
+
+
+@intrinsic
+def lanes_at_most(_context: Any, values: Any, start: Any, limit: Any) -> Any:
+    """Bit j says whether `values[start + j] <= limit`. Rounding can set more bits, never fewer."""
+    return types.int64(values, start, limit), lambda *call: _compare("<=", LANES, *call)
+
+
+@intrinsic
+def count_lanes_below(_context: Any, values: Any, start: Any, limit: Any) -> Any:
+    """How many of the `FAN_OUT` values from `start` are below a limit of their dtype."""
+
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        return builder.ctpop(builder.zext(_compare("<", FAN_OUT, context, builder, *call), _WORD))
+
+    return types.int64(values, start, limit), generate
+
+
+@intrinsic
+def lanes_that_differ(_context: Any, codes: Any, start: Any, other: Any) -> Any:
+    """Bit j says whether the codes at `start + j` and `other + j` differ."""
+
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        lanes = (_load(builder, _address(context, builder, *call, at=at), LANES) for at in (1, 2))
+        return builder.bitcast(builder.icmp_unsigned("!=", *lanes), _WORD)
+
+    return types.uint64(codes, start, other), generate
+
+
+@intrinsic
+def take_flags(_context: Any, flags: Any, start: Any) -> Any:
+    """The `LANES` bytes from `start` as the bits of a word. They are then zeroed."""
+
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        zeros = ir.VectorType(ir.IntType(8), LANES)(None)
+        address = builder.bitcast(_address(context, builder, *call), zeros.type.as_pointer())
+        are_set = builder.icmp_unsigned("!=", builder.load(address, align=1), zeros)
+        builder.store(zeros, address, align=1)
+        return builder.bitcast(are_set, _WORD)
+
+    return types.uint64(flags, start), generate
+
+
+@intrinsic
+def prefetch(_context: Any, array: Any, position: Any) -> Any:
+    """Ask for the cache line at a position, without waiting for it."""
+
+    def generate(context: Any, builder: Any, *call: Any) -> None:
+        address = builder.bitcast(_address(context, builder, *call), ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, *map(_INT32, (0, 3, 1))])  # read, keep close, data
+
+    return types.void(array, position), generate
