@@ -1,7 +1,6 @@
 """A batch of problems, divided among threads and within the memory limit."""
 
 import math
-from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -13,9 +12,9 @@ from .._engines import Engine
 from .._engines.contract.linear.problems import Fit, Problems, Settings
 from .._engines.contract.linear.rows import widened
 from .._runtime.threads import serial_blas, thread_map
-from .gaps import without_gaps
+from .gaps import target_groups
 from .gradients import with_gradients
-from .merging import Part
+from .merging import Parts
 from .solver import rows_used, solution_and_intercept, solve, solving
 from .stacks import BatchIndex, cut_batch, stack_at
 from .uncertainty import standard_errors
@@ -23,18 +22,24 @@ from .uncertainty import standard_errors
 # A stack on the host: large enough to hide Python's overhead, small enough for the shared cache.
 _HOST_STACK_BYTES = 8 * 2**20
 # The copies of a stack that the careful route holds at once, at most; and refinement.
-_COPIES_OF_STACK, _COPIES_TO_REFINE = 12, 32
+_COPIES_OF_STACK = 12
+_COPIES_TO_REFINE = 32
+
+Fields = dict[str, Array]  # of an `LstsqResult`, by name
 
 
 class Request(NamedTuple):
+    """What the caller of `lstsq` wants, beyond the solver's `Settings`."""
+
     omit: bool
+    refuse_gaps: bool
     standard_errors: bool
     gradients: bool
 
 
 def solve_batch(
     batch: Problems, shape: tuple[int, ...], settings: Settings, request: Request, engine: Engine
-) -> dict[str, Array]:
+) -> Fields:
     """The fields of the result, each with the batch axes `shape` first and an axis of targets last.
 
     The batch axes of `batch` broadcast to `shape`.
@@ -56,23 +61,21 @@ def solve_batch(
     def solve_stack(index: BatchIndex) -> None:
         stack = map_arrays(lambda part: stack_at(part, index), full)
         require_no_negative(stack.weights)
-        for targets, found in _solve_targets(stack, per_stack, request, engine):
-            for name, output in outputs.items():
-                _store(output, index, targets, found[name])
+        for targets, problems in target_groups(stack, request.omit):
+            _store(outputs, index, targets, _fit_group(problems, per_stack, request, engine))
 
     with np.errstate(all="ignore"), serial_blas() if n_workers > 1 else nullcontext():
         thread_map(solve_stack, indices, n_workers)
     return outputs if in_one_piece else engine.leave(outputs)
 
 
-def fields_of_parts(parts: Iterable[Part], like: Problems, request: Request) -> dict[str, Array]:
+def fields_of_parts(parts: Parts, like: Problems, request: Request) -> Fields:
     """As `solve_batch`, for one problem that is solved already. Only the form of `like` counts."""
     outputs = _outputs(like, (), request)
     for part in parts:
         with np.errstate(all="ignore"):
             found = _fields(part.fit, like.place.asarray([part.n_rows]), request)
-        for name, output in outputs.items():
-            _store(output, (), part.targets, found[name])
+        _store(outputs, (), part.targets, found)
     return outputs
 
 
@@ -87,7 +90,7 @@ def require_no_negative(weights: Array | None) -> None:
         raise ValueError("weights has negative values; every weight must be at least 0.")
 
 
-def _outputs(batch: Problems, shape: tuple[int, ...], request: Request) -> dict[str, Array]:
+def _outputs(batch: Problems, shape: tuple[int, ...], request: Request) -> Fields:
     place = batch.place
     dtype = float_dtype(batch.design, batch.targets)
     by_target = (batch.targets.shape[-1],)
@@ -102,29 +105,22 @@ def _outputs(batch: Problems, shape: tuple[int, ...], request: Request) -> dict[
         "condition": (by_design, dtype),
     }
     if request.standard_errors:
-        forms |= {
-            "standard_errors": forms["solution"],
-            "intercept_standard_error": forms["intercept"],
-        }
+        forms["standard_errors"] = (by_column, dtype)
+        forms["intercept_standard_error"] = (by_target, dtype)
     return {name: place.zeros((*shape, *axes), kind) for name, (axes, kind) in forms.items()}
 
 
-def _solve_targets(
-    stack: Problems, settings: Settings, request: Request, engine: Engine
-) -> Iterator[tuple[tuple[int, ...], dict[str, Array]]]:
-    all_targets = tuple(range(stack.targets.shape[2]))
-    for targets, problems in without_gaps(stack) if request.omit else [(all_targets, stack)]:
-        n_rows = rows_used(problems)
-        if request.gradients:
-            fit = engine.leave(solve(engine.enter(map_arrays(detach, problems)), settings, engine))
-            with solving(problems.place, settings):
-                fit = with_gradients(problems, settings, fit, n_rows)
-        else:
-            fit = solve(problems, settings, engine)
-        yield targets, _fields(fit, n_rows, request)
+def _fit_group(problems: Problems, settings: Settings, request: Request, engine: Engine) -> Fields:
+    n_rows = rows_used(problems)
+    if not request.gradients:
+        return _fields(solve(problems, settings, engine), n_rows, request)
+    fit = engine.leave(solve(engine.enter(map_arrays(detach, problems)), settings, engine))
+    with solving(problems.place, settings):
+        fit = with_gradients(problems, settings, fit, n_rows)
+    return _fields(fit, n_rows, request)
 
 
-def _fields(fit: Fit, n_rows: Array, request: Request) -> dict[str, Array]:
+def _fields(fit: Fit, n_rows: Array, request: Request) -> Fields:
     xp = namespace(n_rows)
     solution, intercept = solution_and_intercept(fit)
     squares = fit.squares
@@ -148,16 +144,17 @@ def _fields(fit: Fit, n_rows: Array, request: Request) -> dict[str, Array]:
     return fields
 
 
-def _store(output: Array, index: BatchIndex, targets: tuple[int, ...], values: Array) -> None:
-    """`values` has one entry for each of `targets` on its last axis, or one for them all."""
-    xp = namespace(output)
-    values = xp.astype(values, output.dtype, copy=False)
-    values = xp.reshape(values, (*output[(*index, ...)].shape[:-1], values.shape[-1]))
-    if len(targets) >= output.shape[-1]:
-        output[(*index, ...)] = values
-        return
-    for source, target in enumerate(targets):
-        output[(*index, ..., target)] = values[..., source % values.shape[-1]]
+def _store(outputs: Fields, index: BatchIndex, targets: tuple[int, ...], found: Fields) -> None:
+    """Each field found has one entry for each of `targets` on its last axis, or one for all."""
+    for name, output in outputs.items():
+        xp = namespace(output)
+        values = xp.astype(found[name], output.dtype, copy=False)
+        values = xp.reshape(values, (*output[(*index, ...)].shape[:-1], values.shape[-1]))
+        if len(targets) >= output.shape[-1]:
+            output[(*index, ...)] = values
+        else:
+            for source, target in enumerate(targets):
+                output[(*index, ..., target)] = values[..., source % values.shape[-1]]
 
 
 def _stack_size(batch: Problems, settings: Settings) -> int:

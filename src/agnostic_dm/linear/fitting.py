@@ -11,7 +11,7 @@ from .._data.dataset import NUMBERS, Dataset, Task, read_dataset
 from .._data.learning import Reading
 from .._data.schema import REFUSED
 from .._engines.contract.linear.problems import Problems, Settings
-from .merging import Part, Parts, fit_parts, fullest, merge_parts
+from .merging import Parts, fit_parts, fullest, merge_parts
 from .plane import FittedPlane, Plane, refuse_gaps
 from .solver import MOST_INFLATION, engine_for, solution_and_intercept
 from .terms import Coding
@@ -76,14 +76,14 @@ def solve_rows(
     )
     weights = None if data.weights is None else data.weights[None, :, None]
     problem = engine.enter(Problems(design[None, ...], targets, weights))
-    parts = tuple(fit_parts(problem, settings, engine, given.omits))
+    parts = fit_parts(problem, settings, engine, given.omits)
     xp = engine.place.xp
     if not all(xp.all(xp.isfinite(part.fit.coefficients)) for part in parts):
         refuse_gaps(data.X, data.schema, given.omits)
         raise ValueError("The fit overflows the range of floating point. Rescale X or y.")
     if earlier:
         dtype = float_dtype(problem.design)
-        parts = tuple(merge_parts(engine.enter(earlier), parts, settings, engine, dtype))
+        parts = merge_parts(engine.enter(earlier), parts, settings, engine, dtype)
     return engine.leave(parts), engine.name
 
 
@@ -92,7 +92,8 @@ def as_plane(data: Dataset, coding: Coding, parts: Parts, engine: str) -> Fitted
     xp = namespace(data.X)
     plane, intercept = _plane_and_intercept(parts)
     dtype = float_dtype(data.X, data.y) if data.classes is None else float_dtype(data.X)
-    coefficients, intercept = xp.astype(plane.slopes.mT, dtype), xp.astype(intercept, dtype)
+    coefficients = xp.astype(plane.slopes.mT, dtype)
+    intercept = xp.astype(intercept, dtype)
     is_one_number = data.classes is None and data.y.ndim == 1
     return FittedPlane(
         schema=data.schema,
@@ -107,8 +108,11 @@ def as_plane(data: Dataset, coding: Coding, parts: Parts, engine: str) -> Fitted
     )
 
 
-def _plane_and_intercept(parts: tuple[Part, ...]) -> tuple[Plane, Array]:
-    """The parts' targets side by side; NaN for those without rows."""
+def _plane_and_intercept(parts: Parts) -> tuple[Plane, Array]:
+    """The parts' targets side by side; NaN for those without rows.
+
+    Each part has its own origin. The plane goes through that of the part with the most rows.
+    """
     place = place_of(parts[0].fit.squares)
     origin = fullest(parts).fit.origin
     xp = place.xp

@@ -11,8 +11,14 @@ from .._runtime.threads import spans
 _VALUES_PER_TEST = 2**22
 
 
-def without_gaps(problems: Problems) -> Iterator[tuple[tuple[int, ...], Problems]]:
-    """The positions of targets that lack the same rows, and their problems without those rows."""
+def target_groups(problems: Problems, omit: bool) -> Iterator[tuple[tuple[int, ...], Problems]]:
+    """The positions of targets that use the same rows, and their problems with only those rows.
+
+    Unless gaps are omitted, all the targets are one group.
+    """
+    if not omit:
+        yield tuple(range(problems.targets.shape[2])), problems
+        return
     place = problems.place
     xp = place.xp
     design, targets, weights, _ = problems
@@ -48,6 +54,7 @@ def _alike(usable: Array) -> list[tuple[int, ...]]:
     """The targets that can use the most rows share one factor; each of the others has its own."""
     xp = namespace(usable)
     is_whole = xp.all(usable == xp.any(usable, axis=2, keepdims=True), axis=(0, 1))
-    flags = list(enumerate(to_numpy(is_whole)))
-    whole = tuple(position for position, flag in flags if flag)
-    return [whole] * bool(whole) + [(position,) for position, flag in flags if not flag]
+    flags = to_numpy(is_whole)
+    whole = tuple(i for i, flag in enumerate(flags) if flag)
+    others: list[tuple[int, ...]] = [(i,) for i, flag in enumerate(flags) if not flag]
+    return [whole, *others] if whole else others

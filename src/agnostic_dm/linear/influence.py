@@ -49,18 +49,19 @@ class Diagnostics(Report):
 
 
 def diagnose(model: FittedPlane, part: Part, data: Dataset) -> Diagnostics:
-    rows, weights = data.X, data.weights
     observed = data.y if data.y.ndim == 1 else data.y[:, part.targets[0]]
-    place = place_of(rows)
+    place = place_of(data.X)
     freedom, sigma = freedom_and_sigma(part)
-    xp, wide = place.xp, place.widest_float
-    weights = place.full(rows.shape[0], 1.0, wide) if weights is None else weights
+    xp = place.xp
+    wide = place.widest_float
+    weights = place.full(data.X.shape[0], 1.0, wide) if data.weights is None else data.weights
     centred = place.asarray(observed, wide) - base_height(part)
+    n_estimated = int(part.fit.rank[0]) + (part.fit.origin is not None)
     nearly_one = 1 - 64 * float(xp.finfo(wide).eps)
     rises, leverages = [], []
-    scatter = 0.0
+    scatter = 0.0  # the middle of HC3's sandwich, in whitened coordinates
     with np.errstate(all="ignore"):
-        for block, _, rise, whitened in evaluate(model, part, rows):
+        for block, _, rise, whitened in evaluate(model, part, data.X):
             weighted = weights[block] * (centred[block] - rise)
             is_used = (weights[block] > 0) & ~xp.isnan(weighted)
             leverage = weights[block] * xp.sum(whitened * whitened, axis=1)
@@ -71,32 +72,27 @@ def diagnose(model: FittedPlane, part: Part, data: Dataset) -> Diagnostics:
             leverages.append(xp.where(is_used, clip(leverage, high=1.0), math.nan))
         rise, leverage = xp.concat(rises), xp.concat(leverages)
         residuals = centred - rise
-        _require_training_rows(part, leverage, weights * residuals**2)
+        _require_training_rows(part, n_estimated, leverage, weights * residuals**2)
 
         slack = xp.where(leverage < nearly_one, 1 - leverage, math.nan)
         standardized = xp.sqrt(weights) * residuals / (sigma * xp.sqrt(slack))
+        studentized = standardized * xp.sqrt((freedom - 1) / (freedom - standardized**2))
         root = root_at_zero(part.fit)[0, ...]
         lengths = row_lengths(root)
         variances = xp.sum(exact_matmul(root / lengths, scatter) * (root / lengths), axis=1)
+        robust_errors = lengths[:, 0] * xp.sqrt(variances)
         return Diagnostics(
             fitted=rise + base_height(part),
             residuals=residuals,
             leverage=leverage,
             standardized_residuals=standardized,
-            studentized_residuals=standardized
-            * xp.sqrt((freedom - 1) / (freedom - standardized**2)),
-            cooks_distance=standardized**2 * leverage / (slack * _n_estimated(part)),
-            hc3_standard_errors=xp.where(
-                part.factor.is_estimable[0, :], lengths[:, 0] * xp.sqrt(variances), math.nan
-            ),
+            studentized_residuals=studentized,
+            cooks_distance=standardized**2 * leverage / (slack * n_estimated),
+            hc3_standard_errors=xp.where(part.factor.is_estimable[0, :], robust_errors, math.nan),
         )
 
 
-def _n_estimated(part: Part) -> int:
-    return int(part.fit.rank[0]) + (part.fit.origin is not None)
-
-
-def _require_training_rows(part: Part, leverage: Array, squares: Array) -> None:
+def _require_training_rows(part: Part, n_estimated: int, leverage: Array, squares: Array) -> None:
     """The leverages of the training rows sum to the rank, and their squares to the fit's."""
     xp = place_of(leverage).xp
     is_used = ~xp.isnan(leverage)
@@ -104,9 +100,7 @@ def _require_training_rows(part: Part, leverage: Array, squares: Array) -> None:
     rounding = float(xp.finfo(squares.dtype).eps) ** 0.5 * float(xp.sum(part.factor.targets**2))
     if (
         int(xp.count_nonzero(is_used)) != part.n_rows
-        or not math.isclose(
-            float(xp.sum(leverage[is_used])), _n_estimated(part), rel_tol=_AGREEMENT
-        )
+        or not math.isclose(float(xp.sum(leverage[is_used])), n_estimated, rel_tol=_AGREEMENT)
         or abs(float(xp.sum(squares[is_used])) - expected) > _AGREEMENT * expected + rounding
     ):
         raise ValueError(

@@ -60,10 +60,12 @@ def evaluate(model: FittedPlane, part: Part, rows: Array) -> Iterator[Evaluated]
 
 
 def base_height(part: Part) -> float:
+    """The origin's target, above which `Evaluated.rise` is measured."""
     return 0.0 if part.fit.origin is None else float(part.fit.origin.targets[0, 0, 0])
 
 
 def freedom_and_sigma(part: Part) -> tuple[float, float]:
+    """The residual degrees of freedom, and the residual standard error."""
     n_rows = place_of(part.fit.rank).asarray([part.n_rows])
     freedom = float(residual_freedom(part.fit, n_rows)[0])
     return freedom, math.sqrt(float(part.fit.squares[0, 0]) / freedom)
@@ -72,18 +74,13 @@ def freedom_and_sigma(part: Part) -> tuple[float, float]:
 def predict_interval(
     model: FittedPlane, part: Part, rows: Array, kind: str, sample_weight: Any, level: float
 ) -> Intervals:
+    """For new observations or, with the kind "confidence", for their mean."""
     weights = None
     if check_choice("kind", kind, ("prediction", "confidence")) == "prediction":
         weights = as_weights(1.0 if sample_weight is None else sample_weight, rows)
     elif sample_weight is not None:
         raise ValueError("A confidence interval does not depend on sample_weight. Leave it out.")
-    return _intervals(model, part, rows, weights, check_level(level))
-
-
-def _intervals(
-    model: FittedPlane, part: Part, rows: Array, weights: Array | None, level: float
-) -> Intervals:
-    """For new observations with these weights or, with None, for the mean."""
+    level = check_level(level)
     xp = namespace(rows)
     freedom, sigma = freedom_and_sigma(part)
     is_full_rank = bool(xp.all(part.factor.is_estimable))
@@ -101,9 +98,8 @@ def _intervals(
         reach = xp.sqrt(variance if weights is None else variance + 1 / weights)
         reach = reach * (sigma * t_quantile(level, freedom))
     results = (fitted, fitted - reach, fitted + reach, sigma * xp.sqrt(variance))
-    return Intervals(
-        *(xp.astype(values, float_dtype(rows, model.coefficients)) for values in results)
-    )
+    dtype = float_dtype(rows, model.coefficients)
+    return Intervals(*(xp.astype(values, dtype) for values in results))
 
 
 def _in_row_space(part: Part, design: Array, whitened: Array, dtype: Any) -> Array:

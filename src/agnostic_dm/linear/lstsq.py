@@ -12,7 +12,7 @@ from .._dask.row_blocks import as_dask
 from .._data.arrays import as_numbers
 from .._engines.contract.linear.problems import Problems, Settings
 from .._runtime.parameters import check_choice, check_flag, check_real
-from .batch import Request, require_no_gaps, solve_batch
+from .batch import Fields, Request, require_no_gaps, solve_batch
 from .on_dask import solve_lazily, solve_tall
 from .solver import MOST_INFLATION, engine_for
 
@@ -104,22 +104,21 @@ def lstsq(
             "A ridge solution is biased, so it has no usual standard errors. "
             "Pass ridge=0 or standard_errors=False."
         )
-    request = Request(nan_policy == "omit", standard_errors, needs_gradient(A, b, weights))
+    gradients = needs_gradient(A, b, weights)
+    request = Request(nan_policy == "omit", nan_policy == "raise", standard_errors, gradients)
     if any(map(is_dask, (A, b, weights))):
-        options = {"fit_intercept": fit_intercept, "ridge": ridge, "rcond": rcond}
+        options: dict[str, Any] = {"fit_intercept": fit_intercept, "ridge": ridge, "rcond": rcond}
         A, b = as_dask("A", A), as_dask("b", b)
         weights = None if weights is None else as_dask("weights", weights)
         if _batch_shape(A, b, weights):
-            solve = partial(
-                lstsq, nan_policy=nan_policy, precision=precision, standard_errors=standard_errors
-            )
-            return LstsqResult(**solve_lazily(partial(solve, **options), A, b, weights))
+            options |= {"nan_policy": nan_policy, "precision": precision}
+            solve = partial(lstsq, standard_errors=standard_errors, **options)
+            return LstsqResult(**solve_lazily(solve, A, b, weights))
         if is_high:
             raise ValueError(
                 'precision="high" has no Dask form for one tall problem. Leave it out.'
             )
-        found = solve_tall(A, b, weights, request, nan_policy == "raise", **options)
-        return _as_result(found, b.ndim < A.ndim, request)
+        return _as_result(solve_tall(A, b, weights, request, **options), b.ndim < A.ndim, request)
 
     A = as_numbers("A", A)
     home = place_of(A)
@@ -127,8 +126,9 @@ def lstsq(
     weights = None if weights is None else as_numbers("weights", weights, home)
     batch_shape = _batch_shape(A, b, weights)
 
+    one_target = b.ndim < A.ndim
     count = math.prod(batch_shape)
-    n_values = count * (A.shape[-1] + 3) * (1 if b.ndim < A.ndim else b.shape[-1])
+    n_values = count * (A.shape[-1] + 3) * (1 if one_target else b.shape[-1])
     require_memory(home, 8 * n_values, f"{count:,} solutions", "Pass the batch in parts")
 
     engine = engine_for(home, (*batch_shape, *A.shape[-2:]))
@@ -138,29 +138,25 @@ def lstsq(
         engine.memory_limit,
         ridge=ridge,
         rcond=rcond,
-        keep_factor=is_high or standard_errors or request.gradients,
+        keep_factor=is_high or standard_errors or gradients,
         qr_above=(0 if is_high else MOST_INFLATION) if standard_errors else math.inf,
         refine_above=0 if is_high else math.inf,
     )
-    one_target = b.ndim < A.ndim
-    batch = Problems(A, b[..., None] if one_target else b, _as_column(weights))
+    targets = b[..., None] if one_target else b
+    batch = Problems(A, targets, None if weights is None else weights[..., None])
     found = solve_batch(batch, batch_shape, settings, request, engine)
 
     # Bad values show in the solution, so clean data is never searched for them.
-    if nan_policy == "raise" and home.xp.any(home.xp.isnan(found["solution"])):
+    if request.refuse_gaps and home.xp.any(home.xp.isnan(found["solution"])):
         require_no_gaps(A, b, weights)
     return _as_result(found, one_target, request)
 
 
-def _as_result(found: dict[str, Array], one_target: bool, request: Request) -> LstsqResult:
+def _as_result(found: Fields, one_target: bool, request: Request) -> LstsqResult:
+    """Without the axis of targets, where there is one target or all share the field."""
     shared = () if request.omit else ("rank", "n_rows", "condition")
-    return LstsqResult(
-        **{name: v[..., 0] if one_target or name in shared else v for name, v in found.items()}
-    )
-
-
-def _as_column(weights: Array | None) -> Array | None:
-    return None if weights is None else weights[..., None]
+    fields = {name: v[..., 0] if one_target or name in shared else v for name, v in found.items()}
+    return LstsqResult(**fields)
 
 
 def _batch_shape(A: Array, b: Array, weights: Array | None) -> tuple[int, ...]:

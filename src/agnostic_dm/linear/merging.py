@@ -1,12 +1,12 @@
-"""What a linear model keeps of its rows, and how the records of two sets of rows merge."""
+"""What a linear model keeps of its rows, and how the fits of two sets of rows merge."""
 
-from collections.abc import Iterator
+from itertools import product
 from typing import Any, NamedTuple
 
 from .._arrays import Array, namespace, place_of
 from .._engines import Engine
 from .._engines.contract.linear.problems import Fit, KeptFactor, Origin, Problems, Settings
-from .gaps import take_targets, without_gaps
+from .gaps import take_targets, target_groups
 from .rank_revealing import solve_factor
 from .solver import rows_used, solve, solving, tolerances
 
@@ -30,7 +30,8 @@ class Part(NamedTuple):
         def take(values: Array) -> Array:
             return take_targets(values, positions)
 
-        fit, factor = self.fit, self.factor
+        fit = self.fit
+        factor = self.factor
         fit = fit._replace(
             coefficients=take(fit.coefficients),
             origin=fit.origin and fit.origin._replace(targets=take(fit.origin.targets)),
@@ -44,32 +45,30 @@ class Part(NamedTuple):
 Parts = tuple[Part, ...]
 
 
-def fullest(parts: tuple[Part, ...]) -> Part:
+def fullest(parts: Parts) -> Part:
     return max(parts, key=lambda part: part.n_rows)
 
 
-def fit_parts(problem: Problems, settings: Settings, engine: Engine, omit: bool) -> Iterator[Part]:
+def fit_parts(problem: Problems, settings: Settings, engine: Engine, omit: bool) -> Parts:
     xp = problem.place.xp
-    all_targets = tuple(range(problem.targets.shape[2]))
-    for targets, group in without_gaps(problem) if omit else [(all_targets, problem)]:
+    parts = []
+    for targets, group in target_groups(problem, omit):
         log_weights = 0.0
         if group.weights is not None:
             log_weights = float(xp.sum(xp.log(xp.where(group.weights > 0, group.weights, 1.0))))
-        yield Part(targets, solve(group, settings, engine), int(rows_used(group)[0]), log_weights)
+        fit = solve(group, settings, engine)
+        parts.append(Part(targets, fit, int(rows_used(group)[0]), log_weights))
+    return tuple(parts)
 
 
-def merge_parts(
-    old: tuple[Part, ...], new: tuple[Part, ...], settings: Settings, engine: Engine, dtype: Any
-) -> Iterator[Part]:
+def merge_parts(old: Parts, new: Parts, settings: Settings, engine: Engine, dtype: Any) -> Parts:
     """The fit of all their rows. `dtype` is that of the design."""
-    for first in old:
-        for second in new:
-            if common := tuple(sorted(set(first.targets) & set(second.targets))):
-                with solving(engine.place, settings):
-                    merged = _merge(
-                        first.only(common), second.only(common), settings, engine, dtype
-                    )
-                yield merged
+    merged = []
+    with solving(engine.place, settings):
+        for a, b in product(old, new):
+            if common := tuple(sorted(set(a.targets) & set(b.targets))):
+                merged.append(_merge(a.only(common), b.only(common), settings, engine, dtype))
+    return tuple(merged)
 
 
 def _merge(first: Part, second: Part, settings: Settings, engine: Engine, dtype: Any) -> Part:
@@ -82,39 +81,36 @@ def _merge(first: Part, second: Part, settings: Settings, engine: Engine, dtype:
     origin = _common_origin(first, second)
     rows = zip(_rows_about(first, origin), _rows_about(second, origin), strict=True)
     triangles, targets = (place.xp.concat(pair, axis=1) for pair in rows)
-    factor = engine.linear.triangular_factor(
-        Problems(triangles, targets, None), settings._replace(fit_intercept=False)
-    )
+    as_they_are = settings._replace(fit_intercept=False)  # They hold the column of ones already.
+    factor = engine.linear.triangular_factor(Problems(triangles, targets, None), as_they_are)
     units = factor.target_scales[:, 0, :]
     earlier = (first.factor.leftover + second.factor.leftover) / units / units
     factor = factor._replace(origin=origin, leftover=factor.leftover + earlier)
     n_columns = triangles.shape[2] - settings.fit_intercept
-    fit = solve_factor(
-        factor, settings, tolerances(place, dtype, n_rows, n_columns, settings.rcond)
-    )
+    limits = tolerances(place, dtype, n_rows, n_columns, settings.rcond)
+    fit = solve_factor(factor, settings, limits)
     return Part(first.targets, fit, n_rows, first.log_weights + second.log_weights)
 
 
 def _common_origin(*parts: Part) -> Origin | None:
     """The weighted mean, reached from the heavier side so that a constant column stays exact."""
+    # The factor's corner is the root of the sum of the weights.
     roots = [abs(float(part.factor.triangle[0, 0, 0])) for part in parts]
     origins = [part.fit.origin for part in parts]
     light, heavy = origins if roots[0] < roots[1] else origins[::-1]
     if light is None or heavy is None:
         return None
     ratio = (min(roots) / (max(roots) or 1)) ** 2
-    return Origin._make(
-        a + (b - a) * (ratio / (1 + ratio)) for a, b in zip(heavy, light, strict=True)
-    )
+    light_share = ratio / (1 + ratio)
+    return Origin._make(a + (b - a) * light_share for a, b in zip(heavy, light, strict=True))
 
 
 def _rows_about(part: Part, origin: Origin | None) -> tuple[Array, Array]:
+    """The factor's triangle and targets, as if the rows had been centred on `origin`."""
     triangle, targets = part.factor.triangle, part.factor.targets
     if origin is None or part.fit.origin is None:
         return triangle, targets
     ones = triangle[:, :, :1]  # what Q makes of the column of ones
     moved = triangle[:, :, 1:] + ones * (part.fit.origin.design - origin.design)
-    return (
-        namespace(ones).concat([ones, moved], axis=2),
-        targets + ones * (part.fit.origin.targets - origin.targets),
-    )
+    targets = targets + ones * (part.fit.origin.targets - origin.targets)
+    return namespace(ones).concat([ones, moved], axis=2), targets

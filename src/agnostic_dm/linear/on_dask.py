@@ -1,16 +1,16 @@
 """Least squares on Dask arrays: a small factor for each block of rows, merged in a tree."""
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 from .._arrays import Array, float_dtype, memory_limit_at, place_of
 from .._dask.row_blocks import RowBlocks
 from .._dask.surveys import read_block, survey
-from .._dask.tasks import Delayed, compute, merge_in_a_tree, on_one_thread, once
+from .._dask.tasks import compute, merge_in_a_tree, on_one_thread, once
 from .._data.arrays import as_numbers, require_some_weight
 from .._engines.contract.linear.problems import Problems, Settings
-from .batch import Request, fields_of_parts, require_no_gaps, require_no_negative
+from .batch import Fields, Request, fields_of_parts, require_no_gaps, require_no_negative
 from .fitting import LINEAR_READING, LinearParameters, as_plane, solve_rows
 from .merging import Parts, fit_parts, merge_parts
 from .plane import FittedPlane
@@ -23,8 +23,9 @@ def fit_plane_on_blocks(
 ) -> FittedPlane:
     example = survey(blocks, kind, LINEAR_READING)
     coding = Coding.learn(example.schema, None, intercept=given.fit_intercept)
+    settings = _block_settings(example.X, given.fit_intercept)
     factors = blocks.map(_fit_block, once([example, coding, given]))
-    parts = merge_blocks(factors, settings_for_blocks(example.X, given.fit_intercept), example.X)
+    parts = compute(merge_in_a_tree(_merge_factors, factors, once(settings), example.X))
     require_some_weight(given.omits or parts[0].n_rows)
     return as_plane(example, coding, parts, engine_for(blocks.place, blocks.X.shape).name)
 
@@ -35,70 +36,60 @@ def _fit_block(shared: list[Any], _start: int, X: Array, y: Array, weights: Any)
     return solve_rows(data, coding, given._replace(n_jobs=None), ())[0]
 
 
-def merge_blocks(parts: list[Delayed], settings: Settings, design: Array) -> Parts:
-    """`design` has the blocks' place and dtype."""
-    return compute(merge_in_a_tree(_merge_factors, parts, once(settings), design))
-
-
-def settings_for_blocks(design: Array, fit_intercept: bool, **others: Any) -> Settings:
+def _block_settings(design: Array, fit_intercept: bool, **others: Any) -> Settings:
     limit = memory_limit_at(place_of(design))
     return Settings(fit_intercept, 1, limit, keep_factor=True, qr_above=0, **others)
 
 
 def _merge_factors(settings: Settings, design: Array, *parts: Parts) -> Parts:
+    """`design` has the blocks' place and dtype."""
     engine = engine_for(place_of(design), design.shape)
     dtype = float_dtype(design)
-    return reduce(lambda a, b: tuple(merge_parts(a, b, settings, engine, dtype)), parts)
+    return reduce(lambda a, b: merge_parts(a, b, settings, engine, dtype), parts)
 
 
-def solve_tall(
-    A: Any, b: Any, weights: Any, request: Request, raises: bool, **options: Any
-) -> dict[str, Array]:
+def solve_tall(A: Any, b: Any, weights: Any, request: Request, **options: Any) -> Fields:
     """As `solve_batch`, for one problem. The results are small, and are computed at once."""
     blocks = RowBlocks.read(A, b, weights, name="A")
     design = blocks.example()
-    settings = settings_for_blocks(design, **options)
-    factors = blocks.map(_factor_block, once(settings), request.omit, raises)
+    settings = _block_settings(design, **options)
+    factors = blocks.map(_factor_block, once([settings, request]))
     targets = blocks.place.zeros((1, b.shape[1] if b.ndim == 2 else 1), b.dtype)
-    parts = merge_blocks(factors, settings, design)
+    parts = compute(merge_in_a_tree(_merge_factors, factors, once(settings), design))
     return fields_of_parts(parts, Problems(design, targets, None), request)
 
 
-def _factor_block(
-    settings: Settings, omit: bool, raises: bool, _start: int, A: Array, b: Array, weights: Any
-) -> Parts:
+def _factor_block(shared: list[Any], _start: int, A: Array, b: Array, weights: Any) -> Parts:
+    settings, request = shared
     place = place_of(A)
     b = place.xp.reshape(as_numbers("b", b, place), (1, A.shape[0], -1))
     weights = None if weights is None else as_numbers("weights", weights, place)[None, :, None]
     require_no_negative(weights)
-    if raises:
+    if request.refuse_gaps:
         require_no_gaps(A, b, weights)
     engine = engine_for(place, A.shape)
-    return tuple(fit_parts(Problems(A[None, ...], b, weights), settings, engine, omit))
+    return fit_parts(Problems(A[None, ...], b, weights), settings, engine, request.omit)
 
 
-def solve_lazily(lstsq: Callable[..., Any], A: Any, b: Any, weights: Any) -> dict[str, Any]:
+def solve_lazily(lstsq: Callable[..., Any], A: Any, b: Any, weights: Any) -> Fields:
     """A batch: each block of problems goes to `lstsq`, and the fields are Dask arrays."""
     import dask.array as da
 
-    arrays = [A, b] + ([] if weights is None else [weights])
-    n_axes = A.ndim - 2
-    place = place_of(arrays[0]._meta)
-    n_core = [2, b.ndim - n_axes, 1]
-    one_row = [
-        place.zeros((*[1] * (array.ndim - n + 1), *array.shape[array.ndim - n + 1 :]), array.dtype)
-        for array, n in zip(arrays, n_core, strict=False)
-    ]
-    solve = partial(_solve_block, lstsq)
-    example = solve(*one_row)
-    of_targets = ",k" * (n_core[1] - 1)
+    def solve(A: Array, b: Array, weights: Array | None = None) -> Fields:
+        return {name: v for name, v in vars(lstsq(A, b, weights=weights)).items() if v is not None}
+
+    arrays = [A, b] if weights is None else [A, b, weights]
+    # Solving one problem of one row shows the form of each field.
+    n_leading = A.ndim - 1  # the batch axes and the rows
+    place = place_of(A._meta)
+    shapes = [(1,) * min(v.ndim, n_leading) + v.shape[n_leading:] for v in arrays]
+    example = solve(*(place.zeros(shape, v.dtype) for shape, v in zip(shapes, arrays, strict=True)))
+    # The signature of a generalised ufunc: n rows, p columns and perhaps k targets.
+    of_targets = ",k" if b.ndim == A.ndim else ""
     inputs = ["(n,p)", f"(n{of_targets})", "(n)"][: len(arrays)]
-    outputs = [
-        f"(p{of_targets})"
-        if name in ("solution", "standard_errors")
-        else f"({'k' * (v.ndim - n_axes)})"
-        for name, v in example.items()
-    ]
+    axes = {name: "(k)" if v.ndim == n_leading else "()" for name, v in example.items()}
+    axes["solution"] = axes["standard_errors"] = f"(p{of_targets})"
+    outputs = [axes[name] for name in example]
     found = da.apply_gufunc(
         on_one_thread(lambda *blocks: tuple(solve(*blocks).values())),
         f"{','.join(inputs)}->{','.join(outputs)}",
@@ -107,7 +98,3 @@ def solve_lazily(lstsq: Callable[..., Any], A: Any, b: Any, weights: Any) -> dic
         allow_rechunk=True,
     )
     return dict(zip(example, found, strict=True))
-
-
-def _solve_block(lstsq: Callable[..., Any], A: Array, b: Array, weights: Any = None) -> Any:
-    return {name: v for name, v in vars(lstsq(A, b, weights=weights)).items() if v is not None}

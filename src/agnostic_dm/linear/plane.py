@@ -6,15 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import (
-    Array,
-    exact_matmul,
-    float_dtype,
-    memory_limit_at,
-    namespace,
-    place_of,
-    to_numpy,
-)
+from .._arrays import Array, exact_matmul, float_dtype, memory_limit_at, place_of, to_numpy
 from .._arrays.elementwise import clip
 from .._data.arrays import require_finite
 from .._data.schema import Schema
@@ -66,9 +58,8 @@ class FittedPlane(FittedModel):
         first = int(part.fit.origin is not None)
         centred = part.factor.triangle[0, first:, first:]
         # Centring a wide design turns its last singular value into zero.
-        values = self.place.zeros(
-            min(part.factor.triangle.shape[1], centred.shape[1]), centred.dtype
-        )
+        count = min(part.factor.triangle.shape[1], centred.shape[1])
+        values = self.place.zeros(count, centred.dtype)
         if centred.shape[0] > 0:
             values[: centred.shape[0]] = self.place.xp.linalg.svdvals(centred)
         return self.place.xp.astype(values, self.coefficients.dtype)
@@ -124,7 +115,7 @@ def refuse_gaps(rows: Array, schema: Schema, omits: bool) -> None:
     require_finite("X", rows, allow_nan=True)
     if omits:
         return
-    counts = to_numpy(namespace(rows).count_nonzero(rows != rows, axis=0))
+    counts = to_numpy(place_of(rows).xp.count_nonzero(rows != rows, axis=0))
     if counts.any():
         first = int(counts.argmax())
         raise ValueError(

@@ -11,7 +11,6 @@ from .._arrays import Array, exact_matmul, namespace, place_of, to_numpy
 from .._arrays.elementwise import clip, sign
 from .._arrays.linalg import diagonal_matrices, power_of_two_below, solve_upper, triangularize
 from .._engines.contract.linear.problems import Factor, Fit, KeptFactor, Settings
-from .estimability import estimable_terms
 from .minimum_norm import minimum_norm_basis
 from .stacks import replace, select
 
@@ -45,7 +44,8 @@ def solve_factor(factor: Factor, settings: Settings, tolerances: Tolerances) -> 
     scaled = _Scaled(centred / lengths, factor.targets[:, first:, :], scales)
     rank, condition = _rank_and_condition(scaled.design, tolerances.rcond)
     solved = _solve_scaled(scaled, rank, settings.ridge, tolerances.noise)
-    coefficients, root = solved.unknowns / lengths.mT, solved.root / lengths.mT
+    coefficients = solved.unknowns / lengths.mT
+    root = solved.root / lengths.mT
     misses = scaled.targets - exact_matmul(scaled.design, solved.unknowns)
     target_units = factor.target_scales[:, 0, :]
     squares = (factor.leftover + xp.sum(misses * misses, axis=1)) * target_units * target_units
@@ -66,7 +66,7 @@ def solve_factor(factor: Factor, settings: Settings, tolerances: Tolerances) -> 
             targets=factor.targets * factor.target_scales,
             leftover=factor.leftover * target_units * target_units,
             root=root / factor.design_scales.mT,
-            is_estimable=estimable_terms(factor, scales, solved.row_space, rank, noise),
+            is_estimable=_estimable(factor, scales, solved.row_space, rank, noise),
         )
     squares = xp.where(factor.is_finite[:, None], squares, math.nan)
     return Fit(coefficients, factor.origin, rank, squares, condition, kept)
@@ -117,6 +117,7 @@ def _solve_deficient(problems: _Scaled, rank: int, ridge: float, noise: float) -
     """Drop the small singular values, and solve among the vectors that can have least norm."""
     xp = namespace(problems.design)
     left, singular, right = xp.linalg.svd(problems.design, full_matrices=False)
+    # Zeros stand for the dropped directions, so that every rank has the same shapes.
     dropped = xp.zeros_like(right[:, rank:, :]) if rank < right.shape[1] else right[:, :0, :]
     left, singular, right = left[:, :, :rank], singular[:, :rank, None], right[:, :rank, :]
     is_used = xp.any(problems.design != 0, axis=1)[:, :, None]
@@ -125,7 +126,8 @@ def _solve_deficient(problems: _Scaled, rank: int, ridge: float, noise: float) -
         xp.where(is_used, problems.scales, 0.0),
         noise * singular[:, :1, :] / singular[:, -1:, :],
     )
-    overlap, targets = exact_matmul(right, basis), exact_matmul(left.mT, problems.targets)
+    overlap = exact_matmul(right, basis)
+    targets = exact_matmul(left.mT, problems.targets)
     if ridge == 0:
         inverse = solve_upper(*triangularize(overlap, diagonal_matrices(1 / singular[:, :, 0]))[:2])
         unknowns = solve_upper(*triangularize(overlap, targets / singular)[:2])
@@ -159,3 +161,31 @@ def _penalized(design: Array, targets: Array, penalty: Array) -> tuple[Array, Ar
     # With the penalty on top, a heavily shrunken unknown keeps its relative accuracy.
     stacked = xp.concat([penalty, design], axis=1), xp.concat([zeros, targets], axis=1)
     return triangularize(*stacked)[:2]
+
+
+def _estimable(factor: Factor, scales: Array, row_space: Array, rank: Array, noise: Array) -> Array:
+    """(m, q) bool, the intercept first: the coefficients whose direction lies in the row space.
+
+    `row_space` (m, rows, p) is that of the centred design over `scales` (m, p, 1), with errors of
+    up to `noise` (m,).
+    """
+    xp = namespace(row_space)
+    n_columns = row_space.shape[2]
+    rounding = 64 * float(xp.finfo(row_space.dtype).eps)
+    # Some column of a deficient design lacks at least 1 / p, and must be found.
+    allowed = clip(rounding + (4 * noise[:, None]) ** 2, high=0.25 / n_columns)
+    lacking = 1 - xp.sum(row_space * row_space, axis=1)
+    of_slopes = (rank == n_columns)[:, None] | (lacking <= allowed)
+    if factor.origin is None:
+        return of_slopes
+
+    # The intercept is the mean target less the slopes times the mean row. Estimable slopes are
+    # left out, so that a column far from zero cannot hide the others.
+    top = factor.triangle[:, :1, :] * factor.design_scales
+    mean = factor.origin.design * top[:, :, :1] + top[:, :, 1:]  # times the root of all weight
+    mean = xp.where(of_slopes[:, None, :], 0.0, mean)
+    is_constant = xp.all(factor.triangle[:, 1:, 1:] == 0, axis=1, keepdims=True)
+    scaled = xp.where(is_constant, sign(mean), mean / scales.mT)
+    outside = scaled - exact_matmul(exact_matmul(scaled, row_space.mT), row_space)
+    is_inside = xp.sum(outside**2, axis=2) <= allowed * (1 + xp.sum(scaled**2, axis=2))
+    return xp.concat([is_inside & (top[:, :, 0] != 0), of_slopes], axis=1)

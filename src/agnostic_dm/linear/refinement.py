@@ -58,9 +58,7 @@ def _exactly(values: Array) -> Twofold:
 
 def _choose(condition: Array, chosen: Twofold, other: Twofold) -> Twofold:
     where = namespace(condition).where
-    return Twofold(
-        where(condition, chosen.high, other.high), where(condition, chosen.low, other.low)
-    )
+    return Twofold._make(where(condition, a, b) for a, b in zip(chosen, other, strict=True))
 
 
 def _gradient(

@@ -91,21 +91,19 @@ def rows_used(problems: Problems) -> Array:
     count, n_rows, _ = problems.design.shape
     if problems.weights is None:
         return place.full(count, n_rows, place.xp.int64)
-    return place.xp.sum(
-        place.xp.astype(widened(problems.weights[:, :, 0]) > 0, place.xp.int64), axis=1
-    )
+    has_weight = widened(problems.weights[:, :, 0]) > 0
+    return place.xp.sum(place.xp.astype(has_weight, place.xp.int64), axis=1)
 
 
 def solution_and_intercept(fit: Fit) -> tuple[Array, Array]:
     """The fit in the caller's coordinates: (m, p, k) and (m, k)."""
+    xp = namespace(fit.coefficients)
     if fit.origin is None:
-        return fit.coefficients, namespace(fit.coefficients).zeros_like(fit.coefficients[:, 0, :])
+        return fit.coefficients, xp.zeros_like(fit.coefficients[:, 0, :])
     solution = fit.coefficients[:, 1:, :]
     with np.errstate(all="ignore"):
         at_zero = fit.origin.targets - exact_matmul(fit.origin.design, solution)
         plain = at_zero[:, 0, :] + fit.coefficients[:, 0, :]
     if fit.intercept is None:
         return solution, plain
-    return solution, namespace(plain).where(
-        namespace(plain).isnan(fit.intercept), plain, fit.intercept
-    )
+    return solution, xp.where(xp.isnan(fit.intercept), plain, fit.intercept)

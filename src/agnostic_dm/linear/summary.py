@@ -96,8 +96,9 @@ def summarize(part: Part, terms: list[str], level: float) -> Summary:
     """`part` has one target."""
     place = place_of(part.fit.squares)
     part = map_arrays(_wide_on_host, part)
-    fit, n_rows = part.fit, part.n_rows
-    first = int(part.fit.origin is not None)
+    fit = part.fit
+    n_rows = part.n_rows
+    first = int(fit.origin is not None)
     terms = [INTERCEPT] * first + terms
     df_model = int(fit.rank[0])
     slopes, intercept = solution_and_intercept(fit)

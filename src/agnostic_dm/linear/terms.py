@@ -27,9 +27,8 @@ class Coding:
         if used_rows is not None and len(used_rows):
             for index in coded:
                 categories[index] = tuple(np.unique(used_rows[:, index]).astype(int).tolist())
-        coding = cls(
-            schema.columns, tuple(categories), coded[0] if coded and not intercept else None
-        )
+        without_reference = coded[0] if coded and not intercept else None
+        coding = cls(schema.columns, tuple(categories), without_reference)
         if (count := sum(map(len, categories))) > MOST_INDICATORS:
             widest = schema.names[int(np.argmax(list(map(len, categories))))]
             raise ValueError(
@@ -41,7 +40,9 @@ class Coding:
         return coding
 
     def _indicated(self, index: int) -> tuple[int, ...]:
-        return self.categories[index][index != self.without_reference :]
+        """The categories of a column that have a term."""
+        met = self.categories[index]
+        return met if index == self.without_reference else met[1:]
 
     @property
     def terms(self) -> list[str]:
@@ -73,8 +74,7 @@ class Coding:
         n_rows = rows.shape[0]
         n_terms = len(self.sources)
         what = f"{n_rows:,} rows of {n_terms:,} terms"
-        way_out = "Merge levels, or use partial_fit"
-        require_memory(place, 3 * 8 * n_rows * n_terms, what, way_out)
+        require_memory(place, 3 * 8 * n_rows * n_terms, what, "Merge levels, or use partial_fit")
         xp = place.xp
         parts = []
         is_known = True
