@@ -36,10 +36,6 @@ class RowBlocks:
     def place(self) -> Place:
         return place_of(self.X._meta)
 
-    @property
-    def starts(self) -> list[int]:
-        return [0, *accumulate(self.X.chunks[0][:-1])]
-
     def example(self, n_rows: int = 1) -> Array:
         """Zeros with the columns, dtype and place of `X`."""
         return self.place.zeros((n_rows, self.X.shape[1]), self.X.dtype)
@@ -54,7 +50,8 @@ class RowBlocks:
             [None] * self.X.numblocks[0] if array is None else delayed_blocks(array)
             for array in arrays or (self.X, self.y, self.weights)
         ]
-        return list(zip(self.starts, *columns, strict=True))
+        starts = [0, *accumulate(self.X.chunks[0][:-1])]
+        return list(zip(starts, *columns, strict=True))
 
     def map(self, function: Callable[..., Any], *shared: Any) -> list[Delayed]:
         """`function(*shared, first row, X, y, weights)` for each block."""

@@ -39,7 +39,8 @@ class Found(NamedTuple):
     carried: Carried  # each (queries, k, ...)
 
     def first(self, k: int) -> "Found":
-        return Found(*self[:2], *map_arrays(lambda values: values[:, :k, ...], self[2:]))
+        lists = (self.distances, self.indices, self.carried)
+        return Found(self.queries, self.dtype, *map_arrays(lambda v: v[:, :k, ...], lists))
 
 
 # One entry for each query: an array, or a tuple of them.

@@ -62,7 +62,7 @@ def _formula(metric: Metric, a: Array, b: Array, exact: Array) -> Array:
 
 def _euclidean(metric: Euclidean, a: Array, b: Array, exact: Array) -> Array:
     xp = namespace(a)
-    centre = detach(namespace(a).mean(a, axis=-2, keepdims=True))
+    centre = detach(xp.mean(a, axis=-2, keepdims=True))
     a, b = a - centre, b - centre
     norms = xp.sum(a * a, axis=-1)[..., :, None] + xp.sum(b * b, axis=-1)[..., None, :]
     squares = norms - 2 * exact_matmul(a, b.mT)

@@ -22,7 +22,8 @@ _LEAST_QUERIES = 1024
 # The tree holds the rows in float64, which may take this many times the memory limit.
 _MEMORY_FACTOR = 16
 # Far more than the tree's own sums can be off by.
-_SLACK, _UNDERFLOW = 1e-9, 1e-300
+_SLACK = 1e-9
+_UNDERFLOW = 1e-300
 
 
 def _power(metric: Metric) -> float | None:
@@ -32,7 +33,10 @@ def _power(metric: Metric) -> float | None:
 
 
 def _n_candidates(goal: Goal) -> int:
-    """Unlike loose bounds, the tree needs only one beyond k to show that there is no tie."""
+    """Unlike loose bounds, the tree needs only one beyond k to show that there is no tie.
+
+    The shortlist has 8 spare places for that.
+    """
     return goal.shortlist - 7
 
 

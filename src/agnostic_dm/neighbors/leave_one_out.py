@@ -9,6 +9,7 @@ from .._arrays import Array, is_array, to_numpy
 from .._runtime.parameters import bad_parameter, is_integer
 from .._runtime.progress import progress
 from .found import Found, Question
+from .functions import check_neighbor_count
 from .model import LeaveOneOutCurve, ReferenceSet
 from .parameters import NeighborParameters
 from .predicting import class_shares_of, wide_estimates
@@ -24,10 +25,12 @@ def choose_k(model: ReferenceSet, given: NeighborParameters) -> ReferenceSet:
     place = model.place
     xp = place.xp
     candidates = _candidates(given.n_neighbors, model.n_searched - 1)
+    check_neighbor_count("n_neighbors", candidates[-1], model.n_searched, without_self=True)
     merits = np.zeros(len(candidates))
     question = Question(candidates[-1], needs_targets=True, needs_rows=given.degree > 0)
+    own = place.arange(model.n_rows)
     with progress(given.verbose, "Searching", model.n_rows, "rows"):
-        for span, found in search_blocks(model, model.rows, question, True, given.n_jobs):
+        for span, found in search_blocks(model, model.rows, question, own, given.n_jobs):
             counts = 1.0 if model.weights is None else model.weights[span]
             observed = model.targets[span, ...]
             each = (_merits(model, given, found.first(k), observed) for k in candidates)
@@ -35,9 +38,8 @@ def choose_k(model: ReferenceSet, given: NeighborParameters) -> ReferenceSet:
     merits /= model.n_rows if model.weights is None else float(xp.sum(model.weights))
     best = candidates[np.flatnonzero(merits >= merits.max() - _TIE * abs(merits.max()))[-1]]
     assessment = "accuracy" if model.n_classes else "squared_error"
-    curve = LeaveOneOutCurve(
-        place.asarray(candidates), place.asarray(abs(merits)), assessment, best
-    )
+    scores = place.asarray(abs(merits))
+    curve = LeaveOneOutCurve(place.asarray(candidates), scores, assessment, best)
     return replace(model, curve=curve)
 
 

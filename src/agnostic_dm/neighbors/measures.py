@@ -3,10 +3,13 @@
 import math
 from typing import Any
 
-from .._arrays import Array, namespace, place_of, to_numpy
-from .._data.arrays import require_finite
+import numpy as np
+
+from .._arrays import Array, detach, is_array, namespace, place_of, refuse_dask, to_numpy
+from .._data.arrays import as_numbers, check_matrix_shape, require_finite
 from .._data.learning import Reading, learn_table
 from .._data.schema import APART, NOMINAL, Schema
+from .._data.values import is_frame
 from .._engines.contract.neighbors import direct_metrics as direct
 from .._engines.contract.neighbors.metric import Metric
 from .._engines.contract.neighbors.product_metrics import Cosine, Euclidean, InnerProduct
@@ -43,19 +46,13 @@ def metric_name(metric: Any, p: Any) -> str:
     return str(name)
 
 
-def learn_rows(name: str, X: Any) -> tuple[Array, Schema]:
-    rows, schema = learn_table(X, metric_reading(name, "from_dtype"))
-    check_columns(name, schema)
-    return rows, schema
-
-
-def metric_reading(name: str, categorical_features: Any) -> Reading:
+def metric_reading(name: str, categorical_features: Any = "from_dtype") -> Reading:
     return Reading(categorical_features, unseen=APART, prefers_numbers=name not in _TAKE_CATEGORIES)
 
 
 def check_columns(name: str, schema: Schema) -> None:
-    for column in () if name in _TAKE_CATEGORIES else schema.columns:
-        if column.categories or column.time:
+    for column in schema.columns:
+        if name not in _TAKE_CATEGORIES and (column.categories or column.time):
             raise ValueError(
                 f"Column {column.name!r} holds {column.time or 'levels'}, which metric={name!r} "
                 'cannot compare. Pass metric="gower", or turn the column into numbers.'
@@ -112,3 +109,59 @@ def searchable(name: str, rows: Array) -> Array:
     if name == "precomputed":
         return place_of(rows).arange(rows.shape[-1])[:, None]
     return rows
+
+
+def read_points(X: Any, Y: Any, metric: Any, p: Any) -> tuple[Metric, Array, Array]:
+    """The metric, the queries and the rows. Precomputed distances stand for both."""
+    name = metric_name(metric, p)
+    schema = None
+    rows = X if Y is None else Y
+    if name != "precomputed" and (is_frame(rows) or is_frame(X)):
+        # The rows to search decide how the columns are coded, if they are a frame.
+        table, schema = learn_table(rows if is_frame(rows) else X, metric_reading(name))
+        check_columns(name, schema)
+        if Y is None:
+            X = table
+        elif not is_frame(Y):
+            X = table
+            if any(column.categories or column.time for column in schema.columns):
+                raise ValueError("X has levels or times, so Y must be a frame too.")
+        elif is_frame(X):
+            rows = table
+            X = schema.encode_frame(X)
+        else:
+            rows = table
+            X = as_numbers("X", X)
+            X = schema.encode_array(X) if X.shape[1:] == rows.shape[1:] else X
+    X = _as_points("X", X)
+    refuse_dask("Y", Y)
+    if Y is not None and is_array(Y) and place_of(Y) != place_of(X):
+        raise ValueError(f"X is on {place_of(X)} but Y is on {place_of(Y)}. Move one to the other.")
+    rows = X if Y is None else place_of(X).asarray(_as_points("Y", rows))
+    _check_shapes(name, X, rows, has_Y=Y is not None)
+    check_values("X", name, detach(X), schema)
+    if Y is not None and name != "precomputed":
+        check_values("Y", name, detach(rows), schema)
+    return make_metric(name, p, rows, schema), X, X if name == "precomputed" else rows
+
+
+def _check_shapes(name: str, X: Array, Y: Array, *, has_Y: bool) -> None:
+    shapes = f"got shapes {tuple(X.shape)} and {tuple(Y.shape)}"
+    if name == "precomputed":
+        if has_Y and X.shape[-1] != Y.shape[-2]:
+            raise ValueError(f"X must hold a distance to each row of Y; {shapes}.")
+        return
+    if X.shape[-1] != Y.shape[-1]:
+        raise ValueError(f"X and Y must have the same number of features; {shapes}.")
+    if name == "gower" and Y.ndim > 2:
+        raise ValueError(f"Gower's distance takes its ranges from one table of rows; {shapes}.")
+    try:
+        np.broadcast_shapes(tuple(X.shape[:-2]), tuple(Y.shape[:-2]))
+    except ValueError:
+        raise ValueError(f"The batch axes of X and Y must be equal or 1; {shapes}.") from None
+
+
+def _as_points(name: str, value: Any) -> Array:
+    points = as_numbers(name, value)
+    check_matrix_shape(name, tuple(points.shape[-2:]))
+    return points

@@ -13,15 +13,7 @@ from .._engines.contract.neighbors.metric import Metric
 from .._model.fitted import FittedModel
 from .._model.report import Report
 from .._runtime.progress import check_verbose
-from .measures import (
-    check_columns,
-    check_values,
-    gower_of,
-    make_metric,
-    metric_name,
-    metric_reading,
-    searchable,
-)
+from . import measures
 from .parameters import NeighborParameters
 from .search import engine_for
 
@@ -89,11 +81,12 @@ class ReferenceSet(FittedModel):
 
     @property
     def n_searched(self) -> int:
+        """Of rows in memory, those that have weight."""
         return self.n_rows if self.searched is None else self.searched.shape[0]
 
     @property
     def metric(self) -> Metric:
-        return self.gower or make_metric(self.metric_name, self.p, self.rows, self.schema)
+        return self.gower or measures.make_metric(self.metric_name, self.p, self.rows, self.schema)
 
     def require_in_memory(self) -> None:
         refuse_dask("The training data", self.rows)
@@ -102,7 +95,7 @@ class ReferenceSet(FittedModel):
         """None stands for the training rows."""
         self.require_in_memory()
         queries = self.rows if X is None else self.read_rows(X)
-        check_values("X", self.metric_name, queries, self.schema)
+        measures.check_values("X", self.metric_name, queries, self.schema)
         return queries
 
 
@@ -110,14 +103,15 @@ def keep_rows(
     X: Any, y: Any, sample_weight: Any, kind: str | None, given: NeighborParameters
 ) -> ReferenceSet:
     check_verbose(given.verbose)
-    name = metric_name(given.metric, given.p)
+    name = measures.metric_name(given.metric, given.p)
     if name == "precomputed":  # Its columns are rows, and match by position.
         X = as_matrix("X", X)
-    reading = metric_reading(name, given.categorical_features)
+    reading = measures.metric_reading(name, given.categorical_features)
     rows, schema, targets, classes, weights = read_dataset(X, y, sample_weight, Task(kind), reading)
-    check_columns(name, schema)
-    check_values("X", name, rows, schema)
-    if name == "precomputed" and (shape := tuple(rows.shape))[0] != shape[1]:
+    measures.check_columns(name, schema)
+    measures.check_values("X", name, rows, schema)
+    shape = tuple(rows.shape)
+    if name == "precomputed" and shape[0] != shape[1]:
         raise ValueError(f"Precomputed distances to fit on must be square; got shape {shape}.")
     xp = namespace(rows)
     searched = gower = None
@@ -125,10 +119,10 @@ def keep_rows(
         weights = weights / xp.max(weights)
         searched = None if xp.all(weights > 0) else xp.nonzero(weights > 0)[0]
     if name == "gower":
-        gower = gower_of(rows if searched is None else gather(rows, searched), schema)
+        gower = measures.gower_of(rows if searched is None else gather(rows, searched), schema)
     return ReferenceSet(
         schema=schema,
-        engine=engine_for(rows, searchable(name, rows), given.n_jobs).name,
+        engine=engine_for(rows, measures.searchable(name, rows), given.n_jobs).name,
         classes=classes,
         metric_name=name,
         p=float(given.p),

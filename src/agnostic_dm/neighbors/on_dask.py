@@ -15,15 +15,8 @@ from .._dask.surveys import read_block, survey
 from .._dask.tasks import compute, merge_in_a_tree, once, task
 from .._data.arrays import require_some_weight
 from .._data.dataset import Dataset, Task
+from . import measures
 from .found import Answer, Carried, Found, Question
-from .measures import (
-    check_columns,
-    check_values,
-    column_ends,
-    gower_of,
-    metric_name,
-    metric_reading,
-)
 from .model import ReferenceSet, RowSummary
 from .parameters import NeighborParameters
 from .scaling import choose_scale
@@ -40,11 +33,11 @@ class Candidates(NamedTuple):
 
 def keep_blocks(blocks: RowBlocks, kind: str | None, given: NeighborParameters) -> ReferenceSet:
     """One pass checks the rows and summarises them."""
-    name = metric_name(given.metric, given.p)
+    name = measures.metric_name(given.metric, given.p)
     if name == "precomputed":
         raise ValueError('metric="precomputed" has no Dask form. Pass the rows themselves.')
-    example = survey(blocks, kind, metric_reading(name, given.categorical_features))
-    check_columns(name, example.schema)
+    example = survey(blocks, kind, measures.metric_reading(name, given.categorical_features))
+    measures.check_columns(name, example.schema)
     summaries = blocks.map(_summarize_block, name, once(example))
     summary = compute(merge_in_a_tree(_merge_summaries, summaries))
     require_some_weight(summary.n_rows > 0)
@@ -54,7 +47,7 @@ def keep_blocks(blocks: RowBlocks, kind: str | None, given: NeighborParameters) 
         classes=example.classes,
         metric_name=name,
         p=float(given.p),
-        gower=gower_of(summary.ends, example.schema) if name == "gower" else None,
+        gower=measures.gower_of(summary.ends, example.schema) if name == "gower" else None,
         rows=blocks.X,
         targets=blocks.y,
         weights=blocks.weights,
@@ -72,18 +65,17 @@ def _rows_with_weight(like: Any, X: Array, y: Any, weights: Any) -> tuple[Any, .
     return kept, *map_arrays(lambda values: gather(values, kept), (rows, y, weights))
 
 
-def _summarize_block(
-    name: str, example: Dataset, _start: int, X: Array, *others: Any
-) -> RowSummary:
-    check_values("X", name, X, example.schema)
-    _, rows, _, weights = _rows_with_weight(example, X, *others)
+def _summarize_block(name: str, example: Dataset, _start: int, X: Array, *rest: Any) -> RowSummary:
+    measures.check_values("X", name, X, example.schema)
+    _, rows, _, weights = _rows_with_weight(example, X, *rest)
     heaviest = float(weights.max()) if weights is not None and rows.shape[0] else 0.0
-    return RowSummary(column_ends(rows), rows.shape[0], heaviest)
+    return RowSummary(measures.column_ends(rows), rows.shape[0], heaviest)
 
 
 def _merge_summaries(*parts: RowSummary) -> RowSummary:
     ends, counts, heaviest = zip(*parts, strict=True)
-    return RowSummary(column_ends(namespace(ends[0]).concat(ends)), sum(counts), max(heaviest))
+    all_ends = namespace(ends[0]).concat(ends)
+    return RowSummary(measures.column_ends(all_ends), sum(counts), max(heaviest))
 
 
 def ask_blocks(model: ReferenceSet, X: Any, question: Question, answer: Answer) -> Any:
@@ -93,20 +85,21 @@ def ask_blocks(model: ReferenceSet, X: Any, question: Question, answer: Answer) 
     no_rows = model.schema.encode_array(blocks.example(0))
     local = replace(model, rows=no_rows, targets=None, weights=None)  # Tasks get no graph.
     is_lazy = X is None or is_dask(X)
-    queries = blocks.X if X is None else X if is_lazy else as_dask("X", local.read_queries(X))
-    queries = RowBlocks.read(queries)
+    queries = blocks.X if X is None else X
+    queries = RowBlocks.read(queries if is_lazy else as_dask("X", local.read_queries(X)))
     probe = local.read_queries(example_row(model.schema, queries.X))
 
-    shared, asked, answering = once(local), once(question), once([answer])
+    shared = once(local)
+    asked = once(question)
+    answering = once([answer])
     pieces = blocks.pieces()
     answers = []
     for start, block in queries.pieces(queries.X):
         points = task(ReferenceSet.read_queries, shared, block) if is_lazy else block
         found = [task(_search_block, shared, asked, points, *piece) for piece in pieces]
         nearest = merge_in_a_tree(_merge_candidates, found, question.k)
-        answers.append(
-            task(_answer, shared, answering, points, nearest, start if X is None else None)
-        )
+        first_own = start if X is None else None
+        answers.append(task(_answer, shared, answering, points, nearest, first_own))
 
     made_up = _example_candidates(local, question, blocks, probe)
     example = _answer(local, [answer], probe, made_up, -1 if X is None else None)
@@ -115,6 +108,7 @@ def ask_blocks(model: ReferenceSet, X: Any, question: Question, answer: Answer) 
 
 
 def _scale(model: Any, queries: Array) -> Array:
+    """The same for every block of rows."""
     is_wide = model.rows.dtype == model.summary.ends.dtype  # Only then do the values count.
     rows = model.summary.ends if is_wide else model.rows
     return choose_scale(queries[None, ...], rows[None, ...], model.metric.degree)
@@ -141,9 +135,8 @@ def _example_candidates(model: Any, question: Question, blocks: RowBlocks, query
     y = None if blocks.y is None else model.classes[:1] if model.n_classes else blocks.example_y()
     weights = None if blocks.weights is None else model.summary.heaviest
     one = _search_block(model, question, query, 0, example_row(model.schema, blocks.X), y, weights)
-    return _take(
-        one._replace(keys=place.xp.ones_like(one.keys)), place.zeros((1, question.k), "i8")
-    )
+    one = one._replace(keys=place.xp.ones_like(one.keys))
+    return _take(one, place.zeros((1, question.k), "i8"))
 
 
 def _merge_candidates(k: int, *parts: Candidates) -> Candidates:
@@ -166,6 +159,7 @@ def _take(candidates: Candidates, positions: Array) -> Candidates:
 def _answer(
     model: Any, answering: list[Answer], queries: Array, nearest: Candidates, first_own: int | None
 ) -> Any:
+    """If the queries are training rows, from `first_own` on, each leaves itself out."""
     if first_own is not None:
         own = place_of(queries).arange(first_own, first_own + queries.shape[0])
         nearest = _take(nearest, positions_without_self(nearest.indices, own))

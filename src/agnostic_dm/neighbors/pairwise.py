@@ -5,14 +5,9 @@ from typing import Any
 
 from .._arrays import Array, Place, exact_matmul, float_dtype, namespace, place_of, require_memory
 from .._engines import Engine, choose_engine
+from .._engines.contract.neighbors import product_metrics as products
 from .._engines.contract.neighbors.direct_metrics import DirectMetric
 from .._engines.contract.neighbors.metric import Metric, Scaling, scaled
-from .._engines.contract.neighbors.product_metrics import (
-    Cosine,
-    InnerProduct,
-    ProductMetric,
-    squared_distances,
-)
 from .._engines.portable.neighbors import bytes_per_row
 from .._runtime.threads import spans, thread_map
 from .batch import for_each_group, make_batch
@@ -27,7 +22,7 @@ _DEVICE_SIDE = 4096
 
 def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
     """`pairwise_distances` on checked arguments."""
-    if isinstance(metric, ProductMetric):  # No kernel is needed, so none is loaded.
+    if isinstance(metric, products.ProductMetric):  # No kernel is needed, so none is loaded.
         engine = choose_engine("neighbors", place_of(X), small=True)
     else:
         engine = engine_for(X, X if Y is None else Y)
@@ -42,17 +37,16 @@ def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
 
     memory = engine.memory_limit // engine.n_threads
     point_bytes = bytes_per_row(n_features)
-    side = _HOST_SIDE if place.is_host else _DEVICE_SIDE
-    side = max(
-        1, min(side, math.isqrt(memory // (2 * _BYTES_PER_PAIR)), memory // point_bytes // 4)
-    )
+    side_that_fits = min(math.isqrt(memory // (2 * _BYTES_PER_PAIR)), memory // point_bytes // 4)
+    side = max(1, min(side_that_fits, _HOST_SIDE if place.is_host else _DEVICE_SIDE))
     member_bytes = n_queries * n_rows * _BYTES_PER_PAIR + (n_queries + n_rows) * point_bytes
     # The share of the squared norms below which a product has cancelled too many digits.
     least_share = 2.0**-6 if dtype == place.widest_float else 2.0**-20
 
     def fill_group(members: slice, n_threads: int) -> None:
         queries, rows = batch.take(members)
-        scaling, entered = engine.enter((choose_scaling(metric, queries, rows), metric))
+        scaling = engine.enter(choose_scaling(metric, queries, rows))
+        entered = engine.enter(metric)
 
         def fill_tile(tile: tuple[slice, slice]) -> None:
             down, across = tile
@@ -62,7 +56,7 @@ def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
             if Y is None and down == across:
                 distances = xp.minimum(distances, distances.mT)
                 own = place.arange(a.shape[1])
-                if not isinstance(metric, InnerProduct):
+                if not isinstance(metric, products.InnerProduct):
                     distances = xp.where(own[:, None] == own, 0.0, distances)
             result[members, down, across] = distances
             if Y is None:
@@ -95,9 +89,9 @@ def _keys(
         return engine.neighbors.direct_tile(metric, a, b, scaling.scale)
     xp = namespace(a)
     a, b = scaled(a, scaling.scale), scaled(b, scaling.scale)
-    if isinstance(metric, InnerProduct):
+    if isinstance(metric, products.InnerProduct):
         return -exact_matmul(a, b.mT)
-    if isinstance(metric, Cosine):
+    if isinstance(metric, products.Cosine):
         norms = xp.sum(a * a, axis=-1)[:, :, None] * xp.sum(b * b, axis=-1)[:, None, :]
         return metric.from_products(exact_matmul(a, b.mT), norms)
     return _by_products(a, b, scaling.centre, least_share)
@@ -126,9 +120,9 @@ def _direct_keys(a: Array, b: Array, pairs: Array) -> Array:
     m = b.shape[1]
     a, b = xp.reshape(a, (-1, n_features)), xp.reshape(b, (-1, n_features))
     keys = xp.empty_like(pairs, dtype=a.dtype)
-    # As many pairs at a time as take about the room of the tile and its points.
+    # As many pairs at a time as take about the memory of the tile and its points.
     for span in spans(pairs.shape[0], n_members * (n * m // n_features + n + m) // 2):
         in_a = pairs[span] // m
         in_b = in_a // n * m + pairs[span] % m
-        keys[span] = squared_distances(xp.take(a, in_a, axis=0), xp.take(b, in_b, axis=0))
+        keys[span] = products.squared_distances(xp.take(a, in_a, axis=0), xp.take(b, in_b, axis=0))
     return keys

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 from .._runtime.parameters import bad_parameter, check_integer
 from .measures import metric_name
 
+_NO_COORDINATES = ("gower", "hamming", "precomputed")
+
 
 class NeighborParameters(NamedTuple):
     """As the caller gave them."""
@@ -27,9 +29,5 @@ class NeighborParameters(NamedTuple):
                 'weights="distance" would favour the smallest inner products. Pass a function.'
             )
         name = metric_name(self.metric, self.p)
-        if check_integer("degree", self.degree, 0, 1) and name in (
-            "gower",
-            "hamming",
-            "precomputed",
-        ):
+        if check_integer("degree", self.degree, 0, 1) and name in _NO_COORDINATES:
             raise ValueError(f"degree=1 needs coordinates, which metric={name!r} lacks. Use 0.")

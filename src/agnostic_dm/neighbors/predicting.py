@@ -7,11 +7,15 @@ from typing import Any
 from .._arrays import Array, detach, namespace, place_of, scatter_add
 from .._data.arrays import as_numbers
 from .._data.targets import decode_labels
+from ..linear.lstsq import lstsq
 from .found import Found, Question
-from .local_linear import plane_at_queries
 from .model import ReferenceSet
 from .parameters import NeighborParameters
 from .queries import ask
+
+# A direction in which the neighbours spread less than this share gets no slope: it would multiply
+# their noise by the inverse.
+_LEAST_SPREAD = 0.01
 
 
 def predict(answer: Any, model: ReferenceSet, X: Any, k: Any, given: NeighborParameters) -> Array:
@@ -51,15 +55,26 @@ def estimates(_classes: None, given: NeighborParameters, found: Found) -> Array:
 def wide_estimates(given: NeighborParameters, found: Found) -> Array:
     """(queries, targets), in the widest float."""
     place = place_of(found.indices)
-    xp, wide = place.xp, place.widest_float
+    xp = place.xp
+    wide = place.widest_float
     weights = _weigh(given.weights, found)
     targets = xp.reshape(place.asarray(found.carried.targets, wide), (*weights.shape, -1))
     if given.degree == 0:
         return xp.sum(weights[:, :, None] * targets, axis=1) / xp.sum(weights, axis=1)[:, None]
-    offsets = (
-        place.asarray(found.carried.rows, wide) - place.asarray(found.queries, wide)[:, None, :]
-    )
-    return plane_at_queries(offsets, targets, weights)
+    queries = place.asarray(found.queries, wide)[:, None, :]
+    return _plane_at_queries(place.asarray(found.carried.rows, wide) - queries, targets, weights)
+
+
+def _plane_at_queries(offsets: Array, targets: Array, weights: Array) -> Array:
+    """(queries, targets): a plane through the neighbours, at their offsets (queries, k, d)."""
+    xp = namespace(offsets)
+    shares = (weights / xp.sum(weights, axis=1, keepdims=True))[:, :, None]
+    mean = xp.sum(shares * offsets, axis=1, keepdims=True)
+    spread = xp.sum(shares * xp.abs(offsets - mean), axis=1, keepdims=True)
+    # `rcond` does not see the columns' units, so each alone is held against the way to the query.
+    offsets = xp.where(spread > _LEAST_SPREAD * xp.abs(mean), offsets, 0.0)
+    fit = lstsq(offsets, targets, weights=weights, fit_intercept=True, rcond=_LEAST_SPREAD)
+    return fit.intercept
 
 
 def _weigh(rule: Any, found: Found) -> Array:

@@ -7,15 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from .._arrays import (
-    Array,
-    float_dtype,
-    memory_limit_at,
-    namespace,
-    needs_gradient,
-    place_of,
-    scatter_max,
-)
+from .._arrays import Array, float_dtype, memory_limit_at, needs_gradient, place_of, scatter_max
 from .._arrays.selection import gather
 from .._runtime.parameters import check_flag
 from .._runtime.progress import progress
@@ -47,7 +39,7 @@ def kneighbors(
 
 
 def _distances_and_indices(found: Found) -> tuple[Array, Array]:
-    return namespace(found.indices).astype(found.distances, found.dtype), found.indices
+    return place_of(found.indices).xp.astype(found.distances, found.dtype), found.indices
 
 
 def as_graph(
@@ -69,9 +61,10 @@ def ask(
     queries = model.read_queries(X)
     if not question.needs_targets:
         require_memory_for_neighbors(model.place, queries.shape[0], k)
+    own = model.place.arange(queries.shape[0]) if X is None else None
     outputs: list[Array] = []
     with progress(given.verbose, "Searching", queries.shape[0], "rows"):
-        for span, found in search_blocks(model, queries, question, X is None, given.n_jobs):
+        for span, found in search_blocks(model, queries, question, own, given.n_jobs):
             answered = answer(found)
             parts = answered if isinstance(answered, tuple) else (answered,)
             outputs = outputs or [
@@ -83,29 +76,25 @@ def ask(
 
 
 def search_blocks(
-    model: ReferenceSet, queries: Array, question: Question, own: Array | bool, n_jobs: Any
+    model: ReferenceSet, queries: Array, question: Question, own: Array | None, n_jobs: Any
 ) -> Iterator[tuple[slice, Found]]:
-    """`own` has the training row that each query is, and leaves out; True for all in order."""
+    """`own` has the training row that each query is, and leaves out. `question.k` is checked."""
     place = model.place
-    k = check_neighbor_count(
-        "n_neighbors", question.k, model.n_searched, without_self=own is not False
-    )
+    k = question.k
     rows = searchable(model.metric_name, model.rows)
-    own = place.arange(queries.shape[0]) if own is True else own
     if model.searched is not None:  # The search sees only these rows, and counts among them.
         rows = gather(rows, model.searched)
         position = scatter_max(model.searched, place.arange(rows.shape[0]), model.n_rows, -1)
-        own = own if own is False else position[own]
+        own = None if own is None else position[own]
     carried = question.carried(model.targets, model.weights, model.rows)
     dtype = float_dtype(queries, model.rows)
     width = question.needs_targets * model.n_targets + question.needs_rows * model.n_features
     bytes_per_query = 2 * (64 * k + 32 * (k * width + model.n_classes))
+    block_size = min(memory_limit_at(place) // bytes_per_query, _MOST_QUERIES)
     kd_trees: dict[float, Any] = {}
-    for span in spans(
-        queries.shape[0], min(memory_limit_at(place) // bytes_per_query, _MOST_QUERIES)
-    ):
+    for span in spans(queries.shape[0], block_size):
         block = queries[span, :]
-        left_out = None if isinstance(own, bool) else own[span].__getitem__
+        left_out = None if own is None else own[span].__getitem__
         distances, indices = find_neighbors(
             model.metric, block, rows, k, place.widest_float, left_out, n_jobs, kd_trees
         )

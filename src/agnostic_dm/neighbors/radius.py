@@ -16,7 +16,8 @@ from .parameters import NeighborParameters
 from .queries import search_blocks
 
 # A radius is searched with lists of this length, and of so many times more for those that fill up.
-_FIRST_LIST, _GROWTH = 32, 8
+_FIRST_LIST = 32
+_GROWTH = 8
 
 
 def check_radius(radius: Any, given: NeighborParameters) -> float:
@@ -43,7 +44,7 @@ def within_radius(
     k = min(_FIRST_LIST, n_others)
     while k and pending.shape[0]:
         unfinished = []
-        own = pending if X is None else False
+        own = pending if X is None else None
         with progress(given.verbose, "Searching", block.shape[0], "rows"):
             for span, found in search_blocks(model, block, Question(k), own, given.n_jobs):
                 inside = sign * found.distances <= sign * radius

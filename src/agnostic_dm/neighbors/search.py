@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._arrays import Array, Place, namespace, place_of, require_memory
+from .._arrays import Array, Place, place_of, require_memory
 from .._arrays.selection import take_rows
 from .._engines import Engine, choose_engine
 from .._engines.contract.neighbors.lists import Goal, Neighbors, merge, scattered_spans
@@ -96,7 +96,7 @@ def find_neighbors(
         scaling, surplus = engine.enter((scaling, surplus))
         tree = None
         if is_worth_building(engine, n_queries, rows.shape, goal):
-            trees = {} if kept is None else kept
+            trees = {} if kept is None else kept  # at most one, under its scale
             unit = scaling.scale.item()
             tree = trees.get(unit) or KdTree.build(engine.enter(rows), scaling.scale, surplus)
             trees.clear()
@@ -110,7 +110,8 @@ def find_neighbors(
         def search_block(span: slice) -> None:
             found = search.in_parts(engine.enter(queries[:, span, :]), goal, row_threads)
             if own is not None:
-                found = _without_self(found, engine.enter(own(span)))
+                others = positions_without_self(found.indices, engine.enter(own(span)))
+                found = Neighbors._make(xp.take_along_axis(v, others, axis=-1) for v in found)
             wide = goal.metric.distances(found.keys, scaling.scale) if scale is None else found.keys
             distances[members, span, :] = xp.astype(wide, dtype, copy=False)
             indices[members, span, :] = found.indices
@@ -149,6 +150,7 @@ class _Search:
         n_again = int(xp.max(xp.sum(flags, axis=1)))
         if n_again == 0:
             return found
+        # Each member's doubtful queries come first; others pad it to the same length.
         again = take_rows(queries, xp.argsort(-flags, axis=1, stable=True)[:, :n_again])
         wider = goal._replace(shortlist=8 * goal.shortlist, bound_dtype=place.widest_float)
         blocks = _size_blocks(n_again, self.rows, wider, self.engine)
@@ -174,14 +176,8 @@ class _Search:
         return nearest.finish()
 
 
-def _without_self(found: Neighbors, own_indices: Array) -> Neighbors:
-    """Drop each query from its own list; if it is not in it, drop the last entry."""
-    xp = namespace(own_indices)
-    kept = positions_without_self(found.indices, own_indices)
-    return Neighbors._make(xp.take_along_axis(array, kept, axis=-1) for array in found)
-
-
 def positions_without_self(indices: Array, own_indices: Array) -> Array:
+    """What is left of each list without the query itself or, if that is absent, the last entry."""
     place = place_of(own_indices)
     is_self = place.xp.astype(indices[..., :-1] == own_indices[:, None], place.xp.int64)
     return place.arange(is_self.shape[-1]) + place.xp.cumulative_sum(is_self, axis=-1)
@@ -201,7 +197,7 @@ def _size_blocks(n_queries: int, all_rows: Array, goal: Goal, engine: Engine) ->
     rows = max(1, min(n_rows, most_rows, memory // (3 * row_bytes)))
     query_bytes = primitives.bytes_per_query(rows, n_features, goal)
     queries = max(1, min(most_queries, (memory - rows * row_bytes) // query_bytes))
-    # Small members go together, as many as fit in memory and in a host's last-category cache.
+    # Small members go together, as many as fit in memory and in a host's last-level cache.
     shared = min(memory, 2**24) if engine.place.is_host else memory
     members = shared // (n_rows * row_bytes + n_queries * query_bytes)
     return _Blocks(max(1, members), queries, rows)
