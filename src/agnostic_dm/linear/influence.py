@@ -25,15 +25,31 @@ class Diagnostics(Report):
 
     Attributes
     ----------
-    fitted, residuals
-    leverage
-    standardized_residuals
+    fitted : array of shape (n_samples,)
+    residuals : array of shape (n_samples,)
+        The targets less the fitted values, without weights.
+    leverage : array of shape (n_samples,)
+        The diagonal of the hat matrix.
+    standardized_residuals : array of shape (n_samples,)
         Over their standard error. This and the next two are NaN at a leverage of 1.
-    studentized_residuals
+    studentized_residuals : array of shape (n_samples,)
         Over their standard error in the fit without the row.
-    cooks_distance
-    hc3_standard_errors : (terms,)
+    cooks_distance : array of shape (n_samples,)
+        How far the fit moves without the row.
+    hc3_standard_errors : array of shape (n_terms,)
         Robust to unequal variances, in the order of the summary's terms.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import agnostic_dm as adm
+    >>> X = np.array([[0.0], [1.0], [2.0], [3.0]])
+    >>> y = np.array([1.0, 3.0, 4.0, 8.0])
+    >>> diagnostics = adm.LinearRegression().fit(X, y).diagnostics(X, y)
+    >>> diagnostics.residuals.round(2)
+    array([ 0.3,  0.1, -1.1,  0.7])
+    >>> diagnostics.leverage.round(2)
+    array([0.7, 0.3, 0.3, 0.7])
     """
 
     fitted: Array

@@ -23,9 +23,21 @@ class Intervals(Report):
 
     Attributes
     ----------
-    fitted, lower, upper
-    standard_error
+    fitted : array of shape (n_samples,)
+    lower, upper : array of shape (n_samples,)
+        The ends of the interval.
+    standard_error : array of shape (n_samples,)
         Of the fitted value.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import agnostic_dm as adm
+    >>> X = np.array([[0.0], [1.0], [2.0], [3.0]])
+    >>> y = np.array([1.0, 3.0, 4.0, 8.0])
+    >>> intervals = adm.LinearRegression().fit(X, y).predict_interval([[1.5]])
+    >>> intervals.lower.round(2), intervals.fitted.round(2), intervals.upper.round(2)
+    (array([-0.56]), array([4.]), array([8.56]))
     """
 
     fitted: Array

@@ -29,7 +29,7 @@ class LstsqResult:
     solution : array of shape (..., p) or (..., p, k)
     intercept : array of shape (...) or (..., k)
         Zero without ``fit_intercept``.
-    residual_sum_of_squares : like `intercept`
+    residual_sum_of_squares : array of shape (...) or (..., k)
         Weighted, and without the ridge penalty.
     rank : int64 array of shape (...)
         The rank of the weighted design, centred if there is an intercept. It counts neither the
@@ -39,8 +39,22 @@ class LstsqResult:
     condition : array of shape (...)
         An estimate of the condition number of that design with its columns scaled to unit length,
         up to about p times too large. Infinite if the rank is below p.
-    standard_errors, intercept_standard_error : like `solution` and `intercept`, or None
-        NaN for a coefficient that cannot be estimated, or with no rows to spare.
+    standard_errors : array of shape (..., p) or (..., p, k), or None
+        None unless they were asked for. NaN for a coefficient that cannot be estimated, or with no
+        rows to spare.
+    intercept_standard_error : array of shape (...) or (..., k), or None
+        Likewise.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import agnostic_dm as adm
+    >>> A = np.array([[0.0], [1.0], [2.0], [3.0]])
+    >>> result = adm.lstsq(A, [1.0, 3.0, 4.0, 8.0], fit_intercept=True, standard_errors=True)
+    >>> result.solution.round(2), result.standard_errors.round(2)
+    (array([2.2]), array([0.42]))
+    >>> int(result.rank), int(result.n_rows)
+    (1, 4)
     """
 
     solution: Array
@@ -78,21 +92,43 @@ def lstsq(
         The designs. Batch axes of length 1 broadcast against those of ``b`` and ``weights``.
     b : array of shape (..., n) or (..., n, k)
         One target if it has one axis fewer than ``A``; ``k`` targets if it has as many.
-    weights : array of shape (..., n), optional
+    weights : array of shape (..., n), default=None
         At least 0. Leading batch axes may be left out.
-    ridge : float
+    ridge : float, default=0.0
         The penalty, in the units of ``A``. The intercept is not penalised.
-    fit_intercept : bool
-    rcond : float, optional
+    fit_intercept : bool, default=False
+        Whether to fit an intercept. Otherwise it is zero.
+    rcond : float, default=None
         Singular values of the centred, column-scaled design count as zero up to this fraction of
-        the largest. The default is the size of the rounding errors.
-    nan_policy : {"propagate", "omit", "raise"}
+        the largest. None stands for the size of the rounding errors.
+    nan_policy : {"propagate", "omit", "raise"}, default="propagate"
         Whether a problem that holds NaN gets a solution of NaN, is solved without the rows that
         hold it, or is an error. Infinity is never omitted.
-    precision : {"standard", "high"}
+    precision : {"standard", "high"}, default="standard"
         "high" refines the solution until it is the exact one for the given numbers, rounded.
-    standard_errors : bool
+    standard_errors : bool, default=False
         Whether to compute them. They need ``ridge=0``.
+
+    Returns
+    -------
+    LstsqResult
+        Each problem's solution and intercept, with its residual sum of squares and its rank.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import agnostic_dm as adm
+    >>> A = np.array([[0.0], [1.0], [2.0]])
+    >>> b = np.array([1.0, 3.0, 5.0])
+    >>> result = adm.lstsq(A, b, fit_intercept=True)
+    >>> result.solution.round(2), round(float(result.intercept), 2)
+    (array([2.]), 1.0)
+
+    Leading axes are a batch of problems:
+
+    >>> adm.lstsq(np.stack([A, 4 * A]), b[None], fit_intercept=True).solution.round(2)
+    array([[2. ],
+           [0.5]])
     """
     ridge = check_real("ridge", ridge, 0)
     fit_intercept = check_flag("fit_intercept", fit_intercept)

@@ -26,15 +26,37 @@ class Summary(Report):
     ----------
     terms : tuple of str
         The intercept is first. The five arrays that follow have an entry for each term.
-    coefficients, standard_errors, t, p
-    confidence_intervals : (terms, 2)
+    coefficients, standard_errors : array of shape (n_terms,)
+    t, p : array of shape (n_terms,)
+        The two-sided test that a coefficient is zero.
+    confidence_intervals : array of shape (n_terms, 2)
     level : float
+        The confidence level of those intervals.
     not_estimable : tuple of str
         The terms that the data cannot tell from others. Their standard errors are NaN.
-    n_rows, df_model, df_residual : int
+    n_rows : int
+        The rows that have weight and were not omitted.
+    df_model, df_residual : int
+        The degrees of freedom. The intercept counts in neither.
     sigma : float
         The residual standard error.
-    r_squared, adjusted_r_squared, f, f_p, log_likelihood, aic, bic : float
+    r_squared, adjusted_r_squared : float
+    f, f_p : float
+        The F statistic for all the slopes together, and its p-value.
+    log_likelihood, aic, bic : float
+        Under normal errors, whose variance counts as a parameter.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import agnostic_dm as adm
+    >>> X = np.array([[0.0], [1.0], [2.0], [3.0]])
+    >>> y = np.array([1.0, 3.0, 4.0, 8.0])
+    >>> summary = adm.LinearRegression().fit(X, y).summary()
+    >>> summary.coefficients.round(2), summary.standard_errors.round(2)
+    (array([0.7, 2.2]), array([0.79, 0.42]))
+    >>> round(summary.r_squared, 3), summary.df_residual
+    (0.931, 2)
     """
 
     terms: tuple[str, ...]

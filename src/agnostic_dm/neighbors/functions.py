@@ -22,19 +22,31 @@ def pairwise_distances(X: Any, Y: Any = None, *, metric: str = "euclidean", p: f
     Parameters
     ----------
     X : array of shape (..., n, d), or a frame
-    Y : array of shape (..., m, d), or a frame, optional
-        On the library and device of `X`; batch axes broadcast. The default is `X`, and the
+    Y : array of shape (..., m, d), or a frame, default=None
+        On the library and device of `X`; batch axes broadcast. None stands for `X`, and the
         result is then exactly symmetric.
-    metric : str
+    metric : str, default="euclidean"
         "euclidean", "sqeuclidean", "cosine", "inner_product", "manhattan", "chebyshev",
         "minkowski", "hamming", "gower" or "precomputed".
-    p : float
+    p : float, default=2
         The power of "minkowski".
 
     Returns
     -------
-    array of shape (..., n, m)
+    distances : array of shape (..., n, m)
         float32 if the inputs are float32 or half precision, else float64. Gradients flow.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import agnostic_dm as adm
+    >>> X = np.array([[0.0, 0.0], [3.0, 4.0]])
+    >>> adm.pairwise_distances(X).round(2)
+    array([[0., 5.],
+           [5., 0.]])
+    >>> adm.pairwise_distances(X, [[1.0, 1.0]], metric="manhattan").round(2)
+    array([[2.],
+           [5.]])
     """
     measure, X, rows = read_points(X, Y, metric, p)
     if isinstance(measure, Precomputed):
@@ -52,15 +64,16 @@ def knn(
     Parameters
     ----------
     X : array of shape (..., n, d), or a frame
-    Y : array of shape (..., m, d), or a frame, optional
+    Y : array of shape (..., m, d), or a frame, default=None
         On the library and device of `X`; batch axes broadcast. Without it, each row's
         neighbours are the other rows of `X`.
     k : int
-    metric : str
+        The number of neighbours.
+    metric : str, default="euclidean"
         As in `pairwise_distances`.
-    p : float
+    p : float, default=2
         The power of "minkowski".
-    verbose : bool
+    verbose : bool, default=False
         Whether to show a progress bar.
 
     Returns
@@ -70,6 +83,20 @@ def knn(
         else float64. Gradients flow.
     indices : int64 array of shape (..., n, k)
         Among rows at the same distance, the lower index comes first.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import agnostic_dm as adm
+    >>> rows = np.array([[0.0], [1.0], [3.0], [7.0]])
+    >>> distances, indices = adm.knn(np.array([[2.5]]), rows, k=2)
+    >>> distances.round(2), indices.tolist()
+    (array([[0.5, 1.5]]), [[2, 1]])
+
+    Without `Y`, each row's nearest other row:
+
+    >>> adm.knn(rows, k=1)[1].tolist()
+    [[1], [0], [1], [2]]
     """
     measure, X, points = read_points(X, Y, metric, p)
     rows = searchable(metric, points)

@@ -24,9 +24,25 @@ class LeaveOneOutCurve(Report):
 
     Attributes
     ----------
-    n_neighbors, score
+    n_neighbors : int64 array of shape (n_candidates,)
+        The candidates, ascending.
+    score : array of shape (n_candidates,)
+        The mean over the rows, with their weights.
     assessment : {"accuracy", "squared_error"}
+        What `score` is.
     best_n_neighbors : int
+        The candidate with the best score; of several, the largest.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X = [[0.0], [1.0], [2.0], [4.0]]
+    >>> y = [0.0, 2.0, 4.0, 8.0]
+    >>> curve = adm.KNeighborsRegressorCV(n_neighbors=[1, 2]).fit(X, y).curve_
+    >>> curve.assessment, curve.score.round(2)
+    ('squared_error', array([ 7.  , 10.75]))
+    >>> curve.best_n_neighbors
+    1
     """
 
     n_neighbors: Array
