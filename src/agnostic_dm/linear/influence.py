@@ -74,7 +74,8 @@ def diagnose(model: FittedPlane, part: Part, data: Dataset) -> Diagnostics:
     centred = place.asarray(observed, wide) - base_height(part)
     n_estimated = int(part.fit.rank[0]) + (part.fit.origin is not None)
     nearly_one = 1 - 64 * float(xp.finfo(wide).eps)
-    rises, leverages = [], []
+    rises = []
+    leverages = []
     scatter = 0.0  # the middle of HC3's sandwich, in whitened coordinates
     with np.errstate(all="ignore"):
         for block, _, rise, whitened in evaluate(model, part, data.X):
@@ -86,7 +87,8 @@ def diagnose(model: FittedPlane, part: Part, data: Dataset) -> Diagnostics:
             scatter = scatter + exact_matmul(pull.mT, pull)
             rises.append(xp.where(is_used, rise, math.nan))
             leverages.append(xp.where(is_used, clip(leverage, high=1.0), math.nan))
-        rise, leverage = xp.concat(rises), xp.concat(leverages)
+        rise = xp.concat(rises)
+        leverage = xp.concat(leverages)
         residuals = centred - rise
         _require_training_rows(part, n_estimated, leverage, weights * residuals**2)
 

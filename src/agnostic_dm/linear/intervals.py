@@ -96,7 +96,8 @@ def predict_interval(
     xp = namespace(rows)
     freedom, sigma = freedom_and_sigma(part)
     is_full_rank = bool(xp.all(part.factor.is_estimable))
-    rises, variances = [], []
+    rises = []
+    variances = []
     with np.errstate(all="ignore"):
         for _, design, rise, whitened in evaluate(model, part, rows):
             variance = xp.sum(whitened * whitened, axis=1)
@@ -117,7 +118,8 @@ def predict_interval(
 def _in_row_space(part: Part, design: Array, whitened: Array, dtype: Any) -> Array:
     """Such a row comes back whole from the whitened coordinates."""
     xp = namespace(design)
-    triangle, root = part.factor.triangle[0, ...], part.factor.root[0, ...]
+    triangle = part.factor.triangle[0, ...]
+    root = part.factor.root[0, ...]
     back = exact_matmul(exact_matmul(whitened, exact_matmul(triangle, root).mT), triangle)
     spreads = row_lengths(triangle.mT).mT
     size = row_lengths(xp.where(spreads > 0, design / spreads, 0.0)) * spreads
