@@ -23,9 +23,21 @@ class Intervals(Report):
 
     Attributes
     ----------
-    fitted, lower, upper
-    standard_error
+    fitted : array of shape (n_samples,)
+    lower, upper : array of shape (n_samples,)
+        The ends of the interval.
+    standard_error : array of shape (n_samples,)
         Of the fitted value.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import agnostic_dm as adm
+    >>> X = np.array([[0.0], [1.0], [2.0], [3.0]])
+    >>> y = np.array([1.0, 3.0, 4.0, 8.0])
+    >>> intervals = adm.LinearRegression().fit(X, y).predict_interval([[1.5]])
+    >>> intervals.lower.round(2), intervals.fitted.round(2), intervals.upper.round(2)
+    (array([-0.56]), array([4.]), array([8.56]))
     """
 
     fitted: Array
@@ -60,10 +72,12 @@ def evaluate(model: FittedPlane, part: Part, rows: Array) -> Iterator[Evaluated]
 
 
 def base_height(part: Part) -> float:
+    """The origin's target, above which `Evaluated.rise` is measured."""
     return 0.0 if part.fit.origin is None else float(part.fit.origin.targets[0, 0, 0])
 
 
 def freedom_and_sigma(part: Part) -> tuple[float, float]:
+    """The residual degrees of freedom, and the residual standard error."""
     n_rows = place_of(part.fit.rank).asarray([part.n_rows])
     freedom = float(residual_freedom(part.fit, n_rows)[0])
     return freedom, math.sqrt(float(part.fit.squares[0, 0]) / freedom)
@@ -72,22 +86,18 @@ def freedom_and_sigma(part: Part) -> tuple[float, float]:
 def predict_interval(
     model: FittedPlane, part: Part, rows: Array, kind: str, sample_weight: Any, level: float
 ) -> Intervals:
+    """For new observations or, with the kind "confidence", for their mean."""
     weights = None
     if check_choice("kind", kind, ("prediction", "confidence")) == "prediction":
         weights = as_weights(1.0 if sample_weight is None else sample_weight, rows)
     elif sample_weight is not None:
         raise ValueError("A confidence interval does not depend on sample_weight. Leave it out.")
-    return _intervals(model, part, rows, weights, check_level(level))
-
-
-def _intervals(
-    model: FittedPlane, part: Part, rows: Array, weights: Array | None, level: float
-) -> Intervals:
-    """For new observations with these weights or, with None, for the mean."""
+    level = check_level(level)
     xp = namespace(rows)
     freedom, sigma = freedom_and_sigma(part)
     is_full_rank = bool(xp.all(part.factor.is_estimable))
-    rises, variances = [], []
+    rises = []
+    variances = []
     with np.errstate(all="ignore"):
         for _, design, rise, whitened in evaluate(model, part, rows):
             variance = xp.sum(whitened * whitened, axis=1)
@@ -101,15 +111,15 @@ def _intervals(
         reach = xp.sqrt(variance if weights is None else variance + 1 / weights)
         reach = reach * (sigma * t_quantile(level, freedom))
     results = (fitted, fitted - reach, fitted + reach, sigma * xp.sqrt(variance))
-    return Intervals(
-        *(xp.astype(values, float_dtype(rows, model.coefficients)) for values in results)
-    )
+    dtype = float_dtype(rows, model.coefficients)
+    return Intervals(*(xp.astype(values, dtype) for values in results))
 
 
 def _in_row_space(part: Part, design: Array, whitened: Array, dtype: Any) -> Array:
     """Such a row comes back whole from the whitened coordinates."""
     xp = namespace(design)
-    triangle, root = part.factor.triangle[0, ...], part.factor.root[0, ...]
+    triangle = part.factor.triangle[0, ...]
+    root = part.factor.root[0, ...]
     back = exact_matmul(exact_matmul(whitened, exact_matmul(triangle, root).mT), triangle)
     spreads = row_lengths(triangle.mT).mT
     size = row_lengths(xp.where(spreads > 0, design / spreads, 0.0)) * spreads

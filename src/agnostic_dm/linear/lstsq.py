@@ -12,7 +12,7 @@ from .._dask.row_blocks import as_dask
 from .._data.arrays import as_numbers
 from .._engines.contract.linear.problems import Problems, Settings
 from .._runtime.parameters import check_choice, check_flag, check_real
-from .batch import Request, require_no_gaps, solve_batch
+from .batch import Fields, Request, require_no_gaps, solve_batch
 from .on_dask import solve_lazily, solve_tall
 from .solver import MOST_INFLATION, engine_for
 
@@ -29,7 +29,7 @@ class LstsqResult:
     solution : array of shape (..., p) or (..., p, k)
     intercept : array of shape (...) or (..., k)
         Zero without ``fit_intercept``.
-    residual_sum_of_squares : like `intercept`
+    residual_sum_of_squares : array of shape (...) or (..., k)
         Weighted, and without the ridge penalty.
     rank : int64 array of shape (...)
         The rank of the weighted design, centred if there is an intercept. It counts neither the
@@ -39,8 +39,22 @@ class LstsqResult:
     condition : array of shape (...)
         An estimate of the condition number of that design with its columns scaled to unit length,
         up to about p times too large. Infinite if the rank is below p.
-    standard_errors, intercept_standard_error : like `solution` and `intercept`, or None
-        NaN for a coefficient that cannot be estimated, or with no rows to spare.
+    standard_errors : array of shape (..., p) or (..., p, k), or None
+        None unless they were asked for. NaN for a coefficient that cannot be estimated, or with no
+        rows to spare.
+    intercept_standard_error : array of shape (...) or (..., k), or None
+        Likewise.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import agnostic_dm as adm
+    >>> A = np.array([[0.0], [1.0], [2.0], [3.0]])
+    >>> result = adm.lstsq(A, [1.0, 3.0, 4.0, 8.0], fit_intercept=True, standard_errors=True)
+    >>> result.solution.round(2), result.standard_errors.round(2)
+    (array([2.2]), array([0.42]))
+    >>> int(result.rank), int(result.n_rows)
+    (1, 4)
     """
 
     solution: Array
@@ -78,21 +92,43 @@ def lstsq(
         The designs. Batch axes of length 1 broadcast against those of ``b`` and ``weights``.
     b : array of shape (..., n) or (..., n, k)
         One target if it has one axis fewer than ``A``; ``k`` targets if it has as many.
-    weights : array of shape (..., n), optional
+    weights : array of shape (..., n), default=None
         At least 0. Leading batch axes may be left out.
-    ridge : float
+    ridge : float, default=0.0
         The penalty, in the units of ``A``. The intercept is not penalised.
-    fit_intercept : bool
-    rcond : float, optional
+    fit_intercept : bool, default=False
+        Whether to fit an intercept. Otherwise it is zero.
+    rcond : float, default=None
         Singular values of the centred, column-scaled design count as zero up to this fraction of
-        the largest. The default is the size of the rounding errors.
-    nan_policy : {"propagate", "omit", "raise"}
+        the largest. None stands for the size of the rounding errors.
+    nan_policy : {"propagate", "omit", "raise"}, default="propagate"
         Whether a problem that holds NaN gets a solution of NaN, is solved without the rows that
         hold it, or is an error. Infinity is never omitted.
-    precision : {"standard", "high"}
+    precision : {"standard", "high"}, default="standard"
         "high" refines the solution until it is the exact one for the given numbers, rounded.
-    standard_errors : bool
+    standard_errors : bool, default=False
         Whether to compute them. They need ``ridge=0``.
+
+    Returns
+    -------
+    LstsqResult
+        Each problem's solution and intercept, with its residual sum of squares and its rank.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import agnostic_dm as adm
+    >>> A = np.array([[0.0], [1.0], [2.0]])
+    >>> b = np.array([1.0, 3.0, 5.0])
+    >>> result = adm.lstsq(A, b, fit_intercept=True)
+    >>> result.solution.round(2), round(float(result.intercept), 2)
+    (array([2.]), 1.0)
+
+    Leading axes are a batch of problems:
+
+    >>> adm.lstsq(np.stack([A, 4 * A]), b[None], fit_intercept=True).solution.round(2)
+    array([[2. ],
+           [0.5]])
     """
     ridge = check_real("ridge", ridge, 0)
     fit_intercept = check_flag("fit_intercept", fit_intercept)
@@ -104,22 +140,21 @@ def lstsq(
             "A ridge solution is biased, so it has no usual standard errors. "
             "Pass ridge=0 or standard_errors=False."
         )
-    request = Request(nan_policy == "omit", standard_errors, needs_gradient(A, b, weights))
+    gradients = needs_gradient(A, b, weights)
+    request = Request(nan_policy == "omit", nan_policy == "raise", standard_errors, gradients)
     if any(map(is_dask, (A, b, weights))):
-        options = {"fit_intercept": fit_intercept, "ridge": ridge, "rcond": rcond}
+        options: dict[str, Any] = {"fit_intercept": fit_intercept, "ridge": ridge, "rcond": rcond}
         A, b = as_dask("A", A), as_dask("b", b)
         weights = None if weights is None else as_dask("weights", weights)
         if _batch_shape(A, b, weights):
-            solve = partial(
-                lstsq, nan_policy=nan_policy, precision=precision, standard_errors=standard_errors
-            )
-            return LstsqResult(**solve_lazily(partial(solve, **options), A, b, weights))
+            options |= {"nan_policy": nan_policy, "precision": precision}
+            solve = partial(lstsq, standard_errors=standard_errors, **options)
+            return LstsqResult(**solve_lazily(solve, A, b, weights))
         if is_high:
             raise ValueError(
                 'precision="high" has no Dask form for one tall problem. Leave it out.'
             )
-        found = solve_tall(A, b, weights, request, nan_policy == "raise", **options)
-        return _as_result(found, b.ndim < A.ndim, request)
+        return _as_result(solve_tall(A, b, weights, request, **options), b.ndim < A.ndim, request)
 
     A = as_numbers("A", A)
     home = place_of(A)
@@ -127,8 +162,9 @@ def lstsq(
     weights = None if weights is None else as_numbers("weights", weights, home)
     batch_shape = _batch_shape(A, b, weights)
 
+    one_target = b.ndim < A.ndim
     count = math.prod(batch_shape)
-    n_values = count * (A.shape[-1] + 3) * (1 if b.ndim < A.ndim else b.shape[-1])
+    n_values = count * (A.shape[-1] + 3) * (1 if one_target else b.shape[-1])
     require_memory(home, 8 * n_values, f"{count:,} solutions", "Pass the batch in parts")
 
     engine = engine_for(home, (*batch_shape, *A.shape[-2:]))
@@ -138,29 +174,25 @@ def lstsq(
         engine.memory_limit,
         ridge=ridge,
         rcond=rcond,
-        keep_factor=is_high or standard_errors or request.gradients,
+        keep_factor=is_high or standard_errors or gradients,
         qr_above=(0 if is_high else MOST_INFLATION) if standard_errors else math.inf,
         refine_above=0 if is_high else math.inf,
     )
-    one_target = b.ndim < A.ndim
-    batch = Problems(A, b[..., None] if one_target else b, _as_column(weights))
+    targets = b[..., None] if one_target else b
+    batch = Problems(A, targets, None if weights is None else weights[..., None])
     found = solve_batch(batch, batch_shape, settings, request, engine)
 
     # Bad values show in the solution, so clean data is never searched for them.
-    if nan_policy == "raise" and home.xp.any(home.xp.isnan(found["solution"])):
+    if request.refuse_gaps and home.xp.any(home.xp.isnan(found["solution"])):
         require_no_gaps(A, b, weights)
     return _as_result(found, one_target, request)
 
 
-def _as_result(found: dict[str, Array], one_target: bool, request: Request) -> LstsqResult:
+def _as_result(found: Fields, one_target: bool, request: Request) -> LstsqResult:
+    """Without the axis of targets, where there is one target or all share the field."""
     shared = () if request.omit else ("rank", "n_rows", "condition")
-    return LstsqResult(
-        **{name: v[..., 0] if one_target or name in shared else v for name, v in found.items()}
-    )
-
-
-def _as_column(weights: Array | None) -> Array | None:
-    return None if weights is None else weights[..., None]
+    fields = {name: v[..., 0] if one_target or name in shared else v for name, v in found.items()}
+    return LstsqResult(**fields)
 
 
 def _batch_shape(A: Array, b: Array, weights: Array | None) -> tuple[int, ...]:
