@@ -21,7 +21,8 @@ def checksums(
 ) -> np.ndarray:
     """(2, columns): sums of the values and of the flags of missing ones, with a factor by row."""
     place = place_of(table)
-    xp, wide = place.xp, place.widest_float
+    xp = place.xp
+    wide = place.widest_float
     hashes = random_bits(place.arange(1), first_row + place.arange(table.shape[0])) >> 43
     factors = xp.astype(hashes + 2**20, wide)[None, :] * 2.0**-21
 
@@ -40,13 +41,13 @@ def checksums(
         return to_numpy(sum(thread_map(of_block, blocks, n_threads if xp is np else 1)))
 
 
-def same_checksums(table: Array, expected: np.ndarray, n_threads: int) -> bool:
+def same_checksums(table: Array, expected: Array, n_threads: int) -> bool:
     """To the rounding of sums, whose order differs between libraries."""
+    expected = to_numpy(expected)
     found, sizes = (checksums(table, n_threads, absolute=flag) for flag in (False, True))
     if found.shape != expected.shape:
         return False
     eps = max(np.finfo(sums.dtype).eps for sums in (found, expected))
     with np.errstate(all="ignore"):
-        return not (
-            np.abs(found - expected) > 8 * eps * math.log2(4 * table.shape[0]) * sizes
-        ).any()
+        tolerance = 8 * eps * math.log2(4 * table.shape[0]) * sizes
+        return not (np.abs(found - expected) > tolerance).any()

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .._arrays import Array, Place, namespace
-from .._arrays.dtypes import in_row_order
 from .._data.dataset import Dataset
 from .._engines.contract.trees.state import Targets
 from .._engines.contract.tuning import changed_options
@@ -14,9 +13,8 @@ from .._runtime.callers import caller_stacklevel
 from .._runtime.parameters import check_flag, check_integer, is_integer
 from .._runtime.progress import progress
 from ..tree.fitted.nodes import join_trees
-from ..tree.growing.memory import require_memory_to_grow
 from ..tree.growing.parameters import TreeParameters, read_seed
-from ..tree.growing.training import Training, fitting_engine
+from ..tree.growing.training import Training, fitting_engine, require_memory_to_grow
 from .checksums import checksums, target_table
 from .growing import grow_forest
 from .model import Checksums, FittedForest, Sampling
@@ -85,8 +83,8 @@ def fit_forest(
         groups = []
 
     require_memory_to_grow(engine, training, n_trees, sampler.n_draws or n_rows)
-    seeds = tree_seeds(seed, n_trees)
-    if new := seeds[sum(group.n_trees for group in groups) :]:
+    n_grown = sum(group.n_trees for group in groups)
+    if new := tree_seeds(seed, n_trees)[n_grown:]:
         with progress(given.verbose, "Growing", len(new), "trees"):
             groups += grow_forest(
                 engine, training.bins(engine), targets, sampler, new, training.growth
@@ -102,7 +100,7 @@ def fit_forest(
     )
     if not wants_oob:
         return forest
-    bags = Bags(engine, trees, seeds, sampler, in_row_order(X), targets, given.verbose)
+    bags = Bags(engine, forest, data.X, training.targets, given.verbose)
     return replace(forest, out_of_bag=score_out_of_bag(forest, bags, data, given.oob_score))
 
 

@@ -10,10 +10,10 @@ from ..tree.fitted.nodes import Trees
 from ..tree.growing.binning import Bins
 from ..tree.growing.grower import grow
 from ..tree.growing.growth import Growth
-from ..tree.growing.memory import growing_bytes, require_memory_for_nodes
+from ..tree.growing.training import growing_bytes, require_memory_for_nodes
 from .sampling import Sampler
 
-# Rows of all the trees of a group. More of them share the Python time of a category; on the host
+# Rows of all the trees of a group. More of them share the Python time of a depth; on the host
 # fewer stay in cache.
 _MOST_ROWS_ON_HOST = 2**17
 _ROWS_WORTH_A_THREAD = 2**15

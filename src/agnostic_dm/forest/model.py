@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._arrays import Array, Place, map_arrays, to_numpy
+from .._arrays import Array, Place, map_arrays
 from .._engines.contract.trees.state import Targets
 from .._runtime.threads import thread_count
 from ..tree.fitted.model import FittedTrees
@@ -66,9 +66,7 @@ class FittedForest(FittedTrees):
     def require_training_data(self, X: Array, targets: Targets, n_jobs: Any) -> None:
         n_threads = thread_count(n_jobs)
         for name, table, sums in zip("Xy", (X, target_table(targets)), self.checksums, strict=True):
-            if table.shape[0] != self.n_rows or not same_checksums(
-                table, to_numpy(sums), n_threads
-            ):
+            if table.shape[0] != self.n_rows or not same_checksums(table, sums, n_threads):
                 raise ValueError(
                     f"{name} is not what the forest was fitted on. Pass the same {self.n_rows} "
                     "training rows, unchanged and in the same order."

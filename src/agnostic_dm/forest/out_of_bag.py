@@ -17,10 +17,9 @@ from .._model.scoring import r_squared
 from .._runtime.progress import advance, progress
 from .._runtime.threads import spans, thread_map
 from ..metrics import accuracy
-from ..tree.fitted.nodes import Trees, routes_of
+from ..tree.fitted.nodes import routes_of
 from ..tree.growing.training import fitting_engine
 from .model import FittedForest, OutOfBag
-from .sampling import Sampler
 
 Result = TypeVar("Result")
 # Rows that threads route before their results are added up, in the order of the trees.
@@ -35,17 +34,19 @@ class LeftOut(NamedTuple):
     leaves: Array
 
 
-@dataclass(frozen=True)
 class Bags:
     """A forest with its training data, as an engine takes them."""
 
-    engine: Engine
-    trees: Trees
-    seeds: list[int]
-    sampler: Sampler
-    X: Array  # floats, row after row
-    targets: Targets
-    verbose: Any
+    def __init__(
+        self, engine: Engine, forest: FittedForest, X: Array, targets: Targets, verbose: Any
+    ) -> None:
+        self.engine = engine
+        self.trees, X, self.targets = engine.enter((forest.trees, X, targets))
+        self.X = in_row_order(X)
+        self.routes = routes_of(engine, self.trees)
+        self.seeds = forest.seeds
+        self.sampler = forest.sampler(engine.place)
+        self.verbose = verbose
 
     @classmethod
     def of(cls, forest: FittedForest, X: Any, y: Any, n_jobs: Any, verbose: Any) -> "Bags":
@@ -53,16 +54,7 @@ class Bags:
         require_bootstrap(forest.sampling.n_draws)
         rows, targets = forest.read_training_data(X, y, n_jobs)
         engine = fitting_engine(rows, None, forest.trees.n_trees, n_jobs)
-        trees, rows, targets = engine.enter((forest.trees, rows, targets))
-        sampler = forest.sampler(engine.place)
-        return cls(engine, trees, forest.seeds, sampler, in_row_order(rows), targets, verbose)
-
-    def __post_init__(self) -> None:
-        routes_of(self.engine, self.trees)  # before several threads ask for them
-
-    @property
-    def routes(self) -> Any:
-        return routes_of(self.engine, self.trees)
+        return cls(engine, forest, rows, targets, verbose)
 
     def each(self, function: Callable[[LeftOut], Result]) -> Iterator[Result]:
         """Tree after tree."""
@@ -99,20 +91,17 @@ class Votes:
     """The sum of each row's out-of-bag predictions so far, and their number."""
 
     def __init__(self, bags: Bags) -> None:
-        place = bags.engine.place
+        values = bags.trees.values
         self.bags = bags
-        self.totals = place.zeros(
-            (bags.X.shape[0], bags.trees.values.shape[1]), bags.trees.values.dtype
-        )
-        self.counts = place.zeros(bags.X.shape[0], bags.trees.values.dtype)
+        self.totals = bags.engine.place.zeros((bags.X.shape[0], values.shape[1]), values.dtype)
+        self.counts = bags.engine.place.zeros(bags.X.shape[0], values.dtype)
 
     def take_in(self) -> Iterator[Array]:
         """Yields the rows that each tree has changed."""
-        xp = self.bags.engine.place.xp
         values = self.bags.trees.values
-        for rows, found in self.bags.each(
-            lambda out: (out.rows, xp.take(values, out.leaves, axis=0))
-        ):
+        xp = namespace(values)
+        votes = self.bags.each(lambda out: (out.rows, xp.take(values, out.leaves, axis=0)))
+        for rows, found in votes:
             add_at_distinct(self.totals, rows, found)
             add_at_distinct(self.counts, rows, xp.ones_like(found[:, 0]))
             yield rows
@@ -176,10 +165,11 @@ class OobCurve(Report):
 
 def error_curve(bags: Bags) -> OobCurve:
     place = bags.engine.place
-    votes = Votes(bags)
     xp = place.xp
-    errors = place.xp.zeros_like(votes.counts)
-    totals, counted = [], []
+    votes = Votes(bags)
+    errors = xp.zeros_like(votes.counts)
+    totals = []
+    counted = []
     for rows in votes.take_in():
         means = xp.take(votes.totals, rows, axis=0) / votes.counts[rows][:, None]
         add_at_distinct(errors, rows, -errors[rows])  # Exactly 0, however large it was.

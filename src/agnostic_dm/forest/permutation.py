@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, place_of, scatter_add
+from .._arrays import Array, namespace, place_of, scatter_add
 from .._arrays.hashing import random_bits
 from .._arrays.scatter import add_at_distinct, scatter_sum
 from .._engines.contract.trees.state import Descent
@@ -48,7 +48,7 @@ class PermutationImportance(Report):
 class _Rises(NamedTuple):
     """One tree's changes in error, where there is one."""
 
-    left_out: Array
+    left_out: Array  # all the rows that the tree did not draw
     rows: Array
     features: Array
     amounts: Array
@@ -70,15 +70,15 @@ def permutation_importance(forest: FittedForest, bags: Bags, seed: Any) -> Permu
     keys = tree_seeds(~seed, len(bags.seeds))  # not the keys that grew the trees
     place = bags.engine.place
     n_rows, n_features = bags.X.shape
-    xp, wide = place.xp, place.widest_float
-    local, counts = place.zeros(n_rows * n_features, wide), place.zeros(n_rows, wide)
+    xp = place.xp
+    local = place.zeros(n_rows * n_features, place.widest_float)
+    counts = place.zeros(n_rows, place.widest_float)
     of_trees = []
-    for left_out, rows, features, amounts in bags.each(
-        lambda out: _rises(bags, out, keys[out.tree])
-    ):
+    rises = bags.each(lambda out: _rises(bags, out, keys[out.tree]))
+    for left_out, rows, features, amounts in rises:
         if left_out.shape[0]:
             add_at_distinct(local, rows * n_features + features, amounts)
-            add_at_distinct(counts, left_out, xp.ones_like(left_out, dtype=wide))
+            add_at_distinct(counts, left_out, xp.ones_like(left_out, dtype=counts.dtype))
             of_trees.append(scatter_sum(features, amounts, n_features) / left_out.shape[0])
     if not of_trees:
         raise ValueError(NONE_LEFT_OUT)
@@ -92,37 +92,47 @@ def permutation_importance(forest: FittedForest, bags: Bags, seed: Any) -> Permu
 def _rises(bags: Bags, out: LeftOut, key: int) -> _Rises:
     """A row is rerouted only for the inputs on its path, from the node that first tests each."""
     engine = bags.engine
+    place = engine.place
+    xp = place.xp
     n_rows = out.rows.shape[0]
+    n_features = bags.X.shape[1]
     tree = take_tree(bags.trees, out.tree)
-    place, xp = engine.place, engine.place.xp
-    order, shifts = donors(key, out.rows, bags.X.shape[1])
-    rank = scatter_add(order, place.arange(n_rows), n_rows)
-    in_order = out.rows[order]
-    root = bags.trees.starts[out.tree : out.tree + 1]
-    above = place.asarray(np.append(_first_tests_above(Skeleton.of(tree)), -1))
+    root = bags.trees.starts[out.tree : out.tree + 1]  # `tree` counts its nodes from here
+    leaves = out.leaves - root
     verdicts = bags.verdicts(tree.values)
-    before = bags.errors(out.rows, xp.take(verdicts, out.leaves - root, axis=0))
+    errors = bags.errors(out.rows, xp.take(verdicts, leaves, axis=0))
+    order, shifts = donors(key, out.rows, n_features)
+    shuffled = out.rows[order]
+    rank = scatter_add(order, place.arange(n_rows), n_rows)  # of each row in `shuffled`
+    above = place.asarray(_first_tests_above(Skeleton.of(tree)))
+
     none = place.zeros(0, xp.int64)
     found = [(none, none, place.zeros(0, place.widest_float))]
     most = engine.memory_limit // (_BYTES_PER_TEST * engine.n_threads * (tree.max_depth + 1))
     for span in spans(n_rows, min(most, _MOST_ROWS_ON_HOST) if place.is_host else most):
-        tests = [above[out.leaves[span] - root]]
-        for _ in range(min(tree.max_depth, bags.X.shape[1]) - 1):
-            tests.append(above[tests[-1]])
-        nodes = xp.reshape(xp.stack(tests, axis=1), (-1,))
-        (cells,) = xp.nonzero(nodes >= 0)
-        at = span.start + cells // len(tests)
-        nodes = nodes[cells]
+        at, nodes = _tests_on_paths(above, leaves[span], min(tree.max_depth, n_features))
+        at += span.start
         rows = out.rows[at]
         features = xp.astype(tree.feature[nodes], xp.int64)
-        givers = in_order[(rank[at] + shifts[features]) % n_rows]
-        swapped = place.asarray(bags.X[givers, features], place.widest_float)
+        donor_rows = shuffled[(rank[at] + shifts[features]) % n_rows]
+        swapped = place.asarray(bags.X[donor_rows, features], place.widest_float)
         descent = Descent(rows, nodes + root, features, swapped)
-        leaves = engine.trees.descend(engine, bags.routes, out.tree, bags.X, descent)
-        rises = bags.errors(rows, xp.take(verdicts, leaves - root, axis=0)) - before[at]
+        new_leaves = engine.trees.descend(engine, bags.routes, out.tree, bags.X, descent) - root
+        rises = bags.errors(rows, xp.take(verdicts, new_leaves, axis=0)) - errors[at]
         (changed,) = xp.nonzero(rises != 0)
         found.append((rows[changed], features[changed], rises[changed]))
     return _Rises(out.rows, *(xp.concat(field) for field in zip(*found, strict=True)))
+
+
+def _tests_on_paths(above: Array, leaves: Array, most_tests: int) -> tuple[Array, Array]:
+    """Pairs of a position in `leaves` and a node on its path that is the first to test an input."""
+    xp = namespace(leaves)
+    tests = [above[leaves]]
+    for _ in range(most_tests - 1):
+        tests.append(above[tests[-1]])
+    nodes = xp.reshape(xp.stack(tests, axis=1), (-1,))
+    (cells,) = xp.nonzero(nodes >= 0)
+    return cells // len(tests), nodes[cells]
 
 
 def _first_tests_above(tree: Skeleton) -> np.ndarray:
@@ -136,7 +146,7 @@ def _first_tests_above(tree: Skeleton) -> np.ndarray:
         climbing = climbing[goes_on]
         ancestors = tree.parent[ancestors[goes_on]]
         is_first[climbing] = feature[ancestors] != feature[climbing]
-    above = np.full(len(feature), -1)
+    above = np.full(len(feature) + 1, -1)  # With one more entry, -1 leads to -1 again.
     for nodes in tree.splits_by_depth:
         left = tree.left[nodes]
         above[left] = above[left + 1] = np.where(is_first[nodes], nodes, above[nodes])

@@ -50,7 +50,7 @@ def _closest_rows(
     n_queries, n_trees = leaves.shape
     xp = place.xp
     rows = leaves if others is None else others
-    mates = LeafMates.of(rows, n_nodes)
+    mates = LeafMates(rows, n_nodes)
     n_rows = rows.shape[0]
     if int(xp.sum(mates.count(leaves))) * _COST_OF_MEETING > n_queries * n_rows * n_trees:
         own = place.arange(n_queries).__getitem__ if others is None else None

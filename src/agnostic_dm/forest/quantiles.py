@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._arrays import Array, detach, place_of, scatter_add
+from .._arrays import Array, detach, namespace, place_of, scatter_add
 from .._arrays.elementwise import clip
 from .._arrays.integer_weights import as_integer_weights
 from .._arrays.segments import segment_bounds
@@ -37,32 +37,39 @@ def _quantiles(
 
     `leaves` and `training` are (rows, trees), and count nodes through all the trees.
     """
-    place = place_of(leaves)
+    xp = namespace(leaves)
+    wide = place_of(leaves).widest_float
     n_rows, n_trees = training.shape
-    xp, wide = place.xp, place.widest_float
+    # From here on, the training rows are numbered by ascending target.
     by_target = xp.argsort(targets)
     targets = targets[by_target]
-    mates = LeafMates.of(xp.take(training, by_target, axis=0), forest.trees.node_count)
-    integer_weights = xp.ones_like(by_target)
-    if (weights := forest.sampling.weights) is not None:
-        integer_weights = as_integer_weights(weights, 62 - n_trees.bit_length())[0][by_target]
-    at_bounds = segment_bounds(integer_weights[xp.astype(mates.rows, xp.int64)])[mates.bounds]
-    of_leaf, of_row = (
-        xp.astype(v, wide) for v in (at_bounds[1:] - at_bounds[:-1], integer_weights)
-    )
-    unit = 2.0 ** (62 - (n_trees * MOST_QUERIES).bit_length())
+    mates = LeafMates(xp.take(training, by_target, axis=0), forest.trees.node_count)
+    weights = xp.ones_like(by_target)
+    if forest.sampling.weights is not None:
+        bits = 62 - n_trees.bit_length()  # Every tree counts every row.
+        weights = as_integer_weights(forest.sampling.weights, bits)[0][by_target]
+    before_leaf = segment_bounds(weights[xp.astype(mates.rows, xp.int64)])[mates.bounds]
+    leaf_weight = xp.astype(before_leaf[1:] - before_leaf[:-1], wide)
+    row_weight = xp.astype(weights, wide)
+    unit = 2.0 ** (62 - (n_trees * MOST_QUERIES).bit_length())  # A block's sum must fit int64.
 
     parts = []
-    for size, query, leaf, row in mates.meet(leaves, extra=q.shape[0]):
+    for n_queries, query, leaf, row in mates.meet(leaves, extra=q.shape[0]):
         order = xp.argsort(query * n_rows + row, stable=False)
-        shares = xp.astype(xp.ceil(of_row[row] / of_leaf[leaf] * unit), xp.int64)
-        running = segment_bounds(shares[order])
-        counts = scatter_add(query, xp.ones_like(query), size)
-        ends = running[segment_bounds(counts)]
-        totals = xp.astype(ends[1:] - ends[:-1], wide)[:, None]
-        # A share that the weights reach on paper must count as reached, despite their rounding.
-        slack = xp.astype(counts, wide)[:, None] + totals * (4 * float(xp.finfo(wide).eps))
-        needed = clip(xp.astype(q * totals - slack, xp.int64), low=1)
-        found = xp.searchsorted(running[1:], xp.reshape(ends[:-1][:, None] + needed, (-1,)))
-        parts.append(xp.reshape(targets[row[order[found]]], needed.shape))
+        shares = xp.astype(xp.ceil(row_weight[row] / leaf_weight[leaf] * unit), xp.int64)
+        n_meetings = scatter_add(query, xp.ones_like(query), n_queries)
+        found = _first_to_reach(q, shares[order], n_meetings)
+        parts.append(xp.reshape(targets[row[order[found]]], (n_queries, q.shape[0])))
     return xp.concat(parts)
+
+
+def _first_to_reach(q: Array, weights: Array, sizes: Array) -> Array:
+    """(segments * q,): where the integer weights of each segment add up to each share of it."""
+    xp = namespace(q)
+    running = segment_bounds(weights)
+    before = running[segment_bounds(sizes)]
+    totals = xp.astype(before[1:] - before[:-1], q.dtype)[:, None]
+    # A share that the weights reach on paper must count as reached, despite their rounding.
+    slack = xp.astype(sizes, q.dtype)[:, None] + totals * (4 * float(xp.finfo(q.dtype).eps))
+    needed = clip(xp.astype(q * totals - slack, xp.int64), low=1)
+    return xp.searchsorted(running[1:], xp.reshape(before[:-1][:, None] + needed, (-1,)))

@@ -66,10 +66,10 @@ class Sampler:
     def create(
         cls, place: Place, n_rows: int, n_draws: int | None, weights: Array | None
     ) -> "Sampler":
-        ends = None
+        cumulative = None
         if weights is not None and n_draws is not None:
-            ends = place.xp.cumulative_sum(as_integer_weights(weights, _WEIGHT_BITS)[0])
-        return cls(place.arange(0), n_rows, n_draws, weights, ends)
+            cumulative = place.xp.cumulative_sum(as_integer_weights(weights, _WEIGHT_BITS)[0])
+        return cls(place.arange(0), n_rows, n_draws, weights, cumulative)
 
     @property
     def place(self) -> Place:
@@ -77,7 +77,8 @@ class Sampler:
 
     def counts(self, seed: int) -> Array:
         """(rows,) how often the bootstrap of this tree draws each row."""
-        place, xp = self.place, self.place.xp
+        place = self.place
+        xp = place.xp
         key = place.full(1, ~seed, xp.int64)  # not the key from which the tree draws its features
         counts = place.zeros(self.n_rows, xp.int64)
         for span in spans(self.n_draws or 0, max(_DRAWS_AT_A_TIME, self.n_rows)):
@@ -97,7 +98,8 @@ class Sampler:
 
     def roots(self, engine: Engine, seeds: list[int]) -> Frontier:
         """The samples of a group of trees. A device draws them all at once, and so waits once."""
-        place, xp = self.place, self.place.xp
+        place = self.place
+        xp = place.xp
         outgrows_group = (self.n_draws or 0) > self.n_rows
         if place.is_host or outgrows_group or self.balanced is not None:
             return roots(engine, map(self.sample, seeds))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays import Array, Place, place_of
+from ..._arrays import Array, place_of
 from ..._arrays.scatter import add_at_distinct
 from ..._engines import Engine
 from ..fitted.model import FittedTrees
@@ -19,27 +19,22 @@ class Steps(NamedTuple):
     feature: Array
     change: Array  # (nodes, outputs)
 
-    @classmethod
-    def of(cls, skeleton: Skeleton, place: Place) -> "Steps":
-        parent = skeleton.parent
-        values = skeleton.trees.values
-        feature = np.maximum(skeleton.trees.feature[parent], 0).astype(np.int64)
-        return cls(*map(place.asarray, (parent, feature, values - values[parent])))
-
 
 def contributions(model: FittedTrees, rows: Array, n_jobs: Any) -> tuple[Array, Array]:
     """The baseline and the parts, on the scale of the link."""
     place = model.place
     skeleton = Skeleton.of(model.trees)
-    steps = Steps.of(skeleton, place)
+    parent = skeleton.parent
+    values = skeleton.trees.values
+    feature = np.maximum(skeleton.trees.feature[parent], 0).astype(np.int64)
+    steps = Steps(*map(place.asarray, (parent, feature, values - values[parent])))
 
     def parts_of(engine: Engine, leaves: Array) -> Array:
         totals = _sum_steps(engine.enter(steps), leaves, model.trees.depths, model.n_features)
         return totals / model.combination.scale
 
-    width = model.n_features * steps.change.shape[1]
-    parts = map_leaves(parts_of, model.trees, rows, width, n_jobs)
-    baseline = model.combination.raw(skeleton.trees.values[skeleton.roots].sum(axis=0))
+    parts = map_leaves(parts_of, model.trees, rows, model.n_features * values.shape[1], n_jobs)
+    baseline = model.combination.raw(values[skeleton.roots].sum(axis=0))
     baseline, parts = (place.asarray(v, model.value_dtype(rows)) for v in (baseline, parts))
     return (baseline, parts) if model.output_names else (baseline[0], parts[:, :, 0])
 

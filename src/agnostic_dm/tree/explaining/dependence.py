@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sized
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 from typing import Any, cast
 
@@ -67,7 +66,7 @@ def partial_dependence(
     resolution = check_integer("resolution", resolution, 2)
     if grid is None:
         values = (to_numpy(rows[:, feature]) for feature in chosen)
-        grids = list(map(partial(default_grid, resolution=resolution), columns, values))
+        grids = [default_grid(*pair, resolution) for pair in zip(columns, values, strict=True)]
     elif len(chosen) == 2 and not (isinstance(grid, Sized) and len(grid) == 2):
         raise bad_parameter("grid", grid, "a list of values for each of the two features")
     else:
@@ -127,9 +126,7 @@ def encode_grid(column: Column, given: Any) -> np.ndarray:
     values = to_numpy(given) if is_array(given) else given
     try:
         if column.kind != QUANTITATIVE:
-            encoded = np.array(
-                [column.categories.index(category) for category in values], np.float64
-            )
+            encoded = np.array(list(map(column.categories.index, values)), np.float64)
         elif column.time:
             nanoseconds = np.array(values, f"{_time_kind(column)}[ns]").astype(np.int64)
             encoded = (nanoseconds // NANOSECONDS[column.unit]).astype(np.float64)

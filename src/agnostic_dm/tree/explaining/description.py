@@ -61,13 +61,10 @@ class Description(Report):
             f"Trees: {len(self.depths):,}. Leaves: {_range(self.n_leaves)}. "
             f"Depth: {_range(self.depths)}."
         )
-        if self.oob_error is not None:
-            error = (
-                f"{self.oob_error:.2%} misclassified"
-                if self.classes
-                else f"{self.oob_error:.6g} (mean square)"
-            )
-            notes.append(f"Out-of-bag error: {error}")
+        if self.oob_error is not None and self.classes:
+            notes.append(f"Out-of-bag error: {self.oob_error:.2%} misclassified")
+        elif self.oob_error is not None:
+            notes.append(f"Out-of-bag error: {self.oob_error:.6g} (mean square)")
         elif len(self.depths) > 1:
             notes.append("Fit with oob_score=True for the out-of-bag error.")
         return notes
@@ -80,9 +77,8 @@ def _range(counts: np.ndarray) -> str:
 
 
 def _kind(column: Column) -> str:
-    return column.time or column.kind + f", {len(column.categories):,} levels" * bool(
-        column.categories
-    )
+    levels = f", {len(column.categories):,} levels" if column.categories else ""
+    return column.time or column.kind + levels
 
 
 def describe(model: FittedTrees, name: str, oob_error: float | None) -> Description:

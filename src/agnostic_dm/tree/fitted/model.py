@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 from ..._arrays import Array, Place, float_dtype, place_of
 from ..._model.fitted import FittedModel, copy_to
-from .nodes import Trees, with_thresholds_for
+from .nodes import Trees, rounded_down_for
 
 # From the combined leaves to the prediction, with the functions of an array library.
 INVERSE_LINKS = {"identity": lambda _xp, raw: raw, "log": lambda xp, raw: xp.exp(raw)}
@@ -57,4 +57,6 @@ class FittedTrees(FittedModel):
         return replace(FittedTrees(**shared), trees=tree, combination=Combination(1), **changes)
 
     def to(self, place: Place) -> Self:
-        return copy_to(place, replace(self, trees=with_thresholds_for(self.trees, place)))
+        """Thresholds are rounded down, so that float32 rows keep their way."""
+        trees = replace(self.trees, threshold=rounded_down_for(place, self.trees.threshold))
+        return copy_to(place, replace(self, trees=trees))

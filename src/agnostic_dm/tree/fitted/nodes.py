@@ -1,7 +1,7 @@
 """Fitted trees as flat arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,21 +9,9 @@ import numpy as np
 
 from ..._arrays import Array, Place, map_arrays, namespace, place_of, to_numpy
 from ..._engines import Engine
-from ..._engines.contract.trees.state import CATEGORY_BITS, LEAF, Routes
+from ..._engines.contract.trees.state import CATEGORY_BITS, CATEGORY_MASK, LEAF, Routes
 from ..._runtime.threads import thread_map
-from .significance import chi_square_logworth, class_effect, f_logworth, number_effect
-
-PER_NODE = (
-    "feature",
-    "threshold",
-    "children_left",
-    "missing_go_to_left",
-    "value",
-    "impurity",
-    "n_node_samples",
-    "weighted_n_node_samples",
-    "bonferroni_adjustments",
-)
+from .significance import class_logworth, f_logworth, number_effect
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,9 +46,7 @@ class Trees:
     weighted_n_node_samples: Array
     # The rest is no part of the public interface.
     bonferroni_adjustments: Array  # what Bonferroni takes off each logworth; empty if it is off
-    category_keys: (
-        Array  # sorted category keys: the categories that do not go the way of missing values
-    )
+    category_keys: Array  # sorted: the categories that do not go the way of missing values
     starts: Array  # (trees + 1,) where each tree's nodes begin
     depths: tuple[int, ...]
 
@@ -102,20 +88,21 @@ class Trees:
         return f"<Trees: {self.n_trees}, with {self.n_leaves} leaves, {self.max_depth} deep>"
 
 
+_NOT_PER_NODE = ("category_keys", "starts", "depths")
+PER_NODE = tuple(field.name for field in fields(Trees) if field.name not in _NOT_PER_NODE)
 _prepared_routes: WeakKeyDictionary[Trees, dict[str, Any]] = WeakKeyDictionary()
 
 
 def _logworths(trees: Trees, nodes: np.ndarray) -> np.ndarray:
     root = trees.starts[np.searchsorted(trees.starts, nodes, side="right") - 1]
     left = root + trees.children_left[nodes]
-    weight, value = (a.astype(float) for a in (trees.weighted_n_node_samples, trees.value[:, 0].T))
+    weight = trees.weighted_n_node_samples.astype(float)
+    value = trees.value[:, 0].T.astype(float)
     balance = (weight[left] / weight[nodes]) * (weight[left + 1] / weight[nodes])
     size = weight[nodes] / weight[root] * trees.n_node_samples[root]
     gap = value[:, left] - value[:, left + 1]
-    shares = value[:, nodes]
     if len(value) > 1:
-        effect = class_effect(balance, gap, shares)
-        logworth = chi_square_logworth(effect, size, np.count_nonzero(shares, axis=0))
+        logworth = class_logworth(balance, gap, value[:, nodes], size)
     else:
         variance = trees.impurity.astype(float)
         effect = number_effect(balance, gap[0], variance[nodes])
@@ -123,11 +110,26 @@ def _logworths(trees: Trees, nodes: np.ndarray) -> np.ndarray:
         within = sum(weight[side] / weight[nodes] * variance[side] for side in (left, left + 1))
         rest = within / np.where(variance[nodes] > 0, variance[nodes], 1.0)
         logworth = f_logworth(np.where(effect > 0.5, 1 - rest, effect), size)
-    return (
-        np.maximum(logworth - trees.bonferroni_adjustments[nodes], 0)
-        if trees.bonferroni_adjustments.size
-        else logworth
-    )
+    adjustments = trees.bonferroni_adjustments
+    return np.maximum(logworth - adjustments[nodes], 0) if adjustments.size else logworth
+
+
+def categories_of(keys: np.ndarray, owner: int) -> np.ndarray:
+    """The categories that sorted category keys list for one split."""
+    first, last = np.searchsorted(keys, np.array([owner, owner + 1]) << CATEGORY_BITS)
+    return keys[first:last] & CATEGORY_MASK
+
+
+def renumber_owners(keys: Array, new_numbers: Array) -> Array:
+    """Category keys, after each node i has become node `new_numbers[i]`."""
+    return new_numbers[keys >> CATEGORY_BITS] << CATEGORY_BITS | keys & CATEGORY_MASK
+
+
+def take_nodes(trees: Trees, chosen: Any, **others: Any) -> Trees:
+    """With the `chosen` part of each array by node, and `others` for the remaining fields."""
+    arrays = {name: getattr(trees, name) for name in PER_NODE}
+    taken = {name: array[chosen, ...] for name, array in arrays.items() if array.shape[0]}
+    return replace(trees, **taken, **others)
 
 
 def as_routes(trees: Trees) -> Routes:
@@ -145,20 +147,14 @@ def routes_of(engine: Engine, trees: Trees) -> Any:
 
 def take_tree(trees: Trees, index: int) -> Trees:
     """One of the trees, sharing their memory."""
-    start, stop = int(trees.starts[index]), int(trees.starts[index + 1])
     bounds = trees.starts[index : index + 2]
-    first, last = to_numpy(
-        namespace(bounds).searchsorted(trees.category_keys, bounds << CATEGORY_BITS)
-    )
-    return Trees(
-        **{
-            name: values[start:stop, ...] if values.shape[0] else values
-            for name, values in ((name, getattr(trees, name)) for name in PER_NODE)
-        },
-        category_keys=trees.category_keys[int(first) : int(last)] - (start << CATEGORY_BITS),
-        starts=bounds - start,
-        depths=(trees.depths[index],),
-    )
+    start, stop = int(bounds[0]), int(bounds[1])
+    keys = trees.category_keys
+    first, last = to_numpy(namespace(keys).searchsorted(keys, bounds << CATEGORY_BITS)).tolist()
+    keys = keys[first:last] - (start << CATEGORY_BITS)
+    depths = (trees.depths[index],)
+    nodes = slice(start, stop)
+    return take_nodes(trees, nodes, category_keys=keys, starts=bounds - start, depths=depths)
 
 
 def join_trees(groups: Sequence[Trees], n_threads: int = 1) -> Trees:
@@ -174,19 +170,18 @@ def join_trees(groups: Sequence[Trees], n_threads: int = 1) -> Trees:
     return Trees(
         **dict(zip(PER_NODE, thread_map(join, PER_NODE, n_threads), strict=True)),
         category_keys=xp.concat(
-            [group.category_keys + (offset << CATEGORY_BITS) for group, offset in placed]
+            [part.category_keys + (at << CATEGORY_BITS) for part, at in placed]
         ),
-        starts=xp.concat([groups[0].starts[:1]] + [group.starts[1:] + at for group, at in placed]),
+        starts=xp.concat([groups[0].starts[:1]] + [part.starts[1:] + at for part, at in placed]),
         depths=tuple(depth for group in groups for depth in group.depths),
     )
 
 
-def with_thresholds_for(trees: Trees, place: Place) -> Trees:
-    """For a device without float64, round down, so that float32 rows keep their way."""
+def rounded_down_for(place: Place, exact: Array) -> Array:
+    """On a device without float64, the float32 at or below each value; elsewhere no change."""
     if place.widest_float != place.xp.float32:
-        return trees
-    exact = to_numpy(trees.threshold)
+        return exact
+    exact = to_numpy(exact)
     with np.errstate(over="ignore"):
         nearest = exact.astype(np.float32)
-        below = np.nextafter(nearest, np.float32(-np.inf))
-    return replace(trees, threshold=np.where(nearest > exact, below, nearest))
+        return np.where(nearest > exact, np.nextafter(nearest, np.float32(-np.inf)), nearest)

@@ -62,13 +62,12 @@ def apply(model: FittedTrees, X: Any, n_jobs: Any = None) -> Array:
 def predict_values(model: FittedTrees, rows: Array, n_jobs: Any) -> Array:
     """(rows, classes or targets)"""
     values = model.trees.values
-    combination = model.combination
     is_narrow = model.value_dtype(rows) == namespace(rows).float32
 
     def combine(engine: Engine, leaves: Array) -> Array:
         place = engine.place
-        raw = combination.raw(engine.trees.sum_leaves(engine, engine.enter(values), leaves))
-        predicted = INVERSE_LINKS[combination.link](place.xp, raw)
+        raw = model.combination.raw(engine.trees.sum_leaves(engine, engine.enter(values), leaves))
+        predicted = INVERSE_LINKS[model.combination.link](place.xp, raw)
         return place.asarray(predicted, place.xp.float32 if is_narrow else place.widest_float)
 
     return map_leaves(combine, model.trees, rows, values.shape[1], n_jobs)

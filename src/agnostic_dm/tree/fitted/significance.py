@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy import special
 
-from ..._arrays import Array, namespace
+from ..._arrays import Array, namespace, to_numpy
 from ..._arrays.segments import ordered_sum
 
 # Below this p, the distributions give way to their asymptotic series.
@@ -19,13 +19,15 @@ _SERIES_TERMS = 100
 _LEAST_UNEXPLAINED = 2.0**-46
 
 
-def class_effect(balance: Array, gap: Array, shares: Array) -> Array:
-    """Chi-square for each row. `balance` is the product of the children's shares of the node.
+def class_logworth(balance: Array, gap: Array, shares: Array, size: np.ndarray) -> np.ndarray:
+    """Of splits of `size` rows. `balance` is the product of the children's shares of the node.
 
     `gap` is the difference between the children's class shares, and `shares` are the node's own:
     both (classes, splits).
     """
-    return balance * ordered_sum(gap * gap / namespace(gap).where(shares > 0, shares, 1.0))
+    xp = namespace(gap)
+    per_row = balance * ordered_sum(gap * gap / xp.where(shares > 0, shares, 1.0))
+    return chi_square_logworth(to_numpy(per_row), size, to_numpy(xp.count_nonzero(shares, axis=0)))
 
 
 def number_effect(balance: Array, gap: Array, variance: Array) -> Array:

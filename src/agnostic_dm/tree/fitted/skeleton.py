@@ -4,14 +4,14 @@ Pruning and reading walk from node to node. Nodes are the model, not the data, s
 the device.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ..._arrays import map_arrays, place_of, to_numpy
-from ..._engines.contract.trees.state import CATEGORY_BITS, CATEGORY_MASK, LEAF, NO_FEATURE
-from .nodes import PER_NODE, Trees
+from ..._engines.contract.trees.state import CATEGORY_BITS, LEAF, NO_FEATURE
+from .nodes import Trees, renumber_owners, take_nodes
 
 # A gain below this share of the node's impurity is rounding.
 _NOISE = 1e-13
@@ -63,6 +63,13 @@ class Skeleton:
         return by_depth
 
     @cached_property
+    def depth(self) -> np.ndarray:
+        depth = np.zeros(len(self.left), np.int64)
+        for child_depth, nodes in enumerate(self.splits_by_depth, 1):
+            depth[self.left[nodes, None] + [0, 1]] = child_depth
+        return depth
+
+    @cached_property
     def cost(self) -> np.ndarray:
         """Impurity times the share of the tree's weight: its sum over the leaves is the tree's."""
         weight = self.trees.weighted_n_node_samples.astype(np.float64)
@@ -92,9 +99,8 @@ class Skeleton:
 
     def below(self, node: int) -> np.ndarray:
         """Flags of `node` and its descendants."""
-        return ~self.reached(np.arange(len(self.left)) != node) | (
-            np.arange(len(self.left)) == node
-        )
+        is_node = np.arange(len(self.left)) == node
+        return is_node | ~self.reached(~is_node)
 
     def cut(self, kept: np.ndarray, like: Trees) -> Trees:
         """The trees with only the splits flagged in `kept`, at the place of `like`."""
@@ -103,23 +109,18 @@ class Skeleton:
         is_split = stays & kept & (self.left != LEAF)
         number = np.cumsum(stays) - 1  # Dropping nodes keeps the others in breadth-first order.
         child = number[self.left] - number[self.roots][self.tree]
-        fields = {name: getattr(trees, name) for name in PER_NODE} | {
-            "feature": np.where(is_split, trees.feature, NO_FEATURE),
-            "threshold": np.where(is_split, trees.threshold, NO_FEATURE),
-            "children_left": np.where(is_split, child, LEAF).astype(np.int32),
-            "missing_go_to_left": is_split & trees.missing_go_to_left,
-            "bonferroni_adjustments": trees.bonferroni_adjustments
-            * is_split[: len(trees.bonferroni_adjustments)],
-        }
-        depths = np.zeros(len(self.roots), np.int64)
-        for depth, nodes in enumerate(self.splits_by_depth, 1):
-            depths[self.tree[nodes[is_split[nodes]]]] = depth
-        categories = trees.category_keys[is_split[trees.category_keys >> CATEGORY_BITS]]
-        smaller = Trees(
-            **{name: values[stays[: len(values)]] for name, values in fields.items()},
-            category_keys=number[categories >> CATEGORY_BITS] << CATEGORY_BITS
-            | categories & CATEGORY_MASK,
-            starts=np.append(number[self.roots], stays.sum()),
-            depths=tuple(depths.tolist()),
+        adjustments = trees.bonferroni_adjustments
+        with_new_leaves = replace(
+            trees,
+            feature=np.where(is_split, trees.feature, NO_FEATURE),
+            threshold=np.where(is_split, trees.threshold, NO_FEATURE),
+            children_left=np.where(is_split, child, LEAF).astype(np.int32),
+            missing_go_to_left=is_split & trees.missing_go_to_left,
+            bonferroni_adjustments=adjustments * is_split[: len(adjustments)],
         )
-        return map_arrays(place_of(like.feature).asarray, smaller)
+        keys = trees.category_keys
+        keys = renumber_owners(keys[is_split[keys >> CATEGORY_BITS]], number)
+        starts = np.append(number[self.roots], stays.sum())
+        depths = tuple(np.maximum.reduceat(self.depth * stays, self.roots).tolist())
+        rest = take_nodes(with_new_leaves, stays, category_keys=keys, starts=starts, depths=depths)
+        return map_arrays(place_of(like.feature).asarray, rest)

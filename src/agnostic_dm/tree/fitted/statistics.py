@@ -8,13 +8,8 @@ from ..._arrays import map_arrays, place_of, scatter_add, to_numpy
 from ..._arrays.segments import distinct_keys, segment_bounds
 from ..._data.dataset import Dataset
 from ..._engines import choose_engine
-from ..._engines.contract.trees.node_sums import (
-    as_fraction,
-    mean_over_targets,
-    scaled_variances,
-    target_means,
-)
-from ..._engines.contract.trees.state import Frontier
+from ..._engines.contract.trees import node_sums
+from ..._engines.contract.trees.state import Frontier, NodeSums
 from .model import FittedTrees
 from .predicting import leaves_in_forest
 from .skeleton import Skeleton
@@ -33,13 +28,14 @@ class NodeStatistics(NamedTuple):
 
 def training_statistics(skeleton: Skeleton, *, for_classes: bool) -> NodeStatistics:
     trees = skeleton.trees
-    weight, value = (a.astype(np.float64) for a in (trees.weighted_n_node_samples, trees.value))
-    none = np.zeros((len(weight), 0))
     n_rows = trees.n_node_samples
+    weight = trees.weighted_n_node_samples.astype(np.float64)
+    values = trees.values.astype(np.float64)
+    none = np.zeros((len(weight), 0))
     if for_classes:
-        of_class = np.pad(value[:, 0, :] * weight[:, None], ((0, 0), (0, 1)))
+        of_class = np.pad(values * weight[:, None], ((0, 0), (0, 1)))
         return NodeStatistics(n_rows, weight, of_class, none, np.zeros(len(weight)))
-    return NodeStatistics(n_rows, weight, none, value[:, :, 0], trees.impurity * weight)
+    return NodeStatistics(n_rows, weight, none, values, trees.impurity * weight)
 
 
 def count_nodes(model: FittedTrees, skeleton: Skeleton, data: Dataset) -> NodeStatistics:
@@ -55,29 +51,27 @@ def count_nodes(model: FittedTrees, skeleton: Skeleton, data: Dataset) -> NodeSt
     order = xp.argsort(owner)
     sizes = scatter_add(owner, xp.ones_like(owner), occupied.shape[0])
     frontier = Frontier(sample.rows[order], sample.weights[order], segment_bounds(sizes), occupied)
-    node_sums = engine.trees.sum_nodes(engine, targets, frontier)
-    node_sums = map_arrays(
-        to_numpy, node_sums._replace(amounts=(), classes=())
-    )  # Those two are by row.
+    sums = engine.trees.sum_nodes(engine, targets, frontier)
+    sums = sums._replace(amounts=(), classes=())  # These two are by row, and stay on the device.
+    of_leaves = _from_fixed_point(to_numpy(sizes), map_arrays(to_numpy, sums))
 
-    n_targets = targets.numbers.shape[0]
-    at = to_numpy(occupied)
-    shapes = ((), (targets.n_classes,), (n_targets,), ())
-    sums = NodeStatistics(np.zeros(n_nodes, np.int64), *(np.zeros((n_nodes, *s)) for s in shapes))
-    totals = as_fraction(node_sums.totals) * node_sums.weight_scale
-    sums.n_rows[at] = to_numpy(sizes)
-    if targets.n_classes:
-        sums.weight[at] = totals.sum(axis=0)
-        sums.of_class[at] = totals.T
-    else:
-        sums.weight[at] = totals[0]
-        sums.mean[at] = target_means(node_sums).T
-        sums.squares[at] = totals[0] * mean_over_targets(
-            scaled_variances(node_sums), node_sums.spread
-        )
+    of_nodes = map_arrays(lambda part: np.zeros((n_nodes, *part.shape[1:])), of_leaves)
+    of_nodes = of_nodes._replace(n_rows=np.zeros(n_nodes, np.int64))
+    occupied = to_numpy(occupied)
+    for whole, part in zip(of_nodes, of_leaves, strict=True):
+        whole[occupied] = part
     for nodes in reversed(skeleton.splits_by_depth):
-        _merge_children(sums, nodes, skeleton.left[nodes])
-    return sums
+        _merge_children(of_nodes, nodes, skeleton.left[nodes])
+    return of_nodes
+
+
+def _from_fixed_point(n_rows: np.ndarray, sums: NodeSums) -> NodeStatistics:
+    totals = node_sums.as_fraction(sums.totals) * sums.weight_scale
+    none = np.zeros((len(n_rows), 0))
+    if not len(sums.squares):
+        return NodeStatistics(n_rows, totals.sum(axis=0), totals.T, none, np.zeros(len(n_rows)))
+    squares = totals[0] * node_sums.mean_over_targets(node_sums.scaled_variances(sums), sums.spread)
+    return NodeStatistics(n_rows, totals[0], none, node_sums.target_means(sums).T, squares)
 
 
 def _merge_children(sums: NodeStatistics, nodes: np.ndarray, left: np.ndarray) -> None:

@@ -18,12 +18,13 @@ class Sample(NamedTuple):
 def tree_targets(data: Dataset, *, with_unseen: bool = False) -> Targets:
     """`with_unseen` adds a last class, for labels that the model has not met."""
     place = place_of(data.X)
-    xp, wide = place.xp, place.widest_float
     if data.classes is not None:
-        return Targets(data.y, place.zeros((0, 0), wide), data.classes.shape[0] + with_unseen)
+        n_classes = data.classes.shape[0] + with_unseen
+        return Targets(data.y, place.zeros((0, 0), place.widest_float), n_classes)
     require_moderate("y", data.y)
+    xp = place.xp
     by_target = xp.stack(xp.unstack(xp.reshape(data.y, (data.y.shape[0], -1)), axis=1))
-    return Targets(place.zeros(0, xp.int64), place.asarray(by_target, wide), 0)
+    return Targets(place.zeros(0, xp.int64), place.asarray(by_target, place.widest_float), 0)
 
 
 def require_moderate(name: str, values: Array) -> None:

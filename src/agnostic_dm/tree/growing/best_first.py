@@ -23,19 +23,20 @@ class LeafBudget:
         self.n_splits = max_leaves - 1
         self.n_trees = n_trees
         self.inherited = np.full(n_trees, np.inf)  # for each node of the frontier
-        self.tree, self.strength = np.zeros(0, np.int64), np.zeros(0)  # of the splits so far
+        self.tree = np.zeros(0, np.int64)  # of the strongest splits so far
+        self.strength = np.zeros(0)
 
     def admit(self, nodes: Array, tree: Array, gain: Array) -> np.ndarray:
         tree = to_numpy(tree)
         strength = np.clip(to_numpy(gain), 0, self.inherited[to_numpy(nodes)])
-        self.tree, self.strength = np.r_[self.tree, tree], np.r_[self.strength, strength]
-        order = np.lexsort((-self.strength, self.tree))
-        self.tree, self.strength = self.tree[order], self.strength[order]
-        rank = np.arange(len(order)) - np.searchsorted(self.tree, self.tree)
-        bar = np.zeros(self.n_trees)
-        last = rank == self.n_splits - 1
-        bar[self.tree[last]] = self.strength[last]
-        self.tree, self.strength = (a[rank < self.n_splits] for a in (self.tree, self.strength))
+        trees = np.r_[self.tree, tree]
+        strengths = np.r_[self.strength, strength]
+        order = np.lexsort((-strengths, trees))
+        rank = np.arange(len(order)) - np.searchsorted(trees[order], trees[order])  # in its tree
+        self.tree = trees[order[rank < self.n_splits]]
+        self.strength = strengths[order[rank < self.n_splits]]
+        weakest = order[rank == self.n_splits - 1]
+        bar = np.bincount(trees[weakest], strengths[weakest], self.n_trees)  # 0 with too few splits
         admitted = strength >= bar[tree] * (1 - 1e-5)  # Near-ties are settled by the final cut.
         self.inherited = np.repeat(strength[admitted], 2)
         return admitted

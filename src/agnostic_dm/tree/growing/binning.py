@@ -30,11 +30,10 @@ class Bins(NamedTuple):
     def thresholds(self, splits: Splits) -> Array:
         """Midway between the bins on either side; infinite if only missing values go right."""
         xp = namespace(self.low)
-        below = self.high[splits.feature, splits.last_left]
-        above = self.low[splits.feature, splits.first_right]
         apart = splits.first_right == MISSING_BIN
         nominal = self.table.is_nominal[splits.feature]
-        below, above = xp.where(apart, 0.0, below), xp.where(apart, 0.0, above)
+        below = xp.where(apart, 0.0, self.high[splits.feature, splits.last_left])
+        above = xp.where(apart, 0.0, self.low[splits.feature, splits.first_right])
         middle = _short_decimal(below / 2 + above / 2, below, above, self.powers_of_ten)
         # Between adjacent floats the middle rounds to one of them, and must not be the upper.
         middle = xp.where((below <= middle) & (middle < above), middle, below) + 0.0
@@ -62,12 +61,21 @@ class Edges(NamedTuple):
 class Binning(NamedTuple):
     """How a table is binned. It follows from summaries that blocks of rows can merge."""
 
-    upper_edges: (
-        Array  # (features, bins), by code; infinite for missing values and for an open last bin
-    )
+    upper_edges: Array  # (features, bins) by code; infinite for missing values and an open last bin
     n_bins: tuple[int, ...]
     n_categories: tuple[int, ...]
     are_exact: bool
+
+    @classmethod
+    def of(cls, place: Place, edges: Sequence[Edges], n_categories: tuple[int, ...]) -> "Binning":
+        counts = [values.shape[0] for values, _ in edges]
+        table = place.full((len(edges), 1 + max(counts)), place.xp.inf, place.widest_float)
+        for feature, (values, are_exact) in enumerate(edges):
+            # Beyond a sample the data may be larger, so that last bin has no edge.
+            count = counts[feature] - (not are_exact)
+            table[feature, 1 : 1 + count] = place.asarray(values[:count], table.dtype)
+        n_bins = tuple(1 + (n_categories[feature] or count) for feature, count in enumerate(counts))
+        return cls(table, n_bins, n_categories, all(are_exact for _, are_exact in edges))
 
 
 def bin_features(
@@ -85,9 +93,7 @@ def bin_features(
         return found or edges_of(*distinct_values(X[:, feature]), max_bins)
 
     n_threads = engine.n_threads if n_rows * n_features > _VALUES_WORTH_THREADS else 1
-    binning = make_binning(
-        place, thread_map(find_edges, range(n_features), n_threads), n_categories
-    )
+    binning = Binning.of(place, thread_map(find_edges, range(n_features), n_threads), n_categories)
     return as_bins(binning, *assign_bins(engine, X, binning))
 
 
@@ -115,20 +121,6 @@ def edges_of(values: Array, bounds: Array, max_bins: int) -> Edges:
     place = place_of(values)
     chosen = _choose_edges(place.asarray(values, place.widest_float), bounds, max_bins)
     return Edges(values[chosen], False)
-
-
-def make_binning(place: Place, found: Sequence[Edges], n_categories: tuple[int, ...]) -> Binning:
-    counts = [upper_edges.values.shape[0] for upper_edges in found]
-    wide = place.widest_float
-    table = place.full((len(found), 1 + max(counts)), place.xp.inf, wide)
-    for feature, (values, are_exact) in enumerate(found):
-        # Beyond a sample the data may be larger, so that last bin has no edge.
-        count = counts[feature] - (not are_exact)
-        table[feature, 1 : 1 + count] = place.asarray(values[:count], wide)
-    n_bins = tuple(
-        1 + (categories or count) for count, categories in zip(counts, n_categories, strict=True)
-    )
-    return Binning(table, n_bins, n_categories, all(upper_edges.are_exact for upper_edges in found))
 
 
 def assign_bins(engine: Engine, X: Array, binning: Binning) -> tuple[Array, Array, Array]:

@@ -6,33 +6,22 @@ from ..._dask.row_blocks import RowBlocks
 from ..._dask.surveys import Counts, merge_counts
 from ..._dask.tasks import compute, merge_in_a_tree, once, task
 from ..._data.schema import Schema
-from .binning import (
-    Binning,
-    Edges,
-    distinct_values,
-    edges_of,
-    edges_of_sample,
-    make_binning,
-    sample_positions,
-)
+from .binning import Binning, Edges, distinct_values, edges_of, edges_of_sample, sample_positions
 
 
 def survey_binning(blocks: RowBlocks, schema: Schema, max_bins: int | None) -> Binning:
     """One pass takes a sample. A second counts the values of features that showed few."""
     n_rows = blocks.X.shape[0]
-    n_categories = schema.n_nominal_categories
     pieces = blocks.pieces(blocks.X)
     max_bins = min(max_bins or n_rows, n_rows)
     samples = [task(_sample_block, n_rows, max_bins, *piece) for piece in pieces]
-    upper_edges = compute(task(_edges_of_samples, once(schema), n_rows, max_bins, *samples))
-    if open_features := [feature for feature, found in enumerate(upper_edges) if found is None]:
+    edges = compute(task(_edges_of_samples, once(schema), n_rows, max_bins, *samples))
+    if open_features := [feature for feature, found in enumerate(edges) if found is None]:
         counts = [task(_count_values, X, open_features) for _, X in pieces]
-        merged = merge_in_a_tree(merge_counts, counts)
-        for feature, found in zip(
-            open_features, compute(task(_edges_of_counts, merged, max_bins)), strict=True
-        ):
-            upper_edges[feature] = found
-    return make_binning(blocks.place, upper_edges, n_categories)
+        counted = compute(task(_edges_of_counts, merge_in_a_tree(merge_counts, counts), max_bins))
+        for feature, found in zip(open_features, counted, strict=True):
+            edges[feature] = found
+    return Binning.of(blocks.place, edges, schema.n_nominal_categories)
 
 
 def _sample_block(n_rows: int, max_bins: int, start: int, X: Array) -> Array:

@@ -1,20 +1,12 @@
 """The nodes and splits of a group of trees as they are grown, and the trees that they make."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..._arrays import Array, scatter_add, to_numpy
+from ..._arrays import Array, namespace, scatter_add, to_numpy
 from ..._arrays.segments import segment_bounds
 from ..._engines import Engine
-from ..._engines.contract.trees.state import (
-    CATEGORY_BITS,
-    CATEGORY_MASK,
-    LEAF,
-    NO_FEATURE,
-    NodeSums,
-    Splits,
-)
-from ..fitted.nodes import Trees
+from ..._engines.contract.trees.state import LEAF, NO_FEATURE, NodeSums, Splits, Targets
+from ..fitted.nodes import Trees, renumber_owners
 from .binning import Bins
 from .growth import Growth
 
@@ -37,18 +29,20 @@ class _Branches(NamedTuple):
     feature: Array
     threshold: Array
     missing_left: Array
-    categories: Array
+    category_keys: Array
     adjustment: Array  # Bonferroni's, or empty
 
 
-@dataclass
 class TreeBuilder:
-    engine: Engine
-    bins: Bins
-    growth: Growth
-    nodes: list[Nodes] = field(default_factory=list)
-    branches: list[_Branches] = field(default_factory=list)
-    n_earlier: int = 0  # nodes before the last that were added
+    def __init__(self, engine: Engine, bins: Bins, targets: Targets, growth: Growth) -> None:
+        self.engine = engine
+        self.bins = bins
+        self.targets = targets
+        self.growth = growth
+        self.rules = growth.rules(bins.table, targets)
+        self.nodes: list[Nodes] = []
+        self.branches: list[_Branches] = []
+        self.n_earlier = 0  # nodes before the last that were added
 
     def min_leaf_weight(self, tree: Array) -> Array:
         """For nodes of the given trees."""
@@ -69,66 +63,73 @@ class TreeBuilder:
         """`nodes` are among the last that were added."""
         place = self.engine.place
         nodes = nodes + self.n_earlier
-        owners = nodes[splits.categories >> CATEGORY_BITS]
-        self.branches.append(
-            _Branches(
-                node=nodes,
-                feature=splits.feature,
-                threshold=self.bins.thresholds(splits),
-                missing_left=splits.missing_left,
-                categories=owners << CATEGORY_BITS | splits.categories & CATEGORY_MASK,
-                adjustment=place.asarray(adjustment, place.widest_float),
-            )
-        )
+        threshold = self.bins.thresholds(splits)
+        keys = renumber_owners(splits.categories, nodes)
+        adjustment = place.asarray(adjustment, place.widest_float)
+        found = _Branches(nodes, splits.feature, threshold, splits.missing_left, keys, adjustment)
+        self.branches.append(found)
 
-    def assemble(self, n_trees: int, *, for_classes: bool) -> Trees:
-        """Tree after tree, each breadth first."""
+    def assemble(self, n_trees: int) -> Trees:
+        """Put the nodes in their final order: tree after tree, each breadth first."""
         place = self.engine.place
-        adjusted = self.growth.bonferroni
         xp = place.xp
         nodes = Nodes(*(xp.concat(field, axis=-1) for field in zip(*self.nodes, strict=True)))
         n_nodes = nodes.tree.shape[0]
-        n_depths = int(xp.max(nodes.depth)) + 1
-        # The nodes of one tree and depth were added from left to right. Short keys sort by radix.
-        dtype = xp.int16 if n_trees * n_depths < 2**15 else xp.int64
-        order = xp.argsort(xp.astype(nodes.tree * n_depths + nodes.depth, dtype), stable=True)
+        order = _breadth_first(nodes, n_trees)
         tree = nodes.tree[order]
         starts = xp.searchsorted(tree, place.arange(n_trees + 1))
 
-        # Entry 0 stands for every leaf.
+        splits = self._all_branches()
+        # Each node's entry in `splits`, which is 0 for a leaf.
+        entry = scatter_add(splits.node, place.arange(splits.node.shape[0]), n_nodes)[order]
+        keys = splits.category_keys
+        if keys.shape[0]:
+            final_numbers = scatter_add(order, place.arange(n_nodes), n_nodes)
+            keys = xp.sort(renumber_owners(keys, final_numbers))
+        last_of_tree = order[starts[1:] - 1]
+        value = xp.take(nodes.value.T, order, axis=0)
+        is_adjusted = self.growth.bonferroni
+        return Trees(
+            feature=xp.astype(splits.feature, xp.int32)[entry],
+            threshold=splits.threshold[entry],
+            children_left=_left_children(entry > 0, tree, starts),
+            missing_go_to_left=splits.missing_left[entry],
+            value=value[:, None, :] if self.targets.n_classes else value[:, :, None],
+            impurity=nodes.impurity[order],
+            n_node_samples=xp.astype(nodes.n_rows[order], xp.int32),
+            weighted_n_node_samples=nodes.weight[order],
+            bonferroni_adjustments=splits.adjustment[entry] if is_adjusted else splits.adjustment,
+            category_keys=keys,
+            starts=starts,
+            depths=tuple(to_numpy(nodes.depth[last_of_tree]).tolist()),
+        )
+
+    def _all_branches(self) -> _Branches:
+        """The splits of all depths, after an entry 0 that stands for every leaf."""
+        place = self.engine.place
+        xp = place.xp
         leaf = _Branches(
             node=place.zeros(1, xp.int64),
             feature=place.full(1, NO_FEATURE, xp.int64),
             threshold=place.full(1, NO_FEATURE, place.widest_float),
             missing_left=place.zeros(1, xp.bool),
-            categories=place.zeros(0, xp.int64),
-            adjustment=place.zeros(int(adjusted), place.widest_float),
+            category_keys=place.zeros(0, xp.int64),
+            adjustment=place.zeros(int(self.growth.bonferroni), place.widest_float),
         )
-        splits = _Branches(*(xp.concat(field) for field in zip(leaf, *self.branches, strict=True)))
-        entry = scatter_add(splits.node, place.arange(splits.node.shape[0]), n_nodes)[order]
-        # Breadth-first, the children of a tree's split number s are its nodes 2s + 1 and 2s + 2.
-        splits_before = segment_bounds(entry > 0)
-        children_left = 2 * (splits_before[:-1] - splits_before[starts][tree]) + 1
+        return _Branches(*(xp.concat(field) for field in zip(leaf, *self.branches, strict=True)))
 
-        category_keys = splits.categories
-        if category_keys.shape[0]:
-            owners = scatter_add(order, place.arange(n_nodes), n_nodes)[
-                category_keys >> CATEGORY_BITS
-            ]
-            category_keys = xp.sort(owners << CATEGORY_BITS | category_keys & CATEGORY_MASK)
-        depths = nodes.depth[order[starts[1:] - 1]]
-        value = xp.take(nodes.value.T, order, axis=0)
-        return Trees(
-            feature=xp.astype(splits.feature, xp.int32)[entry],
-            threshold=splits.threshold[entry],
-            children_left=xp.astype(xp.where(entry > 0, children_left, LEAF), xp.int32),
-            missing_go_to_left=splits.missing_left[entry],
-            value=value[:, None, :] if for_classes else value[:, :, None],
-            impurity=nodes.impurity[order],
-            n_node_samples=xp.astype(nodes.n_rows[order], xp.int32),
-            weighted_n_node_samples=nodes.weight[order],
-            bonferroni_adjustments=splits.adjustment[entry] if adjusted else splits.adjustment,
-            category_keys=category_keys,
-            starts=starts,
-            depths=tuple(to_numpy(depths).tolist()),
-        )
+
+def _breadth_first(nodes: Nodes, n_trees: int) -> Array:
+    """The order by tree and then depth. Within those, nodes were added from left to right."""
+    xp = namespace(nodes.tree)
+    n_depths = int(xp.max(nodes.depth)) + 1
+    dtype = xp.int16 if n_trees * n_depths < 2**15 else xp.int64  # Short keys sort by radix.
+    return xp.argsort(xp.astype(nodes.tree * n_depths + nodes.depth, dtype), stable=True)
+
+
+def _left_children(is_split: Array, tree: Array, starts: Array) -> Array:
+    """Breadth first, the children of a tree's split number s are its nodes 2s + 1 and 2s + 2."""
+    xp = namespace(tree)
+    splits_before = segment_bounds(is_split)
+    split_number = splits_before[:-1] - splits_before[starts][tree]
+    return xp.astype(xp.where(is_split, 2 * split_number + 1, LEAF), xp.int32)

@@ -13,9 +13,9 @@ from ..._runtime.parameters import bad_parameter, check_real
 
 def weigh_classes(data: Dataset, class_weight: Any, *, by_weight: bool) -> Dataset:
     """`by_weight` says whether "balanced" evens out the classes' weights, or their row counts."""
-    if class_weight is None or data.classes is None:
+    _, _, codes, classes, weights = data
+    if class_weight is None or classes is None:
         return data
-    codes, classes, weights = data.y, data.classes, data.weights
     place = place_of(codes)
     if isinstance(class_weight, str) and class_weight == "balanced":
         factors = balancing_factors(codes, classes.shape[0], weights if by_weight else None)
@@ -32,12 +32,12 @@ def weigh_classes(data: Dataset, class_weight: Any, *, by_weight: bool) -> Datas
 def balancing_factors(codes: Array, n_classes: int, weights: Array | None) -> Array:
     """(classes,): the mean total of the classes that have one, over each class's own."""
     place = place_of(codes)
-    xp, wide = place.xp, place.widest_float
+    xp = place.xp
     amounts = xp.ones_like(codes) if weights is None else as_integer_weights(weights)[0]
     totals = scatter_add(codes, amounts, n_classes)
-    n_present = xp.astype(xp.count_nonzero(totals, keepdims=True), wide)
-    whole = xp.astype(xp.sum(totals, keepdims=True), wide)
-    return whole / (n_present * xp.astype(xp.where(totals > 0, totals, 1), wide))
+    n_present = xp.astype(xp.count_nonzero(totals, keepdims=True), place.widest_float)
+    whole = xp.astype(xp.sum(totals, keepdims=True), place.widest_float)
+    return whole / (n_present * xp.astype(xp.where(totals > 0, totals, 1), place.widest_float))
 
 
 def _listed_factors(class_weight: Mapping[Any, Any], classes: Array) -> np.ndarray:

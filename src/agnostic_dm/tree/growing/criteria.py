@@ -13,17 +13,10 @@ import numpy as np
 
 from ..._arrays import Array, namespace, to_numpy
 from ..._arrays.segments import ordered_sum
-from ..._engines.contract.trees.node_sums import (
-    as_fraction,
-    class_shares,
-    mean_over_targets,
-    scaled_means,
-    scaled_variances,
-    target_means,
-)
+from ..._engines.contract.trees import node_sums
 from ..._engines.contract.trees.scores import ENTROPY, QUADRATIC, ImpurityScore, Score, x_log_x
 from ..._engines.contract.trees.state import NodeSums
-from ..fitted.significance import chi_square_logworth, class_effect, f_logworth, number_effect
+from ..fitted.significance import class_logworth, f_logworth, number_effect
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,28 +65,26 @@ class ClassCriterion(Criterion):
         return self.shortcut or ImpurityScore(self.of_shares)
 
     def weight(self, totals: Array) -> Array:
-        return as_fraction(namespace(totals).sum(totals, axis=0))
+        return node_sums.as_fraction(namespace(totals).sum(totals, axis=0))
 
     def value(self, sums: NodeSums) -> Array:
-        return class_shares(sums.totals)
+        return node_sums.class_shares(sums.totals)
 
     def impurity(self, sums: NodeSums) -> Array:
-        return self.of_shares(class_shares(sums.totals))
+        return self.of_shares(self.value(sums))
 
     def decrease(self, sums: NodeSums, nodes: Array, left: Array) -> Array:
         totals = namespace(left).take(sums.totals, nodes, axis=1)
         whole, on_left, on_right = (
-            self.weight(part) * self.of_shares(class_shares(part))
+            self.weight(part) * self.of_shares(node_sums.class_shares(part))
             for part in (totals, left, totals - left)
         )
         return (whole - (on_left + on_right)) / self.weight(totals)
 
     def logworth(self, sums: NodeSums, nodes: Array, left: Array, size: np.ndarray) -> np.ndarray:
-        xp = namespace(left)
-        totals = xp.take(sums.totals, nodes, axis=1)
-        gap = class_shares(left) - class_shares(totals - left)
-        effect = to_numpy(class_effect(self.balance(totals, left), gap, class_shares(totals)))
-        return chi_square_logworth(effect, size, to_numpy(xp.count_nonzero(totals, axis=0)))
+        totals = namespace(left).take(sums.totals, nodes, axis=1)
+        gap = node_sums.class_shares(left) - node_sums.class_shares(totals - left)
+        return class_logworth(self.balance(totals, left), gap, node_sums.class_shares(totals), size)
 
 
 class SquaredError(Criterion):
@@ -102,23 +93,24 @@ class SquaredError(Criterion):
     score = QUADRATIC
 
     def weight(self, totals: Array) -> Array:
-        return as_fraction(totals[0, :])
+        return node_sums.as_fraction(totals[0, :])
 
     def value(self, sums: NodeSums) -> Array:
-        return target_means(sums)
+        return node_sums.target_means(sums)
 
     def impurity(self, sums: NodeSums) -> Array:
-        return mean_over_targets(scaled_variances(sums), sums.spread)
+        return node_sums.mean_over_targets(node_sums.scaled_variances(sums), sums.spread)
 
     def decrease(self, sums: NodeSums, nodes: Array, left: Array) -> Array:
         totals = namespace(left).take(sums.totals, nodes, axis=1)
-        gap = scaled_means(left) - scaled_means(totals - left)
-        return self.balance(totals, left) * mean_over_targets(gap * gap, sums.spread[nodes])
+        gap = node_sums.scaled_means(left) - node_sums.scaled_means(totals - left)
+        squared_gap = node_sums.mean_over_targets(gap * gap, sums.spread[nodes])
+        return self.balance(totals, left) * squared_gap
 
     def logworth(self, sums: NodeSums, nodes: Array, left: Array, size: np.ndarray) -> np.ndarray:
         totals = namespace(left).take(sums.totals, nodes, axis=1)
-        gap = scaled_means(left) - scaled_means(totals - left)
-        variance = scaled_variances(sums)[0, :][nodes]
+        gap = node_sums.scaled_means(left) - node_sums.scaled_means(totals - left)
+        variance = node_sums.scaled_variances(sums)[0, :][nodes]
         effect = number_effect(self.balance(totals, left), gap[0, :], variance)
         return f_logworth(to_numpy(effect).astype(np.float64), size)
 

@@ -1,4 +1,4 @@
-"""The one grower. It grows a group of trees together, a depth at a time."""
+"""The one grower. It grows a group of trees together, a depth at a time, until rules stop it."""
 
 import math
 from collections.abc import Iterable
@@ -8,9 +8,10 @@ from ..._arrays import Array, namespace
 from ..._arrays.hashing import random_bits
 from ..._arrays.segments import segment_bounds
 from ..._engines import Engine
-from ..._engines.contract.trees.rules import child_key
+from ..._engines.contract.trees.node_sums import is_pure
+from ..._engines.contract.trees.rules import can_split, child_key
 from ..._engines.contract.trees.splits import take_splits
-from ..._engines.contract.trees.state import Frontier, Rules, Targets, Unfinished
+from ..._engines.contract.trees.state import Frontier, NodeSums, Splits, Targets, Unfinished
 from ..._engines.contract.tuning import uses_only
 from ..._runtime.threads import checkpoint
 from ..fitted.nodes import Trees
@@ -19,16 +20,17 @@ from ..fitted.targets import Sample
 from ..pruning.cost_complexity import splits_worth
 from .best_first import LeafBudget, best_first_splits
 from .binning import Bins
-from .builder import TreeBuilder
+from .builder import Nodes, TreeBuilder
 from .growth import Growth
 from .search import FrontierSearch
-from .stopping import open_nodes, worthwhile
 
 # The options that `Unfinished` conveys, or that apply afterwards. Any other needs whole frontiers.
 _KNOWN_DEPTH_FIRST = (
     *("criterion", "max_features", "min_varying_features", "max_depth", "min_samples_split"),
     *("min_samples_leaf", "min_weight_fraction_leaf", "ccp_alpha"),
 )
+# Lets a figure that equals its limit on paper count as equal.
+_SLACK = 1e-12
 
 
 def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth) -> Trees:
@@ -36,12 +38,11 @@ def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growt
     place = engine.place
     n_trees = frontier.keys.shape[0]
     tree = place.arange(n_trees)  # of each node of the frontier
-    rules = growth.rules(bins.table, targets)
     budget = LeafBudget(growth.max_leaf_nodes, n_trees) if growth.max_leaf_nodes else None
-    builder = TreeBuilder(engine, bins, growth)
+    builder = TreeBuilder(engine, bins, targets, growth)
     for depth in count():
         checkpoint()
-        if _finish_depth_first(builder, targets, frontier, rules, tree, depth):
+        if _finish_depth_first(builder, frontier, tree, depth):
             break
         sums = engine.trees.sum_nodes(engine, targets, frontier)
         described = builder.add_nodes(sums, frontier.sizes, tree, place.xp.full_like(tree, depth))
@@ -51,7 +52,7 @@ def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growt
         if not nodes.shape[0]:
             break
 
-        search = FrontierSearch.of(builder, rules, frontier, sums)
+        search = FrontierSearch(builder, frontier, sums)
         nodes, splits = worthwhile(search, nodes, search.best_splits(nodes), budget)
         if not nodes.shape[0]:
             break
@@ -64,19 +65,48 @@ def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growt
         keys = child_key(frontier.keys[parent], child & 1)
         frontier = Frontier(rows, weights, segment_bounds(sizes), keys)
         tree = tree[parent]
-    return _cut_back(builder.assemble(n_trees, for_classes=targets.n_classes > 0), growth)
+    return _cut_back(builder.assemble(n_trees), growth)
+
+
+def open_nodes(growth: Growth, sums: NodeSums, nodes: Nodes) -> Array:
+    """The nodes that are large and impure enough to be searched."""
+    is_open = can_split(nodes.n_rows, is_pure(sums), growth.min_samples_split)
+    if growth.min_impurity:
+        is_open &= nodes.impurity > growth.min_impurity * (1 + _SLACK)
+    return namespace(is_open).nonzero(is_open)[0]
+
+
+def worthwhile(
+    search: FrontierSearch, nodes: Array, splits: Splits, budget: LeafBudget | None
+) -> tuple[Array, Splits]:
+    """A split that gains nothing is kept by default: its children may gain, as in exclusive-or."""
+    place = search.engine.place
+
+    def keep(condition: Array) -> tuple[Array, Splits]:
+        (kept,) = place.xp.nonzero(place.asarray(condition))
+        if kept.shape == nodes.shape:
+            return nodes, splits
+        return nodes[kept], take_splits(splits, kept)
+
+    min_gain = search.growth.min_impurity_decrease
+    min_logworth = search.growth.min_logworth
+    nodes, splits = keep(splits.score > -math.inf)
+    if min_gain and nodes.shape[0]:
+        nodes, splits = keep(search.gain(nodes, splits) >= min_gain * (1 - _SLACK))
+    if min_logworth and nodes.shape[0]:
+        nodes, splits = keep(search.logworth(nodes, splits) >= min_logworth * (1 - _SLACK))
+    if budget is not None and nodes.shape[0]:
+        tree = search.nodes.tree[nodes]
+        nodes, splits = keep(budget.admit(nodes, tree, search.gain(nodes, splits)))
+    return nodes, splits
 
 
 def roots(engine: Engine, samples: Iterable[Sample]) -> Frontier:
     place = engine.place
-    xp = place.xp
     rows, weights, seeds = zip(*samples, strict=True)
-    return Frontier(
-        rows=xp.concat(rows),
-        weights=xp.concat(weights),
-        bounds=segment_bounds(place.asarray([of_tree.shape[0] for of_tree in rows])),
-        keys=root_keys(place.asarray(seeds, xp.int64)),
-    )
+    bounds = segment_bounds(place.asarray([of_tree.shape[0] for of_tree in rows]))
+    keys = root_keys(place.asarray(seeds, place.xp.int64))
+    return Frontier(place.xp.concat(rows), place.xp.concat(weights), bounds, keys)
 
 
 def root_keys(seeds: Array) -> Array:
@@ -93,22 +123,16 @@ def _cut_back(trees: Trees, growth: Growth) -> Trees:
     return trees
 
 
-def _finish_depth_first(
-    builder: TreeBuilder,
-    targets: Targets,
-    frontier: Frontier,
-    rules: Rules,
-    tree: Array,
-    depth: int,
-) -> bool:
+def _finish_depth_first(builder: TreeBuilder, frontier: Frontier, tree: Array, depth: int) -> bool:
     """Offer the engine the rest of the trees. Returns whether it grew them."""
-    engine, growth = builder.engine, builder.growth
+    engine = builder.engine
+    growth = builder.growth
     lacks_root_weights = growth.min_weight_fraction_leaf and depth == 0
     if lacks_root_weights or not uses_only(growth, _KNOWN_DEPTH_FIRST):
         return False
     max_depth = int(min(growth.max_depth - depth, frontier.rows.shape[0]))
     limits = max_depth, growth.min_samples_split, builder.min_leaf_weight(tree)
-    task = Unfinished(builder.bins.table, targets, frontier, rules, *limits)
+    task = Unfinished(builder.bins.table, builder.targets, frontier, builder.rules, *limits)
     pieces = engine.trees.finish_subtrees(engine, task)
     for piece in pieces or ():
         builder.add_nodes(piece.node_sums, piece.n_rows, tree[piece.root], depth + piece.depth)

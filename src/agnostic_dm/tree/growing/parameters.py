@@ -119,14 +119,14 @@ def read_seed(random_state: Any) -> int:
     raise bad_parameter("random_state", random_state, expected)
 
 
-def is_share(value: Any) -> bool:
+def _is_share(value: Any) -> bool:
     return is_real(value) and not is_integer(value) and 0 < value <= 1
 
 
 def _row_count(name: str, value: Any, least: int, n_rows: int) -> int:
     if is_integer(value) and value >= least:
         return min(int(value), n_rows + 1)
-    if is_share(value):
+    if _is_share(value):
         return max(least, math.ceil(value * n_rows))
     expected = f"an integer of at least {least}, or a share of the rows in (0, 1]"
     raise bad_parameter(name, value, expected)
@@ -139,7 +139,7 @@ def _feature_count(max_features: Any, n_features: int) -> int:
         return max(1, int((math.sqrt if max_features == "sqrt" else math.log2)(n_features)))
     if is_integer(max_features) and max_features >= 1:
         return min(int(max_features), n_features)
-    if is_share(max_features):
+    if _is_share(max_features):
         return max(1, int(max_features * n_features))
     expected = 'None, "sqrt", "log2", an integer of at least 1, or a share in (0, 1]'
     raise bad_parameter("max_features", max_features, expected)

@@ -1,49 +1,37 @@
 """One depth of a group of trees: its split search, and the worth of the splits found."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ..._arrays import Array, to_numpy
-from ..._engines import Engine
 from ..._engines.contract.trees.node_sums import channel_weights, sort_channel
-from ..._engines.contract.trees.state import Frontier, NodeSums, Rules, Search, Splits
+from ..._engines.contract.trees.state import Frontier, NodeSums, Search, Splits
 from ..fitted.significance import log_candidates
-from .builder import Nodes, TreeBuilder
-from .growth import Growth
+from .builder import TreeBuilder
 
 
-@dataclass(frozen=True)
 class FrontierSearch:
-    engine: Engine
-    growth: Growth
-    search: Search
-    nodes: Nodes
-    roots: Nodes
+    """The frontier's nodes are the last that were added to `builder`."""
 
-    @classmethod
-    def of(
-        cls, builder: TreeBuilder, rules: Rules, frontier: Frontier, sums: NodeSums
-    ) -> "FrontierSearch":
-        """The frontier's nodes are the last that were added to `builder`."""
-        nodes = builder.nodes[-1]
-        least = builder.engine.place.xp.minimum(builder.min_leaf_weight(nodes.tree), nodes.weight)
+    def __init__(self, builder: TreeBuilder, frontier: Frontier, sums: NodeSums) -> None:
+        self.engine = builder.engine
+        self.growth = builder.growth
+        self.roots = builder.nodes[0]
+        self.nodes = nodes = builder.nodes[-1]
+        least = self.engine.place.xp.minimum(builder.min_leaf_weight(nodes.tree), nodes.weight)
+        rules = builder.rules
         by_node = channel_weights(sums, rules), sort_channel(sums), least / sums.weight_scale
-        search = Search(builder.bins.table, frontier, sums, rules, *by_node)
-        return cls(builder.engine, builder.growth, search, nodes, builder.nodes[0])
+        self.search = Search(builder.bins.table, frontier, sums, rules, *by_node)
 
     def best_splits(self, nodes: Array) -> Splits:
-        place = self.engine.place
+        engine = self.engine
 
         def merit(splits: Splits, owners: Array) -> Array:
-            logworth = place.asarray(self.logworth(owners, splits), splits.score.dtype)
-            return place.xp.where(splits.score > -np.inf, logworth, -np.inf)
+            logworth = engine.place.asarray(self.logworth(owners, splits), splits.score.dtype)
+            return engine.place.xp.where(splits.score > -np.inf, logworth, -np.inf)
 
         # Within a node, p falls as the search's own score rises, unless it is adjusted by feature.
         is_adjusted = self.growth.bonferroni and self.growth.criterion.by_logworth
-        return self.engine.trees.best_splits(
-            self.engine, self.search, nodes, merit if is_adjusted else None
-        )
+        return engine.trees.best_splits(engine, self.search, nodes, merit if is_adjusted else None)
 
     def left_sums(self, nodes: Array, splits: Splits) -> Array:
         """Halving the node stands in for a split that was not found, so that no child is empty."""

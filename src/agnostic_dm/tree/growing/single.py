@@ -4,9 +4,8 @@ from ..._data.dataset import Dataset
 from ..fitted.model import FittedTrees
 from ..fitted.targets import whole_sample
 from .grower import grow, roots
-from .memory import require_memory_to_grow
 from .parameters import TreeParameters, read_seed
-from .training import Training, fitting_engine
+from .training import Training, fitting_engine, require_memory_to_grow
 
 
 def fit_tree(data: Dataset, given: TreeParameters) -> FittedTrees:

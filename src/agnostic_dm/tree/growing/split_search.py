@@ -1,17 +1,18 @@
 """The histogram search by itself: each feature's best split of all the rows."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..._arrays import Array, namespace, on_own_device, to_numpy
 from ..._data.dataset import CLASSES, NUMBERS, Task, read_dataset
+from ..._data.schema import Column
 from ..._data.targets import as_label_array, is_text
 from ..._data.values import Category
-from ..._engines.contract.trees.state import CATEGORY_BITS, CATEGORY_MASK
 from ..._model.report import Report
 from ..._runtime.parameters import check_choice
+from ..fitted.nodes import categories_of
 from ..fitted.targets import Sample, whole_sample
 from .builder import TreeBuilder
 from .criteria import CLASS_CRITERIA, NUMBER_CRITERIA
@@ -53,7 +54,7 @@ class FeatureSplits(Report):
     quality: Array
 
     def _columns(self) -> dict[str, Any]:
-        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        columns = dict(vars(self))
         if not any(self.left_levels):
             del columns["left_levels"]
         return columns
@@ -108,61 +109,60 @@ def search_features(
     place = engine.place
     xp = place.xp
     targets, weights, in_node = engine.enter((training.targets, weights, in_node))
-    criterion = training.growth.criterion
-    bins = training.bins(engine)
-    samples = [whole_sample(place, X.shape[0], weights, 0)]
-    if in_node is not None:
-        rows, weights, _ = samples[0]
-        if not xp.any(inside := in_node[rows]):
-            raise ValueError("No row of X with a weight above 0 reaches this node.")
-        samples.append(Sample(rows[inside], weights[inside], 0))
-    builder = TreeBuilder(engine, bins, training.growth)
-    first = place.arange(1)
-    for sample in samples:  # the root, and the node if that is another
-        frontier = roots(engine, [sample])
-        node_sums = engine.trees.sum_nodes(engine, targets, frontier)
-        node = builder.add_nodes(node_sums, frontier.sizes, first, first)
-    search = FrontierSearch.of(
-        builder, training.growth.rules(bins.table, targets), frontier, node_sums
-    )
+    builder = TreeBuilder(engine, training.bins(engine), targets, training.growth)
+    node = _search_of_node(builder, whole_sample(place, X.shape[0], weights, 0), in_node)
     features = place.arange(X.shape[1])
-    splits = engine.trees.feature_splits(engine, search.search, first, features[None, :])
-
+    owners = xp.zeros_like(features)  # Every split is of the frontier's only node.
+    splits = engine.trees.feature_splits(engine, node.search, owners[:1], features[None, :])
     found = splits.score > -xp.inf
-    owners = xp.zeros_like(features)
-    left = search.left_sums(owners, splits)
+    sums = node.search.node_sums
+    left = node.left_sums(owners, splits)
 
     def if_found(values: Array) -> Array:
+        """0 without a split, and in place of a negative figure. NaN stays."""
         return xp.where(found & ~(values < 0), values, 0.0)
 
-    logworth = np.full(X.shape[1], np.nan)
-    if targets.numbers.shape[0] < 2:
-        logworth = search.logworth(owners, splits)
-    gain = if_found(criterion.decrease(node_sums, owners, left))
+    criterion = training.growth.criterion
+    gain = if_found(criterion.decrease(sums, owners, left))
     measure = CLASS_CRITERIA["entropy"] if targets.n_classes else criterion
-    quality = measure.impurity(node_sums) - if_found(measure.decrease(node_sums, owners, left))
+    quality = measure.impurity(sums) - if_found(measure.decrease(sums, owners, left))
+    has_one_target = targets.numbers.shape[0] < 2
+    logworth = node.logworth(owners, splits) if has_one_target else np.full(X.shape[1], np.nan)
     keys = to_numpy(splits.categories)
+    listed = [categories_of(keys, feature) for feature in range(X.shape[1])]
     missing_left = found & splits.missing_left
-    listed = np.split(
-        keys & CATEGORY_MASK, np.searchsorted(keys >> CATEGORY_BITS, range(1, X.shape[1]))
-    )
-    left_levels = tuple(
-        tuple(
-            np.array(column.categories, object)[
-                np.isin(range(len(column.categories)), codes) != side
-            ]
-        )
-        if len(codes)
-        else ()
-        for column, codes, side in zip(schema.columns, listed, to_numpy(missing_left), strict=True)
-    )
     result = FeatureSplits(
         feature=tuple(schema.names),
-        threshold=xp.where(found, bins.thresholds(splits), xp.nan),
-        left_levels=left_levels,
+        threshold=xp.where(found, builder.bins.thresholds(splits), xp.nan),
+        left_levels=tuple(map(_left_levels, schema.columns, listed, to_numpy(missing_left))),
         missing_go_to_left=missing_left,
-        gain=gain * node.weight if criterion.gain_is_total else gain,
+        gain=gain * node.nodes.weight if criterion.gain_is_total else gain,
         logworth=if_found(place.asarray(logworth, place.widest_float)),
         quality=xp.where(quality > 0, quality, 0.0),
     )
     return engine.leave(result), listed
+
+
+def _search_of_node(builder: TreeBuilder, root: Sample, in_node: Array | None) -> FrontierSearch:
+    """The root is summed too, since a node's size and least weight are shares of the root's."""
+    engine = builder.engine
+    samples = [root]
+    if in_node is not None:
+        inside = in_node[root.rows]
+        if not engine.place.xp.any(inside):
+            raise ValueError("No row of X with a weight above 0 reaches this node.")
+        samples.append(Sample(root.rows[inside], root.weights[inside], 0))
+    zero = engine.place.arange(1)
+    for sample in samples:
+        frontier = roots(engine, [sample])
+        sums = engine.trees.sum_nodes(engine, builder.targets, frontier)
+        builder.add_nodes(sums, frontier.sizes, tree=zero, depth=zero)
+    return FrontierSearch(builder, frontier, sums)
+
+
+def _left_levels(column: Column, listed: np.ndarray, missing_left: bool) -> tuple[Category, ...]:
+    """A split lists the categories that do not go the way of missing values."""
+    if not len(listed):
+        return ()
+    goes_left = np.isin(range(len(column.categories)), listed) != missing_left
+    return tuple(np.array(column.categories, object)[goes_left])

@@ -32,7 +32,8 @@ class BestBySize:
         self.left_leaves: dict[int, np.ndarray] = {}  # of the node's best with k leaves, at k - 1
         tables: dict[int, np.ndarray] = {}
         for node in reversed(range(len(self.left))):
-            table, child = amounts[:, node, None], self.left[node]
+            table = amounts[:, node, None]
+            child = self.left[node]
             if child != LEAF:
                 joined, on_left = _join(tables.pop(child), tables.pop(child + 1), most_leaves - 1)
                 table = np.hstack([table, joined])
@@ -64,9 +65,8 @@ def _join(left: np.ndarray, right: np.ndarray, most: int) -> tuple[np.ndarray, n
         loss, tiebreak = short[:2, count, None] + long[:2, : size - count]
         span = slice(count, count + len(loss))
         tied = loss <= best[0, span] * (1 + TIE)
-        better = (loss < best[0, span] * (1 - TIE)) | (
-            tied & (tiebreak < best[1, span] * (1 - TIE))
-        )
+        better = loss < best[0, span] * (1 - TIE)
+        better |= tied & (tiebreak < best[1, span] * (1 - TIE))
         for row, values in zip((*best, in_short), (loss, tiebreak, count), strict=True):
             np.copyto(row[span], values, where=better)
     in_long = np.arange(size) - in_short

@@ -27,7 +27,7 @@ def check_assessment(assessment: Any, n_classes: int) -> str:
 
 def node_losses(assessment: str, skeleton: Skeleton, sums: NodeStatistics) -> np.ndarray:
     """For an additive assessment: what each node would add to the error if it were a leaf."""
-    value = skeleton.trees.value.reshape(len(sums.weight), -1).astype(np.float64)
+    value = skeleton.trees.values.astype(np.float64)
     if not sums.of_class.shape[1]:
         bias = np.mean((sums.mean - value) ** 2, axis=1)
         bias[bias <= _SAME_MEAN**2 * skeleton.trees.impurity.astype(np.float64)] = 0

@@ -65,8 +65,12 @@ class Removals(NamedTuple):
         return 1 + int(np.argmax(self.validation >= self.validation.max() - TIE))
 
 
-def remove_one_at_a_time(skeleton: Skeleton, training: Ranking, validation: Ranking) -> Removals:
+def remove_one_at_a_time(
+    skeleton: Skeleton, training_sums: NodeStatistics, validation_sums: NodeStatistics
+) -> Removals:
     """Of the splits into two leaves, drop the one that validation misses least."""
+    training = Ranking(skeleton, training_sums)
+    validation = Ranking(skeleton, validation_sums)
     is_leaf = skeleton.left == LEAF
     splits = skeleton.splits
     leaves = np.flatnonzero(is_leaf)

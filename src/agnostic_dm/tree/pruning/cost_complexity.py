@@ -43,7 +43,8 @@ def weakest_links(skeleton: Skeleton) -> list[Link]:
         n_splits = 1
         while heap and -heap[0].minus_alpha >= gain / n_splits * (1 - _TIE):
             link = heapq.heappop(heap)
-            gain, n_splits = gain + link.gain, n_splits + link.n_splits
+            gain += link.gain
+            n_splits += link.n_splits
         heapq.heappush(heap, Link(-gain / n_splits, -node, gain, n_splits))
         heaps[node] = heap
     return sorted(heaps.get(0, []), reverse=True)

@@ -11,6 +11,7 @@ from ..._arrays.powers import unit_of
 from ..._engines.contract.trees.state import LEAF
 from ..._runtime.parameters import bad_parameter, check_integer, is_real
 from ..fitted.model import FittedTrees
+from ..fitted.nodes import rounded_down_for
 from ..fitted.skeleton import Skeleton
 from ..fitted.statistics import NodeStatistics, count_nodes
 from .additive import TIE
@@ -55,10 +56,7 @@ def prune_by_folds(
 
 def _alphas_for(place: Place, alphas: np.ndarray) -> np.ndarray:
     """For a device without float64, round up, so that each alpha still removes its link."""
-    if place.widest_float != place.xp.float32:
-        return alphas
-    nearest = alphas.astype(np.float32)
-    return np.where(nearest < alphas, np.nextafter(nearest, np.float32(np.inf)), nearest)
+    return -rounded_down_for(place, -alphas)
 
 
 def folds(cv: Any, n_rows: int, classes: np.ndarray | None) -> Iterator[list[np.ndarray]]:
@@ -96,7 +94,8 @@ class PathAssessor:
     def __init__(self, skeleton: Skeleton, assessment: str) -> None:
         alphas, _, n_leaves = pruning_path(skeleton)
         distinct = np.append(alphas[1:] > alphas[:-1] * (1 + 1e-8), True)
-        self.alphas, self.n_leaves = alphas[distinct], n_leaves[distinct]
+        self.alphas = alphas[distinct]
+        self.n_leaves = n_leaves[distinct]
         roots = np.sqrt(self.alphas)
         self.typical = np.append(roots[:-1] * roots[1:], np.inf)
         if self.alphas[0] == 0 and self.n_leaves[0] < skeleton.trees.n_leaves:
@@ -110,19 +109,17 @@ class PathAssessor:
         gone_at = removal_alphas(skeleton)
         if self.assessment == "concordance":
             ranking = Ranking(skeleton, held_out)
-            losses = []
-            for alpha in self.typical:
+            losses = np.zeros(len(self.typical))
+            for step, alpha in enumerate(self.typical):
                 kept = (gone_at > alpha) & (skeleton.left != LEAF)
                 leaves = np.flatnonzero(skeleton.reached(kept) & ~kept)
-                losses.append(1 - ranking.concordance(leaves))
-            self.losses.append(np.array(losses))
+                losses[step] = 1 - ranking.concordance(leaves)
         else:
             by_node = node_losses(self.assessment, skeleton, held_out)
             first_without = np.searchsorted(self.typical, gone_at)
             added = np.bincount(first_without, skeleton.fall(by_node), len(self.typical))
-            self.losses.append(
-                np.maximum(by_node[skeleton.left == LEAF].sum() + np.cumsum(added), 0)
-            )
+            losses = np.maximum(by_node[skeleton.left == LEAF].sum() + np.cumsum(added), 0)
+        self.losses.append(losses)
         self.weights.append(held_out.weight[0])
 
     def choose(self) -> tuple[float, CrossValidatedPath]:
@@ -136,9 +133,6 @@ class PathAssessor:
         error = unit * np.sqrt(variance / (len(self.losses) - 1))
         best = np.flatnonzero(mean <= mean.min() + TIE * mean[-1])[-1]
         chosen = np.flatnonzero(mean <= mean[best] + error[best])[-1]
-        validation = as_assessment(self.assessment, mean)
-        size = int(self.n_leaves[chosen])
-        table = CrossValidatedPath(
-            self.alphas, self.n_leaves, validation, error, self.assessment, size
-        )
+        columns = self.alphas, self.n_leaves, as_assessment(self.assessment, mean), error
+        table = CrossValidatedPath(*columns, self.assessment, int(self.n_leaves[chosen]))
         return float(self.alphas[chosen]), table

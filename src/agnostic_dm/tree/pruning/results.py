@@ -1,6 +1,6 @@
 """What pruning returns."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from ..._arrays import Array, is_array
@@ -11,8 +11,7 @@ from ..fitted.model import FittedTrees
 @dataclass(frozen=True, eq=False, repr=False)
 class _Arrays(Report):
     def _columns(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in values.items() if is_array(value)}
+        return {name: value for name, value in vars(self).items() if is_array(value)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

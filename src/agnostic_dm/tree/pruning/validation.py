@@ -13,7 +13,7 @@ from ..fitted.skeleton import Skeleton
 from ..fitted.statistics import NodeStatistics, count_nodes, training_statistics
 from .additive import BestBySize, simplest_best
 from .assessments import as_assessment, check_assessment, node_losses
-from .concordance import Ranking, Removals, remove_one_at_a_time
+from .concordance import remove_one_at_a_time
 from .results import SubtreeSequence
 
 
@@ -21,10 +21,10 @@ def subtree_sequence(model: FittedTrees, data: Dataset, assessment: str) -> Subt
     skeleton, training, validation = _assess(model, data, assessment)
     n_leaves = model.trees.n_leaves
     if assessment == "concordance":
-        removals = _removals(skeleton, training, validation)
+        removals = remove_one_at_a_time(skeleton, training, validation)
         gains = np.append(0, skeleton.gain[removals.order[::-1]])
         impurity = np.maximum(skeleton.cost[0] - np.cumsum(gains), 0)
-        on_training, on_validation = removals.training, removals.validation
+        _, on_training, on_validation = removals
         best = removals.best_size()
     else:
         amounts = _amounts(assessment, skeleton, training, validation)
@@ -42,7 +42,7 @@ def prune(model: FittedTrees, data: Dataset, assessment: str, n_leaves: int | No
         n_leaves = check_integer("n_leaves", n_leaves, 1, model.trees.n_leaves)
     skeleton, training, validation = _assess(model, data, assessment)
     if assessment == "concordance":
-        removals = _removals(skeleton, training, validation)
+        removals = remove_one_at_a_time(skeleton, training, validation)
         kept = removals.splits(n_leaves or removals.best_size())
     elif n_leaves is None:
         kept = simplest_best(skeleton, node_losses(assessment, skeleton, validation))
@@ -73,13 +73,5 @@ def _amounts(
     assessment: str, skeleton: Skeleton, training: NodeStatistics, validation: NodeStatistics
 ) -> np.ndarray:
     """Of subtrees that tie on validation, the purer one is the better."""
-    on_validation, on_training = (
-        node_losses(assessment, skeleton, s) for s in (validation, training)
-    )
-    return np.stack([on_validation, skeleton.cost, on_training])
-
-
-def _removals(skeleton: Skeleton, training: NodeStatistics, validation: NodeStatistics) -> Removals:
-    return remove_one_at_a_time(
-        skeleton, Ranking(skeleton, training), Ranking(skeleton, validation)
-    )
+    on_validation = node_losses(assessment, skeleton, validation)
+    return np.stack([on_validation, skeleton.cost, node_losses(assessment, skeleton, training)])

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..._data.schema import Column
-from ..._engines.contract.trees.state import CATEGORY_BITS, CATEGORY_MASK, LEAF
+from ..._engines.contract.trees.state import LEAF
 from ..._runtime.parameters import bad_parameter, check_integer
 from ..fitted.model import FittedTrees
+from ..fitted.nodes import categories_of
 from ..fitted.skeleton import Skeleton
 from .conditions import Condition, branch
 from .words import in_words, printable
@@ -19,11 +20,8 @@ from .words import in_words, printable
 def read_names(argument: str, given: Any, default: list[str]) -> list[str]:
     if given is None:
         return default
-    if (
-        isinstance(given, str)
-        or not np.iterable(given)
-        or len(names := list(given)) != len(default)
-    ):
+    is_list = np.iterable(given) and not isinstance(given, str)
+    if not is_list or len(names := list(given)) != len(default):
         raise bad_parameter(argument, given, f"None or a list of {len(default)} names")
     return list(map(str, names))
 
@@ -38,13 +36,13 @@ class Outline:
     def of(
         cls, model: FittedTrees, feature_names: Any = None, class_names: Any = None
     ) -> "Outline":
-        skeleton = Skeleton.of(model.trees)
         schema = model.schema
         names = read_names("feature_names", feature_names, schema.names)
         columns = tuple(replace(c, name=n) for c, n in zip(schema.columns, names, strict=True))
         if class_names is not None and not model.n_classes:
             raise bad_parameter("class_names", class_names, "None for a regressor")
-        return cls(skeleton, columns, read_names("class_names", class_names, model.class_names))
+        class_names = read_names("class_names", class_names, model.class_names)
+        return cls(Skeleton.of(model.trees), columns, class_names)
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -69,13 +67,10 @@ class Outline:
         """The input that `parent` tests, and the values of it that lead to `child`."""
         trees = self.skeleton.trees
         feature = int(trees.feature[parent])
-        first, last = np.searchsorted(
-            trees.category_keys, np.array([parent, parent + 1]) << CATEGORY_BITS
-        )
         return feature, branch(
             self.columns[feature],
             float(trees.threshold[parent]),
-            trees.category_keys[first:last] & CATEGORY_MASK,
+            categories_of(trees.category_keys, parent),
             bool(trees.missing_go_to_left[parent]),
             left=child == self.children(parent)[0],
         )

@@ -60,8 +60,8 @@ def leaf_rules(model: FittedTrees, X: Any, y: Any, sample_weight: Any, names: An
     place = model.place
     texts = _rule_texts(outline)
     leaves = np.array(list(texts))
-    values, weight = outline.values[leaves], sums.weight[leaves]
-    weight = np.where(weight > 0, weight, np.nan)
+    values = outline.values[leaves]
+    weight = np.where(sums.weight > 0, sums.weight, np.nan)[leaves]
     purity = rmse = None
     if model.classes is None:
         bias = np.mean((sums.mean[leaves] - values) ** 2, axis=1)

@@ -1,13 +1,13 @@
 """The inputs' best splits of one node, side by side."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..._arrays import is_array, map_arrays, place_of, to_numpy
 from ..._data.dataset import Dataset
-from ..._data.schema import NOMINAL
+from ..._data.schema import NOMINAL, Column
 from ..fitted.model import FittedTrees
 from ..fitted.predicting import leaves_in_forest
 from ..fitted.skeleton import Skeleton
@@ -45,19 +45,18 @@ def split_report(
     splits, listed = search_features(training, in_node)
     place = place_of(splits.gain)
     host = map_arrays(to_numpy, splits)
-    texts = tuple(
-        in_words(column, branch(column, float(threshold), codes, bool(missing_left), left=True))
-        if (len(codes) if column.kind == NOMINAL else not np.isnan(threshold))
-        else ""
-        for column, threshold, codes, missing_left in zip(
-            model.schema.columns, host.threshold, listed, host.missing_go_to_left, strict=True
-        )
-    )
+    sides = host.threshold, listed, host.missing_go_to_left
+    texts = tuple(map(_left_in_words, model.schema.columns, *sides))
     merit = host.logworth if training.growth.criterion.by_logworth else host.gain
     order = np.lexsort(([not text for text in texts], -host.gain, -merit))
 
     def in_order(values: Any) -> Any:
         return place.asarray(values[order]) if is_array(values) else tuple(values[i] for i in order)
 
-    parts = [getattr(host, field.name) for field in fields(host)]
-    return SplitReport(*map(in_order, [*parts, texts]))
+    return SplitReport(*map(in_order, [*vars(host).values(), texts]))
+
+
+def _left_in_words(column: Column, threshold: float, listed: np.ndarray, missing_left: bool) -> str:
+    has_split = len(listed) if column.kind == NOMINAL else not np.isnan(threshold)
+    left = branch(column, float(threshold), listed, bool(missing_left), left=True)
+    return in_words(column, left) if has_split else ""

@@ -1,7 +1,6 @@
 """A tree as one SQL CASE expression."""
 
 import math
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -28,11 +27,11 @@ def tree_to_sql(model: FittedTrees, output: str, target: Any, feature_names: Any
         results = np.arange(len(outline.values))
     else:
         results = to_numpy(model.classes)[outline.values.argmax(axis=1)]
-    return _case_expression(outline, results.__getitem__)
+    return _case_expression(outline, results)
 
 
-def _case_expression(outline: Outline, result: Callable[[int], Any]) -> str:
-    """`result` gives a leaf's value.
+def _case_expression(outline: Outline, results: np.ndarray) -> str:
+    """`results` has each leaf's value, by node.
 
     Databases limit how deeply CASE nests. So of two children the one that needs less nesting gets
     a CASE of its own, and the other goes on in the same list of WHENs. The depth is then at most
@@ -48,7 +47,7 @@ def _case_expression(outline: Outline, result: Callable[[int], Any]) -> str:
             test = _test(outline.columns[feature], condition)
             clauses.append(f"{indent}  WHEN {test} THEN {expression(inner, indent + '  ')}\n")
             node = onward
-        last = _literal(result(node))
+        last = _literal(results[node])
         return f"CASE\n{''.join(clauses)}{indent}  ELSE {last}\n{indent}END" if clauses else last
 
     return expression(0, "")
@@ -69,10 +68,8 @@ def _test(column: Column, condition: Condition) -> str:
     if column.kind == ORDINAL and not isinstance(condition, Subset):
         condition = condition.as_subset(len(column.categories))
     if isinstance(condition, Subset):
-        categories = ", ".join(
-            _literal(column.categories[code]) for code in sorted(condition.listed)
-        )
-        test = f"{name} {'NOT IN' if condition.missing else 'IN'} ({categories})"
+        listed = ", ".join(_literal(column.categories[code]) for code in sorted(condition.listed))
+        test = f"{name} {'NOT IN' if condition.missing else 'IN'} ({listed})"
     elif condition.is_empty:
         return f"{name} IS NULL"
     elif condition.low > -math.inf:

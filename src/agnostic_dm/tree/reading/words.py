@@ -39,11 +39,9 @@ def in_words(column: Column, condition: Condition, *, brief: bool = False) -> st
 
 
 def _subset(name: str, column: Column, subset: Subset, brief: bool) -> str | None:
-    n_listed = len(subset.listed)
-    is_negative = subset.missing and len(column.categories) - n_listed > max(
-        n_listed, _FEW_CATEGORIES
-    )
     codes = subset.listed
+    n_others = len(column.categories) - len(codes)
+    is_negative = subset.missing and n_others > max(len(codes), _FEW_CATEGORIES)
     if subset.missing and not is_negative:
         codes = frozenset(range(len(column.categories))) - codes
     categories = [repr(column.categories[code]) for code in sorted(codes)]
@@ -67,9 +65,8 @@ def _interval(name: str, column: Column, interval: Interval, brief: bool) -> str
 
     low, high, _ = interval
     or_equal = "=" if column.kind == ORDINAL or column.time else ""
-    upper = (
-        "" if high == math.inf else f" <{'' if column.time else '='} {bound(high, is_low=False)}"
-    )
+    below = "<" if column.time else "<="
+    upper = "" if high == math.inf else f" {below} {bound(high, is_low=False)}"
     if low == -math.inf:
         return name + upper
     lower = bound(low, is_low=True)
