@@ -148,10 +148,25 @@ class OobCurve(Report):
 
     Attributes
     ----------
-    n_trees, error
-    n_rows
+    n_trees : array of shape (trees,)
+        1, 2, and so on.
+    error : array of shape (trees,)
+        Of so many trees together; NaN until a row has been out of bag.
+    n_rows : array of shape (trees,)
         How many rows have been out of bag, and count.
     assessment : {"misclassification", "squared_error"}
+        What the error is.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> curve = adm.RandomForestClassifier(20, random_state=0).fit(X, y).oob_curve(X, y)
+    >>> curve.assessment
+    'misclassification'
+    >>> curve.error[-1].round(2).item()
+    0.05
     """
 
     n_trees: Array

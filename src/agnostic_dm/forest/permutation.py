@@ -30,10 +30,20 @@ class PermutationImportance(Report):
     Attributes
     ----------
     feature : tuple of str
-    importances_mean, importances_std : (inputs,)
-        Over the trees.
-    local : (rows, inputs)
+        The names.
+    importances_mean, importances_std : array of shape (inputs,)
+        The mean and the standard deviation over the trees.
+    local : array of shape (rows, inputs)
         The mean rise in each training row's own error; NaN for a row that is in every bag.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = adm.RandomForestClassifier(20, random_state=0).fit(X, y)
+    >>> forest.oob_permutation_importance(X, y).importances_mean.round(2).tolist()
+    [0.04, 0.01, 0.33, 0.26]
     """
 
     feature: tuple[str, ...]

@@ -24,7 +24,22 @@ class ClosestRows:
 
     Attributes
     ----------
-    proximity, indices : (rows, k)
+    proximity : array of shape (rows, k)
+        The share of the trees in which the two rows meet in a leaf.
+    indices : array of shape (rows, k)
+        The positions of the closest rows in `Y`, or without it in `X`.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = adm.RandomForestClassifier(20, random_state=0).fit(X, y)
+    >>> closest = forest.proximity(X, k=3)
+    >>> closest.indices[50].tolist()
+    [51, 65, 75]
+    >>> closest.proximity[50].tolist()
+    [0.95, 0.95, 0.95]
     """
 
     proximity: Array

@@ -28,12 +28,23 @@ class PartialDependence(Report):
     Attributes
     ----------
     features : tuple of str
-    grid : tuple of NumPy arrays
+        The names of the one or two features.
+    grid : tuple of NumPy arrays of shape (points,)
         Each feature's numbers, levels or times.
-    average : array
-        With an axis for each feature, and a last one for classes or several targets.
+    average : array of shape (points,) or (points, points)
+        An axis for each feature, and a further one for classes or several targets.
     outputs : tuple of str
         The names along that last axis; empty without it.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tree = adm.DecisionTreeClassifier(max_depth=2).fit(X, y)
+    >>> dependence = tree.partial_dependence(X, 2, grid=[1.5, 5.0])
+    >>> dependence.average.round(2).tolist()
+    [[1.0, 0.0, 0.0], [0.0, 0.64, 0.36]]
     """
 
     features: tuple[str, ...]

@@ -21,15 +21,30 @@ class Description(Report):
     Attributes
     ----------
     model : str
+        The estimator's name.
     classes : tuple of str
+        Empty for a regressor.
     n_rows : int
+        Of the training data.
     inputs, kinds : tuple of str
-    n_splits, importances : NumPy arrays
-        For each input; the second is its share of the decrease in impurity.
-    n_leaves, depths : NumPy arrays
-        For each tree.
+        Each input's name, and the kind of its values.
+    n_splits, importances : NumPy array of shape (inputs,)
+        The splits on each input, and their share of the decrease in impurity.
+    n_leaves, depths : NumPy array of shape (trees,)
+        The size of each tree.
     oob_error : float or None
         Misclassification or mean squared error, for a forest with `oob_score`.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> description = adm.DecisionTreeClassifier(max_depth=2).fit(X, y).describe()
+    >>> description.inputs
+    ('x2', 'x3', 'x0', 'x1')
+    >>> description.importances.round(2).tolist()
+    [0.56, 0.44, 0.0, 0.0]
     """
 
     model: str

@@ -22,18 +22,37 @@ class Trees:
 
     Attributes
     ----------
-    feature, threshold : (nodes,)
+    feature, threshold : array of shape (nodes,)
         A row goes left if ``x[feature] <= threshold``. Both are -2 at a leaf. The threshold is
         NaN at a nominal split, and infinite where only missing values go right.
-    children_left, children_right : (nodes,)
-        -1 at a leaf.
-    missing_go_to_left : (nodes,)
-    value : (nodes, 1, classes) or (nodes, targets, 1)
+    children_left, children_right : array of shape (nodes,)
+        Counted from the tree's root; -1 at a leaf.
+    missing_go_to_left : bool array of shape (nodes,)
+        The way of a missing value.
+    value : array of shape (nodes, 1, classes) or (nodes, targets, 1)
         The weighted shares of the classes, or the weighted means of the targets.
-    impurity, n_node_samples, weighted_n_node_samples : (nodes,)
-    logworth : (nodes,)
+    values : array of shape (nodes, classes or targets)
+        The same, without the axis of length 1.
+    impurity, n_node_samples, weighted_n_node_samples : array of shape (nodes,)
+        The impurity, number and weight of each node's training rows.
+    logworth : array of shape (nodes,)
         -log10 p of each split, adjusted if ``bonferroni=True``. NaN at a leaf, and for several
         targets.
+    n_trees, node_count, n_leaves : int
+        In all.
+    max_depth : int
+        Of the deepest tree.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tree = adm.DecisionTreeClassifier(max_depth=2).fit(X, y).tree_
+    >>> tree.children_left.tolist()
+    [1, -1, 3, -1, -1]
+    >>> tree.threshold.tolist()
+    [2.45, -2.0, 1.75, -2.0, -2.0]
     """
 
     feature: Array

@@ -24,25 +24,37 @@ from .training import Training, fitting_engine
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FeatureSplits(Report):
-    """Each feature's best split. Every attribute has one entry a feature.
+    """Each feature's best split, from `split_search`.
 
     Attributes
     ----------
     feature : tuple of str
         The names.
-    threshold
+    threshold : array of shape (features,)
         A row goes left if ``x <= threshold``, where an ordinal level counts as its position. NaN
         for a nominal feature, and where no split is possible.
     left_levels : tuple of tuples
-        The levels of a nominal feature that go left.
-    missing_go_to_left
-    gain
+        For each feature, the levels that go left. Empty unless it is nominal.
+    missing_go_to_left : bool array of shape (features,)
+        The way of a missing value.
+    gain : array of shape (features,)
         The impurity of the rows less the weighted mean of the children's; for ``"deviance"``,
         D - D_left - D_right. 0 without a split.
-    logworth
+    logworth : array of shape (features,)
         -log10 p, from the chi-square or the F test. 0 without a split; NaN for several targets.
-    quality
+    quality : array of shape (features,)
         The weighted mean of the children's entropy in bits, or of their variance for numbers.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> splits = adm.split_search(X, y)
+    >>> splits.feature[splits.gain.argmax()]
+    'x2'
+    >>> splits.logworth.round(1).tolist()
+    [22.3, 12.4, 32.6, 32.6]
     """
 
     feature: tuple[str, ...]
@@ -76,12 +88,43 @@ def split_search(
 
     Parameters
     ----------
-    X : (rows, features) array, or pandas or Polars frame
+    X : array of shape (rows, features), or pandas or Polars frame
         NaN and null mark a missing value.
-    y : (rows,) labels, or numbers for ``"squared_error"``
-        For ``"logworth"``, floats are numbers; integers, booleans and text are labels.
-    criterion, sample_weight, min_samples_leaf, max_bins, categorical_features, bonferroni
-        As in `DecisionTreeClassifier` and `DecisionTreeRegressor`.
+    y : array of shape (rows,) or (rows, targets)
+        Labels, or numbers for ``"squared_error"``, which alone takes several targets. For
+        ``"logworth"``, floats are numbers; integers, booleans and text are labels.
+    criterion : str, default="gini"
+        For classes ``"gini"``, ``"entropy"``, ``"log_loss"`` or ``"deviance"``; for numbers
+        ``"squared_error"``. ``"logworth"`` takes the split with the least p, by the chi-square
+        test for classes and the F test for numbers.
+    sample_weight : array of shape (rows,), default=None
+        The weight of each row. None weighs them equally.
+    min_samples_leaf : int or float, default=1
+        The fewest rows on either side. A float is a share of all rows.
+    max_bins : int, "auto" or None, default="auto"
+        A feature with more distinct values is split between this many bins. None makes every
+        split exact. ``"auto"`` is None up to 10,000 rows, and 255 beyond.
+    categorical_features : list of str, int or bool, or "from_dtype", default="from_dtype"
+        Further nominal columns, by name, position or one flag a column. In a frame, text,
+        booleans and unordered categories always are.
+    bonferroni : bool, default=False
+        Whether p is multiplied by the number of candidate splits of its feature.
+
+    Returns
+    -------
+    FeatureSplits
+        A table with a row for each feature.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> splits = adm.split_search(X, y)
+    >>> splits.threshold.tolist()
+    [5.45, 3.35, 2.45, 0.8]
+    >>> splits.gain.round(3).tolist()
+    [0.228, 0.127, 0.333, 0.333]
     """
     check_choice("criterion", criterion, CLASS_CRITERIA | NUMBER_CRITERIA)
     given = TreeParameters(

@@ -20,14 +20,28 @@ class SubtreeSequence(_Arrays):
 
     Attributes
     ----------
-    n_leaves
-    impurity
+    n_leaves : array of shape (subtrees,)
+        The sizes.
+    impurity : array of shape (subtrees,)
         The weighted mean of the leaves' impurities on the training rows.
-    training, validation
+    training, validation : array of shape (subtrees,)
         The assessment on each set of rows.
-    assessment : str
+    assessment : {"squared_error", "accuracy", "misclassification", "concordance"}
+        What was measured.
     best_n_leaves : int
         The size of the simplest subtree with the best validation assessment.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tree = adm.DecisionTreeClassifier(max_depth=2).fit(X[::2], y[::2])
+    >>> sequence = tree.subtree_sequence(X[1::2], y[1::2], assessment="accuracy")
+    >>> sequence.n_leaves.tolist()
+    [3, 2, 1]
+    >>> sequence.validation.round(2).tolist()
+    [0.95, 0.67, 0.33]
     """
 
     n_leaves: Array
@@ -50,7 +64,23 @@ class PruningPath(_Arrays):
 
     Attributes
     ----------
-    ccp_alphas, impurities, n_leaves
+    ccp_alphas : array of shape (subtrees,)
+        Ascending, from 0 for the whole tree.
+    impurities : array of shape (subtrees,)
+        The weighted mean of the leaves' impurities.
+    n_leaves : array of shape (subtrees,)
+        The sizes.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> path = adm.DecisionTreeClassifier(max_depth=2).cost_complexity_pruning_path(X, y)
+    >>> path.ccp_alphas.round(3).tolist()
+    [0.0, 0.26, 0.333]
+    >>> path.n_leaves.tolist()
+    [3, 2, 1]
     """
 
     ccp_alphas: Array
@@ -68,12 +98,25 @@ class CrossValidatedPath(_Arrays):
 
     Attributes
     ----------
-    ccp_alphas, n_leaves
-    validation, standard_error
+    ccp_alphas, n_leaves : array of shape (subtrees,)
+        The alpha that gives each subtree, and its size.
+    validation, standard_error : array of shape (subtrees,)
         The mean over the folds, and its standard error.
-    assessment : str
+    assessment : {"squared_error", "accuracy", "misclassification", "concordance"}
+        What was measured.
     best_n_leaves : int
         The size of the simplest subtree within one standard error of the best.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> path = adm.DecisionTreeClassifier(max_depth=2).prune_cv(X, y, cv=5).cv_path_
+    >>> path.n_leaves.tolist()
+    [3, 2, 1]
+    >>> path.best_n_leaves
+    3
     """
 
     ccp_alphas: Array

@@ -17,20 +17,36 @@ from .words import in_words
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LeafRules(Report):
-    """The leaves from left to right. A row meets exactly one rule.
+    """The leaves from left to right, from a tree's `rules`. A row meets exactly one rule.
 
     Attributes
     ----------
-    leaf
+    leaf : array of shape (leaves,)
         The node number, as `apply` gives it.
-    n_rows
-    prediction
+    n_rows : array of shape (leaves,)
+        The rows that meet the rule.
+    prediction : array of shape (leaves,) or (leaves, targets)
         Always from the training rows.
-    purity : array or None
+    purity : array of shape (leaves,), or None
         For a classifier, the weighted share of the rows that have the predicted class.
-    rmse : array or None
+    rmse : array of shape (leaves,), or None
         For a regressor, the rows' root mean squared error. Both are NaN without rows.
     rule : tuple of str
+        The conditions on the path to the leaf.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> rules = adm.DecisionTreeClassifier(max_depth=2).fit(X, y).rules()
+    >>> for rule in rules.rule:
+    ...     print(rule)
+    x2 <= 2.45
+    (x2 > 2.45 or missing) and (x3 <= 1.75 or missing)
+    (x2 > 2.45 or missing) and x3 > 1.75
+    >>> rules.purity.round(2).tolist()
+    [1.0, 0.91, 0.98]
     """
 
     leaf: Array

@@ -20,12 +20,27 @@ from .words import in_words
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SplitReport(FeatureSplits):
-    """The result of `split_search`, best input first.
+    """Each input's best split of one node, best input first, from a tree's `split_report`.
 
     Attributes
     ----------
+    feature : tuple of str
+        The names.
     split : tuple of str
         What goes left, in words. Empty where no split is possible.
+    left_levels : tuple of tuples
+        As in `FeatureSplits`.
+    threshold, missing_go_to_left, gain, logworth, quality : array of shape (features,)
+        As in `FeatureSplits`.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tree = adm.DecisionTreeClassifier(max_depth=2).fit(X, y)
+    >>> tree.split_report(X, y, node=2).split[:2]
+    ('(x3 <= 1.75 or missing)', 'x2 <= 4.75')
     """
 
     split: tuple[str, ...]
