@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sized
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 from typing import Any, cast
 
@@ -29,12 +28,23 @@ class PartialDependence(Report):
     Attributes
     ----------
     features : tuple of str
-    grid : tuple of NumPy arrays
+        The names of the one or two features.
+    grid : tuple of NumPy arrays of shape (points,)
         Each feature's numbers, levels or times.
-    average : array
-        With an axis for each feature, and a last one for classes or several targets.
+    average : array of shape (points,) or (points, points)
+        An axis for each feature, and a further one for classes or several targets.
     outputs : tuple of str
         The names along that last axis; empty without it.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tree = adm.DecisionTreeClassifier(max_depth=2).fit(X, y)
+    >>> dependence = tree.partial_dependence(X, 2, grid=[1.5, 5.0])
+    >>> dependence.average.round(2).tolist()
+    [[1.0, 0.0, 0.0], [0.0, 0.64, 0.36]]
     """
 
     features: tuple[str, ...]
@@ -67,7 +77,7 @@ def partial_dependence(
     resolution = check_integer("resolution", resolution, 2)
     if grid is None:
         values = (to_numpy(rows[:, feature]) for feature in chosen)
-        grids = list(map(partial(default_grid, resolution=resolution), columns, values))
+        grids = [default_grid(*pair, resolution) for pair in zip(columns, values, strict=True)]
     elif len(chosen) == 2 and not (isinstance(grid, Sized) and len(grid) == 2):
         raise bad_parameter("grid", grid, "a list of values for each of the two features")
     else:
@@ -127,9 +137,7 @@ def encode_grid(column: Column, given: Any) -> np.ndarray:
     values = to_numpy(given) if is_array(given) else given
     try:
         if column.kind != QUANTITATIVE:
-            encoded = np.array(
-                [column.categories.index(category) for category in values], np.float64
-            )
+            encoded = np.array(list(map(column.categories.index, values)), np.float64)
         elif column.time:
             nanoseconds = np.array(values, f"{_time_kind(column)}[ns]").astype(np.int64)
             encoded = (nanoseconds // NANOSECONDS[column.unit]).astype(np.float64)

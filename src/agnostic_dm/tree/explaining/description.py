@@ -21,15 +21,30 @@ class Description(Report):
     Attributes
     ----------
     model : str
+        The estimator's name.
     classes : tuple of str
+        Empty for a regressor.
     n_rows : int
+        Of the training data.
     inputs, kinds : tuple of str
-    n_splits, importances : NumPy arrays
-        For each input; the second is its share of the decrease in impurity.
-    n_leaves, depths : NumPy arrays
-        For each tree.
+        Each input's name, and the kind of its values.
+    n_splits, importances : NumPy array of shape (inputs,)
+        The splits on each input, and their share of the decrease in impurity.
+    n_leaves, depths : NumPy array of shape (trees,)
+        The size of each tree.
     oob_error : float or None
         Misclassification or mean squared error, for a forest with `oob_score`.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> description = adm.DecisionTreeClassifier(max_depth=2).fit(X, y).describe()
+    >>> description.inputs
+    ('x2', 'x3', 'x0', 'x1')
+    >>> description.importances.round(2).tolist()
+    [0.56, 0.44, 0.0, 0.0]
     """
 
     model: str
@@ -61,13 +76,10 @@ class Description(Report):
             f"Trees: {len(self.depths):,}. Leaves: {_range(self.n_leaves)}. "
             f"Depth: {_range(self.depths)}."
         )
-        if self.oob_error is not None:
-            error = (
-                f"{self.oob_error:.2%} misclassified"
-                if self.classes
-                else f"{self.oob_error:.6g} (mean square)"
-            )
-            notes.append(f"Out-of-bag error: {error}")
+        if self.oob_error is not None and self.classes:
+            notes.append(f"Out-of-bag error: {self.oob_error:.2%} misclassified")
+        elif self.oob_error is not None:
+            notes.append(f"Out-of-bag error: {self.oob_error:.6g} (mean square)")
         elif len(self.depths) > 1:
             notes.append("Fit with oob_score=True for the out-of-bag error.")
         return notes
@@ -80,9 +92,8 @@ def _range(counts: np.ndarray) -> str:
 
 
 def _kind(column: Column) -> str:
-    return column.time or column.kind + f", {len(column.categories):,} levels" * bool(
-        column.categories
-    )
+    levels = f", {len(column.categories):,} levels" if column.categories else ""
+    return column.time or column.kind + levels
 
 
 def describe(model: FittedTrees, name: str, oob_error: float | None) -> Description:

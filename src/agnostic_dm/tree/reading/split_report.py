@@ -1,13 +1,13 @@
 """The inputs' best splits of one node, side by side."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..._arrays import is_array, map_arrays, place_of, to_numpy
 from ..._data.dataset import Dataset
-from ..._data.schema import NOMINAL
+from ..._data.schema import NOMINAL, Column
 from ..fitted.model import FittedTrees
 from ..fitted.predicting import leaves_in_forest
 from ..fitted.skeleton import Skeleton
@@ -20,12 +20,27 @@ from .words import in_words
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SplitReport(FeatureSplits):
-    """The result of `split_search`, best input first.
+    """Each input's best split of one node, best input first, from a tree's `split_report`.
 
     Attributes
     ----------
+    feature : tuple of str
+        The names.
     split : tuple of str
         What goes left, in words. Empty where no split is possible.
+    left_levels : tuple of tuples
+        As in `FeatureSplits`.
+    threshold, missing_go_to_left, gain, logworth, quality : array of shape (features,)
+        As in `FeatureSplits`.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tree = adm.DecisionTreeClassifier(max_depth=2).fit(X, y)
+    >>> tree.split_report(X, y, node=2).split[:2]
+    ('(x3 <= 1.75 or missing)', 'x2 <= 4.75')
     """
 
     split: tuple[str, ...]
@@ -45,19 +60,18 @@ def split_report(
     splits, listed = search_features(training, in_node)
     place = place_of(splits.gain)
     host = map_arrays(to_numpy, splits)
-    texts = tuple(
-        in_words(column, branch(column, float(threshold), codes, bool(missing_left), left=True))
-        if (len(codes) if column.kind == NOMINAL else not np.isnan(threshold))
-        else ""
-        for column, threshold, codes, missing_left in zip(
-            model.schema.columns, host.threshold, listed, host.missing_go_to_left, strict=True
-        )
-    )
+    sides = host.threshold, listed, host.missing_go_to_left
+    texts = tuple(map(_left_in_words, model.schema.columns, *sides))
     merit = host.logworth if training.growth.criterion.by_logworth else host.gain
     order = np.lexsort(([not text for text in texts], -host.gain, -merit))
 
     def in_order(values: Any) -> Any:
         return place.asarray(values[order]) if is_array(values) else tuple(values[i] for i in order)
 
-    parts = [getattr(host, field.name) for field in fields(host)]
-    return SplitReport(*map(in_order, [*parts, texts]))
+    return SplitReport(*map(in_order, [*vars(host).values(), texts]))
+
+
+def _left_in_words(column: Column, threshold: float, listed: np.ndarray, missing_left: bool) -> str:
+    has_split = len(listed) if column.kind == NOMINAL else not np.isnan(threshold)
+    left = branch(column, float(threshold), listed, bool(missing_left), left=True)
+    return in_words(column, left) if has_split else ""
