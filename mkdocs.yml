@@ -7,7 +7,7 @@ use_directory_urls: false  # so that the built site can be read from a folder
 exclude_docs: |
   *.py
   __pycache__/
-hooks: [docs/pictures.py]
+hooks: [docs/homes.py, docs/pictures.py]
 
 nav:
   - Getting started: index.md
@@ -54,7 +54,11 @@ plugins:
             inherited_members: true
             docstring_style: numpy
             docstring_section_style: list
-            filters: ["!^_", "!^set_.*_request$"]
+            filters:
+              - "!^_"
+              - "!^set_.*_request$"
+              # Fitted attributes are described with their class; only properties have more to say.
+              - "!^(?!estimators_|feature_importances_).*_$"
             heading_level: 3
             merge_init_into_class: true
             show_bases: false

@@ -24,13 +24,55 @@ __all__ = ["accuracy", "concordance", "misclassification", "squared_error"]
 
 @on_own_device
 def accuracy(y: Any, predicted: Any, *, sample_weight: Any = None) -> float:
-    """The weighted share of rows whose label is the predicted one."""
+    """The weighted share of rows whose label is the predicted one.
+
+    Parameters
+    ----------
+    y : array of shape (n_samples,)
+        The true labels.
+    predicted : array of shape (n_samples,)
+        The predicted labels.
+    sample_weight : array of shape (n_samples,), optional
+        The rows' weights.
+
+    Returns
+    -------
+    float
+        From 0 to 1; higher is better.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> adm.metrics.accuracy(["a", "a", "b", "b"], ["a", "b", "b", "b"])
+    0.75
+    """
     return _share(_hits(y, predicted), sample_weight)
 
 
 @on_own_device
 def misclassification(y: Any, predicted: Any, *, sample_weight: Any = None) -> float:
-    """The weighted share of rows whose label is not the predicted one."""
+    """The weighted share of rows whose label is not the predicted one.
+
+    Parameters
+    ----------
+    y : array of shape (n_samples,)
+        The true labels.
+    predicted : array of shape (n_samples,)
+        The predicted labels.
+    sample_weight : array of shape (n_samples,), optional
+        The rows' weights.
+
+    Returns
+    -------
+    float
+        From 0 to 1; lower is better.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> adm.metrics.misclassification(["a", "a", "b", "b"], ["a", "b", "b", "b"])
+    0.25
+    """
     return _share(~_hits(y, predicted), sample_weight)
 
 
@@ -38,13 +80,25 @@ def misclassification(y: Any, predicted: Any, *, sample_weight: Any = None) -> f
 def concordance(y: Any, scores: Any, *, sample_weight: Any = None) -> float:
     """The share of pairs, one row of each class, that `scores` puts in order. Ties count half.
 
-    This is the area under the ROC curve. A pair weighs the product of its rows' weights.
-
     Parameters
     ----------
-    y : (rows,) labels of two classes
-    scores : (rows,) or (rows, 2)
+    y : array of shape (n_samples,)
+        Labels of two classes.
+    scores : array of shape (n_samples,) or (n_samples, 2)
         Higher for the class that sorts last, or the result of `predict_proba`.
+    sample_weight : array of shape (n_samples,), optional
+        A pair weighs the product of its rows' weights.
+
+    Returns
+    -------
+    float
+        The area under the ROC curve, from 0 to 1; higher is better.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> adm.metrics.concordance([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    0.75
     """
     scores = _as_predictions("scores", scores)
     if scores.shape[1:] not in ((), (2,)):
@@ -79,12 +133,28 @@ def squared_error(
 
     Parameters
     ----------
-    y : (rows,) or (rows, targets) numbers, or (rows,) labels
-    predicted : numbers of the shape of `y`, or (rows, classes) probabilities
-        Probabilities are compared with 1 for a row's class and 0 for the others.
-    classes : array, optional
+    y : array of shape (n_samples,) or (n_samples, n_targets)
+        The true numbers, or one label a row.
+    predicted : array of the shape of `y`, or of shape (n_samples, n_classes)
+        Numbers, or probabilities. These are compared with 1 for a row's class and 0 for the others.
+    sample_weight : array of shape (n_samples,), optional
+        The rows' weights.
+    classes : array of shape (n_classes,), optional
         The label of each column of probabilities, as in ``model.classes_``. Needed if `y` does
         not hold exactly these classes, or holds only one.
+
+    Returns
+    -------
+    float
+        Lower is better. For the probabilities of two classes it is the Brier score.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> adm.metrics.squared_error([1.0, 2.0], [1.0, 4.0])
+    2.0
+    >>> adm.metrics.squared_error(["a", "b"], [[1.0, 0.0], [0.5, 0.5]])
+    0.125
     """
     predicted = _as_predictions("predicted", predicted)
     place = place_of(predicted)

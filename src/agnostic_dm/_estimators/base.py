@@ -134,6 +134,19 @@ class Estimator(BaseEstimator):
         where : array, torch.device or str
             An array whose library and device to take, a torch device or its name (``"cuda"``),
             or ``"numpy"``.
+
+        Returns
+        -------
+        estimator
+            Of the same class. This one stays where it is.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> import torch
+        >>> model = adm.LinearRegression().fit([[0], [1]], [1.0, 3.0])
+        >>> model.to("cpu").predict(torch.tensor([[2.0]])).round().tolist()
+        [5.0]
         """
         place = place_named(where)
         parameters = self.get_params(deep=False)
@@ -156,7 +169,30 @@ class Classifier(ClassifierMixin, Estimator):
         return decode_labels(self.classes_, namespace(scores).argmax(scores, axis=1))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The weighted share of rows whose label is predicted."""
+        """The weighted share of rows whose label is predicted.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+        y : array of shape (n_samples,)
+            Their true labels.
+        sample_weight : array of shape (n_samples,), optional
+            The rows' weights.
+
+        Returns
+        -------
+        float
+            The accuracy, from 0 to 1.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+        >>> tree.score([[0], [3]], ["a", "a"])
+        0.5
+        """
         refuse_dask("X", X)
         return accuracy(y, self.predict(X), sample_weight=sample_weight)
 
@@ -165,7 +201,30 @@ class Regressor(RegressorMixin, Estimator):
     _kind = NUMBERS
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², averaged over the targets. A constant target scores 1 if met exactly, else 0."""
+        """R², averaged over the targets. A constant target scores 1 if met exactly, else 0.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Their true targets.
+        sample_weight : array of shape (n_samples,), optional
+            The rows' weights.
+
+        Returns
+        -------
+        float
+            At most 1, and below 0 for predictions that are worse than the mean of `y`.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> model = adm.LinearRegression().fit(X, y)
+        >>> round(model.score(X, y), 2)
+        0.93
+        """
         refuse_dask("X", X)
         return r_squared(y, self.predict(X), sample_weight)
 

@@ -1,78 +1,212 @@
-"""Parameters that several estimators share are described once."""
+"""The parameters and attributes that several estimators share are described once.
+
+Each class here holds numpydoc entries in its docstring, and adds to or replaces those of its base.
+"""
 
 import inspect
-import textwrap
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
 Model = TypeVar("Model", bound=type)
+_ENTRY = re.compile(r"^(\w+) : (.+)((?:\n .+)*)", re.MULTILINE)
 
 
-def documented(meanings: dict[str, str]) -> Callable[[Model], Model]:
-    """Add the constructor's parameters to a class's docstring."""
+def documented(descriptions: type) -> Callable[[Model], Model]:
+    """Put an estimator's parameters, with their defaults, and attributes before its examples."""
+    text = "\n".join(inspect.cleandoc(part.__doc__ or "") for part in descriptions.__mro__[::-1])
+    entries = {name: (kind, meaning) for name, kind, meaning in _ENTRY.findall(text)}
 
     def extend(model: Model) -> Model:
-        entries = [
-            f"{name}\n" + textwrap.indent(textwrap.fill(meanings[name], 88), "    ")
-            for name in inspect.signature(model).parameters
-        ]
-        summary = inspect.cleandoc(model.__doc__ or "")
-        model.__doc__ = "\n".join([f"{summary}\n\nParameters\n----------", *entries])
+        if model.__doc__ is None:  # under python -OO
+            return model
+        summary, heading, examples = inspect.cleandoc(model.__doc__).partition("Examples\n")
+        lines = [summary + "Parameters", "----------"]
+        for name, parameter in inspect.signature(model).parameters.items():
+            kind, meaning = entries[name]
+            default = repr(parameter.default).replace("'", '"')
+            lines.append(f"{name} : {kind}, default={default}{meaning}")
+        lines += ["", "Attributes", "----------"]
+        for name, (kind, meaning) in entries.items():
+            if name.endswith("_") and hasattr(model, name):
+                lines.append(f"{name} : {kind}{meaning}")
+        model.__doc__ = "\n".join([*lines, "", heading + examples])
         return model
 
     return extend
 
 
-TREE_MEANINGS = {
-    "n_estimators": "The number of trees.",
-    "criterion": 'For classes "gini", "entropy" or "log_loss" (both in bits), or "deviance"; for '
-    'numbers "squared_error". "logworth" takes the split with the least p, by the chi-square test '
-    "for classes and the F test for numbers.",
-    "max_depth": "The most splits on a path from the root.",
-    "min_samples_split": "A node with fewer rows is a leaf. A float is a share of all rows.",
-    "min_samples_leaf": "The fewest rows in a leaf. A float is a share of all rows.",
-    "min_weight_fraction_leaf": "The least share of the total weight in a leaf.",
-    "min_impurity": "A node with at most this impurity is a leaf.",
-    "min_impurity_decrease": "The least fall in the whole tree's impurity that a split must bring.",
-    "max_p_value": "A node is a leaf if its best split has a larger p, under any criterion.",
-    "bonferroni": "Whether p is multiplied by the number of candidate splits of its input.",
-    "max_leaf_nodes": "Keep the tree that splitting the best leaf first gives, up to this size.",
-    "ccp_alpha": "Prune to the subtree that minimises impurity + ccp_alpha * leaves.",
-    "max_features": 'The inputs drawn for each node: a count, a share, "sqrt", "log2", or None '
-    "for all. The draw goes on until one of them varies in the node.",
-    "skip_constant_features": "Whether only inputs that vary in the node count towards "
-    "max_features. It often lowers the error on one-hot or sparse columns, and takes longer.",
-    "max_bins": "An input with more distinct values is split between this many bins. None makes "
-    'every split exact. "auto" is None up to 10,000 rows, and 255 beyond.',
-    "categorical_features": "Further nominal columns, by name, position or one flag a column. In "
-    "a frame, text, booleans and unordered categories always are.",
-    "bootstrap": "Whether each tree gets rows drawn with replacement, with the weights as "
-    "probabilities, or all the rows.",
-    "max_samples": "The draws for each tree: a count, a share, or None for the number of rows.",
-    "oob_score": "Whether to score each row by the trees that did not draw it: by accuracy or R², "
-    "or by a function of the targets and predictions.",
-    "warm_start": "Whether `fit` on the same data adds trees to those that there are.",
-    "n_shards": "For a Dask array that is too large for one worker even when binned: the rows are "
-    "dealt into this many random parts, and each tree grows on one.",
-    "n_jobs": "Threads on the host. None uses the available cores.",
-    "verbose": "Whether growing, and the out-of-bag methods, show a progress bar.",
-    "class_weight": 'A factor on the weights of each class: a dict by label, "balanced", or in '
-    'a forest "balanced_subsample", which balances each bootstrap sample.',
-    "random_state": "The seed of the draws of rows and inputs: an integer or a NumPy generator.",
-}
+class Descriptions:
+    """Of every estimator.
 
-NEIGHBOR_MEANINGS = {
-    "n_neighbors": "How many neighbours count.",
-    "radius": "The default for `radius_neighbors`.",
-    "weights": '"uniform"; "distance" for 1 / distance, where exact matches alone count if there '
-    "are any; or a function from the (queries, k) distances to weights.",
-    "degree": "0 averages the neighbours. 1 fits a plane to them, which is unbiased at the edge of "
-    "the data.",
-    "metric": '"minkowski", "euclidean", "sqeuclidean", "cosine", "inner_product", "manhattan", '
-    '"chebyshev", "hamming", "gower" or "precomputed".',
-    "p": 'The power of "minkowski".',
-    "categorical_features": 'Further nominal columns for "gower", by name, position or flag.',
-    "n_jobs": "Threads on the host. None uses the available cores.",
-    "verbose": "Whether a search shows a progress bar.",
-}
-CV_MEANINGS = NEIGHBOR_MEANINGS | {"n_neighbors": "The candidates. None tries 1 to 30."}
+    n_jobs : int or None
+        Threads on the host. None follows `config_context`, and else uses the available cores. A
+        negative number counts back from all cores, which are -1.
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        Their names. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    """
+
+
+class LinearDescriptions(Descriptions):
+    """Of `LinearRegression`.
+
+    fit_intercept : bool
+        Whether the model has a constant term.
+    nan_policy : {"raise", "omit"}
+        "omit" fits each target without its incomplete rows, and predicts NaN for such rows.
+    coef_ : array of shape (n_terms,) or (n_targets, n_terms)
+        A number is one term. A column of levels has one for each but the first; without an
+        intercept, the first such column keeps them all.
+    intercept_ : array of shape () or (n_targets,)
+        Zero without `fit_intercept`.
+    rank_ : int
+        The rank of the weighted design, centred if there is an intercept.
+    singular_ : array
+        The singular values of that matrix, in the units of `X`.
+    """
+
+
+class IndicatorDescriptions(LinearDescriptions):
+    """Of `LeastSquaresClassifier`.
+
+    coef_ : array of shape (n_classes, n_terms)
+        The terms are those of `LinearRegression`.
+    intercept_ : array of shape (n_classes,)
+        Zero without `fit_intercept`.
+    """
+
+
+class TreeDescriptions(Descriptions):
+    """Of trees and forests.
+
+    n_estimators : int
+        The number of trees.
+    criterion : str
+        For classes "gini", "entropy" or "log_loss" (both in bits), or "deviance"; for numbers
+        "squared_error". "logworth" takes the split with the least p, by the chi-square test for
+        classes and the F test for numbers.
+    max_depth : int or None
+        The most splits on a path from the root.
+    min_samples_split : int or float
+        A node with fewer rows is a leaf. A float is a share of all rows.
+    min_samples_leaf : int or float
+        The fewest rows in a leaf. A float is a share of all rows.
+    min_weight_fraction_leaf : float
+        The least share of the total weight in a leaf.
+    min_impurity : float
+        A node with at most this impurity is a leaf.
+    min_impurity_decrease : float
+        The least fall in the whole tree's impurity that a split must bring.
+    max_p_value : float or None
+        A node is a leaf if its best split has a larger p, under any criterion.
+    bonferroni : bool
+        Whether p is multiplied by the number of candidate splits of its input.
+    max_leaf_nodes : int or None
+        Keep the tree that splitting the best leaf first gives, up to this size.
+    ccp_alpha : float
+        Prune to the subtree that minimises ``impurity + ccp_alpha * leaves``.
+    max_features : int, float, str or None
+        The inputs drawn for each node: a count, a share, "sqrt", "log2", or None for all. The draw
+        goes on until one of them varies in the node.
+    skip_constant_features : bool
+        Whether only inputs that vary in the node count towards `max_features`. It often lowers the
+        error on one-hot or sparse columns, and takes longer.
+    max_bins : int, "auto" or None
+        An input with more distinct values is split between this many bins. None makes every split
+        exact. "auto" is None up to 10,000 rows, and 255 beyond.
+    categorical_features : list or "from_dtype"
+        Further nominal columns, by name, position or one flag a column. In a frame, text, booleans
+        and unordered categories always are.
+    bootstrap : bool
+        Whether each tree gets rows drawn with replacement, with the weights as probabilities, or
+        all the rows.
+    max_samples : int, float or None
+        The draws for each tree: a count, a share of the rows (with weights, of their sum), or None
+        for the number of rows.
+    oob_score : bool or callable
+        Whether to score each row by the trees that did not draw it: by accuracy or R², or by a
+        function of the targets and predictions.
+    warm_start : bool
+        Whether `fit` on the same data adds trees to those that there are.
+    n_shards : int
+        For a Dask array that is too large for one worker even when binned: the rows are dealt into
+        this many random parts, and each tree grows on one.
+    verbose : bool
+        Whether growing, and the out-of-bag methods, show a progress bar.
+    class_weight : dict, str or None
+        A factor on the weights of each class: a dict by label, "balanced", or in a forest
+        "balanced_subsample", which balances each bootstrap sample.
+    random_state : int, NumPy Generator or RandomState, or None
+        The seed of the draws of rows and inputs. None takes one from NumPy's global generator.
+    n_classes_ : int
+        The number of classes.
+    n_outputs_ : int
+        The number of targets; 1 for a classifier.
+    max_features_ : int
+        `max_features` as a count.
+    feature_importances_ : array of shape (n_features,)
+        Each input's share of the decrease in impurity.
+    tree_ : Trees
+        The nodes, numbered breadth first.
+    cv_path_ : CrossValidatedPath
+        The candidates and their assessments. Only on a tree that `prune_cv` returned.
+    estimators_ : sequence of decision trees
+        The trees, as fitted estimators.
+    estimators_samples_ : sequence of arrays
+        The rows that each tree drew.
+    oob_score_ : float
+        The score of the out-of-bag predictions. Only with `oob_score`.
+    oob_decision_function_ : array of shape (n_samples, n_classes)
+        Each training row's probabilities, from the trees that did not draw it; NaN if all did.
+        Only with `oob_score`.
+    oob_prediction_ : array of shape (n_samples,) or (n_samples, n_targets)
+        Each training row's prediction, from the trees that did not draw it; NaN if all did. Only
+        with `oob_score`.
+    """
+
+
+class NeighborDescriptions(Descriptions):
+    """Of the neighbour estimators.
+
+    n_neighbors : int
+        How many neighbours count.
+    radius : float
+        The default for `radius_neighbors`.
+    weights : str or callable
+        "uniform"; "distance" for 1 / distance, where exact matches alone count if there are any;
+        or a function from the (n_queries, k) distances to weights.
+    degree : {0, 1}
+        0 averages the neighbours. 1 fits a plane to them, which is unbiased at the edge of the
+        data.
+    metric : str
+        "minkowski", "euclidean", "sqeuclidean", "cosine", "inner_product", "manhattan",
+        "chebyshev", "hamming", "gower" or "precomputed".
+    p : float
+        The power of "minkowski".
+    categorical_features : list or "from_dtype"
+        Further nominal columns for "gower", by name, position or one flag a column.
+    verbose : bool
+        Whether a search shows a progress bar.
+    n_samples_fit_ : int
+        The number of training rows.
+    effective_metric_ : str
+        The metric in use: "euclidean" for "minkowski" with ``p=2``, say.
+    """
+
+
+class ChoosingKDescriptions(NeighborDescriptions):
+    """Of the estimators that choose k.
+
+    n_neighbors : sequence of int, or None
+        The candidates. None tries 1 to 30, or as many as there are other rows.
+    n_neighbors_ : int
+        The chosen k.
+    curve_ : LeaveOneOutCurve
+        Every candidate's score.
+    """

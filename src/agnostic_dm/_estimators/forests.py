@@ -19,7 +19,7 @@ from ..tree.fitted.nodes import take_tree
 from ..tree.fitted.paths import decision_path
 from ..tree.fitted.predicting import apply
 from .base import FittedAttribute, holding, with_dask_form
-from .docstrings import TREE_MEANINGS, documented
+from .docstrings import TreeDescriptions, documented
 from .tree_base import TreeClassifier, TreeEstimator, TreeRegressor
 from .trees import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -51,15 +51,29 @@ class RandomForest(TreeEstimator):
         return self._given(ForestParameters, tree=self._parameters)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the model where `X` lives.
+        """Grow the forest where `X` lives. `X` may be a Dask array.
 
         Parameters
         ----------
-        X : (rows, features) array, or pandas or Polars frame
-            NaN and null mark a missing value.
-        y : (rows,) labels or numbers
-        sample_weight : (rows,) array, optional
+        X : array or frame of shape (n_samples, n_features)
+            A frame is pandas's or Polars's. NaN and null mark a missing value.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Labels, or one numeric target or several.
+        sample_weight : array of shape (n_samples,), optional
             Rows of weight 0 take no part.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i, i % 2] for i in range(20)], ["a"] * 10 + ["b"] * 10
+        >>> forest = adm.RandomForestClassifier(10, random_state=0).fit(X, y)
+        >>> len(forest.estimators_)
+        10
         """
         given = self._forest_parameters
         if is_dask(X):
@@ -68,7 +82,28 @@ class RandomForest(TreeEstimator):
         return self._keep(fit_forest(self._read(X, y, sample_weight), given, self._earlier))
 
     def oob_curve(self, X: Any, y: Any) -> OobCurve:
-        """The out-of-bag error against the number of trees. Pass the training data."""
+        """The out-of-bag error against the number of trees.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            The training rows, unchanged and in the same order.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Their labels or targets.
+
+        Returns
+        -------
+        OobCurve
+            The misclassification or squared error after each tree. All rows count equally.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i, i % 2] for i in range(20)], ["a"] * 10 + ["b"] * 10
+        >>> forest = adm.RandomForestClassifier(10, random_state=0).fit(X, y)
+        >>> forest.oob_curve(X, y).error.shape
+        (10,)
+        """
         return error_curve(Bags.of(self._fitted, X, y, self._n_jobs, self.verbose))
 
     def oob_permutation_importance(
@@ -76,7 +111,28 @@ class RandomForest(TreeEstimator):
     ) -> PermutationImportance:
         """How much a tree's out-of-bag error rises when an input is shuffled among those rows.
 
-        Pass the training data. The shuffles follow from the forest's seed, or from `random_state`.
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            The training rows, unchanged and in the same order.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Their labels or targets.
+        random_state : int, NumPy Generator or RandomState, optional
+            The seed of the shuffles. By default they follow from the forest's seed.
+
+        Returns
+        -------
+        PermutationImportance
+            Each input's mean rise, its standard deviation over the trees, and its mean by row.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i, i % 2] for i in range(20)], ["a"] * 10 + ["b"] * 10
+        >>> forest = adm.RandomForestClassifier(10, random_state=0).fit(X, y)
+        >>> importance = forest.oob_permutation_importance(X, y)
+        >>> importance.feature[importance.importances_mean.argmax()]
+        'x0'
         """
         bags = Bags.of(self._fitted, X, y, self._n_jobs, self.verbose)
         return permutation_importance(self._fitted, bags, random_state)
@@ -84,19 +140,48 @@ class RandomForest(TreeEstimator):
     def proximity(self, X: Any, Y: Any = None, *, k: int | None = None) -> Any:
         """The share of trees in which a row of `X` and a row of `Y` meet in a leaf.
 
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+        Y : array or frame of shape (n_others, n_features), optional
+            The default is `X`.
+        k : int, optional
+            Find only each row's k closest rows, without forming the matrix. Without `Y`, a row is
+            left out of its own list.
+
         Returns
         -------
-        array of shape (rows of X, rows of Y)
-            `Y` is `X` by default.
-        ClosestRows
-            With `k`, instead: the `proximity` and `indices` of each row's k closest rows, found
-            without forming the matrix. Without `Y`, a row is left out of its own list.
+        array of shape (n_samples, n_others), or ClosestRows
+            The matrix; or with `k`, the `proximity` and `indices` of the closest rows.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i, i % 2] for i in range(20)], ["a"] * 10 + ["b"] * 10
+        >>> forest = adm.RandomForestClassifier(10, random_state=0).fit(X, y)
+        >>> forest.proximity([[0, 0], [19, 1]]).tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
         """
         return proximity(self._fitted, X, Y, k, self._n_jobs)
 
     @property
     def estimators_(self) -> Sequence[DecisionTree]:
-        """The trees, as fitted estimators that share the forest's memory."""
+        """The trees, as fitted estimators that share the forest's memory.
+
+        Returns
+        -------
+        sequence of DecisionTreeClassifier or DecisionTreeRegressor
+            Each is made when it is asked for.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i, i % 2] for i in range(20)], ["a"] * 10 + ["b"] * 10
+        >>> forest = adm.RandomForestClassifier(10, random_state=0).fit(X, y)
+        >>> forest.estimators_[0].predict([[0, 0]]).tolist()
+        ['a']
+        """
         forest = self._fitted
         seeds = forest.seeds
         parameters = {name: getattr(self, name) for name in self._member_class().get_params()}
@@ -113,25 +198,89 @@ class RandomForest(TreeEstimator):
 
     @property
     def estimators_samples_(self) -> Sequence[Array]:
-        """The rows that each tree drew, ascending and with their repeats."""
+        """The rows that each tree drew, ascending and with their repeats.
+
+        Returns
+        -------
+        sequence of integer arrays
+            Each is drawn again when it is asked for.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i, i % 2] for i in range(20)], ["a"] * 10 + ["b"] * 10
+        >>> forest = adm.RandomForestClassifier(10, random_state=0).fit(X, y)
+        >>> forest.estimators_samples_[0].shape
+        (20,)
+        """
         seeds = self._fitted.seeds
         sampler = self._fitted.sampler(self._fitted.place)
         return Members(len(seeds), lambda index: sampler.drawn(seeds[index]))
 
     @with_dask_form
     def apply(self, X: Any) -> Array:
-        """(rows, trees): the node number of each row's leaf in each tree."""
+        """Each row's leaf in each tree.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        integer array of shape (n_samples, n_estimators)
+            Node numbers, counted from each tree's root.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i, i % 2] for i in range(20)], ["a"] * 10 + ["b"] * 10
+        >>> forest = adm.RandomForestClassifier(10, random_state=0).fit(X, y)
+        >>> forest.apply(X).shape
+        (20, 10)
+        """
         return apply(self._fitted, X, self._n_jobs)
 
     def decision_path(self, X: Any) -> tuple[csr_matrix, np.ndarray]:
-        """A SciPy matrix of the nodes that each row passes, and where each tree's columns begin."""
+        """The nodes that each row passes, in all the trees.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+
+        Returns
+        -------
+        indicator : SciPy csr_matrix of shape (n_samples, n_nodes)
+            1 where the row passes through the node.
+        starts : NumPy array of shape (n_estimators + 1,)
+            Where each tree's columns begin, and where the last one's end.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i, i % 2] for i in range(20)], ["a"] * 10 + ["b"] * 10
+        >>> forest = adm.RandomForestClassifier(10, random_state=0).fit(X, y)
+        >>> indicator, starts = forest.decision_path(X)
+        >>> int(indicator[0, starts[:-1]].sum())  # A row passes every root.
+        10
+        """
         starts = to_numpy(self._fitted.trees.starts).copy()
         return decision_path(self._fitted, X, self._n_jobs), starts
 
 
-@documented(TREE_MEANINGS)
+@documented(TreeDescriptions)
 class RandomForestClassifier(TreeClassifier, RandomForest):
-    """A random forest that averages its trees' class probabilities."""
+    """A random forest that averages its trees' class probabilities.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[i, i % 2] for i in range(20)], ["a"] * 10 + ["b"] * 10
+    >>> forest = adm.RandomForestClassifier(10, random_state=0).fit(X, y)
+    >>> forest.predict([[2, 0], [17, 1]]).tolist()
+    ['a', 'b']
+    """
 
     _member_class = DecisionTreeClassifier
     oob_decision_function_ = FittedAttribute("out_of_bag.predictions")
@@ -168,9 +317,18 @@ class RandomForestClassifier(TreeClassifier, RandomForest):
         self._store_parameters(locals())
 
 
-@documented(TREE_MEANINGS)
+@documented(TreeDescriptions)
 class RandomForestRegressor(TreeRegressor, RandomForest):
-    """A random forest that averages its trees' predictions of one target or several."""
+    """A random forest that averages its trees' predictions of one target or several.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[i] for i in range(20)], [1.0] * 10 + [5.0] * 10
+    >>> forest = adm.RandomForestRegressor(10, random_state=0).fit(X, y)
+    >>> forest.predict([[2], [17]]).round(2).tolist()
+    [1.0, 5.0]
+    """
 
     _member_class = DecisionTreeRegressor
     oob_prediction_ = FittedAttribute("out_of_bag.predictions")
@@ -212,14 +370,28 @@ class RandomForestRegressor(TreeRegressor, RandomForest):
 
         Parameters
         ----------
-        q : list of shares from 0 to 1, or one
-        X_train, y_train
-            The training data, of which the forest keeps no copy.
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+        q : float or list of float
+            Shares from 0 to 1.
+        X_train : array or frame of shape (n_train, n_features)
+            The training rows, of which the forest keeps no copy.
+        y_train : array of shape (n_train,) or (n_train, n_targets)
+            Their targets.
         target : int, optional
             Which of several targets.
 
         Returns
         -------
-        array of shape (rows, len(q)), or (rows,) for one share
+        array of shape (n_samples, len(q)), or (n_samples,) for one share
+            Each quantile is one of the training targets.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0]] * 5 + [[1]] * 5, [1, 2, 3, 4, 5, 11, 12, 13, 14, 15]
+        >>> forest = adm.RandomForestRegressor(10, random_state=0).fit(X, y)
+        >>> forest.predict_quantiles([[1]], [0.1, 0.5, 0.9], X_train=X, y_train=y).tolist()
+        [[11.0, 13.0, 15.0]]
         """
         return predict_quantiles(self._fitted, X, q, (X_train, y_train), target, self._n_jobs)

@@ -13,6 +13,7 @@ from ..linear.on_dask import fit_plane_on_blocks
 from ..linear.plane import FittedPlane, fitted_values, nearest_probabilities, refuse_gaps
 from ..linear.summary import Summary, check_level, summarize
 from .base import Classifier, Estimator, FittedAttribute, Regressor, with_dask_form
+from .docstrings import IndicatorDescriptions, LinearDescriptions, documented
 
 
 class LinearEstimator(Estimator):
@@ -34,9 +35,29 @@ class LinearEstimator(Estimator):
         return LinearParameters(fit_intercept, self._omits, self.n_jobs)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit labels, or one numeric target or several, to an array or a frame.
+        """Fit the model where `X` lives. `X` may be a Dask array.
 
-        A weight is inversely proportional to the row's variance, as in R's ``lm``.
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            A frame's text, booleans and categories are coded by level.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Labels, or one numeric target or several.
+        sample_weight : array of shape (n_samples,), optional
+            A weight is inversely proportional to the row's variance, as in R's ``lm``.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> model = adm.LinearRegression().fit(X, y)
+        >>> model.coef_.round(2).tolist()
+        [2.2]
         """
         if is_dask(X):
             blocks = RowBlocks.read(X, y, sample_weight)
@@ -46,36 +67,39 @@ class LinearEstimator(Estimator):
         return self._keep(fit_plane(data, self._parameters))
 
     def to_torch(self) -> Any:
-        """A `torch.nn.Module` that gives the fitted values: one for each class."""
+        """The model as a module of plain torch operations.
+
+        Returns
+        -------
+        torch.nn.Module
+            It gives the fitted values: for a classifier, one for each class.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> import torch
+        >>> module = adm.LinearRegression().fit([[0], [1]], [1.0, 3.0]).to_torch()
+        >>> module(torch.tensor([[2.0]])).round().tolist()
+        [5.0]
+        """
         from .._export.torch_modules import PlaneModule
 
         return PlaneModule(self._fitted)
 
 
+@documented(LinearDescriptions)
 class LinearRegression(Regressor, LinearEstimator):
-    """Least squares on the array library and device of ``X``, with R's statistics.
+    """Least squares on the array library and device of `X`, with R's statistics.
 
     Collinear features get the coefficients of least norm.
 
-    Parameters
-    ----------
-    fit_intercept : bool, default=True
-    nan_policy : {"raise", "omit"}, default="raise"
-        "omit" fits each target without its incomplete rows, and predicts NaN for such rows.
-    n_jobs : int, optional
-        Threads for ``fit`` on the host. The default is the available cores.
-
-    Attributes
-    ----------
-    coef_ : array of shape (n_terms,) or (n_targets, n_terms)
-        A number is one term. A column of levels has one for each but the first.
-    intercept_ : array of shape () or (n_targets,)
-    rank_ : int
-        The rank of the weighted design, centred if there is an intercept.
-    singular_ : array
-        The singular values of that matrix, in the units of ``X``.
-    engine_ : str
-        The engine that fitted the model.
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+    >>> model = adm.LinearRegression().fit(X, y)
+    >>> model.coef_.round(2).tolist(), round(float(model.intercept_), 2)
+    ([2.2], 0.7)
     """
 
     rank_ = FittedAttribute("rank")
@@ -91,13 +115,51 @@ class LinearRegression(Regressor, LinearEstimator):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows to the fit so far, in memory that does not grow with their number.
 
-        The first chunk fixes the levels of a frame's columns: those that its dtypes declare.
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            The first chunk fixes the levels of a frame's columns: those that its dtypes declare.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            The chunk's targets.
+        sample_weight : array of shape (n_samples,), optional
+            As in `fit`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> model = adm.LinearRegression().partial_fit([[0], [1]], [1.0, 3.0])
+        >>> model.partial_fit([[2], [3]], [4.0, 8.0]).coef_.round(2).tolist()
+        [2.2]
         """
         return self._keep(add_rows(self._earlier, X, y, sample_weight, self._parameters))
 
     @with_dask_form
     def predict(self, X: Any) -> Array:
-        """The fitted values of the rows of ``X``: (n_samples,) or (n_samples, n_targets)."""
+        """The fitted values of the rows of `X`.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_samples,) or (n_samples, n_targets)
+            With ``nan_policy="omit"``, NaN for an incomplete row.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> model = adm.LinearRegression().fit(X, y)
+        >>> model.predict([[4]]).round(2).tolist()
+        [9.5]
+        """
         fitted = fitted_values(self._fitted, X, self._omits)
         return fitted[:, 0] if self._fitted.coefficients.ndim == 1 else fitted
 
@@ -106,10 +168,23 @@ class LinearRegression(Regressor, LinearEstimator):
 
         Parameters
         ----------
-        level : float
+        level : float, default=0.95
             The confidence level.
         target : int, optional
             Which of several targets.
+
+        Returns
+        -------
+        Summary
+            It prints as a table.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> model = adm.LinearRegression().fit(X, y)
+        >>> round(model.summary().r_squared, 2)
+        0.93
         """
         return summarize(self._fitted.part(target), self._fitted.coding.terms, check_level(level))
 
@@ -122,14 +197,34 @@ class LinearRegression(Regressor, LinearEstimator):
         sample_weight: Any = None,
         target: int | None = None,
     ) -> Intervals:
-        """An interval for each row of ``X``. `level` and `target` are as in `summary`.
+        """An interval for each row of `X`.
 
         Parameters
         ----------
-        kind : {"prediction", "confidence"}
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+        kind : {"prediction", "confidence"}, default="prediction"
             For a new observation, or for its mean.
+        level : float, default=0.95
+            The confidence level.
         sample_weight : array of shape (n_samples,), optional
             The new observations' weights, for a prediction interval. The default is 1.
+        target : int, optional
+            Which of several targets.
+
+        Returns
+        -------
+        Intervals
+            Each row's fitted value, bounds and standard error.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> model = adm.LinearRegression().fit(X, y)
+        >>> interval = model.predict_interval([[4]])
+        >>> interval.lower.round(1).tolist(), interval.upper.round(1).tolist()
+        ([3.0], [16.0])
         """
         model = self._fitted
         rows = model.read_rows(X)
@@ -141,7 +236,29 @@ class LinearRegression(Regressor, LinearEstimator):
     ) -> Diagnostics:
         """Each training row's residual and influence, and robust standard errors.
 
-        Pass what the model was fitted on. `adm.plot.diagnostics` draws the result.
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            The rows that the model was fitted on.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Their targets.
+        sample_weight : array of shape (n_samples,), optional
+            Their weights, if the fit had any.
+        target : int, optional
+            Which of several targets.
+
+        Returns
+        -------
+        Diagnostics
+            `adm.plot.diagnostics` draws it.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> model = adm.LinearRegression().fit(X, y)
+        >>> model.diagnostics(X, y).leverage.round(2).tolist()
+        [0.7, 0.3, 0.3, 0.7]
         """
         model = self._fitted
         data = model.read(X, y, sample_weight, allow_nan=self._omits)
@@ -154,20 +271,17 @@ class LinearRegression(Regressor, LinearEstimator):
         return tags
 
 
+@documented(IndicatorDescriptions)
 class LeastSquaresClassifier(Classifier, LinearEstimator):
     """One least-squares fit to each class's 0/1 indicator; the largest fitted value wins.
 
-    Parameters
-    ----------
-    fit_intercept : bool, default=True
-    n_jobs : int, optional
-        Threads for ``fit`` on the host. The default is the available cores.
-
-    Attributes
-    ----------
-    classes_ : array of shape (n_classes,)
-    coef_ : array of shape (n_classes, n_terms)
-    intercept_ : array of shape (n_classes,)
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+    >>> model = adm.LeastSquaresClassifier().fit(X, y)
+    >>> model.coef_.round(2).tolist()
+    [[-0.4], [0.4]]
     """
 
     def __init__(self, *, fit_intercept: bool = True, n_jobs: int | None = None) -> None:
@@ -176,16 +290,73 @@ class LeastSquaresClassifier(Classifier, LinearEstimator):
 
     @with_dask_form
     def decision_function(self, X: Any) -> Array:
-        """(rows, classes): the fitted values. For two classes, the second's less the first's."""
+        """The fitted value of each class's indicator.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes) or (n_samples,)
+            For two classes, the second's value less the first's.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> model = adm.LeastSquaresClassifier().fit(X, y)
+        >>> model.decision_function([[0], [2]]).round(2).tolist()
+        [-1.2, 0.4]
+        """
         fitted = fitted_values(self._fitted, X, self._omits)
         return fitted[:, 1] - fitted[:, 0] if fitted.shape[1] == 2 else fitted
 
     @with_dask_form
     def predict(self, X: Any) -> Array:
-        """The class with the largest fitted value; of several, the first in `classes_`."""
+        """The class with the largest fitted value; of several, the first in `classes_`.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_samples,)
+            The labels.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> model = adm.LeastSquaresClassifier().fit(X, y)
+        >>> model.predict([[0], [2]]).tolist()
+        ['a', 'b']
+        """
         return self._most_likely(fitted_values(self._fitted, X, self._omits))
 
     @with_dask_form
     def predict_proba(self, X: Any) -> Array:
-        """The nearest numbers to the fitted values that are at least 0 and sum to 1."""
+        """The nearest numbers to the fitted values that are at least 0 and sum to 1.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> model = adm.LeastSquaresClassifier().fit(X, y)
+        >>> model.predict_proba([[0], [2]]).round(2).tolist()
+        [[1.0, 0.0], [0.3, 0.7]]
+        """
         return nearest_probabilities(fitted_values(self._fitted, X, self._omits))

@@ -16,7 +16,7 @@ from ..neighbors.predicting import class_shares_of, estimates, predict, winning_
 from ..neighbors.queries import GRAPH_MODES, as_graph, kneighbors
 from ..neighbors.radius import by_query, check_radius, within_radius
 from .base import Classifier, Estimator, FittedAttribute, Regressor, with_dask_form
-from .docstrings import CV_MEANINGS, NEIGHBOR_MEANINGS, documented
+from .docstrings import ChoosingKDescriptions, NeighborDescriptions, documented
 
 
 class NeighborsEstimator(Estimator):
@@ -45,7 +45,27 @@ class NeighborsEstimator(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Keep the rows of `X` and their targets. Arrays are not copied.
 
-        A row's weight multiplies its vote, and a row of weight 0 is never a neighbour.
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            It may be a Dask array. For "precomputed", the square matrix of distances.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Labels, or one numeric target or several.
+        sample_weight : array of shape (n_samples,), optional
+            A row's weight multiplies its vote, and a row of weight 0 is never a neighbour.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> model = adm.KNeighborsClassifier(3).fit(X, y)
+        >>> model.n_samples_fit_
+        4
         """
         check_integer("n_neighbors", self.n_neighbors, 1)
         return self._keep(self._fit(X, y, sample_weight))
@@ -58,17 +78,28 @@ class NeighborsEstimator(Estimator):
 
         Parameters
         ----------
-        X : array of shape (n, features), or a frame, optional
+        X : array or frame of shape (n_queries, n_features), optional
             The queries. By default they are the training rows, each left out of its own list.
+            A Dask array gets a lazy answer.
         n_neighbors : int, optional
             Overrides the model's.
-        return_distance : bool
+        return_distance : bool, default=True
+            Whether to return the distances as well as the indices.
 
         Returns
         -------
-        distances : array of shape (n, n_neighbors)
+        distances : array of shape (n_queries, n_neighbors)
             Only if `return_distance` is true. Gradients flow to `X`.
-        indices : int64 array of shape (n, n_neighbors)
+        indices : int64 array of shape (n_queries, n_neighbors)
+            Positions among the training rows.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> model = adm.NearestNeighbors().fit([[0], [1], [3], [7]])
+        >>> distances, indices = model.kneighbors([[6]], n_neighbors=2)
+        >>> distances.tolist(), indices.tolist()
+        ([[1.0, 3.0]], [[3, 2]])
         """
         k = self._k if n_neighbors is None else n_neighbors
         return kneighbors(self._fitted, X, k, return_distance, self._parameters)
@@ -76,7 +107,29 @@ class NeighborsEstimator(Estimator):
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> csr_matrix:
-        """`kneighbors` as a SciPy matrix on the host, of ones or of distances."""
+        """`kneighbors` as a sparse matrix on the host.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_queries, n_features), optional
+            The queries. By default they are the training rows, each left out of its own list.
+        n_neighbors : int, optional
+            Overrides the model's.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether the entries are ones or distances.
+
+        Returns
+        -------
+        SciPy csr_matrix of shape (n_queries, n_samples_fit_)
+            With an entry for each neighbour.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> model = adm.NearestNeighbors().fit([[0], [1], [3], [7]])
+        >>> model.kneighbors_graph([[6]], n_neighbors=2).toarray().tolist()
+        [[0.0, 0.0, 1.0, 1.0]]
+        """
         check_choice("mode", mode, GRAPH_MODES)
         self._fitted.require_in_memory()
         distances, indices = map(to_numpy, self.kneighbors(X, n_neighbors))
@@ -93,19 +146,75 @@ class NeighborsEstimator(Estimator):
 class Voting(Classifier, NeighborsEstimator):
     @with_dask_form
     def predict_proba(self, X: Any) -> Array:
-        """Each class's share of the vote. `X=None` predicts each training row from the others."""
+        """Each class's share of the vote.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_queries, n_features), or None
+            None predicts each training row from the others. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_queries, n_classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> model = adm.KNeighborsClassifier(3).fit(X, y)
+        >>> model.predict_proba([[0]]).round(2).tolist()
+        [[0.67, 0.33]]
+        """
         return predict(class_shares_of, self._fitted, X, self._k, self._parameters)
 
     @with_dask_form
     def predict(self, X: Any) -> Array:
-        """The first class with the largest `predict_proba`."""
+        """The first class with the largest `predict_proba`.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_queries, n_features), or None
+            None predicts each training row from the others. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_queries,)
+            The labels.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> model = adm.KNeighborsClassifier(3).fit(X, y)
+        >>> model.predict([[0], [3]]).tolist()
+        ['a', 'b']
+        """
         return predict(winning_labels, self._fitted, X, self._k, self._parameters)
 
 
 class Averaging(Regressor, NeighborsEstimator):
     @with_dask_form
     def predict(self, X: Any) -> Array:
-        """From the neighbours' targets. `X=None` predicts each training row from the others."""
+        """The weighted mean of the neighbours' targets, or with ``degree=1`` their plane's value.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_queries, n_features), or None
+            None predicts each training row from the others. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_queries,) or (n_queries, n_targets)
+            float32 only if rows and targets are all float32 or half precision.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> adm.KNeighborsRegressor(2).fit(X, y).predict([[0], [3]]).tolist()
+        [2.0, 6.0]
+        """
         return predict(estimates, self._fitted, X, self._k, self._parameters)
 
 
@@ -118,14 +227,45 @@ class ChoosingK(NeighborsEstimator):
         return self.n_neighbors_
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Keep the rows, and choose the candidate with the best score; of several, the largest."""
+        """Keep the rows, and choose the candidate with the best score; of several, the largest.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            An array is not copied. For "precomputed", the square matrix of distances.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Labels, or one numeric target or several.
+        sample_weight : array of shape (n_samples,), optional
+            A row's weight multiplies its vote, and its part in the score.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [7], [8], [9]], ["a", "a", "a", "b", "b", "b"]
+        >>> model = adm.KNeighborsClassifierCV([1, 3, 5]).fit(X, y)
+        >>> model.curve_.score.tolist()
+        [1.0, 1.0, 0.0]
+        """
         refuse_dask("X", X)
         return self._keep(choose_k(self._fit(X, y, sample_weight), self._parameters))
 
 
-@documented(NEIGHBOR_MEANINGS)
+@documented(NeighborDescriptions)
 class NearestNeighbors(NeighborsEstimator):
-    """Exact search for the nearest training rows."""
+    """Exact search for the nearest training rows.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> model = adm.NearestNeighbors(n_neighbors=1).fit([[0], [1], [3], [7]])
+    >>> model.kneighbors(return_distance=False).tolist()  # each row's nearest other row
+    [[1], [0], [1], [2]]
+    """
 
     def __init__(
         self,
@@ -141,7 +281,27 @@ class NearestNeighbors(NeighborsEstimator):
         self._store_parameters(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]  # noqa: ARG002
-        """Keep the rows of `X`. An array is not copied. `y` is for pipelines, and is not read."""
+        """Keep the rows of `X`. An array is not copied.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            It may be a Dask array. For "precomputed", the square matrix of distances.
+        y : object, optional
+            For pipelines. It is not read.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> model = adm.NearestNeighbors().fit([[0], [1], [3], [7]])
+        >>> model.n_samples_fit_
+        4
+        """
         check_radius(None, self._parameters)
         return super().fit(X, None)
 
@@ -152,10 +312,35 @@ class NearestNeighbors(NeighborsEstimator):
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
-        """Find the training rows at a distance of at most `radius`; or at least that product.
+        """Find the training rows at a distance of at most `radius`.
 
-        Each result is a NumPy array of objects, with an array for each query on the model's device.
-        Rows come by index, or nearest first with `sort_results`. The rest is as in `kneighbors`.
+        Under "inner_product", find those with at least that product.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_queries, n_features), optional
+            The queries. By default they are the training rows, each left out of its own list.
+        radius : float, optional
+            Overrides the model's.
+        return_distance : bool, default=True
+            Whether to return the distances as well as the indices.
+        sort_results : bool, default=False
+            Whether rows come nearest first, rather than by index.
+
+        Returns
+        -------
+        distances : NumPy array of objects, of shape (n_queries,)
+            An array for each query, on the model's device. Only if `return_distance` is true.
+        indices : NumPy array of objects, of shape (n_queries,)
+            Likewise, the positions among the training rows.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> model = adm.NearestNeighbors().fit([[0], [1], [3], [7]])
+        >>> distances, indices = model.radius_neighbors([[2]], radius=1)
+        >>> indices[0].tolist()
+        [1, 2]
         """
         return_distance = check_flag("return_distance", return_distance)
         *flat, bounds = within_radius(self._fitted, X, radius, sort_results, self._parameters)
@@ -169,16 +354,49 @@ class NearestNeighbors(NeighborsEstimator):
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> csr_matrix:
-        """`radius_neighbors` as a SciPy matrix, like `kneighbors_graph`."""
+        """`radius_neighbors` as a sparse matrix on the host.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_queries, n_features), optional
+            The queries. By default they are the training rows, each left out of its own list.
+        radius : float, optional
+            Overrides the model's.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether the entries are ones or distances.
+        sort_results : bool, default=False
+            Whether rows come nearest first, rather than by index.
+
+        Returns
+        -------
+        SciPy csr_matrix of shape (n_queries, n_samples_fit_)
+            With an entry for each neighbour.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> model = adm.NearestNeighbors().fit([[0], [1], [3], [7]])
+        >>> model.radius_neighbors_graph([[2]], radius=1).toarray().tolist()
+        [[0.0, 1.0, 1.0, 0.0]]
+        """
         check_choice("mode", mode, GRAPH_MODES)
         found = within_radius(self._fitted, X, radius, sort_results, self._parameters)
         distances, indices, bounds = map(to_numpy, found)
         return as_graph(self._fitted, distances, indices, bounds, mode)
 
 
-@documented(NEIGHBOR_MEANINGS)
+@documented(NeighborDescriptions)
 class KNeighborsClassifier(Voting):
-    """A vote among the nearest training rows. A tied vote goes to the first class in `classes_`."""
+    """A vote among the nearest training rows. A tied vote goes to the first class in `classes_`.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+    >>> model = adm.KNeighborsClassifier(3).fit(X, y)
+    >>> model.predict([[0.4]]).tolist()
+    ['a']
+    """
 
     def __init__(
         self,
@@ -194,9 +412,19 @@ class KNeighborsClassifier(Voting):
         self._store_parameters(locals())
 
 
-@documented(NEIGHBOR_MEANINGS)
+@documented(NeighborDescriptions)
 class KNeighborsRegressor(Averaging):
-    """The mean target of the nearest training rows, or a plane through them."""
+    """The mean target of the nearest training rows, or a plane through them.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+    >>> adm.KNeighborsRegressor(2).fit(X, y).predict([[4]]).tolist()
+    [6.0]
+    >>> adm.KNeighborsRegressor(2, degree=1).fit(X, y).predict([[4]]).round(2).tolist()
+    [12.0]
+    """
 
     def __init__(
         self,
@@ -213,11 +441,17 @@ class KNeighborsRegressor(Averaging):
         self._store_parameters(locals())
 
 
-@documented(CV_MEANINGS)
+@documented(ChoosingKDescriptions)
 class KNeighborsClassifierCV(ChoosingK, Voting):
     """`KNeighborsClassifier` with the k of the best leave-one-out accuracy, from one search.
 
-    After `fit`, that k is `n_neighbors_`, and `curve_` has every candidate's score.
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], ["a", "a", "a", "b", "b", "b"]
+    >>> model = adm.KNeighborsClassifierCV([1, 3, 5]).fit(X, y)
+    >>> model.n_neighbors_
+    3
     """
 
     def __init__(
@@ -234,11 +468,16 @@ class KNeighborsClassifierCV(ChoosingK, Voting):
         self._store_parameters(locals())
 
 
-@documented(CV_MEANINGS)
+@documented(ChoosingKDescriptions)
 class KNeighborsRegressorCV(ChoosingK, Averaging):
     """`KNeighborsRegressor` with the k of the least leave-one-out squared error, from one search.
 
-    After `fit`, that k is `n_neighbors_`, and `curve_` has every candidate's score.
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], [1.0, 2.0, 1.0, 8.0, 9.0, 8.0]
+    >>> adm.KNeighborsRegressorCV().fit(X, y).n_neighbors_
+    2
     """
 
     def __init__(

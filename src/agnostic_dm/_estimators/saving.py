@@ -22,7 +22,19 @@ def _estimator_named(name: str) -> Any:
 def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     """Write a fitted model, from any device, as one safetensors file.
 
-    A save that fails leaves an earlier file at `path` as it was.
+    Parameters
+    ----------
+    model : estimator
+        One of this library's own, fitted, and with no callable parameter.
+    path : str or path
+        A save that fails leaves an earlier file here as it was.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+    >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+    >>> adm.save(tree, "tree.safetensors")
     """
     name = type(model).__name__
     if _estimator_named(name) is not type(model):
@@ -44,13 +56,27 @@ def load(path: str | os.PathLike[str], to: Any = None) -> Any:
     Parameters
     ----------
     path : str or path
+        The file.
     to : array, torch.device or str, optional
         Where the model should live, as in its `to` method. The default is NumPy.
+
+    Returns
+    -------
+    estimator
+        Fitted, and of the class that was saved.
 
     Raises
     ------
     ValueError
         If the file is damaged, is no model, or comes from a later release.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+    >>> adm.save(adm.DecisionTreeClassifier().fit(X, y), "tree.safetensors")
+    >>> adm.load("tree.safetensors").predict([[3]]).tolist()
+    ['b']
     """
     with reading_file(path) as (name, parameters, record):
         if (kind := _estimator_named(name)) is None:

@@ -36,23 +36,64 @@ class TreeEstimator(Estimator):
 
     @property
     def feature_importances_(self) -> Array:
-        """Each feature's share of the decrease in impurity, averaged over the trees."""
+        """Each input's share of the decrease in impurity, averaged over the trees.
+
+        Returns
+        -------
+        array of shape (n_features,)
+            They sum to 1, or are all 0 if no split gains anything.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> tree = adm.DecisionTreeClassifier().fit([[0, 5], [1, 5]], ["a", "b"])
+        >>> tree.feature_importances_.tolist()
+        [1.0, 0.0]
+        """
         return impurity_importances(self._fitted)
 
     def describe(self) -> Description:
-        """The inputs with their kinds and importance, the trees' sizes, and the error if known."""
+        """The inputs with their kinds and importance, the trees' sizes, and the error if known.
+
+        Returns
+        -------
+        Description
+            It prints as a table. The error is known for a forest with `oob_score`.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+        >>> tree.describe().kinds
+        ('quantitative',)
+        """
         out_of_bag = getattr(self._fitted, "out_of_bag", None)
         return describe(self._fitted, type(self).__name__, out_of_bag and out_of_bag.error)
 
     def contributions(self, X: Any) -> tuple[Array, Array]:
         """Split each prediction among the inputs, by the changes in value along its paths.
 
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+
         Returns
         -------
-        baseline : array of shape (), or (classes or targets,)
-            The roots' mean value.
-        parts : array of shape (rows, inputs), or (rows, inputs, classes or targets)
+        baseline : array of shape () or (n_outputs,)
+            The roots' mean value. The outputs are the classes, or several targets.
+        parts : array of shape (n_samples, n_features) or (n_samples, n_features, n_outputs)
             ``baseline + parts.sum(1)`` is `predict`, or `predict_proba` for a classifier.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 2.0, 6.0, 7.0]
+        >>> tree = adm.DecisionTreeRegressor().fit(X, y)
+        >>> baseline, parts = tree.contributions([[3]])
+        >>> float(baseline), parts.tolist()
+        (4.0, [[3.0]])
         """
         return contributions(self._fitted, self._fitted.read_rows(X), self._n_jobs)
 
@@ -63,14 +104,47 @@ class TreeEstimator(Estimator):
 
         Parameters
         ----------
-        features : a name or position, or two of them
+        X : array or frame of shape (n_samples, n_features)
+            The rows to average over. Each point of the grid costs a prediction of them all.
+        features : str or int, or a list of two
+            The inputs, by name or position.
         grid : list of values, or a list of two such lists, optional
-            By default every level, or at most `resolution` steps over the middle 90% of `X`.
+            By default every level, or every distinct value in `X`; of more than `resolution`
+            values, even steps over their middle 90%.
+        resolution : int, default=20
+            The most steps of the default grid along a quantitative input.
+
+        Returns
+        -------
+        PartialDependence
+            `adm.plot.partial_dependence` draws it.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 2.0, 6.0, 7.0]
+        >>> tree = adm.DecisionTreeRegressor().fit(X, y)
+        >>> tree.partial_dependence(X, 0, grid=[0, 3]).average.tolist()
+        [1.0, 7.0]
         """
         return partial_dependence(self._fitted, X, features, grid, resolution, self._n_jobs)
 
     def to_torch(self) -> Any:
-        """A `torch.nn.Module` that gives `predict_proba`, or a regressor's `predict`."""
+        """The model as a module of plain torch operations.
+
+        Returns
+        -------
+        torch.nn.Module
+            It gives `predict_proba`, or a regressor's `predict`.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> import torch
+        >>> module = adm.DecisionTreeClassifier().fit([[0], [1]], ["a", "b"]).to_torch()
+        >>> module(torch.tensor([[1.0]])).tolist()
+        [[0.0, 1.0]]
+        """
         from .._export.torch_modules import TreesModule
 
         return TreesModule(self._fitted)
@@ -86,25 +160,101 @@ class TreeClassifier(Classifier, TreeEstimator):
 
     @with_dask_form
     def predict_proba(self, X: Any) -> Array:
-        """(rows, classes): the classes' shares of each row's leaf, averaged over the trees."""
+        """The classes' shares of each row's leaf, averaged over the trees.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+        >>> tree.predict_proba([[3]]).tolist()
+        [[0.0, 1.0]]
+        """
         return self._values(X)
 
     @with_dask_form
     def predict_log_proba(self, X: Any) -> Array:
-        """The natural logarithm of `predict_proba`."""
+        """The natural logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+            Minus infinity for a probability of 0.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+        >>> tree.predict_log_proba([[3]]).tolist()
+        [[-inf, 0.0]]
+        """
         shares = self.predict_proba(X)
         xp = namespace(shares)
         return xp.where(shares > 0, xp.log(xp.where(shares > 0, shares, 1.0)), -xp.inf)
 
     @with_dask_form
     def predict(self, X: Any) -> Array:
-        """The most probable class of each row; of several, the first in `classes_`."""
+        """The most probable class of each row; of several, the first in `classes_`.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_samples,)
+            The labels.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+        >>> tree.predict([[0], [3]]).tolist()
+        ['a', 'b']
+        """
         return self._most_likely(self.predict_proba(X))
 
 
 class TreeRegressor(Regressor, TreeEstimator):
     @with_dask_form
     def predict(self, X: Any) -> Array:
-        """The mean target in each row's leaf, averaged over the trees."""
+        """The mean target in each row's leaf, averaged over the trees.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_samples,) or (n_samples, n_targets)
+            The second form is for several targets.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 2.0, 6.0, 7.0]
+        >>> tree = adm.DecisionTreeRegressor().fit(X, y)
+        >>> tree.predict([[0], [3]]).tolist()
+        [1.0, 7.0]
+        """
         means = self._values(X)
         return means if means.shape[1] > 1 else means[:, 0]

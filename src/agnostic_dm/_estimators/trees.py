@@ -21,7 +21,7 @@ from ..tree.reading.rules import LeafRules, leaf_rules
 from ..tree.reading.split_report import SplitReport, split_report
 from ..tree.reading.sql import tree_to_sql
 from .base import FittedAttribute, fitted_model, holding, with_dask_form
-from .docstrings import TREE_MEANINGS, documented
+from .docstrings import TreeDescriptions, documented
 from .tree_base import TreeClassifier, TreeEstimator, TreeRegressor
 
 
@@ -30,15 +30,29 @@ class DecisionTree(TreeEstimator):
     cv_path_ = FittedAttribute("cv_path")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the model where `X` lives.
+        """Grow the tree where `X` lives.
 
         Parameters
         ----------
-        X : (rows, features) array, or pandas or Polars frame
-            NaN and null mark a missing value.
-        y : (rows,) labels or numbers
-        sample_weight : (rows,) array, optional
+        X : array or frame of shape (n_samples, n_features)
+            A frame is pandas's or Polars's. NaN and null mark a missing value.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Labels, or one numeric target or several.
+        sample_weight : array of shape (n_samples,), optional
             Rows of weight 0 take no part.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+        >>> float(tree.tree_.threshold[0])
+        1.5
         """
         if is_dask(X):
             raise TypeError(
@@ -48,19 +62,85 @@ class DecisionTree(TreeEstimator):
 
     @with_dask_form
     def apply(self, X: Any) -> Array:
-        """(rows,): the node number of each row's leaf."""
+        """Each row's leaf.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        integer array of shape (n_samples,)
+            Node numbers, as in `tree_`.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+        >>> tree.apply(X).tolist()
+        [1, 1, 2, 2]
+        """
         return apply(self._fitted, X)[:, 0]
 
     def get_depth(self) -> int:
-        """The number of splits on the longest path from the root."""
+        """The number of splits on the longest path from the root.
+
+        Returns
+        -------
+        int
+            0 for a tree that is only a root.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 2.0, 6.0, 7.0]
+        >>> tree = adm.DecisionTreeRegressor().fit(X, y)
+        >>> tree.get_depth()
+        2
+        """
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
-        """The number of leaves."""
+        """The number of leaves.
+
+        Returns
+        -------
+        int
+            One more than the number of splits.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 2.0, 6.0, 7.0]
+        >>> tree = adm.DecisionTreeRegressor().fit(X, y)
+        >>> tree.get_n_leaves()
+        4
+        """
         return self.tree_.n_leaves
 
     def decision_path(self, X: Any) -> csr_matrix:
-        """A SciPy sparse matrix, rows by nodes, with a 1 where the row passes through the node."""
+        """The nodes that each row passes.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+
+        Returns
+        -------
+        SciPy csr_matrix of shape (n_samples, n_nodes)
+            1 where the row passes through the node.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+        >>> tree.decision_path([[3]]).toarray().tolist()
+        [[1, 0, 1]]
+        """
         return decision_path(self._fitted, X)
 
     def subtree_sequence(
@@ -77,11 +157,30 @@ class DecisionTree(TreeEstimator):
 
         Parameters
         ----------
-        X_valid, y_valid, sample_weight
+        X_valid : array or frame of shape (n_samples, n_features)
             Rows that the tree was not grown on.
-        assessment : {"squared_error", "accuracy", "misclassification", "concordance"}
-            As in `agnostic_dm.metrics`. The search is exact, except for concordance: there the
-            split that is missed least is removed, one at a time.
+        y_valid : array of shape (n_samples,) or (n_samples, n_targets)
+            Their labels or targets.
+        assessment : str, default="squared_error"
+            "squared_error", "accuracy", "misclassification" or "concordance", as in `adm.metrics`.
+            The search is exact, except for concordance: there the split that is missed least is
+            removed, one at a time.
+        sample_weight : array of shape (n_samples,), optional
+            The validation rows' weights.
+
+        Returns
+        -------
+        SubtreeSequence
+            From the whole tree down to its root. `adm.plot.subtree_sequence` draws it.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 2.0, 6.0, 7.0]
+        >>> tree = adm.DecisionTreeRegressor().fit(X, y)
+        >>> sequence = tree.subtree_sequence([[0], [3]], [2.0, 6.0])
+        >>> sequence.n_leaves.tolist(), sequence.best_n_leaves
+        ([4, 3, 2, 1], 2)
         """
         data = self._fitted.read(X_valid, y_valid, sample_weight)
         return subtree_sequence(self._fitted, data, assessment)
@@ -97,8 +196,31 @@ class DecisionTree(TreeEstimator):
     ) -> Self:
         """Return a new estimator: the simplest subtree with the best validation assessment.
 
-        Its leaves still predict from the training rows. `n_leaves` picks the subtree of that size
-        from `subtree_sequence` instead, which describes the other arguments.
+        Parameters
+        ----------
+        X_valid : array or frame of shape (n_samples, n_features)
+            Rows that the tree was not grown on.
+        y_valid : array of shape (n_samples,) or (n_samples, n_targets)
+            Their labels or targets.
+        assessment : str, default="squared_error"
+            As in `subtree_sequence`.
+        n_leaves : int, optional
+            Take the subtree of this size from `subtree_sequence` instead.
+        sample_weight : array of shape (n_samples,), optional
+            The validation rows' weights.
+
+        Returns
+        -------
+        estimator
+            Of the same class. Its leaves still predict from the training rows.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 2.0, 6.0, 7.0]
+        >>> tree = adm.DecisionTreeRegressor().fit(X, y)
+        >>> tree.prune([[0], [3]], [2.0, 6.0]).predict(X).tolist()
+        [1.5, 1.5, 6.5, 6.5]
         """
         data = self._fitted.read(X_valid, y_valid, sample_weight)
         return holding(self, prune(self._fitted, data, assessment, n_leaves))
@@ -106,7 +228,31 @@ class DecisionTree(TreeEstimator):
     def cost_complexity_pruning_path(
         self, X: Any, y: Any, sample_weight: Any = None
     ) -> PruningPath:
-        """Grow an unpruned tree, and list the values of `ccp_alpha` at which it loses a branch."""
+        """Grow an unpruned tree, and list the values of `ccp_alpha` at which it loses a branch.
+
+        This estimator need not be fitted, and does not change.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            The rows to grow on, as in `fit`.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Labels, or one numeric target or several.
+        sample_weight : array of shape (n_samples,), optional
+            The rows' weights.
+
+        Returns
+        -------
+        PruningPath
+            The `ccp_alphas`, with the `impurities` and `n_leaves` of their subtrees.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> adm.DecisionTreeClassifier().cost_complexity_pruning_path(X, y).ccp_alphas.tolist()
+        [0.0, 0.5]
+        """
         return cost_complexity_path(fitted_model(self._unpruned().fit(X, y, sample_weight)))
 
     def prune_cv(
@@ -120,15 +266,33 @@ class DecisionTree(TreeEstimator):
     ) -> Self:
         """Return a new estimator grown on `X`, with `ccp_alpha` chosen by cross-validation.
 
-        It is the simplest tree within one standard error of the best. Its `cv_path_` is the table
-        of all the candidates. This estimator need not be fitted.
+        This estimator need not be fitted, and does not change.
 
         Parameters
         ----------
-        cv : int, scikit-learn splitter, or pairs of row indices
+        X : array or frame of shape (n_samples, n_features)
+            The rows to grow on, as in `fit`.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Labels, or one numeric target or several.
+        cv : int, scikit-learn splitter, or pairs of row indices, default=10
             A number gives that many shuffled folds, stratified for a classifier.
-        assessment
+        assessment : str, default="squared_error"
             As in `subtree_sequence`.
+        sample_weight : array of shape (n_samples,), optional
+            The rows' weights.
+
+        Returns
+        -------
+        estimator
+            The simplest tree within one standard error of the best. Its `cv_path_` is the table
+            of all the candidates.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i] for i in range(20)], [0.0, 1.0] * 5 + [8.0, 9.0] * 5
+        >>> adm.DecisionTreeRegressor().prune_cv(X, y, cv=5).get_n_leaves()
+        2
         """
         grown = self._unpruned().fit(X, y, sample_weight)
         model = fitted_model(grown)
@@ -149,23 +313,88 @@ class DecisionTree(TreeEstimator):
 
         Parameters
         ----------
-        X, y, sample_weight : optional
-            The rows to count, instead of the training rows.
+        X : array or frame of shape (n_samples, n_features), optional
+            The rows to count, instead of the training rows. They need `y`.
+        y : array of shape (n_samples,) or (n_samples, n_targets), optional
+            Their labels or targets.
+        sample_weight : array of shape (n_samples,), optional
+            Their weights.
         feature_names : list of str, optional
             By default a frame's column names, or x0, x1 and so on.
+
+        Returns
+        -------
+        LeafRules
+            It prints as a table. A regressor's has `rmse` in place of `purity`.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+        >>> tree.rules(feature_names=["age"]).rule
+        ('age <= 1.5', '(age > 1.5 or missing)')
         """
         return leaf_rules(self._fitted, X, y, sample_weight, feature_names)
 
     def export_text(
         self, *, max_depth: int | None = None, feature_names: Any = None, class_names: Any = None
     ) -> str:
-        """The tree as text, a line for each node down to `max_depth`. A star marks a leaf."""
+        """The tree as indented text.
+
+        Parameters
+        ----------
+        max_depth : int, optional
+            The deepest nodes to show. By default all are shown.
+        feature_names : list of str, optional
+            By default a frame's column names, or x0, x1 and so on.
+        class_names : list of str, optional
+            In the order of `classes_`. By default the labels.
+
+        Returns
+        -------
+        str
+            A line for each node. A star marks a leaf.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+        >>> print(tree.export_text())
+        [0] all rows -> a (50% of 4 rows)
+        |  [1] x0 <= 1.5 -> a (100% of 2 rows) *
+        |  [2] (x0 > 1.5 or missing) -> b (100% of 2 rows) *
+        """
         return as_text(Outline.of(self._fitted, feature_names, class_names), max_depth)
 
     def export_graphviz(
         self, *, max_depth: int | None = None, feature_names: Any = None, class_names: Any = None
     ) -> str:
-        """The tree down to `max_depth`, in Graphviz's DOT language."""
+        """The tree in Graphviz's DOT language.
+
+        Parameters
+        ----------
+        max_depth : int, optional
+            The deepest nodes to show. By default all are shown.
+        feature_names : list of str, optional
+            By default a frame's column names, or x0, x1 and so on.
+        class_names : list of str, optional
+            In the order of `classes_`. By default the labels.
+
+        Returns
+        -------
+        str
+            The source of the graph. Thresholds are rounded to six digits.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+        >>> tree.export_graphviz().splitlines()[0]
+        'digraph tree {'
+        """
         return as_dot(Outline.of(self._fitted, feature_names, class_names), max_depth)
 
     def to_sql(
@@ -175,12 +404,29 @@ class DecisionTree(TreeEstimator):
 
         Parameters
         ----------
-        output : {"prediction", "probability", "leaf"}
-        target : optional
+        output : {"prediction", "probability", "leaf"}, default="prediction"
+            What the expression gives: the prediction, a class's probability or the leaf's number.
+        target : label or int, optional
             The class whose probability is wanted, by default the second of two; or the position of
             one of a regressor's several targets.
         feature_names : list of str, optional
             The columns' names in the database.
+
+        Returns
+        -------
+        str
+            It routes rows as `predict` does, with NULL for a missing value.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+        >>> print(tree.to_sql(feature_names=["age"]))
+        CASE
+          WHEN "age" <= 1.5 THEN 'a'
+          ELSE 'b'
+        END
         """
         return tree_to_sql(self._fitted, output, target, feature_names)
 
@@ -190,6 +436,30 @@ class DecisionTree(TreeEstimator):
         """Each input's best split of the rows of `X` that reach `node`, best first.
 
         The search has this model's criterion, bins, class weights and leaf sizes.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Their labels or targets.
+        node : int, default=0
+            Its number in `tree_`. The root is 0.
+        sample_weight : array of shape (n_samples,), optional
+            The rows' weights.
+
+        Returns
+        -------
+        SplitReport
+            It prints as a table, with each split's gain, logworth and quality.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+        >>> tree.split_report(X, y).gain.tolist()
+        [0.5]
         """
         model = self._fitted
         node = check_integer("node", node, 0, model.trees.node_count - 1)
@@ -197,9 +467,18 @@ class DecisionTree(TreeEstimator):
         return split_report(model, data, self._parameters, node)
 
 
-@documented(TREE_MEANINGS)
+@documented(TreeDescriptions)
 class DecisionTreeClassifier(TreeClassifier, DecisionTree):
-    """A classification tree, to predict with, prune and read."""
+    """A classification tree, to predict with, prune and read.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+    >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+    >>> tree.predict([[2.5]]).tolist()
+    ['b']
+    """
 
     def __init__(
         self,
@@ -225,9 +504,17 @@ class DecisionTreeClassifier(TreeClassifier, DecisionTree):
         self._store_parameters(locals())
 
 
-@documented(TREE_MEANINGS)
+@documented(TreeDescriptions)
 class DecisionTreeRegressor(TreeRegressor, DecisionTree):
-    """A regression tree for one target or several, to predict with, prune and read."""
+    """A regression tree for one target or several, to predict with, prune and read.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], [1.0, 2.0, 6.0, 7.0]
+    >>> adm.DecisionTreeRegressor(max_depth=1).fit(X, y).predict([[0], [3]]).tolist()
+    [1.5, 6.5]
+    """
 
     def __init__(
         self,

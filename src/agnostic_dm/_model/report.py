@@ -25,7 +25,21 @@ class Report(ABC):
         return []
 
     def to_frame(self) -> Any:
-        """The table as a pandas data frame."""
+        """The table as a data frame, on the host. It needs pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With all the rows, of which a printed table shows at most 60.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+        >>> tree.rules().to_frame()["prediction"].tolist()
+        ['a', 'b']
+        """
         import pandas as pd
 
         return pd.DataFrame(_on_host(self._columns()))

@@ -44,6 +44,19 @@ def config_context(
         Bytes of scratch space, beyond inputs and results, by which tiles, blocks and groups of
         trees are sized. The default is 256 MiB; on a GPU, a quarter of its free memory, up to
         16 GiB.
+
+    Returns
+    -------
+    context manager
+        For a ``with`` statement. The earlier settings return when its block ends.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> with adm.config_context(engine="portable", n_threads=1):
+    ...     model = adm.LinearRegression().fit([[0], [1]], [1.0, 3.0])
+    >>> model.engine_
+    'portable'
     """
     config = get_config()
     if engine is not None:

@@ -22,7 +22,24 @@ _MOST_MARKERS = 60
 def subtree_sequence(sequence: Any, *, ax: Any = None) -> Any:
     """Draw the assessment against the number of leaves.
 
-    `sequence` is the result of a tree's `subtree_sequence`, or the `cv_path_` left by `prune_cv`.
+    Parameters
+    ----------
+    sequence : SubtreeSequence or CrossValidatedPath
+        The result of a tree's `subtree_sequence`, or the `cv_path_` left by `prune_cv`.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], [1.0, 2.0, 6.0, 7.0]
+    >>> tree = adm.DecisionTreeRegressor().fit(X, y)
+    >>> ax = adm.plot.subtree_sequence(tree.subtree_sequence([[0], [3]], [2.0, 6.0]))
     """
     if not isinstance(sequence, SubtreeSequence | CrossValidatedPath):
         raise TypeError(
@@ -46,7 +63,27 @@ def subtree_sequence(sequence: Any, *, ax: Any = None) -> Any:
 
 
 def neighbors_curve(model: Any, *, ax: Any = None) -> Any:
-    """Draw the leave-one-out score against k, for a fitted `KNeighbors...CV` or its `curve_`."""
+    """Draw the leave-one-out score against k.
+
+    Parameters
+    ----------
+    model : KNeighborsClassifierCV, KNeighborsRegressorCV or LeaveOneOutCurve
+        A fitted estimator, or its `curve_`.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], ["a", "a", "a", "b", "b", "b"]
+    >>> model = adm.KNeighborsClassifierCV([1, 3, 5]).fit(X, y)
+    >>> ax = adm.plot.neighbors_curve(model)
+    """
     curve = getattr(model, "curve_", model)
     if not isinstance(curve, LeaveOneOutCurve):
         raise TypeError(f"model must be a fitted estimator that chooses k; got {model!r}.")
@@ -61,7 +98,27 @@ def neighbors_curve(model: Any, *, ax: Any = None) -> Any:
 
 
 def oob_curve(curve: Any, *, ax: Any = None) -> Any:
-    """Draw the result of a forest's `oob_curve`."""
+    """Draw the out-of-bag error against the number of trees.
+
+    Parameters
+    ----------
+    curve : OobCurve
+        The result of a forest's `oob_curve`.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[i, i % 2] for i in range(20)], ["a"] * 10 + ["b"] * 10
+    >>> forest = adm.RandomForestClassifier(10, random_state=0).fit(X, y)
+    >>> ax = adm.plot.oob_curve(forest.oob_curve(X, y))
+    """
     if not isinstance(curve, OobCurve):
         raise TypeError(f"curve must be model.oob_curve(X, y); got {type(curve).__name__}.")
     ax = axes(ax)
@@ -72,10 +129,30 @@ def oob_curve(curve: Any, *, ax: Any = None) -> Any:
 
 
 def importances(source: Any, *, ax: Any = None, top: int = 20, feature_names: Any = None) -> Any:
-    """Draw the `top` inputs.
+    """Draw the most important inputs, as bars.
 
-    `source` is a tree or forest, for its decrease in impurity, or the result of
-    `oob_permutation_importance`.
+    Parameters
+    ----------
+    source : fitted tree or forest, or PermutationImportance
+        A model, for its decrease in impurity, or the result of `oob_permutation_importance`.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+    top : int, default=20
+        The most inputs to show.
+    feature_names : list of str, optional
+        By default a frame's column names, or x0, x1 and so on.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[i, i % 2] for i in range(20)], ["a"] * 10 + ["b"] * 10
+    >>> forest = adm.RandomForestClassifier(10, random_state=0).fit(X, y)
+    >>> ax = adm.plot.importances(forest, feature_names=["age", "odd"])
     """
     if isinstance(source, PermutationImportance):
         values = source.importances_mean

@@ -12,9 +12,29 @@ from ._scales import label_axis
 
 
 def partial_dependence(result: Any, *, ax: Any = None, target: Any = None) -> Any:
-    """Draw the result of a model's `partial_dependence`: lines for one input, a map for two.
+    """Draw the mean prediction over a grid: lines for one input, a map for two.
 
-    `target` picks a class, or one of several targets. A map shows the second of two by default.
+    Parameters
+    ----------
+    result : PartialDependence
+        The result of a model's `partial_dependence`.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+    target : label or int, optional
+        A class, or the position of one of several targets. By default lines show them all, and a
+        map shows the second of two.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], [1.0, 2.0, 6.0, 7.0]
+    >>> tree = adm.DecisionTreeRegressor().fit(X, y)
+    >>> ax = adm.plot.partial_dependence(tree.partial_dependence(X, 0))
     """
     if not isinstance(result, PartialDependence):
         raise TypeError(

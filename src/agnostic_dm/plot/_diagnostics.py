@@ -16,8 +16,26 @@ _GUIDE = {"color": "0.4", "linestyle": ":", "linewidth": 1}
 def diagnostics(result: Any, *, ax: Any = None) -> Any:
     """Draw residuals against fitted values, their normal quantiles, their spread, and leverage.
 
-    `result` comes from `LinearRegression.diagnostics`, and `ax` holds four axes. The rows with the
-    largest Cook's distance are marked with their position.
+    The three rows with the largest Cook's distance are marked with their position.
+
+    Parameters
+    ----------
+    result : Diagnostics
+        The result of `LinearRegression.diagnostics`.
+    ax : array of four matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    array of four matplotlib Axes
+        `ax`, or the new figure's, of shape (2, 2).
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+    >>> model = adm.LinearRegression().fit(X, y)
+    >>> axes = adm.plot.diagnostics(model.diagnostics(X, y))
     """
     if not isinstance(result, Diagnostics):
         raise TypeError(f"result must be model.diagnostics(X, y); got {type(result).__name__}.")

@@ -33,14 +33,36 @@ def decision_surface(
 
     Parameters
     ----------
-    model : a fitted classifier or regressor of this library
-    X, y
-        Rows that give the range of the picture. With `y` they are drawn, too.
-    features : two names or positions
+    model : estimator
+        A fitted classifier or regressor of this library.
+    X : array or frame of shape (n_samples, n_features)
+        Rows that give the range of the picture.
+    y : array of shape (n_samples,) or (n_samples, n_targets), optional
+        Their labels or targets. With these, the rows are drawn too.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+    features : pair of str or int, default=(0, 1)
+        The inputs across and up, by name or position.
     target : int, optional
         Which of a regressor's several targets to draw.
-    resolution : int
+    resolution : int, default=200
         The number of steps along a quantitative input, at most 2,000.
+    feature_names : list of str, optional
+        By default a frame's column names, or x0, x1 and so on.
+    class_names : list of str, optional
+        In the order of `classes_`. By default the labels.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[i, i % 2] for i in range(20)], ["a"] * 10 + ["b"] * 10
+    >>> forest = adm.RandomForestClassifier(10, random_state=0).fit(X, y)
+    >>> ax = adm.plot.decision_surface(forest, X, y, resolution=20)
     """
     if not isinstance(model, Estimator) or not hasattr(model, "predict"):
         raise TypeError(f"model must be a classifier or regressor of agnostic_dm; got {model!r}.")

@@ -26,11 +26,35 @@ def tree(
     feature_names: Any = None,
     class_names: Any = None,
 ) -> Any:
-    """Draw a fitted tree down to `max_depth`, with at most 256 leaves.
+    """Draw a fitted tree, with at most 256 leaves.
 
     Each box has the condition that leads to it, its prediction and its size. The tree grows
-    downward, or to the right where that would be too wide. A new figure is sized to the tree; on
-    given axes the text is scaled to fit.
+    downward, or to the right where that would be too wide.
+
+    Parameters
+    ----------
+    model : DecisionTreeClassifier or DecisionTreeRegressor
+        Fitted. Of a forest, pass one of its `estimators_`.
+    ax : matplotlib Axes, optional
+        On these the text is scaled to fit. The default is a new figure, sized to the tree.
+    max_depth : int, optional
+        The deepest nodes to show. By default all are shown.
+    feature_names : list of str, optional
+        By default a frame's column names, or x0, x1 and so on.
+    class_names : list of str, optional
+        In the order of `classes_`. By default the labels.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+    >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+    >>> ax = adm.plot.tree(tree, feature_names=["age"])
     """
     if not isinstance(model, DecisionTree):
         raise TypeError(
