@@ -42,6 +42,8 @@ class Trees:
         In all.
     max_depth : int
         Of the deepest tree.
+    bonferroni_adjustments, category_keys, starts, depths : internal
+        For the library's own use; they may change.
 
     Examples
     --------
