@@ -248,7 +248,10 @@ def _hits(y: Any, predicted: Any) -> Array:
     predicted = as_labels(predicted, predicted, "predicted")
     if is_text(labels) != is_text(predicted):
         raise ValueError("Of y and the predicted labels, one is text and the other numbers.")
-    if labels.dtype != predicted.dtype and not is_text(labels):
+    if is_text(labels):
+        classes, codes = encode_labels(predicted, predicted)
+        return match_labels(classes, labels, predicted) == codes
+    if labels.dtype != predicted.dtype:
         labels, predicted = _in_common_type(labels, predicted)
     return labels == predicted
 

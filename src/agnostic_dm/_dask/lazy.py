@@ -1,9 +1,11 @@
-"""A fitted model's answers for the rows of a Dask array, as Dask arrays."""
+"""A fitted model's answers for the rows of a Dask array or frame, as Dask arrays."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._arrays import Array, map_arrays, place_of
+from .._data.frames import is_dask_frame
 from .._data.schema import Schema
 from .row_blocks import delayed_blocks, whole_rows
 from .tasks import Delayed, once, task
@@ -11,11 +13,18 @@ from .tasks import Delayed, once, task
 
 def answer_by_blocks(answer: Callable[[Array], Any], name: str, schema: Schema, X: Any) -> Any:
     """`answer` gives one entry for each row: an array, or a tuple of them."""
-    X = whole_rows("X", X)
-    # Trying one row shows the results' form, and most errors before any work.
-    example = answer(example_row(schema, X))
+    # Trying one row, or a frame's empty likeness, shows the results' form and most errors at once.
+    if is_dask_frame(X):
+        example = answer(X._meta)
+        blocks = X.to_delayed()
+        sizes = [math.nan] * len(blocks)
+    else:
+        X = whole_rows("X", X)
+        example = answer(example_row(schema, X))
+        blocks = delayed_blocks(X)
+        sizes = X.chunks[0]
     shared = once([answer, map_arrays(lambda array: array[:0], example)], name)
-    return join_lazily([task(_answer, shared, b) for b in delayed_blocks(X)], X.chunks[0], example)
+    return join_lazily([task(_answer, shared, block) for block in blocks], sizes, example)
 
 
 def example_row(schema: Schema, X: Any) -> Array:

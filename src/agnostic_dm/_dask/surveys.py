@@ -3,8 +3,9 @@
 from typing import Any
 
 from .._arrays import Array, namespace, place_of, scatter_add
+from .._data.arrays import as_weights
 from .._data.dataset import CLASSES, Dataset, Task, with_targets
-from .._data.learning import Reading, count_categories, schema_of_array
+from .._data.learning import Counted, Reading, count_categories, schema_of_array
 from .._data.schema import Schema
 from .._data.targets import encode_labels, require_targets
 from .row_blocks import RowBlocks
@@ -19,9 +20,10 @@ def survey(blocks: RowBlocks, kind: str | None, reading: Reading) -> Dataset:
     It reads `X` only if some columns are nominal, and `y` only for classes.
     """
 
-    def count(columns: list[int]) -> Counts:
-        found = [task(count_categories, X, columns) for _, X in blocks.pieces(blocks.X)]
-        return compute(merge_in_a_tree(merge_counts, found))
+    def count(columns: list[int]) -> Counted:
+        pieces = blocks.pieces(blocks.X, blocks.weights)
+        found = [task(_count_block, X, weights, columns) for _, X, weights in pieces]
+        return compute(merge_in_a_tree(_merge_counted, found))
 
     if kind:
         require_targets(blocks.y)
@@ -32,19 +34,29 @@ def survey(blocks: RowBlocks, kind: str | None, reading: Reading) -> Dataset:
         found = [task(_classes_among, like, labels) for _, labels in blocks.pieces(blocks.y)]
         classes = compute(merge_in_a_tree(_classes_among, found, like))
         y = classes[:1]
-    schema = schema_of_array(blocks.X.shape, reading, count)
+    schema = schema_of_array(blocks.X.shape[1], reading, count)
     return with_targets(blocks.example(), schema, y, None, Task(kind, classes))
 
 
 def read_block(schema: Schema, task: Task, X: Array, y: Any, weights: Any) -> Dataset:
     task = task._replace(allow_no_weight=True)
-    return with_targets(schema.encode_array(X), schema, y, weights, task)
+    return with_targets(schema.encode_array(X, in_fit=True), schema, y, weights, task)
 
 
 def _classes_among(like: Array, *parts: Array) -> Array:
     labels = namespace(parts[0]).concat(parts)
     no_columns = place_of(like).zeros((labels.shape[0], 0), like.dtype)
     return encode_labels(labels, no_columns)[0]
+
+
+def _count_block(X: Array, weights: Any, columns: list[int]) -> Counted:
+    weights = as_weights(weights, X, allow_nan=True, allow_all_zero=True)
+    return count_categories(X, weights, columns)
+
+
+def _merge_counted(*parts: Counted) -> Counted:
+    sizes, counts = zip(*parts, strict=True)
+    return sum(sizes), merge_counts(*counts)
 
 
 def merge_counts(*parts: Counts) -> Counts:

@@ -7,7 +7,8 @@ import numpy as np
 
 from .._arrays import Array, Place, detach, is_array, is_sparse, namespace, place_of, refuse_dask
 from .._runtime.threads import spans
-from .values import is_frame, is_series, null_flags, plain_array
+from .frames import is_frame, is_series, plain_array
+from .values import null_flags
 
 # Values tested at a time: the flags stay in cache and never amount to a copy of the data.
 _VALUES_PER_CHECK = 2**20
@@ -57,26 +58,26 @@ def _as_float64(array: np.ndarray) -> np.ndarray:
         return np.where(is_null, np.nan, array).astype(np.float64)
 
 
-def as_matrix(name: str, value: Any, place: Place | None = None) -> Array:
+def as_matrix(name: str, value: Any, *, allow_no_rows: bool = False) -> Array:
     """`as_numbers`, with at least one row and one column."""
     if is_series(value):
         raise ValueError(
             f"{name} must be 2-D, but is a series. Pass {name}.to_frame() if it is a column; "
             "select a row as frame.iloc[[i]]."
         )
-    array = as_numbers(name, value, place)
-    check_matrix_shape(name, tuple(array.shape))
+    array = as_numbers(name, value)
+    check_matrix_shape(name, tuple(array.shape), allow_no_rows=allow_no_rows)
     return array
 
 
-def check_matrix_shape(name: str, shape: tuple[int, ...]) -> None:
+def check_matrix_shape(name: str, shape: tuple[int, ...], *, allow_no_rows: bool = False) -> None:
     if len(shape) != 2:
         raise ValueError(
             f"{name} must be 2-D, rows by features; got shape {shape}. Reshape your data: "
             f"{name}.reshape(-1, 1) for one feature, {name}.reshape(1, -1) for one row."
         )
-    if 0 in shape:
-        lacks, unit = ("rows", "sample") if shape[0] == 0 else ("columns", "feature")
+    if 0 in shape[allow_no_rows:]:
+        lacks, unit = ("columns", "feature") if shape[0] or allow_no_rows else ("rows", "sample")
         raise ValueError(
             f"{name} has no {lacks}: 0 {unit}(s) (shape={shape}) while a minimum of 1 is required."
         )

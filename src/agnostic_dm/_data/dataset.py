@@ -3,8 +3,11 @@
 import math
 from typing import Any, NamedTuple
 
-from .._arrays import Array
-from .arrays import as_weights
+import numpy as np
+
+from .._arrays import Array, detach
+from .arrays import as_matrix, as_weights
+from .frames import as_table
 from .learning import Reading, learn_table
 from .schema import Schema
 from .targets import as_targets, encode_labels, match_labels
@@ -37,10 +40,19 @@ class Task(NamedTuple):
     allow_nan: bool = False  # in numeric targets, and in weights, where it counts as 0
     allow_no_weight: bool = False  # as in one block of many
 
+    def read_weights(self, sample_weight: Any, X: Array) -> Array | None:
+        return as_weights(
+            sample_weight, X, allow_nan=self.allow_nan, allow_all_zero=self.allow_no_weight
+        )
+
 
 def read_dataset(X: Any, y: Any, sample_weight: Any, task: Task, reading: Reading) -> Dataset:
-    """Training data, whose columns decide the schema."""
-    return with_targets(*learn_table(X, reading), y, sample_weight, task)
+    """Training data. Those of its rows that have weight decide the schema."""
+    table = as_table("X", X)
+    X = table or detach(as_matrix("X", X))
+    weights = task.read_weights(sample_weight, np.empty((table.n_rows, 0)) if table else X)
+    rows, schema = learn_table(X, reading, weights)
+    return with_targets(rows, schema, y, None, task)._replace(weights=weights)
 
 
 def with_targets(X: Array, schema: Schema, y: Any, sample_weight: Any, task: Task) -> Dataset:
@@ -52,7 +64,4 @@ def with_targets(X: Array, schema: Schema, y: Any, sample_weight: Any, task: Tas
         y = match_labels(classes, y, X)
     elif task.kind == CLASSES:
         classes, y = encode_labels(y, X)
-    weights = as_weights(
-        sample_weight, X, allow_nan=task.allow_nan, allow_all_zero=task.allow_no_weight
-    )
-    return Dataset(X, schema, y, classes, weights)
+    return Dataset(X, schema, y, classes, task.read_weights(sample_weight, X))

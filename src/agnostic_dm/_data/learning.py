@@ -1,35 +1,31 @@
 """Reading a training table: each column's kind and categories, and the matrix that they give."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._arrays import Array, detach, is_array, namespace, to_numpy
-from .._runtime.callers import caller_stacklevel
 from .._runtime.parameters import bad_parameter, is_integer
 from .arrays import as_matrix, check_matrix_shape, require_finite
-from .schema import AS_MISSING, NOMINAL, ORDINAL, Column, Schema
+from .frames import Table, array_names, as_table
+from .matching import name_positions, name_text, near_match
+from .schema import AS_MISSING, NOMINAL, ORDINAL, Column, Schema, require_distinct
+from .suspicions import check_training_text
 from .values import (
     NANOSECONDS,
     Category,
-    Labels,
     Numbers,
     Times,
     Values,
     as_category,
     as_labels,
     coarsest_unit,
-    is_frame,
-    read_series,
-    series_by_name,
+    is_time,
 )
-
-# Text with this many categories, of which most occur once, is taken for an identifier.
-_IDENTIFIER_CATEGORIES, _IDENTIFIER_SHARE = 20, 0.9
 
 
 @dataclass(frozen=True)
@@ -43,86 +39,90 @@ class Reading:
     declared_order: bool = False  # whether categories, ordered or not, are nominal in their order
     unseen: str = AS_MISSING
     prefers_numbers: bool = False  # whether booleans and categories of numbers are quantitative
+    both_booleans: bool = False  # whether a boolean has both categories, whatever its rows hold
 
 
-def learn_table(X: Any, reading: Reading) -> tuple[Array, Schema]:
-    """The matrix that stands for a frame or an array, and the schema that encodes later ones."""
-    if not is_frame(X):
-        return _learn_array(detach(as_matrix("X", X)), reading)
-    series = series_by_name("X", X)
-    check_matrix_shape("X", (len(X), len(series)))
-    marked = _marked_columns(reading.categorical_features, list(series), named=True)
-    table = [read_series(f"Column {name!r}", column) for name, column in series.items()]
+def learn_table(X: Any, reading: Reading, weights: Array | None = None) -> tuple[Array, Schema]:
+    """The matrix that stands for a frame or an array, and the schema that encodes later ones.
+
+    Rows of weight 0 add nothing to the schema.
+    """
+    table = X if isinstance(X, Table) else as_table("X", X)
+    if table is None:
+        X = detach(as_matrix("X", X))
+        schema = schema_of_array(X.shape[1], reading, partial(count_categories, X, weights))
+        return schema.encode_array(X, in_fit=True), schema
+    check_matrix_shape("X", (table.n_rows, len(table.names)))
+    require_distinct(table.names, table.names)
+    marked = _marked_columns(reading.categorical_features, table.names, named=table.named)
+    read = list(map(table.read, range(len(table.names))))
+    counted = np.ones(table.n_rows, bool) if weights is None else weights > 0
     columns = tuple(
-        _learn_column(name, values, reading, is_marked=index in marked)
-        for index, (name, values) in enumerate(zip(series, table, strict=True))
+        _learn_column(table.names[index], values, counted, reading, is_marked=index in marked)
+        for index, values in enumerate(read)
     )
-    schema = Schema(columns, True, reading.whole_units, reading.unseen)
-    return schema.encode_values(table), schema
+    schema = Schema(columns, table.named, reading.whole_units, reading.unseen)
+    return schema.encode_values(read, in_fit=True), schema
 
 
-def _learn_array(X: Array, reading: Reading) -> tuple[Array, Schema]:
-    schema = schema_of_array(X.shape, reading, lambda columns: count_categories(X, columns))
-    return schema.encode_array(X), schema
+# The rows that have weight, and for each of some columns its distinct values with their counts.
+Counted: TypeAlias = tuple[int, list[tuple[Array, Array]]]
 
 
 def schema_of_array(
-    shape: tuple[int, int], reading: Reading, count: Callable[[list[int]], list[tuple[Any, Any]]]
+    n_columns: int, reading: Reading, count: Callable[[list[int]], Counted]
 ) -> Schema:
     """`count` does `count_categories` for the nominal columns, if there are any."""
-    plain = Schema.of_numbers(shape[1])
-    marked = sorted(_marked_columns(reading.categorical_features, plain.names, named=False))
-    columns = list(plain.columns)
-    for index, (distinct, counts) in zip(marked, count(marked) if marked else [], strict=True):
+    columns = list(map(Column, array_names(n_columns)))
+    marked = sorted(
+        _marked_columns(reading.categorical_features, array_names(n_columns), named=False)
+    )
+    n_rows, found = count(marked) if marked else (0, [])
+    for index, (distinct, counts) in zip(marked, found, strict=True):
         categories = list(map(as_category, distinct.tolist()))
-        columns[index] = _nominal(columns[index].name, categories, counts, shape[0], reading)
+        columns[index] = _nominal(columns[index].name, categories, counts, n_rows, reading)
     return Schema(tuple(columns), named=False, unseen=reading.unseen)
 
 
-def count_categories(X: Array, columns: list[int]) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each column's distinct values other than NaN, and their counts."""
+def count_categories(X: Array, weights: Array | None, columns: list[int]) -> Counted:
     found = []
-    for given in (X[:, index] for index in columns):
+    for index in columns:
+        given = X[:, index] if weights is None else X[:, index][weights > 0]
         require_finite("X", given, allow_nan=True)
         distinct, counts = map(to_numpy, namespace(X).unique_counts(given[given == given]))
         found.append((distinct, counts))
-    return found
+    return given.shape[0], found
 
 
-def _learn_column(name: str, values: Values, reading: Reading, *, is_marked: bool) -> Column:
+def _learn_column(
+    name: str, values: Values, counted: np.ndarray, reading: Reading, *, is_marked: bool
+) -> Column:
     content = values.content
-    if values.missing.all():
+    is_counted = counted[~values.missing]  # of the values that are present
+    if not is_counted.any():
         # Its dtype is a reader's guess, and later tables may hold anything in it.
         return Column(name, NOMINAL)
     if isinstance(content, Numbers) and not is_marked:
         return Column(name)
     if isinstance(content, Times) and not is_marked:
         # The unit follows from the values, so that every dtype of the same times gives one model.
-        unit = coarsest_unit(int(np.gcd.reduce(content.ticks)) * NANOSECONDS[content.unit])
-        return Column(name, time=content.meaning, unit=unit)
+        step = int(np.gcd.reduce(content.ticks[is_counted])) * NANOSECONDS[content.unit]
+        return Column(name, time=content.meaning, unit=coarsest_unit(step))
     labels = as_labels(content)
     if reading.prefers_numbers and not isinstance(labels.categories[0], str):
         return Column(name)
-    counts = np.bincount(labels.codes, minlength=len(labels.categories))
+    if reading.both_booleans and isinstance(labels.categories[0], bool):
+        return Column(name, NOMINAL, (False, True))
+    n_rows = int(counted.sum())
+    counts = np.bincount(labels.codes[is_counted], minlength=len(labels.categories))
     if labels.declared and reading.declared_order:
-        kept = reading.keep_categories(counts, len(values.missing))
+        kept = reading.keep_categories(counts, n_rows)
         return Column(name, NOMINAL, tuple(compress(labels.categories, kept)))
     if labels.ordered and not is_marked:
         return Column(name, ORDINAL, tuple(labels.categories))
-    if not is_marked and _looks_like_identifier(labels, counts):
-        warnings.warn(
-            f"Column {name!r} looks like an identifier: {np.count_nonzero(counts)} different texts "
-            f"in {len(labels.codes)} rows. A model learns such a column by heart. Drop it, or name "
-            "it in categorical_features if it is meant as an input.",
-            stacklevel=caller_stacklevel(),
-        )
-    return _nominal(name, labels.categories, counts, len(values.missing), reading)
-
-
-def _looks_like_identifier(labels: Labels, counts: np.ndarray) -> bool:
-    n_categories = int(np.count_nonzero(counts))
-    is_text = n_categories >= _IDENTIFIER_CATEGORIES and isinstance(labels.categories[0], str)
-    return is_text and n_categories > _IDENTIFIER_SHARE * len(labels.codes)
+    if not is_marked:
+        check_training_text(name, labels, counts)
+    return _nominal(name, labels.categories, counts, n_rows, reading)
 
 
 def _nominal(
@@ -151,9 +151,20 @@ def _marked_columns(marks: Any, names: list[str], *, named: bool) -> set[int]:
 
 def column_position(argument: str, key: Any, names: list[str], *, named: bool) -> int:
     """The position of the column that a user means by a name or a position."""
+    key = to_numpy(key).item() if is_array(key) and key.ndim == 0 and not is_time(key) else key
     if is_integer(key) and 0 <= key < len(names):
         return int(key)
-    if named and isinstance(key, str) and key in names:
-        return names.index(key)
+    if named and not is_integer(key) and (found := name_positions(names, [name_text(key)])[0]) >= 0:
+        return found
     ways = f"a position from 0 to {len(names) - 1}" + (" or a column's name" if named else "")
-    raise ValueError(f"{argument} has {key!r}, which is no column of X. Give {ways}.")
+    near = named and isinstance(key, str) and near_match(key, names)
+    hint = f", such as {near!r}" if near else ""
+    raise ValueError(f"{argument} has {key!r}, which is no column of X. Give {ways}{hint}.")
+
+
+def column_positions(argument: str, keys: Any, names: list[str]) -> list[int]:
+    """Of one column or several. A tuple is one name if a column has it."""
+    is_one = isinstance(keys, str) or not np.iterable(keys)
+    if is_one or (isinstance(keys, tuple) and name_positions(names, [name_text(keys)])[0] >= 0):
+        keys = [keys]
+    return [column_position(argument, key, names, named=True) for key in keys]

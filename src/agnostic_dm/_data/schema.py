@@ -1,23 +1,17 @@
 """What a model remembers of its input columns, and how it turns a table into numbers."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, float_dtype, place_of
-from .arrays import check_matrix_shape
-from .values import (
-    NANOSECONDS,
-    Category,
-    Labels,
-    Numbers,
-    Times,
-    Values,
-    as_labels,
-    read_series,
-    series_by_name,
-)
+from .._arrays import Array, float_dtype, place_of, to_numpy
+from .frames import Table, array_names, as_table
+from .matching import name_positions, near_match, positions_among
+from .suspicions import check_mostly_unseen, check_unseen, odd_text, resembled
+from .values import NANOSECONDS, Category, Labels, Numbers, Times, Values, as_labels, as_numpy
 
 QUANTITATIVE, ORDINAL, NOMINAL = "quantitative", "ordinal", "nominal"
 # What becomes of a category that the model does not know. A nominal one that is set apart gets -1.
@@ -51,7 +45,7 @@ class Schema:
 
     @classmethod
     def of_numbers(cls, n_columns: int) -> "Schema":
-        return cls(tuple(Column(f"x{index}") for index in range(n_columns)), named=False)
+        return cls(tuple(map(Column, array_names(n_columns))), named=False)
 
     @property
     def names(self) -> list[str]:
@@ -61,23 +55,28 @@ class Schema:
     def n_nominal_categories(self) -> tuple[int, ...]:
         return tuple(len(c.categories) if c.kind == NOMINAL else 0 for c in self.columns)
 
-    def encode_frame(self, frame: Any) -> np.ndarray:
-        """The model's columns of `frame`: by name, or by position if it was fitted on an array."""
-        series = series_by_name("X", frame)
-        names = self.names if self.named else list(series)
-        if absent := [name for name in names if name not in series]:
-            listed = ", ".join(map(repr, absent[:10])) + ", ..." * (len(absent) > 10)
-            raise ValueError(f"X lacks columns that the model was fitted on: {listed}. Add them.")
-        if len(names) != len(self.columns):
-            raise ValueError(
-                f"X has {len(names)} features, but the model is expecting {len(self.columns)} "
-                "features as input. It was fitted on an array, so columns match by position."
-            )
-        return self.encode_values([read_series(f"Column {name!r}", series[name]) for name in names])
+    def table_of(self, X: Any) -> Table | None:
+        return as_table("X", X, expects_text=not all(c.takes_numbers for c in self.columns))
 
-    def encode_values(self, table: list[Values]) -> np.ndarray:
+    def encode_frame(self, X: Any) -> np.ndarray:
+        """The model's columns of a table: by name if both have names, or else by position."""
+        table = X if isinstance(X, Table) else self.table_of(X)
+        if table is None:
+            raise TypeError(f"X must be a pandas or Polars frame; got {type(X).__name__}.")
+        if self.named and table.named:
+            return self.encode_values(list(map(table.read, _find_columns(self.names, table.names))))
+        if len(table.names) != len(self.columns):
+            raise ValueError(
+                f"X has {len(table.names)} features, but the model is expecting "
+                f"{len(self.columns)} features as input. "
+                f"{'X is' if self.named else 'It was fitted on'} an array, so columns "
+                "match by position."
+            )
+        table = table._replace(names=self.names) if self.named else table
+        return self.encode_values(list(map(table.read, range(len(table.names)))))
+
+    def encode_values(self, table: list[Values], *, in_fit: bool = False) -> np.ndarray:
         """(rows, columns); float32 only if no column needs more."""
-        check_matrix_shape("X", (len(table[0].missing), len(table)))
         is_narrow = all(
             isinstance(values.content, Numbers) and float_dtype(values.content.values) == np.float32
             for values in table
@@ -86,34 +85,39 @@ class Schema:
         for column, values, encoded in zip(self.columns, table, matrix, strict=True):
             encoded[values.missing] = np.nan
             if not values.missing.all():
-                encoded[~values.missing] = self._encode(column, values)
+                encoded[~values.missing] = self.encode_column(column, values, in_fit=in_fit)
         return np.ascontiguousarray(matrix.T)
 
-    def _encode(self, column: Column, values: Values) -> np.ndarray:
+    def encode_column(self, column: Column, values: Values, *, in_fit: bool = False) -> np.ndarray:
+        """The values that are present. In `fit`, a category that was left out is no surprise."""
         content = values.content
         if column.kind != QUANTITATIVE:
             labels = as_labels(content)
             positions = _category_positions(column, values.name, labels)
-            if self.unseen == REFUSED and np.isnan(positions).any():
-                raise _unseen(values.name, labels.categories[labels.codes[np.isnan(positions)][0]])
+            if not in_fit and (is_unseen := np.isnan(positions)).any():
+                self._meet_unseen(column, values.name, labels, is_unseen)
             return self._set_apart(column, positions, True)
         found = content.meaning if isinstance(content, Times) else "numbers"
-        if isinstance(content, Labels) and any(isinstance(v, str) for v in content.categories):
-            found = "text"
+        if isinstance(content, Labels) and isinstance(content.categories[0], str):
+            texts = [str(content.categories[code]) for code in np.unique(content.codes)]
+            found = f"text, such as {odd_text(texts)!r}"
         if found != (column.time or "numbers"):
             raise _changed(values.name, found, column.time or "numbers")
         if isinstance(content, Times):
             return self._count_units(content, column.unit)
-        numbers = (
-            np.array(content.categories)[content.codes]
-            if isinstance(content, Labels)
-            else content[0]
-        )
+        numbers = as_numpy(content)
         if np.isinf(numbers).any():
             raise ValueError(
                 f"{values.name} contains infinity. Replace it with a number or a null."
             )
         return numbers
+
+    def _meet_unseen(self, column: Column, name: str, labels: Labels, is_unseen: Array) -> None:
+        codes, counts = np.unique(labels.codes[is_unseen], return_counts=True)
+        unseen = {labels.categories[c]: int(n) for c, n in zip(codes, counts, strict=True)}
+        if self.unseen == REFUSED:
+            raise _unseen(name, next(iter(unseen)), column.categories)
+        check_unseen(name, column.categories, unseen, len(is_unseen))
 
     def _set_apart(self, column: Column, positions: Array, is_present: Array) -> Array:
         if self.unseen != APART or column.kind != NOMINAL:
@@ -127,30 +131,64 @@ class Schema:
         whole, rest = np.divmod(times.ticks, size // tick)
         return whole if self.whole_units else whole + rest / (size // tick)
 
-    def encode_array(self, X: Array) -> Array:
+    def encode_array(self, X: Array, *, in_fit: bool = False) -> Array:
         """`X` with positions for its categories, on its own device."""
         if needs_frame := [column.name for column in self.columns if not column.takes_numbers]:
             raise ValueError(
                 f"The model was fitted on a frame whose column {needs_frame[0]!r} holds text or "
-                "times, which an array cannot stand for. Pass a frame."
+                "times, which an array of numbers cannot stand for. Pass a frame."
             )
         if all(column.kind == QUANTITATIVE for column in self.columns):
             return X
         place = place_of(X)
         dtype = float_dtype(X)
-        encoded = [
-            given
-            if column.kind == QUANTITATIVE
-            else self._set_apart(column, _positions_in_array(column, given), given == given)
-            for column, given in zip(self.columns, place.xp.unstack(X, axis=1), strict=True)
-        ]
-        return place.xp.stack([place.asarray(values, dtype) for values in encoded], axis=1)
+        encoded = []
+        for column, given in zip(self.columns, place.xp.unstack(X, axis=1), strict=True):
+            if column.kind != QUANTITATIVE:
+                positions = _positions_in_array(column, given)
+                if not in_fit:
+                    _check_array_column(column, given, positions)
+                given = self._set_apart(column, positions, given == given)
+            encoded.append(place.asarray(given, dtype))
+        return place.xp.stack(encoded, axis=1)
 
 
-def _unseen(name: str, category: Category) -> ValueError:
+def _check_array_column(column: Column, given: Array, positions: Array) -> None:
+    """Only on the host: a device would wait for the count."""
+    if column.categories and place_of(given).is_host:
+        given, positions = to_numpy(given), to_numpy(positions)
+        is_present = given == given
+        unseen = given[is_present & np.isnan(positions)]
+        name = f"Column {column.name!r}"
+        check_mostly_unseen(name, column.categories, len(unseen), is_present.sum(), unseen[:1].item)
+
+
+def require_distinct(used: Sequence[str], names: list[str]) -> None:
+    counts = Counter(names)
+    for name in used:
+        if counts[name] > 1:
+            raise ValueError(f"X repeats a column name, {name!r}; rename one.")
+
+
+def _find_columns(sought: list[str], names: list[str]) -> list[int]:
+    positions = name_positions(names, sought)
+    if absent := [name for name, position in zip(sought, positions, strict=True) if position < 0]:
+        listed = ", ".join(map(repr, absent[:10])) + ", ..." * (len(absent) > 10)
+        unused = set(names) - set(sought)
+        near = [(near_match(name, unused), name) for name in absent[:10]]
+        hints = "".join(f", or rename {found!r} to {name!r}" for found, name in near if found)
+        way_out = f"Add them{hints}"
+        raise ValueError(f"X lacks columns that the model was fitted on: {listed}. {way_out}.")
+    require_distinct([names[position] for position in positions], names)
+    return positions
+
+
+def _unseen(name: str, category: Category, known: Sequence[Category]) -> ValueError:
+    similar = resembled(category, known)
+    hint = f" but which resembles {similar!r}" if similar else ""
     return ValueError(
-        f"{name} has the level {category!r}, which the model has not met. Drop those rows, or "
-        "fit on rows that have it; for partial_fit, declare every level in a categorical dtype."
+        f"{name} has the level {category!r}, which the model has not met{hint}. Drop those rows, "
+        "or fit on rows that have it; for partial_fit, declare every level in a categorical dtype."
     )
 
 
@@ -165,9 +203,9 @@ def _category_positions(column: Column, name: str, labels: Labels) -> np.ndarray
             for categories in (labels.categories, column.categories)
         )
         if found != fitted:  # Every category would pass for an unseen one.
-            raise _changed(name, found, fitted)
-    position = {category: code for code, category in enumerate(column.categories)}
-    return np.array([position.get(c, np.nan) for c in labels.categories])[labels.codes]
+            raise _changed(name, f"{found}, such as {labels.categories[labels.codes[0]]!r}", fitted)
+    positions = np.array(positions_among(column.categories, labels.categories), float)
+    return np.where(positions < 0, np.nan, positions)[labels.codes]
 
 
 def _positions_in_array(column: Column, given: Array) -> Array:

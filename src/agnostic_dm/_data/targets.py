@@ -1,5 +1,6 @@
 """Reading `y`: numeric targets, and class labels with their integer codes."""
 
+import datetime as dt
 import warnings
 from typing import Any
 
@@ -19,7 +20,9 @@ from .._arrays import (
 )
 from .._runtime.callers import caller_stacklevel
 from .arrays import as_numbers, require_finite, require_rows
-from .values import factorize, is_frame, is_series, null_flags, plain_array
+from .frames import is_frame, is_series, plain_array
+from .matching import label_positions
+from .values import factorize, null_flags
 
 
 def as_targets(y: Any, X: Array, *, allow_nan: bool = False) -> Array:
@@ -88,8 +91,7 @@ def match_labels(classes: Array, y: Any, X: Array) -> Array:
     found, codes = encode_labels(y, X)
     if is_text(found) != is_text(classes):
         raise ValueError("Of y and the model's classes, one is text and the other numbers.")
-    position = {label: code for code, label in enumerate(to_numpy(classes).tolist())}
-    positions = [position.get(label, len(position)) for label in to_numpy(found).tolist()]
+    positions = np.array(label_positions(classes, to_numpy(found))) % (classes.shape[0] + 1)
     return place_of(X).asarray(positions, codes.dtype)[codes]
 
 
@@ -127,7 +129,7 @@ def _uniform_labels(labels: np.ndarray) -> np.ndarray:
     _refuse_missing(null_flags(values))
     if all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
         return np.asarray(values)
-    if len(kinds) > 1:
+    if len(kinds) > 1 and not all(issubclass(kind, dt.datetime) for kind in kinds):
         names = ", ".join(sorted(kind.__name__ for kind in kinds))
         raise ValueError(f"Unknown label type: y mixes {names}. Convert the labels to one type.")
     return labels

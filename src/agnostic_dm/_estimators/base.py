@@ -14,10 +14,12 @@ from sklearn.exceptions import NotFittedError
 from .._arrays import Array, is_dask, namespace, on_own_device, place_named, refuse_dask
 from .._dask.lazy import answer_by_blocks
 from .._data.dataset import CLASSES, NUMBERS
+from .._data.frames import is_dask_frame
 from .._data.targets import decode_labels
 from .._export import version_1
 from .._export.records import from_record, to_record
 from .._model.fitted import FittedModel, copy_to
+from .._model.rows import Run
 from .._model.scoring import r_squared
 from ..metrics import accuracy
 
@@ -91,6 +93,10 @@ class Estimator(BaseEstimator):
     @property
     def _anchor(self) -> Array:
         return self._earlier and self._earlier.anchor
+
+    @property
+    def _run(self) -> Run:
+        return Run(getattr(self, "n_jobs", None), getattr(self, "verbose", False))
 
     def _keep(self, fitted: FittedModel) -> Self:
         """The last step of a fit, so that a failure leaves the earlier model whole."""
@@ -246,12 +252,12 @@ def holding(estimator: Model, fitted: FittedModel) -> Model:
 
 
 def with_dask_form(method: Method) -> Method:
-    """For a method of `X` whose results have one entry a row: a Dask array gets a lazy answer."""
+    """For a method of `X` whose results have one entry a row: Dask data gets a lazy answer."""
 
     @wraps(method)
     def call(estimator: Any, /, *args: Any, **kwargs: Any) -> Any:
         X = args[0] if args else kwargs.get("X")
-        if not is_dask(X) or fitted_model(estimator).is_on_dask:
+        if not (is_dask(X) or is_dask_frame(X)) or fitted_model(estimator).is_on_dask:
             return method(estimator, *args, **kwargs)
         given = inspect.signature(method).bind(estimator, *args, **kwargs).arguments
         options = {name: value for name, value in given.items() if name not in ("self", "X")}

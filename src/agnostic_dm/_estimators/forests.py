@@ -104,7 +104,7 @@ class RandomForest(TreeEstimator):
         >>> forest.oob_curve(X, y).error.shape
         (10,)
         """
-        return error_curve(Bags.of(self._fitted, X, y, self._n_jobs, self.verbose))
+        return error_curve(Bags.of(self._fitted, X, y, self._run))
 
     def oob_permutation_importance(
         self, X: Any, y: Any, *, random_state: Any = None
@@ -134,7 +134,7 @@ class RandomForest(TreeEstimator):
         >>> importance.feature[importance.importances_mean.argmax()]
         'x0'
         """
-        bags = Bags.of(self._fitted, X, y, self._n_jobs, self.verbose)
+        bags = Bags.of(self._fitted, X, y, self._run)
         return permutation_importance(self._fitted, bags, random_state)
 
     def proximity(self, X: Any, Y: Any = None, *, k: int | None = None) -> Any:
@@ -163,7 +163,7 @@ class RandomForest(TreeEstimator):
         >>> forest.proximity([[0, 0], [19, 1]]).tolist()
         [[1.0, 0.0], [0.0, 1.0]]
         """
-        return proximity(self._fitted, X, Y, k, self._n_jobs)
+        return proximity(self._fitted, X, Y, k, self._run)
 
     @property
     def estimators_(self) -> Sequence[DecisionTree]:
@@ -239,7 +239,7 @@ class RandomForest(TreeEstimator):
         >>> forest.apply(X).shape
         (20, 10)
         """
-        return apply(self._fitted, X, self._n_jobs)
+        return apply(self._fitted, X, self._run)
 
     def decision_path(self, X: Any) -> tuple[csr_matrix, np.ndarray]:
         """The nodes that each row passes, in all the trees.
@@ -266,7 +266,7 @@ class RandomForest(TreeEstimator):
         10
         """
         starts = to_numpy(self._fitted.trees.starts).copy()
-        return decision_path(self._fitted, X, self._n_jobs), starts
+        return decision_path(self._fitted, X, self._run), starts
 
 
 @documented(TreeDescriptions)
@@ -394,4 +394,4 @@ class RandomForestRegressor(TreeRegressor, RandomForest):
         >>> forest.predict_quantiles([[1]], [0.1, 0.5, 0.9], X_train=X, y_train=y).tolist()
         [[11.0, 13.0, 15.0]]
         """
-        return predict_quantiles(self._fitted, X, q, (X_train, y_train), target, self._n_jobs)
+        return predict_quantiles(self._fitted, X, q, (X_train, y_train), target, self._run)

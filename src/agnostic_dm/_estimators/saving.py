@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import is_array, to_numpy
+from .._data.values import as_category, is_interval, is_time
 from .._export.records import from_record, to_record
 from .._export.soundness import check_model
 from .._export.storage import Contents, reading_file, write_file
@@ -96,6 +97,8 @@ def _plain(name: str, value: Any) -> Any:
             f"{name} is a callable, which cannot be saved: a model's file holds no code. Replace "
             f"it first, with model.set_params({name}=...)."
         )
+    if is_time(value) or is_interval(value):  # Its text is matched by value, as it would be.
+        return as_category(value)
     if is_array(value):
         return to_numpy(value).tolist()
     if isinstance(value, dict):

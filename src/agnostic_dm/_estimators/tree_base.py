@@ -4,12 +4,14 @@ from typing import Any
 
 from .._arrays import Array, namespace
 from .._data.dataset import Dataset, Task, read_dataset
+from .._data.targets import decode_labels
+from .._model.rows import RowCost, row_blocks
 from ..tree.explaining.contributions import contributions
 from ..tree.explaining.dependence import PartialDependence, partial_dependence
 from ..tree.explaining.description import Description, describe
 from ..tree.explaining.importance import impurity_importances
 from ..tree.fitted.model import FittedTrees
-from ..tree.fitted.predicting import predict_values
+from ..tree.fitted.predicting import predict_classes, predict_values
 from ..tree.growing.parameters import TreeParameters, tree_reading
 from .base import Classifier, Estimator, FittedAttribute, Regressor, with_dask_form
 
@@ -24,15 +26,11 @@ class TreeEstimator(Estimator):
     def _parameters(self) -> TreeParameters:
         return self._given(TreeParameters)
 
-    @property
-    def _n_jobs(self) -> int | None:
-        return getattr(self, "n_jobs", None)
-
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
         return read_dataset(X, y, sample_weight, Task(self._kind), tree_reading(self._parameters))
 
     def _values(self, X: Any) -> Array:
-        return predict_values(self._fitted, self._fitted.read_rows(X), self._n_jobs)
+        return predict_values(self._fitted, self._fitted.read_rows(X), self._run)
 
     @property
     def feature_importances_(self) -> Array:
@@ -95,7 +93,7 @@ class TreeEstimator(Estimator):
         >>> float(baseline), parts.tolist()
         (4.0, [[3.0]])
         """
-        return contributions(self._fitted, self._fitted.read_rows(X), self._n_jobs)
+        return contributions(self._fitted, self._fitted.read_rows(X), self._run)
 
     def partial_dependence(
         self, X: Any, features: Any, *, grid: Any = None, resolution: int = 20
@@ -127,7 +125,7 @@ class TreeEstimator(Estimator):
         >>> tree.partial_dependence(X, 0, grid=[0, 3]).average.tolist()
         [1.0, 7.0]
         """
-        return partial_dependence(self._fitted, X, features, grid, resolution, self._n_jobs)
+        return partial_dependence(self._fitted, X, features, grid, resolution, self._run)
 
     def to_torch(self) -> Any:
         """The model as a module of plain torch operations.
@@ -206,7 +204,10 @@ class TreeClassifier(Classifier, TreeEstimator):
         """
         shares = self.predict_proba(X)
         xp = namespace(shares)
-        return xp.where(shares > 0, xp.log(xp.where(shares > 0, shares, 1.0)), -xp.inf)
+        for span in row_blocks(shares, RowCost(0, 32 * shares.shape[1])):
+            block = shares[span, :]
+            shares[span, :] = xp.where(block > 0, xp.log(xp.where(block > 0, block, 1.0)), -xp.inf)
+        return shares
 
     @with_dask_form
     def predict(self, X: Any) -> Array:
@@ -230,7 +231,10 @@ class TreeClassifier(Classifier, TreeEstimator):
         >>> tree.predict([[0], [3]]).tolist()
         ['a', 'b']
         """
-        return self._most_likely(self.predict_proba(X))
+        if type(self).predict_proba is not TreeClassifier.predict_proba:  # as in scikit-learn
+            return self._most_likely(self.predict_proba(X))
+        positions = predict_classes(self._fitted, self._fitted.read_rows(X), self._run)
+        return decode_labels(self.classes_, positions)
 
 
 class TreeRegressor(Regressor, TreeEstimator):

@@ -463,7 +463,8 @@ class DecisionTree(TreeEstimator):
         """
         model = self._fitted
         node = check_integer("node", node, 0, model.trees.node_count - 1)
-        data = with_targets(model.read_rows(X), model.schema, y, sample_weight, Task(self._kind))
+        rows = model.read_rows(X, allow_none=False)
+        data = with_targets(rows, model.schema, y, sample_weight, Task(self._kind))
         return split_report(model, data, self._parameters, node)
 
 

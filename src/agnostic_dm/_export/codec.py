@@ -4,13 +4,16 @@ JSON's own scalars and lists stand for themselves. Anything else is an object wi
 says what its value means.
 """
 
+import datetime as dt
 import math
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from .._arrays import is_array, refuse_dask, to_numpy
 from .._data.targets import is_text
+from .._data.values import is_interval, is_time, needs_an_object
 
 
 def encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
@@ -61,6 +64,8 @@ def decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
             return np.array(list(map(bytes.fromhex, content)))
         case "times" if np.dtype(content[0]).kind in "mM":
             return np.array(content[1], np.int64).view(content[0])
+        case "labels":
+            return np.fromiter(map(_decode_object, content), object)
         case "fields":
             return {key: decode(item, arrays) for key, item in content.items()}
     raise ValueError(f"it holds a {kind!r}, which is no part of a model")
@@ -72,9 +77,43 @@ def _encode_labels(labels: np.ndarray) -> dict[str, Any]:
     items = labels.tolist()
     if labels.dtype.kind == "S":
         return {"bytes": [item.hex() for item in items]}
+    if all(map(needs_an_object, items)):
+        return {"labels": list(map(_encode_object, items))}
     if not all(isinstance(item, str) for item in items):
         raise ValueError(
             f"Class labels of type {type(items[0]).__name__} cannot be saved. Fit on text, "
             "numbers or NumPy dates."
         )
     return {"text" if labels.dtype.kind == "U" else "objects": items}
+
+
+def _encode_object(label: Any) -> list[Any]:
+    """An interval, a period, or a time as pandas has it. The ends of intervals may be numbers."""
+    if is_interval(label):
+        return ["interval", _encode_object(label.left), _encode_object(label.right), label.closed]
+    if isinstance(label, dt.datetime):
+        zone = getattr(label.tzinfo, "key", None) or getattr(label.tzinfo, "zone", None)
+        return ["datetime" if type(label) is dt.datetime else "timestamp", label.isoformat(), zone]
+    if isinstance(label, dt.timedelta):
+        return ["duration", str(label)]
+    if is_time(label):
+        return ["period", label.ordinal, label.freqstr]
+    return ["number", encode(np.asarray(label).item(), "", {})]
+
+
+def _decode_object(stored: list[Any]) -> Any:
+    if stored[0] == "datetime":  # as Polars gives it, whose users may lack pandas
+        moment = dt.datetime.fromisoformat(stored[1])
+        return moment.astimezone(ZoneInfo(stored[2])) if stored[2] else moment
+    import pandas as pd
+
+    match stored:
+        case ["interval", left, right, closed]:
+            return pd.Interval(_decode_object(left), _decode_object(right), closed)
+        case ["timestamp", text, zone]:
+            return pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text)
+        case ["duration", text]:
+            return pd.Timedelta(text)
+        case ["period", ordinal, frequency]:
+            return pd.Period(ordinal=ordinal, freq=frequency)
+    return decode(stored[1], {})

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._arrays import Array, Place, detach, map_arrays, place_of, to_numpy
-from .._data.arrays import as_matrix
+from .._data.arrays import as_matrix, check_matrix_shape
 from .._data.dataset import CLASSES, NUMBERS, Dataset, Task, with_targets
+from .._data.matching import label_positions
 from .._data.schema import Schema
 from .._data.targets import is_text
-from .._data.values import is_frame
 from .._runtime.callers import estimator_in_use
 from .._runtime.parameters import bad_parameter, check_integer
 
@@ -70,15 +70,16 @@ class FittedModel(ABC):
     def task(self) -> Task:
         return Task(CLASSES if self.n_classes else NUMBERS, self.classes)
 
-    def read_rows(self, X: Any) -> Array:
+    def read_rows(self, X: Any, *, allow_none: bool = True) -> Array:
         """`X` as numbers: with the model's columns, at its place."""
         if isinstance(X, Encoded):
             return X.rows
-        if is_frame(X):
-            rows = self.schema.encode_frame(X)
+        if table := self.schema.table_of(X):
+            check_matrix_shape("X", (table.n_rows, 1), allow_no_rows=allow_none)
+            rows = self.schema.encode_frame(table)
             self.require_same_place(rows)
             return rows
-        X = detach(as_matrix("X", X))
+        X = detach(as_matrix("X", X, allow_no_rows=allow_none))
         self.require_same_place(X)
         if X.shape[1] != self.n_features:
             raise ValueError(
@@ -90,7 +91,9 @@ class FittedModel(ABC):
     def read(self, X: Any, y: Any, sample_weight: Any = None, allow_nan: bool = False) -> Dataset:
         """Further rows with their targets, coded as the training data was."""
         task = self.task._replace(allow_nan=allow_nan)
-        data = with_targets(self.read_rows(X), self.schema, y, sample_weight, task)
+        data = with_targets(
+            self.read_rows(X, allow_none=False), self.schema, y, sample_weight, task
+        )
         if data.n_targets != self.n_targets:
             raise ValueError(
                 f"y has {data.n_targets} targets, but the model predicts {self.n_targets}."
@@ -113,11 +116,11 @@ class FittedModel(ABC):
             return 0 if is_plain else check_integer("target", target, 0, self.n_targets - 1)
         if target is None and self.n_classes <= 2:
             return self.n_classes - 1
-        labels = to_numpy(self.classes)
-        for position, label in enumerate(labels):
-            if label == target:
-                return position
-        raise bad_parameter("target", target, f"one of the classes {labels.tolist()}")
+        if (position := label_positions(self.classes, [target])[0]) >= 0:
+            return position
+        raise bad_parameter(
+            "target", target, f"one of the classes {to_numpy(self.classes).tolist()}"
+        )
 
     def to(self, place: Place) -> Self:
         return copy_to(place, self)

@@ -22,6 +22,7 @@ def check_verbose(verbose: Any) -> bool:
 
 @contextmanager
 def progress(verbose: Any, title: str, total: int, unit: str) -> Iterator[None]:
+    """Without a bar of its own, the work inside still moves one that encloses it."""
     if not check_verbose(verbose):
         yield
         return
@@ -34,11 +35,39 @@ def progress(verbose: Any, title: str, total: int, unit: str) -> Iterator[None]:
             with lock:
                 bar.update(count)
 
-        token = _update.set(update)
-        try:
+        with _reporting_to(update):
             yield
-        finally:
-            _update.reset(token)
+
+
+@contextmanager
+def step_of(total: int) -> Iterator[None]:
+    """Work that moves the bar by `total`: as far as it reports itself, and the rest at its end."""
+    outer = _update.get()
+    if outer is None:
+        yield
+        return
+    left = total
+    lock = threading.Lock()
+
+    def update(count: int) -> None:
+        nonlocal left
+        with lock:
+            count = min(count, left)
+            left -= count
+        outer(count)
+
+    with _reporting_to(update):
+        yield
+    outer(left)
+
+
+@contextmanager
+def _reporting_to(update: Callable[[int], None]) -> Iterator[None]:
+    token = _update.set(update)
+    try:
+        yield
+    finally:
+        _update.reset(token)
 
 
 def advance(count: int) -> None:

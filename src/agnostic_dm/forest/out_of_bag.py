@@ -13,6 +13,7 @@ from .._data.targets import decode_labels
 from .._engines import Engine
 from .._engines.contract.trees.state import Descent, Targets
 from .._model.report import Report
+from .._model.rows import Run
 from .._model.scoring import r_squared
 from .._runtime.progress import advance, progress
 from .._runtime.threads import spans, thread_map
@@ -49,12 +50,12 @@ class Bags:
         self.verbose = verbose
 
     @classmethod
-    def of(cls, forest: FittedForest, X: Any, y: Any, n_jobs: Any, verbose: Any) -> "Bags":
+    def of(cls, forest: FittedForest, X: Any, y: Any, run: Run) -> "Bags":
         forest.require_no_shards()
         require_bootstrap(forest.sampling.n_draws)
-        rows, targets = forest.read_training_data(X, y, n_jobs)
-        engine = fitting_engine(rows, None, forest.trees.n_trees, n_jobs)
-        return cls(engine, forest, rows, targets, verbose)
+        rows, targets = forest.read_training_data(X, y, run.n_jobs)
+        engine = fitting_engine(rows, None, forest.trees.n_trees, run.n_jobs)
+        return cls(engine, forest, rows, targets, run.verbose)
 
     def each(self, function: Callable[[LeftOut], Result]) -> Iterator[Result]:
         """Tree after tree."""

@@ -6,6 +6,7 @@ from typing import Any
 from .._arrays import Array, namespace, place_of, scatter_add
 from .._arrays.segments import distinct_keys
 from .._engines.contract.neighbors.direct_metrics import Hamming
+from .._model.rows import Run
 from .._runtime.threads import spans
 from ..neighbors.functions import check_neighbor_count
 from ..neighbors.pairwise import all_distances
@@ -46,15 +47,17 @@ class ClosestRows:
     indices: Array
 
 
-def proximity(forest: FittedForest, X: Any, Y: Any, k: int | None, n_jobs: Any) -> Any:
+def proximity(forest: FittedForest, X: Any, Y: Any, k: int | None, run: Run) -> Any:
     trees = forest.trees
-    leaves = leaves_in_forest(trees, forest.read_rows(X), n_jobs)
-    others = None if Y is None else leaves_in_forest(trees, forest.read_rows(Y), n_jobs)
+    leaves = leaves_in_forest(trees, forest.read_rows(X, allow_none=False), run)
+    others = None
+    if Y is not None:
+        others = leaves_in_forest(trees, forest.read_rows(Y, allow_none=False), run)
     if k is None:
         return _as_shares(all_distances(Hamming(trees.n_trees), leaves, others), trees.n_trees)
     n_rows = (leaves if others is None else others).shape[0]
     k = check_neighbor_count("k", k, n_rows, without_self=Y is None)
-    return _closest_rows(leaves, others, k, trees.node_count, n_jobs)
+    return _closest_rows(leaves, others, k, trees.node_count, run.n_jobs)
 
 
 def _closest_rows(

@@ -7,6 +7,7 @@ from .._arrays.elementwise import clip
 from .._arrays.integer_weights import as_integer_weights
 from .._arrays.segments import segment_bounds
 from .._data.arrays import as_numbers
+from .._model.rows import Run
 from .._runtime.parameters import bad_parameter
 from ..tree.fitted.predicting import leaves_in_forest
 from .leaf_mates import MOST_QUERIES, LeafMates
@@ -14,7 +15,7 @@ from .model import FittedForest
 
 
 def predict_quantiles(
-    forest: FittedForest, X: Any, q: Any, training_data: Any, target: Any, n_jobs: Any
+    forest: FittedForest, X: Any, q: Any, training_data: Any, target: Any, run: Run
 ) -> Array:
     rows = forest.read_rows(X)
     place = forest.place
@@ -23,8 +24,8 @@ def predict_quantiles(
         raise bad_parameter("q", q, "a share from 0 to 1, or a list of them")
     position = forest.output_position(target)
     X_train, y_train = training_data
-    training_rows, targets = forest.read_training_data(X_train, y_train, n_jobs)
-    leaves, training = (leaves_in_forest(forest.trees, r, n_jobs) for r in (rows, training_rows))
+    training_rows, targets = forest.read_training_data(X_train, y_train, run.n_jobs)
+    leaves, training = (leaves_in_forest(forest.trees, r, run) for r in (rows, training_rows))
     listed = place.xp.reshape(shares, (-1,))
     found = _quantiles(forest, leaves, training, targets.numbers[position, :], listed)
     return place.asarray(found if shares.ndim else found[:, 0], forest.value_dtype(rows))

@@ -7,9 +7,9 @@ import numpy as np
 
 from .._arrays import Array, detach, is_array, namespace, place_of, refuse_dask, to_numpy
 from .._data.arrays import as_numbers, check_matrix_shape, require_finite
+from .._data.frames import is_frame
 from .._data.learning import Reading, learn_table
 from .._data.schema import APART, NOMINAL, Schema
-from .._data.values import is_frame
 from .._engines.contract.neighbors import direct_metrics as direct
 from .._engines.contract.neighbors.metric import Metric
 from .._engines.contract.neighbors.product_metrics import Cosine, Euclidean, InnerProduct

@@ -5,7 +5,7 @@ from typing import Any
 from .._arrays import to_numpy
 from .._data.schema import NOMINAL
 from .._runtime.parameters import bad_parameter
-from ..tree.explaining.dependence import PartialDependence, encoded_axes
+from ..tree.explaining.dependence import PartialDependence, encoded_axes, output_position
 from ..tree.reading.words import printable
 from ._canvas import PLAIN, axes, legend
 from ._scales import label_axis
@@ -45,11 +45,12 @@ def partial_dependence(result: Any, *, ax: Any = None, target: Any = None) -> An
     names = list(result.outputs)
     average = average.reshape(*(len(grid) for _, grid in encoded_axes(result)), -1)
     if target is not None or (others and names):
-        chosen = names[-1] if target is None and len(names) <= 2 else str(target)
-        if chosen not in names:
+        is_obvious = target is None and len(names) <= 2
+        chosen = len(names) - 1 if is_obvious else output_position(result, target)
+        if chosen < 0:
             raise bad_parameter("target", target, f"one of {names}" if names else "None")
-        average = average[..., [names.index(chosen)]]
-        names = [chosen]
+        average = average[..., [chosen]]
+        names = [names[chosen]]
     meaning = "mean prediction" + (f" for {printable(names[0])}" if len(names) == 1 else "")
     ax = axes(ax)
     if others:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array, to_numpy
-from .._data.learning import column_position
+from .._data.learning import column_positions
 from .._data.schema import QUANTITATIVE, Column
 from .._data.targets import as_targets, match_labels
 from .._estimators.base import Estimator, fitted_model
@@ -67,11 +67,10 @@ def decision_surface(
     if not isinstance(model, Estimator) or not hasattr(model, "predict"):
         raise TypeError(f"model must be a classifier or regressor of agnostic_dm; got {model!r}.")
     fitted = fitted_model(model)
-    rows = fitted.read_rows(X)
+    rows = fitted.read_rows(X, allow_none=False)
     schema = fitted.schema
     names = read_names("feature_names", feature_names, schema.names)
-    keys = [] if isinstance(features, str) or not np.iterable(features) else list(features)
-    pair = [column_position("features", key, names, named=True) for key in keys]
+    pair = column_positions("features", features, names)
     if len(pair) != 2 or pair[0] == pair[1]:
         raise bad_parameter("features", features, "two different columns")
     resolution = check_integer("resolution", resolution, 2, 2000)
@@ -120,7 +119,9 @@ def _draw_classes(ax: Any, model: Any, surface: _Surface, y: Any, target: Any, n
     codes = None if y is None else to_numpy(match_labels(model.classes, y, surface.rows))
     ax = axes(ax)
     colours = class_colours(len(names))
-    regions = tint(colours[np.searchsorted(to_numpy(model.classes), surface.predicted)], 0.3)
+    labels = surface.predicted.ravel()
+    positions = match_labels(model.classes, labels, np.empty((len(labels), 0)))
+    regions = tint(colours[positions.reshape(surface.predicted.shape)], 0.3)
     ax.pcolormesh(surface.across, surface.up, regions, shading="nearest", rasterized=True)
     if codes is not None:
         ax.scatter(*surface.points, c=np.vstack([colours, [0.5] * 3])[codes], **_POINTS)

@@ -1,12 +1,13 @@
 """A prediction as the root's value plus the changes in value along the row's path."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._arrays import Array, place_of
 from ..._arrays.scatter import add_at_distinct
 from ..._engines import Engine
+from ..._model.rows import RowCost, Run
 from ..fitted.model import FittedTrees
 from ..fitted.predicting import map_leaves
 from ..fitted.skeleton import Skeleton
@@ -20,7 +21,7 @@ class Steps(NamedTuple):
     change: Array  # (nodes, outputs)
 
 
-def contributions(model: FittedTrees, rows: Array, n_jobs: Any) -> tuple[Array, Array]:
+def contributions(model: FittedTrees, rows: Array, run: Run) -> tuple[Array, Array]:
     """The baseline and the parts, on the scale of the link."""
     place = model.place
     skeleton = Skeleton.of(model.trees)
@@ -28,14 +29,16 @@ def contributions(model: FittedTrees, rows: Array, n_jobs: Any) -> tuple[Array, 
     values = skeleton.trees.values
     feature = np.maximum(skeleton.trees.feature[parent], 0).astype(np.int64)
     steps = Steps(*map(place.asarray, (parent, feature, values - values[parent])))
+    is_narrow = model.value_dtype(rows) == place.xp.float32
 
     def parts_of(engine: Engine, leaves: Array) -> Array:
         totals = _sum_steps(engine.enter(steps), leaves, model.trees.depths, model.n_features)
-        return totals / model.combination.scale
+        parts = totals / model.combination.scale
+        return engine.place.asarray(parts, engine.place.xp.float32) if is_narrow else parts
 
-    parts = map_leaves(parts_of, model.trees, rows, model.n_features * values.shape[1], n_jobs)
-    baseline = model.combination.raw(values[skeleton.roots].sum(axis=0))
-    baseline, parts = (place.asarray(v, model.value_dtype(rows)) for v in (baseline, parts))
+    row_bytes = 8 * model.n_features * values.shape[1]
+    parts = map_leaves(parts_of, model.trees, rows, RowCost(row_bytes, 3 * row_bytes), run)
+    baseline = place.asarray(model.combination.raw(values[skeleton.roots].sum(axis=0)), parts.dtype)
     return (baseline, parts) if model.output_names else (baseline[0], parts[:, :, 0])
 
 

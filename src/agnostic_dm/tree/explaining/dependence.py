@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any, cast
 
 import numpy as np
 
-from ..._arrays import Array, is_array, memory_limit_at, to_numpy
-from ..._data.learning import column_position
-from ..._data.schema import QUANTITATIVE, Column
-from ..._data.values import DURATIONS, NANOSECONDS
+from ..._arrays import Array, to_numpy
+from ..._data.frames import read_list
+from ..._data.learning import column_positions
+from ..._data.matching import label_positions, positions_among
+from ..._data.schema import QUANTITATIVE, REFUSED, Column, Schema
+from ..._data.values import DURATIONS, Labels, Times, Values, as_numpy, read_objects
 from ..._model.report import Report
+from ..._model.rows import RowCost, Run, row_blocks
 from ..._runtime.parameters import bad_parameter, check_integer
-from ..._runtime.threads import spans
+from ..._runtime.progress import progress
 from ..fitted.model import FittedTrees
 from ..fitted.predicting import predict_values
 
@@ -52,6 +56,7 @@ class PartialDependence(Report):
     average: Array
     outputs: tuple[str, ...]
     _axes: tuple[tuple[Column, np.ndarray], ...]  # each feature's column, and its encoded grid
+    _classes: Array | None
 
     def _columns(self) -> dict[str, Any]:
         points = list(zip(*product(*self.grid), strict=True))
@@ -64,13 +69,17 @@ def encoded_axes(result: PartialDependence) -> tuple[tuple[Column, np.ndarray], 
     return result._axes
 
 
+def output_position(result: PartialDependence, target: Any) -> int:
+    """Of a label, of its name in the table, or of one of several targets; or else -1."""
+    position = -1 if result._classes is None else label_positions(result._classes, [target])[0]
+    return position if position >= 0 else positions_among(result.outputs, [str(target)])[0]
+
+
 def partial_dependence(
-    model: FittedTrees, X: Any, features: Any, grid: Any, resolution: int, n_jobs: Any
+    model: FittedTrees, X: Any, features: Any, grid: Any, resolution: int, run: Run
 ) -> PartialDependence:
-    rows = model.read_rows(X)
-    is_list = np.iterable(features) and not isinstance(features, str)
-    keys = list(features) if is_list else [features]
-    chosen = [column_position("features", key, model.schema.names, named=True) for key in keys]
+    rows = model.read_rows(X, allow_none=False)
+    chosen = column_positions("features", features, model.schema.names)
     if len(chosen) not in (1, 2) or len(set(chosen)) < len(chosen):
         raise bad_parameter("features", features, "one column, or two different ones")
     columns = [model.schema.columns[feature] for feature in chosen]
@@ -81,13 +90,14 @@ def partial_dependence(
     elif len(chosen) == 2 and not (isinstance(grid, Sized) and len(grid) == 2):
         raise bad_parameter("grid", grid, "a list of values for each of the two features")
     else:
-        grids = list(map(encode_grid, columns, cast(Any, grid) if len(chosen) == 2 else [grid]))
+        given = cast(Any, grid) if len(chosen) == 2 else [grid]
+        grids = list(map(partial(encode_grid, model.schema), columns, given))
     if (n_points := math.prod(map(len, grids))) > MOST_GRID_POINTS:
         raise ValueError(
             f"The grid has {n_points} points; the limit is {MOST_GRID_POINTS}. Pass fewer."
         )
 
-    average = _mean_over_rows(model, rows, chosen, list(product(*grids)), n_jobs)
+    average = _mean_over_rows(model, rows, chosen, list(product(*grids)), run)
     outputs = model.output_names
     shape = (*map(len, grids), len(outputs)) if outputs else tuple(map(len, grids))
     return PartialDependence(
@@ -96,24 +106,25 @@ def partial_dependence(
         average=model.place.xp.reshape(average, shape),
         outputs=outputs,
         _axes=tuple(zip(columns, grids, strict=True)),
+        _classes=model.classes,
     )
 
 
 def _mean_over_rows(
-    model: FittedTrees, rows: Array, features: list[int], points: list[Any], n_jobs: Any
+    model: FittedTrees, rows: Array, features: list[int], points: list[Any], run: Run
 ) -> Array:
     """(points, outputs)"""
     place = model.place
     xp = place.xp
-    total = 0.0
-    for span in spans(rows.shape[0], memory_limit_at(place) // (32 * rows.shape[1])):
-        block = xp.astype(rows[span, :], place.widest_float)  # a copy, to write to
-        sums = []
-        for point in points:
-            for feature, value in zip(features, point, strict=True):
-                block[:, feature] = float(value)
-            sums.append(xp.sum(predict_values(model, block, n_jobs), axis=0))
-        total = total + xp.stack(sums)
+    n_outputs = model.trees.values.shape[1]
+    total = place.zeros((len(points), n_outputs), place.widest_float)
+    with progress(run.verbose, "Predicting", rows.shape[0] * len(points), "rows"):
+        for span in row_blocks(rows, RowCost(32 * n_outputs, 32 * rows.shape[1])):
+            block = xp.astype(rows[span, :], place.widest_float)  # a copy, to write to
+            for index, point in enumerate(points):
+                for feature, value in zip(features, point, strict=True):
+                    block[:, feature] = float(value)
+                total[index, :] += xp.sum(predict_values(model, block, Run(run.n_jobs)), axis=0)
     return xp.astype(total / rows.shape[0], model.value_dtype(rows))
 
 
@@ -133,30 +144,44 @@ def default_grid(column: Column, values: np.ndarray, resolution: int) -> np.ndar
     return np.unique(steps.round()) if column.time else steps
 
 
-def encode_grid(column: Column, given: Any) -> np.ndarray:
-    values = to_numpy(given) if is_array(given) else given
+def encode_grid(schema: Schema, column: Column, given: Any) -> np.ndarray:
+    """As a column of these values would be, but that an unknown category is an error."""
+    kind = column.time or ("numbers" if column.kind == QUANTITATIVE else "known levels")
+    refusal = f"The grid for {column.name!r} must be a list of {kind}; got {given!r}."
     try:
-        if column.kind != QUANTITATIVE:
-            encoded = np.array(list(map(column.categories.index, values)), np.float64)
-        elif column.time:
-            nanoseconds = np.array(values, f"{_time_kind(column)}[ns]").astype(np.int64)
-            encoded = (nanoseconds // NANOSECONDS[column.unit]).astype(np.float64)
-        else:
-            encoded = np.array(values, np.float64)
-    except (TypeError, ValueError):
-        encoded = np.zeros(0)
-    if encoded.ndim != 1 or not len(encoded) or np.isinf(encoded).any():
-        kind = column.time or ("numbers" if column.kind == QUANTITATIVE else "known levels")
-        raise ValueError(f"The grid for {column.name!r} must be a list of {kind}; got {given!r}.")
+        values = read_list("It", given)
+        if column.time and not values.missing.all():
+            values = _as_times(values, column)
+        encoded = np.full(len(values.missing), np.nan)
+        if not values.missing.all():
+            encoded[~values.missing] = replace(schema, unseen=REFUSED).encode_column(column, values)
+    except (TypeError, ValueError) as error:
+        raise ValueError(refusal) from error
+    if not len(encoded):
+        raise ValueError(refusal)
     return encoded
 
 
+def _as_times(values: Values, column: Column) -> Values:
+    """A grid may spell its dates in ISO form. One without a zone is in UTC, as it is printed."""
+    content = values.content
+    if isinstance(content, Labels):
+        spelt = np.array(as_numpy(content).tolist(), _time_kind(column))
+        content = read_objects(values.name, list(spelt)).content
+    if isinstance(content, Times) and DURATIONS not in (content.meaning, column.time):
+        content = content._replace(meaning=str(column.time))
+    return values._replace(content=content)
+
+
 def decode_grid(column: Column, encoded: np.ndarray) -> np.ndarray:
+    is_null = np.isnan(encoded)
     if column.kind != QUANTITATIVE:
-        return np.array(column.categories, object)[encoded.astype(np.int64)]
+        positions = np.where(is_null, -1, encoded).astype(np.int64)
+        return np.array([*column.categories, None], object)[positions]
     if column.time:
-        unit = column.unit.replace("day", "D")
-        return encoded.astype(np.int64).astype(f"{_time_kind(column)}[{unit}]")
+        not_a_time = np.iinfo(np.int64).min
+        ticks = np.where(is_null, not_a_time, encoded).astype(np.int64)
+        return ticks.astype(f"{_time_kind(column)}[{column.unit.replace('day', 'D')}]")
     return encoded
 
 

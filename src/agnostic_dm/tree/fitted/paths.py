@@ -5,25 +5,29 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from ..._arrays import to_numpy
+from ..._arrays import HOST, require_memory, to_numpy
+from ..._arrays.segments import segment_bounds
+from ..._model.rows import QUIET, Run
 from .model import FittedTrees
 from .predicting import apply
 from .skeleton import Skeleton
 
 
-def decision_path(model: FittedTrees, X: Any, n_jobs: Any = None) -> csr_matrix:
+def decision_path(model: FittedTrees, X: Any, run: Run = QUIET) -> csr_matrix:
     """(rows, nodes of all the trees)"""
-    leaves = to_numpy(apply(model, X, n_jobs))
+    leaves = to_numpy(apply(model, X, run))
     skeleton = Skeleton.of(model.trees)
     nodes = (leaves + skeleton.roots).ravel()
-    ends = np.cumsum(skeleton.depth[nodes] + 1)
-    passed = np.empty(ends[-1], np.int64)
-    slots = ends - 1  # Each path is filled in from its leaf up.
+    bounds = segment_bounds(skeleton.depth[nodes] + 1)
+    what = f"the paths of {len(leaves):,} rows"
+    require_memory(HOST, 20 * int(bounds[-1]), what, "Pass X in blocks of rows")
+    passed = np.empty(bounds[-1], np.int64)
+    slots = bounds[1:] - 1  # Each path is filled in from its leaf up.
     while len(nodes):
         passed[slots] = nodes
         goes_on = skeleton.depth[nodes] > 0
         nodes = skeleton.parent[nodes[goes_on]]
         slots = slots[goes_on] - 1
-    row_bounds = np.append(0, ends.reshape(leaves.shape)[:, -1])
+    row_bounds = bounds[:: model.trees.n_trees]
     shape = len(leaves), model.trees.node_count
     return csr_matrix((np.ones_like(passed), passed, row_bounds), shape=shape)

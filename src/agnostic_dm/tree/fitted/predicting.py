@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..._arrays import Array, namespace, place_of, require_memory
+from ..._arrays import Array, namespace, place_of
 from ..._data.arrays import require_finite
 from ..._engines import Engine, choose_engine
-from ..._runtime.threads import even_spans, thread_map
+from ..._model.rows import QUIET, RowCost, Run, map_rows
 from .model import INVERSE_LINKS, FittedTrees
 from .nodes import Trees, routes_of
 
@@ -18,49 +18,57 @@ _STEPS_WORTH_A_THREAD = 2**18
 
 
 def map_leaves(
-    function: Callable[[Engine, Array], Array], trees: Trees, X: Array, width: int, n_jobs: Any
+    function: Callable[[Engine, Array], Array], trees: Trees, X: Array, cost: RowCost, run: Run
 ) -> Array:
-    """Join `function(engine, leaves)` over blocks of rows.
+    """Join `function(engine, leaves)` over blocks of rows. `leaves` is (trees, rows).
 
-    `leaves` is (trees, rows), and the result has `width` values a row.
+    `cost` is that of the function.
     """
     n_rows, n_features = X.shape
-    what = f"{n_rows:,} rows of {width:,} results"
-    require_memory(place_of(X), 8 * n_rows * width, what, "Pass X in blocks of rows")
-    require_finite("X", X, allow_nan=True)
     steps_per_row = trees.n_trees * (trees.max_depth + 1)
     is_small = n_rows * steps_per_row <= _SMALL_PREDICTION
-    engine = choose_engine("trees", place_of(X), small=is_small, n_jobs=n_jobs)
-    X = engine.enter(X)
+    engine = choose_engine("trees", place_of(X), small=is_small, n_jobs=run.n_jobs)
     routes = routes_of(engine, trees)
-
-    bytes_per_row = 80 * trees.n_trees + 8 * n_features + 16 * width
-    step = engine.memory_limit // (engine.n_threads * bytes_per_row)
+    cost = cost._replace(
+        scratch_bytes=cost.scratch_bytes + 80 * trees.n_trees + 8 * n_features,
+        n_threads=min(engine.n_threads, 1 + n_rows * steps_per_row // _STEPS_WORTH_A_THREAD),
+    )
     if engine.place.is_host:
-        step = min(step, max(_MOST_ROWS_ON_HOST, _STEPS_WORTH_A_THREAD // steps_per_row))
-    n_threads = min(engine.n_threads, 1 + n_rows * steps_per_row // _STEPS_WORTH_A_THREAD)
+        in_cache = max(_MOST_ROWS_ON_HOST, _STEPS_WORTH_A_THREAD // steps_per_row)
+        cost = cost._replace(most_rows=in_cache)
 
-    def map_block(block: slice) -> Array:
-        return function(engine, engine.trees.find_leaves(engine, routes, X[block, :]))
+    def answer(block: Array, _span: slice) -> Array:
+        return function(engine, engine.trees.find_leaves(engine, routes, block))
 
-    blocks = thread_map(map_block, even_spans(n_rows, step, n_threads), n_threads)
-    return engine.leave(engine.place.xp.concat(blocks))
+    require_finite("X", X, allow_nan=True)
+    return engine.leave(map_rows(answer, engine.enter(X), cost, run.verbose, "Predicting"))
 
 
-def leaves_in_forest(trees: Trees, X: Array, n_jobs: Any = None) -> Array:
+def leaves_in_forest(trees: Trees, X: Array, run: Run = QUIET) -> Array:
     """(rows, trees), with nodes counted through all the trees."""
-    return map_leaves(lambda _, leaves: leaves.T, trees, X, trees.n_trees, n_jobs)
+    return map_leaves(lambda _, leaves: leaves.T, trees, X, RowCost(8 * trees.n_trees), run)
 
 
-def apply(model: FittedTrees, X: Any, n_jobs: Any = None) -> Array:
+def apply(model: FittedTrees, X: Any, run: Run = QUIET) -> Array:
     """(rows, trees), with nodes counted from each tree's root."""
-    leaves = leaves_in_forest(model.trees, model.read_rows(X), n_jobs)
+    leaves = leaves_in_forest(model.trees, model.read_rows(X), run)
     leaves -= model.trees.starts[:-1]
     return leaves
 
 
-def predict_values(model: FittedTrees, rows: Array, n_jobs: Any) -> Array:
+def predict_values(model: FittedTrees, rows: Array, run: Run) -> Array:
     """(rows, classes or targets)"""
+    return _map_values(model, rows, run, lambda values: values, model.trees.values.shape[1])
+
+
+def predict_classes(model: FittedTrees, rows: Array, run: Run) -> Array:
+    """(rows,) positions. The probabilities of all the rows are never held at once."""
+    return _map_values(model, rows, run, lambda shares: namespace(shares).argmax(shares, axis=1), 1)
+
+
+def _map_values(
+    model: FittedTrees, rows: Array, run: Run, then: Callable[[Array], Array], width: int
+) -> Array:
     values = model.trees.values
     is_narrow = model.value_dtype(rows) == namespace(rows).float32
 
@@ -68,6 +76,6 @@ def predict_values(model: FittedTrees, rows: Array, n_jobs: Any) -> Array:
         place = engine.place
         raw = model.combination.raw(engine.trees.sum_leaves(engine, engine.enter(values), leaves))
         predicted = INVERSE_LINKS[model.combination.link](place.xp, raw)
-        return place.asarray(predicted, place.xp.float32 if is_narrow else place.widest_float)
+        return then(place.asarray(predicted, place.xp.float32 if is_narrow else place.widest_float))
 
-    return map_leaves(combine, model.trees, rows, values.shape[1], n_jobs)
+    return map_leaves(combine, model.trees, rows, RowCost(8 * width, 32 * values.shape[1]), run)

@@ -8,6 +8,7 @@ import numpy as np
 from ..._arrays import Array, place_of, scatter_add, to_numpy
 from ..._arrays.integer_weights import as_integer_weights
 from ..._data.dataset import Dataset
+from ..._data.matching import label_positions
 from ..._runtime.parameters import bad_parameter, check_real
 
 
@@ -41,12 +42,21 @@ def balancing_factors(codes: Array, n_classes: int, weights: Array | None) -> Ar
 
 
 def _listed_factors(class_weight: Mapping[Any, Any], classes: Array) -> np.ndarray:
-    labels = to_numpy(classes).tolist()
-    unknown = class_weight.keys() - set(labels)
+    factors = np.full(classes.shape[0], np.nan)
+    unknown = []
+    for key, position in zip(class_weight, label_positions(classes, class_weight), strict=True):
+        if position < 0:
+            unknown.append(key)
+        elif np.isnan(factors[position]):
+            factors[position] = check_real(f"class_weight[{key!r}]", class_weight[key], 0)
+        else:
+            raise ValueError(f"class_weight has two keys for the label {key!r}. Drop one.")
+    is_unlisted = np.isnan(factors)
     # A fold of the data may lack a class, but a stray key beside a class without one is a slip.
-    if unknown and (unweighted := [label for label in labels if label not in class_weight]):
+    if unknown and is_unlisted.any():
+        unlisted = to_numpy(classes)[is_unlisted].tolist()[0]
         raise ValueError(
-            f"class_weight has {unknown.pop()!r}, which is not in y, and lacks {unweighted[0]!r}, "
+            f"class_weight has {unknown[0]!r}, which is not in y, and lacks {unlisted!r}, "
             "which is. Use the labels of y as its keys."
         )
-    return np.array([check_real(f"class_weight[{k!r}]", class_weight.get(k, 1), 0) for k in labels])
+    return np.where(is_unlisted, 1.0, factors)

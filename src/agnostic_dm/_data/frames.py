@@ -1,0 +1,193 @@
+"""Frames, series and arrays of objects, column by column."""
+
+from contextlib import suppress
+from itertools import compress
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .._arrays import is_array, to_numpy
+from .matching import name_text
+from .values import (
+    DATES,
+    DURATIONS,
+    ZONED_DATES,
+    Content,
+    Labels,
+    Numbers,
+    Values,
+    as_categories,
+    as_numpy,
+    as_times,
+    content_of,
+    factorize,
+    is_interval,
+    is_time,
+    needs_an_object,
+    read_objects,
+)
+
+
+def is_frame(value: Any) -> bool:
+    if is_array(value):  # far quicker to find out
+        return False
+    return nw.dependencies.is_into_dataframe(value) or nw.dependencies.is_polars_lazyframe(value)
+
+
+def is_series(value: Any) -> bool:
+    return not is_array(value) and nw.dependencies.is_into_series(value)
+
+
+def is_dask_frame(value: Any) -> bool:
+    return not is_array(value) and nw.dependencies.is_dask_dataframe(value)
+
+
+class Table(NamedTuple):
+    """Columns that are not read yet."""
+
+    names: list[str]  # which may repeat
+    named: bool  # whether they are a frame's, or made up for an array
+    columns: list[Any]  # series, or lists of objects
+    n_rows: int
+
+    def read(self, index: int) -> Values:
+        column = self.columns[index]
+        read = read_objects if isinstance(column, list) else read_series
+        return read(f"Column {self.names[index]!r}", column)
+
+
+def as_table(argument: str, X: Any, *, expects_text: bool = False) -> Table | None:
+    """A frame, or an array or list that holds more than numbers. None for anything else."""
+    if is_frame(X):
+        return _frame_table(argument, X)
+    if isinstance(X, list | tuple):
+        with suppress(ValueError, TypeError, RuntimeError):  # `as_matrix` says what is wrong.
+            X = X if np.asarray(X).dtype.kind in "biufc" else np.array(X, object)
+    if not isinstance(X, np.ndarray) or X.ndim != 2 or X.dtype.kind not in "OUTMm":
+        return None
+    if not expects_text and X.dtype.kind not in "Mm" and _converts_to_numbers(X):
+        return None
+    return Table(array_names(X.shape[1]), False, list(map(list, X.T)), X.shape[0])
+
+
+def array_names(n_columns: int) -> list[str]:
+    return [f"x{index}" for index in range(n_columns)]
+
+
+def _converts_to_numbers(X: np.ndarray) -> bool:
+    """Text counts if it spells a number. So does what no column can hold: that fails later."""
+    items = X.ravel().tolist()
+    one_of_each_type = {type(item): item for item in items}.values()
+    if any(is_time(item) or is_interval(item) for item in one_of_each_type):
+        return False
+    try:
+        np.array([item for item in items if isinstance(item, str)], np.float64)
+    except ValueError:
+        return False
+    return True
+
+
+def _frame_table(argument: str, frame: Any) -> Table:
+    if nw.dependencies.is_polars_lazyframe(frame):
+        raise TypeError(f"{argument} is a lazy frame. Pass {argument}.collect().")
+    names = None
+    # Narwhals refuses a repeated name, which only matters if that column is used.
+    if nw.dependencies.is_pandas_like_dataframe(frame) and not frame.columns.is_unique:
+        names = list(frame.columns)
+        frame = frame.set_axis(array_names(len(names)), axis=1)
+    elif nw.dependencies.is_pyarrow_table(frame):
+        names = frame.column_names
+        frame = frame.rename_columns(array_names(len(names)))
+    columns = list(nw.from_native(frame, eager_only=True).iter_columns())
+    names = names or [series.name for series in columns]
+    return Table(list(map(name_text, names)), True, columns, len(frame))
+
+
+def read_list(name: str, values: Any) -> Values:
+    """A series, a 1-D array or any other collection of one column's values."""
+    if is_series(values):
+        return read_series(name, nw.from_native(values, series_only=True))
+    if isinstance(values, str | bytes):
+        raise TypeError(f"{name} is one text, where a list of values is needed.")
+    return read_objects(name, list(to_numpy(values) if is_array(values) else values))
+
+
+def read_series(name: str, series: Any) -> Values:
+    dtype = series.dtype
+    if dtype == nw.Object and series.implementation.is_polars():  # It does not look into objects.
+        return read_objects(name, series.to_list())
+    missing = np.array(series.is_null().to_numpy(), bool)
+    present = series.drop_nulls() if missing.any() else series
+    content: Content
+    if dtype in (nw.Int128, nw.UInt128):  # NumPy has no such integers.
+        content = content_of(name, present.to_list())
+    elif dtype.is_float() or dtype.is_integer():
+        content = Numbers(np.asarray(present.to_numpy()))
+    elif dtype == nw.Date:
+        content = as_times(present.to_numpy().astype("datetime64[D]"), DATES)
+    elif dtype == nw.Datetime and dtype.time_zone is not None:
+        in_utc = present.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        content = as_times(in_utc.to_numpy(), ZONED_DATES)
+    elif dtype in (nw.Datetime, nw.Duration):
+        content = as_times(present.to_numpy(), DATES if dtype == nw.Datetime else DURATIONS)
+    elif dtype in (nw.Categorical, nw.Enum):
+        content = _categories(name, present)
+    else:
+        content = content_of(name, present.to_list())
+    if isinstance(content, Numbers) and (is_nan := content.values != content.values).any():
+        missing[~missing] = is_nan  # Polars and Arrow tell NaN from null.
+        content = Numbers(content.values[~is_nan])
+    return Values(name, missing, content)
+
+
+def _categories(name: str, series: Any) -> Labels:
+    native = series.to_native()
+    if series.implementation.is_pandas_like() and hasattr(native, "cat"):
+        categories = as_categories(name, native.cat.categories.tolist())
+        return Labels(categories, native.cat.codes.to_numpy(), bool(native.cat.ordered), True)
+    declared = _declared_order(series)
+    categories, codes = factorize(series.to_list(), declared)
+    is_declared = declared is not None
+    return Labels(as_categories(name, categories), codes, is_declared, is_declared)
+
+
+def _declared_order(series: Any) -> list[Any] | None:
+    """The categories of an Enum or of an ordered Arrow dictionary, which pandas may also hold."""
+    if series.dtype == nw.Enum:
+        return list(series.dtype.categories)
+    if series.implementation.is_polars():
+        return None  # Its categories are shared among columns, in no order that a user chose.
+    arrow = series.to_arrow()
+    if not arrow.type.ordered:
+        return None
+    chunks = getattr(arrow, "chunks", [arrow])
+    return list(
+        dict.fromkeys(category for part in chunks for category in part.dictionary.to_pylist())
+    )
+
+
+def plain_array(argument: str, table: Any) -> np.ndarray:
+    """A series or frame of targets or weights, with NaN for null."""
+    if is_series(table):
+        return _plain_column(argument, nw.from_native(table, series_only=True))
+    names, _, columns, _ = _frame_table(argument, table)
+    described = (f"Column {name!r} of {argument}" for name in names)
+    return np.array(list(map(_plain_column, described, columns))).T
+
+
+def _plain_column(name: str, series: Any) -> np.ndarray:
+    """Labels must come back equal to the caller's, so one that no dtype suits stays as it is."""
+    _, missing, content = read_series(name, series)
+    first = series[int(missing.argmin()) :].head(int(not missing.all())).to_list()
+    if first and needs_an_object(first[0]):
+        present = np.fromiter(compress(series.to_list(), ~missing), object)
+    elif isinstance(content, Labels) and first and is_time(first[0]):
+        present = as_numpy(content_of(name, list(compress(series.to_list(), ~missing))))
+    else:
+        present = as_numpy(content)
+    if not missing.any():
+        return present
+    column = np.full(len(missing), np.nan, float if present.dtype.kind in "biuf" else object)
+    column[~missing] = present
+    return column
