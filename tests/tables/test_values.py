@@ -132,7 +132,9 @@ def test_dates_as_labels_match_in_any_unit(unit):
 )
 def test_column_names_match_by_value(fitted, later):
     def frame(names):
-        return pd.DataFrame(np.c_[X4, -(X4**2)], columns=pd.Index(names, object, tupleize_cols=False))
+        return pd.DataFrame(
+            np.c_[X4, -(X4**2)], columns=pd.Index(names, object, tupleize_cols=False)
+        )
 
     tree = adm.DecisionTreeRegressor().fit(frame(fitted), X4[:, 0])
     assert tree.predict(frame(later).iloc[:, ::-1]).tolist() == [0, 1, 2, 3]
@@ -260,3 +262,12 @@ def test_the_order_of_columns_at_prediction_is_free(model, order):
     X = MIXED.fillna(3.0)
     model = clone(model).fit(X, KINDS)
     np.testing.assert_array_equal(model.predict_proba(X[order]), model.predict_proba(X))
+
+
+def test_class_weights_by_times_and_intervals_survive_saving(tmp_path):
+    for labels in (DAYS[1:3].tz_localize("Asia/Tokyo"), pd.cut([5, 15], [0, 10, 20]), DAYS[1:3]):
+        y = pd.Series(labels).iloc[[0, 0, 0, 1]]
+        tree = adm.DecisionTreeClassifier(class_weight={labels[0]: 1, labels[1]: 9})
+        adm.save(tree.fit(np.zeros((4, 1)), y), tmp_path / "tree")
+        again = adm.load(tmp_path / "tree").fit(np.zeros((4, 1)), y)
+        assert again.predict_proba([[0]]).tolist() == [[0.25, 0.75]]

@@ -183,7 +183,7 @@ def _plain_column(name: str, series: Any) -> np.ndarray:
     if first and needs_an_object(first[0]):
         present = np.fromiter(compress(series.to_list(), ~missing), object)
     elif isinstance(content, Labels) and first and is_time(first[0]):
-        present = as_numpy(content_of(name, list(compress(series.to_list(), ~missing))))
+        present = np.asarray(series.drop_nulls().to_numpy())  # pandas compares in its own unit
     else:
         present = as_numpy(content)
     if not missing.any():

@@ -38,9 +38,9 @@ def map_leaves(
         cost = cost._replace(most_rows=in_cache)
 
     def answer(block: Array, _span: slice) -> Array:
+        require_finite("X", block, allow_nan=True)
         return function(engine, engine.trees.find_leaves(engine, routes, block))
 
-    require_finite("X", X, allow_nan=True)
     return engine.leave(map_rows(answer, engine.enter(X), cost, run.verbose, "Predicting"))
 
 
