@@ -14,6 +14,7 @@ class Traffic:
     calls: int = 0
     waits: list[str] = field(default_factory=list)  # what made the host wait, each time
     largest_download: int = 0  # in values
+    bytes: int = 0  # read and written; on torch only
 
     def upload(self, place, array):
         if array.size and place.library != "numpy":
@@ -32,6 +33,30 @@ def _before(patch, owner, name, note):
         return original(*args, **kwargs)
 
     patch.setattr(owner, name, noted)
+
+
+def bytes_moved(name, args, kwargs, result):
+    """Each operand is read once and each result written once, but a broadcast axis counts once.
+
+    A gather reads only what it takes, and a scatter reads and writes only what it touches.
+    """
+    import torch
+    from torch.utils._pytree import tree_leaves
+
+    def size(value):
+        tensors = [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+        lengths = (
+            [n for n, step in zip(t.shape, t.stride(), strict=True) if step] for t in tensors
+        )
+        return sum(math.prod(n) * t.element_size() for n, t in zip(lengths, tensors, strict=True))
+
+    if name in ("index", "index_select", "gather", "take"):
+        return size((args[1:], kwargs)) + 2 * size(result)
+    if name in ("scatter_", "scatter_add_", "scatter_reduce_", "index_add_"):
+        return size((args[1:], kwargs)) + 2 * args[2].numel() * result.element_size()
+    if name.startswith("empty") or name in ("_unsafe_view", "lift_fresh"):
+        return 0
+    return size((args, kwargs)) + size(result)
 
 
 @contextmanager
@@ -61,7 +86,10 @@ def _watch_torch(traffic, patch):
             traffic.calls += not operator.is_view
             if waits(name, args, kwargs):
                 traffic.waits.append(name)
-            return operator(*args, **kwargs)
+            result = operator(*args, **kwargs)
+            if not operator.is_view:
+                traffic.bytes += bytes_moved(name, args, kwargs, result)
+            return result
 
     for name in ("numpy", "tolist", "cpu", "__dlpack__"):
         _before(patch, torch.Tensor, name, lambda tensor, *_: traffic.download(tensor))

@@ -5,6 +5,8 @@ import numpy as np
 from .place import Array, place_of
 from .powers import power_of_two_floor
 
+_VALUES_WORTH_A_CALL = 512
+
 
 def scatter_add(index: Array, values: Array, size: int) -> Array:
     """`result[i]` is the sum of `values[index == i]`. Both arrays are 1-D and int64.
@@ -27,6 +29,37 @@ def scatter_add(index: Array, values: Array, size: int) -> Array:
     running = xp.cumulative_sum(xp.take(values, order), include_initial=True)
     at_bounds = xp.take(running, xp.searchsorted(xp.take(index, order), place.arange(size + 1)))
     return at_bounds[1:] - at_bounds[:-1]
+
+
+def scatter_add_by_row(index: Array, values: Array, size: int) -> Array:
+    """(rows, size): `scatter_add` for each row of `index`, all with the same 1-D `values`."""
+    place = place_of(values)
+    xp = place.xp
+    n_rows, n_values = index.shape
+    if place.library == "torch":
+        return place.zeros((n_rows, size), xp.int64).scatter_add_(
+            1, index, values.expand(n_rows, -1)
+        )
+    if xp is np and n_values > _VALUES_WORTH_A_CALL:
+        result = np.zeros((n_rows, size), np.int64)
+        for sums, positions in zip(result, index, strict=True):
+            np.add.at(sums, positions, values)
+        return result
+    flat = xp.reshape(index + place.arange(n_rows)[:, None] * size, (-1,))
+    return xp.reshape(scatter_add(flat, xp.tile(values, (n_rows,)), n_rows * size), (n_rows, size))
+
+
+def put(index: Array, values: Array, size: int) -> Array:
+    """`result[index] = values`, and 0 elsewhere. They are integers >= 0, equal at equal indices."""
+    place = place_of(values)
+    if place.library not in ("numpy", "torch", "cupy"):
+        found = scatter_max(index, place.xp.astype(values, place.xp.int64), size, 0)
+        return place.xp.astype(found, values.dtype)
+    result = place.zeros(size, values.dtype)
+    if place.library == "torch":
+        return result.scatter_(0, index, values)
+    result[index] = values
+    return result
 
 
 def scatter_sum(index: Array, values: Array, size: int) -> Array:

@@ -1,7 +1,16 @@
 """Flat arrays that are cut into consecutive segments, and sums in a fixed order."""
 
-from .place import Array, namespace, place_of
-from .scatter import scatter_add, scatter_max, scatter_min
+import math
+from functools import cached_property
+
+import numpy as np
+
+from .place import Array, Place, namespace, place_of
+from .scatter import scatter_add
+from .selection import gather
+
+# CUDA scans each row with one block of threads, so a few long rows would leave the device idle.
+_LONGEST_SCANNED_ROW = 1024
 
 
 def segment_bounds(sizes: Array) -> Array:
@@ -23,30 +32,55 @@ def segment_ids(sizes: Array, n_items: int | None = None) -> Array:
     return xp.repeat(place.arange(sizes.shape[0]), sizes)
 
 
-def segment_items(
-    bounds: Array, segments: Array, n_items: int | None = None
-) -> tuple[Array, Array]:
-    """For each item of the chosen segments: which of them holds it, and its flat position."""
-    place = place_of(bounds)
-    starts = bounds[segments]
-    sizes = bounds[segments + 1] - starts
-    owner = segment_ids(sizes, n_items)
-    shift = starts - segment_bounds(sizes)[:-1]
-    return owner, place.arange(owner.shape[0]) + shift[owner]
+class Segments:
+    """Consecutive segments of a flat array. Knowing the number of their items saves a wait."""
+
+    def __init__(self, sizes: Array, n_items: int | None = None) -> None:
+        self.place = place_of(sizes)
+        self.sizes = sizes
+        self.count: int = sizes.shape[0]
+        self.bounds = segment_bounds(sizes)
+        self.n_items = int(self.bounds[-1]) if n_items is None else n_items
+
+    @classmethod
+    def chosen(
+        cls, bounds: Array, which: Array, n_items: int | None = None
+    ) -> tuple["Segments", Array]:
+        """Some segments of another array, one after another, and their items' positions there."""
+        starts = bounds[which]
+        segments = cls(bounds[which + 1] - starts, n_items)
+        positions = segments.spread(starts - segments.bounds[:-1])
+        positions += segments.place.arange(segments.n_items)
+        return segments, positions
+
+    @cached_property
+    def owner(self) -> Array:
+        return segment_ids(self.sizes, self.n_items)
+
+    def spread(self, values: Array) -> Array:
+        """From (..., segments) to (..., items): each item gets its segment's value."""
+        if self.place.xp is np:
+            return np.repeat(values, self.sizes, axis=-1)
+        if values.ndim == 1:
+            return gather(values, self.owner)
+        if self.place.library == "torch":
+            return values.gather(-1, self.owner.expand(*values.shape[:-1], -1))
+        return self.place.xp.take(values, self.owner, axis=-1)
+
+    def sum(self, values: Array) -> Array:
+        """Of integers or flags. A running sum may wrap around; its differences are right."""
+        before = gather(segment_bounds(values), self.bounds)
+        return before[1:] - before[:-1]
 
 
-def segment_argmax(owner: Array, values: Array, n_segments: int) -> Array:
-    """The flat position of each segment's first maximum. No segment may be empty."""
-    place = place_of(values)
-    xp = place.xp
-    n_items = values.shape[0]
-    is_highest = values == scatter_max(owner, values, n_segments, -xp.inf)[owner]
-    if place.is_host:
-        (positions,) = xp.nonzero(is_highest)
-        return scatter_min(owner[positions], positions, n_segments, n_items)
-    # Listing the maxima first would wait for their number.
-    positions = xp.where(is_highest, place.arange(n_items), n_items)
-    return scatter_min(owner, positions, n_segments, n_items)
+def running_sums(values: Array) -> Array:
+    """Of int64 along the last axis."""
+    xp = namespace(values)
+    if values.shape[-1] <= _LONGEST_SCANNED_ROW:
+        return xp.cumulative_sum(values, axis=-1)
+    running = xp.reshape(xp.cumulative_sum(xp.reshape(values, (-1,))), values.shape)
+    running -= running[..., :1] - values[..., :1]
+    return running
 
 
 def distinct_keys(keys: Array, n_possible: int) -> tuple[Array, Array]:
@@ -72,7 +106,17 @@ def is_among(keys: Array, ascending: Array) -> Array:
 
 def ordered_sum(terms: Array) -> Array:
     """The sum over the first axis, added first to last: `sum` differs between libraries."""
+    place = place_of(terms)
+    if terms.shape[0] > 4 and _scans_in_order(place) and math.prod(terms.shape[1:]) > 1:
+        return terms.cumsum(0)[-1]  # one call, however many terms
     total = terms[0, ...]
     for index in range(1, terms.shape[0]):
         total = total + terms[index, ...]
     return total
+
+
+def _scans_in_order(place: Place) -> bool:
+    """torch scans an outer axis term by term, but its deterministic mode refuses that on CUDA."""
+    if place.library != "torch":
+        return False
+    return place.device.type != "cuda" or not place.xp.are_deterministic_algorithms_enabled()

@@ -1,8 +1,10 @@
 """Picking entries: the least of each row, and rows of a batch by position."""
 
+from typing import Any
+
 import numpy as np
 
-from .place import Array, place_of
+from .place import Array, Place, place_of
 
 
 def least_positions(values: Array, count: int) -> Array:
@@ -16,12 +18,22 @@ def least_positions(values: Array, count: int) -> Array:
 
 
 def gather(values: Array, indices: Array) -> Array:
-    """`values[indices]`, for indices of any shape."""
-    xp = place_of(values).xp
-    if xp is np:  # Its `take` would first copy the whole of a strided table.
-        return values[indices]
-    taken = xp.take(values, xp.reshape(indices, (-1,)), axis=0)
+    """`values[indices]`, for indices >= 0 of any shape."""
+    place = place_of(values)
+    xp = place.xp
+    if xp is np:  # Its `take` is quicker, but would first copy the whole of a strided table.
+        return values.take(indices, axis=0) if values.flags.c_contiguous else values[indices]
+    flat = xp.reshape(indices, (-1,))
+    # The standard's wrapper of torch spends three passes on negative indices.
+    taken = (
+        values.index_select(0, flat) if place.library == "torch" else xp.take(values, flat, axis=0)
+    )
     return xp.reshape(taken, (*indices.shape, *values.shape[1:]))
+
+
+def index_dtype(place: Place, size: int) -> Any:
+    """The narrowest type for `gather` from `size` items. NumPy would widen any other again."""
+    return place.xp.int32 if size < 2**31 and place.xp is not np else place.xp.int64
 
 
 def take_rows(rows: Array, positions: Array) -> Array:

@@ -14,8 +14,9 @@ from ..tree.growing.training import growing_bytes, require_memory_for_nodes
 from .sampling import Sampler
 
 # Rows of all the trees of a group. More of them share the Python time of a depth; on the host
-# fewer stay in cache.
-_MOST_ROWS_ON_HOST = 2**17
+# fewer stay in cache. Kernels spend little time in Python.
+_MOST_ROWS_ON_HOST = 2**19
+_MOST_ROWS_FOR_KERNELS = 2**17
 _ROWS_WORTH_A_THREAD = 2**15
 
 
@@ -29,7 +30,8 @@ def grow_forest(
     n_workers = max(1, min(n_threads, n_trees, engine.memory_limit // bytes_per_tree))
     group_size = engine.memory_limit // (n_workers * bytes_per_tree)
     if engine.place.is_host:
-        group_size = min(group_size, _MOST_ROWS_ON_HOST // rows_per_tree)
+        most_rows = _MOST_ROWS_FOR_KERNELS if engine.name == "numba" else _MOST_ROWS_ON_HOST
+        group_size = min(group_size, most_rows // rows_per_tree)
     # Equal groups, and the same number of them for every worker.
     n_groups = n_workers * -(-n_trees // (n_workers * max(1, group_size)))
     worker = replace(

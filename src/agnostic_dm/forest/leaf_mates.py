@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._arrays import Array, memory_limit_at, namespace, place_of, scatter_add
-from .._arrays.segments import segment_bounds, segment_items
+from .._arrays.segments import Segments, segment_bounds
 from .._engines.contract.trees.splits import node_spans
 from .._runtime.threads import spans
 
@@ -43,6 +43,7 @@ class LeafMates:
         for outer in spans(n_queries, MOST_QUERIES):
             for inner in node_spans(self.count(leaves[outer, :]) + extra, most // 2):
                 flat = xp.reshape(leaves[outer, :][inner, :], (-1,))
-                owner, position = segment_items(self.bounds, flat)
+                segments, position = Segments.chosen(self.bounds, flat)
+                owner = segments.owner
                 rows = xp.astype(self.rows[position], xp.int64)
                 yield Meetings(inner.stop - inner.start, owner // n_trees, flat[owner], rows)

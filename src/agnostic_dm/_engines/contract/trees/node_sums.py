@@ -1,13 +1,13 @@
 """What follows from sums in fixed point. They come as (channels, nodes)."""
 
 from ...._arrays import Array, namespace, place_of
+from ...._arrays.elementwise import scaled_floats
 from ...._arrays.segments import ordered_sum
 from .state import UNIT, NodeSums, Rules
 
 
 def as_fraction(sums: Array) -> Array:
-    place = place_of(sums)
-    return place.xp.astype(sums, place.widest_float) * UNIT
+    return scaled_floats(sums, UNIT)
 
 
 def weight_of(sums: Array, n_weight_channels: int) -> Array:

@@ -4,21 +4,25 @@ Array code calls these functions on arrays, and Numba and Triton compile them fo
 So they hold plain arithmetic in a fixed order. Sums come as floats in any common unit.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from ...._arrays import Array, namespace
+from ...._arrays import Array, is_array, namespace
+from ...._arrays.segments import ordered_sum
 
 # Logarithms differ in the last place between libraries, so impurities are rounded to 2**-32.
 _STEPS = 2.0**32
-# For each channel: its factor from `channel_weights`, its sum on the left, and on the right.
-Channels = Iterable[tuple[Array, Array, Array]]
 
 
 class Score(Protocol):
-    def __call__(self, channels: Channels, w_left: Array, w_right: Array, w: Array, /) -> Array:
-        """`w_left`, `w_right` and `w` are the weights of the two children and of the node."""
+    def __call__(
+        self, factors: Array, left: Array, right: Array, w_left: Array, w_right: Array, w: Array, /
+    ) -> Array:
+        """The channels' factors and the children's sums have the channels on a first axis.
+
+        `w_left`, `w_right` and `w` are the weights of the two children and of the node.
+        """
 
 
 @dataclass(frozen=True)
@@ -29,11 +33,13 @@ class SummedScore:
     term: Callable[..., Array]
     finish: Callable[..., Array]
 
-    def __call__(self, channels: Channels, w_left: Array, w_right: Array, w: Array) -> Array:
-        total = self.start(w_left, w_right, w)
-        for factor, left, right in channels:
-            total = total + self.term(factor, left, right, w_left, w_right, w)
-        return self.finish(total, w_left, w_right)
+    def __call__(
+        self, factors: Array, left: Array, right: Array, w_left: Array, w_right: Array, w: Array
+    ) -> Array:
+        terms = self.term(factors, left, right, w_left, w_right, w)
+        if is_array(start := self.start(w_left, w_right, w)) or start:
+            terms[0, ...] += start
+        return self.finish(ordered_sum(terms), w_left, w_right)
 
 
 def _quadratic_start(_w_left: Array, _w_right: Array, _w: Array) -> Array:
@@ -78,10 +84,16 @@ class ImpurityScore:
 
     of_shares: Callable[[Array], Array]
 
-    def __call__(self, channels: Channels, w_left: Array, w_right: Array, w: Array) -> Array:
-        _, left, right = map(namespace(w).stack, zip(*channels, strict=True))
-        total = w_left * self.of_shares(left / w_left) + w_right * self.of_shares(right / w_right)
+    def __call__(
+        self, _factors: Array, left: Array, right: Array, w_left: Array, w_right: Array, w: Array
+    ) -> Array:
+        total = self._weighted(left, w_left) + self._weighted(right, w_right)
         return -rounded(total / w * _STEPS)
+
+    def _weighted(self, sums: Array, weight: Array) -> Array:
+        xp = namespace(sums)
+        impurity = self.of_shares(xp.reshape(sums / weight, (sums.shape[0], -1)))
+        return weight * xp.reshape(impurity, weight.shape)
 
 
 def x_log_x(values: Array) -> Array:

@@ -32,6 +32,24 @@ def feature_order(keys: Array, n_features: int) -> Array:
     return xp.argsort(xp.minimum(xp.reshape(drawn_at, pairs.shape), swept_at), axis=1, stable=False)
 
 
+def first_features(keys: Array, n_features: int, count: int) -> Array:
+    """`feature_order(keys, n_features)[:, :count]`. For a few of many, the first draws will do."""
+    place = place_of(keys)
+    xp = place.xp
+    n_turns = 2 * count + 4
+    if 2 * n_turns <= n_features:
+        turns = place.arange(n_turns)
+        draws = drawn_feature(keys[:, None], turns, n_features)
+        by_feature = xp.sort(draws * n_turns + turns, axis=1, stable=False)
+        feature = by_feature // n_turns
+        earlier = xp.concat([xp.full_like(feature[:, :1], -1), feature[:, :-1]], axis=1)
+        turn = xp.where(feature == earlier, n_turns, by_feature - feature * n_turns)  # repeats last
+        by_turn = xp.sort(turn * n_features + feature, axis=1, stable=False)[:, :count]
+        if xp.all(by_turn[:, -1] < n_turns * n_features):
+            return by_turn % n_features
+    return feature_order(keys, n_features)[:, :count]
+
+
 def choose_among_features(
     splits_of: FeatureSearch, engine: Resources, search: Search, nodes: Array, merit: Merit | None
 ) -> Splits:
@@ -50,10 +68,6 @@ def _choose(
     xp = place.xp
     n_nodes = nodes.shape[0]
     n_features = search.table.codes.shape[1]
-    if rules.shuffle:
-        order = feature_order(search.frontier.keys[nodes], n_features)
-    else:
-        order = xp.broadcast_to(place.arange(n_features), (n_nodes, n_features))
 
     rounds: list[Splits] = []
     pending = place.arange(n_nodes)
@@ -64,7 +78,11 @@ def _choose(
     start = 0
     stop = rules.max_features
     while pending.shape[0]:
-        features = xp.take(order[:, start:stop], pending, axis=0)
+        if rules.shuffle:
+            keys = search.frontier.keys[nodes[pending]]
+            features = first_features(keys, n_features, stop)[:, start:]
+        else:
+            features = xp.broadcast_to(place.arange(start, stop), (pending.shape[0], stop - start))
         found = splits_of(engine, search, nodes[pending], features)
         owners = xp.reshape(xp.broadcast_to(nodes[pending][:, None], features.shape), (-1,))
         merits = xp.reshape(merit(found, owners) if merit else found.score, features.shape)

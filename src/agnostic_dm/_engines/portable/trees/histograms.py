@@ -1,63 +1,125 @@
-"""Histograms that list only their occupied bins, since most nodes have fewer rows than bins."""
+"""The histograms of many (node, feature) pairs at once, all with the same number of cells.
+
+A large node has a cell for every bin. A small one has fewer rows than bins, so only its occupied
+bins get cells:
+
+    bins of the rows   9 2 9 200        cells   2  9  200  (empty)
+"""
 
 from typing import NamedTuple
 
-from ...._arrays import Array, place_of, scatter_add
-from ...._arrays.segments import distinct_keys, segment_items
+from ...._arrays import Array, place_of
+from ...._arrays.scatter import put, scatter_add_by_row
+from ...._arrays.segments import Segments, segment_bounds
+from ...._arrays.selection import gather, index_dtype
 from ...contract.trees.state import Search
 
+# Ranking by a table of all the bins beats sorting until it has this many entries for each row.
+_BINS_WORTH_A_ROW = 32
 
-class OccupiedBins(NamedTuple):
-    """The histograms of some (node, feature) pairs: a cell for each occupied bin, pair by pair."""
 
-    pair: Array  # (cells,)
-    bin: Array  # (cells,)
-    sums: Array  # (channels, cells), with a last channel that counts rows if a minimum is set
-    bounds: Array  # (pairs + 1,)
+class Histograms(NamedTuple):
+    """Cells ascend by bin. Any of them may be empty, and then its bin means nothing."""
+
+    sums: Array  # (channels, pairs, cells); a last channel counts rows if there is a minimum
+    bins: Array  # (pairs, cells)
     node: Array  # (pairs,)
     feature: Array  # (pairs,)
 
 
-def build_histograms(search: Search, nodes: Array, features: Array, n_rows: int) -> OccupiedBins:
-    """`features` is (nodes, columns), and pairs are numbered along its rows.
+def build_histograms(
+    search: Search, nodes: Array, features: Array, n_rows: int, n_cells: int
+) -> Histograms:
+    """`features` is (columns, nodes), and pairs are numbered along its rows.
 
-    `n_rows` counts the rows of all the nodes.
+    `n_rows` counts the rows of all the nodes. `n_cells` is the table's width, or else at least the
+    size of the largest node.
     """
     place = place_of(nodes)
     xp = place.xp
-    table, node_sums = search.table, search.node_sums
     n_pairs = features.shape[0] * features.shape[1]
-    n_columns = features.shape[1]
-
-    def flat(by_column: Array) -> Array:
-        return xp.reshape(by_column, (-1,))
-
-    # (columns, positions): with the long axis last, NumPy's inner loops are long too.
-    owner, position = segment_items(search.frontier.bounds, nodes, n_rows)
-    row_starts = search.frontier.rows[position] * table.codes.shape[1]
-    codes = flat(table.codes)[xp.take(features.T, owner, axis=1) + row_starts]
-    keys = xp.astype(codes, xp.int64) + owner * (n_columns * table.width)
-    keys += place.arange(n_columns)[:, None] * table.width
-    occupied, cell = distinct_keys(flat(keys), n_pairs * table.width)
-    n_cells = occupied.shape[0]
-    n_channels = node_sums.totals.shape[0]
-
-    by_column = (xp.broadcast_to(a[position], keys.shape) for a in xp.unstack(node_sums.amounts))
-    amounts = [flat(amount) for amount in by_column]
-    if node_sums.classes.shape[0]:
-        by_class = flat(xp.reshape(cell, keys.shape) + node_sums.classes[position] * n_cells)
-        sums = [scatter_add(by_class, amounts[0], n_channels * n_cells)]
-    else:
-        sums = [scatter_add(cell, amount, n_cells) for amount in amounts]
-    if search.rules.min_samples_leaf > 1:
-        sums.append(scatter_add(cell, xp.ones_like(cell), n_cells))
-
-    pair = occupied // table.width
-    return OccupiedBins(
-        pair=pair,
-        bin=occupied - pair * table.width,
-        sums=xp.reshape(xp.concat(sums), (-1, n_cells)),
-        bounds=xp.searchsorted(pair, place.arange(n_pairs + 1)),
-        node=nodes[place.arange(n_pairs) // n_columns],
-        feature=flat(features),
+    segments, position = Segments.chosen(search.frontier.bounds, nodes, n_rows)
+    codes = _gather_codes(
+        search.table.codes, gather(search.frontier.rows, position), segments, features
     )
+    if n_cells == search.table.width:
+        cell = codes
+        bins = xp.broadcast_to(place.arange(n_cells), (n_pairs, n_cells))
+    else:
+        cell, bins = _occupied_cells(codes, segments, search.table.width, n_cells)
+    return Histograms(
+        sums=xp.permute_dims(_add_up(search, segments, position, cell, n_cells), (1, 0, 2)),
+        bins=bins,
+        node=xp.reshape(xp.broadcast_to(nodes, features.shape), (-1,)),
+        feature=xp.reshape(features, (-1,)),
+    )
+
+
+def _gather_codes(codes: Array, rows: Array, segments: Segments, features: Array) -> Array:
+    """(columns, positions): with the long axis last, inner loops are long too."""
+    place = place_of(codes)
+    xp = place.xp
+    dtype = index_dtype(place, codes.shape[0] * codes.shape[1])
+    row_starts = xp.astype(rows, dtype)
+    row_starts *= codes.shape[1]
+    index = segments.spread(xp.astype(features, dtype))
+    index += row_starts
+    return gather(xp.reshape(codes, (-1,)), index)
+
+
+def _occupied_cells(
+    codes: Array, segments: Segments, width: int, n_cells: int
+) -> tuple[Array, Array]:
+    """Each code's rank among the distinct ones of its pair, and the (pairs, cells) bins."""
+    place = place_of(codes)
+    xp = place.xp
+    n_pairs = codes.shape[0] * segments.count
+    pair = xp.reshape(place.arange(n_pairs), (codes.shape[0], segments.count))
+    keys = xp.reshape(segments.spread(pair * width) + codes, (-1,))
+    if width <= _BINS_WORTH_A_ROW * n_cells:
+        dtype = xp.int16 if n_cells < 2**15 else xp.int64
+        occurs = put(keys, xp.broadcast_to(place.full(1, 1, dtype), keys.shape), n_pairs * width)
+        up_to = xp.cumulative_sum(xp.reshape(occurs, (n_pairs, width)), axis=1, dtype=dtype)
+        rank = xp.reshape(gather(xp.reshape(up_to, (-1,)), keys), codes.shape) - 1
+    else:
+        order = xp.argsort(keys, stable=False)
+        ordered = gather(keys, order)
+        # The sort leaves each pair's keys where they were, so its first key has its rank 0.
+        before = xp.reshape(segment_bounds(ordered[1:] != ordered[:-1]), codes.shape)
+        before -= segments.spread(xp.take(before, segments.bounds[:-1], axis=1))
+        rank = xp.reshape(put(order, xp.reshape(before, (-1,)), keys.shape[0]), codes.shape)
+    cells = xp.reshape(segments.spread(pair * n_cells) + rank, (-1,))
+    bins = put(cells, xp.reshape(codes, (-1,)), n_pairs * n_cells)
+    return rank, xp.reshape(bins, (n_pairs, n_cells))
+
+
+def _add_up(
+    search: Search, segments: Segments, position: Array, cell: Array, n_cells: int
+) -> Array:
+    """(pairs, channels, cells), from each row's cell in each column."""
+    place = place_of(cell)
+    xp = place.xp
+    node_sums = search.node_sums
+    n_pairs = cell.shape[0] * segments.count
+
+    def add(amounts: Array, index: Array, n_channels: int) -> Array:
+        sums = scatter_add_by_row(index, amounts, segments.count * n_channels * n_cells)
+        return xp.reshape(sums, (n_pairs, n_channels, n_cells))
+
+    def first_cells(n_channels: int) -> Array:
+        return segments.spread(place.arange(segments.count) * (n_channels * n_cells))
+
+    amounts = [gather(amount, position) for amount in xp.unstack(node_sums.amounts)]
+    sums = []
+    if node_sums.classes.shape[0]:  # The weight goes to the channel of the row's class.
+        n_classes = node_sums.totals.shape[0]
+        first = gather(node_sums.classes, position)
+        first *= n_cells
+        first += first_cells(n_classes)
+        sums.append(add(amounts.pop(), first + cell, n_classes))
+    if search.rules.min_samples_leaf > 1:
+        amounts.append(xp.ones_like(position))
+    if amounts:
+        index = first_cells(1) + cell
+        sums += [add(amount, index, 1) for amount in amounts]
+    return xp.concat(sums, axis=1) if len(sums) > 1 else sums[0]

@@ -1,7 +1,8 @@
 """Sending rows down splits: binned rows while growing, raw rows afterwards."""
 
-from ...._arrays import Array, scatter_add
-from ...._arrays.segments import is_among, segment_items
+from ...._arrays import Array
+from ...._arrays.segments import Segments, is_among
+from ...._arrays.selection import gather
 from ...contract.resources import Resources
 from ...contract.trees.rules import category_key, goes_left
 from ...contract.trees.state import LEAF, MISSING_BIN, Binned, Descent, Frontier, Routes, Splits
@@ -11,22 +12,28 @@ def partition(
     engine: Resources, table: Binned, frontier: Frontier, nodes: Array, splits: Splits
 ) -> tuple[Array, Array, Array]:
     xp = engine.place.xp
-    owner, position = segment_items(frontier.bounds, nodes)
-    rows = frontier.rows[position]
-    feature = splits.feature[owner]
-    codes = xp.astype(table.codes[rows, feature], xp.int64)
+    segments, position = Segments.chosen(frontier.bounds, nodes)
+    cell = gather(frontier.rows, position)
+    cell *= table.codes.shape[1]
+    cell += segments.spread(splits.feature)
+    codes = gather(xp.reshape(table.codes, (-1,)), cell)
     is_ordered = codes != MISSING_BIN
     is_listed = False
     if splits.categories.shape[0]:
-        is_ordered &= ~table.is_nominal[feature]
+        is_ordered &= segments.spread(~table.is_nominal[splits.feature])
         # A missing value gets the key -1, which no split lists.
-        is_listed = is_among(category_key(owner, codes - 1), splits.categories)
-    is_below = codes <= splits.last_left[owner]
-    is_left = goes_left(is_ordered, is_below, is_listed, splits.missing_left[owner])
-    child = 2 * owner + xp.astype(~is_left, xp.int64)
-    order = xp.argsort(child, stable=True)
-    sizes = scatter_add(child, xp.ones_like(child), 2 * nodes.shape[0])
-    return rows[order], frontier.weights[position[order]], sizes
+        keys = category_key(segments.owner, xp.astype(codes, xp.int64) - 1)
+        is_listed = is_among(keys, splits.categories)
+    is_below = codes <= segments.spread(xp.astype(splits.last_left, codes.dtype))
+    is_right = ~goes_left(is_ordered, is_below, is_listed, segments.spread(splits.missing_left))
+
+    dtype = xp.int16 if 2 * segments.count < 2**15 else xp.int64  # Short keys sort by radix.
+    child = segments.spread(xp.astype(2 * engine.place.arange(segments.count), dtype))
+    child += xp.astype(is_right, dtype)
+    position = gather(position, xp.argsort(child, stable=True))
+    n_right = segments.sum(is_right)
+    sizes = xp.reshape(xp.stack([segments.sizes - n_right, n_right], axis=1), (-1,))
+    return gather(frontier.rows, position), gather(frontier.weights, position), sizes
 
 
 def prepare_routes(routes: Routes) -> Routes:

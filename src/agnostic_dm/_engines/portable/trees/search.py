@@ -1,40 +1,46 @@
 """Each feature's best split in each node."""
 
 from ...._arrays import Array, place_of, to_numpy
-from ...._arrays.segments import segment_argmax
+from ...._arrays.scatter import put
+from ...._arrays.segments import running_sums
 from ...._runtime.threads import thread_map
 from ...contract.resources import Resources
+from ...contract.trees.node_sums import weight_of
 from ...contract.trees.primitives import Merit
 from ...contract.trees.rules import beats
-from ...contract.trees.splits import join_splits, node_sizes, search_tasks
+from ...contract.trees.splits import join_splits, node_sizes, take_splits
 from ...contract.trees.state import MISSING_BIN, Search, Splits, Subtrees, Unfinished
 from .choice import choose_among_features
-from .histograms import OccupiedBins, build_histograms
+from .histograms import Histograms, build_histograms
 from .nominal import finish_nominal, order_categories
+from .pieces import Piece, cut_into_pieces
 from .scores import left_is_heavier, score_candidates
-
-# On the host, pieces whose temporaries stay in cache beat fewer, larger ones.
-_MOST_VALUES_ON_HOST = 2**17
 
 
 def feature_splits(engine: Resources, search: Search, nodes: Array, features: Array) -> Splits:
-    bytes_per_value = 200 + 40 * search.node_sums.totals.shape[0]
-    values = engine.memory_limit // (engine.n_threads * bytes_per_value)
-    if engine.place.is_host:
-        values = min(values, _MOST_VALUES_ON_HOST)
+    place = engine.place
+    xp = place.xp
+    n_nodes, n_columns = features.shape
+    sizes = node_sizes(search, nodes)
+    by_size = xp.argsort(sizes)
+    nodes = nodes[by_size]
+    features = xp.take(features, by_size, axis=0).T
+    entries = by_size * n_columns + place.arange(n_columns)[:, None]  # of the result
 
-    sizes = to_numpy(node_sizes(search, nodes))
-
-    def search_piece(task: tuple[slice, slice]) -> Splits:
-        span = task[0]
-        occupied = build_histograms(search, nodes[span], features[task], int(sizes[span].sum()))
+    def search_piece(piece: Piece) -> Splits:
+        drawn = features[piece.columns, piece.nodes]
+        histograms = build_histograms(
+            search, nodes[piece.nodes], drawn, piece.n_rows, piece.n_cells
+        )
         if not search.table.most_categories:
-            return _best_cuts(search, occupied)[0]
-        occupied = order_categories(search, occupied)
-        return finish_nominal(engine, search, occupied, *_best_cuts(search, occupied))
+            return _best_cuts(search, histograms)[0]
+        histograms = order_categories(search, histograms)
+        return finish_nominal(engine, search, histograms, *_best_cuts(search, histograms))
 
-    tasks = search_tasks(sizes, features.shape[1], values)
-    return join_splits(thread_map(search_piece, tasks, engine.n_threads))
+    pieces = list(cut_into_pieces(engine, search, to_numpy(sizes[by_size]), n_columns))
+    splits = join_splits(thread_map(search_piece, pieces, engine.n_threads))
+    found = xp.concat([xp.reshape(entries[piece.columns, piece.nodes], (-1,)) for piece in pieces])
+    return take_splits(splits, put(found, place.arange(n_nodes * n_columns), n_nodes * n_columns))
 
 
 def best_splits(engine: Resources, search: Search, nodes: Array, merit: Merit | None) -> Splits:
@@ -45,42 +51,49 @@ def finish_subtrees(_engine: Resources, _task: Unfinished, /) -> list[Subtrees] 
     return None
 
 
-def _best_cuts(search: Search, occupied: OccupiedBins) -> tuple[Splits, Array]:
-    """Try a cut after every cell. Returns the best of each pair, and the cell that it follows."""
-    place = place_of(occupied.pair)
-    xp = place.xp
-    n_cells = occupied.pair.shape[0]
-    n_pairs = occupied.node.shape[0]
-    firsts, ends = occupied.bounds[:-1], occupied.bounds[1:]
-    nodes = occupied.node[occupied.pair]
+def _best_cuts(search: Search, histograms: Histograms) -> tuple[Splits, Array]:
+    """Try a cut after every cell. Returns the best of each pair, and the cell that it follows.
 
-    # The running sum may wrap around from node to node; its differences are right all the same.
-    running = xp.cumulative_sum(occupied.sums, axis=1, include_initial=True)
-    left = running[:, 1:] - xp.take(running, firsts[occupied.pair], axis=1)
-    score = score_candidates(search, nodes, left)
+    A cut after an empty cell ties with the one before it, and so never wins.
+    """
+    sums, bins, node, feature = histograms
+    place = place_of(node)
+    xp = place.xp
+    left = running_sums(sums)
+    on_left = weight_of(left, search.rules.n_weight_channels)
+    score = score_candidates(search, node, left, on_left)
+    is_occupied = xp.concat([on_left[:, :1] > 0, on_left[:, 1:] > on_left[:, :-1]], axis=1)
 
     # Missing values come first, so they have been on the left so far. Try them on the right.
-    has_missing = (occupied.bin[firsts] == MISSING_BIN) & ~search.table.is_nominal[occupied.feature]
-    sent_left = place.zeros(n_cells, xp.bool)
+    has_missing = is_occupied[:, 0] & (bins[:, 0] == MISSING_BIN)
+    has_missing &= ~search.table.is_nominal[feature]
+    missing = xp.where(has_missing, sums[:, :, 0], 0)
+    sent_left = None
     if xp.any(has_missing):
-        missing = xp.where(has_missing, xp.take(occupied.sums, firsts, axis=1), 0)
-        without = left - xp.take(missing, occupied.pair, axis=1)
-        other_score = score_candidates(search, nodes, without)
-        sent_left = beats(score, other_score) & (occupied.bin != MISSING_BIN)
-        score, left = xp.where(sent_left, score, other_score), xp.where(sent_left, left, without)
+        on_left_without = on_left - weight_of(missing, search.rules.n_weight_channels)[:, None]
+        other_score = score_candidates(search, node, left - missing[:, :, None], on_left_without)
+        # Alone on the left they would only mirror the cut that has them alone on the right.
+        sent_left = beats(score, other_score) & (on_left_without > 0)
+        score = xp.where(sent_left, score, other_score)
 
-    cut = segment_argmax(occupied.pair, score, n_pairs)
-    left = xp.take(left[: search.node_sums.totals.shape[0], :], cut, axis=1)
-    is_heavier = left_is_heavier(search, occupied.node, left)
-    is_last = cut + 1 == ends
+    pair = place.arange(node.shape[0])
+    cut = xp.argmax(score, axis=1)
+    missing_left = has_missing if sent_left is None else sent_left[pair, cut]
+    n_channels = search.node_sums.totals.shape[0]
+    left = left[place.arange(n_channels)[:, None], pair, cut]
+    left -= xp.where(missing_left, 0, missing[:n_channels, :])
+    is_on_right = is_occupied & (place.arange(bins.shape[1]) > cut[:, None])
+    next_cell = xp.argmax(xp.astype(is_on_right, xp.uint8), axis=1)
     splits = Splits(
-        score=score[cut],
-        feature=occupied.feature,
-        last_left=occupied.bin[cut],
-        first_right=xp.where(is_last, MISSING_BIN, occupied.bin[xp.where(is_last, cut, cut + 1)]),
-        missing_left=xp.where(has_missing, sent_left[cut], is_heavier),
+        score=score[pair, cut],
+        feature=feature,
+        last_left=xp.astype(bins[pair, cut], xp.int64),
+        first_right=xp.where(
+            next_cell > 0, xp.astype(bins[pair, next_cell], xp.int64), MISSING_BIN
+        ),
+        missing_left=xp.where(has_missing, missing_left, left_is_heavier(search, node, left)),
         has_missing=has_missing,
-        n_groups=ends - firsts,
+        n_groups=xp.count_nonzero(is_occupied, axis=1),
         left=left,
         categories=place.zeros(0, xp.int64),
     )

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from ...._arrays import Array, as_float
-from ...._arrays.segments import segment_bounds, segment_items
+from ...._arrays.segments import segment_bounds, Segments
 from ...contract.resources import Resources
 from ...contract.trees.state import Binned, Frontier, Routes, Splits
 from ..launcher import dense, launch
@@ -32,7 +32,8 @@ def partition(
     """A running count of the rows that go left gives each row its place, without a sort."""
     place = engine.place
     xp = place.xp
-    owner, position = segment_items(frontier.bounds, nodes)
+    segments, position = Segments.chosen(frontier.bounds, nodes)
+    owner = segments.owner
     count = owner.shape[0]
     n_programs = triton.cdiv(count, _BLOCK)
     frontier = dense(frontier)
@@ -43,8 +44,8 @@ def partition(
     is_left = place.zeros(count, xp.int8)
     launch(_choose_sides, place, n_programs, items, binned, tests, is_left, BLOCK=_BLOCK)
 
-    sizes = frontier.sizes[nodes]
-    bounds = segment_bounds(sizes)
+    sizes = segments.sizes
+    bounds = segments.bounds
     lefts_before = segment_bounds(is_left)
     children = place.zeros(count, xp.int64), place.zeros(count, frontier.weights.dtype)
     launch(_move, place, n_programs, items, bounds, lefts_before, children, BLOCK=_BLOCK)

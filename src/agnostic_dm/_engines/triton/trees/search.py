@@ -5,19 +5,17 @@ from typing import Any
 import triton
 
 from ...._arrays import Array
-from ...._arrays.segments import segment_bounds
 from ...._runtime.threads import spans
 from ...contract.resources import Resources
-from ...contract.trees.node_sums import as_fraction
 from ...contract.trees.primitives import Merit
 from ...contract.trees.scores import QUADRATIC
 from ...contract.trees.splits import join_splits, node_sizes, take_splits
 from ...contract.trees.state import Search, Splits
 from ...contract.tuning import instead_of, uses_only
 from ...portable import trees as portable
+from ...portable.trees import histograms as cells
 from ...portable.trees.choice import choose_among_features
-from ...portable.trees.histograms import OccupiedBins
-from ...portable.trees.nominal import finish_nominal
+from ...portable.trees.nominal import finish_nominal, order_categories
 from .histograms import SMALL_NODE, Histograms, build_histograms, n_sums
 from .scans import best_cuts
 
@@ -68,26 +66,16 @@ def feature_splits(engine: Resources, search: Search, nodes: Array, features: Ar
 def _best_of(
     engine: Resources, search: Search, histograms: Histograms, nodes: Array, features: Array
 ) -> Splits:
-    place = engine.place
-    xp = place.xp
+    xp = engine.place.xp
     node = xp.reshape(xp.broadcast_to(nodes[:, None], features.shape), (-1,))
     feature = xp.reshape(features, (-1,))
     if not search.table.most_categories:
         return best_cuts(search, histograms, node, feature)[0]
 
-    # Categories are sorted by their mean, ahead of the empty cells, and then cut like other bins.
-    sums, bins = histograms
-    weights = xp.sum(sums[:, : search.rules.n_weight_channels, :], axis=1)
-    sort_sums = sums[place.arange(node.shape[0]), search.sort_channel[node], :]
-    means = as_fraction(sort_sums) / as_fraction(weights)
-    means = xp.where(search.table.is_nominal[feature, None], means, 0.0)
-    order = xp.argsort(xp.where(weights > 0, means, xp.inf), axis=1, stable=True)
-    bins, weights = (xp.take_along_axis(part, order, axis=1) for part in (bins, weights))
-    sums = xp.take_along_axis(sums, order[:, None, :], axis=2)
-    splits, cut = best_cuts(search, Histograms(sums, bins), node, feature)
-
-    pair, cell = xp.nonzero(weights > 0)
-    bounds = segment_bounds(splits.n_groups)
-    codes = xp.astype(bins[pair, cell], xp.int64)
-    occupied = OccupiedBins(pair, codes, sums[pair, :, cell].T, bounds, node, feature)
-    return finish_nominal(engine, search, occupied, splits, bounds[:-1] + cut)
+    # The kernels keep the channels inside each pair.
+    by_channel = cells.Histograms(
+        xp.moveaxis(histograms.sums, 1, 0), histograms.bins, node, feature
+    )
+    ordered = order_categories(search, by_channel)
+    histograms = Histograms(xp.moveaxis(ordered.sums, 0, 1), ordered.bins)
+    return finish_nominal(engine, search, ordered, *best_cuts(search, histograms, node, feature))
