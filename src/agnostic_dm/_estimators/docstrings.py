@@ -138,7 +138,7 @@ class TreeDescriptions(Descriptions):
         For a Dask array that is too large for one worker even when binned: the rows are dealt into
         this many random parts, and each tree grows on one.
     verbose : bool
-        Whether growing, and the out-of-bag methods, show a progress bar.
+        Whether growing, predicting and the out-of-bag methods show a progress bar.
     class_weight : dict, str or None
         A factor on the weights of each class: a dict by label, "balanced", or in a forest
         "balanced_subsample", which balances each bootstrap sample.

@@ -51,9 +51,12 @@ def leaves_in_forest(trees: Trees, X: Array, run: Run = QUIET) -> Array:
 
 def apply(model: FittedTrees, X: Any, run: Run = QUIET) -> Array:
     """(rows, trees), with nodes counted from each tree's root."""
-    leaves = leaves_in_forest(model.trees, model.read_rows(X), run)
-    leaves -= model.trees.starts[:-1]
-    return leaves
+    trees = model.trees
+
+    def within_trees(engine: Engine, leaves: Array) -> Array:
+        return leaves.T - engine.enter(trees.starts)[:-1]
+
+    return map_leaves(within_trees, trees, model.read_rows(X), RowCost(8 * trees.n_trees), run)
 
 
 def predict_values(model: FittedTrees, rows: Array, run: Run) -> Array:
