@@ -58,13 +58,17 @@ class Schema:
     def table_of(self, X: Any) -> Table | None:
         return as_table("X", X, expects_text=not all(c.takes_numbers for c in self.columns))
 
-    def encode_frame(self, X: Any) -> np.ndarray:
-        """The model's columns of a table: by name if both have names, or else by position."""
+    def encode_frame(self, X: Any, counted: np.ndarray | None = None) -> np.ndarray:
+        """The model's columns of a table: by name if both have names, or else by position.
+
+        Outside the rows that `counted` flags, an unseen category is no surprise.
+        """
         table = X if isinstance(X, Table) else self.table_of(X)
         if table is None:
             raise TypeError(f"X must be a pandas or Polars frame; got {type(X).__name__}.")
         if self.named and table.named:
-            return self.encode_values(list(map(table.read, _find_columns(self.names, table.names))))
+            found = _find_columns(self.names, table.names)
+            return self.encode_values(list(map(table.read, found)), counted=counted)
         if len(table.names) != len(self.columns):
             raise ValueError(
                 f"X has {len(table.names)} features, but the model is expecting "
@@ -73,9 +77,11 @@ class Schema:
                 "match by position."
             )
         table = table._replace(names=self.names) if self.named else table
-        return self.encode_values(list(map(table.read, range(len(table.names)))))
+        return self.encode_values(list(map(table.read, range(len(table.names)))), counted=counted)
 
-    def encode_values(self, table: list[Values], *, in_fit: bool = False) -> np.ndarray:
+    def encode_values(
+        self, table: list[Values], *, in_fit: bool = False, counted: np.ndarray | None = None
+    ) -> np.ndarray:
         """(rows, columns); float32 only if no column needs more."""
         is_narrow = all(
             isinstance(values.content, Numbers) and float_dtype(values.content.values) == np.float32
@@ -85,16 +91,28 @@ class Schema:
         for column, values, encoded in zip(self.columns, table, matrix, strict=True):
             encoded[values.missing] = np.nan
             if not values.missing.all():
-                encoded[~values.missing] = self.encode_column(column, values, in_fit=in_fit)
+                encoded[~values.missing] = self.encode_column(
+                    column, values, in_fit=in_fit, counted=counted
+                )
         return np.ascontiguousarray(matrix.T)
 
-    def encode_column(self, column: Column, values: Values, *, in_fit: bool = False) -> np.ndarray:
+    def encode_column(
+        self,
+        column: Column,
+        values: Values,
+        *,
+        in_fit: bool = False,
+        counted: np.ndarray | None = None,
+    ) -> np.ndarray:
         """The values that are present. In `fit`, a category that was left out is no surprise."""
         content = values.content
         if column.kind != QUANTITATIVE:
             labels = as_labels(content)
             positions = _category_positions(column, values.name, labels)
-            if not in_fit and (is_unseen := np.isnan(positions)).any():
+            is_unseen = np.isnan(positions) & (
+                True if counted is None else counted[~values.missing]
+            )
+            if not in_fit and is_unseen.any():
                 self._meet_unseen(column, values.name, labels, is_unseen)
             return self._set_apart(column, positions, True)
         found = content.meaning if isinstance(content, Times) else "numbers"

@@ -98,6 +98,10 @@ class Estimator(BaseEstimator):
     def _run(self) -> Run:
         return Run(getattr(self, "n_jobs", None), getattr(self, "verbose", False))
 
+    def _rows_to_score(self, X: Any, _sample_weight: Any, /) -> Any:
+        """What `score` hands to `predict`, which may refuse rows that have no weight."""
+        return X
+
     def _keep(self, fitted: FittedModel) -> Self:
         """The last step of a fit, so that a failure leaves the earlier model whole."""
         for name in [name for name in vars(self) if name.endswith("_")]:
@@ -200,6 +204,7 @@ class Classifier(ClassifierMixin, Estimator):
         0.5
         """
         refuse_dask("X", X)
+        X = self._rows_to_score(X, sample_weight)
         return accuracy(y, self.predict(X), sample_weight=sample_weight)
 
 
@@ -232,6 +237,7 @@ class Regressor(RegressorMixin, Estimator):
         0.93
         """
         refuse_dask("X", X)
+        X = self._rows_to_score(X, sample_weight)
         return r_squared(y, self.predict(X), sample_weight)
 
     def __sklearn_tags__(self) -> Any:

@@ -61,8 +61,8 @@ class LinearDescriptions(Descriptions):
     nan_policy : {"raise", "omit"}
         "omit" fits each target without its incomplete rows, and predicts NaN for such rows.
     coef_ : array of shape (n_terms,) or (n_targets, n_terms)
-        A number is one term. A column of levels has one for each but the first; without an
-        intercept, the first such column keeps them all.
+        A number or a boolean is one term. A column of levels has one for each but the first, and
+        at least one; without an intercept, the first such column keeps them all.
     intercept_ : array of shape () or (n_targets,)
         Zero without `fit_intercept`.
     rank_ : int
@@ -75,6 +75,9 @@ class LinearDescriptions(Descriptions):
 class IndicatorDescriptions(LinearDescriptions):
     """Of `LeastSquaresClassifier`.
 
+    nan_policy : {"raise", "omit"}
+        "omit" fits without the incomplete rows. `predict_proba` and `decision_function` give NaN
+        for such rows, and `predict` refuses them.
     coef_ : array of shape (n_classes, n_terms)
         The terms are those of `LinearRegression`.
     intercept_ : array of shape (n_classes,)

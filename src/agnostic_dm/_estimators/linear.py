@@ -5,12 +5,20 @@ from typing import Any, Self
 from .._arrays import Array, is_dask
 from .._dask.row_blocks import RowBlocks
 from .._data.dataset import Task, read_dataset
+from .._data.targets import decode_labels
 from .._runtime.parameters import check_choice, check_flag
 from ..linear.fitting import LINEAR_READING, LinearParameters, add_rows, fit_plane
 from ..linear.influence import Diagnostics, diagnose
 from ..linear.intervals import Intervals, predict_interval
 from ..linear.on_dask import fit_plane_on_blocks
-from ..linear.plane import FittedPlane, fitted_values, nearest_probabilities, refuse_gaps
+from ..linear.plane import FittedPlane
+from ..linear.predicting import (
+    predict_classes,
+    predict_probabilities,
+    predict_scores,
+    predict_values,
+)
+from ..linear.reading import read_more, refuse_gaps, rows_to_score
 from ..linear.summary import Summary, check_level, summarize
 from .base import Classifier, Estimator, FittedAttribute, Regressor, with_dask_form
 from .docstrings import IndicatorDescriptions, LinearDescriptions, documented
@@ -18,6 +26,7 @@ from .docstrings import IndicatorDescriptions, LinearDescriptions, documented
 
 class LinearEstimator(Estimator):
     fit_intercept: Any
+    nan_policy: Any = "raise"  # for a classifier that was pickled without one
     n_jobs: Any
     _fitted: FittedPlane
 
@@ -26,13 +35,15 @@ class LinearEstimator(Estimator):
 
     @property
     def _omits(self) -> bool:
-        policy = getattr(self, "nan_policy", "raise")
-        return check_choice("nan_policy", policy, ("raise", "omit")) == "omit"
+        return check_choice("nan_policy", self.nan_policy, ("raise", "omit")) == "omit"
 
     @property
     def _parameters(self) -> LinearParameters:
         fit_intercept = check_flag("fit_intercept", self.fit_intercept)
         return LinearParameters(fit_intercept, self._omits, self.n_jobs)
+
+    def _rows_to_score(self, X: Any, sample_weight: Any) -> Any:
+        return rows_to_score(self._fitted, X, sample_weight)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model where `X` lives. `X` may be a Dask array.
@@ -40,11 +51,12 @@ class LinearEstimator(Estimator):
         Parameters
         ----------
         X : array or frame of shape (n_samples, n_features)
-            A frame's text, booleans and categories are coded by level.
+            A frame's text and categories are coded by level, and a boolean as 0 or 1.
         y : array of shape (n_samples,) or (n_samples, n_targets)
             Labels, or one numeric target or several.
         sample_weight : array of shape (n_samples,), optional
             A weight is inversely proportional to the row's variance, as in R's ``lm``.
+            A row of weight 0 counts as dropped.
 
         Returns
         -------
@@ -85,6 +97,11 @@ class LinearEstimator(Estimator):
         from .._export.torch_modules import PlaneModule
 
         return PlaneModule(self._fitted)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.nan_policy == "omit"
+        return tags
 
 
 @documented(LinearDescriptions)
@@ -160,8 +177,7 @@ class LinearRegression(Regressor, LinearEstimator):
         >>> model.predict([[4]]).round(2).tolist()
         [9.5]
         """
-        fitted = fitted_values(self._fitted, X, self._omits)
-        return fitted[:, 0] if self._fitted.coefficients.ndim == 1 else fitted
+        return predict_values(self._fitted, X, self._omits, self._run)
 
     def summary(self, *, level: float = 0.95, target: int | None = None) -> Summary:
         """The coefficients with their tests and intervals, and the statistics of the fit.
@@ -229,7 +245,8 @@ class LinearRegression(Regressor, LinearEstimator):
         model = self._fitted
         rows = model.read_rows(X)
         refuse_gaps(rows, model.schema, self._omits)
-        return predict_interval(model, model.part(target), rows, kind, sample_weight, level)
+        part = model.part(target)
+        return predict_interval(model, part, rows, kind, sample_weight, level, self._run)
 
     def diagnostics(
         self, X: Any, y: Any, sample_weight: Any = None, *, target: int | None = None
@@ -261,14 +278,9 @@ class LinearRegression(Regressor, LinearEstimator):
         [0.7, 0.3, 0.3, 0.7]
         """
         model = self._fitted
-        data = model.read(X, y, sample_weight, allow_nan=self._omits)
+        data = read_more(model, X, y, sample_weight, self._omits)
         refuse_gaps(data.X, model.schema, self._omits)
-        return diagnose(model, model.part(target), data)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.nan_policy == "omit"
-        return tags
+        return diagnose(model, model.part(target), data, self._parameters, self._run)
 
 
 @documented(IndicatorDescriptions)
@@ -284,9 +296,12 @@ class LeastSquaresClassifier(Classifier, LinearEstimator):
     [[-0.4], [0.4]]
     """
 
-    def __init__(self, *, fit_intercept: bool = True, n_jobs: int | None = None) -> None:
+    def __init__(
+        self, *, fit_intercept: bool = True, n_jobs: int | None = None, nan_policy: str = "raise"
+    ) -> None:
         self.fit_intercept = fit_intercept
         self.n_jobs = n_jobs
+        self.nan_policy = nan_policy
 
     @with_dask_form
     def decision_function(self, X: Any) -> Array:
@@ -310,8 +325,7 @@ class LeastSquaresClassifier(Classifier, LinearEstimator):
         >>> model.decision_function([[0], [2]]).round(2).tolist()
         [-1.2, 0.4]
         """
-        fitted = fitted_values(self._fitted, X, self._omits)
-        return fitted[:, 1] - fitted[:, 0] if fitted.shape[1] == 2 else fitted
+        return predict_scores(self._fitted, X, self._omits, self._run)
 
     @with_dask_form
     def predict(self, X: Any) -> Array:
@@ -325,7 +339,7 @@ class LeastSquaresClassifier(Classifier, LinearEstimator):
         Returns
         -------
         array of shape (n_samples,)
-            The labels.
+            The labels. An incomplete row has none, and is an error under either `nan_policy`.
 
         Examples
         --------
@@ -335,7 +349,8 @@ class LeastSquaresClassifier(Classifier, LinearEstimator):
         >>> model.predict([[0], [2]]).tolist()
         ['a', 'b']
         """
-        return self._most_likely(fitted_values(self._fitted, X, self._omits))
+        positions = predict_classes(self._fitted, X, self._omits, self._run)
+        return decode_labels(self.classes_, positions)
 
     @with_dask_form
     def predict_proba(self, X: Any) -> Array:
@@ -359,4 +374,4 @@ class LeastSquaresClassifier(Classifier, LinearEstimator):
         >>> model.predict_proba([[0], [2]]).round(2).tolist()
         [[1.0, 0.0], [0.3, 0.7]]
         """
-        return nearest_probabilities(fitted_values(self._fitted, X, self._omits))
+        return predict_probabilities(self._fitted, X, self._omits, self._run)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from .._arrays import is_array
 from .._data.schema import Column, Schema
-from .._engines.contract.linear.problems import Fit, KeptFactor, Origin
+from .._engines.contract.linear.problems import Fit, KeptFactor, Origin, Units
 from .._engines.contract.neighbors.direct_metrics import Gower
 from .._model.fitted import FittedModel
 from ..forest.model import Checksums, FittedForest, OutOfBag, Sampling
@@ -70,7 +70,11 @@ _FIT = _Group(
     **_arrays("coefficients rank squares condition"),
     origin=_Optional(_Group(Origin, **_arrays("design targets"))),
     factor=_Group(KeptFactor, **_arrays("triangle targets leftover root is_estimable")),
+    units=_Group(Units, **_arrays("roots targets")),
     intercept=_Optional(_ARRAY),
+)
+_PART = _Group(
+    Part, targets=[int], fit=_FIT, n_rows=int, log_weights=float, constants=_Optional(_ARRAY)
 )
 _CURVE = _Group(
     LeaveOneOutCurve, **_arrays("n_neighbors score"), assessment=str, best_n_neighbors=int
@@ -90,9 +94,9 @@ LAYOUTS = {
         FittedPlane,
         **_MODEL | _arrays("coefficients intercept"),
         plane=_Group(Plane, **_arrays("point height slopes")),
-        parts=[_Group(Part, targets=[int], fit=_FIT, n_rows=int, log_weights=float)],
+        parts=[_PART],
         coded_categories=[[int]],
-        without_reference=int | None,
+        indicated_categories=[[int]],
     ),
     "reference set": _Group(
         ReferenceSet,

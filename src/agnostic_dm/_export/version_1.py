@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from .._engines.contract.linear.problems import Units
 from . import codec
 from .records import LAYOUTS, Record, read
 
@@ -243,15 +244,24 @@ def _settings(recipe: str) -> Record:
     return {name: v for name, v in settings.items() if v and v != _DEFAULT_SETTINGS.get(name)}
 
 
+def _part(part: Any) -> Record:
+    fit = _fields(part.fit) | {"units": _fields(Units.of_one(part.fit.squares))}
+    return _fields(part) | {"fit": fit, "constants": None}
+
+
 def _plane(state: dict[str, Any]) -> Record:
+    coding = state["_coding"]
     return {
         "kind": "plane",
         "coefficients": state["coef_"],
         "intercept": state["intercept_"],
         "plane": _fields(state["_plane"]),
-        "parts": _fields(state["_parts"]),
-        "coded_categories": state["_coding"].levels,
-        "without_reference": state["_coding"].without_reference,
+        "parts": list(map(_part, state["_parts"])),
+        "coded_categories": coding.levels,
+        "indicated_categories": [
+            levels if index == coding.without_reference else levels[1:]
+            for index, levels in enumerate(coding.levels)
+        ],
     }
 
 

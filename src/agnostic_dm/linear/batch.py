@@ -15,7 +15,7 @@ from .._runtime.threads import serial_blas, thread_map
 from .gaps import target_groups
 from .gradients import with_gradients
 from .merging import Parts
-from .solver import rows_used, solution_and_intercept, solve, solving
+from .solver import residual_squares, rows_used, solution_and_intercept, solve, solving
 from .stacks import BatchIndex, cut_batch, stack_at
 from .uncertainty import standard_errors
 
@@ -75,7 +75,7 @@ def fields_of_parts(parts: Parts, like: Problems, request: Request) -> Fields:
     for part in parts:
         with np.errstate(all="ignore"):
             found = _fields(part.fit, like.place.asarray([part.n_rows]), request)
-        _store(outputs, (), part.targets, found)
+            _store(outputs, (), part.targets, found)
     return outputs
 
 
@@ -123,7 +123,7 @@ def _fit_group(problems: Problems, settings: Settings, request: Request, engine:
 def _fields(fit: Fit, n_rows: Array, request: Request) -> Fields:
     xp = namespace(n_rows)
     solution, intercept = solution_and_intercept(fit)
-    squares = fit.squares
+    squares = residual_squares(fit)
     if request.omit:
         is_empty = (n_rows == 0)[:, None]
         solution = xp.where(is_empty[:, :, None], math.nan, solution)

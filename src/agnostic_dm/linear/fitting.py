@@ -6,17 +6,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, exact_matmul, float_dtype, namespace, place_of
+from .._arrays import (
+    Array,
+    exact_matmul,
+    float_dtype,
+    namespace,
+    place_of,
+    require_memory,
+    to_numpy,
+)
 from .._data.dataset import NUMBERS, Dataset, Task, read_dataset
 from .._data.learning import Reading
 from .._data.schema import REFUSED
+from .._data.targets import decode_labels
 from .._engines.contract.linear.problems import Problems, Settings
-from .merging import Parts, fit_parts, fullest, merge_parts
-from .plane import FittedPlane, Plane, refuse_gaps
+from .merging import Part, Parts, fit_parts, fullest, merge_parts
+from .plane import NO_ROWS_LEFT, FittedPlane, Plane
+from .reading import read_more, refuse_gaps, with_known_categories
 from .solver import MOST_INFLATION, engine_for, solution_and_intercept
 from .terms import Coding
 
-LINEAR_READING = Reading(declared_order=True, unseen=REFUSED)
+LINEAR_READING = Reading(declared_order=True, unseen=REFUSED, both_booleans=True)
 # With up to this many values, QR and refinement take a few milliseconds, and are always used.
 _SMALL_VALUES = 2**15
 
@@ -33,7 +43,8 @@ def fit_plane(data: Dataset, given: LinearParameters) -> FittedPlane:
     used = None
     if given.omits and any(column.categories for column in data.schema.columns):
         has_target = ~np.isnan(data.y.reshape(len(data.X), -1)).all(axis=1)
-        used = data.X[has_target & ~np.isnan(data.X).any(axis=1)]
+        has_weight = True if data.weights is None else data.weights > 0
+        used = data.X[has_target & has_weight & ~np.isnan(data.X).any(axis=1)]
     coding = Coding.learn(data.schema, used, intercept=given.fit_intercept)
     return as_plane(data, coding, *solve_rows(data, coding, given, None))
 
@@ -46,7 +57,7 @@ def add_rows(
         data = read_dataset(X, y, sample_weight, Task(NUMBERS, allow_nan=given.omits), reading)
         coding = Coding.learn(data.schema, None, intercept=given.fit_intercept)
         return as_plane(data, coding, *solve_rows(data, coding, given, ()))
-    data = model.read(X, y, sample_weight, allow_nan=given.omits)
+    data = read_more(model, X, y, sample_weight, given.omits)
     if given.fit_intercept != (model.parts[0].fit.origin is not None):
         raise ValueError("fit_intercept has changed. Set it back, or start anew with fit.")
     return as_plane(data, model.coding, *solve_rows(data, model.coding, given, model.parts))
@@ -57,12 +68,16 @@ def solve_rows(
 ) -> tuple[Parts, str]:
     """The fit and its engine. With `earlier`, even if empty, the rows are a stream's chunk."""
     place = place_of(data.X)
+    data = data._replace(X=with_known_categories(data.X, data.weights, coding))
     if data.schema.named:
         refuse_gaps(data.X, data.schema, given.omits)
     design = coding.design(data.X)
     targets = place.xp.reshape(data.y, (1, design.shape[0], -1))
     if data.classes is not None:
-        targets = targets == place.arange(data.classes.shape[0])
+        n_rows, n_classes = design.shape[0], data.classes.shape[0]
+        what = f"the indicators of {n_classes:,} classes in {n_rows:,} rows"
+        require_memory(place, n_rows * n_classes, what, "Merge classes, or use a regressor")
+        targets = targets == place.arange(n_classes)
     engine = engine_for(place, tuple(design.shape), given.n_jobs)
     is_small = design.shape[0] * (design.shape[1] + targets.shape[2]) <= _SMALL_VALUES
     careful_above = 0 if is_small else MOST_INFLATION
@@ -90,6 +105,11 @@ def solve_rows(
 def as_plane(data: Dataset, coding: Coding, parts: Parts, engine: str) -> FittedPlane:
     """Of the rows and targets only the form counts."""
     xp = namespace(data.X)
+    classes = data.classes
+    if classes is not None:
+        classes, parts = _without_absent_classes(classes, parts)
+    for part in parts:
+        _refuse_underflow(part)
     plane, intercept = _plane_and_intercept(parts)
     dtype = float_dtype(data.X, data.y) if data.classes is None else float_dtype(data.X)
     coefficients = xp.astype(plane.slopes.mT, dtype)
@@ -98,14 +118,42 @@ def as_plane(data: Dataset, coding: Coding, parts: Parts, engine: str) -> Fitted
     return FittedPlane(
         schema=data.schema,
         engine=engine,
-        classes=data.classes,
+        classes=classes,
         coefficients=coefficients[0, :] if is_one_number else coefficients,
         intercept=intercept[0] if is_one_number else intercept,
         plane=plane,
         parts=parts,
         coded_categories=coding.categories,
-        without_reference=coding.without_reference,
+        indicated_categories=coding.indicated,
     )
+
+
+def _without_absent_classes(classes: Array, parts: Parts) -> tuple[Array, Parts]:
+    """A class that only omitted or weightless rows have was fitted to an indicator of zeros."""
+    (part,) = parts
+    if not part.n_rows:
+        raise ValueError(NO_ROWS_LEFT)
+    xp = namespace(part.fit.squares)
+    is_present = xp.any(part.factor.targets[0, ...] != 0, axis=0) | (part.fit.squares[0, :] > 0)
+    if part.fit.origin is not None:
+        is_present = is_present | (part.fit.origin.targets[0, 0, :] != 0)
+    present = np.flatnonzero(to_numpy(is_present))
+    if len(present) == classes.shape[0]:
+        return classes, parts
+    part = part.only(tuple(present.tolist()))._replace(targets=tuple(range(len(present))))
+    return decode_labels(classes, present), (part,)
+
+
+def _refuse_underflow(part: Part) -> None:
+    """A slope is about a target's spread over a column's. Below the floats it would pass for 0."""
+    xp = namespace(part.fit.squares)
+    first = int(part.fit.origin is not None)
+    widest = xp.max(xp.abs(part.factor.triangle[0, :, first:]))
+    spreads = xp.max(xp.abs(part.factor.targets), axis=1) * part.fit.units.targets[:, 0, :]
+    with np.errstate(all="ignore"):
+        is_lost = (spreads > 0) & (spreads / widest < xp.finfo(spreads.dtype).smallest_normal)
+    if xp.any(is_lost):
+        raise ValueError("The slopes underflow the range of floating point. Rescale X or y.")
 
 
 def _plane_and_intercept(parts: Parts) -> tuple[Plane, Array]:

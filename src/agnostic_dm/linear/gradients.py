@@ -24,7 +24,8 @@ def with_gradients(problems: Problems, settings: Settings, fit: Fit, n_rows: Arr
     first = int(settings.fit_intercept)
     is_solved = xp.all(xp.isfinite(fit.coefficients), axis=(1, 2), keepdims=True)
     design, targets, weights = _centred(problems, fit, is_solved)
-    start = xp.where(is_solved, fit.coefficients, 0.0)
+    start = xp.where(is_solved, fit.coefficients / fit.units.targets, 0.0)
+    ridge = xp.where(is_solved, settings.ridge / fit.units.roots / fit.units.roots, settings.ridge)
 
     is_wide = design.shape[1] < design.shape[2]
     is_full = (fit.rank + first == (n_rows if is_wide else design.shape[2]))[:, None, None]
@@ -34,13 +35,16 @@ def with_gradients(problems: Problems, settings: Settings, fit: Fit, n_rows: Arr
     residuals = targets - exact_matmul(design, start)
     root = basis = xp.where(is_solved, fit.factor.root, 0.0)
     if moves_design and is_wide:
-        step = _solve_among_rows(design, targets, weights, settings, is_full) - start
+        step = _solve_among_rows(design, targets, weights, settings, ridge, is_full) - start
     else:
         if moves_design and settings.ridge > 0:  # The solution can leave the row space.
             basis = xp.where(is_full, basis, diagonal_matrices(xp.ones_like(basis[:, :, 0])))
-        step, root = _step_in_basis(design, residuals, weights, settings, start, basis)
+        step, root = _step_in_basis(design, residuals, weights, first, ridge, start, basis)
     step = zero_in_value(step)
-    squares = xp.sum(weights * (residuals - exact_matmul(design, step)) ** 2, axis=1)
+    residuals = residuals - exact_matmul(design, step)
+    # Weighted first: the square of a huge value in a row without weight would overflow.
+    squares = xp.sum((weights * residuals) * residuals, axis=1)
+    step = step * fit.units.targets
     intercept = fit.intercept
     if fit.origin is not None and intercept is not None:
         origin = xp.where(is_solved, fit.origin.design, 0.0)
@@ -54,7 +58,10 @@ def with_gradients(problems: Problems, settings: Settings, fit: Fit, n_rows: Arr
 
 
 def _centred(problems: Problems, fit: Fit, is_solved: Array) -> tuple[Array, Array, Array]:
-    """The working design, targets and weights; the weights' root has no derivative at 0."""
+    """The working design, targets and weights in the fit's units.
+
+    The weights stay apart, because their root has no derivative at 0.
+    """
     xp = problems.place.xp
     design, targets = given_rows(problems, slice(None))
     ones = xp.ones_like(targets[:, :, :1])
@@ -62,37 +69,44 @@ def _centred(problems: Problems, fit: Fit, is_solved: Array) -> tuple[Array, Arr
         design = xp.concat([ones, design - fit.origin.design], axis=2)
         targets = targets - fit.origin.targets
     weights = ones if problems.weights is None else widened(problems.weights)
+    weights = weights / fit.units.roots / fit.units.roots
+    targets = targets / fit.units.targets
     design, targets, weights = (xp.where(is_solved, v, 0.0) for v in (design, targets, weights))
     return design, targets, weights
 
 
 def _step_in_basis(
-    design: Array, residuals: Array, weights: Array, settings: Settings, start: Array, basis: Array
+    design: Array,
+    residuals: Array,
+    weights: Array,
+    first: int,
+    ridge: Array,
+    start: Array,
+    basis: Array,
 ) -> tuple[Array, Array]:
     """The step, and the root. In the fit's own basis the Gram matrix is nearly the identity."""
     xp = namespace(design)
-    first = int(settings.fit_intercept)
     whitened = exact_matmul(design, basis)
     penalized = basis[:, first:, :]
     gram = exact_matmul(whitened.mT, weights * whitened)
-    gram = gram + settings.ridge * exact_matmul(penalized.mT, penalized)
+    gram = gram + ridge * exact_matmul(penalized.mT, penalized)
     gram = gram + diagonal_matrices(xp.astype(xp.linalg.diagonal(gram) == 0, gram.dtype))
     gradient = exact_matmul(whitened.mT, weights * residuals)
-    gradient = gradient - settings.ridge * exact_matmul(penalized.mT, start[:, first:, :])
+    gradient = gradient - ridge * exact_matmul(penalized.mT, start[:, first:, :])
     inverse = cholesky_and_inverse(gram)[1]
     root = exact_matmul(basis, inverse)
     return exact_matmul(root, exact_matmul(inverse.mT, gradient)), root
 
 
 def _solve_among_rows(
-    design: Array, targets: Array, weights: Array, settings: Settings, is_full: Array
+    design: Array, targets: Array, weights: Array, settings: Settings, ridge: Array, is_full: Array
 ) -> Array:
     """A wide problem's slopes are a combination of its rows, so the system is only n by n."""
     xp = namespace(design)
     first = int(settings.fit_intercept)
     rows = design[:, :, first:]
     system = weights * exact_matmul(rows, rows.mT)
-    diagonal = xp.full_like(weights, settings.ridge)
+    diagonal = ridge * xp.ones_like(weights)
     if settings.ridge == 0:
         # Rows without weight drop out, and any regular system will do where it is refused.
         size = 1 + xp.max(xp.abs(detach(system)), axis=(1, 2), keepdims=True)

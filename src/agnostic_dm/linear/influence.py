@@ -2,21 +2,27 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, exact_matmul, place_of
+from .._arrays import Array, exact_matmul, float_dtype, namespace, place_of, to_numpy
 from .._arrays.elementwise import clip
 from .._data.dataset import Dataset
 from .._model.report import Report
-from .intervals import base_height, evaluate, freedom_and_sigma
+from .._model.rows import Run, map_rows
+from .fitting import LinearParameters, solve_rows
+from .intervals import base_height, evaluate, evaluation_cost, freedom_and_sigma, relative_error
 from .merging import Part
 from .plane import FittedPlane
 from .uncertainty import root_at_zero, row_lengths
 
 # The rows must give the fit's sums again to this share. It leaves room for float32.
 _AGREEMENT = 1e-3
+# A difference that leaves less than this share of a sum has lost too many digits.
+_LEAST_REMAINDER = 1e-3
+# Each rare level gives a row of leverage 1, for which a refit finds nothing.
+_MOST_REFITS_FOR_LEVERAGE = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,7 +39,7 @@ class Diagnostics(Report):
     standardized_residuals : array of shape (n_samples,)
         Over their standard error. This and the next two are NaN at a leverage of 1.
     studentized_residuals : array of shape (n_samples,)
-        Over their standard error in the fit without the row.
+        Over their standard error in the fit without the row. Infinite or huge if that is exact.
     cooks_distance : array of shape (n_samples,)
         How far the fit moves without the row.
     hc3_standard_errors : array of shape (n_terms,)
@@ -64,62 +70,134 @@ class Diagnostics(Report):
         return {name: v for name, v in vars(self).items() if name != "hc3_standard_errors"}
 
 
-def diagnose(model: FittedPlane, part: Part, data: Dataset) -> Diagnostics:
-    observed = data.y if data.y.ndim == 1 else data.y[:, part.targets[0]]
+class _Rows(NamedTuple):
+    """The first fields of `Diagnostics`."""
+
+    fitted: Array
+    residuals: Array
+    leverage: Array
+    standardized: Array
+    studentized: Array
+    cooks_distance: Array
+
+
+def diagnose(
+    model: FittedPlane, part: Part, data: Dataset, given: LinearParameters, run: Run
+) -> Diagnostics:
+    """`part` has one target."""
+    data = data._replace(y=data.y if data.y.ndim == 1 else data.y[:, part.targets[0]])
     place = place_of(data.X)
+    xp = place.xp
+    wide = place.widest_float
     freedom, sigma = freedom_and_sigma(part)
+    base = base_height(part)
+    root_unit, target_unit = (unit[0, 0, 0] for unit in part.fit.units)
+    nearly_one = 1 - 64 * float(xp.finfo(wide).eps)
+    squares: Array = 0.0  # of the weighted residuals
+    scatter: Array = 0.0  # the middle of HC3's sandwich, in whitened coordinates
+
+    def answer(block: Array, span: slice) -> _Rows:
+        nonlocal squares, scatter
+        _, rise, whitened = evaluate(model, part, block)
+        weights = xp.ones_like(rise) if data.weights is None else data.weights[span]
+        roots = xp.sqrt(weights) / root_unit
+        residuals = (place.asarray(data.y[span], wide) - base) - rise
+        is_used = (weights > 0) & ~xp.isnan(residuals)
+        weighted = roots * residuals / target_unit
+        whitened = roots[:, None] * whitened
+        leverage = clip(xp.sum(whitened * whitened, axis=1), high=1.0)
+        slack = xp.where(leverage < nearly_one, 1 - leverage, math.nan)
+        pull = xp.where(is_used[:, None], whitened * (weighted / slack)[:, None], 0.0)
+        scatter = scatter + exact_matmul(pull.mT, pull)
+        squares = squares + xp.sum(xp.where(is_used, weighted * weighted, 0.0))
+        standardized = weighted / (sigma * xp.sqrt(slack))
+        studentized = standardized * xp.sqrt((freedom - 1) / (freedom - standardized**2))
+        if not freedom > 1:  # Without the row no error can be estimated.
+            studentized = xp.full_like(studentized, math.nan)
+        distance = standardized**2 * leverage / (slack * _n_estimated(part))
+        found = (rise + base, residuals, leverage, standardized, studentized, distance)
+        return _Rows._make(xp.where(is_used, values, math.nan) for values in found)
+
+    with np.errstate(all="ignore"):
+        cost = evaluation_cost(model, len(_Rows._fields))
+        rows = map_rows(answer, data.X, cost, run.verbose, "Diagnosing")
+        _require_training_rows(part, rows.leverage, float(squares))
+        for row in _dominant_rows(rows, freedom):
+            _correct_by_refit(rows, row, model, part, data, given)
+        return Diagnostics(*rows, hc3_standard_errors=_robust_errors(part, scatter))
+
+
+def _n_estimated(part: Part) -> int:
+    return int(part.fit.rank[0]) + (part.fit.origin is not None)
+
+
+def _robust_errors(part: Part, scatter: Array) -> Array:
+    xp = namespace(scatter)
+    root = root_at_zero(part.fit)[0, ...]
+    lengths = row_lengths(root)
+    variances = xp.sum(exact_matmul(root / lengths, scatter) * (root / lengths), axis=1)
+    errors = lengths[:, 0] * xp.sqrt(variances) * part.fit.units.targets[0, 0, 0]
+    return xp.where(part.factor.is_estimable[0, :], errors, math.nan)
+
+
+def _dominant_rows(rows: _Rows, freedom: float) -> list[int]:
+    """Those whose share of the squares, or whose leverage, is too near 1 to subtract from 1."""
+    if not freedom > 1:
+        return []
+    xp = namespace(rows.leverage)
+    is_far = rows.leverage > 1 - float(xp.finfo(rows.leverage.dtype).eps) ** 0.5
+    is_outlier = xp.abs(rows.standardized) > math.sqrt((1 - _LEAST_REMAINDER) * freedom)
+    far = to_numpy(xp.nonzero(is_far)[0])
+    far = far[np.argsort(to_numpy(rows.leverage[is_far]), stable=True)]
+    outliers = to_numpy(xp.nonzero(is_outlier & ~is_far)[0])
+    return [*outliers.tolist(), *far[:_MOST_REFITS_FOR_LEVERAGE].tolist()]
+
+
+def _correct_by_refit(
+    rows: _Rows, row: int, model: FittedPlane, part: Part, data: Dataset, given: LinearParameters
+) -> None:
+    """Overwrite a row's statistics with what the fit of all the other rows says of it."""
+    place = place_of(data.X)
     xp = place.xp
     wide = place.widest_float
     weights = place.full(data.X.shape[0], 1.0, wide) if data.weights is None else data.weights
-    centred = place.asarray(observed, wide) - base_height(part)
-    n_estimated = int(part.fit.rank[0]) + (part.fit.origin is not None)
-    nearly_one = 1 - 64 * float(xp.finfo(wide).eps)
-    rises = []
-    leverages = []
-    scatter = 0.0  # the middle of HC3's sandwich, in whitened coordinates
-    with np.errstate(all="ignore"):
-        for block, _, rise, whitened in evaluate(model, part, data.X):
-            weighted = weights[block] * (centred[block] - rise)
-            is_used = (weights[block] > 0) & ~xp.isnan(weighted)
-            leverage = weights[block] * xp.sum(whitened * whitened, axis=1)
-            left_out = weighted / xp.where(leverage < nearly_one, 1 - leverage, math.nan)
-            pull = xp.where(is_used[:, None], whitened * left_out[:, None], 0.0)
-            scatter = scatter + exact_matmul(pull.mT, pull)
-            rises.append(xp.where(is_used, rise, math.nan))
-            leverages.append(xp.where(is_used, clip(leverage, high=1.0), math.nan))
-        rise = xp.concat(rises)
-        leverage = xp.concat(leverages)
-        residuals = centred - rise
-        _require_training_rows(part, n_estimated, leverage, weights * residuals**2)
+    others = xp.where(place.arange(data.X.shape[0]) == row, 0.0, weights)
+    given = given._replace(fit_intercept=part.fit.origin is not None)
+    (refit,), _ = solve_rows(data._replace(weights=others), model.coding, given, None)
+    if _n_estimated(refit) < _n_estimated(part):  # The leverage is 1 indeed.
+        for values in (rows.standardized, rows.studentized, rows.cooks_distance):
+            values[row] = math.nan
+        return
+    found = evaluate(model, refit, data.X[row : row + 1, :])
+    miss = (place.asarray(data.y[row], wide) - base_height(refit)) - found.rise[0]
+    root = xp.sqrt(weights[row])
+    error = (
+        root / refit.fit.units.roots[0, 0, 0] * relative_error(refit, found, float_dtype(data.X))[0]
+    )
+    # The miss has the row's own variance and that of the prediction: 1 / (1 - leverage) in all.
+    inflation = xp.hypot(error, xp.ones_like(error))
 
-        slack = xp.where(leverage < nearly_one, 1 - leverage, math.nan)
-        standardized = xp.sqrt(weights) * residuals / (sigma * xp.sqrt(slack))
-        studentized = standardized * xp.sqrt((freedom - 1) / (freedom - standardized**2))
-        root = root_at_zero(part.fit)[0, ...]
-        lengths = row_lengths(root)
-        variances = xp.sum(exact_matmul(root / lengths, scatter) * (root / lengths), axis=1)
-        robust_errors = lengths[:, 0] * xp.sqrt(variances)
-        return Diagnostics(
-            fitted=rise + base_height(part),
-            residuals=residuals,
-            leverage=leverage,
-            standardized_residuals=standardized,
-            studentized_residuals=studentized,
-            cooks_distance=standardized**2 * leverage / (slack * n_estimated),
-            hc3_standard_errors=xp.where(part.factor.is_estimable[0, :], robust_errors, math.nan),
-        )
+    def over_sigma(of: Part) -> Array:
+        root_unit, target_unit = (unit[0, 0, 0] for unit in of.fit.units)
+        return root / root_unit * (miss / inflation) / target_unit / freedom_and_sigma(of)[1]
+
+    rows.standardized[row] = over_sigma(part)
+    rows.studentized[row] = over_sigma(refit)
+    rows.cooks_distance[row] = (over_sigma(part) * error) ** 2 / _n_estimated(part)
 
 
-def _require_training_rows(part: Part, n_estimated: int, leverage: Array, squares: Array) -> None:
+def _require_training_rows(part: Part, leverage: Array, squares: float) -> None:
     """The leverages of the training rows sum to the rank, and their squares to the fit's."""
-    xp = place_of(leverage).xp
+    xp = namespace(leverage)
     is_used = ~xp.isnan(leverage)
     expected = float(part.fit.squares[0, 0])
-    rounding = float(xp.finfo(squares.dtype).eps) ** 0.5 * float(xp.sum(part.factor.targets**2))
+    rounding = float(xp.finfo(leverage.dtype).eps) ** 0.5 * float(xp.sum(part.factor.targets**2))
     if (
         int(xp.count_nonzero(is_used)) != part.n_rows
-        or not math.isclose(float(xp.sum(leverage[is_used])), n_estimated, rel_tol=_AGREEMENT)
-        or abs(float(xp.sum(squares[is_used])) - expected) > _AGREEMENT * expected + rounding
+        or not math.isclose(
+            float(xp.sum(leverage[is_used])), _n_estimated(part), rel_tol=_AGREEMENT
+        )
+        or abs(squares - expected) > _AGREEMENT * expected + rounding
     ):
         raise ValueError(
             "X, y and sample_weight are not what the model was fitted on. Pass all the training "

@@ -1,7 +1,6 @@
 """How well the fit is known at given rows."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,9 +9,11 @@ import numpy as np
 from .._arrays import Array, exact_matmul, float_dtype, namespace, place_of
 from .._data.arrays import as_weights
 from .._model.report import Report
+from .._model.rows import RowCost, Run, map_rows
 from .._runtime.parameters import check_choice
 from .merging import Part
-from .plane import FittedPlane, row_blocks
+from .plane import FittedPlane
+from .predicting import row_cost
 from .summary import check_level, t_quantile
 from .uncertainty import residual_freedom, row_lengths
 
@@ -50,25 +51,29 @@ class Intervals(Report):
 
 
 class Evaluated(NamedTuple):
-    block: slice
     design: Array  # (rows, q): the working design, without weights
     rise: Array  # (rows,): the fitted values, less the origin's target
     whitened: Array  # (rows, r): in coordinates where the coefficients have unit covariance
 
 
-def evaluate(model: FittedPlane, part: Part, rows: Array) -> Iterator[Evaluated]:
-    """Block by block. `part` has one target."""
+def evaluate(model: FittedPlane, part: Part, rows: Array) -> Evaluated:
+    """`part` has one target. The weights behind `whitened` are in the fit's units."""
     place = place_of(rows)
+    xp = place.xp
     fit = part.fit
     root = part.factor.root[0, ...]
-    xp = place.xp
-    for block in row_blocks(rows, sum(root.shape)):
-        design = place.asarray(model.coding.design(rows[block, :]), root.dtype)
-        if fit.origin is not None:
-            centred = design - fit.origin.design[0, ...]
-            design = xp.concat([xp.ones_like(design[:, :1]), centred], axis=1)
-        rise = exact_matmul(design, fit.coefficients[0, ...])[:, 0]
-        yield Evaluated(block, design, rise, exact_matmul(design, root))
+    design = place.asarray(model.coding.design(rows), root.dtype)
+    if fit.origin is not None:
+        centred = design - fit.origin.design[0, ...]
+        design = xp.concat([xp.ones_like(design[:, :1]), centred], axis=1)
+    rise = exact_matmul(design, fit.coefficients[0, ...])[:, 0]
+    return Evaluated(design, rise, exact_matmul(design, root))
+
+
+def evaluation_cost(model: FittedPlane, n_results: int) -> RowCost:
+    """Of `evaluate`, and of arithmetic on a few copies of what it gives."""
+    n_unknowns = model.plane.slopes.shape[0] + 1
+    return row_cost(model, 8 * n_results, 8 * (6 * n_unknowns + 2 * n_results))
 
 
 def base_height(part: Part) -> float:
@@ -77,42 +82,62 @@ def base_height(part: Part) -> float:
 
 
 def freedom_and_sigma(part: Part) -> tuple[float, float]:
-    """The residual degrees of freedom, and the residual standard error."""
+    """The residual degrees of freedom, and the residual standard error in the fit's units."""
     n_rows = place_of(part.fit.rank).asarray([part.n_rows])
     freedom = float(residual_freedom(part.fit, n_rows)[0])
     return freedom, math.sqrt(float(part.fit.squares[0, 0]) / freedom)
 
 
 def predict_interval(
-    model: FittedPlane, part: Part, rows: Array, kind: str, sample_weight: Any, level: float
+    model: FittedPlane,
+    part: Part,
+    rows: Array,
+    kind: str,
+    sample_weight: Any,
+    level: float,
+    run: Run,
 ) -> Intervals:
     """For new observations or, with the kind "confidence", for their mean."""
-    weights = None
-    if check_choice("kind", kind, ("prediction", "confidence")) == "prediction":
-        weights = as_weights(1.0 if sample_weight is None else sample_weight, rows)
-    elif sample_weight is not None:
+    is_for_mean = check_choice("kind", kind, ("prediction", "confidence")) == "confidence"
+    if is_for_mean and sample_weight is not None:
         raise ValueError("A confidence interval does not depend on sample_weight. Leave it out.")
-    level = check_level(level)
+    weights = as_weights(sample_weight, rows, allow_all_zero=not rows.shape[0])
     xp = namespace(rows)
     freedom, sigma = freedom_and_sigma(part)
-    is_full_rank = bool(xp.all(part.factor.is_estimable))
-    rises = []
-    variances = []
-    with np.errstate(all="ignore"):
-        for _, design, rise, whitened in evaluate(model, part, rows):
-            variance = xp.sum(whitened * whitened, axis=1)
-            if not is_full_rank:
-                is_determined = _in_row_space(part, design, whitened, float_dtype(rows))
-                variance = xp.where(is_determined, variance, math.nan)
-            rises.append(rise)
-            variances.append(variance)
-        fitted = xp.concat(rises) + base_height(part)
-        variance = xp.concat(variances)
-        reach = xp.sqrt(variance if weights is None else variance + 1 / weights)
-        reach = reach * (sigma * t_quantile(level, freedom))
-    results = (fitted, fitted - reach, fitted + reach, sigma * xp.sqrt(variance))
+    quantile = t_quantile(check_level(level), freedom)
+    root_unit, target_unit = (float(unit[0, 0, 0]) for unit in part.fit.units)
+    base = base_height(part)
     dtype = float_dtype(rows, model.coefficients)
-    return Intervals(*(xp.astype(values, dtype) for values in results))
+
+    def answer(block: Array, span: slice) -> tuple[Array, ...]:
+        found = evaluate(model, part, block)
+        fitted = found.rise + base
+        spread = error = relative_error(part, found, float_dtype(rows))
+        if not is_for_mean:
+            noise = xp.full_like(error, root_unit)
+            if weights is not None and rows.shape[0]:
+                noise = noise / xp.sqrt(weights[span])
+            spread = xp.where(xp.isnan(error), math.nan, xp.hypot(error, noise))
+        reach = spread * (sigma * quantile) * target_unit
+        results = (fitted, fitted - reach, fitted + reach, error * sigma * target_unit)
+        return tuple(xp.astype(values, dtype) for values in results)
+
+    with np.errstate(all="ignore"):
+        return Intervals(
+            *map_rows(answer, rows, evaluation_cost(model, 4), run.verbose, "Predicting")
+        )
+
+
+def relative_error(part: Part, found: Evaluated, dtype: Any) -> Array:
+    """(rows,): the fitted values' standard errors over sigma; NaN where they are not determined.
+
+    `dtype` is that of the rows.
+    """
+    xp = namespace(found.rise)
+    error = row_lengths(found.whitened)[:, 0]
+    if xp.all(part.factor.is_estimable):
+        return error
+    return xp.where(_in_row_space(part, found.design, found.whitened, dtype), error, math.nan)
 
 
 def _in_row_space(part: Part, design: Array, whitened: Array, dtype: Any) -> Array:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from .._arrays import Array, namespace, place_of
 from .._engines import Engine
 from .._engines.contract.linear.problems import Fit, KeptFactor, Origin, Problems, Settings
+from .constants import common_constants, constant_columns
 from .gaps import take_targets, target_groups
 from .rank_revealing import solve_factor
 from .solver import rows_used, solve, solving, tolerances
@@ -18,6 +19,7 @@ class Part(NamedTuple):
     fit: Fit  # of one problem, with its factor
     n_rows: int
     log_weights: float  # their sum
+    constants: Array | None  # as `constant_columns` gives them; not sought beside an intercept
 
     @property
     def factor(self) -> KeptFactor:
@@ -37,6 +39,7 @@ class Part(NamedTuple):
             origin=fit.origin and fit.origin._replace(targets=take(fit.origin.targets)),
             squares=take(fit.squares),
             factor=factor._replace(targets=take(factor.targets), leftover=take(factor.leftover)),
+            units=fit.units._replace(targets=take(fit.units.targets)),
             intercept=None if fit.intercept is None else take(fit.intercept),
         )
         return self._replace(targets=targets, fit=fit)
@@ -57,7 +60,8 @@ def fit_parts(problem: Problems, settings: Settings, engine: Engine, omit: bool)
         if group.weights is not None:
             log_weights = float(xp.sum(xp.log(xp.where(group.weights > 0, group.weights, 1.0))))
         fit = solve(group, settings, engine)
-        parts.append(Part(targets, fit, int(rows_used(group)[0]), log_weights))
+        constants = None if settings.fit_intercept else constant_columns(group)
+        parts.append(Part(targets, fit, int(rows_used(group)[0]), log_weights, constants))
     return tuple(parts)
 
 
@@ -78,24 +82,29 @@ def _merge(first: Part, second: Part, settings: Settings, engine: Engine, dtype:
     for part in (first, second):
         if not place.xp.all(place.xp.isfinite(part.fit.coefficients)):  # Its factor means nothing.
             return part._replace(n_rows=n_rows)
-    origin = _common_origin(first, second)
-    rows = zip(_rows_about(first, origin), _rows_about(second, origin), strict=True)
-    triangles, targets = (place.xp.concat(pair, axis=1) for pair in rows)
+    if not (first.n_rows and second.n_rows):
+        return fullest((first, second))
+    root_unit = place.xp.maximum(first.fit.units.roots, second.fit.units.roots)
+    origin = _common_origin(root_unit, first, second)
+    rows = (_rows_about(part, origin, root_unit) for part in (first, second))
+    triangles, targets = (place.xp.concat(pair, axis=1) for pair in zip(*rows, strict=True))
     as_they_are = settings._replace(fit_intercept=False)  # They hold the column of ones already.
     factor = engine.linear.triangular_factor(Problems(triangles, targets, None), as_they_are)
-    units = factor.target_scales[:, 0, :]
-    earlier = (first.factor.leftover + second.factor.leftover) / units / units
-    factor = factor._replace(origin=origin, leftover=factor.leftover + earlier)
+    factor = factor._replace(origin=origin, root_unit=root_unit)
     n_columns = triangles.shape[2] - settings.fit_intercept
     limits = tolerances(place, dtype, n_rows, n_columns, settings.rcond)
     fit = solve_factor(factor, settings, limits)
-    return Part(first.targets, fit, n_rows, first.log_weights + second.log_weights)
+    constants = common_constants(first.constants, second.constants)
+    return Part(first.targets, fit, n_rows, first.log_weights + second.log_weights, constants)
 
 
-def _common_origin(*parts: Part) -> Origin | None:
+def _common_origin(root_unit: Array, *parts: Part) -> Origin | None:
     """The weighted mean, reached from the heavier side so that a constant column stays exact."""
     # The factor's corner is the root of the sum of the weights.
-    roots = [abs(float(part.factor.triangle[0, 0, 0])) for part in parts]
+    corners = [
+        part.factor.triangle[:, :1, :1] * (part.fit.units.roots / root_unit) for part in parts
+    ]
+    roots = [abs(float(corner[0, 0, 0])) for corner in corners]
     origins = [part.fit.origin for part in parts]
     light, heavy = origins if roots[0] < roots[1] else origins[::-1]
     if light is None or heavy is None:
@@ -105,12 +114,22 @@ def _common_origin(*parts: Part) -> Origin | None:
     return Origin._make(a + (b - a) * light_share for a, b in zip(heavy, light, strict=True))
 
 
-def _rows_about(part: Part, origin: Origin | None) -> tuple[Array, Array]:
-    """The factor's triangle and targets, as if the rows had been centred on `origin`."""
-    triangle, targets = part.factor.triangle, part.factor.targets
+def _rows_about(part: Part, origin: Origin | None, root_unit: Array) -> tuple[Array, Array]:
+    """A few rows with the part's sums, as if its own had been centred on `origin`.
+
+    The targets are in the caller's units, and the roots of the weights in `root_unit`.
+    """
+    xp = namespace(root_unit)
+    factor = part.factor
+    share = part.fit.units.roots / root_unit
+    # A last row, which no coefficient can fit, carries the leftover squares.
+    triangle = xp.concat([factor.triangle, xp.zeros_like(factor.triangle[:, :1, :])], axis=1)
+    targets = xp.concat([factor.targets, xp.sqrt(factor.leftover[:, None, :])], axis=1)
+    triangle = triangle * share
+    targets = targets * share * part.fit.units.targets
     if origin is None or part.fit.origin is None:
         return triangle, targets
     ones = triangle[:, :, :1]  # what Q makes of the column of ones
     moved = triangle[:, :, 1:] + ones * (part.fit.origin.design - origin.design)
     targets = targets + ones * (part.fit.origin.targets - origin.targets)
-    return namespace(ones).concat([ones, moved], axis=2), targets
+    return xp.concat([ones, moved], axis=2), targets

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from .._arrays import Array, exact_matmul, namespace, place_of, to_numpy
 from .._arrays.elementwise import clip, sign
 from .._arrays.linalg import diagonal_matrices, power_of_two_below, solve_upper, triangularize
-from .._engines.contract.linear.problems import Factor, Fit, KeptFactor, Settings
+from .._engines.contract.linear.problems import Factor, Fit, KeptFactor, Settings, Units
 from .minimum_norm import minimum_norm_basis
 from .stacks import replace, select
 
@@ -26,6 +26,7 @@ class _Scaled(NamedTuple):
     design: Array  # (m, rows, p), with columns of length 0 or about 1
     targets: Array  # (m, rows, k)
     scales: Array  # (m, p, 1)
+    root_unit: Array  # (m, 1, 1), of the weights
 
 
 class _Solved(NamedTuple):
@@ -41,35 +42,48 @@ def solve_factor(factor: Factor, settings: Settings, tolerances: Tolerances) -> 
     centred = factor.triangle[:, first:, first:]
     lengths = power_of_two_below(xp.sqrt(xp.sum(centred * centred, axis=1, keepdims=True)))
     scales = (lengths * factor.design_scales[:, :, first:]).mT
-    scaled = _Scaled(centred / lengths, factor.targets[:, first:, :], scales)
+    scaled = _Scaled(centred / lengths, factor.targets[:, first:, :], scales, factor.root_unit)
     rank, condition = _rank_and_condition(scaled.design, tolerances.rcond)
     solved = _solve_scaled(scaled, rank, settings.ridge, tolerances.noise)
     coefficients = solved.unknowns / lengths.mT
     root = solved.root / lengths.mT
     misses = scaled.targets - exact_matmul(scaled.design, solved.unknowns)
-    target_units = factor.target_scales[:, 0, :]
-    squares = (factor.leftover + xp.sum(misses * misses, axis=1)) * target_units * target_units
+    squares = factor.leftover + xp.sum(misses * misses, axis=1)
+    intercept = None
 
     if settings.fit_intercept:
         coefficients = _with_intercept(factor.triangle, factor.targets[:, :1, :], coefficients)
+        intercept = _height_at_zero(factor, coefficients)
         root = xp.concat([xp.zeros_like(lengths.mT), root], axis=2)
         top = xp.concat([sign(factor.triangle[:, :1, :1]), xp.zeros_like(root[:, :1, 1:])], axis=2)
         root = _with_intercept(factor.triangle, top, root)
     # The ratio of the scales can overflow, and 0 times infinity is not 0.
-    units = xp.where(coefficients == 0, 1.0, factor.target_scales / factor.design_scales.mT)
-    coefficients = xp.where(factor.is_finite[:, None, None], coefficients * units, math.nan)
+    ratios = xp.where(coefficients == 0, 1.0, factor.target_scales / factor.design_scales.mT)
+    coefficients = xp.where(factor.is_finite[:, None, None], coefficients * ratios, math.nan)
     kept = None
     if settings.keep_factor:
         noise = tolerances.noise * condition
         kept = KeptFactor(
             triangle=factor.triangle * factor.design_scales,
-            targets=factor.targets * factor.target_scales,
-            leftover=factor.leftover * target_units * target_units,
+            targets=factor.targets,
+            leftover=factor.leftover,
             root=root / factor.design_scales.mT,
             is_estimable=_estimable(factor, scales, solved.row_space, rank, noise),
         )
     squares = xp.where(factor.is_finite[:, None], squares, math.nan)
-    return Fit(coefficients, factor.origin, rank, squares, condition, kept)
+    units = Units(factor.root_unit, factor.target_scales)
+    return Fit(coefficients, factor.origin, rank, squares, condition, kept, units, intercept)
+
+
+def _height_at_zero(factor: Factor, coefficients: Array) -> Array:
+    """(m, k), from the scaled coefficients: in the caller's units a slope may underflow."""
+    assert factor.origin is not None
+    xp = namespace(coefficients)
+    mean_row = factor.origin.design / factor.design_scales[:, :, 1:]
+    rise = exact_matmul(mean_row, coefficients[:, 1:, :]) * factor.target_scales
+    offset = coefficients[:, :1, :] / factor.design_scales[:, :, :1] * factor.target_scales
+    height = (factor.origin.targets - rise) + offset
+    return xp.where(factor.is_finite[:, None], height[:, 0, :], math.nan)
 
 
 def _with_intercept(triangle: Array, top_targets: Array, slopes: Array) -> Array:
@@ -106,9 +120,9 @@ def _solve_scaled(problems: _Scaled, ranks: Array, ridge: float, noise: float) -
 
 
 def _solve_full_rank(problems: _Scaled, ridge: float) -> _Solved:
-    triangle, targets, scales = problems
+    triangle, targets = problems.design, problems.targets
     if ridge > 0:
-        penalty = diagonal_matrices(_penalty_roots(scales, ridge)[:, :, 0])
+        penalty = diagonal_matrices(_penalty_roots(problems, ridge)[:, :, 0])
         triangle, targets = _penalized(triangle, targets, penalty)
     return _Solved(*_solve_and_invert(triangle, targets), namespace(triangle).zeros_like(triangle))
 
@@ -132,7 +146,7 @@ def _solve_deficient(problems: _Scaled, rank: int, ridge: float, noise: float) -
         inverse = solve_upper(*triangularize(overlap, diagonal_matrices(1 / singular[:, :, 0]))[:2])
         unknowns = solve_upper(*triangularize(overlap, targets / singular)[:2])
     else:
-        penalty = _penalty_roots(problems.scales, ridge) * basis
+        penalty = _penalty_roots(problems, ridge) * basis
         unknowns, inverse = _solve_and_invert(*_penalized(singular * overlap, targets, penalty))
     root = xp.concat([exact_matmul(basis, inverse), dropped.mT], axis=2)
     return _Solved(exact_matmul(basis, unknowns), root, xp.concat([right, dropped], axis=1))
@@ -146,11 +160,12 @@ def _solve_and_invert(triangle: Array, targets: Array) -> tuple[Array, Array]:
     return both[:, :, :n_targets], both[:, :, n_targets:]
 
 
-def _penalty_roots(scales: Array, ridge: float) -> Array:
+def _penalty_roots(problems: _Scaled, ridge: float) -> Array:
     """Capped so that their squares are finite; the unknown is then zero to rounding anyway."""
+    scales = problems.scales
     xp = namespace(scales)
     cap = math.sqrt(xp.finfo(scales.dtype).max * xp.finfo(scales.dtype).eps)
-    return clip(math.sqrt(ridge) / scales, high=cap)
+    return clip(math.sqrt(ridge) / problems.root_unit / scales, high=cap)
 
 
 def _penalized(design: Array, targets: Array, penalty: Array) -> tuple[Array, Array]:

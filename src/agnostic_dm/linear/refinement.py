@@ -24,15 +24,15 @@ def refine(problems: Problems, settings: Settings, fit: Fit) -> Fit:
     assert fit.factor is not None
     xp = problems.place.xp
     eps = float(xp.finfo(fit.coefficients.dtype).eps)
-    # In these units the gradient stays in range wherever the targets are.
-    units = power_of_two_below(xp.max(xp.abs(fit.factor.root), axis=2, keepdims=True))
-    root = fit.factor.root / units
-    best = trial = _exactly(fit.coefficients)
+    # Times these the gradient stays in range, whatever the units of the columns.
+    scales = power_of_two_below(xp.max(xp.abs(fit.factor.root), axis=2, keepdims=True))
+    root = fit.factor.root / scales
+    best = trial = _exactly(fit.coefficients / fit.units.targets)
     squares = fit.squares[:, None, :]
     last_error = xp.full_like(squares, math.inf)
     is_open = xp.ones_like(squares, dtype=xp.bool)
     for _ in range(_MOST_STEPS):
-        gradient, found = _gradient(problems, settings, fit.origin, trial, units)
+        gradient, found = _gradient(problems, settings, fit, trial, scales)
         step = exact_matmul(root.mT, gradient)
         error = xp.max(xp.abs(step), axis=1, keepdims=True)
         is_better = is_open & (error < last_error)
@@ -40,7 +40,7 @@ def refine(problems: Problems, settings: Settings, fit: Fit) -> Fit:
         left_over = clip(found - xp.sum(step * step, axis=1, keepdims=True), low=0.0)
         squares = xp.where(is_better, left_over, squares)
 
-        change = exact_matmul(root, step) * units
+        change = exact_matmul(root, step) * scales
         trial = add(trial, _exactly(change))
         is_settled = xp.all(xp.abs(change) <= eps * xp.abs(best.high), axis=1, keepdims=True)
         best = _choose(is_better & is_settled, trial, best)
@@ -48,8 +48,10 @@ def refine(problems: Problems, settings: Settings, fit: Fit) -> Fit:
         last_error = error
         if not xp.any(is_open):
             break
-    fit = fit._replace(coefficients=best.high, squares=squares[:, 0, :])
-    return fit if fit.origin is None else fit._replace(intercept=_intercept(fit.origin, best))
+    fit = fit._replace(coefficients=best.high * fit.units.targets, squares=squares[:, 0, :])
+    if fit.origin is None:
+        return fit
+    return fit._replace(intercept=_intercept(fit.origin, best, fit.units.targets))
 
 
 def _exactly(values: Array) -> Twofold:
@@ -62,20 +64,27 @@ def _choose(condition: Array, chosen: Twofold, other: Twofold) -> Twofold:
 
 
 def _gradient(
-    problems: Problems, settings: Settings, origin: Origin | None, x: Twofold, units: Array
+    problems: Problems, settings: Settings, fit: Fit, x: Twofold, scales: Array
 ) -> tuple[Array, Array]:
-    """`units * (D.mT @ (weights * residuals) - ridge * x)`, and the weighted sum of squares."""
+    """`scales * (D.mT @ (weights * residuals) - ridge * x)`, and the weighted sum of squares.
+
+    They and `x` are in the fit's units.
+    """
     xp = problems.place.xp
+    root_unit = fit.units.roots
 
     def of_block(rows: slice) -> tuple[Twofold, Array]:
-        design, targets = _exact_rows(problems, origin, rows)
+        design, targets = _exact_rows(problems, fit.origin, rows)
+        targets = targets.scaled(1 / fit.units.targets)
         longest = max(design.high.shape[1:])
         sliced = Sliced.of(design, longest)
         fitted = sliced.times(x.scaled(sliced.scales.mT), longest)
         weighted = residuals = add(targets, fitted.scaled(-1.0))
         if problems.weights is not None:
-            weighted = multiply(residuals, widened(problems.weights[:, rows, :]))
-        gradient = sliced.times(weighted, longest, transpose=True).scaled(sliced.scales.mT * units)
+            weights = widened(problems.weights[:, rows, :]) / root_unit / root_unit
+            weighted = multiply(residuals, weights)
+        gradient = sliced.times(weighted, longest, transpose=True)
+        gradient = gradient.scaled(sliced.scales.mT * scales)
         return gradient, xp.sum(weighted.high * residuals.high, axis=1, keepdims=True)
 
     gradient, squares = fold_rows(
@@ -83,10 +92,10 @@ def _gradient(
         settings._replace(memory_limit=settings.memory_limit // _GROWTH_OF_BLOCK),
         of_block,
         lambda a, b: (add(a[0], b[0]), a[1] + b[1]),
-        most_rows=2 ** (significant_bits(units) // 2),  # Longer sums would need thinner slices.
+        most_rows=2 ** (significant_bits(scales) // 2),  # Longer sums would need thinner slices.
     )
     if settings.ridge > 0:
-        penalties = -settings.ridge * units
+        penalties = (-settings.ridge / root_unit) * (scales / root_unit)
         penalties[:, : int(settings.fit_intercept), :] = 0.0
         gradient = add(gradient, multiply(x, penalties))
     return gradient.high, squares
@@ -109,10 +118,10 @@ def _exact_rows(problems: Problems, origin: Origin | None, rows: slice) -> tuple
     return parts[0].scaled(counts), parts[1].scaled(counts)
 
 
-def _intercept(origin: Origin, x: Twofold) -> Array:
+def _intercept(origin: Origin, x: Twofold, target_units: Array) -> Array:
     """The fit at zero, which may be far smaller than the terms that add up to it."""
     xp = namespace(x.high)
     zero = xp.concat([xp.ones_like(origin.design[:, :, :1]), -origin.design], axis=2)
     sliced = Sliced.of(_exactly(zero), zero.shape[2])
     height = sliced.times(x.scaled(sliced.scales.mT * xp.abs(sign(zero.mT))), zero.shape[2])
-    return add(height, _exactly(origin.targets)).high[:, 0, :]
+    return add(height.scaled(target_units), _exactly(origin.targets)).high[:, 0, :]

@@ -70,9 +70,29 @@ def _solve(problems: Problems, settings: Settings, primitives: LinearPrimitives)
     surely_full_rank = 0.5 / limits.rcond
     as_asked = math.sqrt(settings.qr_above * n_unknowns)
     unsafe = ~(fit.condition < min(as_good_as_qr, surely_full_rank, as_asked))
-    if not xp.any(unsafe):
+    unsafe = unsafe | ~_has_room_for_squares(fit)
+    # Tiny weights can flush a tiny target to zero, which then passes for an exact fit.
+    is_exact = xp.any(fit.squares == 0, axis=1)
+    if not xp.any(unsafe if problems.weights is None else unsafe | is_exact):
         return fit
+    if problems.weights is not None:
+        heaviest = xp.max(widened(problems.weights), axis=(1, 2))
+        unsafe = unsafe | (is_exact & (heaviest < xp.finfo(heaviest.dtype).eps))
+        if not xp.any(unsafe):
+            return fit
+    if settings.fit_intercept:  # QR gives one, and NaN stands for none.
+        fit = fit._replace(intercept=xp.full_like(fit.squares, math.nan))
     return replace(fit, unsafe, solve_by_qr(select(problems, unsafe)))
+
+
+def _has_room_for_squares(fit: Fit) -> Array:
+    """(m,): whether the sums of squares lie far enough below overflow for any use of them."""
+    xp = namespace(fit.squares)
+    total = fit.squares
+    if fit.factor is not None:
+        total = total + xp.sum(fit.factor.targets**2, axis=1)
+    limits = xp.finfo(total.dtype)
+    return xp.all(total < float(limits.max) * float(limits.eps), axis=1)
 
 
 def tolerances(
@@ -93,6 +113,14 @@ def rows_used(problems: Problems) -> Array:
         return place.full(count, n_rows, place.xp.int64)
     has_weight = widened(problems.weights[:, :, 0]) > 0
     return place.xp.sum(place.xp.astype(has_weight, place.xp.int64), axis=1)
+
+
+def residual_squares(fit: Fit) -> Array:
+    """(m, k), in the caller's units. They may overflow or underflow there."""
+    xp = namespace(fit.squares)
+    unit = (fit.units.roots * fit.units.targets)[:, 0, :]
+    unit = xp.where((fit.squares == 0) & xp.isinf(unit), 1.0, unit)
+    return fit.squares * unit * unit
 
 
 def solution_and_intercept(fit: Fit) -> tuple[Array, Array]:

@@ -20,7 +20,7 @@ _STARS = {"***": 0.001, "**": 0.01, "*": 0.05, ".": 0.1}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary(Report):
-    """A linear fit's coefficients and statistics. Without an intercept, R² and F are about zero.
+    """A linear fit's coefficients and statistics. Without an intercept, R² and F are uncentred.
 
     Attributes
     ----------
@@ -78,6 +78,7 @@ class Summary(Report):
     log_likelihood: float
     aic: float
     bic: float
+    _constant_term: int = -1  # the position of a constant column that stands in for the intercept
 
     def _columns(self) -> dict[str, Any]:
         return {
@@ -106,6 +107,16 @@ class Summary(Report):
             f"p: {self.f_p:.3g}",
             f"Log-likelihood: {self.log_likelihood:.6g}, AIC: {self.aic:.6g}, BIC: {self.bic:.6g}",
         ]
+        if self.df_model + self.df_residual == self.n_rows:
+            notes.append(
+                "There is no intercept, so R-squared and F are uncentred: they compare the fit "
+                "with zero, not with the mean."
+            )
+        if self._constant_term >= 0:
+            notes.append(
+                f"A constant column is present, {self.terms[self._constant_term]}, and they credit "
+                "it with the mean. Drop it and pass fit_intercept=True for the centred ones."
+            )
         if self.not_estimable:
             names = ", ".join(self.not_estimable)
             notes.append(
@@ -135,7 +146,11 @@ def summarize(part: Part, terms: list[str], level: float) -> Summary:
         explained = np.maximum(total - residual, 0) if df_model else np.float64(0)
         r_squared = explained / (explained + residual)
         f = explained / df_model / (residual / freedom)
-        deviance = n_rows * (np.log(2 * np.pi * residual / n_rows) + 1) - part.log_weights
+        root_unit, target_unit = (unit[0, 0, 0] for unit in fit.units)
+        sigma = np.sqrt(residual / freedom) * root_unit * target_unit
+        log_variance = np.log(residual / n_rows) + 2 * (np.log(root_unit) + np.log(target_unit))
+        deviance = n_rows * (np.log(2 * np.pi) + log_variance + 1) - part.log_weights
+    constant_terms = [] if part.constants is None else np.flatnonzero(part.constants).tolist()
     n_parameters = df_model + first + 1  # The variance is one.
     return Summary(
         terms=tuple(terms),
@@ -149,7 +164,7 @@ def summarize(part: Part, terms: list[str], level: float) -> Summary:
         n_rows=n_rows,
         df_model=df_model,
         df_residual=n_rows - df_model - first,
-        sigma=math.sqrt(residual / freedom),
+        sigma=float(sigma),
         r_squared=float(r_squared),
         adjusted_r_squared=float(1 - (1 - r_squared) * (n_rows - first) / freedom),
         f=float(f),
@@ -157,6 +172,7 @@ def summarize(part: Part, terms: list[str], level: float) -> Summary:
         log_likelihood=float(-deviance / 2),
         aic=float(deviance + 2 * n_parameters),
         bic=float(deviance + math.log(n_rows) * n_parameters),
+        _constant_term=constant_terms[0] if constant_terms else -1,
     )
 
 

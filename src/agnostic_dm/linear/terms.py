@@ -15,41 +15,44 @@ _UNITS = {"day": "days", "s": "seconds"}
 @dataclass(frozen=True)
 class Coding:
     columns: tuple[Column, ...]
-    # For each column, the positions of the categories that the fit met; the first is the reference.
-    categories: tuple[tuple[int, ...], ...]
-    without_reference: int | None  # the column that stands in for the intercept, as in R
+    categories: tuple[tuple[int, ...], ...]  # each column's positions of those that the fit knows
+    # Each column's positions of the categories with a term. One past the last stands for a term
+    # of zeros, which keeps the place of a column that would have none.
+    indicated: tuple[tuple[int, ...], ...]
 
     @classmethod
     def learn(cls, schema: Schema, used_rows: np.ndarray | None, *, intercept: bool) -> "Coding":
         """Categories that are not in `used_rows` get no term. With None, all do."""
-        coded = [i for i, column in enumerate(schema.columns) if column.kind != QUANTITATIVE]
-        categories = [tuple(range(len(column.categories))) for column in schema.columns]
+        columns = schema.columns
+        nominal = [i for i, column in enumerate(columns) if _has_levels(column)]
+        categories = [tuple(range(len(column.categories))) for column in columns]
         if used_rows is not None and len(used_rows):
-            for index in coded:
+            for index in nominal:
                 categories[index] = tuple(np.unique(used_rows[:, index]).astype(int).tolist())
-        without_reference = coded[0] if coded and not intercept else None
-        coding = cls(schema.columns, tuple(categories), without_reference)
+        indicated = [known[1:] for known in categories]  # The first is the reference.
+        if nominal and not intercept:  # One column stands in for the intercept, as in R.
+            indicated[nominal[0]] = categories[nominal[0]]
+        for index in nominal:
+            indicated[index] = indicated[index] or (len(columns[index].categories),)
         if (count := sum(map(len, categories))) > MOST_INDICATORS:
             widest = schema.names[int(np.argmax(list(map(len, categories))))]
             raise ValueError(
                 f"The columns of X have {count} levels, most of all {widest!r}; a linear model "
                 f"takes at most {MOST_INDICATORS}. Drop that column or merge its levels."
             )
-        if not coding.terms:
-            raise ValueError("No column of X has numbers or two levels. Add an input that varies.")
-        return coding
+        return cls(columns, tuple(categories), tuple(indicated))
 
-    def _indicated(self, index: int) -> tuple[int, ...]:
-        """The categories of a column that have a term."""
-        met = self.categories[index]
-        return met if index == self.without_reference else met[1:]
+    @property
+    def is_plain(self) -> bool:
+        """Whether the columns are the terms."""
+        return all(column.kind == QUANTITATIVE for column in self.columns)
 
     @property
     def terms(self) -> list[str]:
         terms = []
         for index, code in self.sources:
             column = self.columns[index]
-            if column.kind != QUANTITATIVE:
+            if 0 <= code < len(column.categories):
                 terms.append(f"{column.name}{column.categories[code]}")
             else:
                 unit = f" ({_UNITS.get(column.unit, column.unit)})" if column.time else ""
@@ -62,12 +65,12 @@ class Coding:
         return [
             (index, code)
             for index, column in enumerate(self.columns)
-            for code in ((-1,) if column.kind == QUANTITATIVE else self._indicated(index))
+            for code in ((-1,) if column.kind == QUANTITATIVE else self.indicated[index])
         ]
 
     def design(self, rows: Array) -> Array:
         """A row with a null, or with a category that the fit did not meet, is all NaN."""
-        if all(column.kind == QUANTITATIVE for column in self.columns):
+        if self.is_plain:
             return rows
         place = place_of(rows)
         dtype = float_dtype(rows)
@@ -83,7 +86,13 @@ class Coding:
             if column.kind != QUANTITATIVE:
                 matches = part == place.asarray(np.array(self.categories[index]), dtype)
                 is_known = xp.any(matches, axis=1, keepdims=True) & is_known
-                first = len(self.categories[index]) - len(self._indicated(index))
-                part = xp.astype(matches[:, first:], dtype)
+                indicated = place.asarray(np.array(self.indicated[index]), dtype)
+                part = xp.astype(part == indicated, dtype)
             parts.append(part)
         return xp.where(is_known, xp.concat(parts, axis=1), xp.nan)
+
+
+def _has_levels(column: Column) -> bool:
+    """A boolean has none to choose among: it is always the one term for True."""
+    is_boolean = bool(column.categories) and isinstance(column.categories[0], bool)
+    return column.kind != QUANTITATIVE and not is_boolean

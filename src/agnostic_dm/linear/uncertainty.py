@@ -29,7 +29,7 @@ def standard_errors(fit: Fit, n_rows: Array) -> Array:
     assert fit.factor is not None
     xp = namespace(n_rows)
     sigma = xp.sqrt(fit.squares / residual_freedom(fit, n_rows)[:, None])
-    errors = row_lengths(root_at_zero(fit)) * sigma[:, None, :]
+    errors = row_lengths(root_at_zero(fit)) * sigma[:, None, :] * fit.units.targets
     return xp.where(fit.factor.is_estimable[:, :, None], errors, math.nan)
 
 

@@ -43,8 +43,24 @@ class Origin(NamedTuple):
     targets: Array  # (m, 1, k)
 
 
+class Units(NamedTuple):
+    """Powers of two that keep a fit's squares and factor within the range of the floats.
+
+    Those belong to the problem whose weights' roots and targets are divided by these.
+    """
+
+    roots: Array  # (m, 1, 1)
+    targets: Array  # (m, 1, k)
+
+    @classmethod
+    def of_one(cls, squares: Array) -> "Units":
+        """The caller's own, for a fit with these (m, k) squares."""
+        ones = place_of(squares).xp.ones_like
+        return cls(ones(squares[:, None, :1]), ones(squares[:, None, :]))
+
+
 class KeptFactor(NamedTuple):
-    """What stands in for the rows after a fit; r is min(n, q). Ridge shows only in `root`."""
+    """What stands in for the rows after a fit; r is at most q. Ridge shows only in `root`."""
 
     triangle: Array  # (m, r, q): R of the working design
     targets: Array  # (m, r, k): Q.mT @ the working targets
@@ -54,6 +70,8 @@ class KeptFactor(NamedTuple):
 
 
 class Fit(NamedTuple):
+    """`squares` and `factor` are in `units`, and all else is in the caller's."""
+
     coefficients: Array  # (m, q, k), of the working design
     origin: Origin | None  # None without an intercept
     rank: Array  # (m,), not counting the intercept
@@ -61,6 +79,7 @@ class Fit(NamedTuple):
     # (m,), in the Frobenius norm, with columns of unit length and without those beyond the rank
     condition: Array
     factor: KeptFactor | None
+    units: Units
     intercept: Array | None = None  # (m, k), if it is known better than the coefficients give it
 
 
@@ -80,7 +99,7 @@ def full_rank_fit(
         targets = exact_matmul(triangle, coefficients)
         factor = KeptFactor(triangle, targets, squares, root, is_estimable)
     rank = place.full(count, n_unknowns - (origin is not None), place.xp.int64)
-    return Fit(coefficients, origin, rank, squares, condition, factor)
+    return Fit(coefficients, origin, rank, squares, condition, factor, Units.of_one(squares))
 
 
 class KernelFits(NamedTuple):
@@ -120,6 +139,7 @@ class Factor(NamedTuple):
     leftover: Array  # (m, k): the squares of those scaled targets that Q does not reach
     design_scales: Array  # (m, 1, q), powers of two
     target_scales: Array  # (m, 1, k), powers of two
+    root_unit: Array  # (m, 1, 1), a power of two that divided the weights' roots before all that
     origin: Origin | None
     is_finite: Array  # (m,); a problem that holds NaN or infinity is factored as zeros
 

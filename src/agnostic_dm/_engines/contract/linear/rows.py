@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from ...._arrays import HOST, Array, exact_matmul, place_of
+from ...._arrays.linalg import power_of_two_below
 from ...._runtime.threads import checkpoint, serial_blas, spans, thread_map
 from .problems import Origin, Problems, Settings
 
@@ -35,7 +36,18 @@ def given_rows(problems: Problems, rows: slice) -> tuple[Array, Array]:
     return where(kept, design, 0.0), where(kept, targets, 0.0)
 
 
-def working_rows(problems: Problems, origin: Origin | None, rows: slice) -> tuple[Array, Array]:
+def find_root_unit(problems: Problems) -> Array:
+    """(m, 1, 1): the power of two that brings the largest root of a weight to [1/2, 1)."""
+    place = problems.place
+    if problems.weights is None:
+        return place.full((problems.design.shape[0], 1, 1), 1.0, place.widest_float)
+    heaviest = place.xp.max(widened(problems.weights), axis=1, keepdims=True)
+    return 2 * power_of_two_below(place.xp.sqrt(heaviest))
+
+
+def working_rows(
+    problems: Problems, origin: Origin | None, rows: slice, root_unit: Array | None = None
+) -> tuple[Array, Array]:
     """Rows of the working design and targets. They may be the caller's memory: do not write."""
     place = problems.place
     xp = place.xp
@@ -47,6 +59,8 @@ def working_rows(problems: Problems, origin: Origin | None, rows: slice) -> tupl
         targets = targets - origin.targets
     if problems.weights is not None:
         roots = xp.sqrt(widened(problems.weights[:, rows, :]))
+        if root_unit is not None:
+            roots = roots / root_unit
         design, targets = design * roots, targets * roots
     return design, targets
 
@@ -100,6 +114,8 @@ def find_origin(problems: Problems, settings: Settings) -> Origin | None:
         shares = xp.full_like(widened(design[:, :, :1]), 1 / design.shape[1])
     else:
         weights = widened(weights)
+        # Their sum may overflow where no weight does.
+        weights = weights / power_of_two_below(xp.max(weights, axis=1, keepdims=True))
         total = xp.sum(weights, axis=1, keepdims=True)
         shares = weights / xp.where(total > 0, total, 1.0)
     # Averaging differences from a row that counts is what keeps constant columns exact.
