@@ -5,6 +5,8 @@ a function of the data. That step is zero in value, and autograd records it: its
 every order are the solution's.
 """
 
+import math
+
 from .._arrays import Array, detach, exact_matmul, namespace, needs_gradient
 from .._arrays.linalg import cholesky_and_inverse, diagonal_matrices
 from .._arrays.torch_modes import refusing_gradient, zero_in_value
@@ -25,7 +27,7 @@ def with_gradients(problems: Problems, settings: Settings, fit: Fit, n_rows: Arr
     is_solved = xp.all(xp.isfinite(fit.coefficients), axis=(1, 2), keepdims=True)
     design, targets, weights = _centred(problems, fit, is_solved)
     start = xp.where(is_solved, fit.coefficients / fit.units.targets, 0.0)
-    ridge = xp.where(is_solved, settings.ridge / fit.units.roots / fit.units.roots, settings.ridge)
+    ridge_root = math.sqrt(settings.ridge) / fit.units.roots
 
     is_wide = design.shape[1] < design.shape[2]
     is_full = (fit.rank + first == (n_rows if is_wide else design.shape[2]))[:, None, None]
@@ -35,11 +37,11 @@ def with_gradients(problems: Problems, settings: Settings, fit: Fit, n_rows: Arr
     residuals = targets - exact_matmul(design, start)
     root = basis = xp.where(is_solved, fit.factor.root, 0.0)
     if moves_design and is_wide:
-        step = _solve_among_rows(design, targets, weights, settings, ridge, is_full) - start
+        step = _solve_among_rows(design, targets, weights, settings, ridge_root, is_full) - start
     else:
         if moves_design and settings.ridge > 0:  # The solution can leave the row space.
             basis = xp.where(is_full, basis, diagonal_matrices(xp.ones_like(basis[:, :, 0])))
-        step, root = _step_in_basis(design, residuals, weights, first, ridge, start, basis)
+        step, root = _step_in_basis(design, residuals, weights, first, ridge_root, start, basis)
     step = zero_in_value(step)
     residuals = residuals - exact_matmul(design, step)
     # Weighted first: the square of a huge value in a row without weight would overflow.
@@ -80,33 +82,38 @@ def _step_in_basis(
     residuals: Array,
     weights: Array,
     first: int,
-    ridge: Array,
+    ridge_root: Array,
     start: Array,
     basis: Array,
 ) -> tuple[Array, Array]:
     """The step, and the root. In the fit's own basis the Gram matrix is nearly the identity."""
     xp = namespace(design)
     whitened = exact_matmul(design, basis)
-    penalized = basis[:, first:, :]
+    penalized = ridge_root * basis[:, first:, :]
     gram = exact_matmul(whitened.mT, weights * whitened)
-    gram = gram + ridge * exact_matmul(penalized.mT, penalized)
+    gram = gram + exact_matmul(penalized.mT, penalized)
     gram = gram + diagonal_matrices(xp.astype(xp.linalg.diagonal(gram) == 0, gram.dtype))
     gradient = exact_matmul(whitened.mT, weights * residuals)
-    gradient = gradient - ridge * exact_matmul(penalized.mT, start[:, first:, :])
+    gradient = gradient - exact_matmul(penalized.mT, ridge_root * start[:, first:, :])
     inverse = cholesky_and_inverse(gram)[1]
     root = exact_matmul(basis, inverse)
     return exact_matmul(root, exact_matmul(inverse.mT, gradient)), root
 
 
 def _solve_among_rows(
-    design: Array, targets: Array, weights: Array, settings: Settings, ridge: Array, is_full: Array
+    design: Array,
+    targets: Array,
+    weights: Array,
+    settings: Settings,
+    ridge_root: Array,
+    is_full: Array,
 ) -> Array:
     """A wide problem's slopes are a combination of its rows, so the system is only n by n."""
     xp = namespace(design)
     first = int(settings.fit_intercept)
     rows = design[:, :, first:]
     system = weights * exact_matmul(rows, rows.mT)
-    diagonal = ridge * xp.ones_like(weights)
+    diagonal = ridge_root**2 * xp.ones_like(weights)
     if settings.ridge == 0:
         # Rows without weight drop out, and any regular system will do where it is refused.
         size = 1 + xp.max(xp.abs(detach(system)), axis=(1, 2), keepdims=True)

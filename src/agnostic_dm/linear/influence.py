@@ -76,8 +76,8 @@ class _Rows(NamedTuple):
     fitted: Array
     residuals: Array
     leverage: Array
-    standardized: Array
-    studentized: Array
+    standardized_residuals: Array
+    studentized_residuals: Array
     cooks_distance: Array
 
 
@@ -124,7 +124,7 @@ def diagnose(
         _require_training_rows(part, rows.leverage, float(squares))
         for row in _dominant_rows(rows, freedom):
             _correct_by_refit(rows, row, model, part, data, given)
-        return Diagnostics(*rows, hc3_standard_errors=_robust_errors(part, scatter))
+        return Diagnostics(**rows._asdict(), hc3_standard_errors=_robust_errors(part, scatter))
 
 
 def _n_estimated(part: Part) -> int:
@@ -146,7 +146,7 @@ def _dominant_rows(rows: _Rows, freedom: float) -> list[int]:
         return []
     xp = namespace(rows.leverage)
     is_far = rows.leverage > 1 - float(xp.finfo(rows.leverage.dtype).eps) ** 0.5
-    is_outlier = xp.abs(rows.standardized) > math.sqrt((1 - _LEAST_REMAINDER) * freedom)
+    is_outlier = xp.abs(rows.standardized_residuals) > math.sqrt((1 - _LEAST_REMAINDER) * freedom)
     far = to_numpy(xp.nonzero(is_far)[0])
     far = far[np.argsort(to_numpy(rows.leverage[is_far]), stable=True)]
     outliers = to_numpy(xp.nonzero(is_outlier & ~is_far)[0])
@@ -165,7 +165,11 @@ def _correct_by_refit(
     given = given._replace(fit_intercept=part.fit.origin is not None)
     (refit,), _ = solve_rows(data._replace(weights=others), model.coding, given, None)
     if _n_estimated(refit) < _n_estimated(part):  # The leverage is 1 indeed.
-        for values in (rows.standardized, rows.studentized, rows.cooks_distance):
+        for values in (
+            rows.standardized_residuals,
+            rows.studentized_residuals,
+            rows.cooks_distance,
+        ):
             values[row] = math.nan
         return
     found = evaluate(model, refit, data.X[row : row + 1, :])
@@ -181,8 +185,8 @@ def _correct_by_refit(
         root_unit, target_unit = (unit[0, 0, 0] for unit in of.fit.units)
         return root / root_unit * (miss / inflation) / target_unit / freedom_and_sigma(of)[1]
 
-    rows.standardized[row] = over_sigma(part)
-    rows.studentized[row] = over_sigma(refit)
+    rows.standardized_residuals[row] = over_sigma(part)
+    rows.studentized_residuals[row] = over_sigma(refit)
     rows.cooks_distance[row] = (over_sigma(part) * error) ** 2 / _n_estimated(part)
 
 
