@@ -40,10 +40,10 @@ def partial_dependence(result: Any, *, ax: Any = None, target: Any = None) -> An
         raise TypeError(
             f"result must be model.partial_dependence(...); got {type(result).__name__}."
         )
-    (column, across), *others = encoded_axes(result)
+    (column, across), *others = inputs = encoded_axes(result).inputs
     average = to_numpy(result.average)
     names = list(result.outputs)
-    average = average.reshape(*(len(grid) for _, grid in encoded_axes(result)), -1)
+    average = average.reshape(*(len(grid) for _, grid in inputs), -1)
     if target is not None or (others and names):
         is_obvious = target is None and len(names) <= 2
         chosen = len(names) - 1 if is_obvious else output_position(result, target)

@@ -5,7 +5,7 @@ from collections.abc import Sized
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -23,6 +23,13 @@ from ..fitted.model import FittedTrees
 from ..fitted.predicting import predict_values
 
 MOST_GRID_POINTS = 10_000
+
+
+class Axes(NamedTuple):
+    """Of the averages, as the model has them."""
+
+    inputs: tuple[tuple[Column, np.ndarray], ...]  # each feature's column, and its encoded grid
+    classes: Array | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,8 +62,7 @@ class PartialDependence(Report):
     grid: tuple[np.ndarray, ...]
     average: Array
     outputs: tuple[str, ...]
-    _axes: tuple[tuple[Column, np.ndarray], ...]  # each feature's column, and its encoded grid
-    _classes: Array | None
+    _axes: Axes
 
     def _columns(self) -> dict[str, Any]:
         points = list(zip(*product(*self.grid), strict=True))
@@ -65,13 +71,14 @@ class PartialDependence(Report):
         return dict(zip([*self.features, *headings], [*points, *values], strict=True))
 
 
-def encoded_axes(result: PartialDependence) -> tuple[tuple[Column, np.ndarray], ...]:
+def encoded_axes(result: PartialDependence) -> Axes:
     return result._axes
 
 
 def output_position(result: PartialDependence, target: Any) -> int:
     """Of a label, of its name in the table, or of one of several targets; or else -1."""
-    position = -1 if result._classes is None else label_positions(result._classes, [target])[0]
+    classes = encoded_axes(result).classes
+    position = -1 if classes is None else label_positions(classes, [target])[0]
     return position if position >= 0 else positions_among(result.outputs, [str(target)])[0]
 
 
@@ -105,8 +112,7 @@ def partial_dependence(
         grid=tuple(map(decode_grid, columns, grids)),
         average=model.place.xp.reshape(average, shape),
         outputs=outputs,
-        _axes=tuple(zip(columns, grids, strict=True)),
-        _classes=model.classes,
+        _axes=Axes(tuple(zip(columns, grids, strict=True)), model.classes),
     )
 
 
