@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import agnostic_dm as adm
-from agnostic_dm.neighbors import kd_tree, queries, search
+from agnostic_dm.neighbors import kd_tree, search, searcher
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_same_as_a_sweep(builds, monkeypatch, kind, p):
 
 
 def test_blocks_of_queries_share_one_tree(builds, monkeypatch):
-    monkeypatch.setattr(queries, "_MOST_QUERIES", 1100)
+    monkeypatch.setattr(searcher, "_MOST_QUERIES", 1100)
     X = points("plain").astype(np.float32)
     indices = adm.NearestNeighbors().fit(X).kneighbors(X + 1)[1]
     np.testing.assert_array_equal(indices, np.argsort(cdist(X + 1, X))[:, :5])

@@ -11,7 +11,6 @@ import agnostic_dm as adm
 from agnostic_dm._engines.contract.neighbors.lists import Goal
 from agnostic_dm._engines.contract.neighbors.metric import scaled
 from agnostic_dm._engines.contract.neighbors.product_metrics import Euclidean
-from agnostic_dm.neighbors.duplicates import surplus_rows
 from agnostic_dm.neighbors.scaling import choose_scaling
 from agnostic_dm.neighbors.search import engine_for
 
@@ -67,7 +66,7 @@ def test_keys_have_the_same_bits_everywhere(backend, d):
     nearest = engine.neighbors.nearest(
         queries, frame, Goal(Euclidean(), 50, 50, engine.place.xp.float32)
     )
-    nearest.admit(rows, 0, None)
+    nearest.admit(rows, 0)
     keys, scale = map(backend.numpy, engine.leave((nearest.finish()[0].keys, frame.scale)))
     assert_array_equal((keys / scale / scale)[0], np.sort(folded_keys(X, Y)))
     first = Euclidean().keys(scaled(queries[:, :1, :], frame.scale), scaled(rows, frame.scale))
@@ -104,13 +103,6 @@ def test_masses_of_duplicates(backend, n_distinct):
     points = rng.normal(size=(n_distinct, 4))[rng.integers(n_distinct, size=1500)]
     points[7::100] += 1
     assert_exact(backend, points, None, 20)
-
-
-def test_only_late_copies_are_surplus(backend):
-    labels = np.random.default_rng(0).integers(3, size=300)
-    rows = backend.asarray(np.eye(3)[labels][None])
-    flags = backend.numpy(surplus_rows(rows, choose_scaling(Euclidean(), rows, rows), 4, 2**12))
-    assert flags.tolist() == [np.sum(labels[:i] == labels[i]) >= 4 for i in range(300)]
 
 
 def test_sorted_rows(backend):

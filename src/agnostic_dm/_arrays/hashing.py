@@ -1,6 +1,6 @@
 """Random numbers as a hash of a key and a counter, so that every library draws the same ones."""
 
-from .place import Array
+from .place import Array, place_of, to_numpy
 
 # The multipliers of the SplitMix64 generator, as signed integers: torch lacks uint64 arithmetic.
 _STEP = 0x9E3779B97F4A7C15 - 2**64
@@ -15,3 +15,13 @@ def random_bits(key: Array, counter: Array) -> Array:
     bits = (bits ^ ((bits >> 30) & 0x3FFFFFFFF)) * _FIRST
     bits = (bits ^ ((bits >> 27) & 0x1FFFFFFFFF)) * _SECOND
     return (bits ^ ((bits >> 31) & 0x1FFFFFFFF)) & 0x7FFFFFFFFFFFFFFF
+
+
+def float_bits(values: Array) -> Array:
+    """Each float32 or float64 as the int64 that its bits spell."""
+    place = place_of(values)
+    xp = place.xp
+    if place.library not in ("numpy", "torch", "cupy"):  # The standard cannot reinterpret bits.
+        return place.asarray(float_bits(to_numpy(values)))
+    whole = xp.int64 if values.dtype == xp.float64 else xp.int32
+    return xp.astype(values.view(whole), xp.int64, copy=False)

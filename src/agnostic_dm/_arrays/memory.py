@@ -2,6 +2,7 @@
 
 import psutil
 
+from .._runtime.cgroups import memory_within_caps
 from .cuda import free_gpu_memory
 from .place import Place
 
@@ -12,9 +13,9 @@ ALWAYS_FITS = 2**26
 def require_memory(place: Place, n_bytes: float, what: str, way_out: str) -> None:
     if n_bytes <= ALWAYS_FITS:
         return
-    free = free_gpu_memory(place)
+    free: float | None = free_gpu_memory(place)
     if free is None:
-        free = psutil.virtual_memory().available + psutil.swap_memory().free
+        free = memory_within_caps(psutil.virtual_memory().available, psutil.swap_memory().free)
     if n_bytes > free:
         raise MemoryError(
             f"There is not enough memory for {what}: that takes {n_bytes / 1e9:,.1f} GB, and "

@@ -8,12 +8,11 @@ import os
 import sys
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .._arrays import HOST, Place, map_arrays, memory_limit_at
 from .._runtime.config import get_config
+from .._runtime.forks import import_whole
 from .._runtime.threads import thread_count
 from .contract.linear.primitives import LinearPrimitives
 from .contract.neighbors.primitives import NeighborPrimitives
@@ -45,17 +44,17 @@ class Engine(Resources):
     name: str
     home: Place  # where the caller's arrays live, and the results go
 
-    @cached_property
+    @property
     def trees(self) -> TreePrimitives:
-        return import_module(f"{__name__}.{self.name}.trees")
+        return import_whole(f"{__name__}.{self.name}.trees")
 
-    @cached_property
+    @property
     def neighbors(self) -> NeighborPrimitives:
-        return import_module(f"{__name__}.{self.name}.neighbors")
+        return import_whole(f"{__name__}.{self.name}.neighbors")
 
-    @cached_property
+    @property
     def linear(self) -> LinearPrimitives:
-        return import_module(f"{__name__}.{self.name}.linear")
+        return import_whole(f"{__name__}.{self.name}.linear")
 
     def enter(self, value: Any) -> Any:
         """The arrays in `value`, as the primitives take them."""

@@ -43,7 +43,7 @@ class NeighborsEstimator(Estimator):
         return keep_rows(X, y, sample_weight, self._kind, given)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Keep the rows of `X` and their targets. Arrays are not copied.
+        """Keep the rows of `X`, without a copy of an array, and copies of targets and weights.
 
         Parameters
         ----------

@@ -100,7 +100,7 @@ LAYOUTS = {
         rows=_ARRAY,
         metric_name=str,
         p=float,
-        gower=_Optional(_Group(Gower, **_arrays("ranges caps"))),
+        gower=_Optional(_Group(Gower, **_arrays("ranges caps factors"))),
         curve=_Optional(_CURVE),
         summary=_Optional(_Group(RowSummary, ends=_ARRAY, n_rows=int, heaviest=float)),
     ),

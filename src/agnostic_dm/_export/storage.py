@@ -4,15 +4,16 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save, save_file
 
 from . import version_1
 from .codec import decode, encode
@@ -37,20 +38,44 @@ def write_file(contents: Contents, path: str | os.PathLike[str]) -> None:
     text = json.dumps(description, allow_nan=False)
     metadata = {"format": FORMAT, "version": str(VERSION), "model": text}
     metadata["sha256"] = digest(text, arrays)
-    target = Path(path).resolve()
     try:
-        with tempfile.TemporaryDirectory(prefix=".saving-", dir=target.parent) as folder:
-            draft, plain = Path(folder, "model"), Path(folder, "plain")
-            save_file(arrays, draft, metadata)
-            plain.touch()  # safetensors would leave the file readable by its owner alone.
-            shutil.copymode(target if target.is_file() else plain, draft)
-            with draft.open("r+b") as file:
-                os.fsync(file.fileno())
-            draft.replace(target)
+        if _is_special(Path(path)):  # A pipe or a device must stay what it is.
+            Path(path).write_bytes(save(arrays, metadata))
+        else:
+            _replace_file(Path(path).resolve(), arrays, metadata)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
     except SafetensorError as error:
         raise OSError(f"Could not write {os.fspath(path)!r}: {error}") from error
+
+
+def _is_special(path: Path) -> bool:
+    """Whether something other than a file is there, at the end of any links."""
+    try:
+        return not stat.S_ISREG(path.stat().st_mode)
+    except FileNotFoundError:
+        return False
+
+
+def _replace_file(target: Path, arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> None:
+    with tempfile.TemporaryDirectory(prefix=".saving-", dir=target.parent) as folder:
+        draft, plain = Path(folder, "model"), Path(folder, "plain")
+        save_file(arrays, draft, metadata)
+        plain.touch()  # safetensors would leave the file readable by its owner alone.
+        _copy_permissions(target if target.is_file() else plain, draft)
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+
+
+def _copy_permissions(source: Path, draft: Path) -> None:
+    if hasattr(os, "chown"):
+        status = source.stat()
+        # One at a time: a user may choose among their groups, but only root changes the owner.
+        for owner, group in (-1, status.st_gid), (status.st_uid, -1):
+            with suppress(OSError):
+                os.chown(draft, owner, group)
+    shutil.copymode(source, draft)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays import namespace
 from . import codec
 from .records import LAYOUTS, Record, read
 
@@ -255,13 +256,17 @@ def _plane(state: dict[str, Any]) -> Record:
     }
 
 
+def _gower(metric: Any) -> Record:
+    return vars(metric) | {"factors": namespace(metric.ranges).ones_like(metric.ranges)}
+
+
 def _reference_set(state: dict[str, Any]) -> Record:
     name = state["effective_metric_"]
     record = {
         "kind": "reference set",
         "metric_name": name,
         "p": state["_metric"].p if name == "minkowski" else 2.0,
-        "gower": vars(state["_metric"]) if name == "gower" else None,
+        "gower": _gower(state["_metric"]) if name == "gower" else None,
         "rows": state["_rows"],
         "targets": state.get("_targets"),
         "weights": state.get("_row_weights"),

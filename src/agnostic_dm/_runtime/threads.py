@@ -14,6 +14,7 @@ from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from .config import get_config
+from .forks import after_fork_in_child, hold_during_forks
 from .parameters import bad_parameter, is_integer
 
 Item = TypeVar("Item")
@@ -84,25 +85,39 @@ class _BlasLimit:
     """BLAS has one thread count for the process, so overlapping calls share one limit."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
+        self.lock = threading.RLock()
+        self.holders: list[int] = []  # each call's thread
         self.undo = ExitStack()
+
+    def hold(self) -> None:
+        with self.lock:
+            if not self.holders:
+                self.undo.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            self.holders.append(threading.get_ident())
+
+    def release(self) -> None:
+        with self.lock:
+            self.holders.remove(threading.get_ident())
+            if not self.holders:
+                self.undo.close()
+
+    def forget_other_threads(self) -> None:
+        """After a fork they are gone, and would never release it."""
+        self.holders = [thread for thread in self.holders if thread == threading.get_ident()]
+        if not self.holders:
+            self.undo.close()
 
 
 _blas_limit = _BlasLimit()
+hold_during_forks(_blas_limit.lock)
+after_fork_in_child(_blas_limit.forget_other_threads)
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread while our own threads call it."""
-    with _blas_limit.lock:
-        if _blas_limit.holders == 0:
-            _blas_limit.undo.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
-        _blas_limit.holders += 1
+    _blas_limit.hold()
     try:
         yield
     finally:
-        with _blas_limit.lock:
-            _blas_limit.holders -= 1
-            if _blas_limit.holders == 0:
-                _blas_limit.undo.close()
+        _blas_limit.release()

@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._arrays import Array, map_arrays
+import numpy as np
+
+from .._arrays import Array, map_arrays, namespace
 from .._arrays.selection import gather
+from .._engines.contract.neighbors.metric import Metric
 
 
 class Carried(NamedTuple):
@@ -34,13 +37,21 @@ class Found(NamedTuple):
 
     queries: Array
     dtype: Any  # of results that follow from the queries and the rows
-    distances: Array  # (queries, k), in the widest float
+    metric: Metric
+    scale: Array  # (1, 1), of the keys
+    keys: Array  # (queries, k), in the widest float
     indices: Array  # (queries, k), among all the training rows
     carried: Carried  # each (queries, k, ...)
+    is_made_up: bool = False  # only to show the form of an answer
+
+    def distances(self, dtype: Any) -> Array:
+        with np.errstate(over="ignore", under="ignore"):
+            wide = self.metric.distances(self.keys, self.scale)
+            return namespace(wide).astype(wide, dtype, copy=False)
 
     def first(self, k: int) -> "Found":
-        lists = (self.distances, self.indices, self.carried)
-        return Found(self.queries, self.dtype, *map_arrays(lambda v: v[:, :k, ...], lists))
+        lists = {"keys": self.keys, "indices": self.indices, "carried": self.carried}
+        return self._replace(**map_arrays(lambda values: values[:, :k, ...], lists))
 
 
 # One entry for each query: an array, or a tuple of them.

@@ -51,6 +51,7 @@ def _formula(metric: Metric, a: Array, b: Array, exact: Array) -> Array:
     if isinstance(metric, direct.Hamming):  # It changes only in steps.
         return 0 * exact_matmul(a[..., :1], b[..., :1].mT)
     if isinstance(metric, direct.Gower):
+        a, b = a * metric.factors, b * metric.factors
         is_known = ~xp.isnan(a)[..., :, None, :] & ~xp.isnan(b)[..., None, :, :]
         gaps = xp.abs(xp.where(is_known, a[..., :, None, :] - b[..., None, :, :], 0.0))
         shares = xp.where(metric.caps > 1, gaps / metric.ranges, detach(xp.sign(gaps)))

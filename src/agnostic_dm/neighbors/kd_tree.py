@@ -62,13 +62,12 @@ def is_worth_building(engine: Engine, n_queries: int, shape: tuple[int, ...], go
 class KdTree:
     tree: cKDTree
     scale: np.ndarray
-    indices: np.ndarray | None  # of its rows, if some were left out
 
     @classmethod
-    def build(cls, rows: Array, scale: np.ndarray, surplus: np.ndarray | None) -> "KdTree":
-        indices = None if surplus is None else np.flatnonzero(~surplus)
-        points = scaled(rows if indices is None else rows[:, indices], scale)[0]
-        return cls(cKDTree(points, balanced_tree=False, compact_nodes=False), scale, indices)
+    def build(cls, rows: Array, scale: np.ndarray, kept: np.ndarray | None) -> "KdTree":
+        """If only some rows are `kept`, its results count among those."""
+        points = scaled(rows if kept is None else rows[:, kept], scale)[0]
+        return cls(cKDTree(points, balanced_tree=False, compact_nodes=False), scale)
 
     def serves(self, goal: Goal) -> bool:
         return _beats_a_sweep(self.tree.data.shape, goal)
@@ -84,7 +83,6 @@ class KdTree:
         else:
             assert isinstance(metric, Euclidean)
             keys = metric.keys(*pairs)
-        picks = picks if self.indices is None else self.indices[picks]
         found = Neighbors(keys[None, :, : goal.k], picks[None, :, : goal.k])
         # The tree's order stands wherever it is strict.
         unsorted = np.flatnonzero((keys[:, 1:] <= keys[:, :-1]).any(axis=1))

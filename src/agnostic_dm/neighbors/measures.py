@@ -7,7 +7,7 @@ import numpy as np
 
 from .._arrays import Array, detach, is_array, namespace, place_of, refuse_dask, to_numpy
 from .._data.arrays import as_numbers, check_matrix_shape, require_finite
-from .._data.frames import is_frame
+from .._data.frames import as_table
 from .._data.learning import Reading, learn_table
 from .._data.schema import APART, NOMINAL, Schema
 from .._engines.contract.neighbors import direct_metrics as direct
@@ -28,8 +28,6 @@ _PLAIN: dict[str, Metric] = {
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 _TAKE_CATEGORIES = ("gower", "hamming")
 _NORMS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
-# Gower's term for a value far outside the range stays finite, even in float32.
-_NO_CAP = 2.0**100
 _VALUES_AT_A_TIME = 2**20
 
 
@@ -88,8 +86,13 @@ def gower_of(rows: Array, schema: Schema) -> direct.Gower:
     xp = place.xp
     low, high = xp.unstack(column_ends(rows))
     is_nominal = place.asarray([column.kind == NOMINAL for column in schema.columns])
-    ranges = xp.where(is_nominal, 1.0, xp.where(high > low, high - low, xp.inf))
-    return direct.Gower(ranges, xp.where(is_nominal, 1.0, xp.full_like(ranges, _NO_CAP)))
+    # A smaller value is lost in the rounding of the largest float, so no gap to it overflows.
+    limits = xp.finfo(low.dtype)
+    is_huge = xp.maximum(-low, high) > float(limits.max) * float(limits.eps) / 8
+    factors = xp.where(is_huge, 0.5, xp.ones_like(low))
+    ranges = xp.where(high > low, high * factors - low * factors, xp.inf)
+    caps = xp.where(is_nominal, 1.0, xp.full_like(ranges, xp.inf))
+    return direct.Gower(xp.where(is_nominal, 1.0, ranges), caps, factors)
 
 
 def column_ends(rows: Array) -> Array:
@@ -115,34 +118,38 @@ def read_points(X: Any, Y: Any, metric: Any, p: Any) -> tuple[Metric, Array, Arr
     """The metric, the queries and the rows. Precomputed distances stand for both."""
     name = metric_name(metric, p)
     schema = None
-    rows = X if Y is None else Y
-    if name != "precomputed" and (is_frame(rows) or is_frame(X)):
-        # The rows to search decide how the columns are coded, if they are a frame.
-        table, schema = learn_table(rows if is_frame(rows) else X, metric_reading(name))
-        check_columns(name, schema)
-        if Y is None:
-            X = table
-        elif not is_frame(Y):
-            X = table
-            if any(column.categories or column.time for column in schema.columns):
-                raise ValueError("X has levels or times, so Y must be a frame too.")
-        elif is_frame(X):
-            rows = table
-            X = schema.encode_frame(X)
-        else:
-            rows = table
-            X = as_numbers("X", X)
-            X = schema.encode_array(X) if X.shape[1:] == rows.shape[1:] else X
-    X = _as_points("X", X)
+    if name != "precomputed":
+        X, Y, schema = _read_tables(name, X, Y)
+    X = _as_points("X", X, allow_no_rows=Y is not None)
     refuse_dask("Y", Y)
     if Y is not None and is_array(Y) and place_of(Y) != place_of(X):
         raise ValueError(f"X is on {place_of(X)} but Y is on {place_of(Y)}. Move one to the other.")
-    rows = X if Y is None else place_of(X).asarray(_as_points("Y", rows))
+    rows = X if Y is None else place_of(X).asarray(_as_points("Y", Y))
     _check_shapes(name, X, rows, has_Y=Y is not None)
     check_values("X", name, detach(X), schema)
     if Y is not None and name != "precomputed":
         check_values("Y", name, detach(rows), schema)
     return make_metric(name, p, rows, schema), X, X if name == "precomputed" else rows
+
+
+def _read_tables(name: str, X: Any, Y: Any) -> tuple[Any, Any, Schema | None]:
+    """Numbers for each that is a table. The rows to search decide how, if they are one."""
+    if table := as_table("Y", Y):
+        Y, schema = learn_table(table, metric_reading(name))
+        check_columns(name, schema)
+        if table := schema.table_of(X):
+            return schema.encode_frame(table), Y, schema
+        X = as_numbers("X", X)
+        return schema.encode_array(X) if X.shape[1:] == Y.shape[1:] else X, Y, schema
+    if not (table := as_table("X", X)):
+        return X, Y, None
+    if Y is not None and not table.n_rows:
+        return np.empty((0, len(table.names))), Y, None
+    X, schema = learn_table(table, metric_reading(name))
+    check_columns(name, schema)
+    if Y is not None and any(column.categories or column.time for column in schema.columns):
+        raise ValueError("X has levels or times, so Y must be a frame too.")
+    return X, Y, schema
 
 
 def _check_shapes(name: str, X: Array, Y: Array, *, has_Y: bool) -> None:
@@ -161,7 +168,7 @@ def _check_shapes(name: str, X: Array, Y: Array, *, has_Y: bool) -> None:
         raise ValueError(f"The batch axes of X and Y must be equal or 1; {shapes}.") from None
 
 
-def _as_points(name: str, value: Any) -> Array:
+def _as_points(name: str, value: Any, *, allow_no_rows: bool = False) -> Array:
     points = as_numbers(name, value)
-    check_matrix_shape(name, tuple(points.shape[-2:]))
+    check_matrix_shape(name, tuple(points.shape[-2:]), allow_no_rows=allow_no_rows)
     return points

@@ -4,13 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._arrays import Array, namespace, refuse_dask
+from .._arrays import Array, namespace, place_of, refuse_dask
+from .._arrays.elementwise import clip
 from .._arrays.selection import gather
 from .._data.arrays import as_matrix
 from .._data.dataset import Task, read_dataset
 from .._engines.contract.neighbors.direct_metrics import Gower
 from .._engines.contract.neighbors.metric import Metric
-from .._model.fitted import FittedModel
+from .._model.fitted import FittedModel, copy_to
 from .._model.report import Report
 from .._runtime.progress import check_verbose
 from . import measures
@@ -115,6 +116,15 @@ class ReferenceSet(FittedModel):
         return queries
 
 
+def relative_weights(weights: Array, heaviest: float) -> Array:
+    """With 1 for the heaviest. However light a row is beside that, it keeps some weight."""
+    xp = namespace(weights)
+    least = float(xp.finfo(weights.dtype).smallest_normal)
+    # torch would multiply by a plain number's inverse, which can overflow.
+    shares = weights / place_of(weights).full(1, heaviest, weights.dtype)
+    return xp.where(weights > 0, clip(shares, least), 0.0)
+
+
 def keep_rows(
     X: Any, y: Any, sample_weight: Any, kind: str | None, given: NeighborParameters
 ) -> ReferenceSet:
@@ -132,7 +142,7 @@ def keep_rows(
     xp = namespace(rows)
     searched = gower = None
     if weights is not None:
-        weights = weights / xp.max(weights)
+        weights = relative_weights(weights, float(xp.max(weights)))
         searched = None if xp.all(weights > 0) else xp.nonzero(weights > 0)[0]
     if name == "gower":
         gower = measures.gower_of(rows if searched is None else gather(rows, searched), schema)
@@ -144,7 +154,7 @@ def keep_rows(
         p=float(given.p),
         gower=gower,
         rows=rows,
-        targets=targets,
+        targets=copy_to(place_of(rows), targets),
         weights=weights,
         searched=searched,
     )

@@ -7,7 +7,7 @@ candidate brings along what predictions need of its row, so no task looks a row 
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from .._arrays import Array, float_dtype, is_dask, map_arrays, namespace, place_of
+from .._arrays import Array, float_dtype, is_dask, map_arrays, namespace, place_of, require_memory
 from .._arrays.selection import gather
 from .._dask.lazy import example_row, join_lazily
 from .._dask.row_blocks import RowBlocks, as_dask
@@ -17,7 +17,7 @@ from .._data.arrays import require_some_weight
 from .._data.dataset import Dataset, Task
 from . import measures
 from .found import Answer, Carried, Found, Question
-from .model import ReferenceSet, RowSummary
+from .model import ReferenceSet, RowSummary, relative_weights
 from .parameters import NeighborParameters
 from .scaling import choose_scale
 from .search import engine_for, find_neighbors, positions_without_self
@@ -78,16 +78,31 @@ def _merge_summaries(*parts: RowSummary) -> RowSummary:
     return RowSummary(measures.column_ends(all_ends), sum(counts), max(heaviest))
 
 
-def ask_blocks(model: ReferenceSet, X: Any, question: Question, answer: Answer) -> Any:
+def ask_blocks(
+    model: ReferenceSet, X: Any, question: Question, answer: Answer, answer_bytes: int
+) -> Any:
     """Lazy, unless the queries are in memory."""
     blocks = RowBlocks(model.rows, model.targets, model.weights)
     question = question._replace(k=question.k + (X is None))  # A row finds itself too.
     no_rows = model.schema.encode_array(blocks.example(0))
     local = replace(model, rows=no_rows, targets=None, weights=None)  # Tasks get no graph.
     is_lazy = X is None or is_dask(X)
-    queries = blocks.X if X is None else X
-    queries = RowBlocks.read(queries if is_lazy else as_dask("X", local.read_queries(X)))
+    if is_lazy:
+        queries = RowBlocks.read(blocks.X if X is None else X)
+    else:
+        X = local.read_queries(X)
+        what = f"the results for {X.shape[0]:,} rows"
+        require_memory(model.place, X.shape[0] * answer_bytes, what, "Pass X as a Dask array")
+        # A made-up row stands for none, since Dask needs a block.
+        some = X if X.shape[0] else model.place.zeros((1, X.shape[1]), X.dtype)
+        queries = RowBlocks.read(as_dask("X", some))
+
     probe = local.read_queries(example_row(model.schema, queries.X))
+    made_up = _example_candidates(local, question, blocks, probe)
+    trying: list[Answer] = [lambda found: answer(found._replace(is_made_up=True))]
+    example = _answer(local, trying, probe, made_up, -1 if X is None else None)
+    if not is_lazy and X.shape[0] == 0:
+        return map_arrays(lambda part: part[:0, ...], example)
 
     shared = once(local)
     asked = once(question)
@@ -101,8 +116,6 @@ def ask_blocks(model: ReferenceSet, X: Any, question: Question, answer: Answer) 
         first_own = start if X is None else None
         answers.append(task(_answer, shared, answering, points, nearest, first_own))
 
-    made_up = _example_candidates(local, question, blocks, probe)
-    example = _answer(local, [answer], probe, made_up, -1 if X is None else None)
     lazy = join_lazily(answers, queries.X.chunks[0], example)
     return lazy if is_lazy else compute(lazy)
 
@@ -124,7 +137,7 @@ def _search_block(
     if k := min(question.k, rows.shape[0]):
         scale = _scale(model, queries)
         keys, picks = find_neighbors(model.metric, queries, rows, k, keys.dtype, scale=scale)
-    weights = None if weights is None else weights / model.summary.heaviest
+    weights = None if weights is None else relative_weights(weights, model.summary.heaviest)
     carried = question.carried(targets, weights, rows).take(picks)
     return Candidates(keys, start + gather(kept, picks), carried)
 
@@ -163,6 +176,6 @@ def _answer(
     if first_own is not None:
         own = place_of(queries).arange(first_own, first_own + queries.shape[0])
         nearest = _take(nearest, positions_without_self(nearest.indices, own))
-    distances = model.metric.distances(nearest.keys, _scale(model, queries)[0])
+    scale = _scale(model, queries)[0]
     dtype = float_dtype(queries, model.rows)
-    return answering[0](Found(queries, dtype, distances, nearest.indices, nearest.carried))
+    return answering[0](Found(queries, dtype, model.metric, scale, *nearest))

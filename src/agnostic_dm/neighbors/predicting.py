@@ -4,14 +4,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .._arrays import Array, detach, namespace, place_of, scatter_add
+from .._arrays.powers import power_of_two_floor
 from .._data.arrays import as_numbers
 from .._data.targets import decode_labels
 from ..linear.lstsq import lstsq
 from .found import Found, Question
 from .model import ReferenceSet
 from .parameters import NeighborParameters
-from .queries import ask
+from .queries import ask, checked_count
 
 # A direction in which the neighbours spread less than this share gets no slope: it would multiply
 # their noise by the inverse.
@@ -21,8 +24,12 @@ _LEAST_SPREAD = 0.01
 def predict(answer: Any, model: ReferenceSet, X: Any, k: Any, given: NeighborParameters) -> Array:
     """`answer` is one of the three functions that follow."""
     given.check_weighting()
+    k = checked_count(model, X, k)
     question = Question(k, needs_targets=True, needs_rows=given.degree > 0)
-    return ask(model, X, question, partial(answer, model.classes, given), given)
+    answer_bytes = 8 * (model.n_classes if answer is class_shares_of else model.n_targets)
+    if answer is winning_labels and isinstance(model.classes, np.ndarray):
+        answer_bytes = model.classes.itemsize  # Text may be long.
+    return ask(model, X, question, partial(answer, model.classes, given), answer_bytes, given)
 
 
 def class_shares_of(classes: Array, given: NeighborParameters, found: Found) -> Array:
@@ -59,10 +66,37 @@ def wide_estimates(given: NeighborParameters, found: Found) -> Array:
     wide = place.widest_float
     weights = _weigh(given.weights, found)
     targets = xp.reshape(place.asarray(found.carried.targets, wide), (*weights.shape, -1))
+    # Sums and slopes are taken in units of the data's own size, where none can overflow.
     if given.degree == 0:
-        return xp.sum(weights[:, :, None] * targets, axis=1) / xp.sum(weights, axis=1)[:, None]
-    queries = place.asarray(found.queries, wide)[:, None, :]
-    return _plane_at_queries(place.asarray(found.carried.rows, wide) - queries, targets, weights)
+        terms = weights[:, :, None] * targets
+        unit = _unit_among_neighbors(terms)
+        return xp.sum(terms / unit, axis=1) / xp.sum(weights, axis=1)[:, None] * unit[:, 0, :]
+    targets = xp.where(weights[:, :, None] > 0, targets, 0.0)
+    unit = _unit_among_neighbors(targets)
+    offsets = _offsets(place.asarray(found.queries, wide), place.asarray(found.carried.rows, wide))
+    return _plane_at_queries(offsets, targets / unit, weights) * unit[:, 0, :]
+
+
+def _unit_among_neighbors(values: Array) -> Array:
+    """For values (queries, k, ...), a power of two near the largest of each k."""
+    xp = namespace(values)
+    return power_of_two_floor(xp.max(xp.abs(values), axis=1, keepdims=True))
+
+
+def _offsets(queries: Array, rows: Array) -> Array:
+    """From each query to its neighbours (queries, k, d), in a unit near the largest offset."""
+    xp = namespace(rows)
+    queries = queries[:, None, :]
+    largest = xp.max(xp.abs(queries), axis=2, keepdims=True)
+    factor = xp.where(largest > 1, 0.5, xp.ones_like(largest))  # Halves have finite differences.
+    offsets = rows * factor - queries * factor
+    # The columns share a unit, since the slopes of least norm depend on their ratios. Only one so
+    # narrow that its slope could overflow gets its own.
+    units = _unit_among_neighbors(offsets)
+    shared = xp.max(units, axis=2, keepdims=True)
+    widest_ratio = 2.0 ** (200 if xp.finfo(rows.dtype).bits == 64 else 30)
+    with np.errstate(over="ignore"):
+        return offsets / xp.minimum(shared, units * widest_ratio)
 
 
 def _plane_at_queries(offsets: Array, targets: Array, weights: Array) -> Array:
@@ -79,16 +113,17 @@ def _plane_at_queries(offsets: Array, targets: Array, weights: Array) -> Array:
 
 def _weigh(rule: Any, found: Found) -> Array:
     """(queries, k), with 1 for the heaviest. Exact matches leave the others none."""
-    distances = found.distances
-    xp = namespace(distances)
+    xp = namespace(found.keys)
     if rule == "distance":
+        distances = found.metric.relative_distances(found.keys)
         nearest = distances[:, :1]
         is_nearest = distances == nearest
         weights = xp.where(is_nearest, 1.0, nearest / xp.where(is_nearest, 1.0, distances))
-    elif callable(rule):
-        weights = _given_weights(rule, distances)
+    elif callable(rule) and not found.is_made_up:
+        weights = _given_weights(rule, found.distances(found.keys.dtype))
+        weights = weights / _unit_among_neighbors(weights)
     else:
-        weights = xp.ones_like(distances)
+        weights = xp.ones_like(found.keys)
     if found.carried.weights is not None:
         weights = weights * found.carried.weights
     return weights / xp.max(weights, axis=1, keepdims=True)
@@ -97,7 +132,7 @@ def _weigh(rule: Any, found: Found) -> Array:
 def _given_weights(function: Callable[[Array], Any], distances: Array) -> Array:
     place = place_of(distances)
     xp = place.xp
-    given = detach(as_numbers("The result of weights", function(xp.asarray(distances, copy=True))))
+    given = detach(as_numbers("The result of weights", function(distances)))
     weights = place.asarray(given, distances.dtype)
     if weights.shape != distances.shape or not xp.all(weights >= 0):
         raise ValueError(

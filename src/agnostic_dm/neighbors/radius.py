@@ -6,18 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, float_dtype, to_numpy
+from .._arrays import Array, float_dtype, require_memory, to_numpy
 from .._arrays.selection import gather
+from .._model.rows import map_rows, row_blocks
 from .._runtime.parameters import bad_parameter, check_flag, is_real
-from .._runtime.progress import progress
 from .found import Question
 from .model import ReferenceSet
 from .parameters import NeighborParameters
-from .queries import search_blocks
+from .searcher import Searcher
 
 # A radius is searched with lists of this length, and of so many times more for those that fill up.
 _FIRST_LIST = 32
 _GROWTH = 8
+_BYTES_PER_ENTRY = 16  # a distance and an index
+_BYTES_TO_ORDER_AN_ENTRY = 64
+# A few queries go ahead where that costs little beside the rest, and the result could be large.
+_SAMPLE_SIZE = 32
+_MIN_QUERIES_FOR_A_SAMPLE = 1024
+_MIN_PAIRS_FOR_A_SAMPLE = 2**22
 
 
 def check_radius(radius: Any, given: NeighborParameters) -> float:
@@ -33,10 +39,58 @@ def within_radius(
     """Distances and indices, query after query, and where each query's begin."""
     radius = check_radius(radius, given)
     by_distance = check_flag("sort_results", by_distance)
-    queries = block = model.read_queries(X)
+    queries = model.read_queries(X)
     place = model.place
     xp = place.xp
-    n_others = model.n_rows - (X is None)
+    n_queries = queries.shape[0]
+    searcher = Searcher(model, n_queries, given.n_jobs)
+    typical = _typical_count(searcher, queries, radius, is_own=X is None)
+    # Half of the sample has so many, and so surely a quarter of the queries.
+    _require_room(model, n_queries // 4 * typical)
+    pieces: list[tuple[Array, Array]] = []
+    n_found = 0
+
+    def count_and_keep(block: Array, span: slice) -> Array:
+        nonlocal n_found
+        own = place.arange(span.start, span.stop) if X is None else None
+        counts, distances, indices = _search_block(searcher, block, own, radius, by_distance)
+        pieces.append((distances, indices))
+        n_found += indices.shape[0]
+        _require_room(model, n_found)  # Joining the pieces takes as much again.
+        return counts
+
+    cost = searcher.cost(Question(_FIRST_LIST), 8)
+    cost = cost._replace(scratch_bytes=cost.scratch_bytes + _BYTES_TO_ORDER_AN_ENTRY * typical)
+    counts = map_rows(count_and_keep, queries, cost, given.verbose, "Searching")
+    bounds = np.cumulative_sum(to_numpy(counts), include_initial=True)
+    # Without queries, the only piece is a made-up row's.
+    distances, indices = (
+        xp.concat(field)[: int(bounds[-1])] for field in zip(*pieces, strict=True)
+    )
+    return distances, indices, bounds
+
+
+def _typical_count(searcher: Searcher, queries: Array, radius: float, *, is_own: bool) -> int:
+    """The median over a sample of the queries; 0 if the search is too small to take one."""
+    model = searcher.model
+    n_queries = queries.shape[0]
+    if n_queries < _MIN_QUERIES_FOR_A_SAMPLE or n_queries * model.n_rows < _MIN_PAIRS_FOR_A_SAMPLE:
+        return 0
+    picks = np.random.default_rng(0).choice(n_queries, _SAMPLE_SIZE, replace=False)
+    sample = model.place.asarray(picks)
+    own = sample if is_own else None
+    counts = _search_block(searcher, gather(queries, sample), own, radius, by_distance=True)[0]
+    return int(np.median(to_numpy(counts)))
+
+
+def _search_block(
+    searcher: Searcher, queries: Array, own: Array | None, radius: float, by_distance: bool
+) -> tuple[Array, Array, Array]:
+    """Each query's count, and then the distances and indices, query after query."""
+    model = searcher.model
+    place = model.place
+    xp = place.xp
+    n_others = model.n_rows - (own is not None)
     sign = -1 if model.metric_name == "inner_product" else 1
     none = place.zeros(0, xp.int64)
     parts = [(none, place.zeros(0, place.widest_float), none)]
@@ -44,23 +98,31 @@ def within_radius(
     k = min(_FIRST_LIST, n_others)
     while k and pending.shape[0]:
         unfinished = []
-        own = pending if X is None else None
-        with progress(given.verbose, "Searching", block.shape[0], "rows"):
-            for span, found in search_blocks(model, block, Question(k), own, given.n_jobs):
-                inside = sign * found.distances <= sign * radius
-                goes_on = inside[:, -1] & (k < n_others)
-                inside = inside & ~goes_on[:, None]
-                owner = xp.broadcast_to(pending[span][:, None], inside.shape)
-                parts.append((owner[inside], found.distances[inside], found.indices[inside]))
-                unfinished.append(pending[span][goes_on])
+        for span in row_blocks(pending, searcher.cost(Question(k), 8 * model.n_features)):
+            asked = pending[span]
+            left_out = None if own is None else gather(own, asked)
+            found = searcher.find(gather(queries, asked), Question(k), left_out)
+            distances = found.distances(place.widest_float)
+            inside = sign * distances <= sign * radius
+            goes_on = inside[:, -1] & (k < n_others)
+            inside = inside & ~goes_on[:, None]
+            owner = xp.broadcast_to(asked[:, None], inside.shape)
+            parts.append((owner[inside], distances[inside], found.indices[inside]))
+            unfinished.append(asked[goes_on])
         pending = xp.concat(unfinished)
-        block = gather(queries, pending)
+        _require_room(model, pending.shape[0] * k)  # Each of these has more than k.
         k = min(k * _GROWTH, n_others)
     owner, distances, indices = (xp.concat(field) for field in zip(*parts, strict=True))
     order = xp.argsort(owner if by_distance else owner * (n_others + 1) + indices, stable=True)
     bounds = xp.searchsorted(owner[order], place.arange(queries.shape[0] + 1))
     distances = xp.astype(distances[order], float_dtype(queries, model.rows))
-    return distances, indices[order], to_numpy(bounds)
+    return bounds[1:] - bounds[:-1], distances, indices[order]
+
+
+def _require_room(model: ReferenceSet, n_entries: int) -> None:
+    what = f"{n_entries:,} or more neighbours within the radius"
+    way_out = "Lower the radius, or pass X in blocks of rows"
+    require_memory(model.place, _BYTES_PER_ENTRY * n_entries, what, way_out)
 
 
 def by_query(values: Array, bounds: np.ndarray) -> np.ndarray:

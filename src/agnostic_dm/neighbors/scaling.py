@@ -36,14 +36,17 @@ def sample_of(rows: Array, size: int) -> Array:
 
 
 def choose_scale(queries: Array, rows: Array, degree: float) -> Array:
+    return namespace(rows).minimum(scale_of(queries, degree), scale_of(rows, degree))
+
+
+def scale_of(points: Array, degree: float) -> Array:
     """The largest power of two that keeps keys finite: it leaves most room above underflow."""
-    place = place_of(rows)
+    place = place_of(points)
     if not degree:
-        return place.full((rows.shape[0], 1, 1), 1.0, place.widest_float)
+        return place.full((points.shape[0], 1, 1), 1.0, place.widest_float)
     max_exponent = _max_exponent(place.widest_float, place.xp)
-    top = int((max_exponent - 4 - 2 * rows.shape[2].bit_length()) // degree) - 1
-    exponents = np.maximum(_exponents(queries), _exponents(rows))
-    scale = np.ldexp(1.0, np.minimum(top - exponents, max_exponent - 2))
+    top = int((max_exponent - 4 - 2 * points.shape[2].bit_length()) // degree) - 1
+    scale = np.ldexp(1.0, np.minimum(top - _exponents(points), max_exponent - 2))
     return place.asarray(scale[:, None, None], place.widest_float)
 
 

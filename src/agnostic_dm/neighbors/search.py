@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .._arrays import Array, Place, place_of, require_memory
-from .._arrays.selection import take_rows
+from .._arrays import Array, place_of, require_memory
+from .._arrays.selection import gather, take_rows
 from .._engines import Engine, choose_engine
 from .._engines.contract.neighbors.lists import Goal, Neighbors, merge, scattered_spans
 from .._engines.contract.neighbors.metric import Metric, Scaling
-from .._engines.contract.neighbors.product_metrics import ProductMetric
 from .._runtime.progress import advance
 from .._runtime.threads import checkpoint, even_spans, spans, thread_map
 from .batch import for_each_group, make_batch
-from .duplicates import surplus_rows
+from .duplicates import first_copies
 from .kd_tree import KdTree, is_worth_building
 from .scaling import choose_scaling
 
@@ -28,7 +27,9 @@ _MIN_THREAD_QUERIES = 128
 # The `_work` that pays for starting a thread, and for loading kernels.
 _MIN_THREAD_WORK = 2**24
 _MIN_KERNEL_WORK = 2**26
-# Pairs from which a look for masses of duplicates costs next to nothing.
+# From these on, a look for masses of duplicates costs next to nothing.
+_MIN_QUERIES_FOR_DUPLICATES = 32
+_MIN_ROWS_FOR_DUPLICATES = 1024
 _MIN_PAIRS_FOR_DUPLICATES = 2**21
 # With more features, float32 bounds are too loose to rule much out.
 _MAX_FLOAT32_FEATURES = 2**14
@@ -42,15 +43,57 @@ class _Blocks(NamedTuple):
     rows: int
 
 
+class _Rows(NamedTuple):
+    """The rows that a search sees. It counts among them, which keeps the order of ties."""
+
+    all: Array  # (members, m, d), as the caller has them: bfloat16 is widened block by block
+    kept: Array | None  # ascending positions, if a single member's late copies are left out
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        n_members, n_rows, n_features = self.all.shape
+        return n_members, n_rows if self.kept is None else self.kept.shape[0], n_features
+
+    def block(self, span: slice) -> Array:
+        if self.kept is None:
+            return self.all[:, span, :]
+        return gather(self.all[0, ...], self.kept[span])[None, ...]
+
+
 def engine_for(X: Array, Y: Array, n_jobs: int | None = None) -> Engine:
     n_queries = max(math.prod(X.shape[:-1]), math.prod(Y.shape[:-2]) * X.shape[-2])
     small = _work(n_queries, Y.shape[-2], Y.shape[-1]) < _MIN_KERNEL_WORK
     return choose_engine("neighbors", place_of(X), small=small, n_jobs=n_jobs)
 
 
-def require_memory_for_neighbors(place: Place, n_queries: int, k: int) -> None:
-    what = f"{k:,} neighbours of {n_queries:,} rows"
-    require_memory(place, 12 * n_queries * k, what, "Ask for fewer, or pass X in blocks of rows")
+@dataclass
+class Preparation:
+    """What pays only over many queries. Searches of the same rows, block by block, share it."""
+
+    n_queries: int  # of all those searches
+    _kept: dict[int, Array | None] = field(default_factory=dict)
+    _trees: dict[tuple[float, int], KdTree] = field(default_factory=dict)  # at most one
+
+    def kept_rows(self, rows: Array, k: int, engine: Engine) -> Array | None:
+        """The positions of the rows that can be among the first `k`; None for all."""
+        n_members, n_rows, _ = rows.shape
+        is_large = (
+            self.n_queries >= _MIN_QUERIES_FOR_DUPLICATES
+            and n_rows >= _MIN_ROWS_FOR_DUPLICATES
+            and self.n_queries * n_rows > _MIN_PAIRS_FOR_DUPLICATES
+        )
+        if n_members == 1 and is_large and k not in self._kept:
+            self._kept[k] = first_copies(rows[0, ...], k, engine.memory_limit // engine.n_threads)
+        return self._kept.get(k)
+
+    def tree(self, rows: "_Rows", scale: Array, goal: Goal, engine: Engine) -> KdTree | None:
+        if not is_worth_building(engine, self.n_queries, rows.shape, goal):
+            return None
+        key = (scale.item(), rows.shape[1])
+        if key not in self._trees:
+            self._trees.clear()
+            self._trees[key] = KdTree.build(engine.enter(rows.all), scale, engine.enter(rows.kept))
+        return self._trees[key]
 
 
 def find_neighbors(
@@ -61,54 +104,52 @@ def find_neighbors(
     dtype: Any,
     own: Callable[[slice], Array] | None = None,
     n_jobs: int | None = None,
-    kept: dict[float, KdTree] | None = None,
+    shared: Preparation | None = None,
     scale: Array | None = None,
 ) -> tuple[Array, Array]:
     """`knn` on checked arguments, with distances in `dtype`.
 
-    `own` gives, for some of the queries, the row that each leaves out; -1 for none. Calls on the
-    same rows can share a k-d tree through `kept`. With a `scale`, the keys at that scale come in
-    place of the distances, so that searches of several parts of a table can be merged.
+    `own` gives, for some of the queries, the row that each leaves out; -1 for none. With a `scale`,
+    the keys at that scale come in place of the distances, so that searches of several parts of a
+    table can be merged.
     """
     engine = engine_for(X, Y, n_jobs)
     place = engine.place
     xp = place.xp
     batch = make_batch(X, Y)
     n_queries = batch.queries.shape[1]
-    _, n_rows, n_features = batch.rows.shape
+    n_features = batch.rows.shape[2]
     dtype = xp.float32 if dtype == engine.home.xp.float32 else xp.float64
-    require_memory_for_neighbors(engine.home, len(batch) * n_queries, k)
+    n_lists = len(batch) * n_queries
+    n_bytes = n_lists * k * (8 + xp.finfo(dtype).bits // 8)
+    what = f"{k:,} neighbours of {n_lists:,} rows"
+    require_memory(engine.home, n_bytes, what, "Ask for fewer, or pass X in blocks of rows")
     distances = place.zeros((len(batch), n_queries, k), dtype)
     indices = place.zeros((len(batch), n_queries, k), xp.int64)
 
     n_wanted = k + (own is not None)  # A row finds itself too.
     bound_dtype = xp.float32 if n_features <= _MAX_FLOAT32_FEATURES else place.widest_float
     goal = Goal(engine.enter(metric), n_wanted, n_wanted + n_wanted // 8 + 8, bound_dtype)
-    blocks = _size_blocks(n_queries, batch.rows, goal, engine)
-    is_large = n_rows >= 1024 and n_queries * n_rows > _MIN_PAIRS_FOR_DUPLICATES
+    group_size = _size_blocks(n_queries, batch.rows.shape, goal, engine).members
 
     def search_group(members: slice, n_threads: int) -> None:
-        queries, rows = batch.take(members)
-        scaling = choose_scaling(metric, queries, rows, scale)
-        surplus = None
-        if rows.shape[0] == 1 and is_large and isinstance(metric, ProductMetric):
-            surplus = surplus_rows(rows, scaling, n_wanted, engine.memory_limit // engine.n_threads)
-        scaling, surplus = engine.enter((scaling, surplus))
-        tree = None
-        if is_worth_building(engine, n_queries, rows.shape, goal):
-            trees = {} if kept is None else kept  # at most one, under its scale
-            unit = scaling.scale.item()
-            tree = trees.get(unit) or KdTree.build(engine.enter(rows), scaling.scale, surplus)
-            trees.clear()
-            trees[unit] = tree
-        search = _Search(rows, scaling, surplus, tree, engine)
-        work = rows.shape[0] * _work(n_queries, n_rows, n_features)
+        queries, all_rows = batch.take(members)
+        preparation = shared or Preparation(n_queries)
+        rows = _Rows(all_rows, preparation.kept_rows(all_rows, n_wanted, engine))
+        scaling, kept = engine.enter((choose_scaling(metric, queries, all_rows, scale), rows.kept))
+        tree = preparation.tree(rows, scaling.scale, goal, engine)
+        search = _Search(rows, scaling, tree, engine)
+        blocks = _size_blocks(n_queries, rows.shape, goal, engine)
+        n_members, n_rows, _ = rows.shape
+        work = n_members * _work(n_queries, n_rows, n_features)
         n_threads = min(n_threads, 1 + work // _MIN_THREAD_WORK)
         by_rows = not tree and n_queries < min(n_threads * _MIN_THREAD_QUERIES, n_rows // n_wanted)
         query_threads, row_threads = (1, n_threads) if by_rows else (n_threads, 1)
 
         def search_block(span: slice) -> None:
             found = search.in_parts(engine.enter(queries[:, span, :]), goal, row_threads)
+            if kept is not None:
+                found = found._replace(indices=gather(kept, found.indices))
             if own is not None:
                 others = positions_without_self(found.indices, engine.enter(own(span)))
                 found = Neighbors._make(xp.take_along_axis(v, others, axis=-1) for v in found)
@@ -120,7 +161,7 @@ def find_neighbors(
         query_spans = even_spans(n_queries, blocks.queries, query_threads)
         thread_map(search_block, query_spans, query_threads)
 
-    for_each_group(search_group, batch, blocks.members, engine)
+    for_each_group(search_group, batch, group_size, engine)
     return engine.leave((batch.unflatten(distances), batch.unflatten(indices)))
 
 
@@ -128,9 +169,8 @@ def find_neighbors(
 class _Search:
     """The rows of a group of members, ready to be searched."""
 
-    rows: Array  # (members, m, d), as the caller has them: bfloat16 is widened block by block
+    rows: _Rows
     scaling: Scaling
-    surplus: Array | None  # (m,)
     tree: KdTree | None
     engine: Engine
 
@@ -153,7 +193,7 @@ class _Search:
         # Each member's doubtful queries come first; others pad it to the same length.
         again = take_rows(queries, xp.argsort(-flags, axis=1, stable=True)[:, :n_again])
         wider = goal._replace(shortlist=8 * goal.shortlist, bound_dtype=place.widest_float)
-        blocks = _size_blocks(n_again, self.rows, wider, self.engine)
+        blocks = _size_blocks(n_again, self.rows.shape, wider, self.engine)
         query_spans = spans(n_again, blocks.queries // queries.shape[0])
         pieces = [self._until_sure(again[:, span, :], part, wider) for span in query_spans]
         better = (xp.concat(arrays, axis=1) for arrays in zip(*pieces, strict=True))
@@ -167,12 +207,11 @@ class _Search:
         if self.tree and self.tree.serves(goal):
             return self.tree.search(queries, goal)
         nearest = self.engine.neighbors.nearest(queries, self.scaling, goal)
-        blocks = _size_blocks(queries.shape[1], self.rows, goal, self.engine)
+        blocks = _size_blocks(queries.shape[1], self.rows.shape, goal, self.engine)
         for span in scattered_spans(part.stop - part.start, blocks.rows):
             checkpoint()
             block = slice(part.start + span.start, part.start + span.stop)
-            surplus = None if self.surplus is None else self.surplus[block]
-            nearest.admit(self.engine.enter(self.rows[:, block, :]), block.start, surplus)
+            nearest.admit(self.engine.enter(self.rows.block(block)), block.start)
         return nearest.finish()
 
 
@@ -183,10 +222,10 @@ def positions_without_self(indices: Array, own_indices: Array) -> Array:
     return place.arange(is_self.shape[-1]) + place.xp.cumulative_sum(is_self, axis=-1)
 
 
-def _size_blocks(n_queries: int, all_rows: Array, goal: Goal, engine: Engine) -> _Blocks:
+def _size_blocks(n_queries: int, shape: tuple[int, ...], goal: Goal, engine: Engine) -> _Blocks:
     """Rows may take a third of a thread's memory, and queries take the rest."""
     primitives = engine.neighbors
-    _, n_rows, n_features = all_rows.shape
+    _, n_rows, n_features = shape
     memory = engine.memory_limit // engine.n_threads
     row_bytes = primitives.bytes_per_row(n_features)
     most_rows = primitives.block_rows(n_features, goal)

@@ -9,10 +9,16 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
+
+from ..._runtime.forks import hold_during_forks
 
 # Without the runtime a kernel cannot allocate, but passing an array costs no atomic reference
 # count. Callers hand in all scratch space.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+# Numba holds it while it compiles a kernel, or loads one from disk.
+hold_during_forks(global_compiler_lock)
 
 
 @cache

@@ -7,6 +7,7 @@ from functools import reduce
 from operator import add, mul
 
 from ...._arrays import Array, namespace
+from ...._arrays.elementwise import clip
 from .metric import Metric, scaled
 
 # Beyond this power, the keys of near and far rows no longer fit the range of a float together.
@@ -76,6 +77,12 @@ class Minkowski(DirectMetric):
         power = namespace(keys).where(keys > 0, self._power(root), 1.0)
         return (root + root * (keys / power - 1) / self.p) / scale
 
+    def relative_distances(self, keys: Array) -> Array:
+        if self.p >= 1:
+            return super().relative_distances(keys)
+        last = keys[..., -1:]  # Here the root is a high power, which could overflow.
+        return (keys / namespace(keys).where(last > 0, last, 1.0)) ** (1 / self.p)
+
 
 @dataclass(frozen=True)
 class Hamming(DirectMetric):
@@ -88,22 +95,39 @@ class Hamming(DirectMetric):
         return keys / (scale * self.n_features)
 
 
+def term_weight(n_terms: int) -> float:
+    """A power of two by which so many finite terms have a finite sum. It changes no mean's bits."""
+    return 2.0 ** -n_terms.bit_length()
+
+
 @dataclass(frozen=True, eq=False)
 class Gower(DirectMetric):
-    """The mean of `min(gap / range, cap)` over the features that both rows have; 1 if none."""
+    """The mean of `min(gap / range, cap)` over the features that both rows have; 1 if none.
+
+    Keys must be finite, so the largest float stands for a mean that overflows.
+    """
 
     ranges: Array  # (d,); 1 for a nominal feature, and infinite for a constant one
     caps: Array  # (d,); 1 for a nominal feature, whose categories are numbered
+    factors: Array  # (d,) on the values, and so in the ranges: 1, or 1/2 where gaps could overflow
 
     def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
         xp = namespace(rows)
+        weight = term_weight(rows.shape[2])
         total = count = 0.0
-        for feature, gap in enumerate(gaps(queries, rows, scale)):
+        for feature in range(rows.shape[2]):
+            own = slice(feature, feature + 1)
+            (gap,) = gaps(queries[:, :, own], rows[:, :, own], scale * self.factors[own])
             is_known = gap == gap
-            share = xp.where(is_known, gap, 0.0) / self.ranges[feature : feature + 1]
-            total = total + xp.minimum(share, self.caps[feature : feature + 1])
+            share = xp.where(is_known, gap, 0.0) / self.ranges[own]
+            total = total + xp.minimum(share, self.caps[own]) * weight
             count = count + xp.astype(is_known, gap.dtype)
-        return xp.where(count > 0, total / xp.where(count > 0, count, 1.0), 1.0)
+        mean = xp.where(count > 0, total / xp.where(count > 0, count * weight, 1.0), 1.0)
+        return clip(mean, high=float(xp.finfo(mean.dtype).max))
+
+    def distances(self, keys: Array, _scale: Array) -> Array:
+        xp = namespace(keys)
+        return xp.where(keys < float(xp.finfo(keys.dtype).max), keys, xp.inf)
 
 
 class Precomputed(DirectMetric):

@@ -26,6 +26,10 @@ class Metric(ABC):
     @abstractmethod
     def distances(self, keys: Array, scale: Array) -> Array: ...
 
+    def relative_distances(self, keys: Array) -> Array:
+        """Of ascending lists, each in a unit in which they neither overflow nor underflow."""
+        return self.distances(keys, namespace(keys).ones_like(keys[..., :1]))
+
 
 def scaled(points: Array, scale: Array) -> Array:
     return namespace(points).astype(points, scale.dtype, copy=False) * scale

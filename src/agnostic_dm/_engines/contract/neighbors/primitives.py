@@ -11,8 +11,8 @@ from .metric import Scaling
 class NearestSoFar(Protocol):
     """The nearest rows of some queries, as blocks of rows are admitted."""
 
-    def admit(self, rows: Array, first_index: int, surplus: Array | None, /) -> None:
-        """Take in rows (members, m, d). Those flagged in `surplus` (m,) may be passed over."""
+    def admit(self, rows: Array, first_index: int, /) -> None:
+        """Take in rows (members, m, d)."""
 
     def finish(self) -> tuple[Neighbors, Array]:
         """The neighbours, and which queries (members, n) need a longer shortlist to be sure."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ...contract.neighbors.direct_metrics import Chebyshev, Gower, Hamming, Manhattan
+from ...contract.neighbors.direct_metrics import Chebyshev, Gower, Hamming, Manhattan, term_weight
 from ...contract.neighbors.lists import Goal, Neighbors, no_neighbors
 from ...contract.neighbors.metric import Metric, Scaling, scaled
 from ..compiler import inlined, kernel
@@ -21,6 +21,7 @@ KINDS = {Manhattan: _MANHATTAN, Chebyshev: _CHEBYSHEV, Hamming: _HAMMING, Gower:
 # Features that a key takes in while it is in a register. Zeros fill the last group.
 _GROUP = 4
 _PANEL_ROWS = 256
+_LARGEST = float(np.finfo(np.float64).max)
 
 
 def tile(metric: Any, queries: np.ndarray, rows: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -37,7 +38,7 @@ class ByKeys:
         self.queries = _padded(queries, scaling.scale)
         self.heaps = no_neighbors(queries, scaling, goal.k)
 
-    def admit(self, rows: np.ndarray, first_index: int, _surplus: Any) -> None:
+    def admit(self, rows: np.ndarray, first_index: int) -> None:
         row_side = (_panels(rows, self.scale), rows.shape[1], first_index)
         _admit(self.metric, self.queries, row_side, self.heaps, np.empty(_PANEL_ROWS + LANES))
 
@@ -45,10 +46,11 @@ class ByKeys:
         return in_order(self.heaps)
 
 
-def _describe(metric: Metric) -> tuple[int, np.ndarray, np.ndarray]:
-    """The kind, Gower's ranges and caps, and scratch space for its counts."""
-    limits = np.array([metric.ranges, metric.caps] if isinstance(metric, Gower) else [[], []])
-    return KINDS[type(metric)], limits, np.empty(_PANEL_ROWS)
+def _describe(metric: Metric) -> tuple[int, np.ndarray, float, np.ndarray]:
+    """The kind; and for Gower its arrays, the weight of a term, and scratch space for counts."""
+    arrays = [metric.ranges, metric.caps, metric.factors] if isinstance(metric, Gower) else [[]] * 3
+    limits = np.array(arrays, np.float64)
+    return KINDS[type(metric)], limits, term_weight(limits.shape[1]), np.empty(_PANEL_ROWS)
 
 
 def _padded(points: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -99,7 +101,7 @@ def _admit(metric: Any, queries: Any, row_side: Any, heaps: Any, found: Any) -> 
 
 @inlined
 def _keys(metric: Any, query: Any, panel: Any, keys: Any) -> None:
-    kind, limits, counts = metric
+    kind, limits, weight, counts = metric
     for row in range(len(keys)):
         keys[row] = 0.0
     if kind == _MANHATTAN:
@@ -109,7 +111,7 @@ def _keys(metric: Any, query: Any, panel: Any, keys: Any) -> None:
     elif kind == _HAMMING:
         _add_up(_count_gap, query, panel, keys)
     else:
-        _gower(limits, query, panel, keys, counts)
+        _gower(limits, weight, query, panel, keys, counts)
 
 
 @inlined
@@ -140,15 +142,15 @@ def _add_up(take_in: Any, query: Any, panel: Any, keys: Any) -> None:
 
 
 @inlined
-def _gower(limits: Any, query: Any, panel: Any, keys: Any, counts: Any) -> None:
+def _gower(limits: Any, weight: float, query: Any, panel: Any, keys: Any, counts: Any) -> None:
     for row in range(len(keys)):
         counts[row] = 0.0
     for feature in range(limits.shape[1]):
-        value = query[feature]
-        spread, cap = limits[0, feature], limits[1, feature]
+        spread, cap, factor = limits[0, feature], limits[1, feature], limits[2, feature]
+        value = query[feature] * factor
         for row in range(len(keys)):
-            gap = abs(value - panel[feature, row])
-            keys[row] += min(gap / spread, cap) if gap == gap else 0.0
-            counts[row] += 1.0 if gap == gap else 0.0
+            gap = abs(value - panel[feature, row] * factor)
+            keys[row] += min(gap / spread, cap) * weight if gap == gap else 0.0
+            counts[row] += weight if gap == gap else 0.0
     for row in range(len(keys)):
-        keys[row] = keys[row] / counts[row] if counts[row] > 0 else 1.0
+        keys[row] = min(keys[row] / counts[row], _LARGEST) if counts[row] > 0 else 1.0

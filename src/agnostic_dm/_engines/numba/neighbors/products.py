@@ -41,15 +41,13 @@ class ByBounds:
         self.factors = np.concatenate([factors, np.ones_like(factors[..., :1])], axis=-1)
         self.reach = np.stack(reach, axis=-1)
 
-    def admit(self, rows: np.ndarray, first_index: int, surplus: np.ndarray | None) -> None:
+    def admit(self, rows: np.ndarray, first_index: int) -> None:
         rows = for_kernels(rows)
         n_members, n_rows, n_features = rows.shape
         lifted = self._buffer("rows", n_members * n_rows * (n_features + 1))
         lifted = lifted.reshape(n_members, n_rows, n_features + 1)
         share = metrics.rounding_share(n_features, float(np.finfo(self.dtype).eps))
         _lift_rows(self.kind, rows, self.scaling, share, lifted)
-        if surplus is not None:
-            lifted[:, surplus, -1] = metrics.OUT_OF_REACH
         tile_size = min(self.queries.shape[1], TILE_QUERIES) * min(n_rows, TILE_ROWS)
         _admit(
             (self.kind, self.scaling.scale),

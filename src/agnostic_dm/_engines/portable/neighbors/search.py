@@ -10,7 +10,7 @@ from ...contract.neighbors.direct_metrics import DirectMetric
 from ...contract.neighbors.lists import Goal, Neighbors, merge, no_neighbors
 from ...contract.neighbors.metric import Scaling, scaled
 from ...contract.neighbors.primitives import NearestSoFar
-from ...contract.neighbors.product_metrics import OUT_OF_REACH, ProductMetric
+from ...contract.neighbors.product_metrics import ProductMetric
 
 # On the host, a tile with so many keys stays in cache from one feature to the next.
 _KEYS_IN_CACHE = 2**15
@@ -58,11 +58,8 @@ class ByBounds:
         # No row that missed a shortlist has a bound below this.
         self.doubt = place_of(queries).full(queries.shape[:2], np.inf, goal.bound_dtype)
 
-    def admit(self, rows: Array, first_index: int, surplus: Array | None) -> None:
-        xp = namespace(rows)
+    def admit(self, rows: Array, first_index: int) -> None:
         coordinates, constants = self.metric.lift_rows(rows, self.scaling, self.goal.bound_dtype)
-        if surplus is not None:
-            constants = xp.where(surplus, OUT_OF_REACH, constants)
         picks = self.shortlist(coordinates, constants)
         picked = scaled(take_rows(rows, picks), self.scaling.scale[..., None])
         keys = self.metric.keys(self.queries[:, :, None, :], picked)
@@ -95,7 +92,7 @@ class _ByKeys:
         self.k = k
         self.best = no_neighbors(queries, scaling, k)
 
-    def admit(self, rows: Array, first_index: int, _surplus: Array | None) -> None:
+    def admit(self, rows: Array, first_index: int) -> None:
         place = place_of(rows)
         xp = place.xp
         n_rows = rows.shape[1]
