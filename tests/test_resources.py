@@ -88,6 +88,14 @@ FORKS = {
                 pause()
         fork_beside(target, numba.njit(lambda: 1))
     """,
+    "drawing a bar": """
+        from tqdm.auto import tqdm
+        def target():
+            adm.knn(X, k=2, verbose=True)
+            with tqdm.get_lock():
+                pause()
+        fork_beside(target, lambda: adm.knn(X, k=2, verbose=True))
+    """,
     "itself holding the limit": """
         before = blas_threads()
         with threads.serial_blas():

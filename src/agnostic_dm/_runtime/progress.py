@@ -4,10 +4,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from .forks import hold_during_forks, import_whole
 from .parameters import bad_parameter, is_integer
 
 _update: ContextVar[Callable[[int], None] | None] = ContextVar("agnostic_dm_bar", default=None)
@@ -20,16 +22,21 @@ def check_verbose(verbose: Any) -> bool:
     return bool(verbose)
 
 
+@cache
+def _tqdm() -> Any:
+    """All bars draw under one lock, which a fork must not find taken."""
+    hold_during_forks(import_whole("tqdm.std").TqdmDefaultWriteLock.th_lock)
+    return import_whole("tqdm.auto")
+
+
 @contextmanager
 def progress(verbose: Any, title: str, total: int, unit: str) -> Iterator[None]:
     """Without a bar of its own, the work inside still moves one that encloses it."""
     if not check_verbose(verbose):
         yield
         return
-    from tqdm.auto import tqdm
-
     lock = threading.Lock()
-    with tqdm(desc=title, total=total, unit=f" {unit}") as bar:
+    with _tqdm().tqdm(desc=title, total=total, unit=f" {unit}") as bar:
 
         def update(count: int) -> None:
             with lock:

@@ -124,7 +124,7 @@ def _scale(model: Any, queries: Array) -> Array:
     """The same for every block of rows."""
     is_wide = model.rows.dtype == model.summary.ends.dtype  # Only then do the values count.
     rows = model.summary.ends if is_wide else model.rows
-    return choose_scale(queries[None, ...], rows[None, ...], model.metric.degree)
+    return choose_scale(model.metric.degree, queries[None, ...], rows[None, ...])
 
 
 def _search_block(

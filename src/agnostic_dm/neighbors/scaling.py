@@ -14,7 +14,7 @@ def choose_scaling(
 ) -> Scaling:
     """Medians of a few rows, so that outliers cost the other points no digits."""
     xp = namespace(rows)
-    scale = choose_scale(queries, rows, metric.degree) if scale is None else scale
+    scale = choose_scale(metric.degree, queries, rows) if scale is None else scale
     if not isinstance(metric, ProductMetric):
         return Scaling(scale, xp.zeros_like(scale), xp.ones_like(scale))
     sample = metric.embedded(scaled(sample_of(rows, min(127, max(3, rows.shape[1] // 16))), scale))
@@ -35,18 +35,16 @@ def sample_of(rows: Array, size: int) -> Array:
     return rows[:, :: step - 1 + step % 2, :]
 
 
-def choose_scale(queries: Array, rows: Array, degree: float) -> Array:
-    return namespace(rows).minimum(scale_of(queries, degree), scale_of(rows, degree))
-
-
-def scale_of(points: Array, degree: float) -> Array:
+def choose_scale(degree: float, *sets: Array) -> Array:
     """The largest power of two that keeps keys finite: it leaves most room above underflow."""
-    place = place_of(points)
+    place = place_of(sets[0])
+    n_members, _, n_features = sets[0].shape
     if not degree:
-        return place.full((points.shape[0], 1, 1), 1.0, place.widest_float)
+        return place.full((n_members, 1, 1), 1.0, place.widest_float)
     max_exponent = _max_exponent(place.widest_float, place.xp)
-    top = int((max_exponent - 4 - 2 * points.shape[2].bit_length()) // degree) - 1
-    scale = np.ldexp(1.0, np.minimum(top - _exponents(points), max_exponent - 2))
+    top = int((max_exponent - 4 - 2 * n_features.bit_length()) // degree) - 1
+    exponents = np.max([_exponents(points) for points in sets], axis=0)
+    scale = np.ldexp(1.0, np.minimum(top - exponents, max_exponent - 2))
     return place.asarray(scale[:, None, None], place.widest_float)
 
 

@@ -8,7 +8,7 @@ from .._model.rows import RowCost
 from .found import Found, Question
 from .measures import searchable
 from .model import ReferenceSet
-from .scaling import scale_of
+from .scaling import choose_scale
 from .search import Preparation, find_neighbors
 
 # Enough queries to keep many threads busy.
@@ -62,4 +62,4 @@ class Searcher:
         return Found(queries, dtype, self.metric, scale[0, ...], keys, indices, carried)
 
     def _scale_of(self, points: Array) -> Array:
-        return scale_of(points[None, ...], self.metric.degree)
+        return choose_scale(self.metric.degree, points[None, ...])
