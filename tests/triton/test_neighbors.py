@@ -77,8 +77,8 @@ def test_masses_of_copies_are_passed_over(backend, kernel_calls, monkeypatch):
     monkeypatch.setattr("agnostic_dm.neighbors.search._MIN_PAIRS_FOR_DUPLICATES", 0)
     Y = normal(1100, 3)
     Y[::2] = Y[0]
-    assert_same_neighbors(backend, Y[:20], Y, k=4)
-    assert backend.numpy(kernel_calls[0][2]).max() > 1e30
+    assert_same_neighbors(backend, Y[:32], Y, k=4)
+    assert kernel_calls[0][2].shape == (1, 550 + 4)
 
 
 def test_longest_list(backend, kernel_calls):
