@@ -271,3 +271,9 @@ def test_class_weights_by_times_and_intervals_survive_saving(tmp_path):
         adm.save(tree.fit(np.zeros((4, 1)), y), tmp_path / "tree")
         again = adm.load(tmp_path / "tree").fit(np.zeros((4, 1)), y)
         assert again.predict_proba([[0]]).tolist() == [[0.25, 0.75]]
+
+
+def test_a_dask_array_without_rows_gets_no_rows_back():
+    da = pytest.importorskip("dask.array")
+    tree = adm.DecisionTreeClassifier().fit([[0], [1]], [0, 1])
+    assert tree.predict_proba(da.zeros((0, 1))).compute().shape == (0, 2)

@@ -63,8 +63,8 @@ def delayed_blocks(array: Any) -> list[Delayed]:
     return list(array.to_delayed(optimize_graph=False).ravel())
 
 
-def whole_rows(name: str, X: Any) -> Any:
-    check_matrix_shape(name, X.shape)
+def whole_rows(name: str, X: Any, *, allow_no_rows: bool = False) -> Any:
+    check_matrix_shape(name, X.shape, allow_no_rows=allow_no_rows)
     require_known_shape(name, X, first_axis=1)
     as_numbers(name, X._meta)
     return X.rechunk({1: -1})
