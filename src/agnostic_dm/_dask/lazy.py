@@ -19,7 +19,7 @@ def answer_by_blocks(answer: Callable[[Array], Any], name: str, schema: Schema, 
         blocks = X.to_delayed()
         sizes = [math.nan] * len(blocks)
     else:
-        X = whole_rows("X", X)
+        X = whole_rows("X", X, allow_no_rows=True)
         example = answer(example_row(schema, X))
         blocks = delayed_blocks(X)
         sizes = X.chunks[0]
