@@ -23,7 +23,7 @@ class NeighborPrimitives(Protocol):
         """Begin a search for queries (members, n, d)."""
 
     def direct_tile(self, metric: DirectMetric, a: Array, b: Array, scale: Array, /) -> Array:
-        """`metric.tile(a, b, scale)`."""
+        """`metric.tile(a, b, scale)`, to rounding."""
 
     def block_rows(self, n_features: int, goal: Goal, /) -> int:
         """How many rows to admit at a time, memory allowing."""

@@ -1,3 +1,4 @@
 """`NeighborPrimitives` in array code."""
 
-from .search import block_rows, bytes_per_query, bytes_per_row, direct_tile, nearest
+from .direct import direct_tile
+from .search import block_rows, bytes_per_query, bytes_per_row, nearest

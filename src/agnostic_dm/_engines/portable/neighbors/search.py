@@ -3,17 +3,13 @@
 import numpy as np
 
 from ...._arrays import Array, exact_matmul, namespace, place_of
-from ...._arrays.elementwise import sign
 from ...._arrays.selection import least_positions, take_rows
-from ...._runtime.threads import spans
 from ...contract.neighbors.direct_metrics import DirectMetric
 from ...contract.neighbors.lists import Goal, Neighbors, merge, no_neighbors
 from ...contract.neighbors.metric import Scaling, scaled
 from ...contract.neighbors.primitives import NearestSoFar
 from ...contract.neighbors.product_metrics import ProductMetric
-
-# On the host, a tile with so many keys stays in cache from one feature to the next.
-_KEYS_IN_CACHE = 2**15
+from .direct import ByKeys
 
 
 def block_rows(n_features: int, goal: Goal) -> int:
@@ -28,23 +24,15 @@ def bytes_per_row(n_features: int) -> int:
 def bytes_per_query(n_rows: int, n_features: int, goal: Goal) -> int:
     n_keys = min(goal.shortlist, n_rows)
     if isinstance(goal.metric, DirectMetric):
-        return 64 * n_rows + 160 * goal.k
+        return 64 * n_rows + 8 * (n_keys + 8) * n_features + 160 * n_keys
     return 20 * n_rows + (n_keys + 1) * bytes_per_row(n_features) + 80 * (goal.k + n_keys)
-
-
-def direct_tile(metric: DirectMetric, queries: Array, rows: Array, scale: Array) -> Array:
-    place = place_of(rows)
-    n_queries = queries.shape[1]
-    step = _KEYS_IN_CACHE // (rows.shape[0] * rows.shape[1]) if place.is_host else n_queries
-    tiles = [metric.tile(queries[:, span, :], rows, scale) for span in spans(n_queries, step)]
-    return place.xp.concat(tiles, axis=1)
 
 
 def nearest(queries: Array, scaling: Scaling, goal: Goal) -> NearestSoFar:
     if isinstance(goal.metric, ProductMetric):
         return ByBounds(goal.metric, queries, scaling, goal)
     assert isinstance(goal.metric, DirectMetric)
-    return _ByKeys(goal.metric, queries, scaling, goal.k)
+    return ByKeys(goal.metric, queries, scaling, goal)
 
 
 class ByBounds:
@@ -82,29 +70,3 @@ class ByBounds:
         _, shift, gain, offset = self.lifted
         reach = (self.metric.stretched(self.best.keys[..., -1]) + shift) * gain + offset
         return self.best, xp.isfinite(self.doubt) & (xp.astype(self.doubt, reach.dtype) <= reach)
-
-
-class _ByKeys:
-    def __init__(self, metric: DirectMetric, queries: Array, scaling: Scaling, k: int) -> None:
-        self.metric = metric
-        self.queries = queries
-        self.scale = scaling.scale
-        self.k = k
-        self.best = no_neighbors(queries, scaling, k)
-
-    def admit(self, rows: Array, first_index: int) -> None:
-        place = place_of(rows)
-        xp = place.xp
-        n_rows = rows.shape[1]
-        keys = direct_tile(self.metric, self.queries, rows, self.scale)
-        picks = least_positions(keys, min(self.k, n_rows))
-        last = xp.max(xp.take_along_axis(keys, picks, axis=-1), axis=-1, keepdims=True)
-        # Selection breaks ties anyhow, so choose again: nearer rows, and then the first that tie.
-        ranks = place.arange(n_rows) + n_rows * xp.astype(sign(keys - last), xp.int64)
-        picks = least_positions(ranks, picks.shape[-1])
-        found = Neighbors(xp.take_along_axis(keys, picks, axis=-1), picks + first_index)
-        self.best = merge([self.best, found], self.k)
-
-    def finish(self) -> tuple[Neighbors, Array]:
-        place = place_of(self.scale)
-        return self.best, place.zeros(self.queries.shape[:2], place.xp.bool)
