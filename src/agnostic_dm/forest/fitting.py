@@ -13,7 +13,7 @@ from .._runtime.callers import caller_stacklevel
 from .._runtime.parameters import check_flag, check_integer, is_integer
 from .._runtime.progress import progress
 from ..tree.fitted.nodes import join_trees
-from ..tree.growing.parameters import TreeParameters, read_seed
+from ..tree.growing.parameters import TreeParameters, read_growth, read_max_bins, read_seed
 from ..tree.growing.training import Training, fitting_engine, require_memory_to_grow
 from .checksums import checksums, target_table
 from .growing import grow_forest
@@ -44,7 +44,8 @@ class ForestParameters(NamedTuple):
         tree = self.tree
         if self.balances_each_sample:  # The sampler does that, if there is a bootstrap.
             tree = tree._replace(class_weight=None if self.bootstrap else "balanced")
-        return Training.of(data, tree, in_forest=True)
+        drawn = check_flag("bootstrap", self.bootstrap)
+        return Training.of(data, tree, in_forest=True, drawn=drawn)
 
     def sampler(self, place: Place, n_rows: int, targets: Targets, weights: Array) -> Sampler:
         n_draws = read_draws(self.bootstrap, self.max_samples, n_rows, weights)
@@ -71,7 +72,8 @@ def fit_forest(
     n_trees = check_integer("n_estimators", given.n_estimators, 1)
     engine = fitting_engine(data.X, training.data.weights, n_trees, given.n_jobs)
     X, targets, weights = engine.enter((data.X, training.targets, training.data.weights))
-    sampler = given.sampler(engine.place, n_rows, targets, weights)
+    reduced = engine.enter(training.reduced)
+    sampler = given.sampler(engine.place, n_rows, reduced.targets, reduced.weights)
     if wants_oob := callable(given.oob_score) or check_flag("oob_score", given.oob_score):
         require_bootstrap(sampler.n_draws)
     if check_flag("warm_start", given.warm_start) and earlier:
@@ -86,9 +88,9 @@ def fit_forest(
     n_grown = sum(group.n_trees for group in groups)
     if new := tree_seeds(seed, n_trees)[n_grown:]:
         with progress(given.verbose, "Growing", len(new), "trees"):
-            groups += grow_forest(
-                engine, training.bins(engine), targets, sampler, new, training.growth
-            )
+            bins = training.bins(engine)
+            grown = grow_forest(engine, bins, reduced.targets, sampler, new, training.growth)
+        groups += map(reduced.restore, grown)
     trees = join_trees(groups, engine.n_threads)
 
     sums = (checksums(table, engine.n_threads) for table in (X, target_table(targets)))
@@ -117,10 +119,15 @@ def _check_warm_start(
     X, schema, _, classes, weights = training.data
     earlier.require_same_place(X)
     earlier.require_training_data(X, training.targets, given.n_jobs)
-    now = given.settings(training), schema, n_draws
+    # Some stored forests counted rows of weight 0 for "auto" and for shares of the rows.
+    of_every_row = training._replace(
+        growth=read_growth(given.tree, training.targets, *X.shape),
+        max_bins=read_max_bins(given.tree.max_bins, X.shape[0]),
+    )
     seed = given.tree.random_state
     if (
-        now != (earlier.settings, earlier.schema, earlier.sampling.n_draws)
+        earlier.settings not in (given.settings(training), given.settings(of_every_row))
+        or (schema, n_draws) != (earlier.schema, earlier.sampling.n_draws)
         or not (_equal(weights, earlier.sampling.weights) and _equal(classes, earlier.classes))
         or (is_integer(seed) and seed != earlier.seed)
     ):

@@ -8,9 +8,13 @@ from .._runtime.progress import advance
 from .._runtime.threads import spans, thread_map
 from ..tree.fitted.nodes import Trees
 from ..tree.growing.binning import Bins
+from ..tree.growing.footprint import (
+    growing_bytes,
+    require_memory_for_nodes,
+    require_memory_for_trees,
+)
 from ..tree.growing.grower import grow
 from ..tree.growing.growth import Growth
-from ..tree.growing.training import growing_bytes, require_memory_for_nodes
 from .sampling import Sampler
 
 # Rows of all the trees of a group. More of them share the Python time of a depth; on the host
@@ -37,7 +41,10 @@ def grow_forest(
     )
 
     def grow_group(group: slice) -> Trees:
-        trees = grow(worker, bins, targets, sampler.roots(worker, seeds[group]), growth)
+        roots = sampler.roots(worker, seeds[group])
+        if group.start == 0:
+            require_memory_for_trees(bins.table, targets, roots, growth, n_trees)
+        trees = grow(worker, bins, targets, roots, growth)
         if group.start == 0:  # The first trees show how large the others will be.
             n_nodes = trees.node_count * n_trees / group.stop
             require_memory_for_nodes(engine.place, n_trees, n_nodes, targets)

@@ -1,5 +1,6 @@
 """Forests on Dask arrays: blocks are binned where they lie, and workers share out the trees."""
 
+from collections.abc import Mapping
 from functools import reduce
 from itertools import pairwise
 from operator import itemgetter
@@ -15,7 +16,6 @@ from .._dask.tasks import Delayed, compute, current_client, merge_in_a_tree, onc
 from .._data.arrays import require_finite, require_some_weight
 from .._data.dataset import Dataset
 from .._engines import choose_engine
-from .._engines.contract.trees.state import Targets
 from .._runtime.config import config_context
 from .._runtime.parameters import check_integer
 from .._runtime.progress import advance, progress
@@ -23,9 +23,11 @@ from .._runtime.threads import spans
 from ..tree.fitted.nodes import Trees, join_trees
 from ..tree.fitted.targets import tree_targets
 from ..tree.growing.binning import Binning, Bins, as_bins, assign_bins
-from ..tree.growing.block_binning import survey_binning
+from ..tree.growing.block_binning import CountedRows, survey_binning
+from ..tree.growing.class_weights import rows_with_weight
 from ..tree.growing.growth import Growth
 from ..tree.growing.parameters import read_growth, read_max_bins, read_seed, tree_reading
+from ..tree.growing.reduced import Reduced
 from ..tree.growing.training import Training, check_row_count, fitting_engine
 from .checksums import checksums, target_table
 from .fitting import ForestParameters
@@ -46,6 +48,7 @@ class _Plan(NamedTuple):
     binning: Binning
     growth: Growth
     seed: int
+    counts_every_row: bool
 
 
 class _Rows(NamedTuple):
@@ -65,7 +68,8 @@ class _Table(NamedTuple):
     """All that it takes to grow trees on a shard."""
 
     bins: Bins
-    targets: Targets
+    reduced: Reduced
+    weights: Array | None  # as the forest keeps them
     sampler: Sampler
     engine: str
 
@@ -87,10 +91,15 @@ def fit_forest_on_blocks(
 
     example = survey(blocks, kind, tree_reading(given.tree))
     targets = tree_targets(example)
-    growth = read_growth(given.tree, targets, shard_size, n_features)
-    binning = survey_binning(blocks, example.schema, max_bins)
+    counted = CountedRows.all_of(blocks)
+    may_lack_weight = blocks.weights is not None or isinstance(given.tree.class_weight, Mapping)
+    if may_lack_weight and not given.bootstrap:
+        counted = CountedRows.with_weight(blocks, example, given.tree.class_weight)
+    max_bins = read_max_bins(given.tree.max_bins, counted.n_rows)
+    growth = read_growth(given.tree, targets, -(-counted.n_rows // n_shards), n_features)
+    binning = survey_binning(blocks.place, counted, example.schema, max_bins)
     seed = read_seed(given.tree.random_state)
-    plan = once(_Plan(given, example, binning, growth, seed))
+    plan = once(_Plan(given, example, binning, growth, seed, counted.n_rows == n_rows))
 
     binned = blocks.map(_bin_block, plan)
     summary = merge_in_a_tree(_merge_summaries, [block[n_shards] for block in binned])
@@ -105,7 +114,9 @@ def fit_forest_on_blocks(
     with progress(given.verbose, "Growing", n_trees, "trees"):
         *grown, summary, (sampling, engine) = _gather([*groups, summary, about])
 
-    training = Training(example._replace(X=blocks.X), targets, growth, max_bins)
+    training = Training(
+        example._replace(X=blocks.X), targets, Reduced(targets, None), growth, max_bins
+    )
     return FittedForest(
         **vars(training.fitted(join_trees(grown), seed, engine)),
         sampling=sampling,
@@ -141,7 +152,9 @@ def _bin_block(plan: _Plan, start: int, X: Array, y: Array, weights: Any) -> lis
     require_finite("X", X, allow_nan=True)
     data = read_block(plan.example.schema, plan.example.task, X, y, weights)
     engine = choose_engine("trees", place, small=X.size < 2**19)
-    codes, low, high = assign_bins(engine, data.X, plan.binning)
+    class_weight = plan.given.tree.class_weight
+    counted = None if plan.counts_every_row else rows_with_weight(data, class_weight)
+    codes, low, high = assign_bins(engine, data.X, plan.binning, counted)
     tables = data.X, target_table(tree_targets(data))
     summary = _Summary(low, high, *(checksums(table, 1, first_row=start) for table in tables))
     rows = _Rows(codes, data.y, data.weights)
@@ -171,23 +184,25 @@ def _join_shard(plan: _Plan, summary: _Summary, *parts: _Rows) -> _Table:
         None if field[0] is None else place.xp.concat(field) for field in zip(*parts, strict=True)
     )
     require_some_weight(weights is None or place.xp.any(weights > 0))
-    data, targets, *_ = plan.given.training(plan.example._replace(X=codes, y=y, weights=weights))
+    training = plan.given.training(plan.example._replace(X=codes, y=y, weights=weights))
+    data, reduced = training.data, training.reduced
     engine = fitting_engine(data.X, data.weights, plan.given.n_estimators, None)
-    sampler = plan.given.sampler(place, data.X.shape[0], targets, data.weights)
+    sampler = plan.given.sampler(place, data.X.shape[0], reduced.targets, reduced.weights)
     bins = as_bins(plan.binning, codes, summary.low, summary.high)
-    return _Table(bins, targets, sampler, engine.name)
+    return _Table(bins, reduced, data.weights, sampler, engine.name)
 
 
 def _describe_table(table: _Table, n_shards: int) -> tuple[Sampling, str]:
-    weights = table.sampler.weights if n_shards == 1 else None
+    weights = table.weights if n_shards == 1 else None
     return Sampling(table.sampler.n_draws, weights, n_shards), table.engine
 
 
 def _grow_trees(plan: _Plan, table: _Table, seeds: list[int]) -> Trees:
-    bins, targets, sampler, engine_name = table
+    bins, reduced, _, sampler, engine_name = table
     with config_context(engine=engine_name):
         engine = choose_engine("trees", sampler.place, small=False)
-    return join_trees(grow_forest(engine, bins, targets, sampler, seeds, plan.growth))
+    groups = grow_forest(engine, bins, reduced.targets, sampler, seeds, plan.growth)
+    return reduced.restore(join_trees(groups))
 
 
 def _gather(tasks: list[Delayed]) -> list[Any]:

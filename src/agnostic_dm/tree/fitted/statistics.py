@@ -13,7 +13,7 @@ from ..._engines.contract.trees.state import Frontier, NodeSums
 from .model import FittedTrees
 from .predicting import leaves_in_forest
 from .skeleton import Skeleton
-from .targets import tree_targets, whole_sample
+from .targets import require_moderate, tree_targets, whole_sample
 
 
 class NodeStatistics(NamedTuple):
@@ -42,6 +42,8 @@ def count_nodes(model: FittedTrees, skeleton: Skeleton, data: Dataset) -> NodeSt
     """The leaves are summed where the rows live, and the other nodes from them."""
     leaves = leaves_in_forest(model.trees, data.X)[:, 0]
     targets = tree_targets(data, with_unseen=True)
+    if not targets.n_classes:
+        require_moderate("y", targets.numbers, None if data.weights is None else data.weights > 0)
     engine = choose_engine("trees", place_of(leaves), small=True)
     leaves, targets, weights = engine.enter((leaves, targets, data.weights))
     xp = engine.place.xp

@@ -21,15 +21,16 @@ def tree_targets(data: Dataset, *, with_unseen: bool = False) -> Targets:
     if data.classes is not None:
         n_classes = data.classes.shape[0] + with_unseen
         return Targets(data.y, place.zeros((0, 0), place.widest_float), n_classes)
-    require_moderate("y", data.y)
     xp = place.xp
     by_target = xp.stack(xp.unstack(xp.reshape(data.y, (data.y.shape[0], -1)), axis=1))
     return Targets(place.zeros(0, xp.int64), place.asarray(by_target, place.widest_float), 0)
 
 
-def require_moderate(name: str, values: Array) -> None:
-    """Squares and sums of the values must stay finite."""
+def require_moderate(name: str, values: Array, counted: Array | None = None) -> None:
+    """Squares and sums of the values must stay finite. `counted` flags the last axis."""
     place = place_of(values)
+    if counted is not None:
+        values = place.xp.where(counted, values, 0.0)
     limit = 1e150 if place.widest_float == place.xp.float64 else 1e18
     if float(place.xp.max(place.xp.abs(values))) > limit:
         raise ValueError(f"{name} has values beyond ±{limit:g}, the limit for trees. Rescale it.")

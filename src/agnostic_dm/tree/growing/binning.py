@@ -1,6 +1,7 @@
 """Turning each feature's values into a few ordered bins, and bins back into thresholds."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from ..._arrays.hashing import random_bits
 from ..._arrays.selection import gather
 from ..._engines import Engine
 from ..._engines.contract.trees.state import MISSING_BIN, Binned, Splits
-from ..._runtime.threads import thread_map
+from ..._runtime.threads import spans, thread_map
+from .reduced import of_counted
 
 BYTE_BINS = 255  # with the missing bin, one byte a value
 MOST_ROWS_BINNED_EXACTLY = 10_000  # under max_bins="auto"
@@ -18,6 +20,7 @@ MOST_ROWS_BINNED_EXACTLY = 10_000  # under max_bins="auto"
 _SAMPLE_ROWS_PER_BIN = 32
 # Below this many values a column is sorted before a second thread could start.
 _VALUES_WORTH_THREADS = 2**17
+_VALUES_MASKED_AT_A_TIME = 2**22
 _POWERS_OF_TEN = np.array([float(10**k) for k in range(23)])  # those that float64 holds exactly
 
 
@@ -79,22 +82,38 @@ class Binning(NamedTuple):
 
 
 def bin_features(
-    engine: Engine, X: Array, max_bins: int | None, n_categories: tuple[int, ...]
+    engine: Engine,
+    X: Array,
+    max_bins: int | None,
+    n_categories: tuple[int, ...],
+    counted: Array | None = None,
 ) -> Bins:
-    """`n_categories` is 0 for an ordered feature. A nominal one holds their positions, or NaN."""
+    """`n_categories` is 0 for an ordered feature. A nominal one holds their positions, or NaN.
+
+    If `counted` flags some rows, the bins are those of a table without the others.
+    """
     place = engine.place
     n_rows, n_features = X.shape
+    if counted is not None:
+        (rows,) = place.xp.nonzero(counted)
+        n_rows = rows.shape[0]
     max_bins = min(max_bins or n_rows, n_rows)
     positions = sample_positions(place, n_rows, max_bins)
-    sample = X if positions is None else gather(X, positions)
+    if positions is not None and counted is not None:
+        positions = rows[positions]
+    sample = None if positions is None else gather(X, positions)
+
+    def column(feature: int) -> Array:
+        return of_counted(X[:, feature], counted)
 
     def find_edges(feature: int) -> Edges:
-        found = edges_of_sample(sample[:, feature], n_categories[feature], n_rows, max_bins)
-        return found or edges_of(*distinct_values(X[:, feature]), max_bins)
+        sampled = column(feature) if sample is None else sample[:, feature]
+        found = edges_of_sample(sampled, n_categories[feature], n_rows, max_bins)
+        return found or edges_of(*distinct_values(column(feature)), max_bins)
 
     n_threads = engine.n_threads if n_rows * n_features > _VALUES_WORTH_THREADS else 1
     binning = Binning.of(place, thread_map(find_edges, range(n_features), n_threads), n_categories)
-    return as_bins(binning, *assign_bins(engine, X, binning))
+    return as_bins(binning, *assign_bins(engine, X, binning, counted))
 
 
 def sample_positions(place: Place, n_rows: int, max_bins: int) -> Array | None:
@@ -123,8 +142,24 @@ def edges_of(values: Array, bounds: Array, max_bins: int) -> Edges:
     return Edges(values[chosen], False)
 
 
-def assign_bins(engine: Engine, X: Array, binning: Binning) -> tuple[Array, Array, Array]:
-    """The codes, and unless the bins are exact, each bin's least and greatest value."""
+def assign_bins(
+    engine: Engine, X: Array, binning: Binning, counted: Array | None
+) -> tuple[Array, Array, Array]:
+    """The codes, and unless the bins are exact, each bin's least and greatest value.
+
+    Rows that do not count are binned as missing, so that they widen no bin.
+    """
+    if counted is None:
+        return _assign_every_row(engine, X, binning)
+    xp = engine.place.xp
+    blocks = spans(X.shape[0], _VALUES_MASKED_AT_A_TIME // X.shape[1])
+    masked = (xp.where(counted[rows, None], as_float(X[rows, :]), xp.nan) for rows in blocks)
+    parts = [_assign_every_row(engine, block, binning) for block in masked]
+    codes, lows, highs = zip(*parts, strict=True)
+    return xp.concat(codes), reduce(xp.minimum, lows), reduce(xp.maximum, highs)
+
+
+def _assign_every_row(engine: Engine, X: Array, binning: Binning) -> tuple[Array, Array, Array]:
     xp = engine.place.xp
     is_nominal = engine.place.asarray([n > 0 for n in binning.n_categories])
     dtype = xp.uint8 if max(binning.n_bins) <= BYTE_BINS + 1 else xp.int32

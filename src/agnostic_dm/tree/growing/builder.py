@@ -42,6 +42,7 @@ class TreeBuilder:
         self.rules = growth.rules(bins.table, targets)
         self.nodes: list[Nodes] = []
         self.branches: list[_Branches] = []
+        self.n_nodes = 0
         self.n_earlier = 0  # nodes before the last that were added
 
     def min_leaf_weight(self, tree: Array) -> Array:
@@ -52,7 +53,8 @@ class TreeBuilder:
 
     def add_nodes(self, sums: NodeSums, n_rows: Array, tree: Array, depth: Array) -> Nodes:
         """The first to be added begin with the roots."""
-        self.n_earlier += self.nodes[-1].tree.shape[0] if self.nodes else 0
+        self.n_earlier = self.n_nodes
+        self.n_nodes += tree.shape[0]
         criterion = self.growth.criterion
         weight = criterion.weight(sums.totals) * sums.weight_scale
         impurity = criterion.impurity(sums)

@@ -18,16 +18,32 @@ def weigh_classes(data: Dataset, class_weight: Any, *, by_weight: bool) -> Datas
     if class_weight is None or classes is None:
         return data
     place = place_of(codes)
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        factors = balancing_factors(codes, classes.shape[0], weights if by_weight else None)
-    elif isinstance(class_weight, Mapping):
-        factors = place.asarray(_listed_factors(class_weight, classes), place.widest_float)
-    else:
-        raise bad_parameter("class_weight", class_weight, 'None, "balanced" or a dict by label')
+    factors = class_factors(class_weight, classes, codes, weights if by_weight else None)
     weights = factors[codes] if weights is None else weights * factors[codes]
     if not place.xp.any(weights > 0):
         raise ValueError("With this class_weight every row weighs zero; one must weigh more.")
     return data._replace(weights=weights)
+
+
+def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Array | None) -> Array:
+    """(classes,). "balanced" evens out the sums of `weights`, or the counts of `codes`."""
+    place = place_of(codes)
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return balancing_factors(codes, classes.shape[0], weights)
+    if isinstance(class_weight, Mapping):
+        return place.asarray(_listed_factors(class_weight, classes), place.widest_float)
+    raise bad_parameter("class_weight", class_weight, 'None, "balanced" or a dict by label')
+
+
+def rows_with_weight(data: Dataset, class_weight: Any) -> Array:
+    """Flags, for any part of a table: "balanced" takes no row's weight away."""
+    place = place_of(data.X)
+    flags = place.full(data.X.shape[0], True, place.xp.bool)
+    if data.weights is not None:
+        flags &= data.weights > 0
+    if isinstance(class_weight, Mapping) and data.classes is not None:
+        flags &= class_factors(class_weight, data.classes, data.y, None)[data.y] > 0
+    return flags
 
 
 def balancing_factors(codes: Array, n_classes: int, weights: Array | None) -> Array:

@@ -87,10 +87,12 @@ class ClassCriterion(Criterion):
         return class_logworth(self.balance(totals, left), gap, node_sums.class_shares(totals), size)
 
 
+@dataclass(frozen=True, kw_only=True)
 class SquaredError(Criterion):
     """The variance, averaged over the targets. Within a node, F rises with its decrease."""
 
     score = QUADRATIC
+    unit: float = 1.0  # a power of two
 
     def weight(self, totals: Array) -> Array:
         return node_sums.as_fraction(totals[0, :])
@@ -99,12 +101,15 @@ class SquaredError(Criterion):
         return node_sums.target_means(sums)
 
     def impurity(self, sums: NodeSums) -> Array:
-        return node_sums.mean_over_targets(node_sums.scaled_variances(sums), sums.spread)
+        return node_sums.mean_over_targets(
+            node_sums.scaled_variances(sums), sums.spread / self.unit
+        )
 
     def decrease(self, sums: NodeSums, nodes: Array, left: Array) -> Array:
         totals = namespace(left).take(sums.totals, nodes, axis=1)
         gap = node_sums.scaled_means(left) - node_sums.scaled_means(totals - left)
-        squared_gap = node_sums.mean_over_targets(gap * gap, sums.spread[nodes])
+        spread = namespace(left).take(sums.spread, nodes, axis=1) / self.unit
+        squared_gap = node_sums.mean_over_targets(gap * gap, spread)
         return self.balance(totals, left) * squared_gap
 
     def logworth(self, sums: NodeSums, nodes: Array, left: Array, size: np.ndarray) -> np.ndarray:

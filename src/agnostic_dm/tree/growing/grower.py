@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import count
 
 from ..._arrays import Array, namespace
 from ..._arrays.hashing import random_bits
+from ..._arrays.powers import unit_of
 from ..._arrays.segments import segment_bounds
 from ..._engines import Engine
 from ..._engines.contract.trees.node_sums import is_pure
@@ -21,6 +23,7 @@ from ..pruning.cost_complexity import splits_worth
 from .best_first import LeafBudget, best_first_splits
 from .binning import Bins
 from .builder import Nodes, TreeBuilder
+from .footprint import require_memory_for_depth, surely_fits
 from .growth import Growth
 from .search import FrontierSearch
 
@@ -34,7 +37,26 @@ _SLACK = 1e-12
 
 
 def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth) -> Trees:
-    """Grow a tree from each root in `frontier`: sum, search, stop or split, and go down."""
+    """Grow a tree from each root in `frontier`."""
+    if targets.n_classes or not growth.max_leaf_nodes:
+        return _grow(engine, bins, targets, frontier, growth)
+    # Best first compares the gains of different nodes, and those of tiny targets would underflow.
+    unit = min(_widest_spread(targets, frontier.rows), 1.0)
+    trees = _grow(engine, bins, targets, frontier, growth.in_target_unit(unit))
+    return replace(trees, impurity=trees.impurity * unit * unit)
+
+
+def _widest_spread(targets: Targets, rows: Array) -> float:
+    """A power of two."""
+    xp = namespace(rows)
+    numbers = xp.take(targets.numbers, rows, axis=1)
+    return float(unit_of(xp.max(numbers, axis=1) - xp.min(numbers, axis=1))[0])
+
+
+def _grow(
+    engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth
+) -> Trees:
+    """Sum, search, stop or split, and go down."""
     place = engine.place
     n_trees = frontier.keys.shape[0]
     tree = place.arange(n_trees)  # of each node of the frontier
@@ -44,6 +66,7 @@ def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growt
         checkpoint()
         if _finish_depth_first(builder, frontier, tree, depth):
             break
+        require_memory_for_depth(targets, frontier, builder.n_nodes)
         sums = engine.trees.sum_nodes(engine, targets, frontier)
         described = builder.add_nodes(sums, frontier.sizes, tree, place.xp.full_like(tree, depth))
         if depth >= growth.max_depth:
@@ -131,6 +154,8 @@ def _finish_depth_first(builder: TreeBuilder, frontier: Frontier, tree: Array, d
     if lacks_root_weights or not uses_only(growth, _KNOWN_DEPTH_FIRST):
         return False
     max_depth = int(min(growth.max_depth - depth, frontier.rows.shape[0]))
+    if not surely_fits(builder.targets, frontier, max_depth):
+        return False
     limits = max_depth, growth.min_samples_split, builder.min_leaf_weight(tree)
     task = Unfinished(builder.bins.table, builder.targets, frontier, builder.rules, *limits)
     pieces = engine.trees.finish_subtrees(engine, task)

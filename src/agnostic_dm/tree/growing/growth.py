@@ -1,10 +1,11 @@
 """The checked parameters that decide a tree's shape."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..._engines.contract.trees.state import Binned, Rules, Targets
-from .criteria import Criterion
+from .criteria import Criterion, SquaredError
 
 
 class Growth(NamedTuple):
@@ -23,6 +24,16 @@ class Growth(NamedTuple):
     bonferroni: bool = False
     max_leaf_nodes: int | None = None
     ccp_alpha: float = 0.0
+
+    def in_target_unit(self, unit: float) -> "Growth":
+        """The same rules for numeric targets, with impurities in squares of `unit`."""
+        assert isinstance(self.criterion, SquaredError)
+        return self._replace(
+            criterion=replace(self.criterion, unit=unit),
+            min_impurity=self.min_impurity / unit / unit,
+            min_impurity_decrease=self.min_impurity_decrease / unit / unit,
+            ccp_alpha=self.ccp_alpha / unit / unit,
+        )
 
     def rules(self, table: Binned, targets: Targets) -> Rules:
         """The part that the split search applies."""

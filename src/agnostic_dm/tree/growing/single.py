@@ -3,6 +3,7 @@
 from ..._data.dataset import Dataset
 from ..fitted.model import FittedTrees
 from ..fitted.targets import whole_sample
+from .footprint import require_memory_for_trees
 from .grower import grow, roots
 from .parameters import TreeParameters, read_seed
 from .training import Training, fitting_engine, require_memory_to_grow
@@ -14,7 +15,9 @@ def fit_tree(data: Dataset, given: TreeParameters) -> FittedTrees:
     seed = read_seed(given.random_state)
     engine = fitting_engine(data.X, training.data.weights, 1, None)
     require_memory_to_grow(engine, training, 1, n_rows)
-    targets, weights = engine.enter((training.targets, training.data.weights))
+    targets, weights = engine.enter((training.reduced.targets, training.reduced.weights))
     root = roots(engine, [whole_sample(engine.place, n_rows, weights, seed)])
-    trees = grow(engine, training.bins(engine), targets, root, training.growth)
+    bins = training.bins(engine)
+    require_memory_for_trees(bins.table, targets, root, training.growth, 1)
+    trees = training.reduced.restore(grow(engine, bins, targets, root, training.growth))
     return training.fitted(engine.leave(trees), seed, engine.name)

@@ -148,10 +148,11 @@ def search_features(
 ) -> tuple[FeatureSplits, list[np.ndarray]]:
     """The best splits of the rows flagged `in_node`, and the categories that each lists."""
     X, schema, _, _, weights = training.data
+    reduced = training.reduced
     engine = fitting_engine(X, weights, 1, None)
     place = engine.place
     xp = place.xp
-    targets, weights, in_node = engine.enter((training.targets, weights, in_node))
+    targets, weights, in_node = engine.enter((reduced.targets, reduced.weights, in_node))
     builder = TreeBuilder(engine, training.bins(engine), targets, training.growth)
     node = _search_of_node(builder, whole_sample(place, X.shape[0], weights, 0), in_node)
     features = place.arange(X.shape[1])
@@ -174,12 +175,13 @@ def search_features(
     keys = to_numpy(splits.categories)
     listed = [categories_of(keys, feature) for feature in range(X.shape[1])]
     missing_left = found & splits.missing_left
+    weight = node.nodes.weight * reduced.weight_unit
     result = FeatureSplits(
         feature=tuple(schema.names),
         threshold=xp.where(found, builder.bins.thresholds(splits), xp.nan),
         left_levels=tuple(map(_left_levels, schema.columns, listed, to_numpy(missing_left))),
         missing_go_to_left=missing_left,
-        gain=gain * node.nodes.weight if criterion.gain_is_total else gain,
+        gain=gain * weight if criterion.gain_is_total else gain,
         logworth=if_found(place.asarray(logworth, place.widest_float)),
         quality=xp.where(quality > 0, quality, 0.0),
     )

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..._arrays import Array, Place, namespace, place_of, require_memory
+from ..._arrays import Array, namespace, place_of, require_memory
 from ..._data.arrays import require_finite
 from ..._data.dataset import Dataset
 from ..._engines import Engine, choose_engine
@@ -12,8 +12,10 @@ from ..fitted.nodes import Trees
 from ..fitted.targets import require_moderate, tree_targets
 from .binning import Bins, bin_features
 from .class_weights import weigh_classes
+from .footprint import growing_bytes, require_memory_for_nodes
 from .growth import Growth
 from .parameters import TreeParameters, read_growth, read_max_bins
+from .reduced import Reduced
 
 # Up to this many values, summed over the trees, array code is done before kernels could load.
 _SMALL_FIT = 500_000
@@ -25,20 +27,34 @@ class Training(NamedTuple):
 
     data: Dataset  # whose weights include the class weights
     targets: Targets
+    reduced: Reduced  # the targets and weights on which trees are grown
     growth: Growth
     max_bins: int | None
 
     @classmethod
-    def of(cls, data: Dataset, given: TreeParameters, *, in_forest: bool = False) -> "Training":
+    def of(
+        cls, data: Dataset, given: TreeParameters, *, in_forest: bool = False, drawn: bool = False
+    ) -> "Training":
+        """`drawn` says that the weights are the chances of a bootstrap, where every row counts."""
         # As in scikit-learn, "balanced" goes by rows in a single tree, and by weight in a forest.
-        data = weigh_classes(data, given.class_weight, by_weight=in_forest)
+        weighed = weigh_classes(data, given.class_weight, by_weight=in_forest)
         targets = tree_targets(data)
-        growth = read_growth(given, targets, *data.X.shape)
-        return cls(data, targets, growth, read_max_bins(given.max_bins, data.X.shape[0]))
+        if drawn:
+            reduced = Reduced(targets, weighed.weights)
+        else:
+            reduced = Reduced.of(data, targets, given.class_weight, by_weight=in_forest)
+        if not targets.n_classes:
+            require_moderate("y", targets.numbers, reduced.counted)
+        n_rows, n_features = data.X.shape
+        if reduced.counted is not None:
+            n_rows = int(namespace(reduced.counted).count_nonzero(reduced.counted))
+        growth = read_growth(given, targets, n_rows, n_features)
+        return cls(weighed, targets, reduced, growth, read_max_bins(given.max_bins, n_rows))
 
     def bins(self, engine: Engine) -> Bins:
         n_categories = self.data.schema.n_nominal_categories
-        return bin_features(engine, engine.enter(self.data.X), self.max_bins, n_categories)
+        X, counted = engine.enter((self.data.X, self.reduced.counted))
+        return bin_features(engine, X, self.max_bins, n_categories, counted)
 
     def fitted(self, trees: Trees, seed: int, engine: str) -> FittedTrees:
         """The model that averages `trees`."""
@@ -71,24 +87,12 @@ def fitting_engine(X: Array, weights: Array | None, n_trees: int, n_jobs: int | 
     return choose_engine("trees", place_of(X), small=small, n_jobs=n_jobs)
 
 
-def growing_bytes(n_rows: int, n_channels: int) -> int:
-    """The scratch space of one tree."""
-    return n_rows * (100 + 16 * n_channels)
-
-
 def require_memory_to_grow(engine: Engine, training: Training, n_trees: int, n_draws: int) -> None:
     """What is certain beforehand: the bins, one tree's scratch space, and the least of nodes."""
     n_rows, n_features = training.data.X.shape
     targets = training.targets
     scratch = growing_bytes(min(n_draws, n_rows), 1 + targets.numbers.shape[0])
     what = f"growing on {n_rows:,} x {n_features:,} values"
-    way_out = "Pass fewer rows or columns"
+    way_out = "Pass fewer rows, columns or targets"
     require_memory(engine.place, n_rows * n_features + scratch, what, way_out)
     require_memory_for_nodes(engine.place, n_trees, n_trees, targets)
-
-
-def require_memory_for_nodes(place: Place, n_trees: int, n_nodes: float, targets: Targets) -> None:
-    # Joining the groups of trees holds every node twice.
-    n_bytes = 2 * n_nodes * (37 + 8 * (targets.n_classes or targets.numbers.shape[0]))
-    way_out = "Lower n_estimators, or limit the trees with max_depth or min_samples_leaf"
-    require_memory(place, n_bytes + 64 * n_trees, f"{n_trees:,} such trees", way_out)

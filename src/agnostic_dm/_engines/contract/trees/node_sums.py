@@ -1,8 +1,9 @@
 """What follows from sums in fixed point. They come as (channels, nodes)."""
 
 from ...._arrays import Array, namespace, place_of
+from ...._arrays.elementwise import clip
 from ...._arrays.segments import ordered_sum
-from .state import UNIT, NodeSums, Rules
+from .state import LEAST_RELATIVE_SPREAD, UNIT, NodeSums, Rules
 
 
 def as_fraction(sums: Array) -> Array:
@@ -35,7 +36,13 @@ def target_means(sums: NodeSums) -> Array:
 def mean_over_targets(squares: Array, spread: Array) -> Array:
     """Of (targets, nodes) squares of scaled targets, in the targets' own units."""
     # Some devices divide by a scalar through its reciprocal, so all of them must.
-    return ordered_sum(squares) * (1 / squares.shape[0]) * spread * spread
+    return ordered_sum(squares * (1 / squares.shape[0]) * spread * spread)
+
+
+def target_factors(spread: Array) -> Array:
+    """(targets, nodes): they bring squares of scaled targets to the scale of the node's widest."""
+    relative = clip(spread / namespace(spread).max(spread, axis=0), low=LEAST_RELATIVE_SPREAD)
+    return relative * relative
 
 
 def is_pure(sums: NodeSums) -> Array:
@@ -52,6 +59,8 @@ def channel_weights(sums: NodeSums, rules: Rules) -> Array:
     factors = place.full(sums.totals.shape, 1.0, place.widest_float)
     if sums.squares.shape[0]:
         factors[0, :] = 0.0
+        if sums.squares.shape[0] > 1:
+            factors[1:, :] = target_factors(sums.spread)
         return factors
     if rules.divide_by_share:
         factors /= xp.where(sums.totals > 0, class_shares(sums.totals), 1.0)
@@ -66,5 +75,5 @@ def sort_channel(sums: NodeSums) -> Array:
     if sums.totals.shape[0] == 2:
         return place.full(sums.totals.shape[1], 1, place.xp.int64)
     if sums.squares.shape[0]:
-        return 1 + place.xp.argmax(scaled_variances(sums), axis=0)
+        return 1 + place.xp.argmax(scaled_variances(sums) * target_factors(sums.spread), axis=0)
     return place.xp.argmax(sums.totals, axis=0)

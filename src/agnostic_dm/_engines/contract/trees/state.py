@@ -18,6 +18,9 @@ NO_FEATURE = -2  # in `feature` and `threshold` at a leaf, as in scikit-learn
 FULL_SCALE = 2.0**58
 # Sums become floats near 1, whose fourth powers fit float32.
 UNIT = 1 / FULL_SCALE
+# A target counts as no narrower than this beside a node's widest. Its term of a score would
+# otherwise underflow, and not at the same point on every engine.
+LEAST_RELATIVE_SPREAD = 2.0**-200
 # Up to this many categories, every subset is tried where no order of them is known to be best.
 MOST_CATEGORIES_FOR_SUBSETS = 12
 # A `category_key` has its owner above these bits, so one sorted array holds all splits' sets.
@@ -59,7 +62,7 @@ class Frontier(NamedTuple):
 
 
 class NodeSums(NamedTuple):
-    """A frontier in fixed point. Each node has its own scale, so a far outlier blurs no other."""
+    """A frontier in fixed point. Each node and target has its own scale, so none blurs another."""
 
     amounts: Array  # (1 + targets, positions): the weight, and its product with each target
     classes: Array  # (positions,) the channel that takes the weight; empty for numbers
@@ -67,7 +70,7 @@ class NodeSums(NamedTuple):
     squares: Array  # (targets, nodes) weighted sums of the squared scaled targets
     weight_scale: Array  # (nodes,) a power of two: weight = amount * UNIT * weight_scale
     origin: Array  # (targets, nodes) the least target
-    spread: Array  # (nodes,) a power of two: target = origin + scaled target * spread
+    spread: Array  # (targets, nodes) a power of two: target = origin + scaled target * spread
 
 
 class Rules(NamedTuple):

@@ -22,7 +22,7 @@ def empty_sums(targets: Targets, n_positions: int, n_nodes: int) -> NodeSums:
         squares=np.empty((n_targets, n_nodes), np.int64),
         weight_scale=np.empty(n_nodes),
         origin=np.empty((n_targets, n_nodes)),
-        spread=np.ones(n_nodes),
+        spread=np.empty((n_targets, n_nodes)),
     )
 
 
@@ -86,25 +86,22 @@ def sum_node(
 
 @inlined
 def _sum_numbers(numbers: Array, rows: Array, node: int, start: int, out: NodeSums) -> None:
-    widest = 0.0
+    weights = out.amounts[0, start:]
     for target in range(len(numbers)):
         least, greatest = np.inf, -np.inf
         for row in rows:
             value = numbers[target, np.uint64(row)]
             least = min(least, value)
             greatest = max(greatest, value)
+        spread = _power_of_two_floor(greatest - least)
         out.origin[target, node] = least
-        widest = max(widest, greatest - least)
-    out.spread[node] = _power_of_two_floor(widest)
+        out.spread[target, node] = spread
 
-    shrink = 1 / out.spread[node]
-    weights = out.amounts[0, start:]
-    for target in range(len(numbers)):
+        shrink = 1 / spread
         amounts = out.amounts[1 + target, start:]
-        origin = out.origin[target, node]
         total = squares = np.int64(0)
         for i in range(len(rows)):
-            scaled = (numbers[target, np.uint64(rows[i])] - origin) * shrink
+            scaled = (numbers[target, np.uint64(rows[i])] - least) * shrink
             amounts[i] = np.int64(np.rint(weights[i] * scaled))
             total += amounts[i]
             squares += np.int64(np.rint(weights[i] * scaled * scaled))

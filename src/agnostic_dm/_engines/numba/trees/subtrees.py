@@ -13,7 +13,7 @@ import numpy as np
 from ...._arrays import Array, map_arrays
 from ...._runtime.threads import checkpoint, thread_map
 from ...contract.resources import Resources
-from ...contract.trees.state import UNIT, Frontier, Subtrees, Unfinished
+from ...contract.trees.state import LEAST_RELATIVE_SPREAD, UNIT, Frontier, Subtrees, Unfinished
 from ...contract.tuning import instead_of
 from ...portable import trees as portable
 from ..compiler import inlined, kernel
@@ -133,6 +133,8 @@ def _visit(task: Any, state: _State, work: Workspace, out: Subtrees, slot: Slot)
     sort_by, weight, is_pure = _weigh_channels(task.targets.n_classes, totals, work.channel_weights)
     if depth >= task.max_depth or not can_split(len(rows), is_pure, task.min_samples_split):
         return 0
+    if len(sums.spread) > 1:
+        _weigh_targets(sums.spread[:, at], work.channel_weights[1:])
 
     scale = sums.weight_scale[at]
     min_weight = min(task.min_weight[root], weight * UNIT * scale) / scale
@@ -190,6 +192,17 @@ def _weigh_channels(n_classes: int, totals: Array, factors: Array) -> tuple[int,
     if n_present == 2:
         factors[first_present] = 0.0
     return 1 if n_classes == 2 else heaviest, weight, n_present == 1
+
+
+@inlined
+def _weigh_targets(spreads: Array, factors: Array) -> None:
+    """Put one node's `target_factors` in `factors`."""
+    widest = 0.0
+    for spread in spreads:
+        widest = max(widest, spread)
+    for target in range(len(spreads)):
+        relative = max(spreads[target] / widest, LEAST_RELATIVE_SPREAD)
+        factors[target] = relative * relative
 
 
 @inlined

@@ -35,15 +35,14 @@ def sum_nodes(engine: Resources, targets: Targets, frontier: Frontier) -> NodeSu
             squares=place.zeros((0, n_nodes), xp.int64),
             weight_scale=heaviest * rows,
             origin=place.zeros((0, n_nodes), wide),
-            spread=place.full(n_nodes, 1.0, wide),
+            spread=place.zeros((0, n_nodes), wide),
         )
 
     numbers = [target[frontier.rows] for target in xp.unstack(targets.numbers)]
     origins = [scatter_min(owner, target, n_nodes, xp.inf) for target in numbers]
     offsets = [target - origin[owner] for target, origin in zip(numbers, origins, strict=True)]
-    widest = xp.max(xp.stack([scatter_max(owner, o, n_nodes, 0.0) for o in offsets]), axis=0)
-    spread = power_of_two_floor(widest)
-    scaled = [offset / spread[owner] for offset in offsets]
+    spreads = [power_of_two_floor(scatter_max(owner, offset, n_nodes, 0.0)) for offset in offsets]
+    scaled = [offset / spread[owner] for offset, spread in zip(offsets, spreads, strict=True)]
     amounts += [whole(weights * target) for target in scaled]
     return NodeSums(
         amounts=xp.stack(amounts),
@@ -52,5 +51,5 @@ def sum_nodes(engine: Resources, targets: Targets, frontier: Frontier) -> NodeSu
         squares=xp.stack([scatter_add(owner, whole(weights * t * t), n_nodes) for t in scaled]),
         weight_scale=heaviest * rows,
         origin=xp.stack(origins),
-        spread=spread,
+        spread=xp.stack(spreads),
     )
