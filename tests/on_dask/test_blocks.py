@@ -265,3 +265,12 @@ def test_nothing_is_gathered_in_silence(backend, blocked, tmp_path):
             pytest.raises((TypeError, ValueError), match="no Dask form"),
         ):
             call()
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced", {"low": 0}])
+def test_rows_of_weight_0_count_for_nothing_without_a_bootstrap(blocked, class_weight):
+    forest = adm.RandomForestClassifier(2, bootstrap=False, max_bins=2, min_samples_leaf=0.1)
+    forest.set_params(class_weight=class_weight, random_state=0)
+    rows = X + 0.03 * (WEIGHTS == 0)[:, None]
+    for weights in WEIGHTS, 1.1 * (WEIGHTS > 0):
+        assert_same_trees(*both(forest, blocked, rows, weights=weights))

@@ -36,6 +36,13 @@ def test_same_trees(backend, model, width):
     assert_reproduced(backend, model.set_params(max_bins=20), X, y, weights, engine="triton")
 
 
+def test_targets_in_different_units(backend):
+    X, y = mixed_table(6, 70)
+    y = np.c_[(X[:, 0] > 0) * 1e18, y, y**2 / 100]
+    model = adm.DecisionTreeRegressor(max_depth=3, max_bins=20)
+    assert_reproduced(backend, model, X, y, None, engine="triton")
+
+
 @pytest.mark.parametrize("max_bins", [20, None])
 def test_nodes_that_span_several_programs_or_have_too_many_bins(backend, max_bins):
     X = np.random.default_rng(1).normal(size=(1100, 2))

@@ -131,6 +131,8 @@ def _logworths(trees: Trees, nodes: np.ndarray) -> np.ndarray:
         within = sum(weight[side] / weight[nodes] * variance[side] for side in (left, left + 1))
         rest = within / np.where(variance[nodes] > 0, variance[nodes], 1.0)
         logworth = f_logworth(np.where(effect > 0.5, 1 - rest, effect), size)
+        # A node that was split is impure, so its variance has underflowed: the test is unknown.
+        logworth[variance[nodes] < np.finfo(trees.impurity.dtype).tiny] = np.nan
     adjustments = trees.bonferroni_adjustments
     return np.maximum(logworth - adjustments[nodes], 0) if adjustments.size else logworth
 

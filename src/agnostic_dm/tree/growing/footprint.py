@@ -32,11 +32,14 @@ def require_memory_for_trees(
     n_channels = targets.n_channels
     histogram = f"a histogram of {table.width:,} bins and {_outputs(targets)}"
     require_memory(place, 8 * table.width * n_channels, histogram, "Lower max_bins")
+    n_trees = 1 if growth.ccp_alpha else n_trees  # Pruning may leave little of each.
     # One tree is assembled, or all of them are joined.
     node_bytes = n_channels * max(_KEPT + _ASSEMBLING, 2 * _KEPT * n_trees)
     n_rows = roots.rows.shape[0] // roots.keys.shape[0]
-    if _fits(place, 2 * min(n_rows, targets.n_classes or n_rows) * node_bytes):
-        return
+    if _fits(
+        place, 2 * min(n_rows, targets.n_classes or n_rows, growth.max_depth + 1) * node_bytes
+    ):
+        return  # `_fewest_leaves` is no more than that, and takes a pass over the table.
     n_leaves = _fewest_leaves(table, targets, roots.rows[: int(roots.bounds[1])], growth)
     trees = "a tree" if n_trees == 1 else f"{n_trees:,} trees"
     what = f"{trees} of {n_leaves:,} or more leaves with {_outputs(targets)}"
@@ -72,7 +75,7 @@ def _fewest_leaves(table: Binned, targets: Targets, rows: Array, growth: Growth)
     return int(min(n_leaves, growth.max_depth + 1))  # A tree may be one long branch.
 
 
-def _fits(place: Place, n_bytes: int) -> bool:
+def _fits(place: Place, n_bytes: float) -> bool:
     try:
         require_memory(place, n_bytes, "", "")
     except MemoryError:
