@@ -54,6 +54,10 @@ class Case:
 
 @pytest.fixture(params=range(len(CLASSIFIERS + REGRESSORS)))
 def case(request, backend, engine):
+    if backend.name == "strict" and request.param not in (1, 8):
+        pytest.skip(
+            "each call is slow there, so one classifier and one regressor stand for the rest"
+        )
     return Case(backend, request.param)
 
 

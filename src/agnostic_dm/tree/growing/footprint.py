@@ -70,8 +70,11 @@ def _fewest_leaves(table: Binned, targets: Targets, rows: Array, growth: Growth)
     of_inputs = xp.zeros_like(rows)
     for column in xp.unstack(table.codes, axis=1):
         of_inputs = random_bits(of_inputs, xp.astype(column[rows], xp.int64))
-    n_distinct = min(xp.unique_values(marks).shape[0] for marks in (of_targets[rows], of_inputs))
-    n_leaves = -(-n_distinct // (growth.min_samples_split - 1))
+    groups = [xp.unique_counts(marks).counts for marks in (of_targets[rows], of_inputs)]
+    too_few = growth.min_samples_split - 1
+    n_distinct = min(sizes.shape[0] for sizes in groups)
+    largest_leaf = max(too_few, *(int(xp.max(sizes)) for sizes in groups))
+    n_leaves = max(1, n_distinct // too_few, rows.shape[0] // largest_leaf)
     return int(min(n_leaves, growth.max_depth + 1))  # A tree may be one long branch.
 
 
