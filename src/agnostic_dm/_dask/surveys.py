@@ -21,7 +21,7 @@ def survey(blocks: RowBlocks, kind: str | None, reading: Reading) -> Dataset:
     """
 
     def count(columns: list[int]) -> Counted:
-        pieces = blocks.pieces(blocks.X, blocks.weights)
+        pieces = blocks.pieces(blocks.X, None if reading.counts_every_row else blocks.weights)
         found = [task(_count_block, X, weights, columns) for _, X, weights in pieces]
         return compute(merge_in_a_tree(_merge_counted, found))
 

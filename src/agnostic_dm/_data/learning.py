@@ -40,13 +40,12 @@ class Reading:
     unseen: str = AS_MISSING
     prefers_numbers: bool = False  # whether booleans and categories of numbers are quantitative
     both_booleans: bool = False  # whether a boolean has both categories, whatever its rows hold
+    counts_every_row: bool = False  # whether rows of weight 0 add to the schema too
 
 
 def learn_table(X: Any, reading: Reading, weights: Array | None = None) -> tuple[Array, Schema]:
-    """The matrix that stands for a frame or an array, and the schema that encodes later ones.
-
-    Rows of weight 0 add nothing to the schema.
-    """
+    """The matrix that stands for a frame or an array, and the schema that encodes later ones."""
+    weights = None if reading.counts_every_row else weights
     table = X if isinstance(X, Table) else as_table("X", X)
     if table is None:
         X = detach(as_matrix("X", X))

@@ -1,6 +1,7 @@
 """The forest estimators."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.sparse import csr_matrix
 
 from .._arrays import Array, is_dask, to_numpy
 from .._dask.row_blocks import RowBlocks
+from .._data.dataset import Task, read_dataset
 from ..forest.fitting import ForestParameters, fit_forest
 from ..forest.model import FittedForest
 from ..forest.on_dask import fit_forest_on_blocks
@@ -79,7 +81,8 @@ class RandomForest(TreeEstimator):
         if is_dask(X):
             blocks = RowBlocks.read(X, y, sample_weight)
             return self._keep(fit_forest_on_blocks(blocks, self._kind, given))
-        return self._keep(fit_forest(self._read(X, y, sample_weight), given, self._earlier))
+        read = partial(read_dataset, X, y, sample_weight, Task(self._kind))
+        return self._keep(fit_forest(read, given, self._earlier))
 
     def oob_curve(self, X: Any, y: Any) -> OobCurve:
         """The out-of-bag error against the number of trees.

@@ -3,7 +3,6 @@
 from typing import Any
 
 from .._arrays import Array, namespace
-from .._data.dataset import Dataset, Task, read_dataset
 from .._data.targets import decode_labels
 from .._model.rows import RowCost, row_blocks
 from ..tree.explaining.contributions import contributions
@@ -12,7 +11,7 @@ from ..tree.explaining.description import Description, describe
 from ..tree.explaining.importance import impurity_importances
 from ..tree.fitted.model import FittedTrees
 from ..tree.fitted.predicting import predict_classes, predict_values
-from ..tree.growing.parameters import TreeParameters, tree_reading
+from ..tree.growing.parameters import TreeParameters
 from .base import Classifier, Estimator, FittedAttribute, Regressor, with_dask_form
 
 
@@ -25,9 +24,6 @@ class TreeEstimator(Estimator):
     @property
     def _parameters(self) -> TreeParameters:
         return self._given(TreeParameters)
-
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
-        return read_dataset(X, y, sample_weight, Task(self._kind), tree_reading(self._parameters))
 
     def _values(self, X: Any) -> Array:
         return predict_values(self._fitted, self._fitted.read_rows(X), self._run)

@@ -6,11 +6,12 @@ from scipy.sparse import csr_matrix
 from sklearn.base import clone
 
 from .._arrays import Array, is_dask
-from .._data.dataset import Task, with_targets
+from .._data.dataset import Task, read_dataset, with_targets
 from .._runtime.parameters import check_integer
 from ..tree.fitted.model import FittedTrees
 from ..tree.fitted.paths import decision_path
 from ..tree.fitted.predicting import apply
+from ..tree.growing.parameters import tree_reading
 from ..tree.growing.single import fit_tree
 from ..tree.pruning.cross_validation import cost_complexity_path, prune_by_folds
 from ..tree.pruning.results import PruningPath, SubtreeSequence
@@ -58,7 +59,8 @@ class DecisionTree(TreeEstimator):
             raise TypeError(
                 "Fitting one tree has no Dask form. Fit a forest, or pass rows that fit in memory."
             )
-        return self._keep(fit_tree(self._read(X, y, sample_weight), self._parameters))
+        data = read_dataset(X, y, sample_weight, Task(self._kind), tree_reading(self._parameters))
+        return self._keep(fit_tree(data, self._parameters))
 
     @with_dask_form
     def apply(self, X: Any) -> Array:

@@ -1,11 +1,13 @@
 """Fitting a forest in memory, or adding trees to one."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .._arrays import Array, Place, namespace
 from .._data.dataset import Dataset
+from .._data.learning import Reading
 from .._engines.contract.trees.state import Targets
 from .._engines.contract.tuning import changed_options
 from .._model.fitted import copy_to
@@ -13,7 +15,13 @@ from .._runtime.callers import caller_stacklevel
 from .._runtime.parameters import check_flag, check_integer, is_integer
 from .._runtime.progress import progress
 from ..tree.fitted.nodes import join_trees
-from ..tree.growing.parameters import TreeParameters, read_growth, read_max_bins, read_seed
+from ..tree.growing.parameters import (
+    TreeParameters,
+    read_growth,
+    read_max_bins,
+    read_seed,
+    tree_reading,
+)
 from ..tree.growing.training import Training, fitting_engine, require_memory_to_grow
 from .checksums import checksums, target_table
 from .growing import grow_forest
@@ -40,6 +48,10 @@ class ForestParameters(NamedTuple):
         class_weight = self.tree.class_weight
         return isinstance(class_weight, str) and class_weight == "balanced_subsample"
 
+    @property
+    def reading(self) -> Reading:
+        return replace(tree_reading(self.tree), counts_every_row=bool(self.bootstrap))
+
     def training(self, data: Dataset) -> Training:
         tree = self.tree
         if self.balances_each_sample:  # The sampler does that, if there is a bootstrap.
@@ -59,9 +71,13 @@ class ForestParameters(NamedTuple):
 
 
 def fit_forest(
-    data: Dataset, given: ForestParameters, earlier: FittedForest | None
+    read: Callable[[Reading], Dataset], given: ForestParameters, earlier: FittedForest | None
 ) -> FittedForest:
     """With a warm start, the trees of `earlier` are the first."""
+    earlier = earlier if check_flag("warm_start", given.warm_start) else None
+    data = read(given.reading)
+    if earlier and data.schema != earlier.schema:  # Some stored forests counted every row.
+        data = read(replace(given.reading, counts_every_row=True))
     training = given.training(data)
     if check_integer("n_shards", given.n_shards, 1) > 1:
         raise ValueError(
@@ -76,7 +92,7 @@ def fit_forest(
     sampler = given.sampler(engine.place, n_rows, reduced.targets, reduced.weights)
     if wants_oob := callable(given.oob_score) or check_flag("oob_score", given.oob_score):
         require_bootstrap(sampler.n_draws)
-    if check_flag("warm_start", given.warm_start) and earlier:
+    if earlier:
         _check_warm_start(earlier, training, given, sampler.n_draws)
         seed = earlier.seed
         groups = [engine.enter(earlier.trees)]

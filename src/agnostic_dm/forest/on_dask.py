@@ -26,7 +26,7 @@ from ..tree.growing.binning import Binning, Bins, as_bins, assign_bins
 from ..tree.growing.block_binning import CountedRows, survey_binning
 from ..tree.growing.class_weights import rows_with_weight
 from ..tree.growing.growth import Growth
-from ..tree.growing.parameters import read_growth, read_max_bins, read_seed, tree_reading
+from ..tree.growing.parameters import read_growth, read_max_bins, read_seed
 from ..tree.growing.reduced import Reduced
 from ..tree.growing.training import Training, check_row_count, fitting_engine
 from .checksums import checksums, target_table
@@ -89,7 +89,7 @@ def fit_forest_on_blocks(
     read_draws(given.bootstrap, given.max_samples, shard_size, None)
     _require_memory_on_a_worker(blocks, shard_size, max_bins, n_shards)
 
-    example = survey(blocks, kind, tree_reading(given.tree))
+    example = survey(blocks, kind, given.reading)
     targets = tree_targets(example)
     counted = CountedRows.all_of(blocks)
     may_lack_weight = blocks.weights is not None or isinstance(given.tree.class_weight, Mapping)
