@@ -5,6 +5,7 @@ gives every library the same digits.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -17,6 +18,15 @@ _SMALLEST_P = 1e-280
 _SERIES_TERMS = 100
 # A smaller share of unexplained variance is rounding. The floor keeps a perfect split finite.
 _LEAST_UNEXPLAINED = 2.0**-46
+
+# The C library's. NumPy's own depend on the CPU in their last place, and that would break ties.
+_log = partial(special.xlogy, 1.0)
+_log1p = partial(special.xlog1py, 1.0)
+
+
+def _log10(values: np.ndarray) -> np.ndarray:
+    distinct, position = np.unique(values, return_inverse=True)
+    return np.array(list(map(math.log10, distinct.tolist())))[position]
 
 
 def class_logworth(balance: Array, gap: Array, shares: Array, size: np.ndarray) -> np.ndarray:
@@ -39,12 +49,12 @@ def chi_square_logworth(effect: np.ndarray, size: np.ndarray, n_classes: np.ndar
     a = np.maximum(n_classes - 1, 1) / 2
     x = effect * size / 2
     p = special.gammaincc(a, x)
-    log_p = np.log(np.maximum(p, _SMALLEST_P))
+    log_p = _log(np.maximum(p, _SMALLEST_P))
     far = p < _SMALLEST_P
     if far.any():
         a, x = a[far], x[far]
         ratios = (a - np.arange(1, _SERIES_TERMS)[:, None]) / x
-        log_p[far] = (a - 1) * np.log(x) - x - special.gammaln(a) + _log_series(ratios)
+        log_p[far] = (a - 1) * _log(x) - x - special.gammaln(a) + _log_series(ratios)
     return 0.0 - log_p / math.log(10)
 
 
@@ -54,15 +64,15 @@ def f_logworth(effect: np.ndarray, size: np.ndarray) -> np.ndarray:
     a = np.where(testable, size - 2, 1.0) / 2
     explained = np.minimum(effect, 1 - _LEAST_UNEXPLAINED)
     p = np.where(testable, special.betaincc(0.5, a, explained), 1.0)
-    log_p = np.log(np.maximum(p, _SMALLEST_P))
+    log_p = _log(np.maximum(p, _SMALLEST_P))
     far = p < _SMALLEST_P
     if far.any():
         a, explained = a[far], explained[far]
         k = np.arange(1, _SERIES_TERMS)[:, None]
         ratios = (0.5 - k) / (a + k) * (1 - explained) / explained
         log_p[far] = (
-            a * np.log1p(-explained)
-            - np.log(a * np.sqrt(explained))
+            a * _log1p(-explained)
+            - _log(a * np.sqrt(explained))
             - special.betaln(a, 0.5)
             + _log_series(ratios)
         )
@@ -71,11 +81,11 @@ def f_logworth(effect: np.ndarray, size: np.ndarray) -> np.ndarray:
 
 def _log_series(ratios: np.ndarray) -> np.ndarray:
     """log(1 + r1 + r1 r2 + ...) down the first axis."""
-    return np.log1p(np.cumprod(ratios, axis=0).sum(axis=0))
+    return _log1p(np.cumprod(ratios, axis=0).sum(axis=0))
 
 
 def log_candidates(n_groups: np.ndarray, nominal: np.ndarray, missing: np.ndarray) -> np.ndarray:
     """log10 of the number of ways to split `n_groups` groups, the missing one among them."""
     c = np.maximum(n_groups, 2)
-    subsets = (c - 1) * math.log10(2) + np.log10(1 - np.ldexp(1.0, 1 - c))
-    return np.where(nominal & (c > 2), subsets, np.log10(np.where(missing, 2 * c - 3, c - 1)))
+    subsets = (c - 1) * math.log10(2) + _log10(1 - np.ldexp(1.0, 1 - c))
+    return np.where(nominal & (c > 2), subsets, _log10(np.where(missing, 2 * c - 3, c - 1)))
