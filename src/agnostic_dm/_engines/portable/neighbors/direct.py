@@ -113,14 +113,14 @@ class ByKeys:
         # No row that missed a shortlist has a key below this.
         self.doubt = place_of(queries).full(queries.shape[:2], np.inf, self.scale.dtype)
 
-    def admit(self, rows: Array, first_index: int, surplus: Array | None) -> None:
+    def admit(self, rows: Array, first_index: int) -> None:
         bounds = None
         if rows.shape[1] >= _ROWS_FOR_EACH_PICK * self.goal.shortlist:
             bounds = lower_bounds(self.metric, self.queries, rows, self.scale)
         if bounds is None:
             keys, picks = self._among_all(rows)
         else:
-            keys, picks = self._among_shortlist(rows, bounds, surplus)
+            keys, picks = self._among_shortlist(rows, bounds)
         self.best = merge([self.best, Neighbors(keys, picks + first_index)], self.goal.k)
 
     def _among_all(self, rows: Array) -> Neighbors:
@@ -135,11 +135,9 @@ class ByKeys:
         picks = least_positions(ranks, picks.shape[-1])
         return Neighbors(xp.take_along_axis(keys, picks, axis=-1), picks)
 
-    def _among_shortlist(self, rows: Array, bounds: Array, surplus: Array | None) -> Neighbors:
+    def _among_shortlist(self, rows: Array, bounds: Array) -> Neighbors:
         xp = place_of(rows).xp
         n_members, n_queries, n_features = self.queries.shape
-        if surplus is not None:
-            bounds = xp.where(surplus, xp.inf, bounds)
         picks = least_positions(bounds, self.goal.shortlist)
         last_bound = xp.max(xp.take_along_axis(bounds, picks, axis=-1), axis=-1)
         self.doubt = xp.minimum(self.doubt, last_bound)
