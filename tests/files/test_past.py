@@ -42,6 +42,8 @@ def assert_same(found, expected, where="", tolerance=1e-9):
             assert_same(ours, theirs, where, tolerance)
     elif isinstance(expected, float):
         assert found == pytest.approx(expected, tolerance, tolerance, nan_ok=True), where
+    elif where.endswith(("/export_text", "/first tree")):  # Version 1 took weight for rows.
+        assert found.replace("the weight of ", "") == expected.replace("the weight of ", ""), where
     else:
         assert found == expected, where
 

@@ -106,7 +106,7 @@ def test_zoned_labels_from_polars(tmp_path):
 def test_every_argument_that_takes_a_label_finds_it(y, second, tmp_path):
     tree = adm.DecisionTreeClassifier(class_weight={second: 3}, min_samples_split=5).fit(X4, y)
     assert tree.predict_proba(X4[:1]).tolist() == [[0.25, 0.75]]
-    assert tree.to_sql("probability", target=second) == "0.75"
+    assert tree.to_sql("probability", target=second) == "0.75e0"
     adm.save(tree, tmp_path / "model")
     assert clone(adm.load(tmp_path / "model")).fit(X4, y).tree_.value[0, 0, 1] == 0.75
     assert adm.plot.partial_dependence(tree.partial_dependence(X4, 0), target=second).lines
@@ -132,7 +132,9 @@ def test_dates_as_labels_match_in_any_unit(unit):
 )
 def test_column_names_match_by_value(fitted, later):
     def frame(names):
-        return pd.DataFrame(np.c_[X4, -(X4**2)], columns=pd.Index(names, object, tupleize_cols=False))
+        return pd.DataFrame(
+            np.c_[X4, -(X4**2)], columns=pd.Index(names, object, tupleize_cols=False)
+        )
 
     tree = adm.DecisionTreeRegressor().fit(frame(fitted), X4[:, 0])
     assert tree.predict(frame(later).iloc[:, ::-1]).tolist() == [0, 1, 2, 3]

@@ -150,6 +150,7 @@ class DecisionTree(TreeEstimator):
         *,
         assessment: str = "squared_error",
         sample_weight: Any = None,
+        verbose: bool = False,
     ) -> SubtreeSequence:
         """For each number of leaves, the subtree that does best on the validation rows.
 
@@ -167,6 +168,8 @@ class DecisionTree(TreeEstimator):
             removed, one at a time.
         sample_weight : array of shape (n_samples,), optional
             The validation rows' weights.
+        verbose : bool, default=False
+            Whether to show a progress bar.
 
         Returns
         -------
@@ -183,7 +186,7 @@ class DecisionTree(TreeEstimator):
         ([4, 3, 2, 1], 2)
         """
         data = self._fitted.read(X_valid, y_valid, sample_weight)
-        return subtree_sequence(self._fitted, data, assessment)
+        return subtree_sequence(self._fitted, data, assessment, verbose)
 
     def prune(
         self,
@@ -193,8 +196,11 @@ class DecisionTree(TreeEstimator):
         assessment: str = "squared_error",
         n_leaves: int | None = None,
         sample_weight: Any = None,
+        verbose: bool = False,
     ) -> Self:
         """Return a new estimator: the simplest subtree with the best validation assessment.
+
+        For concordance, or with `n_leaves`, time grows up to the square of the number of leaves.
 
         Parameters
         ----------
@@ -208,6 +214,8 @@ class DecisionTree(TreeEstimator):
             Take the subtree of this size from `subtree_sequence` instead.
         sample_weight : array of shape (n_samples,), optional
             The validation rows' weights.
+        verbose : bool, default=False
+            Whether to show a progress bar.
 
         Returns
         -------
@@ -223,7 +231,7 @@ class DecisionTree(TreeEstimator):
         [1.5, 1.5, 6.5, 6.5]
         """
         data = self._fitted.read(X_valid, y_valid, sample_weight)
-        return holding(self, prune(self._fitted, data, assessment, n_leaves))
+        return holding(self, prune(self._fitted, data, assessment, n_leaves, verbose))
 
     def cost_complexity_pruning_path(
         self, X: Any, y: Any, sample_weight: Any = None
@@ -263,10 +271,12 @@ class DecisionTree(TreeEstimator):
         cv: Any = 10,
         assessment: str = "squared_error",
         sample_weight: Any = None,
+        verbose: bool = False,
     ) -> Self:
         """Return a new estimator grown on `X`, with `ccp_alpha` chosen by cross-validation.
 
-        This estimator need not be fitted, and does not change.
+        This estimator need not be fitted, and does not change. For concordance, each fold takes
+        time that grows with the square of the number of leaves.
 
         Parameters
         ----------
@@ -280,6 +290,8 @@ class DecisionTree(TreeEstimator):
             As in `subtree_sequence`.
         sample_weight : array of shape (n_samples,), optional
             The rows' weights.
+        verbose : bool, default=False
+            Whether to show a progress bar.
 
         Returns
         -------
@@ -300,7 +312,8 @@ class DecisionTree(TreeEstimator):
         def grow_fold(weights: Array) -> FittedTrees:
             return fitted_model(self._unpruned(random_state=model.seed).fit(X, y, weights))
 
-        alpha, pruned = prune_by_folds(model, grow_fold, (X, y, sample_weight), cv, assessment)
+        rows = X, y, sample_weight
+        alpha, pruned = prune_by_folds(model, grow_fold, rows, cv, assessment, verbose)
         return holding(grown, pruned).set_params(ccp_alpha=alpha)
 
     def _unpruned(self, **parameters: Any) -> Self:
@@ -318,7 +331,7 @@ class DecisionTree(TreeEstimator):
         y : array of shape (n_samples,) or (n_samples, n_targets), optional
             Their labels or targets.
         sample_weight : array of shape (n_samples,), optional
-            Their weights.
+            Their weights. `class_weight` counts too, as in `fit`.
         feature_names : list of str, optional
             By default a frame's column names, or x0, x1 and so on.
 
@@ -335,7 +348,8 @@ class DecisionTree(TreeEstimator):
         >>> tree.rules(feature_names=["age"]).rule
         ('age <= 1.5', '(age > 1.5 or missing)')
         """
-        return leaf_rules(self._fitted, X, y, sample_weight, feature_names)
+        class_weight = self._parameters.class_weight
+        return leaf_rules(self._fitted, (X, y, sample_weight), class_weight, feature_names)
 
     def export_text(
         self, *, max_depth: int | None = None, feature_names: Any = None, class_names: Any = None
@@ -415,7 +429,7 @@ class DecisionTree(TreeEstimator):
         Returns
         -------
         str
-            It routes rows as `predict` does, with NULL for a missing value.
+            It routes rows as `predict` does, with NULL or NaN for a missing value.
 
         Examples
         --------
@@ -424,7 +438,7 @@ class DecisionTree(TreeEstimator):
         >>> tree = adm.DecisionTreeClassifier().fit(X, y)
         >>> print(tree.to_sql(feature_names=["age"]))
         CASE
-          WHEN "age" <= 1.5 THEN 'a'
+          WHEN CAST("age" AS DOUBLE PRECISION) <= 1.5e0 THEN 'a'
           ELSE 'b'
         END
         """

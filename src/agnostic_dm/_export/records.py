@@ -58,6 +58,7 @@ _TREES = _MODEL | {
     "n_rows": int,
     "max_features": int,
     "float32_will_do": bool,
+    "weighted": bool,
 }
 _CV_PATH = _Group(
     CrossValidatedPath,

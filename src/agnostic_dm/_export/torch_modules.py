@@ -1,5 +1,7 @@
 """Fitted models as modules of plain torch operations, which torch can compile and export."""
 
+import hashlib
+import json
 from typing import Any
 
 import numpy as np
@@ -28,16 +30,38 @@ def _bits(values: Array) -> torch.Tensor:
     return _tensor(to_numpy(values).astype(np.float64).view(np.int64))
 
 
+def _fingerprints(model: FittedModel, *outputs: Any) -> dict[str, int]:
+    """Of what gives the buffers their meaning, and is not in them."""
+    columns = model.schema.columns
+    parts = {
+        "column names": [model.schema.named, model.schema.names],
+        "levels": [(column.kind, column.categories) for column in columns],
+        "time units": [column.time and (column.time, column.unit) for column in columns],
+        "classes": model.class_names,
+        "kinds of output": outputs,
+    }
+    digests = (hashlib.sha256(json.dumps(part).encode()).digest() for part in parts.values())
+    return {name: int.from_bytes(digest[:7]) for name, digest in zip(parts, digests, strict=True)}
+
+
 class _TableModule(torch.nn.Module):
     """Takes (rows, features). A column of text holds the positions that `encode` gives."""
 
-    def __init__(self, model: FittedModel, float32_will_do: bool, **buffers: torch.Tensor) -> None:
+    link = "identity"
+    expected_fingerprints: dict[str, int] | None = None  # A module of version 1 has none.
+
+    def __init__(
+        self, model: FittedModel, float32_will_do: bool, link: str, **buffers: torch.Tensor
+    ) -> None:
         """The names of the buffers are part of every stored `state_dict`."""
         super().__init__()
         schema = model.schema
         self.schema = schema
         self.n_features = len(schema.columns)
         self.float32_will_do = float32_will_do
+        self.link = link
+        self.expected_fingerprints = _fingerprints(model, float32_will_do, link)
+        buffers["fingerprints"] = torch.tensor(list(self.expected_fingerprints.values()))
         coded = [i for i, column in enumerate(schema.columns) if column.kind != QUANTITATIVE]
         categories = np.full(
             (len(coded), 1 + max(len(c.categories) for c in schema.columns)), np.inf
@@ -58,6 +82,21 @@ class _TableModule(torch.nn.Module):
             self.register_buffer(name, values if values.numel() else None)
         if model.place.library == "torch":
             self.to(model.place.device)
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *others: Any, **options: Any) -> None:
+        """Refuse, before any buffer changes, a state whose numbers mean something else here."""
+        if expected := self.expected_fingerprints:
+            own = torch.tensor(list(expected.values()), device=self.fingerprints.device)
+            # A state of version 1 has none. `state` is torch's copy of the caller's dict.
+            found = state.setdefault(f"{prefix}fingerprints", own).tolist()
+            pairs = zip(expected.items(), found, strict=True)
+            if changed := [name for (name, ours), theirs in pairs if ours != theirs]:
+                raise RuntimeError(
+                    f"This state_dict is of a model with other {' and '.join(changed)} than this "
+                    "module has. Store that model with adm.save, and call to_torch() on what "
+                    "adm.load returns."
+                )
+        super()._load_from_state_dict(state, prefix, *others, **options)
 
     def encode(self, frame: Any) -> torch.Tensor:
         """A pandas or Polars frame as the tensor that the module takes."""
@@ -91,8 +130,6 @@ class _TableModule(torch.nn.Module):
 class TreesModule(_TableModule):
     """Each row's leaves, combined."""
 
-    link = "identity"
-
     def __init__(self, model: FittedTrees) -> None:
         routes = as_routes(model.trees)
         starts, feature, threshold, children, missing_left, categories = map(to_numpy, routes[:-1])
@@ -104,6 +141,7 @@ class TreesModule(_TableModule):
         super().__init__(
             model,
             model.float32_will_do,
+            link,
             roots=_tensor(starts[:-1]),
             feature=_tensor(np.maximum(feature, 0).astype(np.int64)),
             # A leaf sends every row left, to itself.
@@ -115,7 +153,6 @@ class TreesModule(_TableModule):
             # Its length is the depth, so that the state of deeper trees does not load unnoticed.
             steps=torch.arange(routes.depth),
         )
-        self.link = link
 
     def forward(self, X: torch.Tensor) -> torch.Tensor:
         rows = self._rows(X)
@@ -150,6 +187,7 @@ class PlaneModule(_TableModule):
         super().__init__(
             model,
             model.coefficients.dtype == model.place.xp.float32,
+            "identity",
             terms=torch.tensor(model.coding.sources, dtype=torch.int64),
             known=torch.tensor(known, dtype=torch.int64).reshape(-1, 2),
             point=point,

@@ -192,6 +192,7 @@ def _tree_model(state: dict[str, Any]) -> Record:
         "n_rows": state["_n_rows"],
         "max_features": state["max_features_"],
         "float32_will_do": state["_float32_will_do"],
+        "weighted": False,  # Only the nodes' sums can tell.
     }
     if "cv_path_" in state:
         return record | {"kind": "cross-validated tree", "cv_path": vars(state["cv_path_"])}

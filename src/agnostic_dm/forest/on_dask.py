@@ -105,7 +105,8 @@ def fit_forest_on_blocks(
     with progress(given.verbose, "Growing", n_trees, "trees"):
         *grown, summary, (sampling, engine) = _gather([*groups, summary, about])
 
-    training = Training(example._replace(X=blocks.X), targets, growth, max_bins)
+    data = example._replace(X=blocks.X, weights=sampling.weights)
+    training = Training(data, targets, growth, max_bins)
     return FittedForest(
         **vars(training.fitted(join_trees(grown), seed, engine)),
         sampling=sampling,

@@ -34,6 +34,7 @@ class FittedTrees(FittedModel):
     n_rows: int
     max_features: int
     float32_will_do: bool  # for the values of the targets
+    weighted: bool = False  # whether the training rows had weights other than 0 and 1
 
     @property
     def anchor(self) -> Array:

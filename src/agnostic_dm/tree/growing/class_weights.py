@@ -13,15 +13,19 @@ from ..._runtime.parameters import bad_parameter, check_real
 
 
 def weigh_classes(data: Dataset, class_weight: Any, *, by_weight: bool) -> Dataset:
-    """`by_weight` says whether "balanced" evens out the classes' weights, or their row counts."""
+    """`by_weight` says whether "balanced" evens out the classes' weights, or their row counts.
+
+    Labels that a fitted model has not met are one more class.
+    """
     _, _, codes, classes, weights = data
     if class_weight is None or classes is None:
         return data
     place = place_of(codes)
     if isinstance(class_weight, str) and class_weight == "balanced":
-        factors = balancing_factors(codes, classes.shape[0], weights if by_weight else None)
+        factors = balancing_factors(codes, classes.shape[0] + 1, weights if by_weight else None)
     elif isinstance(class_weight, Mapping):
-        factors = place.asarray(_listed_factors(class_weight, classes), place.widest_float)
+        listed = np.append(_listed_factors(class_weight, classes), 1.0)
+        factors = place.asarray(listed, place.widest_float)
     else:
         raise bad_parameter("class_weight", class_weight, 'None, "balanced" or a dict by label')
     weights = factors[codes] if weights is None else weights * factors[codes]

@@ -42,7 +42,7 @@ class Training(NamedTuple):
 
     def fitted(self, trees: Trees, seed: int, engine: str) -> FittedTrees:
         """The model that averages `trees`."""
-        X, schema, y, classes, _ = self.data
+        X, schema, y, classes, weights = self.data
         return FittedTrees(
             schema=schema,
             engine=engine,
@@ -53,6 +53,8 @@ class Training(NamedTuple):
             n_rows=X.shape[0],
             max_features=self.growth.max_features,
             float32_will_do=classes is not None or y.dtype == namespace(y).float32,
+            weighted=weights is not None
+            and bool(namespace(weights).any((weights > 0) & (weights != 1))),
         )
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..._engines.contract.trees.state import LEAF
+from ..._runtime.progress import advance
 from ..fitted.skeleton import Skeleton
 
 # Losses that differ by less than this share are tied.
@@ -38,6 +39,7 @@ class BestBySize:
                 joined, on_left = _join(tables.pop(child), tables.pop(child + 1), most_leaves - 1)
                 table = np.hstack([table, joined])
                 self.left_leaves[node] = on_left
+                advance(1)
             tables[node] = table
         self.totals = tables[0]
 

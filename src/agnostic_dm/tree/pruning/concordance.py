@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._engines.contract.trees.state import LEAF
+from ..._runtime.progress import advance
 from ..fitted.skeleton import Skeleton
 from ..fitted.statistics import NodeStatistics
 from .additive import TIE
@@ -26,29 +27,56 @@ class Ranking:
                 "in each set of rows that it assesses. Use other rows (in prune_cv, fewer folds), "
                 'or assessment="squared_error".'
             )
-        self.negative, self.positive = (sums.of_class[:, :2] / totals[:2]).T
+        self.shares = (sums.of_class[:, :2] / totals[:2]).T  # the negative class, and the positive
         distinct, self.rank = np.unique(skeleton.trees.value[:, 0, 1], return_inverse=True)
         self.n_ranks = len(distinct)
 
-    def _below(self, shares: np.ndarray, leaves: np.ndarray) -> np.ndarray:
-        """For each rank: the share of a class in leaves that rank lower, and half of the tied."""
-        at_rank = np.bincount(self.rank[leaves], shares[leaves], self.n_ranks)
-        return np.cumsum(at_rank) - at_rank / 2
+    def by_rank(self, leaves: np.ndarray) -> np.ndarray:
+        """(2, ranks): the shares of the two classes in the leaves of each rank."""
+        rank = self.rank[leaves]
+        return np.stack([np.bincount(rank, of[leaves], self.n_ranks) for of in self.shares])
 
     def concordance(self, leaves: np.ndarray) -> float:
-        return float(self.positive[leaves] @ self._below(self.negative, leaves)[self.rank[leaves]])
+        return _concordance(self.by_rank(leaves))
 
-    def changes(self, leaves: np.ndarray, families: np.ndarray) -> np.ndarray:
-        """What merging would add. A row of `families` is a node and its children, both leaves."""
-        positive, negative = (s[families] * _MERGE for s in (self.positive, self.negative))
-        rank = self.rank[families]
-        in_order = (1 + np.sign(rank[:, :, None] - rank[:, None, :])) / 2
+
+def _below(by_rank: np.ndarray) -> np.ndarray:
+    """For each rank: the share of a class in leaves that rank lower, and half of the tied."""
+    return np.cumsum(by_rank, axis=-1) - by_rank / 2
+
+
+def _concordance(by_rank: np.ndarray) -> float:
+    negative, positive = by_rank
+    return min(max(float(np.sum(positive * _below(negative))), 0.0), 1.0)
+
+
+class Merging:
+    """A tree's ranking while its families merge. A family is a split and its two children."""
+
+    def __init__(self, skeleton: Skeleton, sums: NodeStatistics, families: np.ndarray) -> None:
+        ranking = Ranking(skeleton, sums)
+        self.by_rank = ranking.by_rank(np.flatnonzero(skeleton.left == LEAF))
+        self.rank = ranking.rank[families]  # (3, families)
+        self.moved = ranking.shares[:, families] * _MERGE[:, None]  # (2, 3, families)
+        negative, positive = self.moved
+        in_order = (1 + np.sign(self.rank[:, None] - self.rank)) / 2
+        self.among_moved = np.einsum("af,bf,abf->f", positive, negative, in_order)
+
+    def changes(self, ready: np.ndarray) -> np.ndarray:
+        """What merging each of these families would add. Their children are leaves."""
+        rank = self.rank.take(ready, axis=-1)
+        negative, positive = self.moved.take(ready, axis=-1)
+        negative_below, positive_below = _below(self.by_rank).take(rank, axis=-1)
         # The moved rows of each class against the other as it stands, then against each other.
-        against_rest = (
-            positive * self._below(self.negative, leaves)[rank]
-            - negative * self._below(self.positive, leaves)[rank]
-        )
-        return against_rest.sum(axis=1) + np.einsum("fa,fb,fab->f", positive, negative, in_order)
+        against_rest = positive * negative_below - negative * positive_below
+        return against_rest.sum(axis=0) + self.among_moved[ready]
+
+    def merge(self, family: int) -> None:
+        for member in reversed(range(3)):  # The children first, so that an emptied rank is 0.
+            self.by_rank[:, self.rank[member, family]] += self.moved[:, member, family]
+
+    def concordance(self) -> float:
+        return _concordance(self.by_rank)
 
 
 class Removals(NamedTuple):
@@ -68,22 +96,32 @@ class Removals(NamedTuple):
 def remove_one_at_a_time(
     skeleton: Skeleton, training_sums: NodeStatistics, validation_sums: NodeStatistics
 ) -> Removals:
-    """Of the splits into two leaves, drop the one that validation misses least."""
-    training = Ranking(skeleton, training_sums)
-    validation = Ranking(skeleton, validation_sums)
-    is_leaf = skeleton.left == LEAF
+    """Of the splits into two leaves, drop the one that validation misses least.
+
+    A removal changes what every other would add, so each step weighs all that are ready.
+    """
     splits = skeleton.splits
-    leaves = np.flatnonzero(is_leaf)
-    families = np.column_stack([splits, skeleton.left[splits], skeleton.left[splits] + 1])
+    families = np.stack([splits, skeleton.left[splits], skeleton.left[splits] + 1])
+    training = Merging(skeleton, training_sums, families)
+    validation = Merging(skeleton, validation_sums, families)
+    gain = skeleton.gain[splits].astype(np.float32)
+    family_above = np.searchsorted(splits, skeleton.parent[splits])
+    splits_below = np.count_nonzero(skeleton.left[families[1:]] != LEAF, axis=0)
+    is_ready = splits_below == 0
     order = []
-    scores = [(training.concordance(leaves), validation.concordance(leaves))]
+    scores = [(training.concordance(), validation.concordance())]
     for _ in splits:
-        ready = families[is_leaf[families[:, 1]] & is_leaf[families[:, 2]]]
-        changes = validation.changes(leaves, ready)
+        ready = np.flatnonzero(is_ready)
+        changes = validation.changes(ready)
         tied = ready[changes >= changes.max() - TIE]
-        family = tied[np.argmin(skeleton.gain[tied[:, 0]].astype(np.float32))]
-        is_leaf[family] = _MERGE > 0
-        leaves = np.flatnonzero(is_leaf)
-        order.append(family[0])
-        scores.append((training.concordance(leaves), validation.concordance(leaves)))
+        family = tied[np.argmin(gain[tied])]
+        training.merge(family)
+        validation.merge(family)
+        above = family_above[family]
+        splits_below[above] -= 1
+        is_ready[above] = splits_below[above] == 0
+        is_ready[family] = False
+        order.append(splits[family])
+        scores.append((training.concordance(), validation.concordance()))
+        advance(1)
     return Removals(np.array(order, np.int64), *np.array(scores)[::-1].T)

@@ -9,7 +9,8 @@ import numpy as np
 from ..._arrays import Array, Place, is_array, map_arrays, to_numpy
 from ..._arrays.powers import unit_of
 from ..._engines.contract.trees.state import LEAF
-from ..._runtime.parameters import bad_parameter, check_integer, is_real
+from ..._runtime.parameters import bad_parameter, check_integer, is_integer, is_real
+from ..._runtime.progress import progress, step_of
 from ..fitted.model import FittedTrees
 from ..fitted.nodes import rounded_down_for
 from ..fitted.skeleton import Skeleton
@@ -29,7 +30,12 @@ def cost_complexity_path(model: FittedTrees) -> PruningPath:
 
 
 def prune_by_folds(
-    model: FittedTrees, grow: Callable[[Array], FittedTrees], rows: Any, cv: Any, assessment: str
+    model: FittedTrees,
+    grow: Callable[[Array], FittedTrees],
+    rows: Any,
+    cv: Any,
+    assessment: str,
+    verbose: Any,
 ) -> tuple[float, CrossValidatedTree]:
     """The chosen alpha and tree. `rows` is X, y and weights; `grow` fits with other weights."""
     X, y, sample_weight = rows
@@ -38,7 +44,8 @@ def prune_by_folds(
     place = model.place
     skeleton = Skeleton.of(model.trees)
     assessor = PathAssessor(skeleton, check_assessment(assessment, model.n_classes))
-    for parts in folds(cv, data.X.shape[0], to_numpy(data.y) if model.n_classes else None):
+
+    def assess_fold(parts: list[np.ndarray]) -> None:
         # Rows of weight 0 take no part, so no fold needs a copy of the table.
         to_grow, held_out = (weights * place.asarray(part, weights.dtype) for part in parts)
         if not place.xp.any(to_grow > 0):
@@ -48,6 +55,12 @@ def prune_by_folds(
             of_fold = Skeleton.of(fold.trees)
             held_out_data = fold.read(X, y, held_out / unit_of(weights))
             assessor.add_fold(of_fold, count_nodes(fold, of_fold, held_out_data))
+
+    n_folds = cv if is_integer(cv) else getattr(cv, "n_splits", 0)  # With 0 the bar only counts.
+    with progress(verbose, "Cross-validating", n_folds, "folds"):
+        for parts in folds(cv, data.X.shape[0], to_numpy(data.y) if model.n_classes else None):
+            with step_of(1):
+                assess_fold(parts)
     alpha, table = assessor.choose()
     table = replace(table, ccp_alphas=_alphas_for(place, table.ccp_alphas))
     pruned = model.with_tree(skeleton.cut(splits_worth(skeleton, alpha), like=model.trees))
@@ -110,9 +123,10 @@ class PathAssessor:
         if self.assessment == "concordance":
             ranking = Ranking(skeleton, held_out)
             losses = np.zeros(len(self.typical))
+            is_root = np.arange(len(gone_at)) == 0
+            parent_gone_at = gone_at[skeleton.parent]
             for step, alpha in enumerate(self.typical):
-                kept = (gone_at > alpha) & (skeleton.left != LEAF)
-                leaves = np.flatnonzero(skeleton.reached(kept) & ~kept)
+                leaves = np.flatnonzero((gone_at <= alpha) & (is_root | (parent_gone_at > alpha)))
                 losses[step] = 1 - ranking.concordance(leaves)
         else:
             by_node = node_losses(self.assessment, skeleton, held_out)

@@ -31,6 +31,7 @@ class Outline:
     skeleton: Skeleton
     columns: tuple[Column, ...]
     class_names: list[str]  # empty for a regressor
+    weighted: bool  # whether a node's shares of the weight may differ from those of the rows
 
     @classmethod
     def of(
@@ -42,7 +43,10 @@ class Outline:
         if class_names is not None and not model.n_classes:
             raise bad_parameter("class_names", class_names, "None for a regressor")
         class_names = read_names("class_names", class_names, model.class_names)
-        return cls(Skeleton.of(model.trees), columns, class_names)
+        skeleton = Skeleton.of(model.trees)
+        # The repeats of a bootstrap are weights too.
+        weighs_otherwise = skeleton.trees.weighted_n_node_samples != skeleton.trees.n_node_samples
+        return cls(skeleton, columns, class_names, model.weighted or bool(weighs_otherwise.any()))
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -92,4 +96,5 @@ class Outline:
         if not self.class_names:
             return rows
         share = self.values[node].max()  # Only a pure node may read 100%.
-        return f"{share if share == 1 else min(share, 0.99):.0%} of {rows}"
+        whole = f"the weight of {rows}" if self.weighted else rows
+        return f"{share if share == 1 else min(share, 0.99):.0%} of {whole}"

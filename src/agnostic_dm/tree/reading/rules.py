@@ -11,6 +11,7 @@ from ..._engines.contract.trees.state import LEAF
 from ..._model.report import Report
 from ..fitted.model import FittedTrees
 from ..fitted.statistics import count_nodes, training_statistics
+from ..growing.class_weights import weigh_classes
 from .outline import Outline
 from .words import in_words
 
@@ -28,7 +29,7 @@ class LeafRules(Report):
     prediction : array of shape (leaves,) or (leaves, targets)
         Always from the training rows.
     purity : array of shape (leaves,), or None
-        For a classifier, the weighted share of the rows that have the predicted class.
+        For a classifier, the share of the rows' weight that has the predicted class.
     rmse : array of shape (leaves,), or None
         For a regressor, the rows' root mean squared error. Both are NaN without rows.
     rule : tuple of str
@@ -65,14 +66,17 @@ class LeafRules(Report):
         return {"leaf": self.leaf, "n_rows": self.n_rows, **predictions, **fit, "rule": self.rule}
 
 
-def leaf_rules(model: FittedTrees, X: Any, y: Any, sample_weight: Any, names: Any) -> LeafRules:
+def leaf_rules(model: FittedTrees, rows: Any, class_weight: Any, names: Any) -> LeafRules:
+    """`rows` is X, y and weights, or three times None for the training rows."""
+    X, y, sample_weight = rows
     outline = Outline.of(model, names)
     if X is None and y is None and sample_weight is None:
         sums = training_statistics(outline.skeleton, for_classes=model.n_classes > 0)
     elif X is None or y is None:
         raise ValueError("To count the rules on other rows, pass both X and y.")
     else:
-        sums = count_nodes(model, outline.skeleton, model.read(X, y, sample_weight))
+        data = weigh_classes(model.read(X, y, sample_weight), class_weight, by_weight=False)
+        sums = count_nodes(model, outline.skeleton, data)
     place = model.place
     texts = _rule_texts(outline)
     leaves = np.array(list(texts))
