@@ -8,10 +8,11 @@ from scipy.sparse import csr_matrix
 
 from .._arrays import Array, is_dask, to_numpy
 from .._dask.row_blocks import RowBlocks
+from ..forest.bags import Bags
 from ..forest.fitting import ForestParameters, fit_forest
 from ..forest.model import FittedForest
 from ..forest.on_dask import fit_forest_on_blocks
-from ..forest.out_of_bag import Bags, OobCurve, error_curve
+from ..forest.out_of_bag import OobCurve, error_curve
 from ..forest.permutation import PermutationImportance, permutation_importance
 from ..forest.proximity import proximity
 from ..forest.quantiles import predict_quantiles

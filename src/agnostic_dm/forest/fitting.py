@@ -15,10 +15,11 @@ from .._runtime.progress import progress
 from ..tree.fitted.nodes import join_trees
 from ..tree.growing.parameters import TreeParameters, read_seed
 from ..tree.growing.training import Training, fitting_engine, require_memory_to_grow
+from .bags import Bags, require_bootstrap
 from .checksums import checksums, target_table
 from .growing import grow_forest
 from .model import Checksums, FittedForest, Sampling
-from .out_of_bag import Bags, require_bootstrap, score_out_of_bag
+from .out_of_bag import require_memory_for_predictions, score_out_of_bag
 from .sampling import Sampler, read_draws, tree_seeds
 
 
@@ -74,6 +75,7 @@ def fit_forest(
     sampler = given.sampler(engine.place, n_rows, targets, weights)
     if wants_oob := callable(given.oob_score) or check_flag("oob_score", given.oob_score):
         require_bootstrap(sampler.n_draws)
+        require_memory_for_predictions(engine.home, data)
     if check_flag("warm_start", given.warm_start) and earlier:
         _check_warm_start(earlier, training, given, sampler.n_draws)
         seed = earlier.seed

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._arrays import Array, memory_limit_at, namespace, place_of, scatter_add
+from .._arrays import Array, Place, namespace, require_memory, scatter_add
 from .._arrays.segments import segment_bounds, segment_items
 from .._engines.contract.trees.splits import node_spans
 from .._runtime.threads import spans
@@ -21,28 +21,37 @@ class Meetings(NamedTuple):
     row: Array
 
 
-class LeafMates:
-    def __init__(self, leaves: Array, n_nodes: int) -> None:
+class LeafMates(NamedTuple):
+    rows: Array  # int32, leaf after leaf, and ascending within each
+    bounds: Array  # (nodes + 1,) in `rows`
+
+    @classmethod
+    def of(cls, leaves: Array, n_nodes: int) -> "LeafMates":
         """`leaves` is (rows, trees), and counts nodes through all the trees."""
         xp = namespace(leaves)
-        by_tree = [xp.astype(xp.argsort(tree), xp.int32) for tree in xp.unstack(leaves, axis=1)]
+        orders = (xp.argsort(tree, stable=True) for tree in xp.unstack(leaves, axis=1))
+        rows = xp.concat([xp.astype(order, xp.int32) for order in orders])
         flat = xp.reshape(leaves, (-1,))
         sizes = scatter_add(flat, xp.broadcast_to(xp.ones_like(flat[:1]), flat.shape), n_nodes)
-        self.rows = xp.concat(by_tree)  # int32, leaf after leaf
-        self.bounds = segment_bounds(sizes)  # (nodes + 1,) in `rows`
+        return cls(rows, segment_bounds(sizes))
 
-    def count(self, leaves: Array) -> Array:
-        """(queries,): their meetings."""
+    def n_meetings(self, leaves: Array) -> Array:
+        """(queries,)"""
         return namespace(leaves).sum(self.bounds[leaves + 1] - self.bounds[leaves], axis=1)
 
-    def meet(self, leaves: Array, extra: int = 0) -> Iterator[Meetings]:
-        """In blocks that leave memory for `extra` more items a query."""
+    def meet(self, leaves: Array, extra: int, memory: int) -> Iterator[Meetings]:
+        """In blocks that leave `memory` for `extra` more items a query."""
         xp = namespace(leaves)
         n_queries, n_trees = leaves.shape
-        most = memory_limit_at(place_of(leaves)) // _BYTES_PER_MEETING
+        most = memory // _BYTES_PER_MEETING
         for outer in spans(n_queries, MOST_QUERIES):
-            for inner in node_spans(self.count(leaves[outer, :]) + extra, most // 2):
+            for inner in node_spans(self.n_meetings(leaves[outer, :]) + extra, most // 2):
                 flat = xp.reshape(leaves[outer, :][inner, :], (-1,))
                 owner, position = segment_items(self.bounds, flat)
                 rows = xp.astype(self.rows[position], xp.int64)
                 yield Meetings(inner.stop - inner.start, owner // n_trees, flat[owner], rows)
+
+
+def require_memory_for_mates(place: Place, n_rows: int, n_trees: int, item_bytes: int) -> None:
+    what = f"the leaves of {n_rows:,} rows in {n_trees:,} trees"
+    require_memory(place, item_bytes * n_rows * n_trees, what, "Use fewer rows or trees")

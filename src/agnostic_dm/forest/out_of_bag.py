@@ -1,146 +1,101 @@
 """Each tree predicts the rows that its bootstrap did not draw."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
-from .._arrays import Array, float_dtype, namespace
-from .._arrays.dtypes import in_row_order
+from .._arrays import Array, Place, float_dtype, namespace, require_memory
 from .._arrays.scatter import add_at_distinct
 from .._data.dataset import Dataset
 from .._data.targets import decode_labels
-from .._engines import Engine
-from .._engines.contract.trees.state import Descent, Targets
 from .._model.report import Report
-from .._model.rows import Run
 from .._model.scoring import r_squared
-from .._runtime.progress import advance, progress
-from .._runtime.threads import spans, thread_map
 from ..metrics import accuracy
-from ..tree.fitted.nodes import routes_of
-from ..tree.growing.training import fitting_engine
+from .bags import NONE_LEFT_OUT, ROWS_PER_RUN, Bags, Block
 from .model import FittedForest, OutOfBag
-
-Result = TypeVar("Result")
-# Rows that threads route before their results are added up, in the order of the trees.
-_ROWS_PER_THREAD = 2**19
-_ROWS_WORTH_A_THREAD = 2**12
-NONE_LEFT_OUT = "Every tree drew every row. Grow more trees, or lower max_samples."
-
-
-class LeftOut(NamedTuple):
-    tree: int
-    rows: Array
-    leaves: Array
-
-
-class Bags:
-    """A forest with its training data, as an engine takes them."""
-
-    def __init__(
-        self, engine: Engine, forest: FittedForest, X: Array, targets: Targets, verbose: Any
-    ) -> None:
-        self.engine = engine
-        self.trees, X, self.targets = engine.enter((forest.trees, X, targets))
-        self.X = in_row_order(X)
-        self.routes = routes_of(engine, self.trees)
-        self.seeds = forest.seeds
-        self.sampler = forest.sampler(engine.place)
-        self.verbose = verbose
-
-    @classmethod
-    def of(cls, forest: FittedForest, X: Any, y: Any, run: Run) -> "Bags":
-        forest.require_no_shards()
-        require_bootstrap(forest.sampling.n_draws)
-        rows, targets = forest.read_training_data(X, y, run.n_jobs)
-        engine = fitting_engine(rows, None, forest.trees.n_trees, run.n_jobs)
-        return cls(engine, forest, rows, targets, run.verbose)
-
-    def each(self, function: Callable[[LeftOut], Result]) -> Iterator[Result]:
-        """Tree after tree."""
-        engine = self.engine
-        n_rows = self.X.shape[0]
-        xp = engine.place.xp
-        n_threads = engine.n_threads if n_rows > _ROWS_WORTH_A_THREAD else 1
-
-        def of_tree(tree: int) -> Result:
-            (rows,) = xp.nonzero(self.sampler.counts(self.seeds[tree]) == 0)
-            roots = xp.zeros_like(rows) + self.trees.starts[tree : tree + 1]
-            leaves = engine.trees.descend(engine, self.routes, tree, self.X, Descent(rows, roots))
-            result = function(LeftOut(tree, rows, leaves))
-            advance(1)
-            return result
-
-        with progress(self.verbose, "Out of bag", len(self.seeds), "trees"):
-            for group in spans(len(self.seeds), n_threads * max(1, _ROWS_PER_THREAD // n_rows)):
-                yield from thread_map(of_tree, range(group.start, group.stop), n_threads)
-
-    def verdicts(self, values: Array) -> Array:
-        """The classes that (rows, outputs) values predict; numbers stay as they are."""
-        return namespace(values).argmax(values, axis=1) if self.targets.n_classes else values
-
-    def errors(self, rows: Array, verdicts: Array) -> Array:
-        """(rows,): misclassification or squared error."""
-        xp = namespace(rows)
-        if self.targets.n_classes:
-            return xp.astype(verdicts != self.targets.classes[rows], self.engine.place.widest_float)
-        return xp.mean((verdicts - xp.take(self.targets.numbers, rows, axis=1).T) ** 2, axis=1)
 
 
 class Votes:
-    """The sum of each row's out-of-bag predictions so far, and their number."""
+    """For a block of rows: the sum of their out-of-bag predictions so far, and their number."""
 
-    def __init__(self, bags: Bags) -> None:
+    def __init__(self, bags: Bags, block: Block) -> None:
         values = bags.trees.values
         self.bags = bags
-        self.totals = bags.engine.place.zeros((bags.X.shape[0], values.shape[1]), values.dtype)
-        self.counts = bags.engine.place.zeros(bags.X.shape[0], values.dtype)
+        self.block = block
+        self.totals = bags.engine.place.zeros((block.size, values.shape[1]), values.dtype)
+        self.counts = bags.engine.place.zeros(block.size, values.dtype)
+
+    @classmethod
+    def by_block(cls, bags: Bags) -> Iterator["Votes"]:
+        # The totals, a tree's votes, and the copies that adding or averaging them makes.
+        row_bytes = 32 * bags.trees.values.shape[1] + 32
+        return (cls(bags, block) for block in bags.blocks(row_bytes))
 
     def take_in(self) -> Iterator[Array]:
-        """Yields the rows that each tree has changed."""
+        """Yields the rows that each tree has changed, counted from the block's start."""
         values = self.bags.trees.values
         xp = namespace(values)
-        votes = self.bags.each(lambda out: (out.rows, xp.take(values, out.leaves, axis=0)))
-        for rows, found in votes:
-            add_at_distinct(self.totals, rows, found)
-            add_at_distinct(self.counts, rows, xp.ones_like(found[:, 0]))
+        for _, rows, leaves in self.bags.each(self.block, lambda left_out: left_out):
+            rows = rows - self.block.span.start
+            add_at_distinct(self.totals, rows, xp.take(values, leaves, axis=0))
+            add_at_distinct(self.counts, rows, xp.ones_like(rows, dtype=values.dtype))
             yield rows
 
+    def errors(self, rows: Array) -> Array:
+        """Of some rows that have votes."""
+        means = namespace(rows).take(self.totals, rows, axis=0) / self.counts[rows][:, None]
+        return self.bags.errors(rows + self.block.span.start, self.bags.verdicts(means))
 
-def require_bootstrap(n_draws: int | None) -> None:
-    if n_draws is None:
-        raise ValueError("Out of bag estimation is only available if bootstrap=True.")
+
+def require_memory_for_predictions(place: Place, data: Dataset) -> None:
+    n_rows = data.X.shape[0]
+    n_bytes = 8 * n_rows * data.n_targets
+    if data.classes is not None:
+        n_bytes = n_rows * data.classes.shape[0] * place.xp.finfo(float_dtype(data.X)).bits // 8
+    what = f"the out-of-bag predictions of {n_rows:,} rows"
+    require_memory(place, n_bytes, what, "Pass oob_score=False, and call oob_curve for the error")
 
 
 def score_out_of_bag(forest: FittedForest, bags: Bags, data: Dataset, score: Any) -> OutOfBag:
     """By `score` if that is a function, over the rows that some tree left out."""
-    means, rows, error = bags.engine.leave(_predict(bags))
-    xp = namespace(means)
-    narrowed = xp.astype(means, float_dtype(data.X)) if forest.float32_will_do else means
+    xp = namespace(data.X)
+    is_narrow = forest.float32_will_do and float_dtype(data.X) == xp.float32
+    # Numbers are scored before they are narrowed.
+    means, rows, error = bags.engine.leave(_predict(bags, is_narrow and forest.n_classes > 0))
     if forest.classes is not None:
-        codes = data.y, xp.argmax(narrowed, axis=1)
+        codes = data.y, xp.argmax(means, axis=1)
         pair = [decode_labels(forest.classes, values[rows]) for values in codes]
-        return OutOfBag(narrowed, float((score if callable(score) else accuracy)(*pair)), error)
+        return OutOfBag(means, float((score if callable(score) else accuracy)(*pair)), error)
     shape = means.shape if forest.n_targets > 1 else (-1,)
-    numbers = xp.astype(data.y, means.dtype), means
+    numbers = xp.astype(data.y, means.dtype, copy=False), means
     pair = [xp.take(xp.reshape(values, shape), rows, axis=0) for values in numbers]
     found = float((score if callable(score) else r_squared)(*pair))
+    narrowed = xp.astype(means, xp.float32) if is_narrow else means
     return OutOfBag(xp.reshape(narrowed, shape), found, error)
 
 
-def _predict(bags: Bags) -> tuple[Array, Array, float]:
+def _predict(bags: Bags, is_narrow: bool) -> tuple[Array, Array, float]:
     """The mean predictions, NaN for a row in every bag; the other rows; and their mean error."""
-    xp = bags.engine.place.xp
-    votes = Votes(bags)
-    for _ in votes.take_in():
-        pass
-    means = votes.totals / xp.where(votes.counts > 0, votes.counts, math.nan)[:, None]
-    (rows,) = xp.nonzero(votes.counts > 0)
+    place = bags.engine.place
+    xp = place.xp
+    dtype = xp.float32 if is_narrow else place.widest_float
+    means = place.zeros((bags.X.shape[0], bags.trees.values.shape[1]), dtype)
+    counted = []
+    errors = []
+    for votes in Votes.by_block(bags):
+        for _ in votes.take_in():
+            pass
+        span = votes.block.span
+        divisors = xp.where(votes.counts > 0, votes.counts, math.nan)[:, None]
+        means[span, :] = xp.astype(votes.totals / divisors, dtype, copy=False)
+        (rows,) = xp.nonzero(votes.counts > 0)
+        counted.append(rows + span.start)
+        errors.append(votes.errors(rows))
+    rows = xp.concat(counted)
     if not rows.shape[0]:
         raise ValueError(NONE_LEFT_OUT)
-    total = float(xp.sum(bags.errors(rows, bags.verdicts(xp.take(means, rows, axis=0)))))
-    return means, rows, total / rows.shape[0]
+    return means, rows, float(xp.sum(xp.concat(errors))) / rows.shape[0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -182,17 +137,24 @@ class OobCurve(Report):
 def error_curve(bags: Bags) -> OobCurve:
     place = bags.engine.place
     xp = place.xp
-    votes = Votes(bags)
-    errors = xp.zeros_like(votes.counts)
-    totals = []
-    counted = []
-    for rows in votes.take_in():
-        means = xp.take(votes.totals, rows, axis=0) / votes.counts[rows][:, None]
-        add_at_distinct(errors, rows, -errors[rows])  # Exactly 0, however large it was.
-        add_at_distinct(errors, rows, bags.errors(rows, bags.verdicts(means)))
-        totals.append(xp.sum(errors))
-        counted.append(xp.count_nonzero(votes.counts))
-    n_rows = xp.stack(counted)
-    error = xp.stack(totals) / xp.where(n_rows > 0, xp.astype(n_rows, errors.dtype), math.nan)
+    totals = [place.zeros(1, place.widest_float)] * len(bags.seeds)
+    counted = [place.zeros(1, xp.int64)] * len(bags.seeds)
+    for votes in Votes.by_block(bags):
+        n_runs = math.ceil(votes.block.size / ROWS_PER_RUN)
+        errors = place.zeros(n_runs * ROWS_PER_RUN, place.widest_float)
+        for tree, rows in enumerate(votes.take_in()):
+            add_at_distinct(errors, rows, -errors[rows])  # Exactly 0, however large it was.
+            add_at_distinct(errors, rows, votes.errors(rows))
+            totals[tree] = _add_runs(totals[tree], errors)
+            counted[tree] = counted[tree] + xp.count_nonzero(votes.counts)
+    n_rows = xp.concat(counted)
+    error = xp.concat(totals) / xp.where(n_rows > 0, xp.astype(n_rows, errors.dtype), math.nan)
     assessment = "misclassification" if bags.targets.n_classes else "squared_error"
     return bags.engine.leave(OobCurve(place.arange(1, len(totals) + 1), error, n_rows, assessment))
+
+
+def _add_runs(total: Array, amounts: Array) -> Array:
+    """(1,): run after run, so that it does not matter where blocks end."""
+    xp = namespace(total)
+    of_runs = xp.sum(xp.reshape(amounts, (-1, ROWS_PER_RUN)), axis=1)
+    return xp.asarray(xp.cumulative_sum(xp.concat([total, of_runs]))[-1:], copy=True)

@@ -1,26 +1,29 @@
 """How much each tree's out-of-bag error rises when one input is shuffled among those rows."""
 
 import math
+import threading
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, namespace, place_of, scatter_add
+from .._arrays import Array, namespace, place_of, require_memory, scatter_add
 from .._arrays.hashing import random_bits
 from .._arrays.scatter import add_at_distinct, scatter_sum
 from .._engines.contract.trees.state import Descent
 from .._model.report import Report
-from .._runtime.threads import spans
-from ..tree.fitted.nodes import take_tree
+from .._runtime.threads import spans, thread_map
+from ..tree.fitted.nodes import Trees, take_tree
 from ..tree.fitted.skeleton import Skeleton
 from ..tree.growing.parameters import read_seed
+from .bags import NONE_LEFT_OUT, Bags, LeftOut
 from .model import FittedForest
-from .out_of_bag import NONE_LEFT_OUT, Bags, LeftOut
 from .sampling import tree_seeds
 
 _BYTES_PER_TEST = 128
-_MOST_ROWS_ON_HOST = 2048  # so that their tests stay in cache
+# Rises are added up so many rows at a time, whatever the memory limit. On the host, their tests
+# then stay in cache.
+_ROWS_PER_PIECE = {True: 2**11, False: 2**20}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,15 +58,6 @@ class PermutationImportance(Report):
         return {name: values for name, values in vars(self).items() if name != "local"}
 
 
-class _Rises(NamedTuple):
-    """One tree's changes in error, where there is one."""
-
-    left_out: Array  # all the rows that the tree did not draw
-    rows: Array
-    features: Array
-    amounts: Array
-
-
 def donors(key: int, rows: Array, n_features: int) -> tuple[Array, Array]:
     """A random order of the rows, and for each feature how far along it a row takes its value.
 
@@ -81,15 +75,16 @@ def permutation_importance(forest: FittedForest, bags: Bags, seed: Any) -> Permu
     place = bags.engine.place
     n_rows, n_features = bags.X.shape
     xp = place.xp
+    what = f"the importances of {n_features:,} inputs for {n_rows:,} rows"
+    require_memory(place, 8 * n_rows * n_features, what, "Fit on fewer rows or columns")
     local = place.zeros(n_rows * n_features, place.widest_float)
     counts = place.zeros(n_rows, place.widest_float)
     of_trees = []
-    rises = bags.each(lambda out: _rises(bags, out, keys[out.tree]))
-    for left_out, rows, features, amounts in rises:
-        if left_out.shape[0]:
-            add_at_distinct(local, rows * n_features + features, amounts)
-            add_at_distinct(counts, left_out, xp.ones_like(left_out, dtype=counts.dtype))
-            of_trees.append(scatter_sum(features, amounts, n_features) / left_out.shape[0])
+    for whole in bags.blocks(row_bytes=0):  # A shuffle needs all of a tree's rows.
+        for shuffle in bags.each(whole, lambda out: _Shuffle.of(bags, out, keys[out.tree])):
+            if n_left_out := shuffle.rows.shape[0]:
+                add_at_distinct(counts, shuffle.rows, place.full(n_left_out, 1.0, counts.dtype))
+                of_trees.append(_add_rises(local, bags, shuffle) / n_left_out)
     if not of_trees:
         raise ValueError(NONE_LEFT_OUT)
     by_tree = xp.stack(of_trees)
@@ -99,39 +94,87 @@ def permutation_importance(forest: FittedForest, bags: Bags, seed: Any) -> Permu
     return PermutationImportance(tuple(forest.schema.names), *figures)
 
 
-def _rises(bags: Bags, out: LeftOut, key: int) -> _Rises:
-    """A row is rerouted only for the inputs on its path, from the node that first tests each."""
-    engine = bags.engine
-    place = engine.place
-    xp = place.xp
-    n_rows = out.rows.shape[0]
-    n_features = bags.X.shape[1]
-    tree = take_tree(bags.trees, out.tree)
-    root = bags.trees.starts[out.tree : out.tree + 1]  # `tree` counts its nodes from here
-    leaves = out.leaves - root
-    verdicts = bags.verdicts(tree.values)
-    errors = bags.errors(out.rows, xp.take(verdicts, leaves, axis=0))
-    order, shifts = donors(key, out.rows, n_features)
-    shuffled = out.rows[order]
-    rank = scatter_add(order, place.arange(n_rows), n_rows)  # of each row in `shuffled`
-    above = place.asarray(_first_tests_above(Skeleton.of(tree)))
+class _Shuffle(NamedTuple):
+    """One tree, and the rows that it did not draw."""
 
-    none = place.zeros(0, xp.int64)
-    found = [(none, none, place.zeros(0, place.widest_float))]
-    most = engine.memory_limit // (_BYTES_PER_TEST * engine.n_threads * (tree.max_depth + 1))
-    for span in spans(n_rows, min(most, _MOST_ROWS_ON_HOST) if place.is_host else most):
-        at, nodes = _tests_on_paths(above, leaves[span], min(tree.max_depth, n_features))
-        at += span.start
-        rows = out.rows[at]
-        features = xp.astype(tree.feature[nodes], xp.int64)
-        donor_rows = shuffled[(rank[at] + shifts[features]) % n_rows]
-        swapped = place.asarray(bags.X[donor_rows, features], place.widest_float)
-        descent = Descent(rows, nodes + root, features, swapped)
-        new_leaves = engine.trees.descend(engine, bags.routes, out.tree, bags.X, descent) - root
-        rises = bags.errors(rows, xp.take(verdicts, new_leaves, axis=0)) - errors[at]
-        (changed,) = xp.nonzero(rises != 0)
-        found.append((rows[changed], features[changed], rises[changed]))
-    return _Rises(out.rows, *(xp.concat(field) for field in zip(*found, strict=True)))
+    number: int
+    tree: Trees  # whose nodes count from its own root, as they do below
+    verdicts: Array  # by node
+    above: Array  # by node, as `_first_tests_above` gives it
+    rows: Array
+    leaves: Array
+    shuffled: Array  # the rows, in a random order
+    rank: Array  # of each row in `shuffled`
+    shifts: Array  # by feature, as `donors` gives them
+
+    @classmethod
+    def of(cls, bags: Bags, out: LeftOut, key: int) -> "_Shuffle":
+        place = bags.engine.place
+        tree = take_tree(bags.trees, out.tree)
+        order, shifts = donors(key, out.rows, bags.X.shape[1])
+        return cls(
+            out.tree,
+            tree,
+            verdicts=bags.verdicts(tree.values),
+            above=place.asarray(_first_tests_above(Skeleton.of(tree))),
+            rows=out.rows,
+            leaves=out.leaves - bags.trees.starts[out.tree : out.tree + 1],
+            shuffled=out.rows[order],
+            rank=scatter_add(order, place.arange(order.shape[0]), order.shape[0]),
+            shifts=shifts,
+        )
+
+
+def _add_rises(local: Array, bags: Bags, shuffle: _Shuffle) -> Array:
+    """Adds one tree's rises to `local`, and returns their sum for each input."""
+    engine = bags.engine
+    xp = engine.place.xp
+    n_features = bags.X.shape[1]
+    test_bytes = _BYTES_PER_TEST + 32 * bags.targets.numbers.shape[0]
+    row_bytes = test_bytes * (min(shuffle.tree.max_depth, n_features) + 1)
+    most_rows = engine.memory_limit // (engine.n_threads * row_bytes)
+    adding = threading.Lock()
+
+    def of_piece(piece: slice) -> Array:
+        found = []
+        for span in spans(piece.stop - piece.start, most_rows):
+            part = slice(piece.start + span.start, piece.start + span.stop)
+            rows, features, rises = _rises(bags, shuffle, part)
+            with adding:
+                add_at_distinct(local, rows * n_features + features, rises)
+            found.append((features, rises))
+        features, rises = (xp.concat(field) for field in zip(*found, strict=True))
+        return scatter_sum(features, rises, n_features)
+
+    pieces = spans(shuffle.rows.shape[0], _ROWS_PER_PIECE[engine.place.is_host])
+    return sum(thread_map(of_piece, pieces, engine.n_threads))
+
+
+def _rises(bags: Bags, shuffle: _Shuffle, span: slice) -> tuple[Array, Array, Array]:
+    """The rows and inputs for which the error changes, and by how much.
+
+    A row is rerouted only for the inputs on its path, from the node that first tests each.
+    """
+    engine = bags.engine
+    xp = engine.place.xp
+    tree = shuffle.tree
+    root = bags.trees.starts[shuffle.number : shuffle.number + 1]
+
+    def errors(rows: Array, leaves: Array) -> Array:
+        return bags.errors(rows, xp.take(shuffle.verdicts, leaves, axis=0))
+
+    leaves = shuffle.leaves[span]
+    before = errors(shuffle.rows[span], leaves)
+    at, nodes = _tests_on_paths(shuffle.above, leaves, min(tree.max_depth, bags.X.shape[1]))
+    rows = shuffle.rows[span][at]
+    features = xp.astype(tree.feature[nodes], xp.int64)
+    donor_ranks = (shuffle.rank[span][at] + shuffle.shifts[features]) % shuffle.rows.shape[0]
+    swapped = bags.X[shuffle.shuffled[donor_ranks], features]
+    descent = Descent(rows, nodes + root, features, xp.astype(swapped, engine.place.widest_float))
+    new_leaves = engine.trees.descend(engine, bags.routes, shuffle.number, bags.X, descent) - root
+    rises = errors(rows, new_leaves) - before[at]
+    (changed,) = xp.nonzero(rises != 0)
+    return rows[changed], features[changed], rises[changed]
 
 
 def _tests_on_paths(above: Array, leaves: Array, most_tests: int) -> tuple[Array, Array]:

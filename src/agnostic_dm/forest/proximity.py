@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .._arrays import Array, namespace, place_of, scatter_add
+from .._arrays import Array, memory_limit_at, namespace, place_of, require_memory, scatter_add
 from .._arrays.segments import distinct_keys
 from .._engines.contract.neighbors.direct_metrics import Hamming
-from .._model.rows import Run
-from .._runtime.threads import spans
+from .._model.rows import RowCost, Run, map_rows
+from .._runtime.parameters import check_integer
 from ..neighbors.functions import check_neighbor_count
 from ..neighbors.pairwise import all_distances
 from ..neighbors.search import find_neighbors
 from ..tree.fitted.predicting import leaves_in_forest
-from .leaf_mates import LeafMates
+from .leaf_mates import MOST_QUERIES, LeafMates, require_memory_for_mates
 from .model import FittedForest
 
 # Listing a meeting costs about as much as comparing this many leaves.
@@ -49,53 +49,89 @@ class ClosestRows:
 
 def proximity(forest: FittedForest, X: Any, Y: Any, k: int | None, run: Run) -> Any:
     trees = forest.trees
-    leaves = leaves_in_forest(trees, forest.read_rows(X, allow_none=False), run)
-    others = None
-    if Y is not None:
-        others = leaves_in_forest(trees, forest.read_rows(Y, allow_none=False), run)
+    place = forest.place
+    queries = forest.read_rows(X)
+    rows = queries if Y is None else forest.read_rows(Y, allow_none=False)
+    n_queries, n_rows = queries.shape[0], rows.shape[0]
+    if n_rows == 0:  # No rows against themselves.
+        none = place.zeros((0, 0 if k is None else check_integer("k", k, 1)), place.widest_float)
+        return none if k is None else ClosestRows(none, place.xp.astype(none, place.xp.int64))
     if k is None:
-        return _as_shares(all_distances(Hamming(trees.n_trees), leaves, others), trees.n_trees)
-    n_rows = (leaves if others is None else others).shape[0]
-    k = check_neighbor_count("k", k, n_rows, without_self=Y is None)
-    return _closest_rows(leaves, others, k, trees.node_count, run.n_jobs)
+        cost = RowCost(8 * n_rows, 8 * n_rows + 8 * trees.n_trees)
+        way_out = "Pass X in blocks of rows, or pass k for the closest rows only"
+    else:
+        k = check_neighbor_count("k", k, n_rows, without_self=Y is None)
+        cost = RowCost(16 * k, 16 * k + 24 * trees.n_trees, most_rows=MOST_QUERIES)
+        way_out = "Lower k, or pass X in blocks of rows"
+    what = f"the proximities of {n_queries:,} rows"
+    require_memory(place, n_queries * cost.result_bytes, what, way_out)
+    require_memory_for_mates(place, n_rows, trees.n_trees, 16)
+    quiet = Run(run.n_jobs)
+    others = leaves_in_forest(trees, rows, quiet)
+
+    def leaves_of(block: Array, span: slice) -> Array:
+        return others[span, :] if Y is None else leaves_in_forest(trees, block, quiet)
+
+    def to_all(block: Array, span: slice) -> Array:
+        is_symmetric = Y is None and block.shape[0] == n_rows
+        pair = leaves_of(block, span), None if is_symmetric else others
+        return _as_shares(all_distances(Hamming(trees.n_trees), *pair), trees.n_trees)
+
+    if k is None:
+        return map_rows(to_all, queries, cost, run.verbose, "Proximity")
+    mates = LeafMates.of(others, trees.node_count)
+
+    def to_closest(block: Array, span: slice) -> tuple[Array, Array]:
+        leaves = leaves_of(block, span)
+        own = place.arange(span.start, span.stop) if Y is None else None
+        n_meetings = int(place.xp.sum(mates.n_meetings(leaves)))
+        if n_meetings * _COST_OF_MEETING > block.shape[0] * n_rows * trees.n_trees:
+            return _by_comparing(leaves, own, others, k, run.n_jobs)
+        return _by_meetings(leaves, own, mates, k)
+
+    return ClosestRows(*map_rows(to_closest, queries, cost, run.verbose, "Proximity"))
 
 
-def _closest_rows(
-    leaves: Array, others: Array | None, k: int, n_nodes: int, n_jobs: Any
-) -> ClosestRows:
-    """Without `others`, among the other rows of `leaves`."""
+def _by_comparing(
+    leaves: Array, own: Array | None, others: Array, k: int, n_jobs: Any
+) -> tuple[Array, Array]:
+    """`own` is the row that each query leaves out."""
+    n_trees = leaves.shape[1]
+    wide = place_of(leaves).widest_float
+    own_of = None if own is None else own.__getitem__
+    distances, indices = find_neighbors(Hamming(n_trees), leaves, others, k, wide, own_of, n_jobs)
+    return _as_shares(distances, n_trees), indices
+
+
+def _by_meetings(leaves: Array, own: Array | None, mates: LeafMates, k: int) -> tuple[Array, Array]:
     place = place_of(leaves)
-    n_queries, n_trees = leaves.shape
     xp = place.xp
-    rows = leaves if others is None else others
-    mates = LeafMates(rows, n_nodes)
-    n_rows = rows.shape[0]
-    if int(xp.sum(mates.count(leaves))) * _COST_OF_MEETING > n_queries * n_rows * n_trees:
-        own = place.arange(n_queries).__getitem__ if others is None else None
-        found = find_neighbors(Hamming(n_trees), leaves, rows, k, place.widest_float, own, n_jobs)
-        return ClosestRows(_as_shares(found[0], n_trees), found[1])
-
-    parts = []
+    n_trees = leaves.shape[1]
+    n_rows = mates.rows.shape[0] // n_trees
+    shares = []
+    indices = []
     done = 0
-    for size, query, _, row in mates.meet(leaves, extra=k + 1):
+    for size, query, _, row in mates.meet(leaves, k + 1, memory_limit_at(place)):
         # The first rows are listed with no meeting, for a query that has too few mates.
         fillers = place.arange(size)[:, None] * n_rows + place.arange(min(k + 1, n_rows))
         listed = xp.concat([query * n_rows + row, xp.reshape(fillers, (-1,))])
         pairs, which = distinct_keys(listed, size * n_rows)
         meetings = scatter_add(which[: row.shape[0]], xp.ones_like(row), pairs.shape[0])
         query, row = pairs // n_rows, pairs % n_rows
-        if others is None:
-            meetings = xp.where(row == query + done, -1, meetings)
+        if own is not None:
+            meetings = xp.where(row == own[query + done], -1, meetings)
         order = xp.argsort(query * (n_trees + 2) - meetings, stable=True)
         best = order[xp.searchsorted(query, place.arange(size))[:, None] + place.arange(k)]
-        parts.append((xp.astype(meetings[best], place.widest_float) / n_trees, row[best]))
+        shares.append(xp.astype(meetings[best], place.widest_float) / n_trees)
+        indices.append(row[best])
         done += size
-    return ClosestRows(*(xp.concat(field) for field in zip(*parts, strict=True)))
+    return xp.concat(shares), xp.concat(indices)
 
 
 def _as_shares(distances: Array, n_trees: int) -> Array:
-    """In place, and by way of the count, so that 3 of 10 is 0.3."""
+    """By way of the count, so that 3 of 10 is 0.3. `distances` is used up."""
     distances *= -n_trees
-    for block in spans(distances.shape[0], 1024):
-        distances[block, :] = (namespace(distances).round(distances[block, :]) + n_trees) / n_trees
-    return distances
+    shares = namespace(distances).round(distances)
+    shares += n_trees
+    shares /= n_trees
+    return shares
