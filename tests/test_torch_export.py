@@ -4,13 +4,15 @@ import copy
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 
 import agnostic_dm as adm
 
-from .files.models import table
+from .files import past
+from .files.models import SAVED, table
 from .tree.helpers import classes_of, mixed_table
 
 NOMINAL = {"categorical_features": [2, 3, 4], "max_depth": 5, "random_state": 0}
@@ -71,6 +73,51 @@ def test_the_model_is_in_buffers_of_its_own(torch, case):
     module.load_state_dict(state)
     torch.testing.assert_close(module(X), expected)
     assert not list(module.parameters())
+
+
+DAYS = pd.to_datetime(["2024-01-01", "2024-01-02"])
+
+
+@pytest.mark.parametrize("kind", [adm.DecisionTreeClassifier, adm.LeastSquaresClassifier])
+@pytest.mark.parametrize(
+    ("first", "second", "labels", "changed"),
+    [
+        ({"x": ["a", "b"]}, {"x": ["b", "c"]}, [0, 1], "levels"),
+        ({"x": pd.Categorical([1, 2])}, {"x": pd.Categorical([2, 3])}, [0, 1], "levels"),
+        ({"x": [0, 1]}, {"z": [0, 1]}, [0, 1], "column names"),
+        ({"x": DAYS}, {"x": DAYS + pd.Timedelta("1s")}, [0, 1], "time units"),
+        ({"x": [0, 1]}, {"x": [0, 1]}, [1, 2], "classes"),
+    ],
+)
+def test_a_state_that_means_something_else_is_refused(torch, kind, first, second, labels, changed):
+    ours = torch.nn.Sequential(kind().fit(pd.DataFrame(second), labels).to_torch())
+    theirs = torch.nn.Sequential(kind().fit(pd.DataFrame(first), [1, 0]).to_torch())
+    before = copy.deepcopy(ours.state_dict())
+    for strict in (True, False):
+        with pytest.raises(RuntimeError, match=f"other {changed} than"):
+            ours.load_state_dict(theirs.state_dict(), strict=strict)
+    torch.testing.assert_close(ours.state_dict(), before)
+
+
+def test_the_state_of_a_refit_loads(torch):
+    X = pd.DataFrame({"x": ["a", "b"]})
+    module = adm.LinearRegression().fit(X, [0.0, 1.0]).to_torch()
+    module.load_state_dict(adm.LinearRegression().fit(X, [5.0, 3.0]).to_torch().state_dict())
+    np.testing.assert_allclose(module(module.encode(X)), [5, 3])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", past.MODULES)
+def test_a_state_of_version_1_loads(torch, name):
+    folder = SAVED / "version-1" / "past"
+    earlier = torch.load(folder / f"{name}.pt", weights_only=False)
+    module, state = adm.load(folder / f"{name}.safetensors").to_torch(), earlier.state_dict()
+    for buffer in module.buffers():
+        buffer.zero_()
+    module.load_state_dict(state)
+    assert "fingerprints" not in state
+    rows = module.encode(past.CASES[name][1])
+    torch.testing.assert_close(module(rows), earlier(rows))
 
 
 def test_a_narrower_module_keeps_its_routes(torch):

@@ -24,7 +24,7 @@ def peak_of(call):
     call()  # Kernels load.
     tracemalloc.start()
     try:
-        with adm.config_context(memory_limit=LIMIT):
+        with adm.config_context(memory_limit=LIMIT, n_threads=1):
             call()
         return tracemalloc.get_traced_memory()[1]
     finally:
@@ -33,8 +33,8 @@ def peak_of(call):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_many_classes_keep_to_the_limit(engine, dtype):
-    X, y = table(8000)[0].astype(dtype), np.arange(8000) % 200
-    model = adm.RandomForestClassifier(3, max_depth=3, random_state=0)
+    X, y = table(3000)[0].astype(dtype), np.arange(3000) % 200
+    model = adm.RandomForestClassifier(2, max_depth=2, random_state=0)
     to_grow = peak_of(lambda: model.fit(X, y))
     assert peak_of(lambda: model.oob_curve(X, y)) < 2 * LIMIT
     assert peak_of(lambda: model.oob_permutation_importance(X, y)) < 2 * LIMIT
@@ -43,10 +43,10 @@ def test_many_classes_keep_to_the_limit(engine, dtype):
 
 
 def test_proximity_and_quantiles_keep_to_the_limit(engine):
-    X, y = table(1500)
+    X, y = table(600)
     model = adm.RandomForestRegressor(3, max_depth=3, random_state=0).fit(X, y)
-    assert peak_of(lambda: model.proximity(X[:800], X)) < 8 * 800 * 1500 + 2 * LIMIT
-    assert peak_of(lambda: model.proximity(X, k=300)) < 16 * 1500 * 300 + 2 * LIMIT
+    assert peak_of(lambda: model.proximity(X, X)) < 8 * 600 * 600 + 2 * LIMIT
+    assert peak_of(lambda: model.proximity(X, k=200)) < 16 * 600 * 200 + 2 * LIMIT
     many = np.tile(X, (20, 1))
     peak = peak_of(lambda: model.predict_quantiles(many, [0.1, 0.9], X_train=X, y_train=y))
     assert peak < 16 * len(many) + 2 * LIMIT

@@ -104,6 +104,22 @@ def test_a_long_concordance_sequence(backend):
     check_on(backend, model, "concordance", rows[:160], rows[160:], every_size=False)
 
 
+@pytest.mark.parametrize("assessment", ["concordance", "accuracy"])
+def test_pruning_shows_its_progress(capsys, assessment):
+    X, y = np.arange(12.0)[:, None], np.arange(12) // 2 % 2
+    model = adm.DecisionTreeClassifier().fit(X, y)
+    for call, options, count in [
+        (model.subtree_sequence, {}, "5/5"),
+        (model.prune, {}, "5/5"),
+        (model.prune, {"n_leaves": 2}, "5/5"),
+        (model.prune_cv, {"cv": 3}, "3/3"),
+    ]:
+        call(X, y, assessment=assessment, **options)
+        assert not capsys.readouterr().err
+        call(X, y, assessment=assessment, verbose=True, **options)
+        assert count in capsys.readouterr().err.split("\r")[-1]
+
+
 small_rows = st.lists(st.tuples(*[st.integers(0, 2)] * 3), min_size=4, max_size=16)
 
 

@@ -1,8 +1,11 @@
 """Rule tables, text, DOT, paths and split reports."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy.stats import chi2_contingency, entropy
 from sklearn.exceptions import NotFittedError
 
@@ -56,6 +59,48 @@ def test_text(steps):
         "|  |  [4] x0 > 5.5 -> C (100% of 1 row) *",
     ]
     assert steps.export_text(max_depth=0) == "[0] all rows -> a (50% of 6 rows) ..."
+
+
+@pytest.mark.parametrize(
+    ("class_weight", "weights", "share"),
+    [
+        ({0: 1, 1: 9}, None, "75% of the weight"),
+        (None, [1, 1, 1, 9], "75% of the weight"),
+        ("balanced", None, "50% of the weight"),  # These two add up to the number of rows.
+        (None, [1 / 3, 1 / 3, 1 / 3, 3], "75% of the weight"),
+        (None, [1, 1, 1, 1], "75%"),
+    ],
+)
+def test_a_share_of_weight_says_so(backend, engine, class_weight, weights, share):
+    X, y = backend.asarray(np.zeros((4, 1))), [0, 0, 0, 1]
+    model = adm.DecisionTreeClassifier(class_weight=class_weight).fit(X, y, weights)
+    model = pickle.loads(pickle.dumps(model))
+    drawn = " ".join(text.get_text() for text in adm.plot.tree(model, ax=Figure().gca()).texts)
+    for text in (model.export_text(), model.export_graphviz(), drawn):
+        assert f"{share} of 4 rows" in text
+
+
+def test_the_repeats_of_a_bootstrap_are_weights():
+    forest = adm.RandomForestClassifier(1, random_state=0).fit(np.eye(20), np.arange(20) % 2)
+    assert "of the weight" in forest.estimators_[0].export_text()
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced", {0: 1, 1: 9}, {2: 0}])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_rules_on_the_training_rows_are_the_trees_own(backend, engine, class_weight, weighted):
+    X, y = one_decimal_table(0)
+    X, y = backend.asarray(X), np.digitize(y, np.quantile(y, [0.6, 0.9]))
+    weights = np.arange(len(y)) % 3 if weighted else None
+    model = adm.DecisionTreeClassifier(max_depth=2, class_weight=class_weight).fit(X, y, weights)
+    counted = model.rules(X, y, sample_weight=weights)
+    pd.testing.assert_frame_equal(counted.to_frame(), model.rules().to_frame(), rtol=1e-12)
+
+
+@pytest.mark.parametrize(("class_weight", "purity"), [({"b": 6}, 0.75), ("balanced", 1 / 3)])
+def test_a_new_label_among_weighted_classes(backend, class_weight, purity):
+    X = backend.asarray(np.zeros((3, 1)))
+    model = adm.DecisionTreeClassifier(class_weight=class_weight).fit(X, list("aab"))
+    assert backend.numpy(model.rules(X, list("abc")).purity) == pytest.approx([purity])
 
 
 def test_users_text_stays_text_in_dot(steps):

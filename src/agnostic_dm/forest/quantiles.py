@@ -20,7 +20,7 @@ from .leaf_mates import MOST_QUERIES, LeafMates, require_memory_for_mates
 from .model import FittedForest
 
 # Looking a row up in a leaf costs about as much as listing this many meetings.
-_COST_OF_LOOKUP = 1.0
+_COST_OF_LOOKUP = 2
 _BYTES_PER_LOOKUP = 48
 
 
