@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -91,6 +92,7 @@ DAYS = pd.to_datetime(["2024-01-01", "2024-01-02"])
 )
 def test_a_state_that_means_something_else_is_refused(torch, kind, first, second, labels, changed):
     ours = torch.nn.Sequential(kind().fit(pd.DataFrame(second), labels).to_torch())
+    ours = pickle.loads(pickle.dumps(ours))
     theirs = torch.nn.Sequential(kind().fit(pd.DataFrame(first), [1, 0]).to_torch())
     before = copy.deepcopy(ours.state_dict())
     for strict in (True, False):

@@ -54,7 +54,7 @@ def test_proximity_and_quantiles_keep_to_the_limit(engine):
 
 @pytest.mark.parametrize(("n_trees", "n_targets"), [(65, 0), (3, 1), (3, 2)])
 def test_the_limit_changes_no_result_out_of_bag(backend, engine, n_trees, n_targets):
-    X, y = table(150)
+    X, y = table(70)
     X, y = backend.asarray(X), [y > 0, y, np.c_[y, y**2]][n_targets]
     kind = adm.RandomForestRegressor if n_targets else adm.RandomForestClassifier
     grown = kind(n_trees, max_depth=2, warm_start=True, random_state=0).fit(X, y)

@@ -44,11 +44,24 @@ def _fingerprints(model: FittedModel, *outputs: Any) -> dict[str, int]:
     return {name: int.from_bytes(digest[:7]) for name, digest in zip(parts, digests, strict=True)}
 
 
+def _require_same_meaning(module: Any, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    """Refuse, before any buffer changes, a state whose numbers mean something else here."""
+    expected = module.expected_fingerprints
+    own = torch.tensor(list(expected.values()), device=module.fingerprints.device)
+    # A state of version 1 has none. `state` is torch's copy of the caller's dict.
+    found = state.setdefault(f"{prefix}fingerprints", own).tolist()
+    pairs = zip(expected.items(), found, strict=True)
+    if changed := [name for (name, ours), theirs in pairs if ours != theirs]:
+        raise RuntimeError(
+            f"This state_dict is of a model with other {' and '.join(changed)} than this module "
+            "has. Store that model with adm.save, and call to_torch() on what adm.load returns."
+        )
+
+
 class _TableModule(torch.nn.Module):
     """Takes (rows, features). A column of text holds the positions that `encode` gives."""
 
     link = "identity"
-    expected_fingerprints: dict[str, int] | None = None  # A module of version 1 has none.
 
     def __init__(
         self, model: FittedModel, float32_will_do: bool, link: str, **buffers: torch.Tensor
@@ -62,6 +75,7 @@ class _TableModule(torch.nn.Module):
         self.link = link
         self.expected_fingerprints = _fingerprints(model, float32_will_do, link)
         buffers["fingerprints"] = torch.tensor(list(self.expected_fingerprints.values()))
+        self.register_load_state_dict_pre_hook(_require_same_meaning)
         coded = [i for i, column in enumerate(schema.columns) if column.kind != QUANTITATIVE]
         categories = np.full(
             (len(coded), 1 + max(len(c.categories) for c in schema.columns)), np.inf
@@ -77,26 +91,12 @@ class _TableModule(torch.nn.Module):
         buffers["coded_columns"] = torch.tensor(coded, dtype=torch.int64)
         buffers["levels"] = _bits(np.sort(categories))
         buffers["level_positions"] = _tensor(np.argsort(categories, stable=True))
-        for name, values in buffers.items():
-            # torch.export.save fails on a module with several empty tensors.
+        # torch.export.save fails on several empty tensors, and torch.export miscounts the buffers
+        # that follow a None.
+        for name, values in sorted(buffers.items(), key=lambda item: item[1].numel() == 0):
             self.register_buffer(name, values if values.numel() else None)
         if model.place.library == "torch":
             self.to(model.place.device)
-
-    def _load_from_state_dict(self, state: Any, prefix: str, *others: Any, **options: Any) -> None:
-        """Refuse, before any buffer changes, a state whose numbers mean something else here."""
-        if expected := self.expected_fingerprints:
-            own = torch.tensor(list(expected.values()), device=self.fingerprints.device)
-            # A state of version 1 has none. `state` is torch's copy of the caller's dict.
-            found = state.setdefault(f"{prefix}fingerprints", own).tolist()
-            pairs = zip(expected.items(), found, strict=True)
-            if changed := [name for (name, ours), theirs in pairs if ours != theirs]:
-                raise RuntimeError(
-                    f"This state_dict is of a model with other {' and '.join(changed)} than this "
-                    "module has. Store that model with adm.save, and call to_torch() on what "
-                    "adm.load returns."
-                )
-        super()._load_from_state_dict(state, prefix, *others, **options)
 
     def encode(self, frame: Any) -> torch.Tensor:
         """A pandas or Polars frame as the tensor that the module takes."""
