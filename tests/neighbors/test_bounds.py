@@ -18,12 +18,8 @@ TABLES = {
     "normal": lambda random: random.normal(size=SHAPE),
     "ties": lambda random: random.integers(3, size=SHAPE) * 0.1,
     "far from zero": lambda random: 1e15 + random.integers(99, size=SHAPE),
-    "all sizes": lambda random: (
-        10.0 ** random.uniform(-300, 300, SHAPE)
-    ),
-    "tight clusters": lambda random: (
-        np.arange(900)[:, None] % 2 + random.random(SHAPE) / 1e14
-    ),
+    "all sizes": lambda random: 10.0 ** random.uniform(-300, 300, SHAPE),
+    "tight clusters": lambda random: np.arange(900)[:, None] % 2 + random.random(SHAPE) / 1e14,
 }
 
 

@@ -10,7 +10,7 @@ from .scatter import scatter_add
 from .selection import gather
 
 # CUDA scans each row with one block of threads, so a few long rows would leave the device idle.
-_LONGEST_SCANNED_ROW = 1024
+LONGEST_SCANNED_ROW = 1024
 
 
 def segment_bounds(sizes: Array) -> Array:
@@ -76,7 +76,7 @@ class Segments:
 def running_sums(values: Array) -> Array:
     """Of int64 along the last axis."""
     xp = namespace(values)
-    if values.shape[-1] <= _LONGEST_SCANNED_ROW:
+    if values.shape[-1] <= LONGEST_SCANNED_ROW:
         return xp.cumulative_sum(values, axis=-1)
     running = xp.reshape(xp.cumulative_sum(xp.reshape(values, (-1,))), values.shape)
     running -= running[..., :1] - values[..., :1]

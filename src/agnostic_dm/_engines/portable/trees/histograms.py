@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ...._arrays import Array, place_of
 from ...._arrays.scatter import put, scatter_add_by_row
-from ...._arrays.segments import Segments, segment_bounds
+from ...._arrays.segments import LONGEST_SCANNED_ROW, Segments, segment_bounds
 from ...._arrays.selection import gather, index_dtype
 from ...contract.trees.state import Search
 
@@ -76,8 +76,8 @@ def _occupied_cells(
     n_pairs = codes.shape[0] * segments.count
     pair = xp.reshape(place.arange(n_pairs), (codes.shape[0], segments.count))
     keys = xp.reshape(segments.spread(pair * width) + codes, (-1,))
-    if width <= _BINS_WORTH_A_ROW * n_cells:
-        dtype = xp.int16 if n_cells < 2**15 else xp.int64
+    if width <= min(_BINS_WORTH_A_ROW * n_cells, LONGEST_SCANNED_ROW):
+        dtype = xp.int16
         occurs = put(keys, xp.broadcast_to(place.full(1, 1, dtype), keys.shape), n_pairs * width)
         up_to = xp.cumulative_sum(xp.reshape(occurs, (n_pairs, width)), axis=1, dtype=dtype)
         rank = xp.reshape(gather(xp.reshape(up_to, (-1,)), keys), codes.shape) - 1
