@@ -107,8 +107,10 @@ def is_among(keys: Array, ascending: Array) -> Array:
 def ordered_sum(terms: Array) -> Array:
     """The sum over the first axis, added first to last: `sum` differs between libraries."""
     place = place_of(terms)
-    if terms.shape[0] > 4 and _scans_in_order(place) and math.prod(terms.shape[1:]) > 1:
-        return terms.cumsum(0)[-1]  # one call, however many terms
+    if terms.shape[0] > 4 and _scans_in_order(place):  # as many calls for any number of terms
+        if math.prod(terms.shape[1:]) == 1:  # A lone column would be scanned in parallel.
+            return terms[..., None].expand(*terms.shape, 2).cumsum(0)[-1, ..., 0]
+        return terms.cumsum(0)[-1]
     total = terms[0, ...]
     for index in range(1, terms.shape[0]):
         total = total + terms[index, ...]
