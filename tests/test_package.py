@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import sys
-from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -14,8 +13,6 @@ import pytest
 from packaging.version import Version
 
 import agnostic_dm as adm
-from agnostic_dm import _engines
-from agnostic_dm._arrays import HOST
 from agnostic_dm._model.report import Report
 from agnostic_dm._runtime.config import get_config
 from agnostic_dm._runtime.threads import thread_count
@@ -38,6 +35,7 @@ LAYERS = [
     {"_estimators"},
     {"plot"},
     {"__init__"},
+    {"__main__"},
 ]
 
 
@@ -164,13 +162,6 @@ for model in adm.RandomForestClassifier(), adm.KNeighborsClassifier(), adm.Linea
 print(sorted({ON_FIRST_USE} & set(sys.modules)))
 """
     assert run_python("-c", code).strip() == "[]"
-
-
-def test_many_small_calls_bring_in_the_kernels(monkeypatch):
-    monkeypatch.delitem(sys.modules, "agnostic_dm._engines.numba.linear", raising=False)
-    monkeypatch.setattr(_engines, "_small_calls", Counter())
-    names = [_engines.choose_engine("linear", HOST, small=True).name for _ in range(102)]
-    assert names == ["portable"] * 100 + ["numba"] * 2
 
 
 def test_kernels_work_without_a_folder_to_cache_them_in(monkeypatch):

@@ -105,3 +105,24 @@ def test_feature_order_is_a_fair_permutation(backend):
     assert (np.sort(order) == np.arange(6)).all()
     for turn in order.T:
         np.testing.assert_allclose(np.bincount(turn), 1000, atol=120)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"min_samples_leaf": 3, "max_bins": 16}, {"criterion": "logworth", "max_features": 2}],
+)
+def test_a_sweep_among_many_classes_finds_the_histograms_cuts(seed, settings):
+    random = np.random.default_rng(seed)
+    X = np.round(random.normal(size=(400, 5)), seed % 3)
+    X[random.random(400) < 0.05, 0] = np.nan
+    X[:, 1] = random.integers(6, size=400)
+    y = (3 * X[:, 2] + random.integers(5 + 8 * seed, size=400)) // 1
+    weights = [None, random.random(400), 10.0 ** random.uniform(-20, 0, 400)][seed // 2]
+    tree = adm.DecisionTreeClassifier(categorical_features=[1], random_state=0, **settings)
+    grown = []
+    for engine in "portable", "numba":
+        with adm.config_context(engine=engine):
+            grown.append(tree.fit(X, y, weights).tree_)
+    for name in "feature", "threshold", "missing_go_to_left", "value":
+        np.testing.assert_array_equal(*(getattr(found, name) for found in grown))

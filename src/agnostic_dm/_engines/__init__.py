@@ -34,6 +34,7 @@ if TYPE_CHECKING:  # mypy holds every engine to the contract.
 
 # By then array code has lost about as much time as loading the kernels takes.
 _MOST_SMALL_CALLS = 100
+_SECONDS_OF_A_SMALL_CALL = 0.01
 _small_calls: Counter[str] = Counter()
 
 
@@ -72,21 +73,28 @@ def _suits_triton(home: Place) -> bool:
     return home.library == "cupy"
 
 
-def _kernels_pay(family: str, small: bool) -> bool:
-    if not small or f"{__name__}.numba.{family}" in sys.modules:
+def _kernels_pay(family: str, small: bool, lost_seconds: float) -> bool:
+    if f"{__name__}.numba.{family}" in sys.modules:
         return True
-    _small_calls[family] += 1
-    return _small_calls[family] > _MOST_SMALL_CALLS
+    if small:
+        _small_calls[family] += 1
+        if _small_calls[family] <= _MOST_SMALL_CALLS:
+            return False
+        lost_seconds = _SECONDS_OF_A_SMALL_CALL
+    return bool(import_whole(f"{__name__}.numba.ledger").pays_to_compile(family, lost_seconds))
 
 
-def choose_engine(family: str, home: Place, *, small: bool, n_jobs: int | None = None) -> Engine:
+def choose_engine(
+    family: str, home: Place, *, small: bool, lost_seconds: float = 0.0, n_jobs: int | None = None
+) -> Engine:
     """Pick the engine for one call on arrays at `home`.
 
     `small` says that the portable engine would finish before kernels could be loaded.
+    `lost_seconds` is roughly how much longer than the kernels it would take.
     """
     name = get_config().engine
     if name == "auto":
-        name = "numba" if home.is_host and _kernels_pay(family, small) else "portable"
+        name = "numba" if home.is_host and _kernels_pay(family, small, lost_seconds) else "portable"
     elif name == "numba" and not home.is_host:
         raise ValueError(
             f'engine="numba" needs NumPy arrays or CPU tensors, but the data is on {home}. '
@@ -97,6 +105,8 @@ def choose_engine(family: str, home: Place, *, small: bool, n_jobs: int | None =
             f'engine="triton" needs CUDA tensors or CuPy arrays, but the data is on {home}. '
             'Use engine="auto" or "portable".'
         )
+    if name == "numba":
+        import_whole(f"{__name__}.numba.ledger").note_compiled(family)
     place = HOST if name == "numba" else home
     n_threads = thread_count(n_jobs)
     return Engine(place, n_threads if place == HOST else 1, memory_limit_at(home), name, home)

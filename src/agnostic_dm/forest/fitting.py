@@ -87,7 +87,7 @@ def fit_forest(
         )
     n_rows = data.X.shape[0]
     n_trees = check_integer("n_estimators", given.n_estimators, 1)
-    engine = fitting_engine(data.X, training.data.weights, n_trees, given.n_jobs)
+    engine = fitting_engine(data.X, training.data.weights, n_trees, given.n_jobs, training.growth)
     X, targets, weights = engine.enter((data.X, training.targets, training.data.weights))
     reduced = engine.enter(training.reduced)
     sampler = given.sampler(engine.place, n_rows, reduced.targets, reduced.weights)
@@ -108,7 +108,8 @@ def fit_forest(
         with progress(given.verbose, "Growing", len(new), "trees"):
             bins = training.bins(engine)
             grown = grow_forest(engine, bins, reduced.targets, sampler, new, training.growth)
-        groups += map(reduced.restore, grown)
+        while grown:  # No tree is held twice for long.
+            groups.append(reduced.restore(grown.pop(0)))
     trees = join_trees(groups, engine.n_threads)
 
     sums = (checksums(table, engine.n_threads) for table in (X, target_table(targets)))

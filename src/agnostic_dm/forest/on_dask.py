@@ -150,7 +150,7 @@ def _bin_block(plan: _Plan, start: int, X: Array, y: Array, weights: Any) -> lis
     n_shards = int(plan.given.n_shards)
     require_finite("X", X, allow_nan=True)
     data = read_block(plan.example.schema, plan.example.task, X, y, weights)
-    engine = choose_engine("trees", place, small=X.size < 2**19)
+    engine = choose_engine("trees", place, small=X.size < 2**19, lost_seconds=X.size * 5e-8)
     class_weight = plan.given.tree.class_weight
     counted = None if plan.counts_every_row else rows_with_weight(data, class_weight)
     codes, low, high = assign_bins(engine, data.X, plan.binning, counted)
@@ -185,7 +185,7 @@ def _join_shard(plan: _Plan, summary: _Summary, *parts: _Rows) -> _Table:
     require_some_weight(weights is None or place.xp.any(weights > 0))
     training = plan.given.training(plan.example._replace(X=codes, y=y, weights=weights))
     data, reduced = training.data, training.reduced
-    engine = fitting_engine(data.X, data.weights, plan.given.n_estimators, None)
+    engine = fitting_engine(data.X, data.weights, plan.given.n_estimators, None, plan.growth)
     sampler = plan.given.sampler(place, data.X.shape[0], reduced.targets, reduced.weights)
     bins = as_bins(plan.binning, codes, summary.low, summary.high)
     return _Table(bins, reduced, data.weights, sampler, engine.name)

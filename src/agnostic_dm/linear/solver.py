@@ -19,13 +19,16 @@ from .stacks import replace, select
 
 # With fewer values in the design, array code is done before a kernel could be loaded.
 _SMALL_VALUES = 2**21
+_SECONDS_LOST_ON_A_VALUE = 1e-8
 # Standard errors from Cholesky's factor err by eps times the inflation: up to here, in digit 11.
 MOST_INFLATION = 1e5
 
 
 def engine_for(home: Place, design_shape: tuple[int, ...], n_jobs: int | None = None) -> Engine:
     small = math.prod(design_shape) < _SMALL_VALUES
-    return choose_engine("linear", home, small=small, n_jobs=n_jobs)
+    is_stack = len(design_shape) > 2 and design_shape[0] > 1  # Only stacks have kernels.
+    lost = is_stack * math.prod(design_shape) * _SECONDS_LOST_ON_A_VALUE
+    return choose_engine("linear", home, small=small, lost_seconds=lost, n_jobs=n_jobs)
 
 
 @contextmanager

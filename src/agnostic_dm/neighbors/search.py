@@ -10,6 +10,7 @@ from .._arrays.selection import gather, take_rows
 from .._engines import Engine, choose_engine
 from .._engines.contract.neighbors.lists import Goal, Neighbors, merge, scattered_spans
 from .._engines.contract.neighbors.metric import Metric, Scaling
+from .._engines.contract.neighbors.product_metrics import ProductMetric
 from .._runtime.progress import advance
 from .._runtime.threads import checkpoint, even_spans, spans, thread_map
 from .batch import for_each_group, make_batch
@@ -27,6 +28,8 @@ _MIN_THREAD_QUERIES = 128
 # The `_work` that pays for starting a thread, and for loading kernels.
 _MIN_THREAD_WORK = 2**24
 _MIN_KERNEL_WORK = 2**26
+_SECONDS_LOST_ON_A_PAIR = 4e-9
+_WORK_A_SECOND = 2e9  # of array code, under a direct metric
 # From these on, a look for masses of duplicates costs next to nothing.
 _MIN_QUERIES_FOR_DUPLICATES = 32
 _MIN_ROWS_FOR_DUPLICATES = 1024
@@ -60,10 +63,17 @@ class _Rows(NamedTuple):
         return gather(self.all[0, ...], self.kept[span])[None, ...]
 
 
-def engine_for(X: Array, Y: Array, n_jobs: int | None = None) -> Engine:
+def engine_for(
+    X: Array, Y: Array, n_jobs: int | None = None, metric: Metric | None = None
+) -> Engine:
+    """Without a `metric` nothing is searched, and so no time is lost."""
     n_queries = max(math.prod(X.shape[:-1]), math.prod(Y.shape[:-2]) * X.shape[-2])
-    small = _work(n_queries, Y.shape[-2], Y.shape[-1]) < _MIN_KERNEL_WORK
-    return choose_engine("neighbors", place_of(X), small=small, n_jobs=n_jobs)
+    work = _work(n_queries, Y.shape[-2], Y.shape[-1])
+    lost = 0.0 if metric is None else work / _WORK_A_SECOND
+    if isinstance(metric, ProductMetric):  # Both engines leave the products to BLAS.
+        lost = n_queries * Y.shape[-2] * _SECONDS_LOST_ON_A_PAIR
+    small = work < _MIN_KERNEL_WORK
+    return choose_engine("neighbors", place_of(X), small=small, lost_seconds=lost, n_jobs=n_jobs)
 
 
 @dataclass
@@ -113,7 +123,7 @@ def find_neighbors(
     the keys at that scale come in place of the distances, so that searches of several parts of a
     table can be merged.
     """
-    engine = engine_for(X, Y, n_jobs)
+    engine = engine_for(X, Y, n_jobs, metric)
     place = engine.place
     xp = place.xp
     batch = make_batch(X, Y)

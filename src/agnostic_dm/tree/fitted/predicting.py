@@ -12,6 +12,7 @@ from .nodes import Trees, routes_of
 
 # Up to this many steps down a tree, array code is done before kernels could load.
 _SMALL_PREDICTION = 5_000_000
+_SECONDS_LOST_ON_A_STEP = 5e-9
 # On the host a block of rows should stay in cache beside one tree after another.
 _MOST_ROWS_ON_HOST = 8192
 _STEPS_WORTH_A_THREAD = 2**18
@@ -26,8 +27,9 @@ def map_leaves(
     """
     n_rows, n_features = X.shape
     steps_per_row = trees.n_trees * (trees.max_depth + 1)
-    is_small = n_rows * steps_per_row <= _SMALL_PREDICTION
-    engine = choose_engine("trees", place_of(X), small=is_small, n_jobs=run.n_jobs)
+    small = n_rows * steps_per_row <= _SMALL_PREDICTION
+    lost = n_rows * steps_per_row * _SECONDS_LOST_ON_A_STEP
+    engine = choose_engine("trees", place_of(X), small=small, lost_seconds=lost, n_jobs=run.n_jobs)
     routes = routes_of(engine, trees)
     cost = cost._replace(
         scratch_bytes=cost.scratch_bytes + 80 * trees.n_trees + 8 * n_features,

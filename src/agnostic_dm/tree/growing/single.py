@@ -13,7 +13,7 @@ def fit_tree(data: Dataset, given: TreeParameters) -> FittedTrees:
     training = Training.of(data, given)
     n_rows = data.X.shape[0]
     seed = read_seed(given.random_state)
-    engine = fitting_engine(data.X, training.data.weights, 1, None)
+    engine = fitting_engine(data.X, training.data.weights, 1, None, training.growth)
     require_memory_to_grow(engine, training, 1, n_rows)
     targets, weights = engine.enter((training.reduced.targets, training.reduced.weights))
     root = roots(engine, [whole_sample(engine.place, n_rows, weights, seed)])

@@ -1,5 +1,6 @@
 """Training data, ready for the grower. A fit that cannot succeed is refused at its start."""
 
+import math
 from typing import NamedTuple
 
 from ..._arrays import Array, namespace, place_of, require_memory
@@ -19,6 +20,7 @@ from .reduced import Reduced
 
 # Up to this many values, summed over the trees, array code is done before kernels could load.
 _SMALL_FIT = 500_000
+_SECONDS_LOST_ON_A_VALUE = 3e-8
 _MOST_ROWS = 2**30  # so that a tree's node numbers fit int32
 
 
@@ -79,14 +81,20 @@ def check_row_count(n_rows: int, way_out: str) -> None:
         raise ValueError(f"X has {n_rows} rows; trees take at most {_MOST_ROWS}. {way_out}.")
 
 
-def fitting_engine(X: Array, weights: Array | None, n_trees: int, n_jobs: int | None) -> Engine:
+def fitting_engine(
+    X: Array, weights: Array | None, n_trees: int, n_jobs: int | None, growth: Growth | None = None
+) -> Engine:
     """The engine for a fit, once the values that it will meet are known to be usable."""
     check_row_count(X.shape[0], "Pass a sample")
     require_finite("X", X, allow_nan=True)
     if weights is not None:
         require_moderate("sample_weight", weights)
     small = X.shape[0] * X.shape[1] * n_trees <= _SMALL_FIT
-    return choose_engine("trees", place_of(X), small=small, n_jobs=n_jobs)
+    passes = math.log2(X.shape[0])  # over each row of a tree; without `growth`, one at each depth
+    if growth is not None:
+        passes = min(passes, growth.max_depth) * (1 + growth.max_features)
+    lost = _SECONDS_LOST_ON_A_VALUE * n_trees * X.shape[0] * passes
+    return choose_engine("trees", place_of(X), small=small, lost_seconds=lost, n_jobs=n_jobs)
 
 
 def require_memory_to_grow(engine: Engine, training: Training, n_trees: int, n_draws: int) -> None:

@@ -34,7 +34,7 @@ def mark_varying(table: Binned, node: Node, work: Workspace) -> None:
 
 @inlined
 def draw_features(
-    node: Node, turn: int, seen: int, varying: int, work: Workspace
+    node: Node, turn: int, seen: int, varying: int, most: int, work: Workspace
 ) -> tuple[int, int, int]:
     """Fill the workspace with those next features of `feature_order` that may vary.
 
@@ -44,7 +44,7 @@ def draw_features(
     n_features = len(work.drawn_by)
     count = 0
     # Every split of two rows parts them alike, and ties go to the first feature drawn.
-    capacity = 1 - varying if len(node.rows) == 2 else len(work.features)
+    capacity = 1 - varying if len(node.rows) == 2 else most
     while (
         ((seen < rules.max_features) | (varying + count < rules.min_varying_features))
         & (seen < n_features)

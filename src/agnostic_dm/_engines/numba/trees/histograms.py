@@ -56,9 +56,15 @@ def add_rows(table: Binned, node_sums: NodeSums, node: Node, count: int, work: W
         if histogram.shape[1] > n_channels:
             for row in rows:
                 histogram[np.uint64(own_codes[np.uint64(row)]), n_channels] += 1
-        if _is_sparse(table.n_bins[work.features[column]], node):
-            for row in rows:
-                work.word_flags[column, np.uint64(own_codes[np.uint64(row)]) // _WORD] = 1
+        flag_words(table, node, column, work)
+
+
+@inlined
+def flag_words(table: Binned, node: Node, column: int, work: Workspace) -> None:
+    feature = work.features[column]
+    if _is_sparse(table.n_bins[feature], node):
+        for row in node.rows:
+            work.word_flags[column, np.uint64(table.codes[np.uint64(row), feature]) // _WORD] = 1
 
 
 @inlined

@@ -31,7 +31,7 @@ _quadratic_term, _quadratic_finish = compiled(QUADRATIC.term), compiled(QUADRATI
 
 
 @inlined
-def _is_allowed(rules: KernelRules, node: Node, w_left: float, w_right: float, n_left: int) -> bool:
+def is_allowed(rules: KernelRules, node: Node, w_left: float, w_right: float, n_left: int) -> bool:
     least = rules.min_samples_leaf
     has_rows = least == 1 or both_reach(n_left, len(node.rows) - n_left, least)
     return has_rows and both_reach(w_left, w_right, node.min_weight)
@@ -44,7 +44,7 @@ def score_left(node: Node, work: Workspace) -> float:
     for channel in node.weight_channels:
         on_left += work.left[channel]
     w_left, w_right = float(on_left), float(node.amount - on_left)
-    if not _is_allowed(work.rules, node, w_left, w_right, work.left[-1]):
+    if not is_allowed(work.rules, node, w_left, w_right, work.left[-1]):
         return -np.inf
     if work.rules.score == IS_QUADRATIC:
         return _quadratic(node, work, w_left, w_right)
@@ -88,7 +88,7 @@ def _best_of_two(node: Node, histogram: Array, bins: Array, work: Workspace) -> 
         score = _quadratic_finish(term, w_left, w_right)
         if is_limited:
             n_left += sums[-1]
-            if not _is_allowed(work.rules, node, w_left, w_right, n_left):
+            if not is_allowed(work.rules, node, w_left, w_right, n_left):
                 continue
         best = i if beats(score, best_score) else best
         best_score = max(best_score, score)

@@ -20,6 +20,7 @@ from .histograms import add_rows, clear, list_bins
 from .loops import VALUES_WORTH_A_THREAD, thread_spans, whole
 from .rules import kernel_rules, knows
 from .scans import scan
+from .sweeps import chain_rows, sweep, sweep_pays
 from .workspace import Node, Slot, Workspace, make_workspace, no_splits
 
 
@@ -129,18 +130,22 @@ def search_node(
     turn = seen = varying = whole(0)
     if not len(given):
         mark_varying(table, node, work)
+    tries_sweep = sweep_pays(table, node, work)
+    n_together = 1 if tries_sweep else len(work.features)
     while True:
         if len(given):
-            count = min(len(given) - seen, len(work.features))
+            count = min(len(given) - seen, n_together)
             for column in range(count):
                 work.features[column] = given[seen + column]
             seen += count
         else:
-            turn, seen, count = draw_features(node, turn, seen, varying, work)
+            turn, seen, count = draw_features(node, turn, seen, varying, n_together, work)
         if count == 0:
             work.met_constant[0] = varying < seen
             return
-        add_rows(table, node_sums, node, count, work)
+        is_chained = tries_sweep and chain_rows(table, node, whole(0), work)
+        if not is_chained:
+            add_rows(table, node_sums, node, count, work)
 
         for column in range(count):
             feature = work.features[column]
@@ -150,12 +155,15 @@ def search_node(
             capacity = min(len(node.rows), n_bins) * is_nominal if len(given) else len(categories)
             own_slot = Slot(out, at, categories[:capacity])
             varies = len(bins) > 1
-            improved = varies and scan(node, histogram, bins, is_nominal, work, own_slot)
+            if is_chained:
+                improved = sweep(node_sums, node, bins, work, own_slot)
+            else:
+                improved = varies and scan(node, histogram, bins, is_nominal, work, own_slot)
+                clear(histogram, bins, node.summed_channels)
             if improved or len(given):
                 out.feature[at] = feature
                 out.n_groups[at] = len(bins)
             if len(given):
                 at += 1
                 categories = categories[capacity:]
-            clear(histogram, bins, node.summed_channels)
             varying += varies

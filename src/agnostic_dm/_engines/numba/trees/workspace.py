@@ -11,6 +11,7 @@ from .rules import KernelRules
 _MOST_FEATURES = 32
 _HISTOGRAM_BYTES = 2**18
 FLAGS_PER_WORD = 64
+NO_ROW = -1
 
 
 class Workspace(NamedTuple):
@@ -28,6 +29,10 @@ class Workspace(NamedTuple):
     bins: np.ndarray  # (bins,) the occupied ones
     means: np.ndarray  # (bins,) of the categories of a nominal feature
     left: np.ndarray  # (channels + 1,) the sums of a candidate's left child
+    # For a sweep, which chains the rows of each bin by their positions in the node.
+    first_row: np.ndarray  # (bins,) all NO_ROW between visits
+    next_row: np.ndarray  # (rows,)
+    upper_bounds: np.ndarray  # (bins,) of the cuts' scores
 
 
 class Node(NamedTuple):
@@ -72,6 +77,9 @@ def make_workspace(table: Binned, rules: KernelRules, n_channels: int, most_rows
         bins=np.empty(n_bins, np.uint64),
         means=np.empty(n_bins),
         left=np.empty(n_channels + 1, np.int64),
+        first_row=np.full(table.width, NO_ROW, np.int32),
+        next_row=np.empty(most_rows, np.int32),
+        upper_bounds=np.empty(n_bins),
     )
 
 

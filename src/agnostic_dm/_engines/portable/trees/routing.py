@@ -1,11 +1,18 @@
 """Sending rows down splits: binned rows while growing, raw rows afterwards."""
 
-from ...._arrays import Array
+from functools import partial
+from typing import NamedTuple
+
+from ...._arrays import Array, map_arrays, place_of
 from ...._arrays.segments import Segments, is_among
 from ...._arrays.selection import gather
+from ...._runtime.threads import spans
 from ...contract.resources import Resources
 from ...contract.trees.rules import category_key, goes_left
 from ...contract.trees.state import LEAF, MISSING_BIN, Binned, Descent, Frontier, Routes, Splits
+
+_ROWS_IN_CACHE = 2**16
+_STEPS_BETWEEN_CHECKS = 5
 
 
 def partition(
@@ -36,48 +43,99 @@ def partition(
     return gather(frontier.rows, position), gather(frontier.weights, position), sizes
 
 
-def prepare_routes(routes: Routes) -> Routes:
-    return routes
+class Steps(NamedTuple):
+    """Routes in which a leaf leads to itself, so that no step has to ask whether it is at one."""
+
+    routes: Routes
+    feature: Array  # (nodes,)
+    threshold: Array
+    left: Array  # counted through all the trees
+    missing_left: Array
 
 
-def find_leaves(engine: Resources, routes: Routes, X: Array) -> Array:
-    roots = routes.starts[:-1][:, None]
-    rows = engine.place.arange(X.shape[0])
-    nodes = engine.place.xp.broadcast_to(roots, (roots.shape[0], X.shape[0]))
-    return _walk(engine, routes, roots, X, Descent(rows, nodes))
+def prepare_routes(routes: Routes) -> Steps:
+    place = place_of(routes.feature)
+    xp = place.xp
+    trees = Segments(routes.starts[1:] - routes.starts[:-1], routes.feature.shape[0])
+    left = trees.spread(routes.starts[:-1]) + xp.astype(routes.children_left, xp.int64)
+    is_leaf = routes.children_left == LEAF
+    return Steps(
+        routes,
+        feature=xp.where(is_leaf, 0, routes.feature),
+        threshold=xp.where(is_leaf, xp.inf, routes.threshold),
+        left=xp.where(is_leaf, place.arange(trees.n_items), left),
+        missing_left=routes.missing_left | is_leaf,
+    )
 
 
-def descend(engine: Resources, routes: Routes, tree: int, X: Array, descent: Descent) -> Array:
-    return _walk(engine, routes, routes.starts[tree : tree + 1], X, descent)
-
-
-def _walk(engine: Resources, routes: Routes, roots: Array, X: Array, descent: Descent) -> Array:
+def find_leaves(engine: Resources, steps: Steps, X: Array) -> Array:
     place = engine.place
     xp = place.xp
-    rows, node, swapped_feature, swapped_value = descent
-    for _ in range(routes.depth):
-        child = xp.astype(routes.children_left[node], xp.int64)
-        at_leaf = child == LEAF
-        feature = xp.astype(xp.where(at_leaf, 0, routes.feature[node]), xp.int64)
-        values = place.asarray(X[rows, feature], place.widest_float)
-        if swapped_value is not None:
-            values = xp.where(feature == swapped_feature, swapped_value, values)
-        threshold = routes.threshold[node]
-        is_ordered = values == values
+    roots = steps.routes.starts[:-1]
+    n_rows = X.shape[0]
+    X = place.asarray(X, place.widest_float)
+    # On the host, a few trees at a time stay in cache.
+    n_together = max(1, _ROWS_IN_CACHE // n_rows) if place.is_host else roots.shape[0]
+    leaves = []
+    for trees in spans(roots.shape[0], n_together):
+        shape = trees.stop - trees.start, n_rows
+        grids = place.arange(n_rows), roots[trees][:, None]
+        rows, nodes = (xp.reshape(xp.broadcast_to(grid, shape), (-1,)) for grid in grids)
+        leaves.append(xp.reshape(_walk(steps, X, Descent(rows, nodes)), shape))
+    return xp.concat(leaves)
+
+
+def descend(_engine: Resources, steps: Steps, _tree: int, X: Array, descent: Descent) -> Array:
+    return _walk(steps, X, descent)
+
+
+def _walk(steps: Steps, X: Array, descent: Descent) -> Array:
+    """The host sets aside the rows that have arrived. A device would wait to learn which."""
+    place = place_of(X)
+    xp = place.xp
+    values = xp.reshape(X, (-1,))
+    descent = descent._replace(rows=descent.rows * X.shape[1])  # where they start in `values`
+    leaves = None
+    moving = place.arange(descent.rows.shape[0] if place.is_host else 0)  # positions in `leaves`
+    for depth in range(1, steps.routes.depth + 1):
+        descent = descent._replace(nodes=_step(steps, values, descent))
+        if place.is_host and depth % _STEPS_BETWEEN_CHECKS == 0:
+            leaves = xp.zeros_like(descent.nodes) if leaves is None else leaves
+            leaves[moving] = descent.nodes
+            (goes_on,) = xp.nonzero(gather(steps.left, descent.nodes) != descent.nodes)
+            moving, descent = map_arrays(partial(gather, indices=goes_on), (moving, descent))
+            if not moving.shape[0]:
+                break
+    if leaves is None:
+        return descent.nodes
+    leaves[moving] = descent.nodes
+    return leaves
+
+
+def _step(steps: Steps, table: Array, descent: Descent) -> Array:
+    place = place_of(table)
+    xp = place.xp
+    row_starts, node, swapped_feature, swapped_value = descent
+    feature = gather(steps.feature, node)
+    values = place.asarray(gather(table, row_starts + feature), place.widest_float)
+    if swapped_value is not None:
+        values = xp.where(feature == swapped_feature, swapped_value, values)
+    threshold = gather(steps.threshold, node)
+    is_left = values <= threshold
+    is_ordered = is_left | (values > threshold)  # A nominal split's threshold is NaN.
+    if not (place.is_host and xp.all(is_ordered)):
         is_listed = False
-        if routes.categories.shape[0]:
-            has_category = is_ordered & xp.isnan(threshold)
-            category = xp.astype(xp.where(has_category, values, 0.0), xp.int64)
-            is_listed = has_category & is_among(category_key(node, category), routes.categories)
-            is_ordered &= ~has_category
-        is_left = goes_left(is_ordered, values <= threshold, is_listed, routes.missing_left[node])
-        node = xp.where(at_leaf, node, roots + child + xp.astype(~is_left, xp.int64))
-    return node
+        if steps.routes.categories.shape[0]:
+            has_category = ~is_ordered & (values == values)
+            keys = category_key(node, xp.astype(xp.where(has_category, values, 0.0), xp.int64))
+            is_listed = has_category & is_among(keys, steps.routes.categories)
+        is_left = goes_left(is_ordered, is_left, is_listed, gather(steps.missing_left, node))
+    return gather(steps.left, node) + xp.astype(~is_left, xp.uint8)
 
 
 def sum_leaves(engine: Resources, values: Array, leaves: Array) -> Array:
     xp = engine.place.xp
     total = engine.place.zeros((leaves.shape[1], values.shape[1]), values.dtype)
     for of_tree in xp.unstack(leaves):
-        total += xp.take(values, of_tree, axis=0)
+        total += gather(values, of_tree)
     return total

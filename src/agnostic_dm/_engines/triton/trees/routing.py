@@ -6,7 +6,8 @@ import triton.language as tl
 from ...._arrays import Array, as_float
 from ...._arrays.segments import Segments, segment_bounds
 from ...contract.resources import Resources
-from ...contract.trees.state import Binned, Frontier, Routes, Splits
+from ...contract.trees.state import Binned, Frontier, Splits
+from ...portable.trees.routing import Steps
 from ..launcher import dense, launch
 from .bins import count_below
 from .rules import LEAF, MISSING_BIN, category_key, goes_left
@@ -96,8 +97,9 @@ def _move(
     tl.store(out_weights + target, tl.load(frontier.weights + position), inside)
 
 
-def find_leaves(engine: Resources, routes: Routes, X: Array) -> Array:
+def find_leaves(engine: Resources, steps: Steps, X: Array) -> Array:
     place = engine.place
+    routes = steps.routes
     n_trees = routes.starts.shape[0] - 1
     n_programs = n_trees * triton.cdiv(X.shape[0], _BLOCK)
     leaves = place.zeros((n_trees, X.shape[0]), place.xp.int64)
