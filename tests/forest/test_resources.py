@@ -145,12 +145,12 @@ def test_bisection_in_more_leaves_than_int64_can_add_up(monkeypatch):
 @pytest.mark.parametrize(("n_trees", "depth"), [(5, 3), (20, 1), (3, None)])
 def test_quantiles_of_ten_times_the_rows_take_about_ten_times_the_work(monkeypatch, n_trees, depth):
     work = []
-    list_items, search = leaf_mates.segment_items, np.searchsorted
+    list_items, search = leaf_mates.Segments.chosen, np.searchsorted
 
     def listing(*arguments):
-        owner, position = list_items(*arguments)
-        work[-1] += len(owner)
-        return owner, position
+        segments, position = list_items(*arguments)
+        work[-1] += len(position)
+        return segments, position
 
     def searching(keys, sought, **options):
         work[-1] += np.size(sought)
@@ -161,7 +161,7 @@ def test_quantiles_of_ten_times_the_rows_take_about_ten_times_the_work(monkeypat
         model = adm.RandomForestRegressor(n_trees, max_depth=depth, random_state=0).fit(X, y)
         work.append(0)
         with monkeypatch.context() as patch:
-            patch.setattr(leaf_mates, "segment_items", listing)
+            patch.setattr(leaf_mates.Segments, "chosen", listing)
             patch.setattr(np, "searchsorted", searching)
             model.predict_quantiles(X, [0.1, 0.9], X_train=X, y_train=y)
     assert 0 < work[1] < 16 * work[0]

@@ -13,7 +13,7 @@ from ..._runtime.parameters import bad_parameter, check_real
 
 
 def weigh_classes(data: Dataset, class_weight: Any, *, by_weight: bool) -> Dataset:
-    """`by_weight` says whether "balanced" evens out the classes' weights, or their row counts.
+    """`by_weight` says whether "balanced" evens out the classes' weights, or their rows that have any.
 
     Labels that a fitted model has not met are one more class.
     """
@@ -21,7 +21,10 @@ def weigh_classes(data: Dataset, class_weight: Any, *, by_weight: bool) -> Datas
     if class_weight is None or classes is None:
         return data
     place = place_of(codes)
-    factors = class_factors(class_weight, classes, codes, weights if by_weight else None)
+    amounts = (
+        weights if by_weight or weights is None else place.xp.astype(weights > 0, weights.dtype)
+    )
+    factors = class_factors(class_weight, classes, codes, amounts)
     weights = factors[codes] if weights is None else weights * factors[codes]
     if not place.xp.any(weights > 0):
         raise ValueError("With this class_weight every row weighs zero; one must weigh more.")

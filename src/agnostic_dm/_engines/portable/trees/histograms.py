@@ -113,7 +113,7 @@ def _add_up(
     sums = []
     if node_sums.classes.shape[0]:  # The weight goes to the channel of the row's class.
         n_classes = node_sums.totals.shape[0]
-        first = gather(node_sums.classes, position)
+        first = place.asarray(gather(node_sums.classes, position), xp.int64)
         first *= n_cells
         first += first_cells(n_classes)
         sums.append(add(amounts.pop(), first + cell, n_classes))

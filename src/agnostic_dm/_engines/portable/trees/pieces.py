@@ -49,7 +49,7 @@ def cut_into_pieces(
         n_spare = n_cells - np.cumsum(cells[ahead])
         fits = n_columns * n_bytes <= preferred
         fits &= n_columns * n_spare * n_channels <= 2 * _CELLS_WORTH_A_PIECE[is_host]
-        last = max(0, np.count_nonzero(fits) - 1)
+        last = max(0, int(np.count_nonzero(fits)) - 1)
         step = max(preferred // n_bytes[last], min(_LEAST_COLUMNS, limit // n_bytes[last]))
         nodes = slice(start, start + last + 1)
         for columns in spans(n_columns, int(step)):
