@@ -5,10 +5,6 @@ import json
 import os
 import platform
 import re
-import subprocess
-import sys
-import tempfile
-import time
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,11 +15,11 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import agnostic_dm as adm
 
-from . import linear, neighbors, shapes, trees
+from . import array_code, linear, neighbors, shapes, trees
 from .harness import ONE_THREAD, OURS, PORTABLE, Job, configured, measure
 
 USUAL_JOBS = trees.JOBS | neighbors.JOBS | linear.JOBS
-JOBS = USUAL_JOBS | shapes.JOBS
+JOBS = USUAL_JOBS | shapes.JOBS | array_code.JOBS
 PACKAGES = "numpy scipy scikit-learn numba torch scikit-learn-intelex ydf xgboost-cpu lightgbm"
 
 
@@ -59,17 +55,6 @@ def report(job: Job, arguments: argparse.Namespace) -> dict[str, Any]:
     return {"title": job.title, "targets": job.targets, "results": by_name}
 
 
-def first_call(name: str, n_threads: int) -> None:
-    """Two fresh processes share an empty kernel cache: the first compiles, the second loads."""
-    with tempfile.TemporaryDirectory() as cache:
-        command = [sys.executable, "-m", "benchmarks", name, "--once", f"--threads={n_threads}"]
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-        cold, cached = (float(subprocess.check_output(command, env=environment)) for _ in range(2))
-    print(
-        f"{name}: first call {cold:.2f} s with a cold kernel cache, {cached:.2f} s with a full one"
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}")
@@ -82,8 +67,6 @@ def main() -> None:
     parser.add_argument("--one-thread", action="store_true", help="also time one thread")
     parser.add_argument("--portable", action="store_true", help="also time the portable engine")
     parser.add_argument("--no-peers", action="store_true", help="time this library alone")
-    parser.add_argument("--cold", action="store_true", help="time the first call in a new process")
-    parser.add_argument("--once", action="store_true", help="print the seconds of one call")
     parser.add_argument("--accuracy", action="store_true", help="compare forests over five seeds")
     arguments = parser.parse_args()
     if unknown := set(arguments.jobs) - set(JOBS):
@@ -96,19 +79,11 @@ def main() -> None:
             trees.accuracy_over_seeds(n_threads)
             return
         for name in arguments.jobs or (shapes.JOBS if arguments.shapes else USUAL_JOBS):
-            if arguments.cold:
-                first_call(name, n_threads)
-                continue
             try:
                 job = JOBS[name](n_threads)
             except FileNotFoundError as error:
                 print(f"\n{name}: skipped, no {error.filename}; set AGNOSTIC_DM_DATA")
                 continue
-            if arguments.once:
-                start = time.perf_counter()
-                job.ours()
-                print(time.perf_counter() - start)
-                return
             found = report(job, arguments)
             if path := arguments.json:
                 earlier = json.loads(path.read_text()) if path.exists() else {}

@@ -1,4 +1,4 @@
-"""Smaller, larger and awkward data, beside scikit-learn."""
+"""Smaller, larger and awkward data, beside scikit-learn and oneDAL."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,13 +13,17 @@ from .harness import Job
 
 def forest(what: str, shape: tuple[int, int], n_trees: int, n_classes: int, n_threads: int) -> Job:
     X, y = make_classification(
-        shape[0] + 2000, shape[1], n_informative=20, n_classes=n_classes, random_state=0
+        shape[0] + 2000,
+        shape[1],
+        n_informative=min(20, shape[1] - 2),
+        n_classes=n_classes,
+        random_state=0,
     )
     X = (np.round(X / 2) if what == "tied values" else X).astype(np.float32)
     ours, peers = trees.forests(trees.CLASSIFIER, n_trees, n_threads)
     title = f"forest of {n_trees}, {what}, {shape[0]:,} x {shape[1]:,}"
     data = [X[2000:], X[:2000], y[2000:], y[:2000]]
-    return trees.fit_job(title, data, ours, {trees.SKLEARN: peers[trees.SKLEARN]})
+    return trees.fit_job(title, data, ours, peers)
 
 
 def search(what: str, n_queries: int, shape: tuple[int, int], k: int, n_threads: int) -> Job:
@@ -34,7 +38,8 @@ JOBS: dict[str, Callable[[int], Job]] = {
     "forest-tenth": partial(forest, "a tenth", (20_000, 50), 20, 2),
     "forest-tenfold": partial(forest, "tenfold", (2_000_000, 50), 2, 2),
     "forest-wide": partial(forest, "wide", (5000, 2000), 20, 2),
-    "forest-classes": partial(forest, "100 classes", (50_000, 50), 10, 100),
+    "forest-classes": partial(forest, "100 classes", (30_000, 50), 10, 100),
+    "forest-letters": partial(forest, "tied values", (16_000, 16), 50, 26),
     "forest-ties": partial(forest, "tied values", (200_000, 50), 20, 2),
     "knn-tenth": partial(search, "a tenth", 4096, (10_000, 128), 10),
     "knn-tenfold": partial(search, "tenfold", 4096, (1_000_000, 128), 10),

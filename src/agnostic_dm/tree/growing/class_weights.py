@@ -13,7 +13,7 @@ from ..._runtime.parameters import bad_parameter, check_real
 
 
 def weigh_classes(data: Dataset, class_weight: Any, *, by_weight: bool) -> Dataset:
-    """`by_weight` says whether "balanced" evens out the classes' weights, or their rows that have any.
+    """`by_weight` says whether "balanced" evens out the classes' weights, or their rows with any.
 
     Labels that a fitted model has not met are one more class.
     """
