@@ -1,6 +1,9 @@
 """The array libraries and devices that `pytest --backend NAME` can pick."""
 
+import os
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import array_api_compat as compat
@@ -11,6 +14,7 @@ ENGINES = {
     "torch": ("portable", "numba"),
     "strict": ("portable",),
     "cupy": ("portable", "triton"),
+    "cupy-stand-in": ("portable",),
     "torch-cuda": ("portable", "triton"),
 }
 NAMES = tuple(ENGINES)
@@ -34,7 +38,15 @@ class Backend:
             return array.numpy(force=True)
         if self.name.startswith("strict"):
             return np.from_dlpack(array.to_device(self.xp.Device("CPU_DEVICE")))
-        return array.get() if self.name == "cupy" else np.asarray(array)
+        return array.get() if self.name.startswith("cupy") else np.asarray(array)
+
+
+def _put_stand_in_first():
+    """`import cupy` then finds the stand-in, here and in the processes that the tests start."""
+    folder = str(Path(__file__).with_name("stand_in"))
+    if folder not in sys.path:
+        sys.path.insert(0, folder)
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, os.getenv("PYTHONPATH")]))
 
 
 def load(name):
@@ -45,7 +57,9 @@ def load(name):
         import torch
 
         probe = torch.zeros(1, device="cuda" if name == "torch-cuda" else "cpu")
-    elif name == "cupy":
+    elif name.startswith("cupy"):
+        if name == "cupy-stand-in":
+            _put_stand_in_first()
         import cupy
 
         probe = cupy.zeros(1)

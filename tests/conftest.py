@@ -27,7 +27,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     name = config.getoption("backend")
-    if name == "torch":
+    if name in ("torch", "cupy-stand-in"):
         os.environ["TRITON_INTERPRET"] = "1"  # before anything imports Triton, as torch may
     try:
         backends.load(name)

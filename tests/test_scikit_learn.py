@@ -128,6 +128,7 @@ def test_array_api_checks(backend, request):
     if backend.name == "numpy":
         pytest.skip("needs a back end other than NumPy")
     library = {"strict": "array_api_strict", "torch-cuda": "torch"}.get(backend.name, backend.name)
+    library = library.removesuffix("-stand-in")
     subprocess.run(
         [sys.executable, "-c", f"import {__name__} as t; t.run_array_api_checks({library!r})"],
         env=os.environ | {"SCIPY_ARRAY_API": "1"},

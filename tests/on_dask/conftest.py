@@ -3,7 +3,7 @@ import pytest
 
 @pytest.fixture(scope="module", autouse=True)
 def block_library(backend):
-    if backend.name not in ("numpy", "cupy"):
+    if backend.name not in ("numpy", "cupy", "cupy-stand-in"):
         pytest.skip("Dask's blocks are NumPy or CuPy arrays")
     pytest.importorskip("distributed")
 

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*classes:UserWarning")
 
 @pytest.fixture(autouse=True)
 def little_memory(monkeypatch, backend):
-    if backend.name in ("cupy", "torch-cuda"):
+    if backend.name in ("cupy", "cupy-stand-in", "torch-cuda"):
         pytest.skip("it pretends that the host has little memory")
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=2 * 10**8))
     monkeypatch.setattr(psutil, "swap_memory", lambda: SimpleNamespace(free=0))

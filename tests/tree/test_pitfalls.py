@@ -50,6 +50,8 @@ def test_skipping_constant_features_leaves_room_for_those_that_vary(backend, eng
 def test_twenty_million_targets_in_a_narrow_band(backend):
     if backend.name == "strict":
         pytest.skip("sums by sorting make this size take minutes")
+    if backend.name == "cupy-stand-in":
+        pytest.skip("the stand-in's devices have 1 GiB free")
     X = (np.arange(20_000_000) < 17_000_001).astype(np.float32)[:, None]
     y = 1000 + np.random.default_rng(0).random(len(X), np.float32) / 100
     tree = adm.DecisionTreeRegressor().fit(backend.asarray(X), backend.asarray(y)).tree_

@@ -1,0 +1,1 @@
+"""array-api-compat wraps `cupy.fft` on import. Nothing calls it."""
