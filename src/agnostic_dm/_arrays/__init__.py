@@ -7,6 +7,7 @@ from .place import (
     HOST,
     Array,
     Place,
+    copy_of,
     is_array,
     is_dask,
     map_arrays,

@@ -5,11 +5,14 @@ Streams and allocators are never touched, so work runs on the caller's.
 
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
+from array_api_compat import is_cupy_array
+
 from .._runtime.config import get_config
-from .place import Place
+from .place import Array, Place, is_dask, map_arrays, place_of
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -22,13 +25,14 @@ _LEAST_ON_GPU = 16 * 2**20
 _MOST_ON_GPU = 16 * 2**30
 
 
-def memory_limit_at(place: Place) -> int:
-    """Bytes of scratch space for a call at `place`."""
+def memory_limit_at(place: Place, n_calls: int = 1) -> int:
+    """Bytes of scratch space for a call at `place`. On a GPU, `n_calls` at once share it."""
     if (configured := get_config().memory_limit) is not None:
         return configured
     if (free := free_gpu_memory(place)) is None:
         return DEFAULT_MEMORY_LIMIT
-    return min(max(free // _PARTS_OF_FREE_MEMORY, _LEAST_ON_GPU), _MOST_ON_GPU)
+    share = free // (_PARTS_OF_FREE_MEMORY * n_calls)
+    return min(max(share, _LEAST_ON_GPU), _MOST_ON_GPU)
 
 
 def free_gpu_memory(place: Place) -> int | None:
@@ -55,21 +59,54 @@ def free_gpu_memory(place: Place) -> int | None:
     return min(free + pooled, cap) - used
 
 
+def current_device(place: Place) -> AbstractContextManager[Any]:
+    """CuPy allocates and computes on the current device, wherever the operands are."""
+    return (
+        sys.modules["cupy"].cuda.Device(place.device.id)
+        if place.library == "cupy"
+        else nullcontext()
+    )
+
+
 def on_own_device(
     function: Callable[Arguments, Result], array_of_model: Callable[[Any], Any] = lambda _: None
 ) -> Callable[Arguments, Result]:
-    """Make the device of the first CuPy argument, or else of a method's model, current for a call.
-
-    CuPy allocates and computes on the current device, wherever the operands are.
-    """
+    """Run on the device of the first CuPy argument, or else of a method's model."""
 
     @wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if cupy := sys.modules.get("cupy"):
             for value in (*args, *kwargs.values(), *map(array_of_model, args[:1])):
-                if isinstance(value, cupy.ndarray):
-                    with cupy.cuda.Device(value.device.id):
+                array = _block_like(value)
+                if isinstance(array, cupy.ndarray):
+                    with cupy.cuda.Device(array.device.id):
                         return function(*args, **kwargs)
         return function(*args, **kwargs)
 
     return call
+
+
+def _block_like(value: Any) -> Any:
+    """A Dask array counts as being where it says that its blocks are."""
+    return value._meta if is_dask(value) else value
+
+
+def cupy_arrays_in(value: Any) -> list[Array]:
+    """In nested tuples, lists, dicts and dataclasses."""
+    found: list[Array] = []
+
+    def note(array: Array) -> Array:
+        if is_cupy_array(array):
+            found.append(array)
+        return array
+
+    if "cupy" in sys.modules:
+        map_arrays(note, value)
+    return found
+
+
+def move_cupy_arrays(place: Place, value: Any) -> Any:
+    """Other arrays stay where they are: text and checksums belong on the host."""
+    if all(place_of(array) == place for array in cupy_arrays_in(value)):
+        return value
+    return map_arrays(lambda a: place.asarray(a) if is_cupy_array(a) else a, value)

@@ -7,12 +7,18 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .elementwise import clip
-from .place import Array, place_of
+from .householder import reflect_columns
+from .mps import is_mps
+from .place import Array, copy_of, place_of
 from .powers import power_of_two_floor
 from .torch_modes import exact_matmul
 
 # From this size on, one LAPACK call a matrix beats one array operation a column.
 _LAPACK_FROM = 24
+# A larger matrix keeps a GPU busy for longer than it takes to call cuSOLVER for it.
+_MOST_VALUES_REFLECTED = 2**16
+# Up to this height torch on CUDA finds the triangles of a stack in one call.
+_TALLEST_IN_TORCHS_BATCH = 256
 
 
 def diagonal_matrices(diagonals: Array) -> Array:
@@ -72,18 +78,56 @@ def triangularize(design: Array, targets: Array) -> tuple[Array, Array, Array]:
     n_columns = design.shape[2]
     size = min(design.shape[1:])
     # Factoring the targets as further columns saves forming Q, but is quadratic in their number.
-    if place.library in ("numpy", "torch", "cupy") and targets.shape[2] <= n_columns:
-        # The standard's wrapper of CuPy's `qr` would unpack a lone R into Q and R.
-        linalg = (sys.modules["cupy"] if place.library == "cupy" else xp).linalg
-        result = linalg.qr(xp.concat([design, targets], axis=2), mode="r")
-        joint = result.R if place.library == "torch" else result
-        triangle, reached = joint[:, :size, :n_columns], joint[:, :size, n_columns:]
-        outside = joint[:, size:, n_columns:]
-    else:
+    forms_q = place.library not in ("numpy", "torch", "cupy") or targets.shape[2] > n_columns
+    if _reflections_pay(design, forms_q):
+        joint = xp.concat([design, targets], axis=2)
+        reflect_columns(joint, size)
+    elif forms_q:
         orthogonal, triangle = xp.linalg.qr(design)
         reached = exact_matmul(orthogonal.mT, targets)
         outside = targets - exact_matmul(orthogonal, reached)
-    return triangle, reached, xp.sum(outside * outside, axis=1)
+        return triangle, reached, xp.sum(outside * outside, axis=1)
+    else:
+        joint = _triangles(xp.concat([design, targets], axis=2))
+    outside = joint[:, size:, n_columns:]
+    # A view would keep all the reflected rows in memory.
+    top = copy_of(joint[:, :size, :])
+    return top[:, :, :n_columns], top[:, :, n_columns:], xp.sum(outside * outside, axis=1)
+
+
+def _reflections_pay(design: Array, forms_q: bool) -> bool:
+    """Whether the library's QR would make one call for each of many small matrices."""
+    place = place_of(design)
+    count, n_rows, n_columns = design.shape
+    if is_mps(place):  # Its QR is missing from older releases, and forms a square Q.
+        return True
+    if place.library == "torch":
+        goes_one_by_one = not place.is_host and (forms_q or n_rows > _TALLEST_IN_TORCHS_BATCH)
+    else:
+        goes_one_by_one = place.library == "cupy"
+    return goes_one_by_one and count > n_columns and n_rows * n_columns <= _MOST_VALUES_REFLECTED
+
+
+def _triangles(matrices: Array) -> Array:
+    """`R` without `Q`."""
+    place = place_of(matrices)
+    # The standard's wrapper of CuPy's `qr` would unpack a lone R into Q and R.
+    linalg = (sys.modules["cupy"] if place.library == "cupy" else place.xp).linalg
+    result = linalg.qr(matrices, mode="r")
+    return result.R if place.library == "torch" else result
+
+
+def singular_values(matrices: Array) -> Array:
+    """MPS has no SVD, so there it runs on the host. Only small factors come here."""
+    place = place_of(matrices)
+    return place.asarray(place.xp.linalg.svdvals(matrices.cpu() if is_mps(place) else matrices))
+
+
+def thin_svd(matrices: Array) -> list[Array]:
+    """`U`, the singular values and `V.mT`, at the same place as `singular_values`."""
+    place = place_of(matrices)
+    parts = place.xp.linalg.svd(matrices.cpu() if is_mps(place) else matrices, full_matrices=False)
+    return [place.asarray(part) for part in parts]
 
 
 def solve_upper(triangles: Array, targets: Array) -> Array:

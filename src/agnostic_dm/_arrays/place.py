@@ -149,6 +149,12 @@ def to_numpy(array: Array) -> np.ndarray:
     return np.from_dlpack(compat.to_device(array, default_device))
 
 
+def copy_of(array: Array) -> Array:
+    """On its own device: unless told so, torch would take its default one."""
+    place = place_of(array)
+    return place.xp.asarray(array, copy=True, device=place.device)
+
+
 def map_arrays(function: Callable[[Array], Array], value: Any) -> Any:
     """Apply `function` to each array in nested tuples, lists, dicts and dataclasses."""
     if is_array(value):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .mps import is_mps, require_int64_scatter
 from .place import Array, place_of
 from .powers import power_of_two_floor
 
@@ -17,6 +18,7 @@ def scatter_add(index: Array, values: Array, size: int) -> Array:
     xp = place.xp
     result = place.zeros(size, xp.int64)
     if place.library == "torch":
+        require_int64_scatter(place)
         return result.scatter_add_(0, index, values)
     if xp is np:
         np.add.at(result, index, values)
@@ -37,6 +39,7 @@ def scatter_add_by_row(index: Array, values: Array, size: int) -> Array:
     xp = place.xp
     n_rows, n_values = index.shape
     if place.library == "torch":
+        require_int64_scatter(place)
         return place.zeros((n_rows, size), xp.int64).scatter_add_(
             1, index, values.expand(n_rows, -1)
         )
@@ -88,7 +91,7 @@ def scatter_min(index: Array, values: Array, size: int, initial: float) -> Array
     place = place_of(values)
     xp = place.xp
     result = place.full(size, initial, values.dtype)
-    if place.library == "torch":
+    if place.library == "torch" and not is_mps(place):  # MPS has int64 minima only from macOS 15.
         return result.scatter_reduce_(0, index, values, "amin")
     if xp is np:
         np.minimum.at(result, index, values)

@@ -1,5 +1,6 @@
 """Picking entries: the least of each row, and rows of a batch by position."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,38 @@ def least_positions(values: Array, count: int) -> Array:
     place = place_of(values)
     if place.library == "torch":
         return values.topk(count, dim=-1, largest=False, sorted=False).indices
+    if place.library == "cupy" and values.shape[-1] >= 4 * count:
+        return _least_in_two_stages(values, count)
     if place.xp is np or place.library == "cupy":
-        return place.xp.argpartition(values, count - 1, axis=-1)[..., :count]
+        return _least_by_partition(values, count)
     return place.xp.argsort(values, axis=-1)[..., :count]
+
+
+def _least_by_partition(values: Array, count: int) -> Array:
+    return place_of(values).xp.argpartition(values, count - 1, axis=-1)[..., :count]
+
+
+def _least_in_two_stages(values: Array, count: int) -> Array:
+    """The `count` least values lie in the `count` groups with the least minima.
+
+    CuPy's `argpartition` takes about 50 bytes a value, so each stage gives it only about
+    sqrt(length * count) values of a row.
+    """
+    place = place_of(values)
+    xp = place.xp
+    *leading, length = values.shape
+    group_size = math.isqrt(length // count)
+    n_groups = length // group_size
+    n_grouped = group_size * n_groups
+    # A group's members are `n_groups` apart, so that adjacent threads read adjacent values.
+    groups = xp.reshape(values[..., :n_grouped], (*leading, group_size, n_groups))
+    best_groups = _least_by_partition(xp.min(groups, axis=-2), count)
+    members = best_groups[..., None] + place.arange(group_size) * n_groups
+    members = xp.reshape(members, (*leading, count * group_size))
+    ungrouped = xp.broadcast_to(place.arange(n_grouped, length), (*leading, length - n_grouped))
+    candidates = xp.concat([members, ungrouped], axis=-1)
+    best = _least_by_partition(xp.take_along_axis(values, candidates, axis=-1), count)
+    return xp.take_along_axis(candidates, best, axis=-1)
 
 
 def gather(values: Array, indices: Array) -> Array:

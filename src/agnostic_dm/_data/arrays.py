@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, Place, detach, is_array, is_sparse, namespace, place_of, refuse_dask
+from .._arrays.widening import computable
 from .._runtime.threads import spans
 from .frames import is_frame, is_series, plain_array
 from .values import null_flags
@@ -16,7 +17,7 @@ _VALUES_PER_DEVICE_CHECK = 2**25
 
 
 def as_numbers(name: str, value: Any, place: Place | None = None) -> Array:
-    """A dense array of real numbers or booleans in its own dtype, moved to `place` if given."""
+    """A dense array of real numbers or booleans that its library can compute with, at `place`."""
     refuse_dask(name, value)
     if is_sparse(value):
         raise TypeError(
@@ -29,7 +30,7 @@ def as_numbers(name: str, value: Any, place: Place | None = None) -> Array:
         value = _as_numpy_numbers(name, value)
     if namespace(value).isdtype(value.dtype, "complex floating"):
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
-    return value if place is None else place.asarray(value)
+    return computable(value if place is None else place.asarray(value))
 
 
 def _as_numpy_numbers(name: str, value: Any) -> np.ndarray:

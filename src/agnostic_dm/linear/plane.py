@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._arrays import Array
+from .._arrays.linalg import singular_values
 from .._model.fitted import FittedModel
 from .merging import Part, Parts, fullest
 from .terms import Coding
@@ -53,7 +54,7 @@ class FittedPlane(FittedModel):
         count = min(part.n_rows, centred.shape[1])
         values = self.place.zeros(centred.shape[1], centred.dtype)
         if centred.shape[0] > 0:
-            found = self.place.xp.linalg.svdvals(centred)
+            found = singular_values(centred[None, ...])[0, :]
             values[: centred.shape[0]] = found * part.fit.units.roots[0, 0, 0]
         return self.place.xp.astype(values[:count], self.coefficients.dtype)
 

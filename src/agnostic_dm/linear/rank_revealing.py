@@ -9,7 +9,14 @@ from typing import NamedTuple
 
 from .._arrays import Array, exact_matmul, namespace, place_of, to_numpy
 from .._arrays.elementwise import clip, sign
-from .._arrays.linalg import diagonal_matrices, power_of_two_below, solve_upper, triangularize
+from .._arrays.linalg import (
+    diagonal_matrices,
+    power_of_two_below,
+    singular_values,
+    solve_upper,
+    thin_svd,
+    triangularize,
+)
 from .._engines.contract.linear.problems import Factor, Fit, KeptFactor, Settings, Units
 from .minimum_norm import minimum_norm_basis
 from .stacks import replace, select
@@ -95,7 +102,7 @@ def _with_intercept(triangle: Array, top_targets: Array, slopes: Array) -> Array
 
 def _rank_and_condition(design: Array, rcond: float) -> tuple[Array, Array]:
     xp = namespace(design)
-    singular = xp.linalg.svdvals(design) if design.shape[1] else xp.sum(design, axis=2)
+    singular = singular_values(design) if design.shape[1] else xp.sum(design, axis=2)
     counts = singular > rcond * singular[:, : min(1, singular.shape[1])]
     inverses = xp.where(counts, 1 / singular, 0.0)
     condition = xp.sqrt(xp.sum(singular**2, axis=1) * xp.sum(inverses**2, axis=1))
@@ -130,7 +137,7 @@ def _solve_full_rank(problems: _Scaled, ridge: float) -> _Solved:
 def _solve_deficient(problems: _Scaled, rank: int, ridge: float, noise: float) -> _Solved:
     """Drop the small singular values, and solve among the vectors that can have least norm."""
     xp = namespace(problems.design)
-    left, singular, right = xp.linalg.svd(problems.design, full_matrices=False)
+    left, singular, right = thin_svd(problems.design)
     # Zeros stand for the dropped directions, so that every rank has the same shapes.
     dropped = xp.zeros_like(right[:, rank:, :]) if rank < right.shape[1] else right[:, :0, :]
     left, singular, right = left[:, :, :rank], singular[:, :rank, None], right[:, :rank, :]
