@@ -1,30 +1,69 @@
-"""Compile recorded launches without a GPU. The interpreter must be off, so this is a program."""
+"""Compile recorded launches without a GPU. The interpreter must be off, so this is a program.
+
+Triton's own binder reads the arguments, so the code has the constants and the alignment hints of a
+real launch. With those it loads vectors and pipelines through shared memory.
+"""
 
 import json
 import pickle
 import sys
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 
 # The most shared memory that a program may ask for on an A100 and on an H100.
 SHARED_BYTES = {80: 163 * 1024, 90: 227 * 1024}
+ALIGNMENT = 16
 
 
-def compile_launch(module, name, types, constants_by_path, settings):
+@dataclass(frozen=True)
+class Pointer:
+    """What the binder reads of a tensor."""
+
+    dtype: Any
+    is_aligned: bool
+
+    def data_ptr(self):
+        return 0 if self.is_aligned else 1
+
+
+def representative(value):
+    """One value for all the arguments that the binder would take alike."""
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(map(representative, value))
+    if hasattr(value, "data_ptr"):
+        return Pointer(value.dtype, value.data_ptr() % ALIGNMENT == 0)
+    if type(value) is int and value != 1 and abs(value) < 2**31:
+        return ALIGNMENT + (value % ALIGNMENT != 0)
+    return 0.5 if isinstance(value, float) else value
+
+
+@dataclass
+class Driver:
+    """What Triton asks of a GPU before it compiles. Each architecture counts as a device."""
+
+    architecture: int
+
+    def get_current_device(self):
+        return self.architecture
+
+    def get_current_stream(self, device):
+        return 0
+
+    def get_current_target(self):
+        return GPUTarget("cuda", self.architecture, 32)
+
+
+def compile_launch(module, name, arguments, settings):
     kernel = getattr(import_module(module), name)
-    named = {key: value for key, value in settings if key in kernel.arg_names}
-    options = {key: value for key, value in settings if key not in named}
-    signature = dict(zip(kernel.arg_names, types + ("constexpr",) * len(named), strict=True))
-    constants = dict(constants_by_path)
-    constants |= {(kernel.arg_names.index(key),): value for key, value in named.items()}
     for architecture, most_shared in SHARED_BYTES.items():
-        source = ASTSource(kernel, signature, constants)
-        target = GPUTarget("cuda", architecture, 32)
-        compiled = triton.compile(source, target=target, options=options)
+        triton.runtime.driver.set_active(Driver(architecture))
+        compiled = kernel.run(*arguments, grid=(1,), warmup=True, **dict(settings))
+        assert "tt.divisibility" in compiled.asm["ttir"], name
         assert compiled.asm["cubin"]
         assert compiled.metadata.shared <= most_shared, name
         yield compiled.asm["ptx"]

@@ -43,6 +43,12 @@ def test_targets_in_different_units(backend):
     assert_reproduced(backend, model, X, y, None, engine="triton")
 
 
+def test_a_small_node_with_more_rows_than_levels(backend):
+    X = (np.arange(30) % 3)[:, None].astype(float)
+    model = adm.DecisionTreeRegressor(categorical_features=[0])
+    assert_reproduced(backend, model, X, (X[:, 0] == 1) + X[:, 0] / 8, None, engine="triton")
+
+
 @pytest.mark.parametrize("max_bins", [20, None])
 def test_nodes_that_span_several_programs_or_have_too_many_bins(backend, max_bins):
     X = np.random.default_rng(1).normal(size=(1100, 2))

@@ -1,6 +1,7 @@
 """How kernels are started: on the arrays' own device, and on the caller's stream."""
 
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,14 +19,21 @@ def launch(kernel: Any, place: Place, n_programs: int, *arguments: Any, **settin
         return
     with ExitStack() as context:
         if place.library == "cupy":  # Triton asks torch for the device and the stream.
+            device = torch.device("cuda", place.device.id)
             context.enter_context(place.device)
-            context.enter_context(torch.cuda.device(place.device.id))
-            if stream := place.xp.cuda.get_current_stream().ptr:
-                context.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(stream)))
+            context.enter_context(torch.cuda.device(device))
+            context.enter_context(torch.cuda.stream(_stream_of_cupy(place)))
+            # Without a device, `as_tensor` would copy the array to torch's default one.
+            arguments = map_arrays(partial(torch.as_tensor, device=device), arguments)
         elif place.device.type == "cuda":
             context.enter_context(torch.cuda.device(place.device))
-        tensors = map_arrays(torch.as_tensor, arguments)
-        _start(kernel, n_programs, tensors, {"enable_fp_fusion": False} | settings)
+        _start(kernel, n_programs, arguments, {"enable_fp_fusion": False} | settings)
+
+
+def _stream_of_cupy(place: Place) -> Any:
+    """The null stream too must be named: torch may be on another, which does not wait for it."""
+    pointer = place.xp.cuda.get_current_stream().ptr
+    return torch.cuda.ExternalStream(pointer) if pointer else torch.cuda.default_stream()
 
 
 def _start(kernel: Any, n_programs: int, arguments: Any, settings: dict[str, Any]) -> None:

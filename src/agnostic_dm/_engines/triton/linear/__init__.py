@@ -12,7 +12,7 @@ from ...contract.tuning import instead_of
 from ...portable import linear as portable
 from ...portable.linear import triangular_factor
 from ..launcher import dense, launch
-from .rows import Options
+from .rows import Flags
 from .small_problems import solve_stack
 
 # A Gram matrix stays in registers, and a problem's rows and targets are taken one after another.
@@ -42,7 +42,7 @@ def solve_normal_equations(problems: Problems, settings: Settings) -> Fit:
     per_program = _PROGRAM_ENTRIES // width**2
     out = KernelFits.allocate(problems, settings, lambda size: place.zeros(size, place.xp.float64))
     design, targets, weights, kept = (None if a is None else _in_place(a) for a in problems)
-    options = Options(
+    flags = Flags(
         INTERCEPT=tl.constexpr(int(settings.fit_intercept)),
         HAS_WEIGHTS=tl.constexpr(weights is not None),
         HAS_GAPS=tl.constexpr(kept is not None),
@@ -58,7 +58,7 @@ def solve_normal_equations(problems: Problems, settings: Settings) -> Fit:
         place.full(1, settings.ridge, place.xp.float64),  # A bare number would arrive as float32.
         out,
         (*problems.design.shape, problems.targets.shape[2]),
-        options,
+        flags,
         PROBLEMS=per_program,
         WIDTH=width,
         enable_fp_fusion=True,  # Least squares agrees across engines only to rounding.

@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 
 
-class Options(NamedTuple):
+class Flags(NamedTuple):
     """The kernel is compiled anew for each choice of these."""
 
     INTERCEPT: tl.constexpr  # 0 or 1
@@ -35,12 +35,10 @@ def _weight(weighing: tl.tuple, row: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _given_row(
-    columns: tl.tuple, weighing: tl.tuple, row: tl.tensor, options: Options
-) -> tl.tensor:
+def _given_row(columns: tl.tuple, weighing: tl.tuple, row: tl.tensor, flags: Flags) -> tl.tensor:
     first, stride, is_real = columns
     values = tl.load(first + row * stride, is_real, 0).to(tl.float64)
-    if options.HAS_GAPS:
+    if flags.HAS_GAPS:
         first_flag, flag_stride = weighing[1]
         values = tl.where(tl.load(first_flag + row * flag_stride), values, 0.0)
     return values
@@ -48,23 +46,23 @@ def _given_row(
 
 @triton.jit
 def working_row(
-    columns: tl.tuple, origin: tl.tensor, weighing: tl.tuple, row: tl.tensor, options: Options
+    columns: tl.tuple, origin: tl.tensor, weighing: tl.tuple, row: tl.tensor, flags: Flags
 ) -> tl.tensor:
     """A column that is not real reads as 0, so an origin of -1 makes it the column of ones."""
-    values = _given_row(columns, weighing, row, options) - origin
-    if options.HAS_WEIGHTS:
+    values = _given_row(columns, weighing, row, flags) - origin
+    if flags.HAS_WEIGHTS:
         values *= tl.sqrt(_weight(weighing, row))
     return values
 
 
 @triton.jit
 def find_origin(
-    columns: tl.tuple, weighing: tl.tuple, n_rows: tl.tensor, options: Options
+    columns: tl.tuple, weighing: tl.tuple, n_rows: tl.tensor, flags: Flags
 ) -> tl.tensor:
     """The weighted mean, from differences to the heaviest row: a constant column stays exact."""
     heaviest = tl.zeros(weighing[0][0].shape, tl.int32)
     total = tl.zeros(heaviest.shape, tl.float64)
-    if options.HAS_WEIGHTS:
+    if flags.HAS_WEIGHTS:
         most = total
         for row in range(n_rows):
             weight = _weight(weighing, row)
@@ -73,11 +71,11 @@ def find_origin(
             total += weight
     else:
         total += n_rows
-    anchor = _given_row(columns, weighing, heaviest, options)
+    anchor = _given_row(columns, weighing, heaviest, flags)
     offsets = tl.zeros_like(anchor)
     for row in range(n_rows):
-        offset = _given_row(columns, weighing, row, options) - anchor
-        if options.HAS_WEIGHTS:
+        offset = _given_row(columns, weighing, row, flags) - anchor
+        if flags.HAS_WEIGHTS:
             offset *= _weight(weighing, row)
         offsets += offset
     return anchor + offsets / tl.where(total > 0, total, 1.0)

@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 
 from ...contract.linear.problems import KernelFits, least_safe_norm
-from .rows import Options, find_origin, first_row, working_row
+from .rows import Flags, find_origin, first_row, working_row
 
 _LEAST_NORM = tl.constexpr(least_safe_norm(sys.float_info.min))
 _INFINITY = tl.constexpr(float("inf"))
@@ -59,22 +59,22 @@ def _solve_target(
     inverse: tl.tensor,
     penalties: tl.tensor,
     n_rows: tl.tensor,
-    options: Options,
+    flags: Flags,
 ) -> tl.tuple:
     """The coefficients after one step of refinement, their squares, and the target's 1-norm."""
     moments = tl.zeros_like(origin)
     norm = tl.zeros_like(target_origin)
     for row in range(n_rows):
-        value = working_row(target, target_origin, weighing, row, options)
-        moments += value * working_row(design, origin, weighing, row, options)
+        value = working_row(target, target_origin, weighing, row, flags)
+        moments += value * working_row(design, origin, weighing, row, flags)
         norm += tl.abs(value)
     rough = _transpose_times(inverse, _times(inverse, moments))
 
     gradient = tl.zeros_like(origin)
     squares = tl.zeros_like(target_origin)
     for row in range(n_rows):
-        values = working_row(design, origin, weighing, row, options)
-        value = working_row(target, target_origin, weighing, row, options)
+        values = working_row(design, origin, weighing, row, flags)
+        value = working_row(target, target_origin, weighing, row, flags)
         residual = value - tl.sum(values * rough, 1, keep_dims=True)
         gradient += residual * values
         squares += residual * residual
@@ -92,7 +92,7 @@ def solve_stack(
     ridge: tl.tensor,  # (1,)
     out: KernelFits,
     sizes: tl.tuple,
-    options: Options,
+    flags: Flags,  # Triton cannot launch a kernel with a parameter named `options`.
     PROBLEMS: tl.constexpr,
     WIDTH: tl.constexpr,
 ) -> None:
@@ -103,9 +103,9 @@ def solve_stack(
     problem = tl.program_id(0).to(tl.int64) * PROBLEMS + tl.arange(0, PROBLEMS)[:, None]
     is_own = problem < count
     problem = tl.minimum(problem, count - 1)
-    size = n_columns + options.INTERCEPT
+    size = n_columns + flags.INTERCEPT
     unknown = tl.arange(0, WIDTH)[None, :]
-    column = (unknown - options.INTERCEPT).to(tl.int64)
+    column = (unknown - flags.INTERCEPT).to(tl.int64)
     is_unknown = unknown < size
     is_column = (column >= 0) & is_unknown
     first, stride = first_row(design, problem, column)
@@ -114,14 +114,14 @@ def solve_stack(
 
     origin = tl.zeros((PROBLEMS, WIDTH), tl.float64)
     origins = out.origins + problem * (n_columns + n_targets)
-    if options.INTERCEPT:
-        origin = find_origin(columns, weighing, n_rows, options)
+    if flags.INTERCEPT:
+        origin = find_origin(columns, weighing, n_rows, flags)
         tl.store(origins + column, origin, is_own & is_column)  # A lane has its own column.
         origin = tl.where(column < 0, -1.0, origin)
 
     gram = tl.zeros((PROBLEMS, WIDTH, WIDTH), tl.float64)
     for row in range(n_rows):
-        values = working_row(columns, origin, weighing, row, options)
+        values = working_row(columns, origin, weighing, row, flags)
         gram += values[:, :, None] * values[:, None, :]
     down, across = unknown[:, :, None], unknown[:, None, :]
     squared_norms = tl.sum(tl.where(down == across, gram, 0.0), 1)
@@ -131,10 +131,10 @@ def solve_stack(
     is_out_of_range = _anywhere(is_unknown & ~(squared_norms >= least * least))
 
     penalties = tl.where(is_column, tl.load(ridge), 0.0)
-    if options.HAS_RIDGE:
+    if flags.HAS_RIDGE:
         penalized = gram + tl.where(down == across, penalties[:, None, :], 0.0)
         inverse = _factor(penalized, size, WIDTH)[1]
-    if options.KEEP_FACTOR:
+    if flags.KEEP_FACTOR:
         # Both masked maps from lanes to entries are one to one; the second transposes.
         corner = problem[:, :, None] * size * size
         is_entry = is_own[:, :, None] & (down < size) & (across < size)
@@ -145,11 +145,11 @@ def solve_stack(
         first_value, target_stride = first_row(targets, problem, index)
         target = (first_value, target_stride, is_own)
         target_origin = tl.zeros((PROBLEMS, 1), tl.float64)
-        if options.INTERCEPT:
-            target_origin = find_origin(target, weighing, n_rows, options)
+        if flags.INTERCEPT:
+            target_origin = find_origin(target, weighing, n_rows, flags)
             tl.store(origins + n_columns + index, target_origin, is_own)  # past the design's part
         solution, residual_squares, norm = _solve_target(
-            columns, origin, target, target_origin, weighing, inverse, penalties, n_rows, options
+            columns, origin, target, target_origin, weighing, inverse, penalties, n_rows, flags
         )
         # Each turn of the loop writes its own target's entries, and each lane one of them.
         entry = (problem * size + unknown) * n_targets + index

@@ -110,17 +110,24 @@ def _count_large(job: _Counting, owners: tl.tensor, firsts: tl.tensor, ROWS: tl.
 
 @triton.jit
 def _count_small(job: _Counting, bins: tl.tensor, n_nodes: tl.tensor, NODES: tl.constexpr) -> None:
-    """A row's cell is the number of rows of its node with a lower code."""
+    """A row's cell is the number of distinct lower codes in its node.
+
+    So categories fill the leading cells, which alone are ordered afterwards.
+    """
+    row = tl.arange(0, job.WIDTH)
+    is_earlier = row[None, None, :] < row[None, :, None]
     owner = (tl.program_id(0).to(tl.int64) * NODES + tl.arange(0, NODES))[:, None]
     is_node = owner < n_nodes
     bounds = job.frontier.bounds + tl.load(job.nodes + owner, is_node, 0)
-    position = tl.load(bounds) + tl.arange(0, job.WIDTH)[None, :]
+    position = tl.load(bounds) + row[None, :]
     inside = is_node & (position < tl.load(bounds + 1))
     row_start = job.codes + tl.load(job.frontier.rows + position, inside, 0) * job.n_features
     for column in range(job.n_columns):
         pair = owner * job.n_columns + column
         code = tl.load(row_start + tl.load(job.features + pair, is_node, 0), inside, 0).to(tl.int32)
-        is_lower = inside[:, None, :] & (code[:, None, :] < code[:, :, None])
+        is_repeat = is_earlier & (code[:, None, :] == code[:, :, None])
+        is_first = inside & (tl.sum(is_repeat.to(tl.int32), axis=2) == 0)
+        is_lower = is_first[:, None, :] & (code[:, None, :] < code[:, :, None])
         rank = tl.sum(is_lower.to(tl.int32), axis=2)
         tl.store(bins + pair * job.WIDTH + rank, code, inside)  # Rows that share a cell agree.
         _add_rows(job, job.sums + pair * job.n_sums * job.WIDTH + rank, position, inside)
