@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._arrays import Array, map_arrays, place_of
+from .._arrays import Array, is_array, map_arrays, place_of
 from .._data.frames import is_dask_frame
 from .._data.schema import Schema
+from .._data.targets import is_text
 from .row_blocks import delayed_blocks, whole_rows
-from .tasks import Delayed, once, task
+from .tasks import Delayed, on_host, once, task
 
 
 def answer_by_blocks(answer: Callable[[Array], Any], name: str, schema: Schema, X: Any) -> Any:
@@ -37,7 +38,11 @@ def example_row(schema: Schema, X: Any) -> Array:
 
 def _answer(shared: list[Any], X: Array) -> Any:
     answer, if_empty = shared
-    return answer(X) if X.shape[0] else if_empty
+    if X.shape[0]:
+        return answer(X)
+    if not is_array(X):  # a partition of a frame
+        return if_empty
+    return map_arrays(lambda part: part if is_text(part) else place_of(X).asarray(part), if_empty)
 
 
 def join_lazily(answers: list[Delayed], sizes: Sequence[float], example: Any) -> Any:
@@ -49,6 +54,8 @@ def join_lazily(answers: list[Delayed], sizes: Sequence[float], example: Any) ->
             join_lazily([answer[index] for answer in answers], sizes, part)
             for index, part in enumerate(example)
         )
+    if place_of(example).is_host:  # The work may have been done on GPUs all the same.
+        answers = [task(on_host, answer) for answer in answers]
     return da.concatenate(
         [
             da.from_delayed(answer, (size, *example.shape[1:]), example.dtype, example[:0])

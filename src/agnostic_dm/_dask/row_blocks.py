@@ -34,11 +34,12 @@ class RowBlocks:
 
     @property
     def place(self) -> Place:
+        """Where `X` says that its blocks are, and results go. NumPy may stand for CuPy."""
         return place_of(self.X._meta)
 
     def example(self, n_rows: int = 1) -> Array:
-        """Zeros with the columns, dtype and place of `X`."""
-        return self.place.zeros((n_rows, self.X.shape[1]), self.X.dtype)
+        """Zeros on the host, with the columns and dtype of `X`."""
+        return np.zeros((n_rows, self.X.shape[1]), self.X.dtype)
 
     def example_y(self) -> np.ndarray:
         """One row of zeros."""

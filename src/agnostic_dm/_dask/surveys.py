@@ -3,19 +3,19 @@
 from typing import Any
 
 from .._arrays import Array, namespace, place_of, scatter_add
-from .._data.arrays import as_weights
+from .._data.arrays import as_numbers, as_weights
 from .._data.dataset import CLASSES, Dataset, Task, with_targets
 from .._data.learning import Counted, Reading, count_categories, schema_of_array
 from .._data.schema import Schema
 from .._data.targets import encode_labels, require_targets
 from .row_blocks import RowBlocks
-from .tasks import compute, merge_in_a_tree, task
+from .tasks import fetch, merge_in_a_tree, task
 
 Counts = list[tuple[Array, Array]]  # for each column, its distinct values and their counts
 
 
 def survey(blocks: RowBlocks, kind: str | None, reading: Reading) -> Dataset:
-    """A made-up row, with the schema and the classes of all the blocks.
+    """A made-up row on the host, with the schema and the classes of all the blocks.
 
     It reads `X` only if some columns are nominal, and `y` only for classes.
     """
@@ -23,16 +23,15 @@ def survey(blocks: RowBlocks, kind: str | None, reading: Reading) -> Dataset:
     def count(columns: list[int]) -> Counted:
         pieces = blocks.pieces(blocks.X, None if reading.counts_every_row else blocks.weights)
         found = [task(_count_block, X, weights, columns) for _, X, weights in pieces]
-        return compute(merge_in_a_tree(_merge_counted, found))
+        return fetch(merge_in_a_tree(_merge_counted, found))[0]
 
     if kind:
         require_targets(blocks.y)
     y = None if blocks.y is None else blocks.example_y()
     classes = None
     if kind == CLASSES:
-        like = blocks.example(0)
-        found = [task(_classes_among, like, labels) for _, labels in blocks.pieces(blocks.y)]
-        classes = compute(merge_in_a_tree(_classes_among, found, like))
+        found = [task(_classes_among, labels) for _, labels in blocks.pieces(blocks.y)]
+        (classes,) = fetch(merge_in_a_tree(_classes_among, found))
         y = classes[:1]
     schema = schema_of_array(blocks.X.shape[1], reading, count)
     return with_targets(blocks.example(), schema, y, None, Task(kind, classes))
@@ -40,12 +39,14 @@ def survey(blocks: RowBlocks, kind: str | None, reading: Reading) -> Dataset:
 
 def read_block(schema: Schema, task: Task, X: Array, y: Any, weights: Any) -> Dataset:
     task = task._replace(allow_no_weight=True)
+    X = as_numbers("X", X)
     return with_targets(schema.encode_array(X, in_fit=True), schema, y, weights, task)
 
 
-def _classes_among(like: Array, *parts: Array) -> Array:
+def _classes_among(*parts: Array) -> Array:
     labels = namespace(parts[0]).concat(parts)
-    no_columns = place_of(like).zeros((labels.shape[0], 0), like.dtype)
+    place = place_of(labels)
+    no_columns = place.zeros((labels.shape[0], 0), place.widest_float)
     return encode_labels(labels, no_columns)[0]
 
 

@@ -11,7 +11,8 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import NotFittedError
 
-from .._arrays import Array, is_dask, namespace, on_own_device, place_named, refuse_dask
+from .._arrays import Array, is_dask, namespace, on_own_device, place_named, place_of, refuse_dask
+from .._arrays.cuda import cupy_arrays_in
 from .._dask.lazy import answer_by_blocks
 from .._data.dataset import CLASSES, NUMBERS
 from .._data.frames import is_dask_frame
@@ -271,10 +272,17 @@ def with_dask_form(method: Method) -> Method:
         snapshot = copy.copy(estimator)
         quiet = {"n_jobs": None, "verbose": False}
         vars(snapshot).update({name: v for name, v in quiet.items() if name in vars(estimator)})
-        answer = partial(getattr(snapshot, method.__name__), **options)
+        answer = partial(_answer_block, snapshot, method.__name__, options)
         return answer_by_blocks(answer, type(estimator).__name__, fitted_model(estimator).schema, X)
 
     return cast(Method, call)
+
+
+def _answer_block(estimator: Estimator, name: str, options: dict[str, Any], X: Any) -> Any:
+    """The model follows a block to its GPU, which the client may not have."""
+    if cupy_arrays_in(X) and place_of(X) != fitted_model(estimator).place:
+        estimator = estimator.to(X)
+    return getattr(estimator, name)(X, **options)
 
 
 def suits(estimator: Estimator, fitted: FittedModel) -> bool:

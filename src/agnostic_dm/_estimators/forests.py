@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from .._arrays import Array, is_dask, to_numpy
+from .._arrays import Array, Place, is_dask, to_numpy
+from .._arrays.cuda import current_device
 from .._dask.row_blocks import RowBlocks
 from .._data.dataset import Task, read_dataset
 from ..forest.bags import Bags
@@ -30,7 +31,8 @@ from .trees import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 class Members(Sequence[Any]):
     """One item for each tree, made when it is asked for."""
 
-    def __init__(self, length: int, make: Callable[[int], Any]) -> None:
+    def __init__(self, place: Place, length: int, make: Callable[[int], Any]) -> None:
+        self._place = place
         self._indices = range(length)
         self._make = make
 
@@ -39,7 +41,10 @@ class Members(Sequence[Any]):
 
     def __getitem__(self, index: Any) -> Any:
         chosen = self._indices[index]
-        return list(map(self._make, chosen)) if isinstance(chosen, range) else self._make(chosen)
+        with current_device(self._place):
+            return (
+                list(map(self._make, chosen)) if isinstance(chosen, range) else self._make(chosen)
+            )
 
 
 class RandomForest(TreeEstimator):
@@ -198,7 +203,7 @@ class RandomForest(TreeEstimator):
                 member, forest.with_tree(take_tree(forest.trees, index), seed=seeds[index])
             )
 
-        return Members(len(seeds), make)
+        return Members(forest.place, len(seeds), make)
 
     @property
     def estimators_samples_(self) -> Sequence[Array]:
@@ -219,7 +224,7 @@ class RandomForest(TreeEstimator):
         """
         seeds = self._fitted.seeds
         sampler = self._fitted.sampler(self._fitted.place)
-        return Members(len(seeds), lambda index: sampler.drawn(seeds[index]))
+        return Members(sampler.place, len(seeds), lambda index: sampler.drawn(seeds[index]))
 
     @with_dask_form
     def apply(self, X: Any) -> Array:

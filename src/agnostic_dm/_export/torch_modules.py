@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, to_numpy
+from .._arrays.mps import is_mps
 from .._data.schema import QUANTITATIVE
 from .._engines.contract.trees.rules import goes_left
 from .._engines.contract.trees.state import CATEGORY_BITS, LEAF
@@ -22,7 +23,12 @@ except ImportError as error:
 
 
 def _tensor(values: Array) -> torch.Tensor:
+    """On the host, whatever torch's default device is."""
     return torch.from_numpy(np.array(to_numpy(values), order="C"))
+
+
+def _integers(values: Any) -> torch.Tensor:
+    return _tensor(np.array(values, np.int64))
 
 
 def _bits(values: Array) -> torch.Tensor:
@@ -74,7 +80,7 @@ class _TableModule(torch.nn.Module):
         self.float32_will_do = float32_will_do
         self.link = link
         self.expected_fingerprints = _fingerprints(model, float32_will_do, link)
-        buffers["fingerprints"] = torch.tensor(list(self.expected_fingerprints.values()))
+        buffers["fingerprints"] = _integers(list(self.expected_fingerprints.values()))
         self.register_load_state_dict_pre_hook(_require_same_meaning)
         coded = [i for i, column in enumerate(schema.columns) if column.kind != QUANTITATIVE]
         categories = np.full(
@@ -88,14 +94,14 @@ class _TableModule(torch.nn.Module):
                     f"Column {column.name!r} has levels that float64 cannot tell apart. Fit on "
                     "smaller codes, or on text."
                 )
-        buffers["coded_columns"] = torch.tensor(coded, dtype=torch.int64)
+        buffers["coded_columns"] = _integers(coded)
         buffers["levels"] = _bits(np.sort(categories))
         buffers["level_positions"] = _tensor(np.argsort(categories, stable=True))
         # torch.export.save fails on several empty tensors, and torch.export miscounts the buffers
         # that follow a None.
         for name, values in sorted(buffers.items(), key=lambda item: item[1].numel() == 0):
             self.register_buffer(name, values if values.numel() else None)
-        if model.place.library == "torch":
+        if model.place.library == "torch" and not is_mps(model.place):
             self.to(model.place.device)
 
     def encode(self, frame: Any) -> torch.Tensor:
@@ -112,6 +118,11 @@ class _TableModule(torch.nn.Module):
         """In float64, with each category's position for its value, and NaN for an unknown one."""
         if X.ndim != 2 or X.shape[1] != self.n_features:
             raise ValueError(f"X must have shape (rows, {self.n_features}); got {tuple(X.shape)}.")
+        if X.is_mps:
+            raise TypeError(
+                "This module computes in float64, which MPS lacks. Run it on the CPU, or use the "
+                "estimator's own predict."
+            )
         rows = X.to(torch.float64)
         if self.coded_columns is None:
             return rows
@@ -151,7 +162,7 @@ class TreesModule(_TableModule):
             level_keys=_tensor(categories),
             value=_tensor(values if model.output_names else values[:, 0]),
             # Its length is the depth, so that the state of deeper trees does not load unnoticed.
-            steps=torch.arange(routes.depth),
+            steps=_integers(range(routes.depth)),
         )
 
     def forward(self, X: torch.Tensor) -> torch.Tensor:
@@ -188,8 +199,8 @@ class PlaneModule(_TableModule):
             model,
             model.coefficients.dtype == model.place.xp.float32,
             "identity",
-            terms=torch.tensor(model.coding.sources, dtype=torch.int64),
-            known=torch.tensor(known, dtype=torch.int64).reshape(-1, 2),
+            terms=_integers(model.coding.sources),
+            known=_integers(known).reshape(-1, 2),
             point=point,
             height=height,
             slopes=slopes,

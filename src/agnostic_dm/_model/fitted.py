@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._arrays import Array, Place, detach, map_arrays, place_of, to_numpy
+from .._arrays import Array, Place, copy_of, detach, map_arrays, place_of, to_numpy
 from .._data.arrays import as_matrix, check_matrix_shape
 from .._data.dataset import CLASSES, NUMBERS, Dataset, Task, with_targets
 from .._data.matching import label_positions
@@ -128,6 +128,6 @@ class FittedModel(ABC):
 
 def copy_to(place: Place, value: Any) -> Any:
     def move(array: Array) -> Array:
-        return array.copy() if is_text(array) else place.xp.asarray(place.asarray(array), copy=True)
+        return array.copy() if is_text(array) else copy_of(place.asarray(array))
 
     return map_arrays(move, value)

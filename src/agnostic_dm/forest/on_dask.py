@@ -12,7 +12,16 @@ from .._arrays import Array, map_arrays, namespace, place_of, require_memory
 from .._arrays.hashing import random_bits
 from .._dask.row_blocks import RowBlocks
 from .._dask.surveys import read_block, survey
-from .._dask.tasks import Delayed, compute, current_client, merge_in_a_tree, once, task
+from .._dask.tasks import (
+    Delayed,
+    count_threads,
+    current_client,
+    fetch,
+    merge_in_a_tree,
+    on_host,
+    once,
+    task,
+)
 from .._data.arrays import require_finite, require_some_weight
 from .._data.dataset import Dataset
 from .._engines import choose_engine
@@ -35,7 +44,7 @@ from .growing import grow_forest
 from .model import Checksums, FittedForest, Sampling
 from .sampling import Sampler, read_draws, tree_seeds
 
-# A task grows trees on so many rows in all, unless that would leave fewer tasks than this.
+# A task on the host grows trees on so many rows in all, unless fewer tasks than this would remain.
 _ROWS_PER_TASK = 2**19
 _LEAST_TASKS = 32
 
@@ -97,7 +106,7 @@ def fit_forest_on_blocks(
         counted = CountedRows.with_weight(blocks, example, given.tree.class_weight)
     max_bins = read_max_bins(given.tree.max_bins, counted.n_rows)
     growth = read_growth(given.tree, targets, -(-counted.n_rows // n_shards), n_features)
-    binning = survey_binning(blocks.place, counted, example.schema, max_bins)
+    binning, is_on_gpu = survey_binning(counted, example.schema, max_bins)
     seed = read_seed(given.tree.random_state)
     plan = once(_Plan(given, example, binning, growth, seed, counted.n_rows == n_rows))
 
@@ -105,7 +114,7 @@ def fit_forest_on_blocks(
     summary = merge_in_a_tree(_merge_summaries, [block[n_shards] for block in binned])
     tables = [task(_join_shard, plan, summary, *(b[i] for b in binned)) for i in range(n_shards)]
     seeds = tree_seeds(seed, n_trees)
-    step = min(_ROWS_PER_TASK // shard_size, n_trees // _LEAST_TASKS)
+    step = _trees_per_task(n_trees, shard_size, is_on_gpu)
     groups = []
     for shard, table in enumerate(tables):
         own = seeds[n_trees * shard // n_shards : n_trees * (shard + 1) // n_shards]
@@ -116,12 +125,20 @@ def fit_forest_on_blocks(
 
     data = example._replace(X=blocks.X, weights=sampling.weights)
     training = Training(data, targets, Reduced(targets, None), growth, max_bins)
-    return FittedForest(
+    forest = FittedForest(
         **vars(training.fitted(join_trees(grown), seed, engine)),
         sampling=sampling,
-        checksums=Checksums(*map(blocks.place.asarray, (summary.of_inputs, summary.of_targets))),
+        checksums=Checksums(summary.of_inputs, summary.of_targets),
         settings=given.settings(training),
     )
+    return forest if blocks.place.is_host else forest.to(blocks.place)
+
+
+def _trees_per_task(n_trees: int, n_rows: int, is_on_gpu: bool) -> int:
+    """A GPU grows as many trees at once as fit in its memory, in the calls that one would take."""
+    if is_on_gpu:
+        return -(-n_trees // count_threads())
+    return min(_ROWS_PER_TASK // n_rows, n_trees // _LEAST_TASKS)
 
 
 def _require_memory_on_a_worker(
@@ -153,7 +170,8 @@ def _bin_block(plan: _Plan, start: int, X: Array, y: Array, weights: Any) -> lis
     engine = choose_engine("trees", place, small=X.size < 2**19)
     class_weight = plan.given.tree.class_weight
     counted = None if plan.counts_every_row else rows_with_weight(data, class_weight)
-    codes, low, high = assign_bins(engine, data.X, plan.binning, counted)
+    binning = map_arrays(place.asarray, plan.binning)
+    codes, low, high = assign_bins(engine, data.X, binning, counted)
     tables = data.X, target_table(tree_targets(data))
     summary = _Summary(low, high, *(checksums(table, 1, first_row=start) for table in tables))
     rows = _Rows(codes, data.y, data.weights)
@@ -187,7 +205,7 @@ def _join_shard(plan: _Plan, summary: _Summary, *parts: _Rows) -> _Table:
     data, reduced = training.data, training.reduced
     engine = fitting_engine(data.X, data.weights, plan.given.n_estimators, None)
     sampler = plan.given.sampler(place, data.X.shape[0], reduced.targets, reduced.weights)
-    bins = as_bins(plan.binning, codes, summary.low, summary.high)
+    bins = as_bins(map_arrays(place.asarray, plan.binning), codes, summary.low, summary.high)
     return _Table(bins, reduced, data.weights, sampler, engine.name)
 
 
@@ -207,10 +225,10 @@ def _grow_trees(plan: _Plan, table: _Table, seeds: list[int]) -> Trees:
 def _gather(tasks: list[Delayed]) -> list[Any]:
     """On a cluster the bar moves as trees arrive; local threads move it themselves."""
     if (client := current_client()) is None:
-        return compute(tasks)
+        return fetch(*tasks)
     from distributed import as_completed
 
-    futures = client.compute(tasks)
+    futures = client.compute([task(on_host, each) for each in tasks])
     results = {}
     try:
         for future, result in as_completed(futures, with_results=True):

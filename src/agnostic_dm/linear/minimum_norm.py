@@ -6,7 +6,7 @@ of `scales * V`; the scaled unknowns `z = scales * x` then lie in the span of `s
 
 import math
 
-from .._arrays import Array, exact_matmul, namespace
+from .._arrays import Array, copy_of, exact_matmul, namespace
 from .._arrays.elementwise import clip
 
 # The rounding errors of V grow by the squared ratio of the scales: up to here, by three digits.
@@ -38,7 +38,7 @@ def _staircase_basis(row_space: Array, scales: Array, noise: Array) -> Array:
     _, n_columns, rank = row_space.shape
     # Until the last step some row is longer than 1 / sqrt(p), and must survive.
     noise = clip(noise, high=0.01 / math.sqrt(n_columns))
-    remainder = xp.asarray(row_space, copy=True)
+    remainder = copy_of(row_space)
     basis = []
     for _ in range(rank):
         lengths = xp.sqrt(xp.vecdot(remainder, remainder))[:, :, None]

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from .._arrays import Array, float_dtype, memory_limit_at, place_of
+import numpy as np
+
+from .._arrays import Array, Place, float_dtype, map_arrays, memory_limit_at, place_of
 from .._dask.row_blocks import RowBlocks
 from .._dask.surveys import read_block, survey
-from .._dask.tasks import compute, merge_in_a_tree, on_one_thread, once
+from .._dask.tasks import fetch, merge_in_a_tree, on_host, on_one_thread, once
 from .._data.arrays import as_numbers, require_some_weight
 from .._engines.contract.linear.problems import Problems, Settings
 from .batch import Fields, Request, fields_of_parts, require_no_gaps, require_no_negative
@@ -23,11 +25,12 @@ def fit_plane_on_blocks(
 ) -> FittedPlane:
     example = survey(blocks, kind, LINEAR_READING)
     coding = Coding.learn(example.schema, None, intercept=given.fit_intercept)
-    settings = _block_settings(example.X, given.fit_intercept)
+    options = {"fit_intercept": given.fit_intercept}
     factors = blocks.map(_fit_block, once([example, coding, given]))
-    parts = compute(merge_in_a_tree(_merge_factors, factors, once(settings), example.X))
+    (parts,) = fetch(merge_in_a_tree(_merge_factors, factors, once(options), example.X))
     require_some_weight(given.omits or parts[0].n_rows)
-    return as_plane(example, coding, parts, engine_for(blocks.place, blocks.X.shape).name)
+    plane = as_plane(example, coding, parts, engine_for(blocks.place, blocks.X.shape).name)
+    return plane if blocks.place.is_host else plane.to(blocks.place)
 
 
 def _fit_block(shared: list[Any], _start: int, X: Array, y: Array, weights: Any) -> Parts:
@@ -36,14 +39,18 @@ def _fit_block(shared: list[Any], _start: int, X: Array, y: Array, weights: Any)
     return solve_rows(data, coding, given._replace(n_jobs=None), ())[0]
 
 
-def _block_settings(design: Array, fit_intercept: bool, **others: Any) -> Settings:
-    limit = memory_limit_at(place_of(design))
-    return Settings(fit_intercept, 1, limit, keep_factor=True, qr_above=0, **others)
+def _task_settings(place: Place, fit_intercept: bool, **others: Any) -> Settings:
+    """Made inside a task, since only that knows its share of a GPU."""
+    return Settings(
+        fit_intercept, 1, memory_limit_at(place), keep_factor=True, qr_above=0, **others
+    )
 
 
-def _merge_factors(settings: Settings, design: Array, *parts: Parts) -> Parts:
-    """`design` has the blocks' place and dtype."""
-    engine = engine_for(place_of(design), design.shape)
+def _merge_factors(options: dict[str, Any], design: Array, *parts: Parts) -> Parts:
+    """`design` has the blocks' columns and dtype."""
+    place = place_of(parts[0][0].factor.triangle)
+    settings = _task_settings(place, **options)
+    engine = engine_for(place, design.shape)
     dtype = float_dtype(design)
     return reduce(lambda a, b: merge_parts(a, b, settings, engine, dtype), parts)
 
@@ -52,16 +59,18 @@ def solve_tall(A: Any, b: Any, weights: Any, request: Request, **options: Any) -
     """As `solve_batch`, for one problem. The results are small, and are computed at once."""
     blocks = RowBlocks.read(A, b, weights, name="A")
     design = blocks.example()
-    settings = _block_settings(design, **options)
-    factors = blocks.map(_factor_block, once([settings, request]))
-    targets = blocks.place.zeros((1, b.shape[1] if b.ndim == 2 else 1), b.dtype)
-    parts = compute(merge_in_a_tree(_merge_factors, factors, once(settings), design))
-    return fields_of_parts(parts, Problems(design, targets, None), request)
+    factors = blocks.map(_factor_block, once([options, request]))
+    targets = np.zeros((1, b.shape[1] if b.ndim == 2 else 1), b.dtype)
+    (parts,) = fetch(merge_in_a_tree(_merge_factors, factors, once(options), design))
+    fields = fields_of_parts(parts, Problems(design, targets, None), request)
+    return map_arrays(blocks.place.asarray, fields)
 
 
 def _factor_block(shared: list[Any], _start: int, A: Array, b: Array, weights: Any) -> Parts:
-    settings, request = shared
+    options, request = shared
+    A = as_numbers("A", A)
     place = place_of(A)
+    settings = _task_settings(place, **options)
     b = place.xp.reshape(as_numbers("b", b, place), (1, A.shape[0], -1))
     weights = None if weights is None else as_numbers("weights", weights, place)[None, :, None]
     require_no_negative(weights)
@@ -90,8 +99,14 @@ def solve_lazily(lstsq: Callable[..., Any], A: Any, b: Any, weights: Any) -> Fie
     axes = {name: "(k)" if v.ndim == n_leading else "()" for name, v in example.items()}
     axes["solution"] = axes["standard_errors"] = f"(p{of_targets})"
     outputs = [axes[name] for name in example]
+    says_numpy = place.is_host
+
+    def solve_block(*blocks: Array) -> tuple[Array, ...]:
+        fields = tuple(solve(*blocks).values())
+        return on_host(fields) if says_numpy else fields
+
     found = da.apply_gufunc(
-        on_one_thread(lambda *blocks: tuple(solve(*blocks).values())),
+        on_one_thread(solve_block),
         f"{','.join(inputs)}->{','.join(outputs)}",
         *arrays,
         meta=tuple(example.values()),

@@ -12,9 +12,10 @@ from .._arrays.selection import gather
 from .._dask.lazy import example_row, join_lazily
 from .._dask.row_blocks import RowBlocks, as_dask
 from .._dask.surveys import read_block, survey
-from .._dask.tasks import compute, merge_in_a_tree, once, task
+from .._dask.tasks import compute, fetch, merge_in_a_tree, once, task
 from .._data.arrays import require_some_weight
 from .._data.dataset import Dataset, Task
+from .._model.fitted import copy_to
 from . import measures
 from .found import Answer, Carried, Found, Question
 from .model import ReferenceSet, RowSummary, relative_weights
@@ -39,8 +40,9 @@ def keep_blocks(blocks: RowBlocks, kind: str | None, given: NeighborParameters) 
     example = survey(blocks, kind, measures.metric_reading(name, given.categorical_features))
     measures.check_columns(name, example.schema)
     summaries = blocks.map(_summarize_block, name, once(example))
-    summary = compute(merge_in_a_tree(_merge_summaries, summaries))
+    (summary,) = fetch(merge_in_a_tree(_merge_summaries, summaries))
     require_some_weight(summary.n_rows > 0)
+    example, summary = copy_to(blocks.place, (example, summary))
     return ReferenceSet(
         schema=example.schema,
         engine=engine_for(example.X, blocks.X).name,
@@ -84,7 +86,7 @@ def ask_blocks(
     """Lazy, unless the queries are in memory."""
     blocks = RowBlocks(model.rows, model.targets, model.weights)
     question = question._replace(k=question.k + (X is None))  # A row finds itself too.
-    no_rows = model.schema.encode_array(blocks.example(0))
+    no_rows = model.schema.encode_array(blocks.place.asarray(blocks.example(0)))
     local = replace(model, rows=no_rows, targets=None, weights=None)  # Tasks get no graph.
     is_lazy = X is None or is_dask(X)
     if is_lazy:
@@ -110,7 +112,7 @@ def ask_blocks(
     pieces = blocks.pieces()
     answers = []
     for start, block in queries.pieces(queries.X):
-        points = task(ReferenceSet.read_queries, shared, block) if is_lazy else block
+        points = task(_read_queries, shared, block) if is_lazy else block
         found = [task(_search_block, shared, asked, points, *piece) for piece in pieces]
         nearest = merge_in_a_tree(_merge_candidates, found, question.k)
         first_own = start if X is None else None
@@ -118,6 +120,10 @@ def ask_blocks(
 
     lazy = join_lazily(answers, queries.X.chunks[0], example)
     return lazy if is_lazy else compute(lazy)
+
+
+def _read_queries(model: ReferenceSet, X: Array) -> Array:
+    return copy_to(place_of(X), model).read_queries(X)
 
 
 def _scale(model: Any, queries: Array) -> Array:
@@ -131,6 +137,8 @@ def _search_block(
     model: Any, question: Question, queries: Array, start: int, X: Array, y: Any, weights: Any
 ) -> Candidates:
     place = place_of(X)
+    model = copy_to(place, model)
+    queries = place.asarray(queries)
     kept, rows, targets, weights = _rows_with_weight(model, X, y, weights)
     keys = place.zeros((queries.shape[0], 0), place.widest_float)
     picks = place.xp.astype(keys, place.xp.int64)
@@ -173,9 +181,12 @@ def _answer(
     model: Any, answering: list[Answer], queries: Array, nearest: Candidates, first_own: int | None
 ) -> Any:
     """If the queries are training rows, from `first_own` on, each leaves itself out."""
+    place = place_of(nearest.keys)
+    model, (answer,) = copy_to(place, (model, answering))
+    queries = place.asarray(queries)
     if first_own is not None:
-        own = place_of(queries).arange(first_own, first_own + queries.shape[0])
+        own = place.arange(first_own, first_own + queries.shape[0])
         nearest = _take(nearest, positions_without_self(nearest.indices, own))
     scale = _scale(model, queries)[0]
     dtype = float_dtype(queries, model.rows)
-    return answering[0](Found(queries, dtype, model.metric, scale, *nearest))
+    return answer(Found(queries, dtype, model.metric, scale, *nearest))

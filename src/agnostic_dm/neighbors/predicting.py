@@ -1,7 +1,7 @@
 """Predicting from the neighbours' labels or targets."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,18 @@ from .queries import ask, checked_count
 _LEAST_SPREAD = 0.01
 
 
+@dataclass(frozen=True)
+class _Prediction:
+    """Unlike a closure, it lets a Dask task bring the classes to its own GPU."""
+
+    answer: Any
+    classes: Array | None
+    given: NeighborParameters
+
+    def __call__(self, found: Found) -> Array:
+        return self.answer(self.classes, self.given, found)
+
+
 def predict(answer: Any, model: ReferenceSet, X: Any, k: Any, given: NeighborParameters) -> Array:
     """`answer` is one of the three functions that follow."""
     given.check_weighting()
@@ -29,7 +41,7 @@ def predict(answer: Any, model: ReferenceSet, X: Any, k: Any, given: NeighborPar
     answer_bytes = 8 * (model.n_classes if answer is class_shares_of else model.n_targets)
     if answer is winning_labels and isinstance(model.classes, np.ndarray):
         answer_bytes = model.classes.itemsize  # Text may be long.
-    return ask(model, X, question, partial(answer, model.classes, given), answer_bytes, given)
+    return ask(model, X, question, _Prediction(answer, model.classes, given), answer_bytes, given)
 
 
 def class_shares_of(classes: Array, given: NeighborParameters, found: Found) -> Array:

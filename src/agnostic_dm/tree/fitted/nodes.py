@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
+from operator import attrgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..._arrays import Array, Place, map_arrays, namespace, place_of, to_numpy
+from ..._arrays import Array, Place, map_arrays, namespace, on_own_device, place_of, to_numpy
 from ..._engines import Engine
 from ..._engines.contract.trees.state import CATEGORY_BITS, CATEGORY_MASK, LEAF, Routes
 from ..._runtime.threads import thread_map
 from .significance import class_logworth, f_logworth, number_effect
+
+_on_device_of_nodes = partial(on_own_device, array_of_model=attrgetter("feature"))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,11 +76,13 @@ class Trees:
     depths: tuple[int, ...]
 
     @property
+    @_on_device_of_nodes
     def children_right(self) -> Array:
         left = self.children_left
         return namespace(left).where(left == LEAF, LEAF, left + 1)
 
     @property
+    @_on_device_of_nodes
     def logworth(self) -> Array:
         logworth = np.full(self.node_count, np.nan)
         if self.value.shape[1] == 1:
@@ -101,6 +107,7 @@ class Trees:
         return max(self.depths)
 
     @property
+    @_on_device_of_nodes
     def values(self) -> Array:
         """(nodes, classes or targets)"""
         return namespace(self.value).reshape(self.value, (self.node_count, -1))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Array, Place, as_float, namespace, place_of
+from ..._arrays import Array, Place, as_float, copy_of, namespace, place_of
 from ..._arrays.hashing import random_bits
 from ..._arrays.selection import gather
 from ..._engines import Engine
@@ -182,7 +182,7 @@ def distinct_values(column: Array) -> tuple[Array, Array]:
     """The values other than NaN, ascending, and the bounds of their runs in the sorted column."""
     place = place_of(column)
     xp = place.xp
-    column = xp.asarray(as_float(column), copy=True)  # so that strided values are read only once
+    column = copy_of(as_float(column))  # so that strided values are read only once
     ordered = xp.sort(column[~xp.isnan(column)], stable=False)
     ends = place.full(1, -xp.inf, column.dtype)
     padded = xp.concat([ends, ordered, ends])

@@ -3,12 +3,12 @@
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from ..._arrays import HOST, Array, Place, namespace, place_of
+from ..._arrays import HOST, Array, namespace, place_of
 from ..._arrays.segments import segment_bounds
 from ..._dask.row_blocks import RowBlocks
 from ..._dask.surveys import Counts, merge_counts, read_block
-from ..._dask.tasks import Delayed, compute, merge_in_a_tree, once, task
-from ..._data.arrays import require_some_weight
+from ..._dask.tasks import Delayed, compute, fetch, merge_in_a_tree, once, task
+from ..._data.arrays import as_numbers, require_some_weight
 from ..._data.dataset import Dataset
 from ..._data.schema import Schema
 from .binning import Binning, Edges, distinct_values, edges_of, edges_of_sample, sample_positions
@@ -42,22 +42,33 @@ def _rows_with_weight(
 
 
 def survey_binning(
-    place: Place, counted: CountedRows, schema: Schema, max_bins: int | None
-) -> Binning:
-    """One pass takes a sample. A second counts the values of features that showed few."""
+    counted: CountedRows, schema: Schema, max_bins: int | None
+) -> tuple[Binning, bool]:
+    """The bins, on the host, and whether the blocks turned out to lie on GPUs.
+
+    One pass takes a sample. A second counts the values of features that showed few.
+    """
     n_rows, pieces = counted
     max_bins = min(max_bins or n_rows, n_rows)
     samples = [task(_sample_block, n_rows, max_bins, *piece) for piece in pieces]
-    edges = compute(task(_edges_of_samples, once(schema), n_rows, max_bins, *samples))
+    of_samples = task(_edges_of_samples, once(schema), n_rows, max_bins, *samples)
+    edges, is_on_gpu = fetch(of_samples, task(_is_on_gpu, samples[0]))
     if open_features := [feature for feature, found in enumerate(edges) if found is None]:
         counts = [task(_count_values, X, open_features) for _, X in pieces]
-        counted = compute(task(_edges_of_counts, merge_in_a_tree(merge_counts, counts), max_bins))
-        for feature, found in zip(open_features, counted, strict=True):
+        (of_counts,) = fetch(
+            task(_edges_of_counts, merge_in_a_tree(merge_counts, counts), max_bins)
+        )
+        for feature, found in zip(open_features, of_counts, strict=True):
             edges[feature] = found
-    return Binning.of(place, edges, schema.n_nominal_categories)
+    return Binning.of(HOST, edges, schema.n_nominal_categories), is_on_gpu
+
+
+def _is_on_gpu(block: Array) -> bool:
+    return not place_of(block).is_host
 
 
 def _sample_block(n_rows: int, max_bins: int, start: int, X: Array) -> Array:
+    X = as_numbers("X", X)
     positions = sample_positions(HOST, n_rows, max_bins)
     if positions is None:
         return X
@@ -76,6 +87,7 @@ def _edges_of_samples(
 
 
 def _count_values(X: Array, features: list[int]) -> Counts:
+    X = as_numbers("X", X)
     found = (distinct_values(X[:, feature]) for feature in features)
     return [(values, bounds[1:] - bounds[:-1]) for values, bounds in found]
 
