@@ -65,3 +65,16 @@ def test_a_result_too_large_for_any_memory_is_refused():
     points = np.broadcast_to(np.uint8(1), (2**28, 1))
     with pytest.raises(MemoryError, match="use knn"):
         adm.pairwise_distances(points)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
+def test_panels_of_tiles_fill_the_whole_result(backend, metric):
+    points = np.random.default_rng(0).normal(size=(150, 5))
+    X = backend.asarray(points)
+    with adm.config_context(memory_limit=2**15, n_threads=1):
+        alone, twice = (
+            backend.numpy(adm.pairwise_distances(X, Y, metric=metric)) for Y in (None, X)
+        )
+    assert_array_equal(alone, alone.T)
+    for result in (alone, twice):
+        assert_allclose(result, cdist(points, points, metric), atol=1e-14)

@@ -1,7 +1,7 @@
 """All distances: matrix products where the metric has them, and direct terms elsewhere."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._arrays import Array, Place, exact_matmul, float_dtype, namespace, place_of, require_memory
 from .._engines import Engine, choose_engine
@@ -9,7 +9,7 @@ from .._engines.contract.neighbors import product_metrics as products
 from .._engines.contract.neighbors.direct_metrics import DirectMetric
 from .._engines.contract.neighbors.metric import Metric, Scaling, scaled
 from .._engines.portable.neighbors import bytes_per_row
-from .._runtime.threads import spans, thread_map
+from .._runtime.threads import checkpoint, spans, thread_map
 from .batch import for_each_group, make_batch
 from .scaling import choose_scaling
 from .search import engine_for
@@ -18,6 +18,17 @@ _BYTES_PER_PAIR = 64
 # A tile's side: on the host its passes stay in cache; a device needs large tiles to be kept busy.
 _HOST_SIDE = 384
 _DEVICE_SIDE = 4096
+# A task is a panel of tiles. Its side, in tiles, leaves enough tasks to even out the threads' load.
+_MOST_PANEL_SIDE = 4
+_TASKS_FOR_A_THREAD = 4
+
+
+class _Points(NamedTuple):
+    """One side of a tile."""
+
+    given: Array  # (members, n, d)
+    factors: Array = None  # of the matrix product, if the metric has one
+    norms: Array = None  # (members, n, 1), squared
 
 
 def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
@@ -48,27 +59,43 @@ def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
         scaling = engine.enter(choose_scaling(metric, queries, rows))
         entered = engine.enter(metric)
 
-        def fill_tile(tile: tuple[slice, slice]) -> None:
-            down, across = tile
-            a, b = engine.enter((queries[:, down, :], rows[:, across, :]))
+        def points_in(points: Array, span: slice, is_query: bool) -> _Points:
+            return _prepare(entered, engine.enter(points[:, span, :]), scaling, is_query)
+
+        def fill_tile(down: slice, across: slice, a: _Points, b: _Points) -> None:
             keys = _keys(engine, entered, a, b, scaling, least_share)
-            distances = xp.astype(metric.distances(keys, scaling.scale), dtype, copy=False)
+            distances = metric.distances(keys, scaling.scale)
             if Y is None and down == across:
                 distances = xp.minimum(distances, distances.mT)
-                own = place.arange(a.shape[1])
+                own = place.arange(distances.shape[1])
                 if not isinstance(metric, products.InnerProduct):
                     distances = xp.where(own[:, None] == own, 0.0, distances)
+            distances = xp.astype(distances, dtype, copy=False)
             result[members, down, across] = distances
             if Y is None:
                 result[members, across, down] = distances.mT
 
-        tiles = [
-            (down, across)
-            for down in spans(n_queries, side)
-            for across in spans(n_rows, side)
+        def fill_panel(panel: tuple[list[slice], list[slice]]) -> None:
+            """A square of tiles, which share the work on their points."""
+            downs, acrosses = panel
+            of_rows = [points_in(rows, across, is_query=False) for across in acrosses]
+            for down in downs:
+                a = points_in(queries, down, is_query=True)
+                for across, b in zip(acrosses, of_rows, strict=True):
+                    if Y is not None or down.start <= across.start:
+                        checkpoint()
+                        fill_tile(down, across, a, b)
+
+        all_downs, all_acrosses = spans(n_queries, side), spans(n_rows, side)
+        tiles_for_a_task = len(all_downs) * len(all_acrosses) // (_TASKS_FOR_A_THREAD * n_threads)
+        panel_side = min(math.isqrt(tiles_for_a_task), _MOST_PANEL_SIDE)
+        panels = [
+            (all_downs[down], all_acrosses[across])
+            for down in spans(len(all_downs), panel_side)
+            for across in spans(len(all_acrosses), panel_side)
             if Y is not None or down.start <= across.start
         ]
-        thread_map(fill_tile, tiles, n_threads)
+        thread_map(fill_panel, panels, n_threads)
 
     group_size = min(memory, side * side * _BYTES_PER_PAIR) // member_bytes
     for_each_group(fill_group, batch, max(1, group_size), engine)
@@ -82,34 +109,46 @@ def _allocate(place: Place, shape: tuple[int, int, int], dtype: Any) -> Array:
     return place.xp.empty(shape, dtype=dtype, device=place.device)
 
 
+def _prepare(metric: Metric, given: Array, scaling: Scaling, is_query: bool) -> _Points:
+    if isinstance(metric, DirectMetric):
+        return _Points(given)
+    xp = namespace(given)
+    points = scaled(given, scaling.scale)
+    if isinstance(metric, products.InnerProduct):
+        return _Points(given, points)
+    if isinstance(metric, products.Cosine):
+        return _Points(given, points, xp.sum(points * points, axis=-1, keepdims=True))
+    points -= scaling.centre
+    norms = xp.sum(points * points, axis=-1, keepdims=True)
+    ones = xp.ones_like(norms)
+    # With two more columns, the product itself is |a|² + |b|² - 2 a·b.
+    columns = [-2 * points, norms, ones] if is_query else [points, ones, norms]
+    return _Points(given, xp.concat(columns, axis=-1), norms)
+
+
 def _keys(
-    engine: Engine, metric: Metric, a: Array, b: Array, scaling: Scaling, least_share: float
+    engine: Engine, metric: Metric, a: _Points, b: _Points, scaling: Scaling, least_share: float
 ) -> Array:
     if isinstance(metric, DirectMetric):
-        return engine.neighbors.direct_tile(metric, a, b, scaling.scale)
-    xp = namespace(a)
-    a, b = scaled(a, scaling.scale), scaled(b, scaling.scale)
+        return engine.neighbors.direct_tile(metric, a.given, b.given, scaling.scale)
+    product = exact_matmul(a.factors, b.factors.mT)
     if isinstance(metric, products.InnerProduct):
-        return -exact_matmul(a, b.mT)
+        return -product
     if isinstance(metric, products.Cosine):
-        norms = xp.sum(a * a, axis=-1)[:, :, None] * xp.sum(b * b, axis=-1)[:, None, :]
-        return metric.from_products(exact_matmul(a, b.mT), norms)
-    return _by_products(a, b, scaling.centre, least_share)
+        return metric.from_products(product, a.norms * b.norms.mT)
+    return _mended(product, a, b, scaling.scale, least_share)
 
 
-def _by_products(a: Array, b: Array, centre: Array, least_share: float) -> Array:
-    """Squared distances between points (members, n, d) and (members, m, d)."""
-    xp = namespace(a)
-    centred_a, centred_b = a - centre, b - centre
-    norms_a, norms_b = (xp.sum(points * points, axis=-1) for points in (centred_a, centred_b))
-    norms = norms_a[:, :, None] + norms_b[:, None, :]
-    keys = exact_matmul(-2 * centred_a, centred_b.mT)
-    keys += norms
-    norms *= least_share
-    cancelled = keys < norms
+def _mended(keys: Array, a: _Points, b: _Points, scale: Array, least_share: float) -> Array:
+    """Squared distances from a product, with direct ones where it cancelled too many digits."""
+    xp = namespace(keys)
+    # Only norms within a factor of 2 can cancel so far. So one pass clears most tiles.
+    if not xp.any(xp.min(keys, axis=-1, keepdims=True) < 3 * least_share * a.norms):
+        return keys
+    cancelled = keys < least_share * a.norms + least_share * b.norms.mT
     (pairs,) = xp.nonzero(xp.reshape(cancelled, (-1,)))
     if pairs.shape[0]:
-        keys[cancelled] = _direct_keys(a, b, pairs)
+        keys[cancelled] = _direct_keys(scaled(a.given, scale), scaled(b.given, scale), pairs)
     return keys
 
 
