@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
+import torch
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 from sklearn.model_selection import GridSearchCV
@@ -16,6 +17,7 @@ from .data import LARGE, normal
 from .harness import Job
 
 CHECKED_QUERIES = 64
+SINGLE_QUERIES = 32
 
 
 def search_job(
@@ -125,6 +127,46 @@ def many_queries(n_queries: int, _n_threads: int) -> Job:
     )
 
 
+def one_query_a_call(
+    shape: tuple[int, int], dtype: type, algorithm: str, target: float, _n_threads: int
+) -> Job:
+    """Both models are fitted beforehand, and the warm-up is long enough for "auto" to settle."""
+    rows = normal(*shape, dtype=dtype)
+    queries = normal(SINGLE_QUERIES, shape[1], dtype=dtype, seed=1)
+    exact = np.stack([np.argsort(cdist(query[None], rows)[0])[:10] for query in queries])
+    ours = adm.NearestNeighbors(n_neighbors=10, algorithm=algorithm).fit(rows)
+    # For one query, scikit-learn's `n_jobs` would only add the start of a pool.
+    theirs = NearestNeighbors(n_neighbors=10, algorithm=algorithm).fit(rows)
+
+    def ask(model: adm.NearestNeighbors | NearestNeighbors) -> np.ndarray:
+        return np.concatenate([model.kneighbors(query[None])[1] for query in queries])
+
+    return Job(
+        f"{SINGLE_QUERIES} calls of one query in {shape[0]:,} x {shape[1]}, {algorithm}",
+        partial(ask, ours),
+        {"scikit-learn": partial(ask, theirs)},
+        lambda indices: f"{np.mean(indices == exact):.1%} as by brute force",
+        {"scikit-learn": target},
+    )
+
+
+def pairwise(n_threads: int) -> Job:
+    queries, rows = (
+        normal(1024, 128, dtype=np.float32, seed=1),
+        normal(20_000, 128, dtype=np.float32),
+    )
+    exact = cdist(queries[:CHECKED_QUERIES], rows)
+    wide = queries.astype(np.float64), rows.astype(np.float64)
+    return Job(
+        "all distances, 1,024 by 20,000 x 128",
+        lambda: adm.pairwise_distances(queries, rows),
+        {"torch.cdist": lambda: torch.cdist(*map(torch.from_numpy, (queries, rows))).numpy()},
+        lambda found: f"off by at most {np.max(abs(found[:CHECKED_QUERIES] / exact - 1)):.1e}",
+        {"torch.cdist": 1.2},
+        {"float64 products alone": partial(bare_products, *wide, n_threads)},
+    )
+
+
 JOBS = {
     "knn": partial(knn, 128, 1.1),
     "knn-16": partial(knn, 16, 1.8),
@@ -132,6 +174,10 @@ JOBS = {
     "knn-mnist": mnist,
     "knn-cosine": cosine,
     "knn-manhattan": manhattan,
+    "knn-one-query": partial(one_query_a_call, (100_000, 128), np.float32, "auto", 2.5),
+    "knn-one-query-3": partial(one_query_a_call, (1_000_000, 3), np.float64, "auto", 0.15),
+    "knn-one-query-kd-tree": partial(one_query_a_call, (1_000_000, 3), np.float64, "kd_tree", 1),
+    "pairwise": pairwise,
     "knn-choose": choose_k,
     "knn-quarter-million": partial(many_queries, 250_000),
     "knn-million": partial(many_queries, 1_000_000),

@@ -39,9 +39,9 @@ def work_of(engine, monkeypatch):
         so_far.admit = counted_admit
         return so_far
 
-    def counted_in_tree(tree, queries, goal):
+    def counted_in_tree(tree, queries, scale, goal):
         counts.append(queries.shape[1] * goal.shortlist)
-        return in_tree(tree, queries, goal)
+        return in_tree(tree, queries, scale, goal)
 
     def counted_hashes(rows, positions, step):
         counts.append(positions.shape[0])

@@ -187,6 +187,12 @@ class NeighborDescriptions(Descriptions):
     degree : {0, 1}
         0 averages the neighbours. 1 fits a plane to them, which is unbiased at the edge of the
         data.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}
+        It changes no result. "kd_tree" and "ball_tree" both copy the rows in `fit`, and build a
+        k-d tree there if the metric, the device and the number of features allow one. "brute"
+        never builds a tree, and "auto" does once that pays; both show later changes to `X`.
+    leaf_size : int
+        The most rows in a leaf of the tree. It changes only time and memory.
     metric : str
         "minkowski", "euclidean", "sqeuclidean", "cosine", "inner_product", "manhattan",
         "chebyshev", "hamming", "gower" or "precomputed".

@@ -9,7 +9,7 @@ from .._arrays import Array, is_dask, refuse_dask, to_numpy
 from .._dask.row_blocks import RowBlocks
 from .._runtime.parameters import check_choice, check_flag, check_integer
 from ..neighbors.leave_one_out import choose_k
-from ..neighbors.model import ReferenceSet, keep_rows
+from ..neighbors.model import ReferenceSet, keep_rows, with_index
 from ..neighbors.on_dask import keep_blocks
 from ..neighbors.parameters import NeighborParameters
 from ..neighbors.predicting import class_shares_of, estimates, predict, winning_labels
@@ -23,6 +23,9 @@ class NeighborsEstimator(Estimator):
     n_neighbors: Any
     metric: Any
     _fitted: ReferenceSet
+    # Pickles of format version 1 lack these two.
+    algorithm: Any = "auto"
+    leaf_size: Any = 30
 
     n_samples_fit_ = FittedAttribute("n_rows")
     effective_metric_ = FittedAttribute("metric_name")
@@ -40,10 +43,12 @@ class NeighborsEstimator(Estimator):
         given.check_weighting()
         if is_dask(X):
             return keep_blocks(RowBlocks.read(X, y, sample_weight), self._kind, given)
-        return keep_rows(X, y, sample_weight, self._kind, given)
+        return with_index(keep_rows(X, y, sample_weight, self._kind, given))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Keep the rows of `X`, without a copy of an array, and copies of targets and weights.
+        """Keep the rows of `X`, and copies of targets and weights.
+
+        An array is copied only if `algorithm` names a tree.
 
         Parameters
         ----------
@@ -232,7 +237,8 @@ class ChoosingK(NeighborsEstimator):
         Parameters
         ----------
         X : array or frame of shape (n_samples, n_features)
-            An array is not copied. For "precomputed", the square matrix of distances.
+            An array is copied only if `algorithm` names a tree. For "precomputed", the square
+            matrix of distances.
         y : array of shape (n_samples,) or (n_samples, n_targets)
             Labels, or one numeric target or several.
         sample_weight : array of shape (n_samples,), optional
@@ -272,6 +278,8 @@ class NearestNeighbors(NeighborsEstimator):
         *,
         n_neighbors: int = 5,
         radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
         categorical_features: Any = "from_dtype",
@@ -281,7 +289,7 @@ class NearestNeighbors(NeighborsEstimator):
         self._store_parameters(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]  # noqa: ARG002
-        """Keep the rows of `X`. An array is not copied.
+        """Keep the rows of `X`. An array is copied only if `algorithm` names a tree.
 
         Parameters
         ----------
@@ -403,6 +411,8 @@ class KNeighborsClassifier(Voting):
         n_neighbors: int = 5,
         *,
         weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
         categorical_features: Any = "from_dtype",
@@ -432,6 +442,8 @@ class KNeighborsRegressor(Averaging):
         *,
         weights: Any = "uniform",
         degree: int = 0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
         categorical_features: Any = "from_dtype",
@@ -459,6 +471,8 @@ class KNeighborsClassifierCV(ChoosingK, Voting):
         n_neighbors: Any = None,
         *,
         weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
         categorical_features: Any = "from_dtype",
@@ -486,6 +500,8 @@ class KNeighborsRegressorCV(ChoosingK, Averaging):
         *,
         weights: Any = "uniform",
         degree: int = 0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
         categorical_features: Any = "from_dtype",

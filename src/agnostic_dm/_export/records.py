@@ -17,6 +17,7 @@ from ..forest.model import Checksums, FittedForest, OutOfBag, Sampling
 from ..linear.merging import Part
 from ..linear.plane import FittedPlane, Plane
 from ..neighbors.model import LeaveOneOutCurve, ReferenceSet, RowSummary
+from ..neighbors.parameters import Indexing
 from ..tree.fitted.model import Combination, FittedTrees
 from ..tree.fitted.nodes import Trees
 from ..tree.pruning.results import CrossValidatedPath, CrossValidatedTree
@@ -105,6 +106,7 @@ LAYOUTS = {
         rows=_ARRAY,
         metric_name=str,
         p=float,
+        indexing=_Group(Indexing, algorithm=str, leaf_size=int, owns_rows=bool),
         gower=_Optional(_Group(Gower, **_arrays("ranges caps factors"))),
         curve=_Optional(_CURVE),
         summary=_Optional(_Group(RowSummary, ends=_ARRAY, n_rows=int, heaviest=float)),

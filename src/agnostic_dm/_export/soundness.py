@@ -13,6 +13,7 @@ from ..forest.model import FittedForest
 from ..linear.plane import FittedPlane
 from ..neighbors.measures import metric_name
 from ..neighbors.model import ReferenceSet
+from ..neighbors.parameters import checked_indexing
 from ..tree.fitted.model import INVERSE_LINKS, FittedTrees
 from ..tree.fitted.nodes import Trees
 
@@ -116,6 +117,7 @@ def _check_neighbors(model: ReferenceSet) -> None:
     _require(model.rows.shape == (n_rows, model.n_features) and n_rows > 0, "rows")
     _require(model.rows.dtype.kind in "biuf" and model.summary is None, "rows")
     _require(metric_name(model.metric_name, model.p) == model.metric_name, "metric and p")
+    checked_indexing(model.indexing.algorithm, model.indexing.leaf_size)
     for values in vars(model.gower).values() if model.gower else ():
         _require_form(values, (model.n_features,), _FLOATS, "ranges")
     if (searched := model.searched) is not None:

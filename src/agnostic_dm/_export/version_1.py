@@ -278,6 +278,7 @@ def _reference_set(state: dict[str, Any]) -> Record:
         "metric_name": name,
         "p": state["_metric"].p if name == "minkowski" else 2.0,
         "gower": _gower(state["_metric"]) if name == "gower" else None,
+        "indexing": {"algorithm": "auto", "leaf_size": 30, "owns_rows": False},
         "rows": state["_rows"],
         "targets": state.get("_targets"),
         "weights": state.get("_row_weights"),

@@ -1,6 +1,5 @@
 """Choosing k by leave-one-out. The list for the largest k holds those for all the others."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,7 +36,7 @@ def choose_k(model: ReferenceSet, given: NeighborParameters) -> ReferenceSet:
     assessment = "accuracy" if model.n_classes else "squared_error"
     scores = place.asarray(abs(merits))
     curve = LeaveOneOutCurve(place.asarray(candidates), scores, assessment, best)
-    return replace(model, curve=curve)
+    return model.with_curve(curve)
 
 
 def _candidates(given: Any, n_others: int) -> list[int]:

@@ -1,7 +1,8 @@
 """A fitted neighbour model: the training rows, and how they are compared."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from .._arrays import Array, namespace, place_of, refuse_dask
@@ -9,13 +10,15 @@ from .._arrays.elementwise import clip
 from .._arrays.selection import gather
 from .._data.arrays import as_matrix
 from .._data.dataset import Task, read_dataset
+from .._data.frames import is_frame
 from .._engines.contract.neighbors.direct_metrics import Gower
 from .._engines.contract.neighbors.metric import Metric
 from .._model.fitted import FittedModel, copy_to
 from .._model.report import Report
 from .._runtime.progress import check_verbose
 from . import measures
-from .parameters import NeighborParameters
+from .index import Index
+from .parameters import Indexing, NeighborParameters, checked_indexing
 from .search import engine_for
 
 
@@ -73,7 +76,8 @@ class ReferenceSet(FittedModel):
     metric_name: str
     p: float
     gower: Gower | None  # its ranges are those of the rows that have weight
-    rows: Array  # not copied
+    indexing: Indexing
+    rows: Array  # the caller's own array, unless `indexing` says otherwise
     targets: Any = None  # numbers, or each row's position in `classes`
     weights: Array | None = None  # with 1 for the heaviest
     searched: Array | None = None  # the rows that have weight, if some have none
@@ -105,6 +109,16 @@ class ReferenceSet(FittedModel):
     def metric(self) -> Metric:
         return self.gower or measures.make_metric(self.metric_name, self.p, self.rows, self.schema)
 
+    @cached_property
+    def index(self) -> Index:
+        rows = measures.searchable(self.metric_name, self.rows)
+        return Index(rows, self.searched, self.metric, self.indexing)
+
+    def with_curve(self, curve: LeaveOneOutCurve) -> "ReferenceSet":
+        model = replace(self, curve=curve)
+        vars(model)["index"] = self.index  # The rows are the same, so its tree still serves.
+        return model
+
     def require_in_memory(self) -> None:
         refuse_dask("The training data", self.rows)
 
@@ -125,10 +139,18 @@ def relative_weights(weights: Array, heaviest: float) -> Array:
     return xp.where(weights > 0, clip(shares, least), 0.0)
 
 
+def with_index(model: ReferenceSet) -> ReferenceSet:
+    """A tree that the caller named is built in `fit`. A loaded or moved model builds it on use."""
+    if model.indexing.names_a_tree:
+        model.index.prepared(n_queries=0, n_jobs=1)
+    return model
+
+
 def keep_rows(
     X: Any, y: Any, sample_weight: Any, kind: str | None, given: NeighborParameters
 ) -> ReferenceSet:
     check_verbose(given.verbose)
+    indexing = checked_indexing(given.algorithm, given.leaf_size)
     name = measures.metric_name(given.metric, given.p)
     if name == "precomputed":  # Its columns are rows, and match by position.
         X = as_matrix("X", X)
@@ -139,6 +161,9 @@ def keep_rows(
     shape = tuple(rows.shape)
     if name == "precomputed" and shape[0] != shape[1]:
         raise ValueError(f"Precomputed distances to fit on must be square; got shape {shape}.")
+    is_copy = isinstance(X, list) or is_frame(X)
+    if indexing.names_a_tree and not is_copy:
+        rows = copy_to(place_of(rows), rows)
     xp = namespace(rows)
     searched = gower = None
     if weights is not None:
@@ -153,6 +178,7 @@ def keep_rows(
         metric_name=name,
         p=float(given.p),
         gower=gower,
+        indexing=indexing._replace(owns_rows=is_copy or indexing.names_a_tree),
         rows=rows,
         targets=copy_to(place_of(rows), targets),
         weights=weights,

@@ -18,9 +18,9 @@ from .._data.dataset import Dataset, Task
 from . import measures
 from .found import Answer, Carried, Found, Question
 from .model import ReferenceSet, RowSummary, relative_weights
-from .parameters import NeighborParameters
+from .parameters import NeighborParameters, checked_indexing
 from .scaling import choose_scale
-from .search import engine_for, find_neighbors, positions_without_self
+from .search import Preparation, engine_for, find_neighbors, positions_without_self
 
 
 class Candidates(NamedTuple):
@@ -33,6 +33,7 @@ class Candidates(NamedTuple):
 
 def keep_blocks(blocks: RowBlocks, kind: str | None, given: NeighborParameters) -> ReferenceSet:
     """One pass checks the rows and summarises them."""
+    indexing = checked_indexing(given.algorithm, given.leaf_size)
     name = measures.metric_name(given.metric, given.p)
     if name == "precomputed":
         raise ValueError('metric="precomputed" has no Dask form. Pass the rows themselves.')
@@ -48,6 +49,7 @@ def keep_blocks(blocks: RowBlocks, kind: str | None, given: NeighborParameters) 
         metric_name=name,
         p=float(given.p),
         gower=measures.gower_of(summary.ends, example.schema) if name == "gower" else None,
+        indexing=indexing,
         rows=blocks.X,
         targets=blocks.y,
         weights=blocks.weights,
@@ -136,7 +138,10 @@ def _search_block(
     picks = place.xp.astype(keys, place.xp.int64)
     if k := min(question.k, rows.shape[0]):
         scale = _scale(model, queries)
-        keys, picks = find_neighbors(model.metric, queries, rows, k, keys.dtype, scale=scale)
+        preparation = Preparation(queries.shape[0], model.indexing)
+        keys, picks = find_neighbors(
+            model.metric, queries, rows, k, keys.dtype, shared=preparation, scale=scale
+        )
     weights = None if weights is None else relative_weights(weights, model.summary.heaviest)
     carried = question.carried(targets, weights, rows).take(picks)
     return Candidates(keys, start + gather(kept, picks), carried)

@@ -2,16 +2,36 @@
 
 from typing import Any, NamedTuple
 
-from .._runtime.parameters import bad_parameter, check_integer
+from .._runtime.parameters import bad_parameter, check_choice, check_integer
 from .measures import metric_name
 
 _NO_COORDINATES = ("gower", "hamming", "precomputed")
+_TREES = ("kd_tree", "ball_tree")
+
+
+class Indexing(NamedTuple):
+    """Whether searches take a tree, and what a model may keep between them."""
+
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    owns_rows: bool = False  # They are a copy, which the caller cannot change.
+
+    @property
+    def names_a_tree(self) -> bool:
+        return self.algorithm in _TREES
+
+
+def checked_indexing(algorithm: Any, leaf_size: Any) -> Indexing:
+    check_choice("algorithm", algorithm, ["auto", "brute", *_TREES])
+    return Indexing(str(algorithm), check_integer("leaf_size", leaf_size, 1))
 
 
 class NeighborParameters(NamedTuple):
     """As the caller gave them."""
 
     n_neighbors: Any
+    algorithm: Any
+    leaf_size: Any
     metric: Any
     p: Any
     categorical_features: Any

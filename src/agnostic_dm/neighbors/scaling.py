@@ -1,5 +1,6 @@
 """Coordinates in which squares neither overflow nor cancel more than they must."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ from .._engines.contract.neighbors.metric import Metric, Scaling, scaled
 from .._engines.contract.neighbors.product_metrics import ProductMetric
 
 
-def choose_scaling(
-    metric: Metric, queries: Array, rows: Array, scale: Array | None = None
-) -> Scaling:
+def choose_scaling(metric: Metric, queries: Array, rows: Array) -> Scaling:
+    return scaling_at(choose_scale(metric.degree, queries, rows), metric, rows)
+
+
+def scaling_at(scale: Array, metric: Metric, rows: Array) -> Scaling:
     """Medians of a few rows, so that outliers cost the other points no digits."""
     xp = namespace(rows)
-    scale = choose_scale(metric.degree, queries, rows) if scale is None else scale
     if not isinstance(metric, ProductMetric):
         return Scaling(scale, xp.zeros_like(scale), xp.ones_like(scale))
     sample = metric.embedded(scaled(sample_of(rows, min(127, max(3, rows.shape[1] // 16))), scale))
@@ -43,7 +45,7 @@ def choose_scale(degree: float, *sets: Array) -> Array:
         return place.full((n_members, 1, 1), 1.0, place.widest_float)
     max_exponent = _max_exponent(place.widest_float, place.xp)
     top = int((max_exponent - 4 - 2 * n_features.bit_length()) // degree) - 1
-    exponents = np.max([_exponents(points) for points in sets], axis=0)
+    exponents = reduce(np.maximum, map(_exponents, sets))
     scale = np.ldexp(1.0, np.minimum(top - exponents, max_exponent - 2))
     return place.asarray(scale[:, None, None], place.widest_float)
 
@@ -55,8 +57,8 @@ def _exponents(points: Array) -> np.ndarray:
     if points.dtype == xp.bool or (place.widest_float == xp.float64 and points.dtype != xp.float64):
         # A narrower type spans so little of float64 that its values need not be read.
         return np.full(points.shape[0], 1 if points.dtype == xp.bool else 128)
-    ends = [to_numpy(end(points, axis=(1, 2))).astype(np.float64) for end in (xp.max, xp.min)]
-    return np.frexp(np.maximum(np.abs(ends).max(axis=0), np.finfo(np.float64).tiny))[1]
+    high, low = (to_numpy(end(points, axis=(1, 2))).astype(np.float64) for end in (xp.max, xp.min))
+    return np.frexp(np.maximum(np.maximum(high, -low), np.finfo(np.float64).tiny))[1]
 
 
 def _max_exponent(dtype: Any, xp: Any) -> int:

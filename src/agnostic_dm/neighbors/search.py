@@ -3,9 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from .._arrays import Array, place_of, require_memory
+import numpy as np
+
+from .._arrays import HOST, Array, place_of, require_memory
 from .._arrays.selection import gather, take_rows
 from .._engines import Engine, choose_engine
 from .._engines.contract.neighbors.lists import Goal, Neighbors, merge, scattered_spans
@@ -15,7 +18,8 @@ from .._runtime.threads import checkpoint, even_spans, spans, thread_map
 from .batch import for_each_group, make_batch
 from .duplicates import first_copies
 from .kd_tree import KdTree, is_worth_building
-from .scaling import choose_scaling
+from .parameters import Indexing
+from .scaling import choose_scale, scaling_at
 
 # Rows are prepared anew for each block of queries; at this size that is about 1% of the work.
 _MAX_BLOCK_QUERIES = 2048
@@ -33,6 +37,8 @@ _MIN_ROWS_FOR_DUPLICATES = 1024
 _MIN_PAIRS_FOR_DUPLICATES = 2**21
 # With more features, float32 bounds are too loose to rule much out.
 _MAX_FLOAT32_FEATURES = 2**14
+# Of a query and a neighbour. So few need neither blocks nor threads.
+_MOST_PAIRS_AT_ONCE = 1024
 
 
 class _Blocks(NamedTuple):
@@ -71,8 +77,10 @@ class Preparation:
     """What pays only over many queries. Searches of the same rows, block by block, share it."""
 
     n_queries: int  # of all those searches
+    indexing: Indexing = field(default_factory=Indexing)
+    model_tree: KdTree | None = None  # of all the rows, if a model has kept one
     _kept: dict[int, Array | None] = field(default_factory=dict)
-    _trees: dict[tuple[float, int], KdTree] = field(default_factory=dict)  # at most one
+    _trees: dict[int, KdTree] = field(default_factory=dict)  # at most one, by its rows' number
 
     def kept_rows(self, rows: Array, k: int, engine: Engine) -> Array | None:
         """The positions of the rows that can be among the first `k`; None for all."""
@@ -86,14 +94,19 @@ class Preparation:
             self._kept[k] = first_copies(rows[0, ...], k, engine.memory_limit // engine.n_threads)
         return self._kept.get(k)
 
-    def tree(self, rows: "_Rows", scale: Array, goal: Goal, engine: Engine) -> KdTree | None:
+    def tree(self, rows: _Rows, goal: Goal, engine: Engine) -> KdTree | None:
+        if self.indexing.algorithm == "brute" or engine.place != HOST:
+            return None
+        if self.model_tree and rows.kept is None and self.model_tree.serves(goal):
+            return self.model_tree
         if not is_worth_building(engine, self.n_queries, rows.shape, goal):
             return None
-        key = (scale.item(), rows.shape[1])
-        if key not in self._trees:
+        n_rows = rows.shape[1]
+        if n_rows not in self._trees:
             self._trees.clear()
-            self._trees[key] = KdTree.build(engine.enter(rows.all), scale, engine.enter(rows.kept))
-        return self._trees[key]
+            points = engine.enter(rows.block(slice(0, n_rows)))[0]
+            self._trees[n_rows] = KdTree.build(points, goal.metric, self.indexing.leaf_size)
+        return self._trees[n_rows]
 
 
 def find_neighbors(
@@ -128,18 +141,17 @@ def find_neighbors(
     indices = place.zeros((len(batch), n_queries, k), xp.int64)
 
     n_wanted = k + (own is not None)  # A row finds itself too.
-    bound_dtype = xp.float32 if n_features <= _MAX_FLOAT32_FEATURES else place.widest_float
-    goal = Goal(engine.enter(metric), n_wanted, n_wanted + n_wanted // 8 + 8, bound_dtype)
+    goal = _first_goal(metric, n_wanted, n_features, engine)
     group_size = _size_blocks(n_queries, batch.rows.shape, goal, engine).members
 
     def search_group(members: slice, n_threads: int) -> None:
         queries, all_rows = batch.take(members)
         preparation = shared or Preparation(n_queries)
         rows = _Rows(all_rows, preparation.kept_rows(all_rows, n_wanted, engine))
-        scaling, kept = engine.enter((choose_scaling(metric, queries, all_rows, scale), rows.kept))
-        tree = preparation.tree(rows, scaling.scale, goal, engine)
-        search = _Search(rows, scaling, tree, engine)
-        blocks = _size_blocks(n_queries, rows.shape, goal, engine)
+        kept = engine.enter(rows.kept)
+        key_scale = choose_scale(metric.degree, queries, all_rows) if scale is None else scale
+        tree = preparation.tree(rows, goal, engine)
+        search = _Search(metric, rows, key_scale, tree, engine)
         n_members, n_rows, _ = rows.shape
         work = n_members * _work(n_queries, n_rows, n_features)
         n_threads = min(n_threads, 1 + work // _MIN_THREAD_WORK)
@@ -153,26 +165,66 @@ def find_neighbors(
             if own is not None:
                 others = positions_without_self(found.indices, engine.enter(own(span)))
                 found = Neighbors._make(xp.take_along_axis(v, others, axis=-1) for v in found)
-            wide = goal.metric.distances(found.keys, scaling.scale) if scale is None else found.keys
+            wide = found.keys
+            if scale is None:
+                wide = goal.metric.distances(wide, engine.enter(key_scale))
             distances[members, span, :] = xp.astype(wide, dtype, copy=False)
             indices[members, span, :] = found.indices
             advance(math.prod(found.indices.shape[:2]))
 
-        query_spans = even_spans(n_queries, blocks.queries, query_threads)
+        query_spans = even_spans(n_queries, search.most_queries(n_queries, goal), query_threads)
         thread_map(search_block, query_spans, query_threads)
 
     for_each_group(search_group, batch, group_size, engine)
     return engine.leave((batch.unflatten(distances), batch.unflatten(indices)))
 
 
+def ask_tree(
+    tree: KdTree, metric: Metric, X: Array, k: int, n_jobs: int | None, scale: Array
+) -> tuple[Array, Array] | None:
+    """The keys and indices for a few queries (n, d), if the tree's first answer leaves no doubt.
+
+    Setting up the blocks and threads of `find_neighbors` would take longer than that answer.
+    """
+    engine = engine_for(X, tree.rows, n_jobs)
+    goal = _first_goal(metric, k, X.shape[1], engine)
+    if engine.place != HOST or not tree.serves(goal) or X.shape[0] * k > _MOST_PAIRS_AT_ONCE:
+        return None
+    with np.errstate(over="ignore", under="ignore"):
+        found, in_doubt = tree.search(engine.enter(X)[None], engine.enter(scale), goal)
+    if in_doubt.any():
+        return None
+    return engine.leave((found.keys[0].copy(), found.indices[0].copy()))
+
+
+def _first_goal(metric: Metric, k: int, n_features: int, engine: Engine) -> Goal:
+    place = engine.place
+    bound_dtype = place.xp.float32 if n_features <= _MAX_FLOAT32_FEATURES else place.widest_float
+    return Goal(engine.enter(metric), k, k + k // 8 + 8, bound_dtype)
+
+
 @dataclass(frozen=True)
 class _Search:
     """The rows of a group of members, ready to be searched."""
 
+    metric: Metric
     rows: _Rows
-    scaling: Scaling
+    scale: Array  # where the rows are
     tree: KdTree | None
     engine: Engine
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        """Only a sweep needs it, and it takes longer than a query in the tree."""
+        return self.engine.enter(scaling_at(self.scale, self.metric, self.rows.all))
+
+    def most_queries(self, n_queries: int, goal: Goal) -> int:
+        """Of a block."""
+        most = _size_blocks(n_queries, self.rows.shape, goal, self.engine).queries
+        if self.tree and self.tree.serves(goal):
+            memory = self.engine.memory_limit // self.engine.n_threads
+            return min(most, memory // self.tree.bytes_per_query(goal))
+        return most
 
     def in_parts(self, queries: Array, goal: Goal, n_threads: int) -> Neighbors:
         """Search all rows, one part of them on each thread."""
@@ -186,15 +238,14 @@ class _Search:
         place = place_of(queries)
         xp = place.xp
         found, in_doubt = self._sweep(queries, part, goal)
+        if not xp.any(in_doubt):
+            return found
         flags = xp.astype(in_doubt, xp.int64)
         n_again = int(xp.max(xp.sum(flags, axis=1)))
-        if n_again == 0:
-            return found
         # Each member's doubtful queries come first; others pad it to the same length.
         again = take_rows(queries, xp.argsort(-flags, axis=1, stable=True)[:, :n_again])
         wider = goal._replace(shortlist=8 * goal.shortlist, bound_dtype=place.widest_float)
-        blocks = _size_blocks(n_again, self.rows.shape, wider, self.engine)
-        query_spans = spans(n_again, blocks.queries // queries.shape[0])
+        query_spans = spans(n_again, self.most_queries(n_again, wider) // queries.shape[0])
         pieces = [self._until_sure(again[:, span, :], part, wider) for span in query_spans]
         better = (xp.concat(arrays, axis=1) for arrays in zip(*pieces, strict=True))
         positions = (xp.cumulative_sum(flags, axis=1) - 1) * flags
@@ -205,7 +256,7 @@ class _Search:
 
     def _sweep(self, queries: Array, part: slice, goal: Goal) -> tuple[Neighbors, Array]:
         if self.tree and self.tree.serves(goal):
-            return self.tree.search(queries, goal)
+            return self.tree.search(queries, self.engine.enter(self.scale), goal)
         nearest = self.engine.neighbors.nearest(queries, self.scaling, goal)
         blocks = _size_blocks(queries.shape[1], self.rows.shape, goal, self.engine)
         for span in scattered_spans(part.stop - part.start, blocks.rows):
@@ -228,7 +279,7 @@ def _size_blocks(n_queries: int, shape: tuple[int, ...], goal: Goal, engine: Eng
     _, n_rows, n_features = shape
     memory = engine.memory_limit // engine.n_threads
     row_bytes = primitives.bytes_per_row(n_features)
-    most_rows = primitives.block_rows(n_features, goal)
+    most_rows = primitives.block_rows(n_queries, n_features, goal)
     most_queries = _MAX_BLOCK_QUERIES
     if not engine.place.is_host:
         most_rows *= _DEVICE_ROWS_FACTOR if engine.name == "portable" else 1

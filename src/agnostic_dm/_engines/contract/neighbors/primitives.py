@@ -25,7 +25,7 @@ class NeighborPrimitives(Protocol):
     def direct_tile(self, metric: DirectMetric, a: Array, b: Array, scale: Array, /) -> Array:
         """`metric.tile(a, b, scale)`, to rounding."""
 
-    def block_rows(self, n_features: int, goal: Goal, /) -> int:
+    def block_rows(self, n_queries: int, n_features: int, goal: Goal, /) -> int:
         """How many rows to admit at a time, memory allowing."""
 
     def bytes_per_row(self, n_features: int, /) -> int:

@@ -12,14 +12,16 @@ from ...contract.neighbors.primitives import NearestSoFar
 from ...contract.neighbors.product_metrics import ProductMetric
 from ...contract.tuning import instead_of
 from ...portable import neighbors as portable
-from . import direct, products
+from . import differences, direct, products
 from .products import TILE_ROWS
 
 _BLOCK_BYTES = 2**20
 
 
-def block_rows(n_features: int, goal: Goal) -> int:
+def block_rows(n_queries: int, n_features: int, goal: Goal) -> int:
     """Rows to admit at a time: whole tiles, and enough of them to outweigh the Python call."""
+    if differences.suits(n_queries, goal):
+        return differences.block_rows(n_features)
     tile_bytes = TILE_ROWS * n_features * np.dtype(goal.bound_dtype).itemsize
     return TILE_ROWS * min(max(1, _BLOCK_BYTES // tile_bytes), 16)
 
@@ -41,6 +43,8 @@ def bytes_per_query(n_rows: int, n_features: int, goal: Goal) -> int:
 
 @instead_of(portable.nearest, when=_has_kernel)
 def nearest(queries: Array, scaling: Scaling, goal: Goal) -> NearestSoFar:
+    if differences.suits(queries.shape[1], goal):
+        return differences.ByDifferences(queries, scaling, goal)
     if isinstance(goal.metric, ProductMetric):
         return products.ByBounds(goal.metric, queries, scaling, goal)
     return direct.ByKeys(queries, scaling, goal)

@@ -176,7 +176,7 @@ def _key(kind: int, query: Any, row: Any, scale: float, terms: Any) -> float:
         for feature in range(terms.size):
             difference = query[feature] * scale - row[feature] * scale
             terms[feature] = difference * difference
-        return _folded_sum(terms)
+        return folded_sum(terms)
     dot = _dot(query, row, scale, terms)
     if kind == _INNER_PRODUCT:
         return -dot
@@ -188,11 +188,11 @@ def _key(kind: int, query: Any, row: Any, scale: float, terms: Any) -> float:
 def _dot(a: Any, b: Any, scale: float, terms: Any) -> float:
     for feature in range(terms.size):
         terms[feature] = (a[feature] * scale) * (b[feature] * scale)
-    return _folded_sum(terms)
+    return folded_sum(terms)
 
 
 @inlined
-def _folded_sum(terms: Any) -> float:
+def folded_sum(terms: Any) -> float:
     width = terms.size
     while width > 1:
         half = width // 2

@@ -12,7 +12,7 @@ from ...contract.neighbors.product_metrics import ProductMetric
 from .direct import ByKeys
 
 
-def block_rows(n_features: int, goal: Goal) -> int:
+def block_rows(_n_queries: int, n_features: int, goal: Goal) -> int:
     """Enough that few of them make the shortlist."""
     return max(min(2**14, 2**22 // n_features), 4 * goal.shortlist)
 

@@ -33,10 +33,10 @@ def _has_kernel(*arguments: Any) -> bool:
     )
 
 
-def block_rows(n_features: int, goal: Goal) -> int:
+def block_rows(n_queries: int, n_features: int, goal: Goal) -> int:
     if _has_kernel(goal):
         return _MOST_BLOCK_ROWS
-    return _ARRAY_CODE_ROWS_FACTOR * portable.block_rows(n_features, goal)
+    return _ARRAY_CODE_ROWS_FACTOR * portable.block_rows(n_queries, n_features, goal)
 
 
 def bytes_per_row(n_features: int) -> int:
