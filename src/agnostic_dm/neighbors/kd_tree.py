@@ -121,7 +121,7 @@ class KdTree:
         last = keys.max(axis=1)
         found = Neighbors(keys[None, :, : goal.k], picks[None, :, : goal.k])
         # The tree's order stands wherever it is strict.
-        (unsorted,) = (keys[:, 1:] <= keys[:, :-1]).any(axis=1).nonzero()
+        unsorted = np.flatnonzero((keys[:, 1:] <= keys[:, :-1]).any(axis=1))
         if unsorted.size:
             found.keys[0, unsorted], found.indices[0, unsorted] = merge(
                 [Neighbors(keys[unsorted], picks[unsorted])], goal.k
