@@ -12,6 +12,8 @@ ENGINES = {
     "strict": ("portable",),
     "cupy": ("portable", "triton"),
     "torch-cuda": ("portable", "triton"),
+    "dpnp": ("portable",),
+    "jax": ("numba",),  # The work is NumPy's, which has its own run on both engines.
 }
 NAMES = tuple(ENGINES)
 
@@ -30,6 +32,8 @@ class Backend:
         """A result as NumPy, after asserting that it came back on this library and device."""
         assert compat.array_namespace(array) is self.xp
         assert compat.device(array) == self.device
+        if self.name == "dpnp":
+            return array.asnumpy()
         if self.name.startswith("torch"):
             return array.numpy(force=True)
         if self.name.startswith("strict"):
@@ -41,6 +45,16 @@ def load(name):
     """Import a back end. One that is missing raises, and so fails the run."""
     if name == "numpy":
         probe = np.zeros(1)
+    elif name == "dpnp":
+        import dpnp
+
+        probe = dpnp.zeros(1)
+    elif name == "jax":
+        import jax
+
+        jax.config.update("jax_enable_x64", True)  # as the tolerances assume
+        jax.config.update("jax_num_cpu_devices", 2)
+        probe = jax.numpy.zeros(1, device=jax.devices("cpu")[1])
     elif name.startswith("torch"):
         import torch
 

@@ -23,7 +23,7 @@ MOST_WAITS_A_LEVEL, MOST_CALLS_A_LEVEL = 10, 1000
 
 @pytest.fixture
 def count(backend):
-    if backend.name in ("numpy", "cupy"):
+    if backend.name not in ("torch", "torch-cuda", "strict"):
         pytest.skip("needs --backend torch, torch-cuda or strict")
 
     def traffic(function, *args, memory_limit=GIB, **kwargs):

@@ -146,7 +146,7 @@ def to_numpy(array: Array) -> np.ndarray:
     if compat.is_cupy_array(array):
         return array.get()
     default_device = namespace(array).__array_namespace_info__().default_device()
-    return np.from_dlpack(compat.to_device(array, default_device))
+    return np.from_dlpack(compat.to_device(array, default_device), device="cpu")
 
 
 def map_arrays(function: Callable[[Array], Array], value: Any) -> Any:
