@@ -86,6 +86,16 @@ def torch(backend):
 
 
 @pytest.fixture(scope="session")
+def jax(backend):
+    """For tests of what only JAX has."""
+    if backend.name != "jax":
+        pytest.skip("needs --backend jax")
+    import jax
+
+    return jax
+
+
+@pytest.fixture(scope="session")
 def data_dir(request):
     default = request.config.rootpath.parent / "shared" / "data"
     folder = Path(os.environ.get("AGNOSTIC_DM_DATA", default))

@@ -5,7 +5,7 @@ Each function runs where the predictions live, takes optional weights, and retur
 
 from typing import Any
 
-from ._arrays import Array, detach, namespace, on_own_device, place_of, to_numpy
+from ._arrays import Array, detach, namespace, place_of, public_call, to_numpy
 from ._arrays.integer_weights import as_integer_weights
 from ._arrays.powers import unit_of
 from ._arrays.segments import segment_bounds
@@ -22,7 +22,7 @@ from ._data.targets import (
 __all__ = ["accuracy", "concordance", "misclassification", "squared_error"]
 
 
-@on_own_device
+@public_call
 def accuracy(y: Any, predicted: Any, *, sample_weight: Any = None) -> float:
     """The weighted share of rows whose label is the predicted one.
 
@@ -49,7 +49,7 @@ def accuracy(y: Any, predicted: Any, *, sample_weight: Any = None) -> float:
     return _share(_hits(y, predicted), sample_weight)
 
 
-@on_own_device
+@public_call
 def misclassification(y: Any, predicted: Any, *, sample_weight: Any = None) -> float:
     """The weighted share of rows whose label is not the predicted one.
 
@@ -76,7 +76,7 @@ def misclassification(y: Any, predicted: Any, *, sample_weight: Any = None) -> f
     return _share(~_hits(y, predicted), sample_weight)
 
 
-@on_own_device
+@public_call
 def concordance(y: Any, scores: Any, *, sample_weight: Any = None) -> float:
     """The share of pairs, one row of each class, that `scores` puts in order. Ties count half.
 
@@ -125,7 +125,7 @@ def concordance(y: Any, scores: Any, *, sample_weight: Any = None) -> float:
     return float(mean_of_rows(((below + up_to) / negative_below[-1:])[:, None], positive)[0]) / 2
 
 
-@on_own_device
+@public_call
 def squared_error(
     y: Any, predicted: Any, *, sample_weight: Any = None, classes: Any = None
 ) -> float:

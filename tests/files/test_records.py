@@ -79,9 +79,8 @@ def test_the_record_holds_every_field_and_the_manual_names_every_key():
     manual = (Path(__file__).parents[2] / "docs" / "saving.md").read_text(encoding="utf-8")
     for group in (group for layout in records.LAYOUTS.values() for group in groups(layout)):
         kind = group.build
-        assert set(group.layouts) == set(
-            getattr(kind, "_fields", None) or kind.__dataclass_fields__
-        )
+        fields = set(getattr(kind, "_fields", None) or kind.__dataclass_fields__)
+        assert set(group.layouts) == fields - {"home"}  # A record is the same at every place.
         assert set(group.layouts) <= set(re.findall(r"`(\w+)`", manual))
 
 

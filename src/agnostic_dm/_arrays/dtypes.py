@@ -29,3 +29,16 @@ def as_float(array: Array) -> Array:
 def in_row_order(array: Array) -> Array:
     """`as_float`, and on NumPy contiguous: for an array that kernels will read again and again."""
     return np.ascontiguousarray(as_float(array)) if isinstance(array, np.ndarray) else array
+
+
+def as_float32(values: Array, toward: float | None = None) -> Array:
+    """Rounded to the nearest, or else `toward` plus or minus infinity."""
+    xp = place_of(values).xp
+    with np.errstate(over="ignore"):
+        nearest = xp.astype(values, xp.float32)
+        if toward is None:
+            return nearest
+        is_wrong_side = nearest < values if toward > 0 else nearest > values
+        return xp.where(
+            is_wrong_side, xp.nextafter(nearest, xp.full_like(nearest, toward)), nearest
+        )

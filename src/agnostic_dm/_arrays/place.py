@@ -9,6 +9,9 @@ from typing import Any, TypeAlias
 import array_api_compat as compat
 import numpy as np
 
+from .jax_views import is_jax, jax_view
+from .standard import require_standard
+
 Array: TypeAlias = Any
 Shape: TypeAlias = int | tuple[int, ...]
 
@@ -32,6 +35,8 @@ class Place:
     @property
     def widest_float(self) -> Any:
         """float64, or float32 on a device without it."""
+        if self.library == "jax.numpy":  # It follows a switch, so it cannot be cached.
+            return self.xp.result_type(float)
         return _widest_float(self.xp, self.device if self.library != "cupy" else None)
 
     def __str__(self) -> str:
@@ -110,7 +115,11 @@ def refuse_dask(name: str, value: object) -> None:
 
 
 def namespace(array: Array) -> Any:
-    return np if isinstance(array, np.ndarray | np.generic) else compat.array_namespace(array)
+    if isinstance(array, np.ndarray | np.generic):
+        return np
+    xp = compat.array_namespace(array)
+    require_standard(xp)
+    return xp
 
 
 def place_of(array: Array) -> Place:
@@ -140,6 +149,8 @@ def to_numpy(array: Array) -> np.ndarray:
     if isinstance(array, np.ndarray | np.generic):
         return np.asarray(array)
     refuse_dask("The data", array)
+    if is_jax(array):
+        return to_numpy(jax_view(array))
     if compat.is_torch_array(array):
         is_bfloat16 = array.dtype == namespace(array).bfloat16
         return (array.float() if is_bfloat16 else array).numpy(force=True)

@@ -11,7 +11,20 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import NotFittedError
 
-from .._arrays import Array, is_dask, namespace, on_own_device, place_named, refuse_dask
+from .._arrays import (
+    Array,
+    caller_home,
+    for_caller,
+    is_dask,
+    map_arrays,
+    namespace,
+    on_own_device,
+    public_call,
+    refuse_dask,
+    to_numpy,
+    viewed,
+)
+from .._arrays.addresses import address_of, array_at
 from .._dask.lazy import answer_by_blocks
 from .._data.dataset import CLASSES, NUMBERS
 from .._data.frames import is_dask_frame
@@ -26,6 +39,8 @@ from ..metrics import accuracy
 Method = TypeVar("Method", bound=Callable[..., Any])
 Model = TypeVar("Model", bound="Estimator")
 _anchor_of = attrgetter("_anchor")
+_on_own_device = partial(on_own_device, array_of_model=_anchor_of)
+_public_method = partial(public_call, array_of_model=_anchor_of, home_of_model=attrgetter("_home"))
 
 
 class FittedAttribute:
@@ -33,6 +48,7 @@ class FittedAttribute:
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self._show = _public_method(self._read)
 
     def __set_name__(self, _owner: type, name: str) -> None:
         self.name = name
@@ -40,7 +56,7 @@ class FittedAttribute:
     def __get__(self, estimator: Any, _owner: type) -> Any:
         if estimator is None or self.name in vars(estimator):
             return self if estimator is None else vars(estimator)[self.name]
-        if (value := on_own_device(self._read, _anchor_of)(estimator)) is None:
+        if (value := self._show(estimator)) is None:
             raise AttributeError(f"This fit of {type(estimator).__name__} left no {self.name}.")
         return value
 
@@ -53,7 +69,8 @@ class FittedAttribute:
     def __set__(self, estimator: Any, value: Any) -> None:
         """As in scikit-learn, a caller may rename the classes, say. The next fit undoes it."""
         if estimator.__sklearn_is_fitted__() and self.path in vars(fitted_model(estimator)):
-            vars(estimator)["_fitted"] = replace(fitted_model(estimator), **{self.path: value})
+            changes = {self.path: viewed(value)}
+            vars(estimator)["_fitted"] = replace(fitted_model(estimator), **changes)
         else:
             vars(estimator)[self.name] = value
 
@@ -67,7 +84,9 @@ class Estimator(BaseEstimator):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Every public method and property runs on the device of its data."""
-        on_device = partial(on_own_device, array_of_model=_anchor_of)
+        # The methods of a caller's own subclass get the caller's arrays, not views of them.
+        is_ours = cls.__module__.startswith(f"{__package__}.")
+        on_device = _public_method if is_ours else _on_own_device
         for name, member in list(vars(cls).items()):
             if name.startswith("_"):
                 continue
@@ -95,6 +114,10 @@ class Estimator(BaseEstimator):
         return self._earlier and self._earlier.anchor
 
     @property
+    def _home(self) -> Any:
+        return self._earlier and self._earlier.home
+
+    @property
     def _run(self) -> Run:
         return Run(getattr(self, "n_jobs", None), getattr(self, "verbose", False))
 
@@ -104,6 +127,7 @@ class Estimator(BaseEstimator):
 
     def _keep(self, fitted: FittedModel) -> Self:
         """The last step of a fit, so that a failure leaves the earlier model whole."""
+        fitted = fitted.with_home(caller_home())
         for name in [name for name in vars(self) if name.endswith("_")]:
             if isinstance(getattr(type(self), name, None), FittedAttribute):
                 del self.__dict__[name]
@@ -126,16 +150,20 @@ class Estimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """The fitted model goes as its record, so that the pickle names none of its classes."""
         state = dict(vars(self))
-        if "_fitted" in state:
-            state["_record"] = to_record(state.pop("_fitted"))
+        if fitted := state.pop("_fitted", None):
+            state["_record"] = to_record(fitted)
+            if address := address_of(fitted.home or fitted.place):
+                state.update(_record=map_arrays(to_numpy, state["_record"]), _address=address)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(version_1.upgrade_pickled_state(state))
         if "_record" in vars(self):
             self._fitted = from_record(self.__dict__.pop("_record"))
+        if "_address" in vars(self):
+            self._fitted = self._fitted.moved(array_at(self.__dict__.pop("_address")))
 
-    @partial(on_own_device, array_of_model=_anchor_of)
+    @_on_own_device
     def to(self, where: Any) -> Self:
         """Return a copy of the fitted model on another array library or device.
 
@@ -158,11 +186,12 @@ class Estimator(BaseEstimator):
         >>> model.to("cpu").predict(torch.tensor([[2.0]])).round().tolist()
         [5.0]
         """
-        place = place_named(where)
+        fitted = self._fitted.moved(where)
         parameters = self.get_params(deep=False)
         own = {n: v for n, v in vars(self).items() if n not in parameters and n != "_fitted"}
-        moved = holding(self, self._fitted.to(place))
-        moved.__dict__.update(copy_to(place, own))
+        moved = holding(self, fitted)
+        own = copy_to(fitted.place, own)
+        moved.__dict__.update(map_arrays(partial(for_caller, home=fitted.home), own))
         return moved
 
     def __sklearn_tags__(self) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from .._arrays import Array, is_dask, to_numpy
+from .._arrays import Array, for_caller, is_dask, to_numpy
 from .._dask.row_blocks import RowBlocks
 from ..forest.fitting import ForestParameters, fit_forest
 from ..forest.model import FittedForest
@@ -215,7 +215,8 @@ class RandomForest(TreeEstimator):
         """
         seeds = self._fitted.seeds
         sampler = self._fitted.sampler(self._fitted.place)
-        return Members(len(seeds), lambda index: sampler.drawn(seeds[index]))
+        home = self._fitted.home
+        return Members(len(seeds), lambda index: for_caller(sampler.drawn(seeds[index]), home))
 
     @with_dask_form
     def apply(self, X: Any) -> Array:

@@ -1,12 +1,24 @@
 """A fitted model is a frozen value. Predicting, explaining and exporting are functions of it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._arrays import Array, Place, detach, map_arrays, place_of, to_numpy
+from .._arrays import (
+    Array,
+    Place,
+    caller_home,
+    detach,
+    home_of,
+    map_arrays,
+    place_named,
+    place_of,
+    to_numpy,
+    viewed,
+)
+from .._arrays.jax_results import require_exact_labels
 from .._data.arrays import as_matrix, check_matrix_shape
 from .._data.dataset import CLASSES, NUMBERS, Dataset, Task, with_targets
 from .._data.matching import label_positions
@@ -29,6 +41,7 @@ class FittedModel(ABC):
     schema: Schema
     engine: str  # that fitted it
     classes: Array | None = None
+    home: Place | None = None  # where its caller's arrays live, if it works on views of them
 
     @property
     @abstractmethod
@@ -101,11 +114,13 @@ class FittedModel(ABC):
         return data
 
     def require_same_place(self, X: Array) -> None:
-        if place_of(X) != self.place:
-            argument = '"numpy"' if isinstance(X, np.ndarray) else "X"
+        given = caller_home() or place_of(X)
+        own = self.home or self.place
+        if given != own:
+            argument = '"numpy"' if given.xp is np else "X"
             raise ValueError(
-                f"In {estimator_in_use()[1]}, X is on {place_of(X)} but the model is on "
-                f"{self.place}; both must use the same namespace and device. "
+                f"In {estimator_in_use()[1]}, X is on {given} but the model is on "
+                f"{own}; both must use the same namespace and device. "
                 f"Move the model with model = model.to({argument})."
             )
 
@@ -124,6 +139,15 @@ class FittedModel(ABC):
 
     def to(self, place: Place) -> Self:
         return copy_to(place, self)
+
+    def with_home(self, home: Place | None) -> Self:
+        if home is not None and self.classes is not None:
+            require_exact_labels(self.classes)
+        return self if home == self.home else replace(self, home=home)
+
+    def moved(self, where: Any) -> Self:
+        """A copy for callers at `where`, which is as for an estimator's `to`."""
+        return self.to(place_named(viewed(where))).with_home(home_of(where))
 
 
 def copy_to(place: Place, value: Any) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from .._arrays import Array, float_dtype, namespace
+from .._arrays import Array, call_back, float_dtype, namespace
 from .._arrays.dtypes import in_row_order
 from .._arrays.scatter import add_at_distinct
 from .._data.dataset import Dataset
@@ -121,12 +121,13 @@ def score_out_of_bag(forest: FittedForest, bags: Bags, data: Dataset, score: Any
     if forest.classes is not None:
         codes = data.y, xp.argmax(narrowed, axis=1)
         pair = [decode_labels(forest.classes, values[rows]) for values in codes]
-        return OutOfBag(narrowed, float((score if callable(score) else accuracy)(*pair)), error)
+        found = call_back(score, *pair) if callable(score) else accuracy(*pair)
+        return OutOfBag(narrowed, float(found), error)
     shape = means.shape if forest.n_targets > 1 else (-1,)
     numbers = xp.astype(data.y, means.dtype), means
     pair = [xp.take(xp.reshape(values, shape), rows, axis=0) for values in numbers]
-    found = float((score if callable(score) else r_squared)(*pair))
-    return OutOfBag(xp.reshape(narrowed, shape), found, error)
+    found = call_back(score, *pair) if callable(score) else r_squared(*pair)
+    return OutOfBag(xp.reshape(narrowed, shape), float(found), error)
 
 
 def _predict(bags: Bags) -> tuple[Array, Array, float]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, is_dask, needs_gradient, on_own_device, place_of, require_memory
+from .._arrays import Array, is_dask, needs_gradient, place_of, public_call, require_memory
 from .._dask.row_blocks import as_dask
 from .._data.arrays import as_numbers
 from .._engines.contract.linear.problems import Problems, Settings
@@ -67,7 +67,7 @@ class LstsqResult:
     intercept_standard_error: Array | None = None
 
 
-@on_own_device
+@public_call
 def lstsq(
     A: Any,
     b: Any,

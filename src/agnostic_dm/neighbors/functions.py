@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, detach, float_dtype, map_arrays, on_own_device, place_of
+from .._arrays import Array, detach, float_dtype, map_arrays, place_of, public_call
 from .._engines.contract.neighbors.direct_metrics import Precomputed
 from .._runtime.parameters import check_integer
 from .._runtime.progress import progress
@@ -15,7 +15,7 @@ from .pairwise import all_distances
 from .search import find_neighbors
 
 
-@on_own_device
+@public_call
 def pairwise_distances(X: Any, Y: Any = None, *, metric: str = "euclidean", p: float = 2) -> Array:
     """The distances from every row of `X` to every row of `Y`.
 
@@ -55,7 +55,7 @@ def pairwise_distances(X: Any, Y: Any = None, *, metric: str = "euclidean", p: f
     return with_gradients(measure, X, rows, all_distances(*plain))
 
 
-@on_own_device
+@public_call
 def knn(
     X: Any, Y: Any = None, *, k: int, metric: str = "euclidean", p: float = 2, verbose: bool = False
 ) -> tuple[Array, Array]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._arrays import Array, detach, namespace, place_of, scatter_add
+from .._arrays import Array, call_back, detach, namespace, place_of, scatter_add
 from .._data.arrays import as_numbers
 from .._data.targets import decode_labels
 from ..linear.lstsq import lstsq
@@ -97,7 +97,8 @@ def _weigh(rule: Any, found: Found) -> Array:
 def _given_weights(function: Callable[[Array], Any], distances: Array) -> Array:
     place = place_of(distances)
     xp = place.xp
-    given = detach(as_numbers("The result of weights", function(xp.asarray(distances, copy=True))))
+    returned = call_back(function, xp.asarray(distances, copy=True))
+    given = detach(as_numbers("The result of weights", returned))
     weights = place.asarray(given, distances.dtype)
     if weights.shape != distances.shape or not xp.all(weights >= 0):
         raise ValueError(

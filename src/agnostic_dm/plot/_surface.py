@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, to_numpy
+from .._arrays import Array, public_call, to_numpy
 from .._data.learning import column_positions
 from .._data.schema import QUANTITATIVE, Column
 from .._data.targets import as_targets, match_labels
@@ -17,6 +17,7 @@ from ._canvas import PLAIN, axes, class_colours, legend, tint
 from ._scales import grid_over, label_axis
 
 
+@public_call
 def decision_surface(
     model: Any,
     X: Any,

@@ -7,7 +7,17 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..._arrays import Array, Place, map_arrays, namespace, place_of, to_numpy
+from ..._arrays import (
+    Array,
+    Internal,
+    Place,
+    RoundedDown,
+    map_arrays,
+    namespace,
+    place_of,
+    to_numpy,
+)
+from ..._arrays.dtypes import as_float32
 from ..._engines import Engine
 from ..._engines.contract.trees.state import CATEGORY_BITS, CATEGORY_MASK, LEAF, Routes
 from ..._runtime.threads import thread_map
@@ -58,7 +68,7 @@ class Trees:
     """
 
     feature: Array
-    threshold: Array
+    threshold: RoundedDown
     children_left: Array
     missing_go_to_left: Array
     value: Array
@@ -67,7 +77,7 @@ class Trees:
     weighted_n_node_samples: Array
     # The rest is no part of the public interface.
     bonferroni_adjustments: Array  # what Bonferroni takes off each logworth; empty if it is off
-    category_keys: Array  # sorted: the categories that do not go the way of missing values
+    category_keys: Internal  # sorted: the categories that do not go the way of missing values
     starts: Array  # (trees + 1,) where each tree's nodes begin
     depths: tuple[int, ...]
 
@@ -202,7 +212,4 @@ def rounded_down_for(place: Place, exact: Array) -> Array:
     """On a device without float64, the float32 at or below each value; elsewhere no change."""
     if place.widest_float != place.xp.float32:
         return exact
-    exact = to_numpy(exact)
-    with np.errstate(over="ignore"):
-        nearest = exact.astype(np.float32)
-        return np.where(nearest > exact, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+    return as_float32(to_numpy(exact), -np.inf)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays import Array, namespace, on_own_device, to_numpy
+from ..._arrays import Array, RoundedDown, namespace, public_call, to_numpy
 from ..._data.dataset import CLASSES, NUMBERS, Task, read_dataset
 from ..._data.schema import Column
 from ..._data.targets import as_label_array, is_text
@@ -58,7 +58,7 @@ class FeatureSplits(Report):
     """
 
     feature: tuple[str, ...]
-    threshold: Array
+    threshold: RoundedDown
     left_levels: tuple[tuple[Category, ...], ...]
     missing_go_to_left: Array
     gain: Array
@@ -72,7 +72,7 @@ class FeatureSplits(Report):
         return columns
 
 
-@on_own_device
+@public_call
 def split_search(
     X: Any,
     y: Any,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..._arrays import Array, is_array
+from ..._arrays import Array, RoundedUp, is_array
 from ..._model.report import Report
 from ..fitted.model import FittedTrees
 
@@ -83,7 +83,7 @@ class PruningPath(_Arrays):
     [3, 2, 1]
     """
 
-    ccp_alphas: Array
+    ccp_alphas: RoundedUp
     impurities: Array
     n_leaves: Array
 
@@ -119,7 +119,7 @@ class CrossValidatedPath(_Arrays):
     3
     """
 
-    ccp_alphas: Array
+    ccp_alphas: RoundedUp
     n_leaves: Array
     validation: Array
     standard_error: Array

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from ...._arrays import Array, as_float
-from ...._arrays.segments import segment_bounds, Segments
+from ...._arrays.segments import Segments, segment_bounds
 from ...contract.resources import Resources
 from ...contract.trees.state import Binned, Frontier, Routes, Splits
 from ..launcher import dense, launch
