@@ -23,7 +23,7 @@ from agnostic_dm._runtime.threads import thread_count
 from . import backends
 
 PACKAGE = Path(adm.__file__).parent
-HEAVY = {"torch", "cupy", "cupyx", "numba", "triton"}
+HEAVY = {"torch", "cupy", "cupyx", "numba", "triton", "jax", "dpnp", "dpctl"}
 ON_FIRST_USE = HEAVY | {"dask", "distributed", "matplotlib"}
 # A module may import from its own layer and from those before it.
 LAYERS = [

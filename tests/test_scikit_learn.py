@@ -127,6 +127,8 @@ def test_array_api_checks(backend, request):
     """SciPy reads its switch on import, and the other tests must run without it, as users do."""
     if backend.name == "numpy":
         pytest.skip("needs a back end other than NumPy")
+    if backend.name == "jax":
+        pytest.skip("scikit-learn has no checks for JAX")
     library = {"strict": "array_api_strict", "torch-cuda": "torch"}.get(backend.name, backend.name)
     subprocess.run(
         [sys.executable, "-c", f"import {__name__} as t; t.run_array_api_checks({library!r})"],

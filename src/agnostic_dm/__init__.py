@@ -1,7 +1,7 @@
 """Least squares, neighbours, trees and forests that run where your array lives.
 
-Pass NumPy arrays, torch tensors, CuPy arrays, or pandas or Polars frames. Results come back on the
-same library and device, and the estimators work as scikit-learn's do.
+Pass NumPy, JAX, dpnp or CuPy arrays, torch tensors, or pandas or Polars frames. Results come back
+on the same library and device, and the estimators work as scikit-learn's do.
 
 >>> import agnostic_dm as adm
 >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["low", "low", "high", "high"]

@@ -92,7 +92,7 @@ def test_memory_limit(backend, engine, memory_limit):
     ids=repr,
 )
 def test_threads(backend, engine, model, n_threads):
-    if backend.name == "strict" and n_threads > 1:
+    if backend.name in ("strict", "dpnp") and n_threads > 1:
         pytest.skip("our threads serve host arrays only")
     X, y = one_decimal_table(5, 40_000, 8)
     X[:, 1] += np.random.default_rng(0).random(40_000)

@@ -1,6 +1,6 @@
 """Namespaces, devices, dtypes, and the few calls that the array API standard lacks."""
 
-from .boundary import call_back, caller_home, home_of, public_call, viewed
+from .boundary import call_back, caller_home, home_of, overriding, public_call, viewed
 from .cuda import memory_limit_at, on_own_device
 from .dtypes import as_float, float_dtype
 from .jax_results import Internal, RoundedDown, RoundedUp, for_caller

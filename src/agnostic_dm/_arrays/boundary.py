@@ -76,6 +76,18 @@ def call_back(function: Callable[..., Any], *arrays: Array) -> Any:
         return viewed(function(*for_caller(arrays, home)))
 
 
+def overriding(method: Callable[..., Any]) -> Callable[..., Any]:
+    """For a method of the caller's own subclass, which ours may call with a view of `X`."""
+
+    @wraps(method)
+    def call(model: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if _home.get() is None or not args:
+            return method(model, *args, **kwargs)
+        return call_back(lambda X: method(model, X, *args[1:], **kwargs), args[0])
+
+    return call
+
+
 @contextmanager
 def _working_for(home: Place | None) -> Iterator[None]:
     token = _home.set(home)

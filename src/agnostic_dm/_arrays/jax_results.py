@@ -27,7 +27,7 @@ def for_caller(value: Any, home: Place | None) -> Any:
         return value
     if is_array(value):
         return _array_for_caller(value, home)
-    if isinstance(value, tuple) and not any(map(is_sparse, value)):  # SciPy's indices are NumPy.
+    if type(value) is tuple and not any(map(is_sparse, value)):  # SciPy's indices are NumPy.
         return tuple(for_caller(item, home) for item in value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         arrays = {

@@ -19,6 +19,7 @@ from .._arrays import (
     map_arrays,
     namespace,
     on_own_device,
+    overriding,
     public_call,
     refuse_dask,
     to_numpy,
@@ -41,6 +42,10 @@ Model = TypeVar("Model", bound="Estimator")
 _anchor_of = attrgetter("_anchor")
 _on_own_device = partial(on_own_device, array_of_model=_anchor_of)
 _public_method = partial(public_call, array_of_model=_anchor_of, home_of_model=attrgetter("_home"))
+
+
+def _callers_method(method: Callable[..., Any]) -> Callable[..., Any]:
+    return overriding(_on_own_device(method))
 
 
 class FittedAttribute:
@@ -84,9 +89,8 @@ class Estimator(BaseEstimator):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Every public method and property runs on the device of its data."""
-        # The methods of a caller's own subclass get the caller's arrays, not views of them.
         is_ours = cls.__module__.startswith(f"{__package__}.")
-        on_device = _public_method if is_ours else _on_own_device
+        on_device = _public_method if is_ours else _callers_method
         for name, member in list(vars(cls).items()):
             if name.startswith("_"):
                 continue
