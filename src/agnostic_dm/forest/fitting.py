@@ -1,11 +1,13 @@
 """Fitting a forest in memory, or adding trees to one."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .._arrays import Array, Place, namespace
 from .._data.dataset import Dataset
+from .._data.learning import Reading
 from .._engines.contract.trees.state import Targets
 from .._engines.contract.tuning import changed_options
 from .._model.fitted import copy_to
@@ -13,7 +15,13 @@ from .._runtime.callers import caller_stacklevel
 from .._runtime.parameters import check_flag, check_integer, is_integer
 from .._runtime.progress import progress
 from ..tree.fitted.nodes import join_trees
-from ..tree.growing.parameters import TreeParameters, read_seed
+from ..tree.growing.parameters import (
+    TreeParameters,
+    read_growth,
+    read_max_bins,
+    read_seed,
+    tree_reading,
+)
 from ..tree.growing.training import Training, fitting_engine, require_memory_to_grow
 from .checksums import checksums, target_table
 from .growing import grow_forest
@@ -40,11 +48,16 @@ class ForestParameters(NamedTuple):
         class_weight = self.tree.class_weight
         return isinstance(class_weight, str) and class_weight == "balanced_subsample"
 
+    @property
+    def reading(self) -> Reading:
+        return replace(tree_reading(self.tree), counts_every_row=bool(self.bootstrap))
+
     def training(self, data: Dataset) -> Training:
         tree = self.tree
         if self.balances_each_sample:  # The sampler does that, if there is a bootstrap.
             tree = tree._replace(class_weight=None if self.bootstrap else "balanced")
-        return Training.of(data, tree, in_forest=True)
+        drawn = check_flag("bootstrap", self.bootstrap)
+        return Training.of(data, tree, in_forest=True, drawn=drawn)
 
     def sampler(self, place: Place, n_rows: int, targets: Targets, weights: Array) -> Sampler:
         n_draws = read_draws(self.bootstrap, self.max_samples, n_rows, weights)
@@ -58,9 +71,13 @@ class ForestParameters(NamedTuple):
 
 
 def fit_forest(
-    data: Dataset, given: ForestParameters, earlier: FittedForest | None
+    read: Callable[[Reading], Dataset], given: ForestParameters, earlier: FittedForest | None
 ) -> FittedForest:
     """With a warm start, the trees of `earlier` are the first."""
+    earlier = earlier if check_flag("warm_start", given.warm_start) else None
+    data = read(given.reading)
+    if earlier and data.schema != earlier.schema:  # Some stored forests counted every row.
+        data = read(replace(given.reading, counts_every_row=True))
     training = given.training(data)
     if check_integer("n_shards", given.n_shards, 1) > 1:
         raise ValueError(
@@ -71,10 +88,11 @@ def fit_forest(
     n_trees = check_integer("n_estimators", given.n_estimators, 1)
     engine = fitting_engine(data.X, training.data.weights, n_trees, given.n_jobs)
     X, targets, weights = engine.enter((data.X, training.targets, training.data.weights))
-    sampler = given.sampler(engine.place, n_rows, targets, weights)
+    reduced = engine.enter(training.reduced)
+    sampler = given.sampler(engine.place, n_rows, reduced.targets, reduced.weights)
     if wants_oob := callable(given.oob_score) or check_flag("oob_score", given.oob_score):
         require_bootstrap(sampler.n_draws)
-    if check_flag("warm_start", given.warm_start) and earlier:
+    if earlier:
         _check_warm_start(earlier, training, given, sampler.n_draws)
         seed = earlier.seed
         groups = [engine.enter(earlier.trees)]
@@ -86,9 +104,9 @@ def fit_forest(
     n_grown = sum(group.n_trees for group in groups)
     if new := tree_seeds(seed, n_trees)[n_grown:]:
         with progress(given.verbose, "Growing", len(new), "trees"):
-            groups += grow_forest(
-                engine, training.bins(engine), targets, sampler, new, training.growth
-            )
+            bins = training.bins(engine)
+            grown = grow_forest(engine, bins, reduced.targets, sampler, new, training.growth)
+        groups += map(reduced.restore, grown)
     trees = join_trees(groups, engine.n_threads)
 
     sums = (checksums(table, engine.n_threads) for table in (X, target_table(targets)))
@@ -117,10 +135,15 @@ def _check_warm_start(
     X, schema, _, classes, weights = training.data
     earlier.require_same_place(X)
     earlier.require_training_data(X, training.targets, given.n_jobs)
-    now = given.settings(training), schema, n_draws
+    # Some stored forests counted rows of weight 0 for "auto" and for shares of the rows.
+    of_every_row = training._replace(
+        growth=read_growth(given.tree, training.targets, *X.shape),
+        max_bins=read_max_bins(given.tree.max_bins, X.shape[0]),
+    )
     seed = given.tree.random_state
     if (
-        now != (earlier.settings, earlier.schema, earlier.sampling.n_draws)
+        earlier.settings not in (given.settings(training), given.settings(of_every_row))
+        or (schema, n_draws) != (earlier.schema, earlier.sampling.n_draws)
         or not (_equal(weights, earlier.sampling.weights) and _equal(classes, earlier.classes))
         or (is_integer(seed) and seed != earlier.seed)
     ):

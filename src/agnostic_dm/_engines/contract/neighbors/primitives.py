@@ -11,8 +11,8 @@ from .metric import Scaling
 class NearestSoFar(Protocol):
     """The nearest rows of some queries, as blocks of rows are admitted."""
 
-    def admit(self, rows: Array, first_index: int, surplus: Array | None, /) -> None:
-        """Take in rows (members, m, d). Those flagged in `surplus` (m,) may be passed over."""
+    def admit(self, rows: Array, first_index: int, /) -> None:
+        """Take in rows (members, m, d)."""
 
     def finish(self) -> tuple[Neighbors, Array]:
         """The neighbours, and which queries (members, n) need a longer shortlist to be sure."""
@@ -23,7 +23,7 @@ class NeighborPrimitives(Protocol):
         """Begin a search for queries (members, n, d)."""
 
     def direct_tile(self, metric: DirectMetric, a: Array, b: Array, scale: Array, /) -> Array:
-        """`metric.tile(a, b, scale)`."""
+        """`metric.tile(a, b, scale)`, to rounding."""
 
     def block_rows(self, n_features: int, goal: Goal, /) -> int:
         """How many rows to admit at a time, memory allowing."""

@@ -1,8 +1,10 @@
 """A frontier's weights and targets in fixed point, and their sums by node."""
 
 from ...._arrays import Array, scatter_add, scatter_max, scatter_min
+from ...._arrays.elementwise import clip
 from ...._arrays.powers import power_of_two_floor
-from ...._arrays.segments import segment_ids
+from ...._arrays.segments import Segments
+from ...._arrays.selection import gather
 from ...contract.resources import Resources
 from ...contract.trees.state import FULL_SCALE, Frontier, NodeSums, Targets
 
@@ -14,19 +16,21 @@ def sum_nodes(engine: Resources, targets: Targets, frontier: Frontier) -> NodeSu
     wide = place.widest_float
     sizes = frontier.sizes
     n_nodes = sizes.shape[0]
-    owner = segment_ids(sizes, frontier.rows.shape[0])
+    nodes = Segments(sizes, frontier.rows.shape[0])
+    owner = nodes.owner
 
     def whole(values: Array) -> Array:
         return xp.astype(xp.round(values), xp.int64)
 
     heaviest = power_of_two_floor(scatter_max(owner, frontier.weights, n_nodes, 0.0))
     rows = power_of_two_floor(xp.astype(sizes, wide))
-    weights = xp.round(frontier.weights / heaviest[owner] * (FULL_SCALE / rows)[owner])
-    weights = xp.where(weights < 1, 1.0, weights)  # A row that takes part always weighs something.
+    weights = frontier.weights / nodes.spread(heaviest)
+    weights *= nodes.spread(FULL_SCALE / rows)
+    weights = clip(xp.round(weights), low=1.0)  # A row that takes part always weighs something.
     amounts = [xp.astype(weights, xp.int64)]
 
     if targets.n_classes:
-        classes = targets.classes[frontier.rows]
+        classes = gather(targets.classes, frontier.rows)
         totals = scatter_add(classes * n_nodes + owner, amounts[0], targets.n_classes * n_nodes)
         return NodeSums(
             amounts=amounts[0][None, :],
@@ -35,22 +39,21 @@ def sum_nodes(engine: Resources, targets: Targets, frontier: Frontier) -> NodeSu
             squares=place.zeros((0, n_nodes), xp.int64),
             weight_scale=heaviest * rows,
             origin=place.zeros((0, n_nodes), wide),
-            spread=place.full(n_nodes, 1.0, wide),
+            spread=place.zeros((0, n_nodes), wide),
         )
 
-    numbers = [target[frontier.rows] for target in xp.unstack(targets.numbers)]
+    numbers = [gather(target, frontier.rows) for target in xp.unstack(targets.numbers)]
     origins = [scatter_min(owner, target, n_nodes, xp.inf) for target in numbers]
-    offsets = [target - origin[owner] for target, origin in zip(numbers, origins, strict=True)]
-    widest = xp.max(xp.stack([scatter_max(owner, o, n_nodes, 0.0) for o in offsets]), axis=0)
-    spread = power_of_two_floor(widest)
-    scaled = [offset / spread[owner] for offset in offsets]
+    offsets = [target - nodes.spread(least) for target, least in zip(numbers, origins, strict=True)]
+    spreads = [power_of_two_floor(scatter_max(owner, offset, n_nodes, 0.0)) for offset in offsets]
+    scaled = [offset / nodes.spread(unit) for offset, unit in zip(offsets, spreads, strict=True)]
     amounts += [whole(weights * target) for target in scaled]
     return NodeSums(
         amounts=xp.stack(amounts),
         classes=targets.classes,
-        totals=xp.stack([scatter_add(owner, amount, n_nodes) for amount in amounts]),
-        squares=xp.stack([scatter_add(owner, whole(weights * t * t), n_nodes) for t in scaled]),
+        totals=xp.stack(list(map(nodes.sum, amounts))),
+        squares=xp.stack([nodes.sum(whole(weights * t * t)) for t in scaled]),
         weight_scale=heaviest * rows,
         origin=xp.stack(origins),
-        spread=spread,
+        spread=xp.stack(spreads),
     )
