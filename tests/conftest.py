@@ -95,6 +95,13 @@ def jax(backend):
     return jax
 
 
+@pytest.fixture
+def internal(backend):
+    """For tests that hand arrays to a function that is not public."""
+    if backend.name == "jax":
+        pytest.skip("public calls swap JAX arrays for views, so they never get this far")
+
+
 @pytest.fixture(scope="session")
 def data_dir(request):
     default = request.config.rootpath.parent / "shared" / "data"

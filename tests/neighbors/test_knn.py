@@ -57,7 +57,7 @@ def test_few_queries_share_out_the_rows(backend):
 
 
 @pytest.mark.parametrize("d", [1, 2, 7, 16, 37])
-def test_keys_have_the_same_bits_everywhere(backend, d):
+def test_keys_have_the_same_bits_everywhere(backend, internal, d):
     X, Y = one_decimal(3, 20, d), one_decimal(4, 50, d)
     queries, rows = backend.asarray(X[None]), backend.asarray(Y[None])
     engine = engine_for(queries, rows)

@@ -56,6 +56,8 @@ def test_an_empty_frame_of_queries():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
 @pytest.mark.parametrize("on_host", [False, True])
 def test_later_changes_to_targets_and_weights_do_not_show(backend, name, dtype, on_host):
+    if backend.name == "jax" and not on_host:
+        pytest.skip("JAX arrays cannot be changed")
     make = np.array if on_host else backend.asarray
     y, weights = make(np.arange(20) % 3, dtype), make(np.arange(1, 21) / 20)
     model = getattr(adm, f"KNeighbors{name}")().fit(backend.asarray(X), y, weights)

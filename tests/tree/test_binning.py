@@ -5,6 +5,8 @@ from agnostic_dm._arrays import place_of, to_numpy
 from agnostic_dm._engines import choose_engine
 from agnostic_dm.tree.growing.binning import bin_features
 
+pytestmark = pytest.mark.usefixtures("internal")
+
 
 def binned(backend, X, max_bins):
     X = backend.asarray(X)

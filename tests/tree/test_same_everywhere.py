@@ -100,7 +100,7 @@ def test_threads(backend, engine, model, n_threads):
     assert_reproduced(backend, model, X, y, None, n_threads=n_threads)
 
 
-def test_feature_order_is_a_fair_permutation(backend):
+def test_feature_order_is_a_fair_permutation(backend, internal):
     order = backend.numpy(feature_order(backend.asarray(np.arange(6000)), 6))
     assert (np.sort(order) == np.arange(6)).all()
     for turn in order.T:

@@ -10,7 +10,7 @@ from .scatter import scatter_add
 from .selection import gather
 
 # CUDA scans each row with one block of threads, so a few long rows would leave the device idle.
-_LONGEST_SCANNED_ROW = 1024
+LONGEST_SCANNED_ROW = 1024
 
 
 def segment_bounds(sizes: Array) -> Array:
@@ -76,7 +76,7 @@ class Segments:
 def running_sums(values: Array) -> Array:
     """Of int64 along the last axis."""
     xp = namespace(values)
-    if values.shape[-1] <= _LONGEST_SCANNED_ROW:
+    if values.shape[-1] <= LONGEST_SCANNED_ROW:
         return xp.cumulative_sum(values, axis=-1)
     running = xp.reshape(xp.cumulative_sum(xp.reshape(values, (-1,))), values.shape)
     running -= running[..., :1] - values[..., :1]
@@ -107,8 +107,10 @@ def is_among(keys: Array, ascending: Array) -> Array:
 def ordered_sum(terms: Array) -> Array:
     """The sum over the first axis, added first to last: `sum` differs between libraries."""
     place = place_of(terms)
-    if terms.shape[0] > 4 and _scans_in_order(place) and math.prod(terms.shape[1:]) > 1:
-        return terms.cumsum(0)[-1]  # one call, however many terms
+    if terms.shape[0] > 4 and _scans_in_order(place):  # as many calls for any number of terms
+        if math.prod(terms.shape[1:]) == 1:  # A lone column would be scanned in parallel.
+            return terms[..., None].expand(*terms.shape, 2).cumsum(0)[-1, ..., 0]
+        return terms.cumsum(0)[-1]
     total = terms[0, ...]
     for index in range(1, terms.shape[0]):
         total = total + terms[index, ...]

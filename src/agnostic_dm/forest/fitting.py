@@ -23,10 +23,11 @@ from ..tree.growing.parameters import (
     tree_reading,
 )
 from ..tree.growing.training import Training, fitting_engine, require_memory_to_grow
+from .bags import Bags, require_bootstrap
 from .checksums import checksums, target_table
 from .growing import grow_forest
 from .model import Checksums, FittedForest, Sampling
-from .out_of_bag import Bags, require_bootstrap, score_out_of_bag
+from .out_of_bag import require_memory_for_predictions, score_out_of_bag
 from .sampling import Sampler, read_draws, tree_seeds
 
 
@@ -92,6 +93,7 @@ def fit_forest(
     sampler = given.sampler(engine.place, n_rows, reduced.targets, reduced.weights)
     if wants_oob := callable(given.oob_score) or check_flag("oob_score", given.oob_score):
         require_bootstrap(sampler.n_draws)
+        require_memory_for_predictions(engine.home, data)
     if earlier:
         _check_warm_start(earlier, training, given, sampler.n_draws)
         seed = earlier.seed

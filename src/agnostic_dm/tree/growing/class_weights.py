@@ -13,7 +13,10 @@ from ..._runtime.parameters import bad_parameter, check_real
 
 
 def weigh_classes(data: Dataset, class_weight: Any, *, by_weight: bool) -> Dataset:
-    """`by_weight` says whether "balanced" evens out the classes' weights, or their row counts."""
+    """`by_weight` says whether "balanced" evens out the classes' weights, or their row counts.
+
+    Labels that a fitted model has not met are one more class.
+    """
     _, _, codes, classes, weights = data
     if class_weight is None or classes is None:
         return data
@@ -26,12 +29,13 @@ def weigh_classes(data: Dataset, class_weight: Any, *, by_weight: bool) -> Datas
 
 
 def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Array | None) -> Array:
-    """(classes,). "balanced" evens out the sums of `weights`, or the counts of `codes`."""
+    """(classes + 1,). "balanced" evens out the sums of `weights`, or the counts of `codes`."""
     place = place_of(codes)
     if isinstance(class_weight, str) and class_weight == "balanced":
-        return balancing_factors(codes, classes.shape[0], weights)
+        return balancing_factors(codes, classes.shape[0] + 1, weights)
     if isinstance(class_weight, Mapping):
-        return place.asarray(_listed_factors(class_weight, classes), place.widest_float)
+        listed = np.append(_listed_factors(class_weight, classes), 1.0)
+        return place.asarray(listed, place.widest_float)
     raise bad_parameter("class_weight", class_weight, 'None, "balanced" or a dict by label')
 
 
