@@ -17,6 +17,8 @@ def array_of_library(without=(), **replaced):
     vars(library).update(replaced)
 
     class Unknown:
+        ndim, shape = 1, (4,)
+
         def __array_namespace__(self, api_version=None):
             return library
 
