@@ -21,6 +21,7 @@ def _trees(X: np.ndarray, max_bins: int | None) -> None:
 def _neighbors(X: np.ndarray) -> None:
     for metric, Y in product(("euclidean", "manhattan"), (X, X.astype(np.float32))):
         adm.knn(X, Y, k=3, metric=metric)
+        adm.knn(X[:1], Y, k=3, metric=metric)  # A few queries have a kernel of their own.
         adm.pairwise_distances(X, Y, metric=metric)
 
 

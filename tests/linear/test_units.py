@@ -187,7 +187,7 @@ def test_a_far_row_has_a_finite_interval(backend):
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1.0, 1e300])
-def test_r_squared(backend, scale):
+def test_r_squared(backend, internal, scale):
     y = np.array([[1.0, 1.0], [3, 3], [4, 4], [8, 8]]) * [scale, 1]
     predicted = np.array([[2.0, 2.0], [3, 3], [4, 4], [7, 7]]) * [scale, 1]
     for weights in None, np.full(4, 1e308), np.full(4, 1e-320):

@@ -102,7 +102,7 @@ LABELS = {
 
 @pytest.mark.parametrize("order", LABELS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_exactly_the_first_copies_are_kept(backend, order, dtype):
+def test_exactly_the_first_copies_are_kept(backend, internal, order, dtype):
     labels = LABELS[order]
     gaps = np.where(np.arange(3000) % 2, np.nan, -np.nan)
     rows = np.c_[np.full(3000, 1e30), labels * 1e-30, gaps]
@@ -116,6 +116,6 @@ def test_copies_on_a_device_without_float64(no_float64):
     assert no_float64.numpy(duplicates.first_copies(rows, 2, 2**20)).tolist() == [0, 1, 2, 3]
 
 
-def test_distinct_rows_are_only_sampled(backend, work_of):
+def test_distinct_rows_are_only_sampled(backend, internal, work_of):
     rows = backend.asarray(np.random.default_rng(0).normal(size=(10_000, 2)))
     assert work_of(duplicates.first_copies, rows, 1, 2**20) == 400

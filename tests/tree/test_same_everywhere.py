@@ -92,7 +92,7 @@ def test_memory_limit(backend, engine, memory_limit):
     ids=repr,
 )
 def test_threads(backend, engine, model, n_threads):
-    if backend.name == "strict" and n_threads > 1:
+    if backend.name in ("strict", "dpnp") and n_threads > 1:
         pytest.skip("our threads serve host arrays only")
     X, y = one_decimal_table(5, 40_000, 8)
     X[:, 1] += np.random.default_rng(0).random(40_000)
@@ -100,7 +100,7 @@ def test_threads(backend, engine, model, n_threads):
     assert_reproduced(backend, model, X, y, None, n_threads=n_threads)
 
 
-def test_feature_order_is_a_fair_permutation(backend):
+def test_feature_order_is_a_fair_permutation(backend, internal):
     order = backend.numpy(feature_order(backend.asarray(np.arange(6000)), 6))
     assert (np.sort(order) == np.arange(6)).all()
     for turn in order.T:

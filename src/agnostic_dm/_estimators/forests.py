@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from .._arrays import Array, Place, is_dask, to_numpy
+from .._arrays import Array, Place, for_caller, is_dask, to_numpy
 from .._arrays.cuda import current_device
 from .._dask.row_blocks import RowBlocks
 from .._data.dataset import Task, read_dataset
@@ -224,7 +224,10 @@ class RandomForest(TreeEstimator):
         """
         seeds = self._fitted.seeds
         sampler = self._fitted.sampler(self._fitted.place)
-        return Members(sampler.place, len(seeds), lambda index: sampler.drawn(seeds[index]))
+        home = self._fitted.home
+        return Members(
+            sampler.place, len(seeds), lambda index: for_caller(sampler.drawn(seeds[index]), home)
+        )
 
     @with_dask_form
     def apply(self, X: Any) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .._arrays import Array, Place, float_dtype, namespace, require_memory
+from .._arrays import Array, Place, call_back, float_dtype, namespace, require_memory
 from .._arrays.scatter import add_at_distinct
 from .._data.dataset import Dataset
 from .._data.targets import decode_labels
@@ -66,11 +66,12 @@ def score_out_of_bag(forest: FittedForest, bags: Bags, data: Dataset, score: Any
     if forest.classes is not None:
         codes = data.y, xp.argmax(means, axis=1)
         pair = [decode_labels(forest.classes, values[rows]) for values in codes]
-        return OutOfBag(means, float((score if callable(score) else accuracy)(*pair)), error)
+        found = call_back(score, *pair) if callable(score) else accuracy(*pair)
+        return OutOfBag(means, float(found), error)
     shape = means.shape if forest.n_targets > 1 else (-1,)
     numbers = xp.astype(data.y, means.dtype, copy=False), means
     pair = [xp.take(xp.reshape(values, shape), rows, axis=0) for values in numbers]
-    found = float((score if callable(score) else r_squared)(*pair))
+    found = float(call_back(score, *pair) if callable(score) else r_squared(*pair))
     narrowed = xp.astype(means, xp.float32) if is_narrow else means
     return OutOfBag(xp.reshape(narrowed, shape), found, error)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, detach, namespace, place_of, scatter_add
+from .._arrays import Array, call_back, detach, namespace, place_of, scatter_add
 from .._arrays.powers import power_of_two_floor
 from .._data.arrays import as_numbers
 from .._data.targets import decode_labels
@@ -144,7 +144,7 @@ def _weigh(rule: Any, found: Found) -> Array:
 def _given_weights(function: Callable[[Array], Any], distances: Array) -> Array:
     place = place_of(distances)
     xp = place.xp
-    given = detach(as_numbers("The result of weights", function(distances)))
+    given = detach(as_numbers("The result of weights", call_back(function, distances)))
     weights = place.asarray(given, distances.dtype)
     if weights.shape != distances.shape or not xp.all(weights >= 0):
         raise ValueError(

@@ -25,7 +25,8 @@ hold_during_forks(global_compiler_lock)
 def source_digest() -> str:
     """Of all the code that a kernel may inline. Numba would only watch the kernel's own file."""
     package = Path(__file__).parents[2]
-    sources = [*package.glob("_engines/**/*.py"), *package.glob("_arrays/*.py")]
+    folders = "_engines/numba", "_engines/contract", "_arrays"
+    sources = [path for folder in folders for path in package.glob(f"{folder}/**/*.py")]
     return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(sources)))).hexdigest()[:12]
 
 
