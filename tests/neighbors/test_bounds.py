@@ -53,6 +53,15 @@ def test_bounds_lie_just_below_the_keys(backend, kind, name, p):
         assert np.median(bounds / np.where(keys > 0, keys, 1)) > 1 - 1e-9
 
 
+@pytest.mark.parametrize("size", [1e-42, 1e-20, 1, 3e38])
+def test_bounds_from_float32_hold_at_its_ends(backend, size):
+    table = (np.random.default_rng(0).uniform(-1, 1, SHAPE) * size).astype(np.float32)
+    metric, arguments, keys = keys_and_points(backend, table, "manhattan", 2)
+    if not has_fused_norms(place_of(arguments[0])):
+        pytest.skip("the library has no fused call")
+    assert (backend.numpy(lower_bounds(metric, *arguments)) <= keys).all()
+
+
 @pytest.mark.parametrize("kind", TABLES)
 @pytest.mark.parametrize(("name", "p"), EXACT)
 def test_counts_and_maxima_are_exact(backend, kind, name, p):

@@ -19,7 +19,7 @@ from .sampling import Sampler
 
 # Rows of all the trees of a group. More of them share the Python time of a depth; on the host
 # fewer stay in cache. Kernels spend little time in Python.
-_MOST_ROWS_ON_HOST = 2**19
+_MOST_ROWS_ON_HOST = 2**20
 _MOST_ROWS_FOR_KERNELS = 2**17
 _ROWS_WORTH_A_THREAD = 2**15
 

@@ -1,5 +1,6 @@
 """Fitted trees as flat arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from operator import attrgetter
@@ -197,30 +198,24 @@ def take_tree(trees: Trees, index: int) -> Trees:
     return take_nodes(trees, nodes, category_keys=keys, starts=bounds - start, depths=depths)
 
 
-def join_trees(groups: list[Trees], n_threads: int = 1) -> Trees:
-    """It empties `groups`, so that the values of many classes need not be held twice."""
+def join_trees(groups: Sequence[Trees], n_threads: int = 1) -> Trees:
     if len(groups) == 1:
-        return groups.pop()
-    place = place_of(groups[0].feature)
-    xp = place.xp
-    offsets = np.cumsum([0] + [group.node_count for group in groups]).tolist()
+        return groups[0]
+    xp = namespace(groups[0].feature)
+    offsets = np.cumsum([0] + [group.node_count for group in groups[:-1]]).tolist()
+    placed = list(zip(groups, offsets, strict=True))
 
     def join(name: str) -> Array:
         return xp.concat([getattr(group, name) for group in groups])
 
-    names = [name for name in PER_NODE if name != "value"]
-    arrays = dict(zip(names, thread_map(join, names, n_threads), strict=True))
-    keys = [part.category_keys + (offsets[i] << CATEGORY_BITS) for i, part in enumerate(groups)]
-    ends = [part.starts[1:] + offsets[i] for i, part in enumerate(groups)]
-    depths = tuple(depth for group in groups for depth in group.depths)
-
-    shape = offsets[-1], *groups[0].value.shape[1:]
-    value = xp.empty(shape, dtype=groups[0].value.dtype, device=place.device)
-    while groups:
-        nodes = slice(offsets[len(groups) - 1], offsets[len(groups)])
-        value[nodes, ...] = groups.pop().value
-    starts = xp.concat([xp.zeros_like(ends[0][:1]), *ends])
-    return Trees(**arrays, value=value, category_keys=xp.concat(keys), starts=starts, depths=depths)
+    return Trees(
+        **dict(zip(PER_NODE, thread_map(join, PER_NODE, n_threads), strict=True)),
+        category_keys=xp.concat(
+            [part.category_keys + (at << CATEGORY_BITS) for part, at in placed]
+        ),
+        starts=xp.concat([groups[0].starts[:1]] + [part.starts[1:] + at for part, at in placed]),
+        depths=tuple(depth for group in groups for depth in group.depths),
+    )
 
 
 def rounded_down_for(place: Place, exact: Array) -> Array:

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from ..._arrays import Array, namespace, scatter_add, to_numpy
+from ..._arrays import Array, namespace, place_of, scatter_add, to_numpy
 from ..._arrays.segments import segment_bounds
+from ..._arrays.selection import gather
 from ..._engines import Engine
 from ..._engines.contract.trees.state import LEAF, NO_FEATURE, NodeSums, Splits, Targets
 from ..fitted.nodes import Trees, renumber_owners
@@ -75,7 +76,8 @@ class TreeBuilder:
         """Put the nodes in their final order: tree after tree, each breadth first."""
         place = self.engine.place
         xp = place.xp
-        nodes = Nodes(*(xp.concat(field, axis=-1) for field in zip(*self.nodes, strict=True)))
+        *figures, values = zip(*self.nodes, strict=True)
+        nodes = Nodes._make([*map(xp.concat, figures), None])
         n_nodes = nodes.tree.shape[0]
         order = _breadth_first(nodes, n_trees)
         tree = nodes.tree[order]
@@ -89,7 +91,7 @@ class TreeBuilder:
             final_numbers = scatter_add(order, place.arange(n_nodes), n_nodes)
             keys = xp.sort(renumber_owners(keys, final_numbers))
         last_of_tree = order[starts[1:] - 1]
-        value = xp.take(nodes.value.T, order, axis=0)
+        value = gather(_by_node(values, n_nodes), order)
         is_adjusted = self.growth.bonferroni
         return Trees(
             feature=xp.astype(splits.feature, xp.int32)[entry],
@@ -119,6 +121,16 @@ class TreeBuilder:
             adjustment=place.zeros(int(self.growth.bonferroni), place.widest_float),
         )
         return _Branches(*(xp.concat(field) for field in zip(leaf, *self.branches, strict=True)))
+
+
+def _by_node(parts: tuple[Array, ...], n_nodes: int) -> Array:
+    """(nodes, outputs) from (outputs, nodes) parts, each turned while it is in cache."""
+    joined = place_of(parts[0]).zeros((n_nodes, parts[0].shape[0]), parts[0].dtype)
+    start = 0
+    for part in parts:
+        joined[start : start + part.shape[1], :] = part.T
+        start += part.shape[1]
+    return joined
 
 
 def _breadth_first(nodes: Nodes, n_trees: int) -> Array:

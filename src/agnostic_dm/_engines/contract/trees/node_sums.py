@@ -11,6 +11,8 @@ def as_fraction(sums: Array) -> Array:
 
 
 def weight_of(sums: Array, n_weight_channels: int) -> Array:
+    if n_weight_channels <= 2:  # the usual case, and quicker than a reduction
+        return sums[0, ...] if n_weight_channels == 1 else sums[0, ...] + sums[1, ...]
     return namespace(sums).sum(sums[:n_weight_channels, ...], axis=0)
 
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ...._arrays import Array, exact_matmul, place_of
+from ...._arrays import Array, exact_matmul, namespace, place_of
 from ...._arrays.distances import fused_norms, has_fused_norms
 from ...._arrays.elementwise import clip, sign
 from ...._arrays.selection import least_positions, take_rows
@@ -65,6 +65,8 @@ def lower_bounds(metric: DirectMetric, queries: Array, rows: Array, scale: Array
     error = 4 * (rows.shape[2] + _ROUNDINGS_OF_A_ROOT) * float(limits.eps)
     if isinstance(metric, Gower):
         return _gower_bounds(metric, scaled(queries, scale), scaled(rows, scale), error)
+    if type(metric) is Manhattan and queries.dtype == rows.dtype == namespace(rows).float32:
+        return _narrow_bounds(queries, rows, scale)
     if isinstance(metric, Minkowski) and metric.degree == metric.p:  # The key sums the powers.
         bounds = fused_norms(scaled(queries, scale), scaled(rows, scale), metric.p) ** metric.p
         bounds -= rows.shape[2] * float(limits.smallest_normal)  # Powers may underflow.
@@ -74,6 +76,17 @@ def lower_bounds(metric: DirectMetric, queries: Array, rows: Array, scale: Array
         return None
     bounds *= 1 - error
     return bounds
+
+
+def _narrow_bounds(queries: Array, rows: Array, scale: Array) -> Array:
+    """Manhattan's, in the float32 of the points, which is quicker. A sum may overflow."""
+    xp = namespace(rows)
+    limits = xp.finfo(rows.dtype)
+    n_features = rows.shape[2]
+    sums = xp.astype(clip(fused_norms(queries, rows, 1.0), high=float(limits.max)), scale.dtype)
+    sums -= 2 * n_features * float(limits.smallest_normal)  # A device may flush what is smaller.
+    sums *= scale * (1 - 2 * (n_features + 2) * float(limits.eps))
+    return sums
 
 
 def _gower_bounds(metric: Gower, queries: Array, rows: Array, error: float) -> Array:

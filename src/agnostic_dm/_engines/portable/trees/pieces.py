@@ -11,8 +11,8 @@ from ...contract.trees.state import Search
 
 _BYTES_PER_VALUE = 80  # one row of a node in one column
 _BYTES_PER_CELL = 64  # and as many again for each channel
-# On the host, pieces whose temporaries stay in cache beat fewer, larger ones.
-_MOST_BYTES_ON_HOST = 2**25
+# On the host, larger pieces save no more calls than they lose in the cache.
+_MOST_BYTES_ON_HOST = 2**27
 # So many empty cells take about as long as the calls for one more piece.
 _CELLS_WORTH_A_PIECE = {True: 2**14, False: 2**22}  # on the host, and on a device
 # Columns that are searched together share the work of listing a node's rows.
