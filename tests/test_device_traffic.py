@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 
 import agnostic_dm as adm
-from agnostic_dm._arrays import HOST, Place, memory_limit_at, on_own_device, scatter_min
+from agnostic_dm._arrays import (
+    HOST,
+    Place,
+    memory_limit_at,
+    on_own_device,
+    public_call,
+    scatter_min,
+)
 from agnostic_dm._arrays.linalg import power_of_two_below, triangularize
 from agnostic_dm._arrays.powers import power_of_two_floor
 from agnostic_dm._arrays.scatter import _minimum_as_unsigned
@@ -277,4 +284,4 @@ def test_every_public_function_chooses_its_device():
     functions = [adm.knn, adm.lstsq, adm.pairwise_distances, adm.split_search]
     functions += [getattr(adm.metrics, name) for name in adm.metrics.__all__]
     functions += [adm.RandomForestClassifier.fit, adm.NearestNeighbors.kneighbors]
-    assert {function.__code__ for function in functions} == {on_own_device(print).__code__}
+    assert {function.__code__ for function in functions} == {public_call(print).__code__}

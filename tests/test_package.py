@@ -196,3 +196,7 @@ def test_kernels_refuse_device_memory():
     X = backends.load("strict").asarray(np.eye(2))
     with adm.config_context(engine="numba"), pytest.raises(ValueError, match="CPU tensors"):
         adm.DecisionTreeClassifier().fit(X, [0, 1])
+
+
+def test_no_cached_property_holds_a_lock_that_a_fork_could_catch():
+    assert not [module for module, name in imports() if name == ["functools", "cached_property"]]

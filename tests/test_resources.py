@@ -51,7 +51,7 @@ def fork_beside(target, in_child=work):
     os.register_at_fork(before=go_on.set)
     sys.setswitchinterval(100)
     if (child := os.fork()) == 0:
-        signal.alarm(200)
+        signal.alarm(60)
         is_restored = blas_threads() == before
         in_child()
         os._exit(0 if is_restored and blas_threads() == before else 1)

@@ -6,13 +6,16 @@ from itertools import product
 import numpy as np
 from tqdm.auto import tqdm
 
-import agnostic_dm as adm
+from ._estimators.forests import RandomForestClassifier, RandomForestRegressor
+from ._runtime.config import config_context
+from .linear.lstsq import lstsq
+from .neighbors.functions import knn, pairwise_distances
 
 
 def _trees(X: np.ndarray, max_bins: int | None) -> None:
     """Beyond 255 bins, codes take another type. A leaf budget is grown a depth at a time."""
     for max_leaf_nodes, y in product((None, 4), (X[:, 0] > 0, X[:, 0])):
-        kind = adm.RandomForestClassifier if y.dtype == bool else adm.RandomForestRegressor
+        kind = RandomForestClassifier if y.dtype == bool else RandomForestRegressor
         forest = kind(8, max_bins=max_bins, max_leaf_nodes=max_leaf_nodes, oob_score=True)
         forest.fit(X, y).predict(X)
         forest.oob_permutation_importance(X, y)
@@ -20,20 +23,20 @@ def _trees(X: np.ndarray, max_bins: int | None) -> None:
 
 def _neighbors(X: np.ndarray) -> None:
     for metric, Y in product(("euclidean", "manhattan"), (X, X.astype(np.float32))):
-        adm.knn(X, Y, k=3, metric=metric)
-        adm.knn(X[:1], Y, k=3, metric=metric)  # A few queries have a kernel of their own.
-        adm.pairwise_distances(X, Y, metric=metric)
+        knn(X, Y, k=3, metric=metric)
+        knn(X[:1], Y, k=3, metric=metric)  # A few queries have a kernel of their own.
+        pairwise_distances(X, Y, metric=metric)
 
 
 def compile_kernels() -> None:
     """Kernels are compiled for the types that they meet, so this runs a small job of each kind."""
     table = np.random.default_rng(0).normal(size=(300, 24))
-    with adm.config_context(engine="numba"):
+    with config_context(engine="numba"):
         for X in tqdm([table, table.astype(np.float32)], "Compiling", unit=" dtypes"):
             _trees(X, max_bins=None)
             _trees(X, max_bins=255)
             _neighbors(X)
-            adm.lstsq(X.reshape(30, -1, 4), X.reshape(30, -1, 4)[:, :, 0])
+            lstsq(X.reshape(30, -1, 4), X.reshape(30, -1, 4)[:, :, 0])
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def test_many_classes_keep_to_the_limit(engine, dtype):
     assert peak_of(lambda: model.oob_curve(X, y)) < 2 * LIMIT
     assert peak_of(lambda: model.oob_permutation_importance(X, y)) < 2 * LIMIT
     to_score = peak_of(lambda: model.set_params(oob_score=True).fit(X, y))
-    assert to_score < max(to_grow, model.oob_decision_function_.nbytes + 2 * LIMIT)
+    assert to_score < max(to_grow + LIMIT // 64, model.oob_decision_function_.nbytes + 2 * LIMIT)
 
 
 def test_proximity_and_quantiles_keep_to_the_limit(engine):

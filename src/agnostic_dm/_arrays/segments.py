@@ -1,10 +1,10 @@
 """Flat arrays that are cut into consecutive segments, and sums in a fixed order."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
+from .._runtime.forks import cached_property
 from .place import Array, Place, namespace, place_of
 from .scatter import scatter_add
 from .selection import gather

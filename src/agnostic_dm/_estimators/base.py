@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial, wraps
+from functools import partial, wraps
 from operator import attrgetter
 from typing import Any, ClassVar, Self, TypeVar, cast
 
@@ -37,6 +37,7 @@ from .._export.records import from_record, to_record
 from .._model.fitted import FittedModel, copy_to
 from .._model.rows import Run
 from .._model.scoring import r_squared
+from .._runtime.forks import cached_property
 from ..metrics import accuracy
 
 Method = TypeVar("Method", bound=Callable[..., Any])

@@ -1,11 +1,13 @@
 """A forked child has only the thread that forked, so a lock that another held would never open."""
 
+import functools
 import os
 import threading
 from collections.abc import Callable
-from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
 
 _importing = threading.RLock()
 # The first is taken first, since an import may add to this list.
@@ -24,11 +26,20 @@ def after_fork_in_child(repair: Callable[[], None]) -> None:
         os.register_at_fork(after_in_child=repair)
 
 
-@cache
+@functools.cache
 def import_whole(name: str) -> Any:
     """Import a module on its first use. No fork finds it half imported, with its lock taken."""
     with _importing:
         return import_module(name)
+
+
+class cached_property(functools.cached_property[Value]):
+    """Without the lock that Python 3.11 holds for all instances. Two threads may both compute."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        return vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 def _acquire_all() -> None:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from .._arrays import Array, namespace, place_of, refuse_dask
@@ -15,6 +14,7 @@ from .._engines.contract.neighbors.direct_metrics import Gower
 from .._engines.contract.neighbors.metric import Metric
 from .._model.fitted import FittedModel, copy_to
 from .._model.report import Report
+from .._runtime.forks import cached_property
 from .._runtime.progress import check_verbose
 from . import measures
 from .index import Index

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from .._engines import Engine, choose_engine
 from .._engines.contract.neighbors.lists import Goal, Neighbors, merge, scattered_spans
 from .._engines.contract.neighbors.metric import Metric, Scaling
 from .._engines.contract.neighbors.product_metrics import ProductMetric
+from .._runtime.forks import cached_property
 from .._runtime.progress import advance
 from .._runtime.threads import checkpoint, even_spans, spans, thread_map
 from .batch import for_each_group, make_batch

@@ -5,12 +5,12 @@ the device.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from ..._arrays import map_arrays, place_of, to_numpy
 from ..._engines.contract.trees.state import CATEGORY_BITS, LEAF, NO_FEATURE
+from ..._runtime.forks import cached_property
 from .nodes import Trees, renumber_owners, take_nodes
 
 # A gain below this share of the node's impurity is rounding.

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..._data.schema import Column
 from ..._engines.contract.trees.state import LEAF
+from ..._runtime.forks import cached_property
 from ..._runtime.parameters import bad_parameter, check_integer
 from ..fitted.model import FittedTrees
 from ..fitted.nodes import categories_of

@@ -5,10 +5,10 @@ A comparison with NULL is not true, so NULL fails unless it is named.
 
 import math
 import sys
-from functools import cached_property
 
 from ..._data.schema import ORDINAL, Column
 from ..._data.values import DATES, DURATIONS, NANOSECONDS, time_text
+from ..._runtime.forks import cached_property
 from .conditions import Condition, Interval, Subset, first_time_beyond
 from .sql_values import are_local_times, double, literal, quoted, spellings
 
