@@ -56,14 +56,15 @@ class Steps(NamedTuple):
 def prepare_routes(routes: Routes) -> Steps:
     place = place_of(routes.feature)
     xp = place.xp
-    trees = Segments(routes.starts[1:] - routes.starts[:-1], routes.feature.shape[0])
-    left = trees.spread(routes.starts[:-1]) + xp.astype(routes.children_left, xp.int64)
+    node = place.arange(routes.feature.shape[0])
+    root = gather(routes.starts, xp.searchsorted(routes.starts[1:], node, side="right"))
+    left = root + xp.astype(routes.children_left, xp.int64)
     is_leaf = routes.children_left == LEAF
     return Steps(
         routes,
         feature=xp.where(is_leaf, 0, routes.feature),
         threshold=xp.where(is_leaf, xp.inf, routes.threshold),
-        left=xp.where(is_leaf, place.arange(trees.n_items), left),
+        left=xp.where(is_leaf, node, left),
         missing_left=routes.missing_left | is_leaf,
     )
 
