@@ -43,7 +43,7 @@ def sizes_passed_to(monkeypatch, owner, name):
 
 @pytest.mark.parametrize("shape", [(9, 4), (4, 4), (3, 5), (1, 1)])
 @pytest.mark.parametrize(("dtype", "huge"), [(np.float32, 2.0**80), (np.float64, 2.0**600)])
-def test_reflections_give_lapacks_triangle(backend, shape, dtype, huge):
+def test_reflections_give_lapacks_triangle(backend, internal, shape, dtype, huge):
     matrices = RNG.normal(size=(6, *shape)).astype(dtype)
     matrices[1, :, 0] = 0
     matrices[2] = np.triu(matrices[2])

@@ -39,6 +39,8 @@ def one_by_one(model, queries=QUERIES):
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_only_a_named_tree_hides_later_changes(backend, engine, algorithm):
+    if backend.name == "jax":
+        pytest.skip("its arrays cannot be changed")
     rows, queries = backend.asarray(X[:600].copy()), backend.asarray(QUERIES)
     model = adm.NearestNeighbors(algorithm=algorithm).fit(rows)
     rows[...] = -rows

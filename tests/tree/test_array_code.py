@@ -11,6 +11,8 @@ from agnostic_dm._engines.portable.trees.choice import feature_order, first_feat
 
 from ..traffic import traffic_of
 
+pytestmark = pytest.mark.usefixtures("internal")
+
 
 @given(sizes=st.lists(st.integers(0, 5), min_size=1, max_size=6), seed=st.integers(0, 99))
 def test_segments_agree_with_a_loop(backend, sizes, seed):
