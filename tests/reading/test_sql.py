@@ -206,3 +206,10 @@ def test_models_of_version_1(name):
         on = np.repeat(model.tree_.threshold[:, None], X.shape[1], axis=1).astype(X.dtype)
         X = pd.DataFrame(np.r_[X, on]).add_prefix("x")
     assert_routes(model, X)
+
+
+def test_durations_as_labels_are_text():
+    y = pd.Series(pd.to_timedelta([1, 2], unit="D"))
+    sql = adm.DecisionTreeClassifier().fit([[0], [1]], y).to_sql()
+    assert "THEN '1 day'" in sql
+    assert "ELSE '2 days'" in sql

@@ -276,3 +276,10 @@ def test_a_dask_array_without_rows_gets_no_rows_back():
     da = pytest.importorskip("dask.array")
     tree = adm.DecisionTreeClassifier().fit([[0], [1]], [0, 1])
     assert tree.predict_proba(da.zeros((0, 1))).compute().shape == (0, 2)
+
+
+def test_a_grid_of_zoned_dates_says_that_it_is_in_utc():
+    X = pd.DataFrame({1: DAYS[1:3].tz_localize("Asia/Tokyo"), 0: [5, 5]})
+    dependence = adm.DecisionTreeRegressor().fit(X, [0, 1]).partial_dependence(X, "1")
+    assert dependence.average.tolist() == [0, 1]
+    assert str(dependence).endswith("Dates are in UTC.")

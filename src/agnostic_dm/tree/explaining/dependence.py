@@ -14,7 +14,7 @@ from ..._data.frames import read_list
 from ..._data.learning import column_positions
 from ..._data.matching import label_positions, positions_among
 from ..._data.schema import QUANTITATIVE, REFUSED, Column, Schema
-from ..._data.values import DURATIONS, Labels, Times, Values, as_numpy, read_objects
+from ..._data.values import DURATIONS, ZONED_DATES, Labels, Times, Values, as_numpy, read_objects
 from ..._model.report import Report
 from ..._model.rows import RowCost, Run, row_blocks
 from ..._runtime.parameters import bad_parameter, check_integer
@@ -69,6 +69,10 @@ class PartialDependence(Report):
         values = to_numpy(self.average).reshape(len(points[0]), -1).T
         headings = [f"mean prediction {name}".strip() for name in self.outputs or [""]]
         return dict(zip([*self.features, *headings], [*points, *values], strict=True))
+
+    def _notes(self) -> list[str]:
+        has_zone = any(column.time == ZONED_DATES for column, _ in self._axes.inputs)
+        return ["Dates are in UTC."] if has_zone else []
 
 
 def encoded_axes(result: PartialDependence) -> Axes:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._data.matching import positions_among, value_key
-from ..._data.values import Category
+from ..._data.values import Category, as_category
 
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?:( \d\d:\d\d:\d\d)(?:\.(\d{3}|\d{6}|\d{9}))?)?(\+00:00)?")
 # SQLite rounds a literal twice, so one that lies midway between two doubles may go either way.
@@ -19,6 +19,8 @@ _SAFE_ULPS = Fraction(49, 100)
 def literal(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "TRUE" if value else "FALSE"
+    if isinstance(value, np.timedelta64):  # NumPy counts it among the integers.
+        return quoted(str(as_category(value)), "'")
     if isinstance(value, int | np.integer):
         return str(int(value))
     if isinstance(value, float | np.floating):
