@@ -127,6 +127,6 @@ def _minimum_as_unsigned(initial: Array, index: Array, values: Array) -> Array:
 def scatter_max(index: Array, values: Array, size: int, initial: float) -> Array:
     """`result[i]` is the greatest of `initial` and `values[index == i]`."""
     place = place_of(values)
-    if place.library == "torch":
+    if place.library == "torch" and not is_mps(place):  # as in `scatter_min`
         return place.full(size, initial, values.dtype).scatter_reduce_(0, index, values, "amax")
     return -scatter_min(index, -values, size, -initial)

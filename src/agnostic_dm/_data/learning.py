@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._arrays import Array, detach, is_array, namespace, to_numpy
+from .._arrays import Array, is_array, namespace, to_numpy
 from .._runtime.parameters import bad_parameter, is_integer
-from .arrays import as_matrix, check_matrix_shape, require_finite
-from .frames import Table, array_names, as_table
+from .arrays import check_matrix_shape, require_finite
+from .frames import Table, array_names
 from .matching import name_positions, name_text, near_match
 from .schema import AS_MISSING, NOMINAL, ORDINAL, Column, Schema, require_distinct
 from .suspicions import check_training_text
@@ -43,14 +43,15 @@ class Reading:
     counts_every_row: bool = False  # whether rows of weight 0 add to the schema too
 
 
-def learn_table(X: Any, reading: Reading, weights: Array | None = None) -> tuple[Array, Schema]:
-    """The matrix that stands for a frame or an array, and the schema that encodes later ones."""
+def learn_table(
+    X: Table | Array, reading: Reading, weights: Array | None = None
+) -> tuple[Array, Schema]:
+    """The matrix that stands for a table or a checked array, and the schema for later ones."""
     weights = None if reading.counts_every_row else weights
-    table = X if isinstance(X, Table) else as_table("X", X)
-    if table is None:
-        X = detach(as_matrix("X", X))
+    if not isinstance(X, Table):
         schema = schema_of_array(X.shape[1], reading, partial(count_categories, X, weights))
         return schema.encode_array(X, in_fit=True), schema
+    table = X
     check_matrix_shape("X", (table.n_rows, len(table.names)))
     require_distinct(table.names, table.names)
     marked = _marked_columns(reading.categorical_features, table.names, named=table.named)

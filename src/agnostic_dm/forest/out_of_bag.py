@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .._arrays import Array, Place, call_back, float_dtype, namespace, require_memory
+from .._arrays import Array, Place, call_back, copy_of, float_dtype, namespace, require_memory
 from .._arrays.scatter import add_at_distinct
 from .._data.dataset import Dataset
 from .._data.targets import decode_labels
@@ -158,4 +158,4 @@ def _add_runs(total: Array, amounts: Array) -> Array:
     """(1,): run after run, so that it does not matter where blocks end."""
     xp = namespace(total)
     of_runs = xp.sum(xp.reshape(amounts, (-1, ROWS_PER_RUN)), axis=1)
-    return xp.asarray(xp.cumulative_sum(xp.concat([total, of_runs]))[-1:], copy=True)
+    return copy_of(xp.cumulative_sum(xp.concat([total, of_runs]))[-1:])

@@ -7,6 +7,7 @@ from ...._arrays.elementwise import clip
 from ...contract.trees.node_sums import as_fraction, weight_of
 from ...contract.trees.rules import both_reach, is_heavier
 from ...contract.trees.scores import QUADRATIC
+from ...contract.trees.splits import node_sizes
 from ...contract.trees.state import UNIT, Search
 
 
@@ -24,7 +25,7 @@ def score_candidates(search: Search, nodes: Array, left: Array, on_left: Array) 
     allowed = both_reach(w_left, w_right, clip(search.min_weight[nodes], low=UNIT)[:, None])
     if rules.min_samples_leaf > 1:
         n_left = left[-1, :, :]
-        n_rows = (search.frontier.bounds[nodes + 1] - search.frontier.bounds[nodes])[:, None]
+        n_rows = node_sizes(search, nodes)[:, None]
         allowed &= both_reach(n_left, n_rows - n_left, rules.min_samples_leaf)
 
     # Of two channels the first has the factor 0: it is the weight, or mirrors the second class.
