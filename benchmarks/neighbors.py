@@ -18,6 +18,7 @@ from .harness import Job
 
 CHECKED_QUERIES = 64
 SINGLE_QUERIES = 32
+_USUAL = "euclidean", "float32"
 
 
 def search_job(
@@ -38,11 +39,14 @@ def search_job(
     )
 
 
-def faiss_flat(queries: np.ndarray, rows: np.ndarray, n_threads: int) -> tuple[np.ndarray, ...]:
+def faiss_flat(
+    queries: np.ndarray, rows: np.ndarray, n_threads: int, metric: str, k: int
+) -> tuple[np.ndarray, ...]:
     import faiss
 
     faiss.omp_set_num_threads(n_threads)
-    return faiss.knn(queries, rows, 10)
+    kind = faiss.METRIC_INNER_PRODUCT if metric == "cosine" else faiss.METRIC_L2
+    return faiss.knn(queries, rows, k, kind)
 
 
 def bare_products(queries: np.ndarray, rows: np.ndarray, n_threads: int) -> None:
@@ -62,11 +66,26 @@ def embeddings(n_queries: int, n_features: int) -> tuple[np.ndarray, np.ndarray]
     return queries, normal(100_000, n_features, dtype=np.float32)
 
 
-def knn(n_features: int, target: float, n_threads: int) -> Job:
-    data = *embeddings(4096, n_features), n_threads
-    job = search_job(f"10 neighbours, 4,096 in 100,000 x {n_features}", *data)
-    job.peers["FAISS"], job.targets["FAISS"] = partial(faiss_flat, *data), target
-    job.limits["the products alone"] = partial(bare_products, *data)
+def knn(
+    n_queries: int,
+    n_features: int,
+    target: float,
+    n_threads: int,
+    metric: str = "euclidean",
+    dtype: str = "float32",
+    k: int = 10,
+) -> Job:
+    points = [array.astype(dtype) for array in embeddings(n_queries, n_features)]
+    title = f"{k:,} neighbours, {n_queries:,} in 100,000 x {n_features}"
+    title += "".join(f", {word}" for word in (metric, dtype) if word not in _USUAL)
+    job = search_job(title, *points, n_threads, metric, k)
+    # FAISS takes only float32, and cosines as products of unit rows. That work is not timed.
+    points = [array.astype(np.float32) for array in points]
+    if metric == "cosine":
+        points = [array / np.linalg.norm(array, axis=1, keepdims=True) for array in points]
+    job.peers["FAISS"] = partial(faiss_flat, *points, n_threads, metric, k)
+    job.targets["FAISS"] = target
+    job.limits["float32 products alone"] = partial(bare_products, *points, n_threads)
     return job
 
 
@@ -168,8 +187,12 @@ def pairwise(n_threads: int) -> Job:
 
 
 JOBS = {
-    "knn": partial(knn, 128, 1.1),
-    "knn-16": partial(knn, 16, 1.8),
+    "knn": partial(knn, 4096, 128, 3),
+    "knn-768": partial(knn, 2048, 768, 2.5),
+    "knn-768-cosine": partial(knn, 2048, 768, 2.5, metric="cosine"),
+    "knn-768-half": partial(knn, 2048, 768, 2.5, dtype="float16"),
+    "knn-thousand": partial(knn, 1024, 128, 1.8, k=1000),
+    "knn-16": partial(knn, 4096, 16, 1.8),
     "knn-3": three_dimensions,
     "knn-mnist": mnist,
     "knn-cosine": cosine,

@@ -45,7 +45,6 @@ JOBS: dict[str, Callable[[int], Job]] = {
     "knn-tenfold": partial(search, "tenfold", 4096, (1_000_000, 128), 10),
     "knn-wide": partial(search, "wide", 1024, (20_000, 2000), 10),
     "knn-ties": partial(search, "tied values", 4096, (100_000, 16), 10),
-    "knn-thousand": partial(search, "long lists", 1024, (100_000, 128), 1000),
     "regression-tenth": partial(linear.regression, shape=(50_000, 100)),
     "regression-tenfold": partial(linear.regression, shape=(5_000_000, 100)),
     "regression-wide": partial(linear.regression, shape=(10_000, 2000)),

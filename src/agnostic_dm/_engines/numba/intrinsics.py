@@ -17,18 +17,22 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, *, at: 
     return builder.gep(array.data, [arguments[at]])
 
 
-def _load(builder: Any, address: Any, count: int) -> Any:
+def load_vector(builder: Any, address: Any, count: int) -> Any:
     vector = ir.VectorType(address.type.pointee, count)
     return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+
+
+def splat(builder: Any, value: Any, count: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, count)(None))
 
 
 def _compare(operator: str, count: int, *call: Any) -> Any:
     """A bit for each of `count` floats, against the last argument rounded to their dtype."""
     context, builder, signature, arguments = call
-    lanes = _load(builder, _address(*call), count)
+    lanes = load_vector(builder, _address(*call), count)
     limit = context.cast(builder, arguments[2], signature.args[2], signature.args[0].dtype)
-    first = builder.insert_element(lanes.type(None), limit, _INT32(0))
-    limits = builder.shuffle_vector(first, first, ir.VectorType(_INT32, count)(None))
+    limits = splat(builder, limit, count)
     return builder.bitcast(builder.fcmp_ordered(operator, lanes, limits), ir.IntType(count))
 
 
@@ -36,6 +40,11 @@ def _compare(operator: str, count: int, *call: Any) -> Any:
 def lanes_at_most(_context: Any, values: Any, start: Any, limit: Any) -> Any:
     """Bit j says whether `values[start + j] <= limit`. Rounding can set more bits, never fewer."""
     return types.int64(values, start, limit), lambda *call: _compare("<=", LANES, *call)
+
+
+@intrinsic
+def count_ones(_context: Any, _word: Any) -> Any:
+    return types.int64(types.int64), lambda _context, builder, _, words: builder.ctpop(words[0])
 
 
 @intrinsic
@@ -53,7 +62,8 @@ def lanes_that_differ(_context: Any, codes: Any, start: Any, other: Any) -> Any:
     """Bit j says whether the codes at `start + j` and `other + j` differ."""
 
     def generate(context: Any, builder: Any, *call: Any) -> Any:
-        lanes = (_load(builder, _address(context, builder, *call, at=at), LANES) for at in (1, 2))
+        addresses = (_address(context, builder, *call, at=at) for at in (1, 2))
+        lanes = (load_vector(builder, address, LANES) for address in addresses)
         return builder.bitcast(builder.icmp_unsigned("!=", *lanes), _WORD)
 
     return types.uint64(codes, start, other), generate

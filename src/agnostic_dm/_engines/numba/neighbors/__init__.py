@@ -27,7 +27,7 @@ def block_rows(n_queries: int, n_features: int, goal: Goal) -> int:
 
 
 def bytes_per_row(n_features: int) -> int:
-    return 16 * (n_features + 4)
+    return 18 * (n_features + 4)
 
 
 def _has_kernel(*arguments: Any) -> bool:

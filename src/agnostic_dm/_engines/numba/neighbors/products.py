@@ -2,6 +2,7 @@
 
 A tile of bounds is tested against each query's farthest neighbour while the tile is in cache, and
 every row that passes gets its key at once. So there is no shortlist, and no query is left in doubt.
+Where a screen leaves few of a tile's pairs (`screening.py`), only those get a bound.
 """
 
 import math
@@ -18,11 +19,15 @@ from ...contract.neighbors.metric import Scaling
 from ...contract.neighbors.product_metrics import Cosine, Euclidean, InnerProduct, ProductMetric
 from ..compiler import inlined, kernel, read_only
 from ..intrinsics import LANES, lanes_at_most
+from . import screening
+from .byte_products import LAST
 from .heaps import for_kernels, in_order, offer
 
 # A tile of float32 bounds fills half of a 1 MiB L2 cache, which leaves room for its factors.
 TILE_QUERIES = 256
 TILE_ROWS = 512
+# A bound by itself takes as long as so many in a matrix product.
+_BOUNDS_FOR_A_LONE_ONE = 12
 _EUCLIDEAN, _COSINE, _INNER_PRODUCT = range(3)
 KINDS = {Euclidean: _EUCLIDEAN, Cosine: _COSINE, InnerProduct: _INNER_PRODUCT}
 
@@ -40,6 +45,11 @@ class ByBounds:
         # A last factor of 1 folds the rows' constants into the product.
         self.factors = np.concatenate([factors, np.ones_like(factors[..., :1])], axis=-1)
         self.reach = np.stack(reach, axis=-1)
+        screens = screening.pays(self.factors)
+        self.query_bytes = screening.query_bytes(self.factors) if screens else screening.NO_QUERIES
+        self.passed = np.empty((TILE_ROWS // LANES, TILE_QUERIES), np.int64)
+        self.n_seen = 0  # rows
+        self.screens_from = 0 if screens else math.inf
 
     def admit(self, rows: np.ndarray, first_index: int) -> None:
         rows = for_kernels(rows)
@@ -49,13 +59,18 @@ class ByBounds:
         share = metrics.rounding_share(n_features, float(np.finfo(self.dtype).eps))
         _lift_rows(self.kind, rows, self.scaling, share, lifted)
         tile_size = min(self.queries.shape[1], TILE_QUERIES) * min(n_rows, TILE_ROWS)
-        _admit(
+        screens = self.n_seen >= self.screens_from and self.n_seen + n_rows > TILE_ROWS
+        row_bytes = screening.row_bytes(lifted) if screens else screening.NO_ROWS
+        n_screened = _admit(
             (self.kind, self.scaling.scale),
-            (self.queries, self.factors, self.reach),
-            (rows, lifted, first_index, _tile_starts(n_rows)),
+            (self.queries, self.factors, self.reach, tuple(self.query_bytes)),
+            (rows, lifted, first_index, _tile_starts(n_rows), tuple(row_bytes)),
             self.heaps,
-            (self._buffer("tile", tile_size + LANES), self.terms),
+            (self._buffer("tile", tile_size + LANES), self.passed, self.terms),
         )
+        self.n_seen += n_rows
+        if screens and not n_screened:  # It may do better once the neighbours are nearer.
+            self.screens_from = 2 * self.n_seen
 
     def finish(self) -> tuple[Neighbors, np.ndarray]:
         return in_order(self.heaps)
@@ -115,27 +130,46 @@ def _squared_norm(values: Any, scale: Any) -> Any:
 
 
 @kernel
-def _admit(metric: Any, query_side: Any, row_side: Any, heaps: Any, scratch: Any) -> None:
+def _admit(metric: Any, query_side: Any, row_side: Any, heaps: Any, scratch: Any) -> int:
+    """Returns the number of tiles that the screen spared their matrix product."""
     kind, scales = metric
-    queries, query_factors, reaches = query_side
-    rows, row_factors, first_index, tile_starts = row_side
-    tile, terms = scratch
+    queries, query_factors, reaches, (query_words, of_queries) = query_side
+    rows, row_factors, first_index, tile_starts, (row_words, of_rows) = row_side
+    tile, passed, terms = scratch
+    n_screened = 0
     for member in range(queries.shape[0]):
         for top in range(0, queries.shape[1], TILE_QUERIES):
             left = query_factors[member][top : top + TILE_QUERIES]
+            bottom = top + len(left)
             for start in tile_starts:
                 right = row_factors[member][start : start + TILE_ROWS]
-                height, width = len(left), len(right)
-                _multiply(left, right, tile)
-                for i in range(top, top + height):
+                is_screened = len(row_words) > 0
+                if is_screened:
+                    for i in range(top, bottom):
+                        reach = _reach(kind, heaps.keys[member, i, 0], reaches[member, i])
+                        of_queries[member, i, LAST] = reach
+                    first, last = start // LANES, (start + TILE_ROWS) // LANES
+                    n_passed = screening.screen_tile(
+                        query_words[member][top:bottom],
+                        of_queries[member][top:bottom],
+                        row_words[member][first:last],
+                        of_rows[member][first:last],
+                        passed,
+                    )
+                    is_screened = n_passed * _BOUNDS_FOR_A_LONE_ONE < len(left) * len(right)
+                if not is_screened:
+                    _multiply(left, right, tile)
+                n_screened += is_screened
+                for i in range(top, bottom):
                     _scan(
-                        tile[(i - top) * width :],
+                        (is_screened, passed[:, i - top], tile[(i - top) * len(right) :]),
                         (kind, scales[member, 0, 0]),
-                        (queries[member, i], reaches[member, i]),
-                        (rows[member][start : start + width], first_index + start),
+                        (queries[member, i], query_factors[member, i], reaches[member, i]),
+                        (rows[member][start : start + len(right)], right, first_index + start),
                         (heaps.keys[member, i], heaps.indices[member, i]),
                         terms,
                     )
+    return n_screened
 
 
 @njit(_nrt=True, no_cpython_wrapper=True)  # Numba's call to BLAS compiles only with its runtime.
@@ -144,22 +178,33 @@ def _multiply(left: Any, right: Any, tile: Any) -> None:
 
 
 @inlined
-def _scan(bounds: Any, metric: Any, query_side: Any, row_side: Any, heap: Any, terms: Any) -> None:
+def _scan(tile: Any, metric: Any, query_side: Any, row_side: Any, heap: Any, terms: Any) -> None:
     """Offer one query every row whose bound does not rule it out."""
+    is_screened, verdicts, bounds = tile
     kind, scale = metric
-    query, of_reach = query_side
-    rows, first_index = row_side
+    query, factors, of_reach = query_side
+    rows, lifted, first_index = row_side
     keys, indices = heap
     reach = _reach(kind, keys[0], of_reach)
     for start in range(0, len(rows), LANES):
-        passed = lanes_at_most(bounds, start, reach)
+        passed = verdicts[start // LANES] if is_screened else lanes_at_most(bounds, start, reach)
         while passed:
             row = start + trailing_zeros(passed)
             passed &= passed - 1
-            # The last lanes run past the rows, and the reach shrinks along the way.
-            if row < len(rows) and bounds[row] <= reach:
+            if row >= len(rows):  # The last lanes run past the rows.
+                break
+            # The reach shrinks along the way.
+            if (_lone_bound(factors, lifted[row]) if is_screened else bounds[row]) <= reach:
                 offer(keys, indices, _key(kind, query, rows[row], scale, terms), first_index + row)
                 reach = _reach(kind, keys[0], of_reach)
+
+
+@partial(inlined, fastmath={"reassoc", "contract"})
+def _lone_bound(factors: Any, lifted: Any) -> Any:
+    total = np.float32(0)
+    for i in range(factors.size - 1):
+        total += factors[i] * lifted[i]
+    return total + lifted[factors.size - 1]
 
 
 @inlined
