@@ -56,7 +56,7 @@ def batch(_n_threads: int) -> Job:
         lambda: adm.lstsq(A, b).solution,
         {"torch gels": lambda: gels(A, b)},
         gradient_check(A, b),
-        {"torch gels": 6},
+        {"torch gels": 8},
     )
 
 

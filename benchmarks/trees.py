@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn import ensemble, tree
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.datasets import load_iris
+from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -91,7 +92,7 @@ def predict_job(title: str, data: list[Any], n_trees: int, n_threads: int, targe
 
 
 def forest_predict(n_threads: int) -> Job:
-    title, targets = "that forest's predictions, 50,000 rows", {SKLEARN: 3, ONEDAL: 1.3}
+    title, targets = "that forest's predictions, 50,000 rows", {SKLEARN: 3.5, ONEDAL: 2}
     return predict_job(title, synthetic_classes(), 20, n_threads, targets)
 
 
@@ -123,6 +124,13 @@ def real_forest(title: str, n_threads: int) -> Job:
         peers["ours, default rule"], ours = ours, partial(ours, skip_constant_features=True)
     data = real_table(table, target)
     return fit_job(f"forest of 100 trees, {title}", data, ours, peers, {ONEDAL: 1.5})
+
+
+def mnist_forest(n_threads: int) -> Job:
+    images = np.load(LARGE / "mnist_5k.npz")
+    data = train_test_split(images["X"].astype(np.float32), images["y"], random_state=0)
+    ours, peers = forests(CLASSIFIER, 100, n_threads)
+    return fit_job("forest of 100 trees, MNIST", data, ours, peers, {ONEDAL: 1.5})
 
 
 def adult_forest(n_threads: int) -> Job:
@@ -183,6 +191,7 @@ JOBS = {
     "forest-covertype": partial(real_forest, "covertype"),
     "forest-california": partial(real_forest, "California housing"),
     "forest-adult": adult_forest,
+    "forest-mnist": mnist_forest,
     "forest-iris": iris_forest,
     "tree": single_tree,
     "tree-iris": iris_tree,

@@ -13,7 +13,7 @@ from .neighbors.functions import knn, pairwise_distances
 
 
 def _trees(X: np.ndarray, max_bins: int | None) -> None:
-    """Beyond 255 bins, codes take another type. A leaf budget is grown a depth at a time."""
+    """Codes take one of three types, by their number. A leaf budget is grown a depth at a time."""
     for max_leaf_nodes, y in product((None, 4), (X[:, 0] > 0, X[:, 0])):
         kind = RandomForestClassifier if y.dtype == bool else RandomForestRegressor
         forest = kind(8, max_bins=max_bins, max_leaf_nodes=max_leaf_nodes, oob_score=True)
@@ -35,6 +35,7 @@ def compile_kernels() -> None:
         for X in tqdm([table, table.astype(np.float32)], "Compiling", unit=" dtypes"):
             _trees(X, max_bins=None)
             _trees(X, max_bins=255)
+            _trees(np.linspace(-1, 1, 40_000, dtype=X.dtype)[:, None], max_bins=None)
             _neighbors(X)
             lstsq(X.reshape(30, -1, 4), X.reshape(30, -1, 4)[:, :, 0])
 

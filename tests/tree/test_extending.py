@@ -78,7 +78,8 @@ def with_new_option(options, is_on):
     """As if a later release had added a field."""
     fields = NamedTuple("Later", [(name, object) for name in (*options._fields, "new_option")])
     fields._field_defaults = options._field_defaults | {"new_option": False}
-    fields.rules = getattr(type(options), "rules", None)
+    for name in "rules", "cuts_back":
+        setattr(fields, name, getattr(type(options), name, None))
     return fields(*options, is_on)
 
 

@@ -1,6 +1,6 @@
 """Random numbers as a hash of a key and a counter, so that every library draws the same ones."""
 
-from .place import Array, place_of, to_numpy
+from .place import Array, Place, place_of, to_numpy
 
 # The multipliers of the SplitMix64 generator, as signed integers: torch lacks uint64 arithmetic.
 _STEP = 0x9E3779B97F4A7C15 - 2**64
@@ -15,6 +15,13 @@ def random_bits(key: Array, counter: Array) -> Array:
     bits = (bits ^ ((bits >> 30) & 0x3FFFFFFFF)) * _FIRST
     bits = (bits ^ ((bits >> 27) & 0x1FFFFFFFFF)) * _SECOND
     return (bits ^ ((bits >> 31) & 0x1FFFFFFFF)) & 0x7FFFFFFFFFFFFFFF
+
+
+def one_from_each_stretch(place: Place, length: int, count: int) -> Array:
+    """`count` ascending positions, one at random from each of as many equal stretches."""
+    stretch = place.arange(count + 1)
+    starts = stretch * length // count
+    return starts[:-1] + random_bits(place.arange(1), stretch[1:]) % (starts[1:] - starts[:-1])
 
 
 def float_bits(values: Array) -> Array:

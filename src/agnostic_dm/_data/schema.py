@@ -30,9 +30,8 @@ class Column:
 
     @property
     def takes_numbers(self) -> bool:
-        return self.time is None and not any(
-            isinstance(category, str) for category in self.categories
-        )
+        has_text = self.categories and any(isinstance(level, str) for level in self.categories)
+        return self.time is None and not has_text
 
 
 @dataclass(frozen=True)

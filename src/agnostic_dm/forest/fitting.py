@@ -108,7 +108,7 @@ def fit_forest(
         with progress(given.verbose, "Growing", len(new), "trees"):
             bins = training.bins(engine)
             grown = grow_forest(engine, bins, reduced.targets, sampler, new, training.growth)
-        groups += map(reduced.restore, grown)
+        groups.append(reduced.restore(grown))
     trees = join_trees(groups, engine.n_threads)
 
     sums = (checksums(table, engine.n_threads) for table in (X, target_table(targets)))

@@ -14,6 +14,7 @@ from ..tree.growing.footprint import (
     require_memory_for_trees,
 )
 from ..tree.growing.grower import grow
+from ..tree.growing.grown import Grown, join_grown
 from ..tree.growing.growth import Growth
 from .sampling import Sampler
 
@@ -26,7 +27,7 @@ _ROWS_WORTH_A_THREAD = 2**15
 
 def grow_forest(
     engine: Engine, bins: Bins, targets: Targets, sampler: Sampler, seeds: list[int], growth: Growth
-) -> list[Trees]:
+) -> Trees:
     n_trees = len(seeds)
     rows_per_tree = min(sampler.n_draws or sampler.n_rows, sampler.n_rows)
     bytes_per_tree = growing_bytes(rows_per_tree, targets.n_channels)
@@ -42,15 +43,16 @@ def grow_forest(
         engine, n_threads=n_threads // n_workers, memory_limit=engine.memory_limit // n_workers
     )
 
-    def grow_group(group: slice) -> Trees:
+    def grow_group(group: slice) -> Grown:
         roots = sampler.roots(worker, seeds[group])
         if group.start == 0:
             require_memory_for_trees(bins.table, targets, roots, growth, n_trees)
-        trees = grow(worker, bins, targets, roots, growth)
+        grown = grow(worker, bins, targets, roots, growth)
         if group.start == 0:  # The first trees show how large the others will be.
-            n_nodes = trees.node_count * n_trees / group.stop
+            n_nodes = grown.trees.node_count * n_trees / group.stop
             require_memory_for_nodes(engine.place, n_trees, n_nodes, targets)
         advance(group.stop - group.start)
-        return trees
+        return grown
 
-    return thread_map(grow_group, spans(n_trees, -(-n_trees // n_groups)), n_workers)
+    groups = thread_map(grow_group, spans(n_trees, -(-n_trees // n_groups)), n_workers)
+    return join_grown(groups, n_threads)

@@ -218,8 +218,7 @@ def _grow_trees(plan: _Plan, table: _Table, seeds: list[int]) -> Trees:
     bins, reduced, _, sampler, engine_name = table
     with config_context(engine=engine_name):
         engine = choose_engine("trees", sampler.place, small=False)
-    groups = grow_forest(engine, bins, reduced.targets, sampler, seeds, plan.growth)
-    return reduced.restore(join_trees(groups))
+    return reduced.restore(grow_forest(engine, bins, reduced.targets, sampler, seeds, plan.growth))
 
 
 def _gather(tasks: list[Delayed]) -> list[Any]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +10,14 @@ import numpy as np
 from .._arrays import HOST, Array, place_of, require_memory
 from .._arrays.selection import gather, take_rows
 from .._engines import Engine, choose_engine
-from .._engines.contract.neighbors.lists import Goal, Neighbors, merge, scattered_spans
+from .._engines.contract.neighbors.lists import NO_ROW, Goal, Neighbors, merge, scattered_spans
 from .._engines.contract.neighbors.metric import Metric, Scaling
 from .._engines.contract.neighbors.product_metrics import ProductMetric
 from .._runtime.forks import cached_property
 from .._runtime.progress import advance
 from .._runtime.threads import checkpoint, even_spans, spans, thread_map
 from .batch import for_each_group, make_batch
+from .ceilings import guessing_pays, just_above, rank_in_sample, sampled_rows
 from .duplicates import first_copies
 from .kd_tree import KdTree, is_worth_building
 from .parameters import Indexing
@@ -240,21 +241,40 @@ class _Search:
         """Search all rows, one part of them on each thread."""
         n_rows = self.rows.shape[1]
         parts = even_spans(n_rows, n_rows, n_threads)
-        found = thread_map(lambda part: self._until_sure(queries, part, goal), parts, n_threads)
+
+        def search_part(part: slice) -> Neighbors:
+            guided = goal._replace(ceilings=self._ceilings(queries, part, goal))
+            return self._until_sure(queries, part, guided)
+
+        found = thread_map(search_part, parts, n_threads)
         return found[0] if len(found) == 1 else merge(found, goal.k)
+
+    def _ceilings(self, queries: Array, part: slice, goal: Goal) -> Array | None:
+        n_rows = part.stop - part.start
+        pays = self.engine.neighbors.gains_from_ceilings(goal) and guessing_pays(goal.k, n_rows)
+        if not pays or self.tree or queries.shape[0] > 1:
+            return None
+        positions = part.start + sampled_rows(self.engine.home, n_rows)
+        kept = positions if self.rows.kept is None else self.rows.kept[positions]
+        sample = replace(self, rows=self.rows._replace(kept=kept))
+        fewer = goal._replace(k=rank_in_sample(goal.k))
+        return just_above(sample._until_sure(queries, slice(0, len(kept)), fewer).keys[..., -1:])
 
     def _until_sure(self, queries: Array, part: slice, goal: Goal) -> Neighbors:
         """Search again, wider and with tighter bounds, for the queries that are left in doubt."""
         place = place_of(queries)
         xp = place.xp
         found, in_doubt = self._sweep(queries, part, goal)
+        wider = goal._replace(shortlist=8 * goal.shortlist, bound_dtype=place.widest_float)
+        if goal.ceilings is not None:
+            in_doubt |= found.indices[..., -1] == NO_ROW
+            wider = goal._replace(ceilings=None)
         if not xp.any(in_doubt):
             return found
         flags = xp.astype(in_doubt, xp.int64)
         n_again = int(xp.max(xp.sum(flags, axis=1)))
         # Each member's doubtful queries come first; others pad it to the same length.
         again = take_rows(queries, xp.argsort(-flags, axis=1, stable=True)[:, :n_again])
-        wider = goal._replace(shortlist=8 * goal.shortlist, bound_dtype=place.widest_float)
         query_spans = spans(n_again, self.most_queries(n_again, wider) // queries.shape[0])
         pieces = [self._until_sure(again[:, span, :], part, wider) for span in query_spans]
         better = (xp.concat(arrays, axis=1) for arrays in zip(*pieces, strict=True))

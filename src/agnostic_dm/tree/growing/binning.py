@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays import Array, Place, as_float, copy_of, namespace, place_of
-from ..._arrays.hashing import random_bits
+from ..._arrays import Array, Place, as_float, copy_of, namespace, place_of, to_numpy
+from ..._arrays.hashing import one_from_each_stretch
 from ..._arrays.selection import gather
 from ..._engines import Engine
 from ..._engines.contract.trees.state import MISSING_BIN, Binned, Splits
 from ..._runtime.threads import spans, thread_map
+from .ranking import MOST_RANKS, BinValues, rank_features
 from .reduced import of_counted
 
 BYTE_BINS = 255  # with the missing bin, one byte a value
@@ -24,19 +25,26 @@ _VALUES_MASKED_AT_A_TIME = 2**22
 _POWERS_OF_TEN = np.array([float(10**k) for k in range(23)])  # those that float64 holds exactly
 
 
+class BinEnds(NamedTuple):
+    values: Array  # (features, bins)
+
+    def at(self, feature: Array, code: Array) -> Array:
+        return self.values[feature, code]
+
+
 class Bins(NamedTuple):
     table: Binned
-    low: Array  # (features, bins) the least value in each bin of an ordered feature
-    high: Array  # (features, bins) the greatest
+    low: BinEnds | BinValues  # the least value in each bin of an ordered feature
+    high: BinEnds | BinValues  # the greatest
     powers_of_ten: Array  # sent to the device once, since that waits for it
 
     def thresholds(self, splits: Splits) -> Array:
         """Midway between the bins on either side; infinite if only missing values go right."""
-        xp = namespace(self.low)
+        xp = namespace(self.table.codes)
         apart = splits.first_right == MISSING_BIN
         nominal = self.table.is_nominal[splits.feature]
-        below = xp.where(apart, 0.0, self.high[splits.feature, splits.last_left])
-        above = xp.where(apart, 0.0, self.low[splits.feature, splits.first_right])
+        below = xp.where(apart, 0.0, self.high.at(splits.feature, splits.last_left))
+        above = xp.where(apart, 0.0, self.low.at(splits.feature, splits.first_right))
         middle = _short_decimal(below / 2 + above / 2, below, above, self.powers_of_ten)
         # Between adjacent floats the middle rounds to one of them, and must not be the upper.
         middle = xp.where((below <= middle) & (middle < above), middle, below) + 0.0
@@ -77,7 +85,7 @@ class Binning(NamedTuple):
             # Beyond a sample the data may be larger, so that last bin has no edge.
             count = counts[feature] - (not are_exact)
             table[feature, 1 : 1 + count] = place.asarray(values[:count], table.dtype)
-        n_bins = tuple(1 + (n_categories[feature] or count) for feature, count in enumerate(counts))
+        n_bins = _bin_counts(n_categories, counts)
         return cls(table, n_bins, n_categories, all(are_exact for _, are_exact in edges))
 
 
@@ -98,6 +106,8 @@ def bin_features(
         (rows,) = place.xp.nonzero(counted)
         n_rows = rows.shape[0]
     max_bins = min(max_bins or n_rows, n_rows)
+    if max_bins == n_rows and max(X.shape[0], *n_categories) <= MOST_RANKS:
+        return _ranked_bins(engine, X, n_categories, counted)
     positions = sample_positions(place, n_rows, max_bins)
     if positions is not None and counted is not None:
         positions = rows[positions]
@@ -116,14 +126,37 @@ def bin_features(
     return as_bins(binning, *assign_bins(engine, X, binning, counted))
 
 
+def _ranked_bins(
+    engine: Engine, X: Array, n_categories: tuple[int, ...], counted: Array | None
+) -> Bins:
+    place = engine.place
+    codes, n_distinct, values = rank_features(engine, X, n_categories, counted)
+    n_bins = _bin_counts(n_categories, to_numpy(n_distinct).tolist())
+    codes = place.asarray(codes, _code_dtype(place, n_bins))
+    return Bins(_table(codes, n_bins, n_categories), values, values, place.asarray(_POWERS_OF_TEN))
+
+
+def _bin_counts(n_categories: Sequence[int], n_edges: Sequence[int]) -> tuple[int, ...]:
+    return tuple(1 + (nominal or n) for nominal, n in zip(n_categories, n_edges, strict=True))
+
+
+def _code_dtype(place: Place, n_bins: Sequence[int]) -> Any:
+    if max(n_bins) <= BYTE_BINS + 1:
+        return place.xp.uint8
+    return place.xp.int16 if max(n_bins) <= MOST_RANKS + 1 else place.xp.int32
+
+
+def _table(codes: Array, n_bins: Sequence[int], n_categories: Sequence[int]) -> Binned:
+    place = place_of(codes)
+    is_nominal = place.asarray([n > 0 for n in n_categories])
+    most_categories = max(n_categories) and max(n_categories) + 1
+    return Binned(codes, place.asarray(n_bins), is_nominal, max(n_bins), most_categories)
+
+
 def sample_positions(place: Place, n_rows: int, max_bins: int) -> Array | None:
-    """One row from each of some equal stretches of the table; None for all the rows."""
+    """None for all the rows."""
     count = _SAMPLE_ROWS_PER_BIN * max_bins
-    if count >= n_rows:
-        return None
-    stretch = place.arange(count + 1)
-    starts = stretch * n_rows // count
-    return starts[:-1] + random_bits(place.arange(1), stretch[1:]) % (starts[1:] - starts[:-1])
+    return one_from_each_stretch(place, n_rows, count) if count < n_rows else None
 
 
 def edges_of_sample(column: Array, n_categories: int, n_rows: int, max_bins: int) -> Edges | None:
@@ -160,22 +193,19 @@ def assign_bins(
 
 
 def _assign_every_row(engine: Engine, X: Array, binning: Binning) -> tuple[Array, Array, Array]:
-    xp = engine.place.xp
     is_nominal = engine.place.asarray([n > 0 for n in binning.n_categories])
-    dtype = xp.uint8 if max(binning.n_bins) <= BYTE_BINS + 1 else xp.int32
+    dtype = _code_dtype(engine.place, binning.n_bins)
     n_measured = 0 if binning.are_exact else binning.upper_edges.shape[1]
     edges = binning.upper_edges[:, min(1, binning.upper_edges.shape[1] - 1) :]
     return engine.trees.assign_bins(engine, X, edges, is_nominal, dtype, n_measured)
 
 
 def as_bins(binning: Binning, codes: Array, low: Array, high: Array) -> Bins:
-    place = place_of(codes)
-    most_categories = max(binning.n_categories) and max(binning.n_categories) + 1
-    n_bins = place.asarray(binning.n_bins)
-    is_nominal = place.asarray([n > 0 for n in binning.n_categories])
     ranges = (binning.upper_edges, binning.upper_edges) if binning.are_exact else (low, high)
-    table = Binned(codes, n_bins, is_nominal, max(binning.n_bins), most_categories)
-    return Bins(table, *ranges, place.asarray(_POWERS_OF_TEN))
+    table = _table(codes, binning.n_bins, binning.n_categories)
+    return Bins(
+        table, BinEnds(ranges[0]), BinEnds(ranges[1]), place_of(codes).asarray(_POWERS_OF_TEN)
+    )
 
 
 def distinct_values(column: Array) -> tuple[Array, Array]:

@@ -1,15 +1,20 @@
 """The nodes and splits of a group of trees as they are grown, and the trees that they make."""
 
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from ..._arrays import Array, namespace, place_of, scatter_add, to_numpy
+from ..._arrays import HOST, Array, namespace, to_numpy
+from ..._arrays.scatter import put
 from ..._arrays.segments import segment_bounds
 from ..._arrays.selection import gather
 from ..._engines import Engine
 from ..._engines.contract.trees.state import LEAF, NO_FEATURE, NodeSums, Splits, Targets
 from ..fitted.nodes import Trees, renumber_owners
 from .binning import Bins
+from .grown import Grown, Shares
 from .growth import Growth
+
+_LEAST_SPARSE_CLASSES = 8
 
 
 class Nodes(NamedTuple):
@@ -20,7 +25,6 @@ class Nodes(NamedTuple):
     n_rows: Array
     weight: Array
     impurity: Array
-    value: Array  # (outputs, nodes)
 
 
 class _Branches(NamedTuple):
@@ -42,6 +46,10 @@ class TreeBuilder:
         self.growth = growth
         self.rules = growth.rules(bins.table, targets)
         self.nodes: list[Nodes] = []
+        self.values: list[Array] = []  # (nodes, outputs)
+        self.shares: list[Shares] = []
+        has_many_classes = targets.n_classes >= _LEAST_SPARSE_CLASSES
+        self.is_sparse = has_many_classes and engine.place == HOST and not growth.cuts_back
         self.branches: list[_Branches] = []
         self.n_nodes = 0
         self.n_earlier = 0  # nodes before the last that were added
@@ -58,8 +66,11 @@ class TreeBuilder:
         self.n_nodes += tree.shape[0]
         criterion = self.growth.criterion
         weight = criterion.weight(sums.totals) * sums.weight_scale
-        impurity = criterion.impurity(sums)
-        self.nodes.append(Nodes(tree, depth, n_rows, weight, impurity, criterion.value(sums)))
+        value = criterion.value(sums)
+        if self.is_sparse:
+            self.shares.append(Shares.of(value))
+        self.values.append(value[:0, :].copy().T if self.is_sparse else value.T)
+        self.nodes.append(Nodes(tree, depth, n_rows, weight, criterion.impurity(sums, value)))
         return self.nodes[-1]
 
     def add_splits(self, nodes: Array, splits: Splits, adjustment: Array) -> None:
@@ -72,12 +83,11 @@ class TreeBuilder:
         found = _Branches(nodes, splits.feature, threshold, splits.missing_left, keys, adjustment)
         self.branches.append(found)
 
-    def assemble(self, n_trees: int) -> Trees:
+    def assemble(self, n_trees: int) -> Grown:
         """Put the nodes in their final order: tree after tree, each breadth first."""
         place = self.engine.place
         xp = place.xp
-        *figures, values = zip(*self.nodes, strict=True)
-        nodes = Nodes._make([*map(xp.concat, figures), None])
+        nodes = Nodes._make(map(xp.concat, zip(*self.nodes, strict=True)))
         n_nodes = nodes.tree.shape[0]
         order = _breadth_first(nodes, n_trees)
         tree = nodes.tree[order]
@@ -85,15 +95,15 @@ class TreeBuilder:
 
         splits = self._all_branches()
         # Each node's entry in `splits`, which is 0 for a leaf.
-        entry = scatter_add(splits.node, place.arange(splits.node.shape[0]), n_nodes)[order]
+        entry = put(splits.node[1:], place.arange(1, splits.node.shape[0]), n_nodes)[order]
         keys = splits.category_keys
+        final_numbers = put(order, place.arange(n_nodes), n_nodes)
         if keys.shape[0]:
-            final_numbers = scatter_add(order, place.arange(n_nodes), n_nodes)
             keys = xp.sort(renumber_owners(keys, final_numbers))
         last_of_tree = order[starts[1:] - 1]
-        value = gather(_by_node(values, n_nodes), order)
+        value = gather(xp.concat(self.values), order)
         is_adjusted = self.growth.bonferroni
-        return Trees(
+        trees = Trees(
             feature=xp.astype(splits.feature, xp.int32)[entry],
             threshold=splits.threshold[entry],
             children_left=_left_children(entry > 0, tree, starts),
@@ -107,6 +117,13 @@ class TreeBuilder:
             starts=starts,
             depths=tuple(to_numpy(nodes.depth[last_of_tree]).tolist()),
         )
+        return Grown(trees, self._final_shares(final_numbers))
+
+    def _final_shares(self, final_numbers: Array) -> list[Shares]:
+        """Each part's nodes were counted from its own first one."""
+        bounds = pairwise(accumulate((nodes.tree.shape[0] for nodes in self.nodes), initial=0))
+        numbers = (final_numbers[start:stop] for start, stop in bounds)
+        return list(map(Shares.renumbered, self.shares, numbers))
 
     def _all_branches(self) -> _Branches:
         """The splits of all depths, after an entry 0 that stands for every leaf."""
@@ -121,16 +138,6 @@ class TreeBuilder:
             adjustment=place.zeros(int(self.growth.bonferroni), place.widest_float),
         )
         return _Branches(*(xp.concat(field) for field in zip(leaf, *self.branches, strict=True)))
-
-
-def _by_node(parts: tuple[Array, ...], n_nodes: int) -> Array:
-    """(nodes, outputs) from (outputs, nodes) parts, each turned while it is in cache."""
-    joined = place_of(parts[0]).zeros((n_nodes, parts[0].shape[0]), parts[0].dtype)
-    start = 0
-    for part in parts:
-        joined[start : start + part.shape[1], :] = part.T
-        start += part.shape[1]
-    return joined
 
 
 def _breadth_first(nodes: Nodes, n_trees: int) -> Array:

@@ -39,7 +39,8 @@ class Criterion(ABC):
         """(outputs, nodes): the shares of the classes, or the means of the targets."""
 
     @abstractmethod
-    def impurity(self, sums: NodeSums) -> Array: ...
+    def impurity(self, sums: NodeSums, value: Array, /) -> Array:
+        """(nodes,), given the nodes' `value`."""
 
     @abstractmethod
     def decrease(self, sums: NodeSums, nodes: Array, left: Array) -> Array:
@@ -70,8 +71,8 @@ class ClassCriterion(Criterion):
     def value(self, sums: NodeSums) -> Array:
         return node_sums.class_shares(sums.totals)
 
-    def impurity(self, sums: NodeSums) -> Array:
-        return self.of_shares(self.value(sums))
+    def impurity(self, _sums: NodeSums, value: Array) -> Array:
+        return self.of_shares(value)
 
     def decrease(self, sums: NodeSums, nodes: Array, left: Array) -> Array:
         totals = namespace(left).take(sums.totals, nodes, axis=1)
@@ -100,7 +101,7 @@ class SquaredError(Criterion):
     def value(self, sums: NodeSums) -> Array:
         return node_sums.target_means(sums)
 
-    def impurity(self, sums: NodeSums) -> Array:
+    def impurity(self, sums: NodeSums, _value: Array) -> Array:
         return node_sums.mean_over_targets(
             node_sums.scaled_variances(sums), sums.spread / self.unit
         )

@@ -24,6 +24,7 @@ from .best_first import LeafBudget, best_first_splits
 from .binning import Bins
 from .builder import Nodes, TreeBuilder
 from .footprint import require_memory_for_depth, surely_fits
+from .grown import Grown
 from .growth import Growth
 from .search import FrontierSearch
 
@@ -36,14 +37,14 @@ _KNOWN_DEPTH_FIRST = (
 _SLACK = 1e-12
 
 
-def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth) -> Trees:
+def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth) -> Grown:
     """Grow a tree from each root in `frontier`."""
     if targets.n_classes or not growth.max_leaf_nodes:
         return _grow(engine, bins, targets, frontier, growth)
     # Best first compares the gains of different nodes, and those of tiny targets would underflow.
     unit = min(_widest_spread(targets, frontier.rows), 1.0)
-    trees = _grow(engine, bins, targets, frontier, growth.in_target_unit(unit))
-    return replace(trees, impurity=trees.impurity * unit * unit)
+    trees = _grow(engine, bins, targets, frontier, growth.in_target_unit(unit)).trees
+    return Grown(replace(trees, impurity=trees.impurity * unit * unit))
 
 
 def _widest_spread(targets: Targets, rows: Array) -> float:
@@ -55,7 +56,7 @@ def _widest_spread(targets: Targets, rows: Array) -> float:
 
 def _grow(
     engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth
-) -> Trees:
+) -> Grown:
     """Sum, search, stop or split, and go down."""
     place = engine.place
     n_trees = frontier.keys.shape[0]
@@ -88,7 +89,8 @@ def _grow(
         keys = child_key(frontier.keys[parent], child & 1)
         frontier = Frontier(rows, weights, segment_bounds(sizes), keys)
         tree = tree[parent]
-    return _cut_back(builder.assemble(n_trees), growth)
+    grown = builder.assemble(n_trees)
+    return Grown(_cut_back(grown.trees, growth)) if growth.cuts_back else grown
 
 
 def open_nodes(growth: Growth, sums: NodeSums, nodes: Nodes) -> Array:
@@ -162,5 +164,6 @@ def _finish_depth_first(builder: TreeBuilder, frontier: Frontier, tree: Array, d
     for piece in pieces or ():
         builder.add_nodes(piece.node_sums, piece.n_rows, tree[piece.root], depth + piece.depth)
         (nodes,) = engine.place.xp.nonzero(piece.splits.score > -math.inf)
-        builder.add_splits(nodes, take_splits(piece.splits, nodes), [])
+        without_sums = piece.splits._replace(left=piece.splits.left[:0, :])  # They are not kept.
+        builder.add_splits(nodes, take_splits(without_sums, nodes), [])
     return pieces is not None

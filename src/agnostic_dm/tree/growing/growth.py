@@ -25,6 +25,10 @@ class Growth(NamedTuple):
     max_leaf_nodes: int | None = None
     ccp_alpha: float = 0.0
 
+    @property
+    def cuts_back(self) -> bool:
+        return bool(self.max_leaf_nodes or self.ccp_alpha)
+
     def in_target_unit(self, unit: float) -> "Growth":
         """The same rules for numeric targets, with impurities in squares of `unit`."""
         assert isinstance(self.criterion, SquaredError)

@@ -5,6 +5,7 @@ from ..fitted.model import FittedTrees
 from ..fitted.targets import whole_sample
 from .footprint import require_memory_for_trees
 from .grower import grow, roots
+from .grown import join_grown
 from .parameters import TreeParameters, read_seed
 from .training import Training, fitting_engine, require_memory_to_grow
 
@@ -19,5 +20,6 @@ def fit_tree(data: Dataset, given: TreeParameters) -> FittedTrees:
     root = roots(engine, [whole_sample(engine.place, n_rows, weights, seed)])
     bins = training.bins(engine)
     require_memory_for_trees(bins.table, targets, root, training.growth, 1)
-    trees = training.reduced.restore(grow(engine, bins, targets, root, training.growth))
+    grown = grow(engine, bins, targets, root, training.growth)
+    trees = training.reduced.restore(join_grown([grown]))
     return training.fitted(engine.leave(trees), seed, engine.name)

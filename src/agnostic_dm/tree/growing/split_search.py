@@ -169,7 +169,8 @@ def search_features(
     criterion = training.growth.criterion
     gain = if_found(criterion.decrease(sums, owners, left))
     measure = CLASS_CRITERIA["entropy"] if targets.n_classes else criterion
-    quality = measure.impurity(sums) - if_found(measure.decrease(sums, owners, left))
+    impurity = measure.impurity(sums, measure.value(sums))
+    quality = impurity - if_found(measure.decrease(sums, owners, left))
     has_one_target = targets.numbers.shape[0] < 2
     logworth = node.logworth(owners, splits) if has_one_target else np.full(X.shape[1], np.nan)
     keys = to_numpy(splits.categories)

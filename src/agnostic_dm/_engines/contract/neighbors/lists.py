@@ -8,12 +8,15 @@ from ...._arrays import Array, namespace, place_of
 from ...._runtime.threads import spans
 from .metric import Metric, Scaling
 
+NO_ROW = -1
+
 
 class Goal(NamedTuple):
     metric: Metric
     k: int
     shortlist: int  # keys per query and block after which an engine may give up and report doubt
     bound_dtype: Any
+    ceilings: Array | None = None  # (members, queries, 1): only rows with lower keys are listed
 
 
 class Neighbors(NamedTuple):
@@ -37,10 +40,11 @@ def merge(parts: list[Neighbors], k: int) -> Neighbors:
     return Neighbors(*(xp.take_along_axis(array, order, axis=-1) for array in (keys, indices)))
 
 
-def no_neighbors(queries: Array, scaling: Scaling, k: int) -> Neighbors:
-    """Placeholders that every real row displaces."""
+def no_neighbors(queries: Array, scaling: Scaling, goal: Goal) -> Neighbors:
+    """Placeholders that every real row under the ceiling displaces."""
     place = place_of(queries)
-    shape = (*queries.shape[:2], k)
-    return Neighbors(
-        place.full(shape, np.inf, scaling.scale.dtype), place.full(shape, -1, place.xp.int64)
-    )
+    shape = (*queries.shape[:2], goal.k)
+    keys = place.full(shape, np.inf, scaling.scale.dtype)
+    if goal.ceilings is not None:
+        keys[...] = goal.ceilings
+    return Neighbors(keys, place.full(shape, NO_ROW, place.xp.int64))

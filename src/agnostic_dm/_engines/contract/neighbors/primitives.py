@@ -25,6 +25,9 @@ class NeighborPrimitives(Protocol):
     def direct_tile(self, metric: DirectMetric, a: Array, b: Array, scale: Array, /) -> Array:
         """`metric.tile(a, b, scale)`, to rounding."""
 
+    def gains_from_ceilings(self, goal: Goal, /) -> bool:
+        """Whether a search is quicker with `goal.ceilings`. It is right either way."""
+
     def block_rows(self, n_queries: int, n_features: int, goal: Goal, /) -> int:
         """How many rows to admit at a time, memory allowing."""
 

@@ -17,7 +17,9 @@ def weight_of(sums: Array, n_weight_channels: int) -> Array:
 
 
 def class_shares(sums: Array) -> Array:
-    return as_fraction(sums) / as_fraction(namespace(sums).sum(sums, axis=0))
+    shares = as_fraction(sums)
+    shares /= as_fraction(namespace(sums).sum(sums, axis=0))
+    return shares
 
 
 def scaled_means(sums: Array) -> Array:

@@ -1,6 +1,6 @@
 """The inner loops of growing and routing. All engines give the same results, to the bit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 from ...._arrays import Array
@@ -57,7 +57,7 @@ class TreePrimitives(Protocol):
         The order within a child is up to the engine.
         """
 
-    def finish_subtrees(self, engine: Resources, task: Unfinished, /) -> list[Subtrees] | None:
+    def finish_subtrees(self, engine: Resources, task: Unfinished, /) -> Iterable[Subtrees] | None:
         """The frontier's nodes and all below: each before its children, and left before right.
 
         None leaves it to the grower to go on a depth at a time, as array code always does.

@@ -29,7 +29,7 @@ CATEGORY_MASK = 2**CATEGORY_BITS - 1
 
 
 class Binned(NamedTuple):
-    codes: Array  # (rows, features) uint8 or int32; a category's bin is its number + 1
+    codes: Array  # (rows, features) uint8, int16 or int32; a category's bin is its number + 1
     n_bins: Array  # (features,) counting the missing bin
     is_nominal: Array  # (features,)
     width: int  # the largest of n_bins

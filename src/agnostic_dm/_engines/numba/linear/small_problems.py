@@ -9,7 +9,9 @@ import numpy as np
 
 from ...contract.linear.problems import KernelFits, least_safe_norm
 from ..compiler import inlined, kernel
+from ..intrinsics import prefetch
 
+_VALUES_A_LINE = 8
 _LEAST_NORM = least_safe_norm(sys.float_info.min)
 # Least squares agrees across engines only to rounding, so sums may be reordered into vectors.
 # NaN and infinity keep their meaning.
@@ -82,6 +84,18 @@ def _weigh(columns: np.ndarray, weights: np.ndarray) -> None:
         root = math.sqrt(weights[i])
         for j in range(len(columns)):
             columns[j, i] *= root
+
+
+@inlined
+def _fill_gram(scratch: Scratch, next_design: np.ndarray) -> None:
+    """Meanwhile the next problem is fetched from memory, two cache lines for each product."""
+    ahead = 0
+    for i in range(len(scratch.gram)):
+        for j in range(i + 1):
+            scratch.gram[i, j] = _dot(scratch.columns[i], scratch.columns[j])
+            prefetch(next_design, ahead)
+            prefetch(next_design, ahead + _VALUES_A_LINE)
+            ahead += 2 * _VALUES_A_LINE
 
 
 @inlined
@@ -169,9 +183,7 @@ def solve_stack(given: tuple, ridge: float, scratch: Scratch, out: KernelFits) -
         if len(weights):
             _weigh(columns, weights[problem])
 
-        for i in range(size):
-            for j in range(i + 1):
-                scratch.gram[i, j] = _dot(columns[i], columns[j])
+        _fill_gram(scratch, design[min(problem + 1, len(design) - 1)])
         _factor(scratch, 0.0, first)
         condition = _condition(scratch)
         if len(out.triangles):

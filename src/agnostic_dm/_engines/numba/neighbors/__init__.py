@@ -36,6 +36,10 @@ def _has_kernel(*arguments: Any) -> bool:
     return type(metric) in products.KINDS or type(metric) in direct.KINDS
 
 
+def gains_from_ceilings(goal: Goal) -> bool:
+    return _has_kernel(goal)
+
+
 @instead_of(portable.bytes_per_query, when=_has_kernel)
 def bytes_per_query(n_rows: int, n_features: int, goal: Goal) -> int:
     return 8 * min(n_rows, TILE_ROWS) + 2 * bytes_per_row(n_features) + 64 * goal.k

@@ -61,7 +61,7 @@ class ByDifferences:
         self.scale = read_only(scaling.scale)
         self.points = read_only(scaled(queries, scaling.scale))
         self.rough: _Rough | None = None  # It depends on the rows' dtype.
-        self.heaps = no_neighbors(queries, scaling, goal.k)
+        self.heaps = no_neighbors(queries, scaling, goal)
         self.terms = np.empty(queries.shape[-1])
 
     def admit(self, rows: np.ndarray, first_index: int) -> None:

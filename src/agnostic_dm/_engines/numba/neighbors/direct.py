@@ -36,7 +36,7 @@ class ByKeys:
         self.metric = _describe(goal.metric)
         self.scale = scaling.scale
         self.queries = _padded(queries, scaling.scale)
-        self.heaps = no_neighbors(queries, scaling, goal.k)
+        self.heaps = no_neighbors(queries, scaling, goal)
 
     def admit(self, rows: np.ndarray, first_index: int) -> None:
         row_side = (_panels(rows, self.scale), rows.shape[1], first_index)

@@ -38,7 +38,7 @@ class ByBounds:
         self.dtype = goal.bound_dtype
         self.scaling = Scaling(*map(read_only, scaling))
         self.queries = for_kernels(queries)
-        self.heaps = no_neighbors(queries, scaling, goal.k)
+        self.heaps = no_neighbors(queries, scaling, goal)
         self.terms = np.empty(queries.shape[-1])
         self.buffers: dict[str, np.ndarray] = {}
         factors, *reach = metric.lift_queries(self.queries, scaling, self.dtype)

@@ -4,7 +4,7 @@ A node is summed, searched and partitioned by the same functions as in a whole f
 are a hash of its path, so the order of growth cannot change the tree.
 """
 
-from functools import partial
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -55,13 +55,16 @@ def _has_kernel(engine: Resources, task: Unfinished) -> bool:
 
 
 @instead_of(portable.finish_subtrees, when=_has_kernel)
-def finish_subtrees(engine: Resources, task: Unfinished) -> list[Subtrees] | None:
+def finish_subtrees(engine: Resources, task: Unfinished) -> Iterable[Subtrees] | None:
     task = task._replace(rules=kernel_rules(task.rules))
     shares = thread_spans(engine, task.frontier.sizes, 8 * task.rules.max_features)
-    return list(chain(*thread_map(partial(_finish_share, task), shares, engine.n_threads)))
+    if len(shares) == 1:  # Each piece is then used up before the next is made.
+        return _finish_share(task, shares[0])
+    pieces = thread_map(lambda roots: list(_finish_share(task, roots)), shares, engine.n_threads)
+    return chain(*pieces)
 
 
-def _finish_share(task: Any, roots: slice) -> list[Subtrees]:
+def _finish_share(task: Any, roots: slice) -> Iterator[Subtrees]:
     """Call the kernel, with new space for its nodes, until it is done with these roots."""
     sizes = task.frontier.sizes[roots]
     most_rows = int(sizes.max())
@@ -79,15 +82,13 @@ def _finish_share(task: Any, roots: slice) -> list[Subtrees]:
     most_nodes = min(2 * int(sizes.sum()), len(sizes) << min(task.max_depth + 1, 30))
     capacity = min(most_nodes, max(64, _MOST_SUMS // (n_channels + 2)))
     n_categories = 2 * (capacity + most_categories) if most_categories else 0
-    pieces = []
     while state.counters[_NEXT_ROOT] < roots.stop or state.counters[_N_PENDING]:
         checkpoint()
         sums = empty_sums(task.targets, 0, capacity)._replace(amounts=amounts, classes=classes)
         splits = no_splits(capacity, n_channels, n_categories)
         root, depth, n_rows = np.empty((3, capacity), np.int64)
         out = Subtrees(root, depth, n_rows, sums, splits)
-        pieces.append(_filled_part(out, *_finish(task, roots.stop, state, work, out)))
-    return pieces
+        yield _filled_part(out, *_finish(task, roots.stop, state, work, out))
 
 
 def _filled_part(out: Subtrees, n_nodes: int, n_categories: int) -> Subtrees:

@@ -122,7 +122,7 @@ class ByKeys:
         self.queries = queries
         self.scale = scaling.scale
         self.goal = goal
-        self.best = no_neighbors(queries, scaling, goal.k)
+        self.best = no_neighbors(queries, scaling, goal)
         # No row that missed a shortlist has a key below this.
         self.doubt = place_of(queries).full(queries.shape[:2], np.inf, self.scale.dtype)
 

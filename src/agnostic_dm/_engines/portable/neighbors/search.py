@@ -28,6 +28,11 @@ def bytes_per_query(n_rows: int, n_features: int, goal: Goal) -> int:
     return 20 * n_rows + (n_keys + 1) * bytes_per_row(n_features) + 80 * (goal.k + n_keys)
 
 
+def gains_from_ceilings(_goal: Goal) -> bool:
+    """A shortlist is as long with them as without."""
+    return False
+
+
 def nearest(queries: Array, scaling: Scaling, goal: Goal) -> NearestSoFar:
     if isinstance(goal.metric, ProductMetric):
         return ByBounds(goal.metric, queries, scaling, goal)
@@ -41,7 +46,7 @@ class ByBounds:
         self.scaling = scaling
         self.goal = goal
         self.queries = scaled(queries, scaling.scale)
-        self.best = no_neighbors(queries, scaling, goal.k)
+        self.best = no_neighbors(queries, scaling, goal)
         self.lifted = metric.lift_queries(queries, scaling, goal.bound_dtype)
         # No row that missed a shortlist has a bound below this.
         self.doubt = place_of(queries).full(queries.shape[:2], np.inf, goal.bound_dtype)

@@ -12,7 +12,7 @@ from ...contract.neighbors.primitives import NearestSoFar
 from ...contract.neighbors.product_metrics import ProductMetric
 from ...contract.tuning import instead_of
 from ...portable import neighbors as portable
-from ...portable.neighbors import direct_tile
+from ...portable.neighbors import direct_tile, gains_from_ceilings
 from ...portable.neighbors.search import ByBounds
 from . import shortlists
 from .halves import FEATURE_STEP, split
