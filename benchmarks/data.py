@@ -23,6 +23,14 @@ def synthetic_classes() -> list[np.ndarray]:
     return train_test_split(X.astype(np.float32), y, test_size=50_000, random_state=0)
 
 
+def small_integers(n_rows: int, n_features: int, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    informative = min(20, n_features - 2)
+    X, y = make_classification(
+        n_rows, n_features, n_informative=informative, n_classes=n_classes, random_state=0
+    )
+    return np.round(X / 2).astype(np.float32), y
+
+
 def real_table(name: str, target: str) -> list[Any]:
     """X, X_new, y, y_new, with a quarter held out."""
     table = pd.read_parquet(LARGE / f"{name}.parquet")

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import agnostic_dm as adm
 
-from . import linear, neighbors, shapes, trees
+from . import boosting, linear, neighbors, shapes, trees
 
 _SECONDS = 5
 _PROGRAM = "from benchmarks.gil import repeat; repeat({job!r})"
 
 
 def repeat(name: str) -> None:
-    job = (trees.JOBS | neighbors.JOBS | linear.JOBS | shapes.JOBS)[name](2)
+    job = (trees.JOBS | boosting.JOBS | neighbors.JOBS | linear.JOBS | shapes.JOBS)[name](2)
     with adm.config_context(engine="numba", n_threads=2):
         job.ours()
         end = time.perf_counter() + _SECONDS

@@ -30,7 +30,7 @@ LAYERS = [
     {"_model", "_dask", "metrics"},
     {"linear"},
     {"neighbors", "tree"},
-    {"forest"},
+    {"forest", "boosting"},
     {"_export", "results"},
     {"_estimators"},
     {"plot"},

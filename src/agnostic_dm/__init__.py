@@ -1,4 +1,4 @@
-"""Least squares, neighbours, trees and forests that run where your array lives.
+"""Least squares, neighbours, trees, forests and boosting that run where your array lives.
 
 Pass NumPy, JAX, dpnp or CuPy arrays, torch tensors, or pandas or Polars frames. Results come back
 on the same library and device, and the estimators work as scikit-learn's do.
@@ -19,12 +19,15 @@ trees
     `DecisionTreeClassifier` and `DecisionTreeRegressor`, to prune and read; `split_search`
 forests
     `RandomForestClassifier`, `RandomForestRegressor`
+boosting
+    `HistGradientBoostingClassifier`, `HistGradientBoostingRegressor`, also on a torch loss
 around them
     `save` and `load`; `config_context` for the engine, threads and memory; `metrics`; `plot`; and
     `results`, the classes that calls return
 """
 
 from . import metrics, plot, results
+from ._estimators.boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from ._estimators.forests import RandomForestClassifier, RandomForestRegressor
 from ._estimators.linear import LeastSquaresClassifier, LinearRegression
 from ._estimators.neighbors import (
@@ -45,6 +48,8 @@ __version__ = "0.2.0"
 __all__ = [
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "KNeighborsClassifier",
     "KNeighborsClassifierCV",
     "KNeighborsRegressor",

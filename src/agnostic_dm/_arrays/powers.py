@@ -26,3 +26,21 @@ def power_of_two_floor(values: Array) -> Array:
 def unit_of(weights: Array) -> Array:
     """(1,): dividing by it is exact, and brings the largest weight to [1, 2)."""
     return power_of_two_floor(place_of(weights).xp.max(weights, keepdims=True))
+
+
+def power_of_two(exponents: Array) -> Array:
+    """For whole floats. Beyond the normal numbers it gives the nearest of them."""
+    place = place_of(exponents)
+    xp = place.xp
+    is_wide = exponents.dtype == xp.float64
+    top, shift, whole = (1023, 52, xp.int64) if is_wide else (127, 23, xp.int32)
+    biased = xp.astype(clip(exponents + top, 1.0, 2.0 * top), whole)
+    if place.library in ("numpy", "torch", "cupy"):
+        return (biased << shift).view(exponents.dtype)
+    return place.asarray(_POWERS[64 if is_wide else 32], exponents.dtype)[biased - 1]
+
+
+def exponent_of(values: Array) -> Array:
+    """The logarithm of `power_of_two_floor`, as whole floats."""
+    xp = place_of(values).xp
+    return xp.round(xp.log2(power_of_two_floor(values)))

@@ -212,7 +212,7 @@ class Classifier(ClassifierMixin, Estimator):
     classes_ = FittedAttribute("classes")
 
     def _most_likely(self, scores: Array) -> Array:
-        return decode_labels(self.classes_, namespace(scores).argmax(scores, axis=1))
+        return most_likely(self.classes_, scores)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of rows whose label is predicted.
@@ -280,6 +280,10 @@ class Regressor(RegressorMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def most_likely(classes: Array, scores: Array) -> Array:
+    return decode_labels(classes, namespace(scores).argmax(scores, axis=1))
 
 
 def fitted_model(estimator: Estimator) -> Any:

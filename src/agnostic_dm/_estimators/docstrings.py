@@ -145,6 +145,10 @@ class TreeDescriptions(Descriptions):
     class_weight : dict, str or None
         A factor on the weights of each class: a dict by label, "balanced", or in a forest
         "balanced_subsample", which balances each bootstrap sample.
+    monotonic_cst : list, dict or None
+        1 for an input with which predictions may only rise, -1 for one with which they may only
+        fall, and 0 for a free one: one entry a column, or a dict by name. For one target, or for
+        the probability of the second of two classes.
     random_state : int, NumPy Generator or RandomState, or None
         The seed of the draws of rows and inputs. None takes one from NumPy's global generator.
     n_classes_ : int
@@ -171,6 +175,69 @@ class TreeDescriptions(Descriptions):
     oob_prediction_ : array of shape (n_samples,) or (n_samples, n_targets)
         Each training row's prediction, from the trees that did not draw it; NaN if all did. Only
         with `oob_score`.
+    """
+
+
+class BoostingDescriptions(TreeDescriptions):
+    """Of boosting.
+
+    loss : str or callable
+        For classes "log_loss". For numbers "squared_error", "absolute_error", "poisson", "gamma",
+        "quantile", or a function ``loss(raw, y)`` of tensors that returns one loss a row.
+    quantile : float or None
+        Which one to predict, for ``loss="quantile"``.
+    learning_rate : float
+        The factor on each leaf's step.
+    max_iter : int
+        The most rounds. Each grows one tree, or one for each of three classes or more.
+    max_leaf_nodes : int or None
+        The most leaves of a tree. The leaf that gains most is split first.
+    min_samples_leaf : int
+        The fewest rows in a leaf.
+    l2_regularization : float
+        A penalty on the square of each leaf's step.
+    max_features : float
+        The share of the inputs that is drawn for each node.
+    max_bins : int or None
+        An input with more distinct values is split between this many bins. None makes every split
+        exact.
+    interaction_cst : list of lists, str or None
+        Groups of columns, by position or name; a path from the root uses those of one group.
+        Columns in none form one more. "pairwise" allows any two, and "no_interactions" one.
+    warm_start : bool
+        Whether `fit` adds rounds to those that there are.
+    early_stopping : bool or "auto"
+        "auto" is True beyond 10,000 rows, and whenever `fit` gets `X_val`.
+    scoring : str, callable or None
+        What early stopping watches: "loss", the name of a scorer of scikit-learn, None for `score`,
+        or ``scorer(model, X, y)``, whose `X` serves only to be passed to the model's methods.
+    validation_fraction : float, int or None
+        The share, or number, of rows that early stopping holds out. None watches the fitted rows.
+    n_iter_no_change : int
+        Fitting stops once so many rounds have not beaten the one before them.
+    tol : float
+        By how much they must beat it.
+    verbose : int or bool
+        Whether fitting and predicting show a progress bar.
+    class_weight : dict, "balanced" or None
+        A factor on the weights of each class.
+    random_state : int, NumPy Generator or RandomState, or None
+        The seed of the held-out rows and the drawn inputs. None takes one from NumPy's generator.
+    n_iter_ : int
+        The rounds that were made.
+    n_trees_per_iteration_ : int
+        1, or the number of classes if that is 3 or more.
+    do_early_stopping_ : bool
+        Whether early stopping was on.
+    train_score_ : NumPy array of shape (n_iter_ + 1,)
+        The score before the first round and after each; for "loss", minus the mean loss. Empty
+        without early stopping.
+    validation_score_ : NumPy array of shape (n_iter_ + 1,)
+        The same for the held-out rows, if there are any.
+    is_categorical_ : NumPy array of shape (n_features,), or None
+        Which inputs are nominal.
+    feature_importances_ : array of shape (n_features,)
+        Each input's share of what all the splits gain.
     """
 
 

@@ -324,6 +324,7 @@ class RandomForestClassifier(TreeClassifier, RandomForest):
         n_jobs: int | None = None,
         verbose: bool = False,
         class_weight: Any = None,
+        monotonic_cst: Any = None,
         random_state: Any = None,
     ) -> None:
         self._store_parameters(locals())
@@ -371,6 +372,7 @@ class RandomForestRegressor(TreeRegressor, RandomForest):
         n_shards: int = 1,
         n_jobs: int | None = None,
         verbose: bool = False,
+        monotonic_cst: Any = None,
         random_state: Any = None,
     ) -> None:
         self._store_parameters(locals())

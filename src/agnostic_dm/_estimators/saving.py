@@ -12,6 +12,7 @@ from .._data.values import as_category, is_interval, is_time
 from .._export.records import from_record, to_record
 from .._export.soundness import check_model
 from .._export.storage import Contents, reading_file, write_file
+from ..boosting.parameters import SAVED_FUNCTION
 from .base import Estimator, fitted_model, holding, suits
 
 
@@ -26,7 +27,7 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model : estimator
-        One of this library's own, fitted, and with no callable parameter.
+        One of this library's own, fitted, and with no callable parameter but a loss.
     path : str or path
         A save that fails leaves an earlier file here as it was.
 
@@ -47,6 +48,8 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     parameters = model.get_params(deep=False)
     if isinstance(parameters.get("random_state"), np.random.RandomState | np.random.Generator):
         parameters["random_state"] = fitted.seed  # It grows the same trees again.
+    if callable(parameters.get("loss")):  # Predicting does not need it.
+        parameters["loss"] = SAVED_FUNCTION
     parameters = {key: _plain(key, value) for key, value in parameters.items()}
     write_file(Contents(name, parameters, to_record(fitted)), path)
 

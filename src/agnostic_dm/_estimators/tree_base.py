@@ -17,6 +17,7 @@ from .base import Classifier, Estimator, FittedAttribute, Regressor, with_dask_f
 
 class TreeEstimator(Estimator):
     _fitted: FittedTrees
+    monotonic_cst: Any = None  # Some pickles lack it.
 
     n_outputs_ = FittedAttribute("n_targets")
     max_features_ = FittedAttribute("max_features")

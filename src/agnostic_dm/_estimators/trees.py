@@ -516,6 +516,7 @@ class DecisionTreeClassifier(TreeClassifier, DecisionTree):
         max_bins: int | str | None = "auto",
         categorical_features: Any = "from_dtype",
         class_weight: Any = None,
+        monotonic_cst: Any = None,
         random_state: Any = None,
     ) -> None:
         self._store_parameters(locals())
@@ -551,6 +552,7 @@ class DecisionTreeRegressor(TreeRegressor, DecisionTree):
         skip_constant_features: bool = False,
         max_bins: int | str | None = "auto",
         categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
         random_state: Any = None,
     ) -> None:
         self._store_parameters(locals())

@@ -13,6 +13,7 @@ from .._data.schema import Column, Schema
 from .._engines.contract.linear.problems import Fit, KeptFactor, Origin, Units
 from .._engines.contract.neighbors.direct_metrics import Gower
 from .._model.fitted import FittedModel
+from ..boosting.model import FittedBoosting, History
 from ..forest.model import Checksums, FittedForest, OutOfBag, Sampling
 from ..linear.merging import Part
 from ..linear.plane import FittedPlane, Plane
@@ -47,6 +48,7 @@ def _arrays(keys: str) -> dict[str, Any]:
 _COLUMN = _Group(Column, name=str, kind=str, categories=[str | _NUMBER], time=str | None, unit=str)
 _SCHEMA = _Group(Schema, columns=[_COLUMN], named=bool, whole_units=bool, unseen=str)
 _MODEL: Record = {"schema": _SCHEMA, "engine": str, "classes": _Optional(_ARRAY)}
+_COMBINATION: Record = {"scale": _NUMBER, "offset": [_NUMBER], "link": str}
 _TREES = _MODEL | {
     "trees": _Group(
         Trees,
@@ -54,7 +56,7 @@ _TREES = _MODEL | {
         **_arrays("value impurity n_node_samples weighted_n_node_samples bonferroni_adjustments"),
         depths=[int],
     ),
-    "combination": _Group(Combination, scale=_NUMBER, offset=[_NUMBER], link=str),
+    "combination": _Group(Combination, **_COMBINATION),
     "seed": int,
     "n_rows": int,
     "max_features": int,
@@ -91,6 +93,12 @@ LAYOUTS = {
         checksums=_Group(Checksums, **_arrays("X y")),
         settings=dict,
         out_of_bag=_Optional(_Group(OutOfBag, predictions=_ARRAY, score=float, error=float)),
+    ),
+    "boosting": _Group(
+        FittedBoosting,
+        **_TREES | {"combination": _Group(Combination, **_COMBINATION, cycle=int)},
+        stops_early=bool,
+        history=_Group(History, scoring=str, training=[float], validation=[float]),
     ),
     "plane": _Group(
         FittedPlane,

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._engines.contract.trees.state import CATEGORY_BITS, LEAF, NO_FEATURE
 from .._model.fitted import FittedModel
+from ..boosting.model import FittedBoosting
 from ..forest.model import FittedForest
 from ..linear.plane import FittedPlane
 from ..neighbors.measures import metric_name
@@ -44,14 +45,24 @@ def _require_form(array: Any, shape: tuple[int, ...], dtypes: tuple[str, ...], w
 def _check_tree_model(model: FittedTrees) -> None:
     trees = model.trees
     outputs = (model.n_targets, 1) if model.classes is None else (1, model.n_classes)
+    if isinstance(model, FittedBoosting):
+        outputs = 1, 1
+        _check_combination(model)
     _require(min(outputs) > 0, "outputs")
     _require_form(trees.value, (trees.node_count, *outputs), _FLOATS, "nodes' values")
     _require(model.combination.link in INVERSE_LINKS, "leaves")
     check_trees(trees, model.n_features)
-    if not isinstance(model, FittedForest):
-        _require(trees.n_trees == 1, "trees")
-    elif (weights := model.sampling.weights) is not None:
+    _require(trees.n_trees == 1 or isinstance(model, FittedForest | FittedBoosting), "trees")
+    if isinstance(model, FittedForest) and (weights := model.sampling.weights) is not None:
         _require_form(weights, (model.n_rows,), _FLOATS, "weights")
+
+
+def _check_combination(model: FittedBoosting) -> None:
+    _, offset, link, cycle = model.combination
+    links = {0: ("identity", "log"), 2: ("logit",)}.get(model.n_classes, ("softmax",))
+    _require(link in links, "leaves")
+    _require(cycle == len(offset) == (model.n_classes if link == "softmax" else 1), "outputs")
+    _require(model.trees.n_trees % cycle == 0, "trees")
 
 
 def check_trees(trees: Trees, n_features: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, to_numpy
+from .._arrays import Array, namespace, to_numpy
 from .._arrays.mps import is_mps
 from .._data.schema import QUANTITATIVE
 from .._engines.contract.trees.rules import goes_left
@@ -20,6 +20,8 @@ try:
     import torch
 except ImportError as error:
     raise ImportError('to_torch needs torch: pip install "agnostic-dm[torch]".') from error
+
+_STANDARD_TORCH = namespace(torch.zeros(0, device="cpu"))
 
 
 def _tensor(values: Array) -> torch.Tensor:
@@ -141,14 +143,18 @@ class _TableModule(torch.nn.Module):
 class TreesModule(_TableModule):
     """Each row's leaves, combined."""
 
+    cycle = 1  # Some pickles lack it.
+
     def __init__(self, model: FittedTrees) -> None:
         routes = as_routes(model.trees)
         starts, feature, threshold, children, missing_left, categories = map(to_numpy, routes[:-1])
         # The mean of these over the trees is the combination of the leaves.
-        scale, offset, link = model.combination
-        values = to_numpy(model.trees.values) * (model.trees.n_trees / scale) + (offset or 0)
+        scale, offset, link, cycle = model.combination
+        tree = np.repeat(np.arange(model.trees.n_trees), np.diff(starts))
+        values = to_numpy(model.trees.values) * (model.trees.n_trees // cycle / scale)
+        values += np.reshape(offset, (cycle, -1))[tree % cycle] if offset else 0
         is_leaf = children == LEAF
-        root = np.repeat(starts[:-1], np.diff(starts))
+        root = starts[tree]
         super().__init__(
             model,
             model.float32_will_do,
@@ -164,6 +170,7 @@ class TreesModule(_TableModule):
             # Its length is the depth, so that the state of deeper trees does not load unnoticed.
             steps=_integers(range(routes.depth)),
         )
+        self.cycle = cycle
 
     def forward(self, X: torch.Tensor) -> torch.Tensor:
         rows = self._rows(X)
@@ -182,8 +189,10 @@ class TreesModule(_TableModule):
                 is_listed = has_category & (found == key)
             is_left = goes_left(is_ordered, values <= threshold, is_listed, self.missing_left[node])
             node = self.left[node] + (~is_left).long()
-        raw = self.value[node].to(torch.float64).mean(dim=1)
-        return self._result(INVERSE_LINKS[self.link](torch, raw), X)
+        values = self.value[node].to(torch.float64)
+        if self.cycle > 1:
+            values = values.reshape(X.shape[0], self.roots.shape[0] // self.cycle, self.cycle)
+        return self._result(INVERSE_LINKS[self.link](_STANDARD_TORCH, values.mean(dim=1)), X)
 
 
 class PlaneModule(_TableModule):

@@ -139,7 +139,7 @@ def _check_warm_start(
     earlier.require_training_data(X, training.targets, given.n_jobs)
     # Some stored forests counted rows of weight 0 for "auto" and for shares of the rows.
     of_every_row = training._replace(
-        growth=read_growth(given.tree, training.targets, *X.shape),
+        growth=read_growth(given.tree, training.targets, X.shape[0], schema),
         max_bins=read_max_bins(given.tree.max_bins, X.shape[0]),
     )
     seed = given.tree.random_state

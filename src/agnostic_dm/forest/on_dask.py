@@ -87,7 +87,7 @@ def fit_forest_on_blocks(
     blocks: RowBlocks, kind: str | None, given: ForestParameters
 ) -> FittedForest:
     """With one shard it is the forest of a fit on one machine."""
-    n_rows, n_features = blocks.X.shape
+    n_rows = blocks.X.shape[0]
     n_trees = check_integer("n_estimators", given.n_estimators, 1)
     n_shards = check_integer("n_shards", given.n_shards, 1, min(n_trees, n_rows))
     shard_size = -(-n_rows // n_shards)
@@ -105,7 +105,7 @@ def fit_forest_on_blocks(
     if may_lack_weight and not given.bootstrap:
         counted = CountedRows.with_weight(blocks, example, given.tree.class_weight)
     max_bins = read_max_bins(given.tree.max_bins, counted.n_rows)
-    growth = read_growth(given.tree, targets, -(-counted.n_rows // n_shards), n_features)
+    growth = read_growth(given.tree, targets, -(-counted.n_rows // n_shards), example.schema)
     binning, is_on_gpu = survey_binning(counted, example.schema, max_bins)
     seed = read_seed(given.tree.random_state)
     plan = once(_Plan(given, example, binning, growth, seed, counted.n_rows == n_rows))

@@ -3,7 +3,7 @@
 Each function draws on `ax`, or on a new figure, and returns the axes.
 """
 
-from ._charts import importances, neighbors_curve, oob_curve, subtree_sequence
+from ._charts import importances, loss_curve, neighbors_curve, oob_curve, subtree_sequence
 from ._dependence import partial_dependence
 from ._diagnostics import diagnostics
 from ._surface import decision_surface
@@ -13,6 +13,7 @@ __all__ = [
     "decision_surface",
     "diagnostics",
     "importances",
+    "loss_curve",
     "neighbors_curve",
     "oob_curve",
     "partial_dependence",

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._arrays import map_arrays, to_numpy
-from .._estimators.base import fitted_model
+from .._estimators.base import Estimator, fitted_model
 from .._runtime.parameters import check_integer
+from ..boosting.model import FittedBoosting
 from ..forest.out_of_bag import OobCurve
 from ..forest.permutation import PermutationImportance
 from ..neighbors.model import LeaveOneOutCurve
@@ -128,12 +129,58 @@ def oob_curve(curve: Any, *, ax: Any = None) -> Any:
     return ax
 
 
+def loss_curve(model: Any, *, ax: Any = None) -> Any:
+    """Draw a boosted model's loss, or the score that it watched, against the rounds.
+
+    Parameters
+    ----------
+    model : HistGradientBoostingClassifier or HistGradientBoostingRegressor
+        Fitted with early stopping.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[i] for i in range(60)], [1.0] * 30 + [5.0] * 30
+    >>> model = adm.HistGradientBoostingRegressor(max_iter=5, early_stopping=True).fit(X, y)
+    >>> ax = adm.plot.loss_curve(model)
+    """
+    fitted = fitted_model(model) if isinstance(model, Estimator) else None
+    if not isinstance(fitted, FittedBoosting):
+        raise TypeError(f"model must be a fitted boosting estimator; got {type(model).__name__}.")
+    scoring, training, validation = fitted.history
+    if not training:
+        raise ValueError(
+            "This model kept no scores. Fit it with early_stopping=True; with n_iter_no_change "
+            "above max_iter it makes every round."
+        )
+    ax = axes(ax)
+    sign = -1 if scoring == "loss" else 1
+    for label, scores in ("training", training), ("validation", validation):
+        if scores:
+            rounds = np.arange(fitted.n_rounds + 1)[-len(scores) :]
+            ax.plot(rounds, sign * np.array(scores), label=label)
+    if validation:
+        best = rounds[np.argmax(validation)]
+        ax.axvline(best, c="0.4", ls=":", label=f"best: {best}")
+    ax.set(xlabel="rounds", ylabel=scoring.replace("_", " "))
+    ax.locator_params("x", integer=True)
+    ax.legend()
+    return ax
+
+
 def importances(source: Any, *, ax: Any = None, top: int = 20, feature_names: Any = None) -> Any:
     """Draw the most important inputs, as bars.
 
     Parameters
     ----------
-    source : fitted tree or forest, or PermutationImportance
+    source : fitted model of trees, or PermutationImportance
         A model, for its decrease in impurity, or the result of `oob_permutation_importance`.
     ax : matplotlib Axes, optional
         Where to draw. The default is a new figure.

@@ -44,6 +44,11 @@ def inlined(function: Callable[..., Any], **options: Any) -> Any:
     return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True, **options)(function)
 
 
+def subroutine(function: Callable[..., Any]) -> Any:
+    """Likewise, for a large one with several callers."""
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
+
+
 def read_only(array: np.ndarray) -> np.ndarray:
     """A contiguous, read-only form, so that one compiled kernel serves every caller's array."""
     view = np.require(array, requirements=["C", "A", "E"]).view()

@@ -94,3 +94,52 @@ def prefetch(_context: Any, array: Any, position: Any) -> Any:
         builder.call(function, [address, *map(_INT32, (0, 3, 1))])  # read, keep close, data
 
     return types.void(array, position), generate
+
+
+@intrinsic
+def add_pair(_context: Any, array: Any, position: Any, _first: Any, _second: Any) -> Any:
+    """To two adjacent int64, in one instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pair = ir.VectorType(_WORD, 2)(None)
+        for lane in range(2):
+            pair = builder.insert_element(pair, arguments[2 + lane], _INT32(lane))
+        address = _address(context, builder, signature, arguments)
+        total = builder.add(load_vector(builder, address, 2), pair)
+        builder.store(total, builder.bitcast(address, pair.type.as_pointer()), align=8)
+
+    return types.void(array, position, types.int64, types.int64), generate
+
+
+def _first_word(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return context.make_array(signature.args[0])(context, builder, arguments[0]).data
+
+
+@intrinsic
+def atomic_load(_context: Any, words: Any) -> Any:
+    """Of the first word, like the next two. What was written before it was stored is then seen."""
+
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        return builder.load_atomic(_first_word(context, builder, *call), "seq_cst", 8, typ=_WORD)
+
+    return types.int64(words), generate
+
+
+@intrinsic
+def atomic_add(_context: Any, words: Any, _amount: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _first_word(context, builder, signature, arguments)
+        builder.atomic_rmw("add", address, arguments[1], "seq_cst")
+
+    return types.void(words, types.int64), generate
+
+
+@intrinsic
+def atomic_swap_if(_context: Any, words: Any, _expected: Any, _new: Any) -> Any:
+    """Returns whether the word was as expected, and so was replaced."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _first_word(context, builder, signature, arguments)
+        return builder.extract_value(builder.cmpxchg(address, *arguments[1:], "seq_cst"), 1)
+
+    return types.boolean(words, types.int64, types.int64), generate

@@ -32,26 +32,28 @@ def contributions(model: FittedTrees, rows: Array, run: Run) -> tuple[Array, Arr
     is_narrow = model.value_dtype(rows) == place.xp.float32
 
     def parts_of(engine: Engine, leaves: Array) -> Array:
-        totals = _sum_steps(engine.enter(steps), leaves, model.trees.depths, model.n_features)
+        totals = _sum_steps(engine.enter(steps), leaves, model)
         parts = totals / model.combination.scale
         return engine.place.asarray(parts, engine.place.xp.float32) if is_narrow else parts
 
-    row_bytes = 8 * model.n_features * values.shape[1]
+    row_bytes = 8 * model.n_features * model.n_raw
     parts = map_leaves(parts_of, model.trees, rows, RowCost(row_bytes, 3 * row_bytes), run)
-    baseline = place.asarray(model.combination.raw(values[skeleton.roots].sum(axis=0)), parts.dtype)
-    return (baseline, parts) if model.output_names else (baseline[0], parts[:, :, 0])
+    of_roots = values[skeleton.roots].reshape(-1, model.n_raw).sum(axis=0)
+    baseline = place.asarray(model.combination.raw(of_roots), parts.dtype)
+    return (baseline, parts) if model.has_raw_axis else (baseline[0], parts[:, :, 0])
 
 
-def _sum_steps(steps: Steps, leaves: Array, depths: tuple[int, ...], n_features: int) -> Array:
+def _sum_steps(steps: Steps, leaves: Array, model: FittedTrees) -> Array:
     """(rows, features, outputs), from the leaves (trees, rows), summed over the trees."""
     place = place_of(leaves)
     n_rows = leaves.shape[1]
     xp = place.xp
+    n_features, cycle = model.n_features, model.combination.cycle
     first_cell = place.arange(n_rows) * n_features
-    parts = place.zeros((n_rows * n_features, steps.change.shape[1]), steps.change.dtype)
-    for nodes, depth in zip(xp.unstack(leaves), depths, strict=True):
-        for _ in range(depth):
-            changes = xp.take(steps.change, nodes, axis=0)
-            add_at_distinct(parts, first_cell + steps.feature[nodes], changes)
+    parts = place.zeros((n_rows * n_features * cycle, steps.change.shape[1]), steps.change.dtype)
+    for tree, nodes in enumerate(xp.unstack(leaves)):
+        for _ in range(model.trees.depths[tree]):
+            cells = (first_cell + steps.feature[nodes]) * cycle + tree % cycle
+            add_at_distinct(parts, cells, xp.take(steps.change, nodes, axis=0))
             nodes = steps.parent[nodes]
     return xp.reshape(parts, (n_rows, n_features, -1))

@@ -126,7 +126,7 @@ def _mean_over_rows(
     """(points, outputs)"""
     place = model.place
     xp = place.xp
-    n_outputs = model.trees.values.shape[1]
+    n_outputs = model.n_predicted
     total = place.zeros((len(points), n_outputs), place.widest_float)
     with progress(run.verbose, "Predicting", rows.shape[0] * len(points), "rows"):
         for span in row_blocks(rows, RowCost(32 * n_outputs, 32 * rows.shape[1])):

@@ -34,6 +34,8 @@ class Description(Report):
         The size of each tree.
     oob_error : float or None
         Misclassification or mean squared error, for a forest with `oob_score`.
+    n_rounds : int or None
+        Of a boosted model.
 
     Examples
     --------
@@ -57,6 +59,7 @@ class Description(Report):
     n_leaves: np.ndarray
     depths: np.ndarray
     oob_error: float | None
+    n_rounds: int | None = None
 
     def _columns(self) -> dict[str, Any]:
         return {
@@ -80,6 +83,8 @@ class Description(Report):
             notes.append(f"Out-of-bag error: {self.oob_error:.2%} misclassified")
         elif self.oob_error is not None:
             notes.append(f"Out-of-bag error: {self.oob_error:.6g} (mean square)")
+        elif self.n_rounds is not None:
+            notes.append(f"Rounds of boosting: {self.n_rounds:,}")
         elif len(self.depths) > 1:
             notes.append("Fit with oob_score=True for the out-of-bag error.")
         return notes
@@ -113,4 +118,5 @@ def describe(model: FittedTrees, name: str, oob_error: float | None) -> Descript
         n_leaves=(np.diff(to_numpy(trees.starts)) + 1) // 2,
         depths=np.array(trees.depths),
         oob_error=oob_error,
+        n_rounds=trees.n_trees // model.combination.cycle if model.is_boosted else None,
     )

@@ -8,7 +8,7 @@ from ..fitted.skeleton import Skeleton
 
 
 def impurity_importances(model: FittedTrees) -> Array:
-    """Each tree's decreases are scaled to sum to 1, as is their mean. All 0 without a gain."""
+    """A forest's trees count equally, and boosted ones by what they gain. All 0 without a gain."""
     skeleton = Skeleton.of(model.trees)
     tree = skeleton.tree[skeleton.splits]
     gain = (
@@ -16,7 +16,7 @@ def impurity_importances(model: FittedTrees) -> Array:
         if _has_tiny_targets(model, skeleton)
         else skeleton.gain[skeleton.splits]
     )
-    of_tree = np.bincount(tree, gain)[tree]
+    of_tree = np.ones_like(gain) if model.is_boosted else np.bincount(tree, gain)[tree]
     feature = skeleton.trees.feature[skeleton.splits]
     shares = np.bincount(feature, gain / np.where(of_tree > 0, of_tree, 1), model.n_features)
     return model.place.asarray(shares / (shares.sum() or 1.0))

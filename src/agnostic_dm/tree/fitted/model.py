@@ -1,14 +1,36 @@
 """A fitted model of trees: one tree, or many whose leaves combine."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from ..._arrays import Array, Place, float_dtype, place_of
 from ..._model.fitted import FittedModel, copy_to
 from .nodes import Trees, rounded_down_for
 
-# From the combined leaves to the prediction, with the functions of an array library.
-INVERSE_LINKS = {"identity": lambda _xp, raw: raw, "log": lambda xp, raw: xp.exp(raw)}
+
+def _softmax(xp: Any, raw: Array) -> Array:
+    odds = xp.exp(raw - xp.max(raw, axis=-1, keepdims=True))
+    return odds / xp.sum(odds, axis=-1, keepdims=True)
+
+
+def _both_shares(xp: Any, log_odds: Array) -> Array:
+    """Each from its own exponential, so that a small share keeps its digits."""
+    against = xp.concat([log_odds, -log_odds], axis=-1)
+    with np.errstate(over="ignore") if xp is np else nullcontext():
+        return 1 / (1 + xp.exp(against))
+
+
+# From (rows, outputs) combined leaves to the prediction, with the functions of an array library.
+INVERSE_LINKS: dict[str, Callable[[Any, Array], Array]] = {
+    "identity": lambda _xp, raw: raw,
+    "log": lambda xp, raw: xp.exp(raw),
+    "logit": _both_shares,
+    "softmax": _softmax,
+}
 
 
 class Combination(NamedTuple):
@@ -17,6 +39,7 @@ class Combination(NamedTuple):
     scale: float
     offset: tuple[float, ...] = ()  # for each output; empty for 0
     link: str = "identity"
+    cycle: int = 1  # above 1, leaves hold one value, and tree t adds to output t % cycle
 
     def raw(self, totals: Array) -> Array:
         """From (..., outputs) sums of leaves."""
@@ -43,6 +66,24 @@ class FittedTrees(FittedModel):
     @property
     def n_targets(self) -> int:
         return self.trees.value.shape[1]
+
+    @property
+    def is_boosted(self) -> bool:
+        return bool(self.combination.offset)
+
+    @property
+    def n_raw(self) -> int:
+        """Outputs on the scale of the link. The log-odds of two classes are one."""
+        return self.combination.cycle * self.trees.values.shape[1]
+
+    @property
+    def n_predicted(self) -> int:
+        return self.n_classes or self.n_targets
+
+    @property
+    def has_raw_axis(self) -> bool:
+        """Whether results on the scale of the link have an axis of outputs."""
+        return bool(self.output_names) and self.combination.link != "logit"
 
     @property
     def output_names(self) -> tuple[str, ...]:

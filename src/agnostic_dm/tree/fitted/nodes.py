@@ -22,7 +22,7 @@ from ..._arrays import (
 )
 from ..._arrays.dtypes import as_float32
 from ..._engines import Engine
-from ..._engines.contract.trees.state import CATEGORY_BITS, CATEGORY_MASK, LEAF, Routes
+from ..._engines.contract.trees.state import CATEGORY_BITS, CATEGORY_MASK, LEAF, NO_FEATURE, Routes
 from ..._runtime.threads import thread_map
 from .significance import class_logworth, f_logworth, number_effect
 
@@ -187,15 +187,39 @@ def routes_of(engine: Engine, trees: Trees) -> Any:
 
 
 def take_tree(trees: Trees, index: int) -> Trees:
-    """One of the trees, sharing their memory."""
-    bounds = trees.starts[index : index + 2]
-    start, stop = int(bounds[0]), int(bounds[1])
+    return take_trees(trees, index, index + 1)
+
+
+def take_trees(trees: Trees, first_tree: int, stop_tree: int) -> Trees:
+    """Some of the trees, sharing their memory."""
+    bounds = trees.starts[first_tree : stop_tree + 1]
+    start, stop = int(bounds[0]), int(bounds[-1])
     keys = trees.category_keys
-    first, last = to_numpy(namespace(keys).searchsorted(keys, bounds << CATEGORY_BITS)).tolist()
+    first, *_, last = to_numpy(namespace(keys).searchsorted(keys, bounds << CATEGORY_BITS)).tolist()
     keys = keys[first:last] - (start << CATEGORY_BITS)
-    depths = (trees.depths[index],)
+    depths = trees.depths[first_tree:stop_tree]
     nodes = slice(start, stop)
     return take_nodes(trees, nodes, category_keys=keys, starts=bounds - start, depths=depths)
+
+
+def lone_roots(place: Place, count: int) -> Trees:
+    """Trees without a split, whose one value is 0."""
+    xp = place.xp
+    zeros = place.zeros(count, place.widest_float)
+    return Trees(
+        feature=place.full(count, NO_FEATURE, xp.int32),
+        threshold=zeros + NO_FEATURE,
+        children_left=place.full(count, LEAF, xp.int32),
+        missing_go_to_left=place.zeros(count, xp.bool),
+        value=zeros[:, None, None],
+        impurity=zeros,
+        n_node_samples=place.zeros(count, xp.int32),
+        weighted_n_node_samples=zeros,
+        bonferroni_adjustments=zeros[:0],
+        category_keys=place.zeros(0, xp.int64),
+        starts=place.arange(count + 1),
+        depths=(0,) * count,
+    )
 
 
 def join_trees(groups: Sequence[Trees], n_threads: int = 1) -> Trees:

@@ -1,7 +1,8 @@
 """Sending rows to their leaves, and combining the leaves' values."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from ..._arrays import Array, namespace, place_of
 from ..._data.arrays import require_finite
@@ -16,6 +17,12 @@ _SECONDS_LOST_ON_A_STEP = 5e-9
 # On the host a block of rows should stay in cache beside one tree after another.
 _MOST_ROWS_ON_HOST = 8192
 _STEPS_WORTH_A_THREAD = 2**18
+
+
+class RawScores(NamedTuple):
+    """In the place of rows that need no routing, as while a boosted model is being fitted."""
+
+    values: Array  # (rows, outputs)
 
 
 def map_leaves(
@@ -63,7 +70,7 @@ def apply(model: FittedTrees, X: Any, run: Run = QUIET) -> Array:
 
 def predict_values(model: FittedTrees, rows: Array, run: Run) -> Array:
     """(rows, classes or targets)"""
-    return _map_values(model, rows, run, lambda values: values, model.trees.values.shape[1])
+    return _map_values(model, rows, run, lambda values: values, model.n_predicted)
 
 
 def predict_classes(model: FittedTrees, rows: Array, run: Run) -> Array:
@@ -74,13 +81,36 @@ def predict_classes(model: FittedTrees, rows: Array, run: Run) -> Array:
 def _map_values(
     model: FittedTrees, rows: Array, run: Run, then: Callable[[Array], Array], width: int
 ) -> Array:
-    values = model.trees.values
+    if isinstance(rows, RawScores):
+        return then(INVERSE_LINKS[model.combination.link](namespace(rows.values), rows.values))
     is_narrow = model.value_dtype(rows) == namespace(rows).float32
 
     def combine(engine: Engine, leaves: Array) -> Array:
         place = engine.place
-        raw = model.combination.raw(engine.trees.sum_leaves(engine, engine.enter(values), leaves))
-        predicted = INVERSE_LINKS[model.combination.link](place.xp, raw)
-        return then(place.asarray(predicted, place.xp.float32 if is_narrow else place.widest_float))
+        totals = _sum_leaves(model.trees, model.combination.cycle, engine, leaves)
+        return then(
+            from_totals(model, totals, place.xp.float32 if is_narrow else place.widest_float)
+        )
 
-    return map_leaves(combine, model.trees, rows, RowCost(8 * width, 32 * values.shape[1]), run)
+    return map_leaves(combine, model.trees, rows, RowCost(8 * width, 40 * model.n_predicted), run)
+
+
+def leaf_totals(trees: Trees, cycle: int, rows: Array, run: Run) -> Array:
+    """(rows, outputs), before they are combined."""
+    cost = RowCost(8 * cycle * trees.values.shape[1])
+    return map_leaves(partial(_sum_leaves, trees, cycle), trees, rows, cost, run)
+
+
+def from_totals(model: FittedTrees, totals: Array, dtype: Any) -> Array:
+    place = place_of(totals)
+    raw = model.combination.raw(totals)
+    return place.asarray(INVERSE_LINKS[model.combination.link](place.xp, raw), dtype)
+
+
+def _sum_leaves(trees: Trees, cycle: int, engine: Engine, leaves: Array) -> Array:
+    values = engine.enter(trees.values)
+    if cycle == 1:
+        return engine.trees.sum_leaves(engine, values, leaves)
+    xp = engine.place.xp
+    by_round = xp.reshape(leaves, (trees.n_trees // cycle, -1))
+    return xp.reshape(engine.trees.sum_leaves(engine, values, by_round), (cycle, -1)).T

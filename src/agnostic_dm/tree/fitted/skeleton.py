@@ -102,6 +102,15 @@ class Skeleton:
         is_node = np.arange(len(self.left)) == node
         return is_node | ~self.reached(~is_node)
 
+    def numbers_after_cut(self, kept: np.ndarray) -> np.ndarray:
+        """The number in `cut(kept)` of each node, or of the leaf that takes its place."""
+        stays = self.reached(kept)
+        number = np.cumsum(stays) - 1
+        for nodes in self.splits_by_depth:
+            dropped = nodes[~stays[self.left[nodes]]]
+            number[self.left[dropped]] = number[self.left[dropped] + 1] = number[dropped]
+        return number
+
     def cut(self, kept: np.ndarray, like: Trees) -> Trees:
         """The trees with only the splits flagged in `kept`, at the place of `like`."""
         trees = self.trees

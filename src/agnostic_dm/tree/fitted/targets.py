@@ -36,6 +36,11 @@ def require_moderate(name: str, values: Array, counted: Array | None = None) -> 
         raise ValueError(f"{name} has values beyond ±{limit:g}, the limit for trees. Rescale it.")
 
 
+def is_weighted(weights: Array | None) -> bool:
+    """Whether any weight is other than 0 and 1."""
+    return weights is not None and bool(place_of(weights).xp.any((weights > 0) & (weights != 1)))
+
+
 def whole_sample(place: Place, n_rows: int, weights: Array | None, seed: int) -> Sample:
     """Every row that has weight."""
     if weights is None:

@@ -6,10 +6,8 @@ import numpy as np
 
 from ..._arrays import Array, to_numpy
 from ..._engines.contract.trees.state import LEAF
+from ..._engines.contract.trees.values import rounded_gain
 from ..fitted.skeleton import Skeleton
-
-# Gains that agree to this many bits are tied, and go to the lower node on every library.
-_GAIN_BITS = 32
 
 
 class LeafBudget:
@@ -42,10 +40,10 @@ class LeafBudget:
         return admitted
 
 
-def best_first_splits(skeleton: Skeleton, max_leaves: int) -> np.ndarray:
+def best_first_splits(skeleton: Skeleton, gains: np.ndarray, max_leaves: int) -> np.ndarray:
     """Flags of the nodes that stay split."""
-    mantissa, exponent = np.frexp(skeleton.gain)
-    gain = np.ldexp(np.round(mantissa * 2.0**_GAIN_BITS), exponent).tolist()
+    mantissa, exponent = np.frexp(gains)
+    gain = np.ldexp(rounded_gain(mantissa), exponent).tolist()
     left = skeleton.left.tolist()
     kept = np.zeros(len(gain), bool)
     for root in skeleton.roots.tolist():

@@ -5,10 +5,19 @@ from typing import NamedTuple
 
 from ..._arrays import HOST, Array, namespace, to_numpy
 from ..._arrays.scatter import put
-from ..._arrays.segments import segment_bounds
+from ..._arrays.segments import segment_bounds, segment_ids
 from ..._arrays.selection import gather
 from ..._engines import Engine
-from ..._engines.contract.trees.state import LEAF, NO_FEATURE, NodeSums, Splits, Targets
+from ..._engines.contract.trees.state import (
+    LEAF,
+    NO_FEATURE,
+    Bounds,
+    Frontier,
+    Gradients,
+    NodeSums,
+    Splits,
+    Targets,
+)
 from ..fitted.nodes import Trees, renumber_owners
 from .binning import Bins
 from .grown import Grown, Shares
@@ -39,7 +48,9 @@ class _Branches(NamedTuple):
 
 
 class TreeBuilder:
-    def __init__(self, engine: Engine, bins: Bins, targets: Targets, growth: Growth) -> None:
+    def __init__(
+        self, engine: Engine, bins: Bins, targets: Targets | Gradients, growth: Growth
+    ) -> None:
         self.engine = engine
         self.bins = bins
         self.targets = targets
@@ -51,6 +62,7 @@ class TreeBuilder:
         has_many_classes = targets.n_classes >= _LEAST_SPARSE_CLASSES
         self.is_sparse = has_many_classes and engine.place == HOST and not growth.cuts_back
         self.branches: list[_Branches] = []
+        self.deepest: Array | None = None  # (trees * rows,) each row's last node, in boosting
         self.n_nodes = 0
         self.n_earlier = 0  # nodes before the last that were added
 
@@ -58,20 +70,33 @@ class TreeBuilder:
         """For nodes of the given trees."""
         if fraction := self.growth.min_weight_fraction_leaf:
             return fraction * self.nodes[0].weight[tree]
-        return self.engine.place.zeros(tree.shape[0], self.engine.place.widest_float)
+        place = self.engine.place
+        return place.full(tree.shape[0], self.growth.min_weight_leaf, place.widest_float)
 
-    def add_nodes(self, sums: NodeSums, n_rows: Array, tree: Array, depth: Array) -> Nodes:
+    def add_nodes(
+        self, sums: NodeSums, n_rows: Array, tree: Array, depth: Array, bounds: Bounds | None = None
+    ) -> Nodes:
         """The first to be added begin with the roots."""
         self.n_earlier = self.n_nodes
         self.n_nodes += tree.shape[0]
         criterion = self.growth.criterion
         weight = criterion.weight(sums.totals) * sums.weight_scale
         value = criterion.value(sums)
+        if bounds is not None:
+            value = criterion.within(value, bounds)
         if self.is_sparse:
             self.shares.append(Shares.of(value))
         self.values.append(value[:0, :].copy().T if self.is_sparse else value.T)
         self.nodes.append(Nodes(tree, depth, n_rows, weight, criterion.impurity(sums, value)))
         return self.nodes[-1]
+
+    def note_rows(self, frontier: Frontier, n_rows: int) -> None:
+        """Of the nodes that were added last."""
+        place = self.engine.place
+        owner = segment_ids(frontier.sizes, frontier.rows.shape[0])
+        cells = gather(self.nodes[-1].tree, owner) * n_rows + frontier.rows
+        node = put(cells, owner + self.n_earlier, self.nodes[0].tree.shape[0] * n_rows)
+        self.deepest = node if self.deepest is None else place.xp.maximum(self.deepest, node)
 
     def add_splits(self, nodes: Array, splits: Splits, adjustment: Array) -> None:
         """`nodes` are among the last that were added."""
@@ -117,7 +142,10 @@ class TreeBuilder:
             starts=starts,
             depths=tuple(to_numpy(nodes.depth[last_of_tree]).tolist()),
         )
-        return Grown(trees, self._final_shares(final_numbers))
+        leaves = self.deepest
+        if leaves is not None:
+            leaves = xp.reshape(gather(final_numbers, leaves), (n_trees, -1))
+        return Grown(trees, self._final_shares(final_numbers), leaves)
 
     def _final_shares(self, final_numbers: Array) -> list[Shares]:
         """Each part's nodes were counted from its own first one."""

@@ -11,11 +11,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._arrays import Array, namespace, to_numpy
+from ..._arrays import Array, namespace, place_of, to_numpy
 from ..._arrays.segments import ordered_sum
 from ..._engines.contract.trees import node_sums
-from ..._engines.contract.trees.scores import ENTROPY, QUADRATIC, ImpurityScore, Score, x_log_x
-from ..._engines.contract.trees.state import NodeSums
+from ..._engines.contract.trees.scores import (
+    ENTROPY,
+    NEWTON,
+    QUADRATIC,
+    ImpurityScore,
+    NewtonScore,
+    Score,
+    x_log_x,
+)
+from ..._engines.contract.trees.state import Bounds, NodeSums
+from ..._engines.contract.trees.values import clipped, node_value
 from ..fitted.significance import class_logworth, f_logworth, number_effect
 
 
@@ -27,7 +36,7 @@ class Criterion(ABC):
 
     @property
     @abstractmethod
-    def score(self) -> Score:
+    def score(self) -> Score | NewtonScore:
         """It must rank a node's splits as `decrease` does, or as `logworth` with `by_logworth`."""
 
     @abstractmethod
@@ -49,6 +58,13 @@ class Criterion(ABC):
     @abstractmethod
     def logworth(self, sums: NodeSums, nodes: Array, left: Array, size: np.ndarray) -> np.ndarray:
         """Of the test that the children do not differ, if the nodes count as `size` rows."""
+
+    def is_pure(self, sums: NodeSums) -> Array:
+        return node_sums.is_pure(sums)
+
+    def within(self, value: Array, bounds: Bounds) -> Array:
+        """`value`, clipped to the nodes' bounds."""
+        return clipped(value, bounds.lower, bounds.upper)
 
     def balance(self, totals: Array, left: Array) -> Array:
         """The product of the children's shares of the weight."""
@@ -74,6 +90,11 @@ class ClassCriterion(Criterion):
     def impurity(self, _sums: NodeSums, value: Array) -> Array:
         return self.of_shares(value)
 
+    def within(self, value: Array, bounds: Bounds) -> Array:
+        """The bounds are on the second class's share."""
+        second = super().within(value[-1:, :], bounds)
+        return namespace(value).concat([1 - second, second])[-value.shape[0] :, :]
+
     def decrease(self, sums: NodeSums, nodes: Array, left: Array) -> Array:
         totals = namespace(left).take(sums.totals, nodes, axis=1)
         whole, on_left, on_right = (
@@ -92,8 +113,11 @@ class ClassCriterion(Criterion):
 class SquaredError(Criterion):
     """The variance, averaged over the targets. Within a node, F rises with its decrease."""
 
-    score = QUADRATIC
     unit: float = 1.0  # a power of two
+
+    @property
+    def score(self) -> Score | NewtonScore:
+        return QUADRATIC
 
     def weight(self, totals: Array) -> Array:
         return node_sums.as_fraction(totals[0, :])
@@ -119,6 +143,30 @@ class SquaredError(Criterion):
         variance = node_sums.scaled_variances(sums)[0, :][nodes]
         effect = number_effect(self.balance(totals, left), gap[0, :], variance)
         return f_logworth(to_numpy(effect).astype(np.float64), size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Newton(SquaredError):
+    """Boosting's: least squares on the Newton steps, with the hessians as weights, and a ridge."""
+
+    name: str = "newton"
+    penalty: float = 0.0
+
+    @property
+    def score(self) -> NewtonScore:
+        return NEWTON
+
+    def value(self, sums: NodeSums) -> Array:
+        gradient = node_sums.as_fraction(sums.totals[1:, :])
+        return node_value(gradient, self.weight(sums.totals), self.penalty)
+
+    def impurity(self, sums: NodeSums, value: Array) -> Array:
+        """Twice the change in the loss if the node takes its step. It is a sum, not a mean."""
+        return -node_sums.as_fraction(sums.totals[1, :]) * value[0, :]
+
+    def is_pure(self, sums: NodeSums) -> Array:
+        """Its sums cannot tell."""
+        return place_of(sums.totals).zeros(sums.totals.shape[1], namespace(sums.totals).bool)
 
 
 def gini(shares: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from ..._arrays import Array, Place, namespace, place_of, require_memory
 from ..._arrays.hashing import random_bits
-from ..._engines.contract.trees.state import Binned, Frontier, Targets
+from ..._engines.contract.trees.state import Binned, Frontier, Gradients, Targets
 from .growth import Growth
 
 # Bytes for each channel of a node. Its value is held three times while the trees are assembled.
@@ -46,7 +46,9 @@ def require_memory_for_trees(
     require_memory(place, (2 * n_leaves - 1) * node_bytes, what, _WAY_OUT)
 
 
-def require_memory_for_depth(targets: Targets, frontier: Frontier, n_earlier_nodes: int) -> None:
+def require_memory_for_depth(
+    targets: Targets | Gradients, frontier: Frontier, n_earlier_nodes: int
+) -> None:
     """For trees whose size could not be told beforehand."""
     n_new = frontier.keys.shape[0]
     n_bytes = targets.n_channels * (_SEARCHING * n_new + _ASSEMBLING * n_earlier_nodes)
@@ -86,8 +88,8 @@ def _fits(place: Place, n_bytes: float) -> bool:
     return True
 
 
-def _outputs(targets: Targets) -> str:
+def _outputs(targets: Targets | Gradients) -> str:
     if targets.n_classes:
         return f"{targets.n_classes:,} classes"
-    n_targets = targets.numbers.shape[0]
+    n_targets = targets.n_channels - 1
     return "one target" if n_targets == 1 else f"{n_targets:,} targets"

@@ -5,34 +5,34 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import count
 
-from ..._arrays import Array, namespace
+import numpy as np
+
+from ..._arrays import Array, namespace, place_of
 from ..._arrays.hashing import random_bits
 from ..._arrays.powers import unit_of
-from ..._arrays.segments import segment_bounds
+from ..._arrays.segments import Segments, segment_bounds
+from ..._arrays.selection import gather
 from ..._engines import Engine
-from ..._engines.contract.trees.node_sums import is_pure
+from ..._engines.contract.trees.node_sums import gradient_sums
 from ..._engines.contract.trees.rules import can_split, child_key
 from ..._engines.contract.trees.splits import take_splits
-from ..._engines.contract.trees.state import Frontier, NodeSums, Splits, Targets, Unfinished
-from ..._engines.contract.tuning import uses_only
+from ..._engines.contract.trees.state import Frontier, Gradients, NodeSums, Splits, Targets
+from ..._engines.contract.trees.values import is_gain
 from ..._runtime.threads import checkpoint
-from ..fitted.nodes import Trees
 from ..fitted.skeleton import Skeleton
 from ..fitted.targets import Sample
 from ..pruning.cost_complexity import splits_worth
 from .best_first import LeafBudget, best_first_splits
 from .binning import Bins
 from .builder import Nodes, TreeBuilder
-from .footprint import require_memory_for_depth, surely_fits
+from .constraints import Constraints
+from .criteria import Newton
+from .footprint import require_memory_for_depth
 from .grown import Grown
 from .growth import Growth
+from .offers import finish_depth_first, grow_best_first
 from .search import FrontierSearch
 
-# The options that `Unfinished` conveys, or that apply afterwards. Any other needs whole frontiers.
-_KNOWN_DEPTH_FIRST = (
-    *("criterion", "max_features", "min_varying_features", "max_depth", "min_samples_split"),
-    *("min_samples_leaf", "min_weight_fraction_leaf", "ccp_alpha"),
-)
 # Lets a figure that equals its limit on paper count as equal.
 _SLACK = 1e-12
 
@@ -47,6 +47,20 @@ def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growt
     return Grown(replace(trees, impurity=trees.impurity * unit * unit))
 
 
+def grow_round(
+    engine: Engine, bins: Bins, gradients: Gradients, keys: Array, growth: Growth
+) -> Grown:
+    """Boosting's trees, each on all the rows, with the leaves of those."""
+    place = engine.place
+    n_trees, n_rows, _ = gradients.amounts.shape
+    if grown := grow_best_first(TreeBuilder(engine, bins, gradients, growth), keys):
+        return grown
+    rows = place.xp.tile(place.arange(n_rows), (n_trees,))
+    ones = place.full(n_trees * n_rows, 1.0, place.widest_float)
+    frontier = Frontier(rows, ones, place.arange(n_trees + 1) * n_rows, keys)
+    return _grow(engine, bins, gradients, frontier, growth)
+
+
 def _widest_spread(targets: Targets, rows: Array) -> float:
     """A power of two."""
     xp = namespace(rows)
@@ -55,7 +69,7 @@ def _widest_spread(targets: Targets, rows: Array) -> float:
 
 
 def _grow(
-    engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth
+    engine: Engine, bins: Bins, targets: Targets | Gradients, frontier: Frontier, growth: Growth
 ) -> Grown:
     """Sum, search, stop or split, and go down."""
     place = engine.place
@@ -63,24 +77,29 @@ def _grow(
     tree = place.arange(n_trees)  # of each node of the frontier
     budget = LeafBudget(growth.max_leaf_nodes, n_trees) if growth.max_leaf_nodes else None
     builder = TreeBuilder(engine, bins, targets, growth)
+    constraints = Constraints.of_roots(place, growth, n_trees, bins.table.codes.shape[1])
     for depth in count():
         checkpoint()
-        if _finish_depth_first(builder, frontier, tree, depth):
+        if finish_depth_first(builder, frontier, tree, depth):
             break
         require_memory_for_depth(targets, frontier, builder.n_nodes)
-        sums = engine.trees.sum_nodes(engine, targets, frontier)
-        described = builder.add_nodes(sums, frontier.sizes, tree, place.xp.full_like(tree, depth))
+        sums = _sum_nodes(engine, targets, frontier, tree)
+        depths = place.xp.full_like(tree, depth)
+        described = builder.add_nodes(sums, frontier.sizes, tree, depths, constraints.bounds)
+        if isinstance(targets, Gradients):
+            builder.note_rows(frontier, targets.amounts.shape[1])
         if depth >= growth.max_depth:
             break
         nodes = open_nodes(growth, sums, described)
         if not nodes.shape[0]:
             break
 
-        search = FrontierSearch(builder, frontier, sums)
+        search = FrontierSearch(builder, frontier, sums, constraints)
         nodes, splits = worthwhile(search, nodes, search.best_splits(nodes), budget)
         if not nodes.shape[0]:
             break
         builder.add_splits(nodes, splits, search.adjustment(splits) if growth.bonferroni else [])
+        constraints = constraints.of_children(search.search, nodes, splits)
         del sums, search  # The next depth can use their memory.
 
         rows, weights, sizes = engine.trees.partition(engine, bins.table, frontier, nodes, splits)
@@ -89,13 +108,24 @@ def _grow(
         keys = child_key(frontier.keys[parent], child & 1)
         frontier = Frontier(rows, weights, segment_bounds(sizes), keys)
         tree = tree[parent]
-    grown = builder.assemble(n_trees)
-    return Grown(_cut_back(grown.trees, growth)) if growth.cuts_back else grown
+    return _cut_back(builder.assemble(n_trees), growth)
+
+
+def _sum_nodes(
+    engine: Engine, targets: Targets | Gradients, frontier: Frontier, tree: Array
+) -> NodeSums:
+    if isinstance(targets, Targets):
+        return engine.trees.sum_nodes(engine, targets, frontier)
+    xp = engine.place.xp
+    nodes = Segments(frontier.sizes, frontier.rows.shape[0])
+    cells = nodes.spread(tree * targets.amounts.shape[1]) + frontier.rows
+    amounts = xp.unstack(gather(xp.reshape(targets.amounts, (-1, 2)), cells), axis=1)
+    return gradient_sums(xp.stack(list(map(nodes.sum, amounts))), xp.stack(amounts))
 
 
 def open_nodes(growth: Growth, sums: NodeSums, nodes: Nodes) -> Array:
     """The nodes that are large and impure enough to be searched."""
-    is_open = can_split(nodes.n_rows, is_pure(sums), growth.min_samples_split)
+    is_open = can_split(nodes.n_rows, growth.criterion.is_pure(sums), growth.min_samples_split)
     if growth.min_impurity:
         is_open &= nodes.impurity > growth.min_impurity * (1 + _SLACK)
     return namespace(is_open).nonzero(is_open)[0]
@@ -116,6 +146,8 @@ def worthwhile(
     min_gain = search.growth.min_impurity_decrease
     min_logworth = search.growth.min_logworth
     nodes, splits = keep(splits.score > -math.inf)
+    if isinstance(search.growth.criterion, Newton) and nodes.shape[0]:
+        nodes, splits = keep(is_gain(search.gain(nodes, splits), splits.score))
     if min_gain and nodes.shape[0]:
         nodes, splits = keep(search.gain(nodes, splits) >= min_gain * (1 - _SLACK))
     if min_logworth and nodes.shape[0]:
@@ -138,32 +170,20 @@ def root_keys(seeds: Array) -> Array:
     return random_bits(seeds, namespace(seeds).ones_like(seeds))
 
 
-def _cut_back(trees: Trees, growth: Growth) -> Trees:
+def _cut_back(grown: Grown, growth: Growth) -> Grown:
     if growth.max_leaf_nodes:
-        skeleton = Skeleton.of(trees)
-        trees = skeleton.cut(best_first_splits(skeleton, growth.max_leaf_nodes), like=trees)
+        skeleton = Skeleton.of(grown.trees)
+        is_newton = isinstance(growth.criterion, Newton)
+        gains = skeleton.fall(skeleton.trees.impurity) if is_newton else skeleton.gain
+        grown = _cut(grown, skeleton, best_first_splits(skeleton, gains, growth.max_leaf_nodes))
     if growth.ccp_alpha:
-        skeleton = Skeleton.of(trees)
-        trees = skeleton.cut(splits_worth(skeleton, growth.ccp_alpha), like=trees)
-    return trees
+        skeleton = Skeleton.of(grown.trees)
+        grown = _cut(grown, skeleton, splits_worth(skeleton, growth.ccp_alpha))
+    return grown
 
 
-def _finish_depth_first(builder: TreeBuilder, frontier: Frontier, tree: Array, depth: int) -> bool:
-    """Offer the engine the rest of the trees. Returns whether it grew them."""
-    engine = builder.engine
-    growth = builder.growth
-    lacks_root_weights = growth.min_weight_fraction_leaf and depth == 0
-    if lacks_root_weights or not uses_only(growth, _KNOWN_DEPTH_FIRST):
-        return False
-    max_depth = int(min(growth.max_depth - depth, frontier.rows.shape[0]))
-    if not surely_fits(builder.targets, frontier, max_depth):
-        return False
-    limits = max_depth, growth.min_samples_split, builder.min_leaf_weight(tree)
-    task = Unfinished(builder.bins.table, builder.targets, frontier, builder.rules, *limits)
-    pieces = engine.trees.finish_subtrees(engine, task)
-    for piece in pieces or ():
-        builder.add_nodes(piece.node_sums, piece.n_rows, tree[piece.root], depth + piece.depth)
-        (nodes,) = engine.place.xp.nonzero(piece.splits.score > -math.inf)
-        without_sums = piece.splits._replace(left=piece.splits.left[:0, :])  # They are not kept.
-        builder.add_splits(nodes, take_splits(without_sums, nodes), [])
-    return pieces is not None
+def _cut(grown: Grown, skeleton: Skeleton, kept: np.ndarray) -> Grown:
+    leaves = grown.leaves
+    if leaves is not None:
+        leaves = gather(place_of(leaves).asarray(skeleton.numbers_after_cut(kept)), leaves)
+    return Grown(skeleton.cut(kept, like=grown.trees), leaves=leaves)

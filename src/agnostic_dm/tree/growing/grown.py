@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._arrays import Array
 from ..._runtime.threads import thread_map
 from ..fitted.nodes import Trees, join_trees
 
@@ -39,6 +40,7 @@ class Shares(NamedTuple):
 class Grown(NamedTuple):
     trees: Trees
     shares: Sequence[Shares] = ()  # If there are any, `trees.value` is empty.
+    leaves: Array | None = None  # (trees, rows) counted through all the trees; only in boosting
 
 
 def join_grown(groups: Sequence[Grown], n_threads: int = 1) -> Trees:

@@ -4,8 +4,10 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..._engines.contract.trees.state import Binned, Rules, Targets
-from .criteria import Criterion, SquaredError
+import numpy as np
+
+from ..._engines.contract.trees.state import Binned, Gradients, Interactions, Rules, Targets
+from .criteria import Criterion, Newton, SquaredError
 
 
 class Growth(NamedTuple):
@@ -24,6 +26,18 @@ class Growth(NamedTuple):
     bonferroni: bool = False
     max_leaf_nodes: int | None = None
     ccp_alpha: float = 0.0
+    monotonic: tuple[int, ...] = ()  # each feature's direction
+    interactions: Interactions | None = None
+    # These two are in the scale of a round's `Gradients`.
+    min_weight_leaf: float = 0.0
+    largest_value: float = math.inf
+
+    @property
+    def is_bounded(self) -> bool:
+        return bool(self.monotonic) or isinstance(self.criterion, Newton)
+
+    def directions(self, n_features: int) -> np.ndarray:
+        return np.array(self.monotonic, float) if self.monotonic else np.zeros(n_features)
 
     @property
     def cuts_back(self) -> bool:
@@ -39,7 +53,7 @@ class Growth(NamedTuple):
             ccp_alpha=self.ccp_alpha / unit / unit,
         )
 
-    def rules(self, table: Binned, targets: Targets) -> Rules:
+    def rules(self, table: Binned, targets: Targets | Gradients) -> Rules:
         """The part that the split search applies."""
         return Rules(
             score=self.criterion.score,
@@ -50,4 +64,6 @@ class Growth(NamedTuple):
             shuffle=self.max_features < table.codes.shape[1],
             use_subsets=targets.n_channels > 2,
             divide_by_share=self.criterion.by_logworth and targets.n_classes > 0,
+            is_bounded=self.is_bounded,
+            penalty=self.criterion.penalty if isinstance(self.criterion, Newton) else 0.0,
         )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._data.learning import Reading
+from ..._data.schema import Schema
 from ..._engines.contract.trees.state import Targets
 from ..._runtime.parameters import (
     bad_parameter,
@@ -19,6 +20,7 @@ from ..._runtime.parameters import (
 from .binning import BYTE_BINS, MOST_ROWS_BINNED_EXACTLY
 from .criteria import CLASS_CRITERIA, NUMBER_CRITERIA
 from .growth import Growth
+from .monotonic import read_directions
 
 _ROWS_OF_A_COMMON_CATEGORY = 5
 
@@ -42,10 +44,12 @@ class TreeParameters(NamedTuple):
     max_bins: Any = "auto"
     categorical_features: Any = "from_dtype"
     class_weight: Any = None
+    monotonic_cst: Any = None
     random_state: Any = None
 
 
-def read_growth(given: TreeParameters, targets: Targets, n_rows: int, n_features: int) -> Growth:
+def read_growth(given: TreeParameters, targets: Targets, n_rows: int, schema: Schema) -> Growth:
+    n_features = len(schema.columns)
     criteria = CLASS_CRITERIA if targets.n_classes else NUMBER_CRITERIA
     criterion = criteria[check_choice("criterion", given.criterion, criteria)]
     min_leaf = _row_count("min_samples_leaf", given.min_samples_leaf, 1, n_rows)
@@ -82,6 +86,9 @@ def read_growth(given: TreeParameters, targets: Targets, n_rows: int, n_features
         bonferroni=bonferroni,
         max_leaf_nodes=max_leaves,
         ccp_alpha=at_least_0("ccp_alpha"),
+        monotonic=read_directions(
+            given.monotonic_cst, schema, targets.n_classes, targets.numbers.shape[0]
+        ),
     )
 
 

@@ -7,12 +7,20 @@ from ..._engines.contract.trees.node_sums import channel_weights, sort_channel
 from ..._engines.contract.trees.state import Frontier, NodeSums, Search, Splits
 from ..fitted.significance import log_candidates
 from .builder import TreeBuilder
+from .constraints import FREE, Constraints
+from .criteria import Newton
 
 
 class FrontierSearch:
     """The frontier's nodes are the last that were added to `builder`."""
 
-    def __init__(self, builder: TreeBuilder, frontier: Frontier, sums: NodeSums) -> None:
+    def __init__(
+        self,
+        builder: TreeBuilder,
+        frontier: Frontier,
+        sums: NodeSums,
+        constraints: Constraints = FREE,
+    ) -> None:
         self.engine = builder.engine
         self.growth = builder.growth
         self.roots = builder.nodes[0]
@@ -20,7 +28,8 @@ class FrontierSearch:
         least = self.engine.place.xp.minimum(builder.min_leaf_weight(nodes.tree), nodes.weight)
         rules = builder.rules
         by_node = channel_weights(sums, rules), sort_channel(sums), least / sums.weight_scale
-        self.search = Search(builder.bins.table, frontier, sums, rules, *by_node)
+        limits = constraints.scaled_bounds(sums), constraints.allowed_features()
+        self.search = Search(builder.bins.table, frontier, sums, rules, *by_node, *limits)
 
     def best_splits(self, nodes: Array) -> Splits:
         engine = self.engine
@@ -45,6 +54,8 @@ class FrontierSearch:
 
     def gain(self, nodes: Array, splits: Splits) -> Array:
         """The fall in the impurity of the whole tree."""
+        if isinstance(self.growth.criterion, Newton):
+            return splits.score + self.nodes.impurity[nodes]
         decrease = self.growth.criterion.decrease(self.search.node_sums, nodes, splits.left)
         return self.share(nodes) * decrease
 

@@ -10,11 +10,13 @@ from ..._data.dataset import CLASSES, NUMBERS, Task, read_dataset
 from ..._data.schema import Column
 from ..._data.targets import as_label_array, is_text
 from ..._data.values import Category
+from ..._engines.contract.trees.state import Bounds, Targets
 from ..._model.report import Report
 from ..._runtime.parameters import check_choice
 from ..fitted.nodes import categories_of
 from ..fitted.targets import Sample, whole_sample
 from .builder import TreeBuilder
+from .constraints import Constraints
 from .criteria import CLASS_CRITERIA, NUMBER_CRITERIA
 from .grower import roots
 from .parameters import TreeParameters, tree_reading
@@ -144,9 +146,12 @@ def split_search(
 
 
 def search_features(
-    training: Training, in_node: Array | None = None
+    training: Training, in_node: Array | None = None, bounds: tuple[float, ...] = ()
 ) -> tuple[FeatureSplits, list[np.ndarray]]:
-    """The best splits of the rows flagged `in_node`, and the categories that each lists."""
+    """The best splits of the rows flagged `in_node`, and the categories that each lists.
+
+    Under monotonic constraints, `bounds` are the lower and upper one on the node's value.
+    """
     X, schema, _, _, weights = training.data
     reduced = training.reduced
     engine = fitting_engine(X, weights, 1, None)
@@ -154,7 +159,7 @@ def search_features(
     xp = place.xp
     targets, weights, in_node = engine.enter((reduced.targets, reduced.weights, in_node))
     builder = TreeBuilder(engine, training.bins(engine), targets, training.growth)
-    node = _search_of_node(builder, whole_sample(place, X.shape[0], weights, 0), in_node)
+    node = _search_of_node(builder, whole_sample(place, X.shape[0], weights, 0), in_node, bounds)
     features = place.arange(X.shape[1])
     owners = xp.zeros_like(features)  # Every split is of the frontier's only node.
     splits = engine.trees.feature_splits(engine, node.search, owners[:1], features[None, :])
@@ -189,9 +194,12 @@ def search_features(
     return engine.leave(result), listed
 
 
-def _search_of_node(builder: TreeBuilder, root: Sample, in_node: Array | None) -> FrontierSearch:
+def _search_of_node(
+    builder: TreeBuilder, root: Sample, in_node: Array | None, bounds: tuple[float, ...]
+) -> FrontierSearch:
     """The root is summed too, since a node's size and least weight are shares of the root's."""
     engine = builder.engine
+    assert isinstance(builder.targets, Targets)
     samples = [root]
     if in_node is not None:
         inside = in_node[root.rows]
@@ -203,7 +211,11 @@ def _search_of_node(builder: TreeBuilder, root: Sample, in_node: Array | None) -
         frontier = roots(engine, [sample])
         sums = engine.trees.sum_nodes(engine, builder.targets, frontier)
         builder.add_nodes(sums, frontier.sizes, tree=zero, depth=zero)
-    return FrontierSearch(builder, frontier, sums)
+    if not bounds:
+        return FrontierSearch(builder, frontier, sums)
+    parts = [bounds[0]], [bounds[1]], builder.growth.monotonic
+    limits = Bounds(*(engine.place.asarray(part, engine.place.widest_float) for part in parts))
+    return FrontierSearch(builder, frontier, sums, Constraints(limits))
 
 
 def _left_levels(column: Column, listed: np.ndarray, missing_left: bool) -> tuple[Category, ...]:

@@ -10,7 +10,7 @@ from ..._engines import Engine, choose_engine
 from ..._engines.contract.trees.state import Targets
 from ..fitted.model import Combination, FittedTrees
 from ..fitted.nodes import Trees
-from ..fitted.targets import require_moderate, tree_targets
+from ..fitted.targets import is_weighted, require_moderate, tree_targets
 from .binning import Bins, bin_features
 from .class_weights import weigh_classes
 from .footprint import growing_bytes, require_memory_for_nodes
@@ -47,10 +47,10 @@ class Training(NamedTuple):
             reduced = Reduced.of(data, targets, given.class_weight, by_weight=in_forest)
         if not targets.n_classes:
             require_moderate("y", targets.numbers, reduced.counted)
-        n_rows, n_features = data.X.shape
+        n_rows = data.X.shape[0]
         if reduced.counted is not None:
             n_rows = int(namespace(reduced.counted).count_nonzero(reduced.counted))
-        growth = read_growth(given, targets, n_rows, n_features)
+        growth = read_growth(given, targets, n_rows, data.schema)
         return cls(weighed, targets, reduced, growth, read_max_bins(given.max_bins, n_rows))
 
     def bins(self, engine: Engine) -> Bins:
@@ -71,8 +71,7 @@ class Training(NamedTuple):
             n_rows=X.shape[0],
             max_features=self.growth.max_features,
             float32_will_do=classes is not None or y.dtype == namespace(y).float32,
-            weighted=weights is not None
-            and bool(namespace(weights).any((weights > 0) & (weights != 1))),
+            weighted=is_weighted(weights),
         )
 
 

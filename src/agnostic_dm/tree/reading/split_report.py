@@ -11,6 +11,7 @@ from ..._data.schema import NOMINAL, Column
 from ..fitted.model import FittedTrees
 from ..fitted.predicting import leaves_in_forest
 from ..fitted.skeleton import Skeleton
+from ..growing.monotonic import bounds_by_node
 from ..growing.parameters import TreeParameters
 from ..growing.split_search import FeatureSplits, search_features
 from ..growing.training import Training
@@ -54,10 +55,15 @@ def split_report(
 ) -> SplitReport:
     training = Training.of(data, given)
     in_node = None
+    skeleton = Skeleton.of(model.trees)
+    bounds: tuple[float, ...] = ()
+    if directions := training.growth.monotonic:
+        of_nodes = bounds_by_node(skeleton, skeleton.trees.values[:, -1], directions)
+        bounds = tuple(float(end[node]) for end in of_nodes)
     if node:
-        is_below = model.place.asarray(Skeleton.of(model.trees).below(node))
+        is_below = model.place.asarray(skeleton.below(node))
         in_node = is_below[leaves_in_forest(model.trees, data.X)[:, 0]]
-    splits, listed = search_features(training, in_node)
+    splits, listed = search_features(training, in_node, bounds)
     place = place_of(splits.gain)
     host = map_arrays(to_numpy, splits)
     sides = host.threshold, listed, host.missing_go_to_left

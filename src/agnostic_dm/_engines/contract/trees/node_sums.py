@@ -55,6 +55,14 @@ def is_pure(sums: NodeSums) -> Array:
     return xp.max(sums.totals, axis=0) == xp.sum(sums.totals, axis=0)
 
 
+def gradient_sums(totals: Array, amounts: Array) -> NodeSums:
+    """In boosting, every node has the scale 1."""
+    place = place_of(totals)
+    ones = place.full((1, totals.shape[1]), 1.0, place.widest_float)
+    no_squares = place.xp.zeros_like(totals[:1, :])
+    return NodeSums(amounts, amounts[0, :0], totals, no_squares, ones[0, :], ones - 1, ones)
+
+
 def channel_weights(sums: NodeSums, rules: Rules) -> Array:
     """(channels, nodes): each channel's factor in the quadratic score."""
     place = place_of(sums.totals)

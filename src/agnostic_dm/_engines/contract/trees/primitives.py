@@ -6,6 +6,8 @@ from typing import Any, Protocol
 from ...._arrays import Array
 from ..resources import Resources
 from .state import (
+    BestFirst,
+    BestTrees,
     Binned,
     Descent,
     Frontier,
@@ -62,6 +64,21 @@ class TreePrimitives(Protocol):
 
         None leaves it to the grower to go on a depth at a time, as array code always does.
         """
+
+    def grow_best_first(self, engine: Resources, task: BestFirst, /) -> BestTrees | None:
+        """Split the leaf that gains most, until a tree has `max_leaves` or no split gains.
+
+        None leaves it to the grower, which goes a depth at a time and cuts back.
+        """
+
+    def exp(self, values: Array, /) -> Array:
+        """As in `elementary.py`."""
+
+    def log(self, values: Array, /) -> Array:
+        """Likewise."""
+
+    def fixed_point(self, hessians: Array, gradients: Array, /) -> tuple[Array, float, float]:
+        """From two (trees, rows) arrays: the amounts of `Gradients`, and the unit of each."""
 
     def prepare_routes(self, routes: Routes, /) -> Any:
         """The form that `find_leaves` and `descend` take. It is made once for a model."""

@@ -96,6 +96,13 @@ class ImpurityScore:
         return weight * xp.reshape(impurity, weight.shape)
 
 
+class NewtonScore:
+    """Stands for `newton_score`, which needs the children's values as well as their sums."""
+
+
+NEWTON = NewtonScore()
+
+
 def x_log_x(values: Array) -> Array:
     xp = namespace(values)
     return values * xp.log2(xp.where(values > 0, values, 1.0))

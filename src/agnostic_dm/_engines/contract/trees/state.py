@@ -1,13 +1,14 @@
 """The arrays that pass between the grower and an engine's primitives.
 
 All sums are int64, so the order of addition cannot change a tree. A node's sums form *channels*:
-the weight of each class, or the weight followed by the weighted sum of each numeric target.
+the weight of each class, or the weight followed by the weighted sum of each numeric target. In
+boosting the hessian is the weight, and minus the gradient takes the place of a target's sum.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...._arrays import Array
-from .scores import Score
+from .scores import NewtonScore, Score
 
 MISSING_BIN = 0
 LEAF = -1  # in `children_left`
@@ -48,6 +49,26 @@ class Targets(NamedTuple):
         return self.n_classes or 1 + self.numbers.shape[0]
 
 
+class Gradients(NamedTuple):
+    """A round of boosting in fixed point. All nodes have one scale, so histograms subtract."""
+
+    amounts: Array  # (trees, rows, 2): the hessian, which is at least 1, and minus the gradient
+    kept: dict[str, Any]  # whatever an engine wants to find again in the fit's next round
+
+    @property
+    def n_classes(self) -> int:
+        return 0
+
+    @property
+    def n_channels(self) -> int:
+        return 2
+
+
+def count_bits(n_rows: int) -> int:
+    """A tree's hessians add up to so many bits under 63, so that a count can share their word."""
+    return n_rows.bit_length()
+
+
 class Frontier(NamedTuple):
     """The nodes at one depth of a group of trees. Node i owns `rows[bounds[i]:bounds[i + 1]]`."""
 
@@ -79,7 +100,7 @@ class Rules(NamedTuple):
     A kernel names the fields that it knows, so a new one needs a default that turns it off.
     """
 
-    score: Score
+    score: Score | NewtonScore
     n_weight_channels: int  # the leading channels that add up to the weight
     max_features: int  # features are drawn until this many have been seen,
     min_varying_features: int = 1  # and this many of them were not constant in the node
@@ -87,6 +108,23 @@ class Rules(NamedTuple):
     shuffle: bool = False  # whether features come in a random order, or by index
     use_subsets: bool = False  # whether to try all subsets of a few categories
     divide_by_share: bool = False  # whether a class counts inversely to its share of the node
+    is_bounded: bool = False  # whether the search has `Bounds`
+    penalty: float = 0.0  # added to a node's weight, as amount * UNIT, to shrink its value
+
+
+class Bounds(NamedTuple):
+    """On the values of nodes and of their children."""
+
+    lower: Array  # (nodes,)
+    upper: Array  # (nodes,)
+    directions: Array  # (features,) 1.0 where values must rise with the feature, -1.0 where fall
+
+
+class Interactions(NamedTuple):
+    """The features on a path from the root all lie in one group, and are at most so many."""
+
+    groups: Array  # (groups, features) flags
+    most_features: int
 
 
 class Search(NamedTuple):
@@ -99,6 +137,8 @@ class Search(NamedTuple):
     channel_weights: Array  # (channels, nodes) each channel's factor in the quadratic score
     sort_channel: Array  # (nodes,) the channel by whose mean categories are ordered
     min_weight: Array  # (nodes,) in each child, as amount * UNIT
+    bounds: Bounds | None = None  # in each node's own scale
+    allowed: Array | None = None  # (nodes, features): any other counts as constant in the node
 
 
 class Splits(NamedTuple):
@@ -135,6 +175,34 @@ class Subtrees(NamedTuple):
     n_rows: Array  # (nodes,)
     node_sums: NodeSums  # only its figures by node have meaning
     splits: Splits
+
+
+class BestFirst(NamedTuple):
+    """The trees of a round of boosting, each on all the rows."""
+
+    table: Binned
+    gradients: Gradients
+    keys: Array  # (trees,) of the roots
+    rules: Rules
+    max_leaves: int
+    max_depth: int
+    min_samples_split: int
+    min_weight: float  # in each leaf, as amount * UNIT
+    bounds: Bounds  # of the roots
+    interactions: Interactions | None
+
+
+class BestTrees(NamedTuple):
+    """The nodes from `grow_best_first`: tree after tree, each breadth first."""
+
+    tree: Array  # (nodes,)
+    depth: Array
+    n_rows: Array
+    totals: Array  # (2, nodes)
+    bounds: Bounds
+    split_nodes: Array
+    splits: Splits  # of those
+    leaves: Array  # (trees, rows) the node of each
 
 
 class Descent(NamedTuple):

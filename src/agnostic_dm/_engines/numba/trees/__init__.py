@@ -1,7 +1,9 @@
 """`TreePrimitives` as kernels."""
 
+from .best_first import grow_best_first
 from .bins import assign_bins
 from .children import partition
+from .gradients import exp, fixed_point, log
 from .node_sums import sum_nodes
 from .routing import descend, find_leaves, prepare_routes, sum_leaves
 from .search import best_splits, feature_splits

@@ -44,7 +44,7 @@ def draw_features(
     n_features = len(work.drawn_by)
     count = 0
     # Every split of two rows parts them alike, and ties go to the first feature drawn.
-    capacity = 1 - varying if len(node.rows) == 2 else most
+    capacity = 1 - varying if len(node.rows) == 2 and not rules.is_bounded else most
     while (
         ((seen < rules.max_features) | (varying + count < rules.min_varying_features))
         & (seen < n_features)

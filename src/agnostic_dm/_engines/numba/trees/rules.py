@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._arrays import hashing
-from ...contract.trees import rules as shared
-from ...contract.trees.scores import ENTROPY, QUADRATIC
+from ...contract.trees import rules as shared, values
+from ...contract.trees.scores import ENTROPY, NEWTON, QUADRATIC
 from ...contract.trees.state import Rules
 from ...contract.tuning import rebound, uses_only
 from ..compiler import inlined
@@ -23,10 +23,12 @@ class KernelRules(NamedTuple):
     min_samples_leaf: int
     shuffle: bool
     use_subsets: bool
+    is_bounded: bool
+    penalty: float
 
 
-SCORES = (QUADRATIC, ENTROPY)
-IS_QUADRATIC = SCORES.index(QUADRATIC)
+SCORES = (QUADRATIC, ENTROPY, NEWTON)
+IS_QUADRATIC, IS_NEWTON = SCORES.index(QUADRATIC), SCORES.index(NEWTON)
 
 
 def knows(rules: Rules, *handled_elsewhere: str) -> bool:
@@ -43,7 +45,18 @@ def _x_log_x(value: float) -> float:
     return value * np.log2(value) if value > 0 else 0.0
 
 
+@inlined
+def _where(condition: bool, chosen: float, other: float) -> float:
+    return chosen if condition else other
+
+
+@inlined
+def clipped(value: float, lower: float, upper: float) -> float:
+    return min(max(value, lower), upper)
+
+
 _CALLEES = {"random_bits": inlined(hashing.random_bits), "x_log_x": _x_log_x, "rounded": np.rint}
+_CALLEES["where"] = _where
 
 
 def compiled(function: Callable[..., Any]) -> Any:
@@ -58,3 +71,10 @@ child_key = compiled(shared.child_key)
 drawn_feature = compiled(shared.drawn_feature)
 goes_left = compiled(shared.goes_left)
 is_heavier = compiled(shared.is_heavier)
+
+child_bounds = compiled(values.child_bounds)
+is_gain = compiled(values.is_gain)
+keeps_order = compiled(values.keeps_order)
+newton_score = compiled(values.newton_score)
+node_value = compiled(values.node_value)
+rounded_gain = compiled(values.rounded_gain)

@@ -5,10 +5,22 @@ from typing import Any
 import numpy as np
 
 from ...._arrays import Array
-from ...contract.trees.scores import QUADRATIC, SummedScore
+from ...contract.trees.scores import ENTROPY, QUADRATIC, SummedScore
+from ...contract.trees.state import UNIT
 from ..compiler import inlined
-from .rules import IS_QUADRATIC, SCORES, KernelRules, beats, both_reach, compiled
-from .workspace import Node, Workspace
+from .rules import (
+    IS_NEWTON,
+    IS_QUADRATIC,
+    KernelRules,
+    beats,
+    both_reach,
+    clipped,
+    compiled,
+    keeps_order,
+    newton_score,
+    node_value,
+)
+from .workspace import DIRECTION, LOWER, UPPER, Node, Workspace
 
 
 def _for_one_candidate(score: SummedScore) -> Any:
@@ -26,7 +38,7 @@ def _for_one_candidate(score: SummedScore) -> Any:
     return inlined(of_candidate)
 
 
-_quadratic, _entropy = map(_for_one_candidate, SCORES)
+_quadratic, _entropy = map(_for_one_candidate, (QUADRATIC, ENTROPY))
 _quadratic_term, _quadratic_finish = compiled(QUADRATIC.term), compiled(QUADRATIC.finish)
 
 
@@ -46,6 +58,12 @@ def score_left(node: Node, work: Workspace) -> float:
     w_left, w_right = float(on_left), float(node.amount - on_left)
     if not is_allowed(work.rules, node, w_left, w_right, work.left[-1]):
         return -np.inf
+    if work.rules.is_bounded:
+        v_left = node_value(work.left[1], w_left, 0.0)
+        v_right = node_value(node.totals[1] - work.left[1], w_right, 0.0)
+        limits = work.limits
+        if not keeps_order(v_left, v_right, limits[LOWER], limits[UPPER], limits[DIRECTION]):
+            return -np.inf
     if work.rules.score == IS_QUADRATIC:
         return _quadratic(node, work, w_left, w_right)
     return _entropy(node, work, w_left, w_right)
@@ -54,7 +72,9 @@ def score_left(node: Node, work: Workspace) -> float:
 @inlined
 def best_cut(node: Node, histogram: Array, bins: Array, work: Workspace) -> tuple[int, float]:
     """Cut i adds `bins[: i + 1]` to `work.left`. Returns the first best, and its score."""
-    if len(node.channels) == 2 and work.rules.score == IS_QUADRATIC:
+    if work.rules.score == IS_NEWTON:
+        return _best_newton_cut(node, histogram, bins, work)
+    if len(node.channels) == 2 and work.rules.score == IS_QUADRATIC and not work.rules.is_bounded:
         return _best_of_two(node, histogram, bins, work)
     best = 0
     best_score = -np.inf
@@ -92,4 +112,44 @@ def _best_of_two(node: Node, histogram: Array, bins: Array, work: Workspace) -> 
                 continue
         best = i if beats(score, best_score) else best
         best_score = max(best_score, score)
+    return best, best_score
+
+
+@inlined
+def _best_newton_cut(
+    node: Node, histogram: Array, bins: Array, work: Workspace
+) -> tuple[int, float]:
+    """The running sums come first, so that the divisions can be done in vectors."""
+    weights, totals, counts = work.running[0], work.running[1], work.running[2]
+    on_left, left, n_left = work.left[0], work.left[1], work.left[-1]
+    least_weight = max(node.min_weight, 1.0)
+    for i in range(len(bins)):
+        sums = histogram[bins[i]]
+        on_left += sums[0]
+        left += sums[1]
+        n_left += sums[-1]
+        weights[0, i], weights[1, i] = on_left, node.amount - on_left
+        totals[0, i], totals[1, i] = left, node.totals[1] - left
+        counts[0, i] = n_left
+
+    lower, upper, direction = work.limits[LOWER], work.limits[UPPER], work.limits[DIRECTION]
+    penalty = work.rules.penalty / UNIT
+    scores = work.upper_bounds
+    least_rows = float(work.rules.min_samples_leaf) if work.rules.min_samples_leaf > 1 else -np.inf
+    for i in range(len(bins)):
+        v_left = clipped(node_value(totals[0, i], weights[0, i], penalty), lower, upper)
+        v_right = clipped(node_value(totals[1, i], weights[1, i], penalty), lower, upper)
+        allowed = (
+            both_reach(weights[0, i], weights[1, i], least_weight)
+            & both_reach(counts[0, i], len(node.rows) - counts[0, i], least_rows)
+            & keeps_order(v_left, v_right, lower, upper, direction)
+        )
+        score = newton_score(totals[0, i], totals[1, i], v_left, v_right) * UNIT
+        scores[i] = score if allowed else -np.inf
+
+    best = 0
+    best_score = -np.inf
+    for i in range(len(bins)):
+        best = i if beats(scores[i], best_score) else best
+        best_score = max(best_score, scores[i])
     return best, best_score

@@ -10,7 +10,7 @@ from ...._runtime.threads import thread_map
 from ...contract.resources import Resources
 from ...contract.trees.primitives import Merit
 from ...contract.trees.splits import Tasks, node_sizes, search_tasks
-from ...contract.trees.state import UNIT, Binned, NodeSums, Search, Splits
+from ...contract.trees.state import UNIT, Binned, Bounds, NodeSums, Search, Splits
 from ...contract.tuning import instead_of
 from ...portable import trees as portable
 from ...portable.trees.choice import choose_among_features
@@ -21,7 +21,9 @@ from .loops import VALUES_WORTH_A_THREAD, thread_spans, whole
 from .rules import kernel_rules, knows
 from .scans import scan
 from .sweeps import chain_rows, sweep, sweep_pays
-from .workspace import Node, Slot, Workspace, make_workspace, no_splits
+from .workspace import DIRECTION, LOWER, UPPER, Node, Slot, Workspace, make_workspace, no_splits
+
+_NO_BOUNDS = Bounds(np.zeros(0), np.zeros(0), np.zeros(0))
 
 
 def _has_kernel(_engine: Resources, search: Search, *_: Any) -> bool:
@@ -44,7 +46,7 @@ def best_splits(engine: Resources, search: Search, nodes: Array, merit: Merit | 
     max_features = search.rules.max_features
     # A large node would keep the other threads waiting, so its features are shared out.
     large = max(sizes.sum() / (2 * engine.n_threads), 2 * VALUES_WORTH_A_THREAD / max_features)
-    if merit or (engine.n_threads > 1 and sizes.max() > large):
+    if merit or search.allowed is not None or (engine.n_threads > 1 and sizes.max() > large):
         return choose_among_features(feature_splits, engine, search, nodes, merit)
     no_features = np.empty((len(nodes), 0), np.int64)
     tasks = [(span, slice(0, 0)) for span in thread_spans(engine, sizes, max_features)]
@@ -57,7 +59,8 @@ def _run(
 ) -> Splits:
     """`capacity` is, for each result, more than the number of categories that it can list."""
     rules = kernel_rules(search.rules)
-    search = search._replace(rules=rules)
+    bounds = search.bounds
+    search = search._replace(rules=rules, bounds=bounds or _NO_BOUNDS, allowed=None)
     n_channels = len(search.node_sums.totals)
     category_bounds = segment_bounds(capacity)
     out = no_splits(len(capacity), n_channels, category_bounds[-1])
@@ -65,7 +68,7 @@ def _run(
     def run(task: tuple[slice, slice]) -> None:
         span, columns = task
         most_rows = int(node_sizes(search, nodes[span]).max())
-        work = make_workspace(search.table, rules, n_channels, most_rows)
+        work = make_workspace(search.table, rules, n_channels, most_rows, bounds)
         piece = (nodes, features, span.start, span.stop, columns.start, columns.stop)
         _search(search, piece, work, out, category_bounds)
 
@@ -80,7 +83,7 @@ def _run(
 
 @kernel
 def _search(
-    search: Search, piece: tuple, work: Workspace, out: Splits, category_bounds: Array
+    search: Any, piece: tuple, work: Workspace, out: Splits, category_bounds: Array
 ) -> None:
     """Given features, fill a slot of `out` for each. Otherwise draw, and fill one a node."""
     nodes, features, first_node, last_node, first_column, last_column = piece
@@ -89,6 +92,11 @@ def _search(
         at = nodes[index]
         for channel in range(len(work.channel_weights)):
             work.channel_weights[channel] = search.channel_weights[channel, at]
+        if work.rules.is_bounded:
+            work.limits[LOWER], work.limits[UPPER] = (
+                search.bounds.lower[at],
+                search.bounds.upper[at],
+            )
         start = frontier.bounds[at]
         rows = frontier.rows[start : frontier.bounds[at + 1]]
         figures = search.node_sums.totals[:, at], search.sort_channel[at], search.min_weight[at]
@@ -155,6 +163,8 @@ def search_node(
             capacity = min(len(node.rows), n_bins) * is_nominal if len(given) else len(categories)
             own_slot = Slot(out, at, categories[:capacity])
             varies = len(bins) > 1
+            if work.rules.is_bounded:
+                work.limits[DIRECTION] = work.directions[feature]
             if is_chained:
                 improved = sweep(node_sums, node, bins, work, own_slot)
             else:

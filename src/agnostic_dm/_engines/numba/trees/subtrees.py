@@ -49,7 +49,7 @@ def _has_kernel(engine: Resources, task: Unfinished) -> bool:
     share = max(len(task.frontier.rows) // (2 * engine.n_threads), _ROWS_WORTH_SHARING)
     return (
         (knows(task.rules, "divide_by_share") if is_pair else knows(task.rules))
-        and not sorts_by_variance
+        and not (sorts_by_variance or task.rules.is_bounded)
         and (engine.n_threads == 1 or task.frontier.sizes.max() <= share)
     )
 

@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...contract.trees.state import Binned, Splits
-from .rules import KernelRules
+from ...contract.trees.state import Binned, Bounds, Splits
+from .rules import IS_NEWTON, KernelRules
 
 # One visit to a node's rows fills the histograms of so many features, and of so many bytes.
 _MOST_FEATURES = 32
 _HISTOGRAM_BYTES = 2**18
 FLAGS_PER_WORD = 64
 NO_ROW = -1
+LOWER, UPPER, DIRECTION = range(3)
 
 
 class Workspace(NamedTuple):
@@ -22,6 +23,8 @@ class Workspace(NamedTuple):
     met_constant: np.ndarray  # (1,) whether the last node drew a feature that was constant in it
     channels: np.ndarray  # (channels + 1,) those in use in the node; the last one counts rows
     channel_weights: np.ndarray  # (channels,) the node's
+    directions: np.ndarray  # (features,) as in `Bounds`; empty without them
+    limits: np.ndarray  # (3,) the node's bounds, and the direction of the feature being scanned
     # The next three are all zero between visits.
     histograms: np.ndarray  # (columns, bins, channels, and the count of rows if a minimum is set)
     bin_flags: np.ndarray  # (columns, bins) a byte for each occupied bin
@@ -29,6 +32,7 @@ class Workspace(NamedTuple):
     bins: np.ndarray  # (bins,) the occupied ones
     means: np.ndarray  # (bins,) of the categories of a nominal feature
     left: np.ndarray  # (channels + 1,) the sums of a candidate's left child
+    running: np.ndarray  # (3, 2, bins) both children's weights, sums and rows at every cut
     # For a sweep, which chains the rows of each bin by their positions in the node.
     first_row: np.ndarray  # (bins,) all NO_ROW between visits
     next_row: np.ndarray  # (rows,)
@@ -58,7 +62,9 @@ class Slot(NamedTuple):
     categories: np.ndarray  # its stretch of `splits.categories`
 
 
-def make_workspace(table: Binned, rules: KernelRules, n_channels: int, most_rows: int) -> Workspace:
+def make_workspace(
+    table: Binned, rules: KernelRules, n_channels: int, most_rows: int, bounds: Bounds | None = None
+) -> Workspace:
     n_sums = n_channels + (rules.min_samples_leaf > 1)
     n_bins = min(table.width, most_rows) + 1
     n_columns = max(1, min(_MOST_FEATURES, _HISTOGRAM_BYTES // (8 * n_sums * table.width)))
@@ -71,12 +77,15 @@ def make_workspace(table: Binned, rules: KernelRules, n_channels: int, most_rows
         met_constant=np.zeros(1, np.bool_),
         channels=np.empty(n_channels + 1, np.uint64),
         channel_weights=np.empty(n_channels),
+        directions=np.zeros(0) if bounds is None else np.array(bounds.directions),
+        limits=np.zeros(3),
         histograms=np.zeros((n_columns, table.width, n_sums), np.int64),
         bin_flags=np.zeros((n_columns, n_words * FLAGS_PER_WORD), np.uint8),
         word_flags=np.zeros((n_columns, n_words + -n_words % FLAGS_PER_WORD), np.uint8),
         bins=np.empty(n_bins, np.uint64),
         means=np.empty(n_bins),
         left=np.empty(n_channels + 1, np.int64),
+        running=np.empty((3, 2, n_bins if rules.score == IS_NEWTON else 0)),
         first_row=np.full(table.width, NO_ROW, np.int32),
         next_row=np.empty(most_rows, np.int32),
         upper_bounds=np.empty(n_bins),

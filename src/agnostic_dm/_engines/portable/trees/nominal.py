@@ -108,7 +108,8 @@ def _best_subsets(
             for category in range(count - 1):
                 left = xp.concat([left, left + sums[:, :, category : category + 1]], axis=2)
             on_left = weight_of(left, search.rules.n_weight_channels)
-            scores = score_candidates(search, histograms.node[pairs], left, on_left)
+            node, feature = histograms.node[pairs], histograms.feature[pairs]
+            scores = score_candidates(search, node, feature, left, on_left)
             subset = subset + scatter_add(pairs, xp.argmax(scores, axis=1), n_pairs)
             score = xp.maximum(score, scatter_max(pairs, xp.max(scores, axis=1), n_pairs, -xp.inf))
     return subset, score

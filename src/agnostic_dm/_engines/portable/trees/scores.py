@@ -6,15 +6,19 @@ from ...._arrays import Array, namespace
 from ...._arrays.elementwise import clip
 from ...contract.trees.node_sums import as_fraction, weight_of
 from ...contract.trees.rules import both_reach, is_heavier
-from ...contract.trees.scores import QUADRATIC
+from ...contract.trees.scores import NEWTON, QUADRATIC, NewtonScore
 from ...contract.trees.splits import node_sizes
 from ...contract.trees.state import UNIT, Search
+from ...contract.trees.values import clipped, keeps_order, newton_score, node_value
 
 
-def score_candidates(search: Search, nodes: Array, left: Array, on_left: Array) -> Array:
-    """(pairs, candidates); -inf where a child would be too small. `nodes` is (pairs,).
+def score_candidates(
+    search: Search, nodes: Array, features: Array, left: Array, on_left: Array
+) -> Array:
+    """(pairs, candidates); -inf where a child would be too small, or out of bounds.
 
-    `left` is (channels, pairs, candidates), as in `Histograms`, and `on_left` is its weight.
+    `nodes` and `features` are (pairs,). `left` is (channels, pairs, candidates), as in
+    `Histograms`, and `on_left` is its weight.
     """
     xp = namespace(left)
     rules = search.rules
@@ -27,6 +31,20 @@ def score_candidates(search: Search, nodes: Array, left: Array, on_left: Array) 
         n_left = left[-1, :, :]
         n_rows = node_sizes(search, nodes)[:, None]
         allowed &= both_reach(n_left, n_rows - n_left, rules.min_samples_leaf)
+
+    if search.bounds is not None:
+        sides = as_fraction(left[1, :, :]), as_fraction(totals[1, :, :] - left[1, :, :])
+        lower, upper = (end[nodes][:, None] for end in search.bounds[:2])
+        with np.errstate(all="ignore"):
+            v_left = node_value(sides[0], w_left, rules.penalty)
+            v_right = node_value(sides[1], w_right, rules.penalty)
+            if rules.score is NEWTON:
+                v_left, v_right = clipped(v_left, lower, upper), clipped(v_right, lower, upper)
+            direction = search.bounds.directions[features][:, None]
+            allowed &= keeps_order(v_left, v_right, lower, upper, direction)
+            if rules.score is NEWTON:
+                return xp.where(allowed, newton_score(*sides, v_left, v_right), -xp.inf)
+    assert not isinstance(rules.score, NewtonScore)
 
     # Of two channels the first has the factor 0: it is the weight, or mirrors the second class.
     n_channels = totals.shape[0]

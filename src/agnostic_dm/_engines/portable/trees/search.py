@@ -1,5 +1,7 @@
 """Each feature's best split in each node."""
 
+from collections.abc import Iterable
+
 from ...._arrays import Array, place_of, to_numpy
 from ...._arrays.scatter import put
 from ...._arrays.segments import running_sums
@@ -9,7 +11,15 @@ from ...contract.trees.node_sums import weight_of
 from ...contract.trees.primitives import Merit
 from ...contract.trees.rules import beats
 from ...contract.trees.splits import join_splits, node_sizes, take_splits
-from ...contract.trees.state import MISSING_BIN, Search, Splits, Subtrees, Unfinished
+from ...contract.trees.state import (
+    MISSING_BIN,
+    BestFirst,
+    BestTrees,
+    Search,
+    Splits,
+    Subtrees,
+    Unfinished,
+)
 from .choice import choose_among_features
 from .histograms import Histograms, build_histograms
 from .nominal import finish_nominal, order_categories
@@ -47,7 +57,11 @@ def best_splits(engine: Resources, search: Search, nodes: Array, merit: Merit | 
     return choose_among_features(feature_splits, engine, search, nodes, merit)
 
 
-def finish_subtrees(_engine: Resources, _task: Unfinished, /) -> list[Subtrees] | None:
+def finish_subtrees(_engine: Resources, _task: Unfinished, /) -> Iterable[Subtrees] | None:
+    return None
+
+
+def grow_best_first(_engine: Resources, _task: BestFirst, /) -> BestTrees | None:
     return None
 
 
@@ -61,7 +75,7 @@ def _best_cuts(search: Search, histograms: Histograms) -> tuple[Splits, Array]:
     xp = place.xp
     left = running_sums(sums)
     on_left = weight_of(left, search.rules.n_weight_channels)
-    score = score_candidates(search, node, left, on_left)
+    score = score_candidates(search, node, feature, left, on_left)
     is_occupied = xp.concat([on_left[:, :1] > 0, on_left[:, 1:] > on_left[:, :-1]], axis=1)
 
     # Missing values come first, so they have been on the left so far. Try them on the right.
@@ -71,7 +85,8 @@ def _best_cuts(search: Search, histograms: Histograms) -> tuple[Splits, Array]:
     sent_left = None
     if xp.any(has_missing):
         on_left_without = on_left - weight_of(missing, search.rules.n_weight_channels)[:, None]
-        other_score = score_candidates(search, node, left - missing[:, :, None], on_left_without)
+        left_without = left - missing[:, :, None]
+        other_score = score_candidates(search, node, feature, left_without, on_left_without)
         # Alone on the left they would only mirror the cut that has them alone on the right.
         sent_left = beats(score, other_score) & (on_left_without > 0)
         score = xp.where(sent_left, score, other_score)

@@ -1,6 +1,16 @@
 """`TreePrimitives` as Triton kernels."""
 
-from ...portable.trees import descend, finish_subtrees, prepare_routes, sum_leaves, sum_nodes
+from ...portable.trees import (
+    descend,
+    exp,
+    finish_subtrees,
+    fixed_point,
+    grow_best_first,
+    log,
+    prepare_routes,
+    sum_leaves,
+    sum_nodes,
+)
 from .bins import assign_bins
 from .routing import find_leaves, partition
 from .search import best_splits, feature_splits

@@ -6,7 +6,7 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from ...contract.trees import rules, scores, state
+from ...contract.trees import rules, scores, state, values
 from ...contract.tuning import rebound
 
 LEAF = tl.constexpr(state.LEAF)
@@ -25,5 +25,8 @@ both_reach = _compiled(rules.both_reach)
 category_key = _compiled(rules.category_key)
 goes_left = _compiled(rules.goes_left)
 is_heavier = _compiled(rules.is_heavier)
+keeps_order = _compiled(values.keeps_order)
+newton_score = _compiled(values.newton_score)
+node_value = _compiled(values.node_value)
 quadratic_term = _compiled(scores.QUADRATIC.term)
 quadratic_finish = _compiled(scores.QUADRATIC.finish)

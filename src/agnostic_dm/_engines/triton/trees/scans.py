@@ -1,4 +1,4 @@
-"""The best cut of each pair's histogram, under the quadratic score."""
+"""The best cut of each pair's histogram, under the quadratic score or boosting's."""
 
 from typing import TypeAlias
 
@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 
 from ...._arrays import Array, place_of
+from ...contract.trees.scores import NEWTON
 from ...contract.trees.state import Search, Splits
 from ..launcher import dense, launch
 from . import rules
@@ -31,9 +32,17 @@ def best_cuts(
     of_pairs = (*histograms, node, search.table.is_nominal[feature])
     of_nodes = (totals, search.channel_weights, search.min_weight)
     options = (search.rules.n_weight_channels, search.rules.min_samples_leaf)
-    given = (*dense((of_pairs, of_nodes)), (n_pairs, n_sums, *totals.shape), options)
+    # A scalar argument would be rounded to float32.
+    limits = (
+        *(search.bounds or (score,) * 3),
+        feature,
+        place.full(1, search.rules.penalty, xp.float64),
+    )
+    given = (*dense((of_pairs, of_nodes, limits)), (n_pairs, n_sums, *totals.shape), options)
     n_programs = triton.cdiv(n_pairs, per_program)
-    launch(_scan, place, n_programs, given, (score, found, left), PAIRS=per_program, WIDTH=width)
+    kinds = {"BOUNDED": search.bounds is not None, "NEWTON": search.rules.score is NEWTON}
+    out = score, found, left
+    launch(_scan, place, n_programs, given, out, PAIRS=per_program, WIDTH=width, **kinds)
     cut, last_left, first_right, missing_left, has_missing, n_groups = xp.unstack(found)
     sides = (last_left, first_right, missing_left > 0, has_missing > 0)
     return Splits(score, feature, *sides, n_groups, left, place.zeros(0, xp.int64)), cut
@@ -67,9 +76,33 @@ def _score(total: Lanes, on_left: Lanes, weight: Lanes, min_weight: Lanes, allow
 
 
 @triton.jit
-def _scan(given: tl.tuple, out: tl.tuple, PAIRS: tl.constexpr, WIDTH: tl.constexpr) -> None:
+def _within_bounds(score: Lanes, sums: tl.tuple, limits: tl.tuple, NEWTON: tl.constexpr) -> Lanes:
+    """`score` where the children's values keep the bounds; or there, boosting's own."""
+    on_left, weight, left_sum, total = sums
+    lower, upper, direction, penalty = limits
+    allowed = score > -float("inf")
+    left, right = _fraction(left_sum), _fraction(total - left_sum)
+    v_left = rules.node_value(left, tl.where(allowed, _fraction(on_left), 1.0), penalty)
+    v_right = rules.node_value(right, tl.where(allowed, _fraction(weight - on_left), 1.0), penalty)
+    if NEWTON:
+        v_left = tl.minimum(tl.maximum(v_left, lower), upper)
+        v_right = tl.minimum(tl.maximum(v_right, lower), upper)
+        score = rules.newton_score(left, right, v_left, v_right)
+    allowed &= rules.keeps_order(v_left, v_right, lower, upper, direction)
+    return tl.where(allowed, score, -float("inf"))
+
+
+@triton.jit
+def _scan(
+    given: tl.tuple,
+    out: tl.tuple,
+    PAIRS: tl.constexpr,
+    WIDTH: tl.constexpr,
+    BOUNDED: tl.constexpr,
+    NEWTON: tl.constexpr,
+) -> None:
     """A pair belongs to one program, which alone writes its results."""
-    of_pairs, of_nodes, sizes, options = given
+    of_pairs, of_nodes, bounds, sizes, options = given
     all_sums, all_bins, nodes, is_nominal = of_pairs
     totals, channel_weights, min_weights = of_nodes
     n_pairs, n_sums, n_channels, n_nodes = sizes
@@ -113,6 +146,16 @@ def _scan(given: tl.tuple, out: tl.tuple, PAIRS: tl.constexpr, WIDTH: tl.constex
     min_weight = tl.load(min_weights + node)
     score_with = _score(squares_with, amount_with, amount, min_weight, allowed_with)
     score_without = _score(squares_without, amount_without, amount, min_weight, allowed_without)
+    if BOUNDED:
+        lowers, uppers, directions, features, penalty = bounds
+        direction = tl.load(directions + tl.load(features + pair))
+        limits = (tl.load(lowers + node), tl.load(uppers + node), direction, tl.load(penalty))
+        second = tl.load(totals + n_nodes + node)
+        second_with, second_without = _running(tl.load(sums + WIDTH), is_apart)
+        sums_with = (amount_with, amount, second_with, second)
+        sums_without = (amount_without, amount, second_without, second)
+        score_with = _within_bounds(score_with, sums_with, limits, NEWTON)
+        score_without = _within_bounds(score_without, sums_without, limits, NEWTON)
     is_sent_left = beats(score_with, score_without)
     score = tl.where(is_sent_left, score_with, score_without)
 

@@ -8,7 +8,7 @@ from ...._arrays import Array
 from ...._runtime.threads import spans
 from ...contract.resources import Resources
 from ...contract.trees.primitives import Merit
-from ...contract.trees.scores import QUADRATIC
+from ...contract.trees.scores import NEWTON, QUADRATIC
 from ...contract.trees.splits import join_splits, node_sizes, take_splits
 from ...contract.trees.state import Search, Splits
 from ...contract.tuning import instead_of, uses_only
@@ -22,7 +22,7 @@ from .scans import best_cuts
 # A program holds a pair's histogram in registers.
 _MOST_BINS = 1024
 _KNOWN = (
-    *("score", "n_weight_channels", "min_samples_leaf", "use_subsets"),
+    *("score", "n_weight_channels", "min_samples_leaf", "use_subsets", "is_bounded", "penalty"),
     *("max_features", "min_varying_features", "shuffle", "divide_by_share"),  # taken in before
 )
 
@@ -33,7 +33,8 @@ def best_splits(engine: Resources, search: Search, nodes: Array, merit: Merit | 
 
 def _has_kernel(_engine: Resources, search: Search, *_: Any) -> bool:
     tries_subsets = search.rules.use_subsets and search.table.most_categories
-    return search.rules.score == QUADRATIC and uses_only(search.rules, _KNOWN) and not tries_subsets
+    has_score = search.rules.score in (QUADRATIC, NEWTON)
+    return has_score and uses_only(search.rules, _KNOWN) and not tries_subsets
 
 
 @instead_of(portable.feature_splits, when=_has_kernel)

@@ -1,0 +1,95 @@
+"""`grow_best_first`: boosting's trees, a leaf at a time, with histograms found by subtraction."""
+
+from functools import partial
+
+import numpy as np
+
+from ....._runtime.threads import checkpoint, spans, thread_map
+from ....contract.resources import Resources
+from ....contract.trees.splits import join_splits, take_splits
+from ....contract.trees.state import BestFirst, BestTrees, Bounds
+from ....contract.tuning import instead_of
+from ....portable import trees as portable
+from ...team import work_as_team
+from ..rules import kernel_rules, knows
+from .leader import grow_tree
+from .state import Crew, make_crew, most_nodes
+from .steps import assist
+
+# Of the table. With fewer, a tree is grown before a helper has started.
+_VALUES_WORTH_A_HELPER = 2**17
+
+
+def _has_kernel(engine: Resources, task: BestFirst) -> bool:
+    listed_bytes = 8 * most_nodes(task) * task.table.most_categories
+    return knows(task.rules) and listed_bytes <= engine.memory_limit
+
+
+@instead_of(portable.grow_best_first, when=_has_kernel)
+def grow_best_first(engine: Resources, task: BestFirst) -> BestTrees | None:
+    """Threads take whole trees, and any that are left over help with those."""
+    n_trees, n_rows, _ = task.gradients.amounts.shape
+    n_features = task.table.codes.shape[1]
+    shares = spans(n_trees, -(-n_trees // engine.n_threads))
+    useful = min(n_features, 1 + n_rows * n_features // _VALUES_WORTH_A_HELPER)
+    team_size = max(1, min(engine.n_threads // len(shares), useful))
+    kept = task.gradients.kept
+    if "crews" not in kept:
+        columns = np.ascontiguousarray(task.table.codes.T)
+        memory = engine.memory_limit // len(shares)
+        kept["crews"] = [make_crew(task, columns, team_size, memory) for _ in shares]
+    leaves = np.empty((n_trees, n_rows), np.int64)
+
+    def grow_share(index: int) -> list[BestTrees]:
+        trees = range(shares[index].start, shares[index].stop)
+        return [_grow(task, kept["crews"][index], tree, leaves[tree]) for tree in trees]
+
+    grown = thread_map(grow_share, range(len(shares)), len(shares))
+    return _joined([tree for share in grown for tree in share], leaves)
+
+
+def _grow(task: BestFirst, crew: Crew, tree: int, leaves: np.ndarray) -> BestTrees:
+    checkpoint()
+    rules = kernel_rules(task.rules)
+    shared = crew.shared._replace(amounts=task.gradients.amounts[tree], min_weight=task.min_weight)
+    works = [work._replace(rules=rules) for work in crew.works]
+    root = task.keys[tree], task.bounds.lower[tree], task.bounds.upper[tree]
+    limits = task.max_leaves, task.max_depth, task.min_samples_split
+    lead = partial(grow_tree, shared, crew.ledger, works[0], (root, limits, leaves))
+    work_as_team(
+        len(works), lead, lambda board, member: assist(shared, works[member], member, board)
+    )
+
+    nodes, ledger = shared.nodes, crew.ledger
+    order = ledger.order[: ledger.counts[0]]
+    (split_nodes,) = np.nonzero(ledger.left_child[order])
+    listed = ledger.splits.categories
+    splits = ledger.splits._replace(categories=listed[listed >= 0])
+    return BestTrees(
+        tree=np.full(len(order), tree),
+        depth=ledger.depth[order],
+        n_rows=nodes.stop[order] - nodes.start[order],
+        totals=nodes.totals[:, order],
+        bounds=Bounds(nodes.lower[order], nodes.upper[order], task.bounds.directions),
+        split_nodes=split_nodes,
+        splits=take_splits(splits, order[split_nodes]),
+        leaves=leaves,
+    )
+
+
+def _joined(trees: list[BestTrees], leaves: np.ndarray) -> BestTrees:
+    if len(trees) == 1:
+        return trees[0]._replace(leaves=leaves)
+    *figures, bounds, split_nodes, splits, _ = zip(*trees, strict=True)
+    starts = np.cumsum([0] + [len(tree.depth) for tree in trees[:-1]])
+    leaves += starts[:, None]
+    lower, upper, directions = zip(*bounds, strict=True)
+    return BestTrees._make(
+        [
+            *(np.concatenate(figure, axis=-1) for figure in figures),
+            Bounds(np.concatenate(lower), np.concatenate(upper), directions[0]),
+            np.concatenate([nodes + at for nodes, at in zip(split_nodes, starts, strict=True)]),
+            join_splits(list(splits)),
+            leaves,
+        ]
+    )

@@ -1,0 +1,327 @@
+"""The boosting estimators."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from .._arrays import Array, for_caller, is_dask
+from .._arrays.cuda import current_device
+from .._data.frames import is_dask_frame
+from .._data.schema import NOMINAL
+from ..boosting.fitting import fit_boosting
+from ..boosting.model import FittedBoosting
+from ..boosting.parameters import BoostingParameters
+from ..boosting.stages import staged_totals
+from ..boosting.tables import Given
+from ..tree.fitted.predicting import from_totals, predict_values
+from .base import FittedAttribute, most_likely, with_dask_form
+from .docstrings import BoostingDescriptions, documented
+from .scorers import read_scorer
+from .tree_base import TreeClassifier, TreeEstimator, TreeRegressor
+
+
+def _one_column_as_vector(values: Array) -> Array:
+    return values if values.shape[1] > 1 else values[:, 0]
+
+
+def _without_link(model: FittedBoosting) -> FittedBoosting:
+    return replace(model, combination=model.combination._replace(link="identity"))
+
+
+class HistGradientBoosting(TreeEstimator):
+    _fitted: FittedBoosting
+
+    n_iter_ = FittedAttribute("n_rounds")
+    n_trees_per_iteration_ = FittedAttribute("combination.cycle")
+    do_early_stopping_ = FittedAttribute("stops_early")
+    train_score_ = FittedAttribute("history.train_score")
+    validation_score_ = FittedAttribute("history.validation_score")
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Grow the trees where `X` lives.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            A frame is pandas's or Polars's. NaN and null mark a missing value.
+        y : array of shape (n_samples,)
+            Labels or a numeric target. A function as the loss may have several columns.
+        sample_weight : array of shape (n_samples,), optional
+            Rows of weight 0 take no part.
+        X_val : array or frame of shape (n_others, n_features), optional
+            Rows for early stopping, in place of a share of `X`.
+        y_val : array of shape (n_others,), optional
+            Their labels or targets.
+        sample_weight_val : array of shape (n_others,), optional
+            Their weights.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i] for i in range(60)], [0.0] * 30 + [1.0] * 30
+        >>> adm.HistGradientBoostingRegressor(max_iter=5).fit(X, y).n_iter_
+        5
+        """
+        if is_dask(X) or is_dask_frame(X):
+            raise TypeError(
+                "Boosting cannot be fitted on Dask data. Pass what X.compute() returns, or a "
+                "sample; or use a random forest. A fitted model does predict on Dask data."
+            )
+        arguments = Given(X, y, sample_weight), Given(X_val, y_val, sample_weight_val)
+        given = self._given(BoostingParameters)
+        scorer = read_scorer(self)
+        return self._keep(fit_boosting(self._kind, arguments, given, self._earlier, scorer))
+
+    @property
+    def is_categorical_(self) -> np.ndarray | None:
+        """Which inputs are nominal.
+
+        Returns
+        -------
+        NumPy array of shape (n_features,), or None
+            None if there is no such input.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> model = adm.HistGradientBoostingRegressor(max_iter=1, categorical_features=[1])
+        >>> model.fit([[0.5, 0], [1.5, 1]], [1.0, 2.0]).is_categorical_.tolist()
+        [False, True]
+        """
+        flags = np.array([column.kind == NOMINAL for column in self._fitted.schema.columns])
+        return flags if flags.any() else None
+
+    def _stages(
+        self, model: FittedBoosting, X: Any, then: Callable[[Array], Array]
+    ) -> Iterator[Array]:
+        """`X` is read at once. Each stage is computed when it is asked for, outside this call."""
+        rows = model.read_rows(X)
+        stages = staged_totals(model, rows, self._run._replace(verbose=False))
+        dtype = model.value_dtype(rows)
+
+        def next_stage(_round: int) -> Array:
+            with current_device(model.place):
+                return for_caller(then(from_totals(model, next(stages), dtype)), model.home)
+
+        return (next_stage(number) for number in range(model.n_rounds))
+
+
+@documented(BoostingDescriptions)
+class HistGradientBoostingClassifier(TreeClassifier, HistGradientBoosting):
+    """Gradient boosting of trees on the log loss, for two classes or more.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[i] for i in range(60)], ["a"] * 30 + ["b"] * 30
+    >>> model = adm.HistGradientBoostingClassifier(max_iter=5).fit(X, y)
+    >>> model.predict([[2], [57]]).tolist()
+    ['a', 'b']
+    """
+
+    def __init__(
+        self,
+        loss: str = "log_loss",
+        *,
+        learning_rate: float = 0.1,
+        max_iter: int = 100,
+        max_leaf_nodes: int | None = 31,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 20,
+        l2_regularization: float = 0.0,
+        max_features: float = 1.0,
+        max_bins: int | None = 255,
+        categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        warm_start: bool = False,
+        early_stopping: bool | str = "auto",
+        scoring: Any = "loss",
+        validation_fraction: float | None = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 1e-7,
+        verbose: int = 0,
+        random_state: Any = None,
+        class_weight: Any = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+    @with_dask_form
+    def decision_function(self, X: Any) -> Array:
+        """The raw scores: log-odds for two classes, and else one score a class.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_samples,) or (n_samples, n_classes)
+            The first form is for two classes, and is above 0 where the second is more likely.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i] for i in range(60)], ["a"] * 30 + ["b"] * 30
+        >>> model = adm.HistGradientBoostingClassifier(max_iter=1).fit(X, y)
+        >>> model.decision_function([[2], [57]]).round(2).tolist()
+        [-0.2, 0.2]
+        """
+        model = _without_link(self._fitted)
+        return _one_column_as_vector(predict_values(model, model.read_rows(X), self._run))
+
+    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+        """`decision_function` after each round.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+
+        Returns
+        -------
+        generator of arrays of shape (n_samples,) or (n_samples, n_classes)
+            One for each of the `n_iter_` rounds.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i] for i in range(60)], ["a"] * 30 + ["b"] * 30
+        >>> model = adm.HistGradientBoostingClassifier(max_iter=2).fit(X, y)
+        >>> [raw.round(2).item() for raw in model.staged_decision_function([[57]])]
+        [0.2, 0.38]
+        """
+        return self._stages(_without_link(self._fitted), X, _one_column_as_vector)
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        """`predict_proba` after each round.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+
+        Returns
+        -------
+        generator of arrays of shape (n_samples, n_classes)
+            One for each of the `n_iter_` rounds.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i] for i in range(60)], ["a"] * 30 + ["b"] * 30
+        >>> model = adm.HistGradientBoostingClassifier(max_iter=2).fit(X, y)
+        >>> [shares.round(2).tolist() for shares in model.staged_predict_proba([[57]])]
+        [[[0.45, 0.55]], [[0.41, 0.59]]]
+        """
+        return self._stages(self._fitted, X, lambda shares: shares)
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """`predict` after each round.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+
+        Returns
+        -------
+        generator of arrays of shape (n_samples,)
+            One for each of the `n_iter_` rounds.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i] for i in range(60)], ["a"] * 30 + ["b"] * 30
+        >>> model = adm.HistGradientBoostingClassifier(max_iter=2).fit(X, y)
+        >>> [labels.tolist() for labels in model.staged_predict([[57]])]
+        [['b'], ['b']]
+        """
+        classes = self._fitted.classes
+        return self._stages(self._fitted, X, lambda shares: most_likely(classes, shares))
+
+
+@documented(BoostingDescriptions)
+class HistGradientBoostingRegressor(TreeRegressor, HistGradientBoosting):
+    """Gradient boosting of trees on a built-in loss, or on one written in torch.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[i] for i in range(60)], [1.0] * 30 + [5.0] * 30
+    >>> model = adm.HistGradientBoostingRegressor(max_iter=5, learning_rate=1.0).fit(X, y)
+    >>> model.predict([[2], [57]]).tolist()
+    [1.0, 5.0]
+    """
+
+    def __init__(
+        self,
+        loss: str | Callable[[Any, Any], Any] = "squared_error",
+        *,
+        quantile: float | None = None,
+        learning_rate: float = 0.1,
+        max_iter: int = 100,
+        max_leaf_nodes: int | None = 31,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 20,
+        l2_regularization: float = 0.0,
+        max_features: float = 1.0,
+        max_bins: int | None = 255,
+        categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        warm_start: bool = False,
+        early_stopping: bool | str = "auto",
+        scoring: Any = "loss",
+        validation_fraction: float | None = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 1e-7,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """`predict` after each round.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+
+        Returns
+        -------
+        generator of arrays of shape (n_samples,)
+            One for each of the `n_iter_` rounds.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i] for i in range(60)], [1.0] * 30 + [5.0] * 30
+        >>> model = adm.HistGradientBoostingRegressor(max_iter=2, learning_rate=0.5).fit(X, y)
+        >>> [values.item() for values in model.staged_predict([[57]])]
+        [4.0, 4.5]
+        """
+        return self._stages(self._fitted, X, _one_column_as_vector)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = False
+        return tags

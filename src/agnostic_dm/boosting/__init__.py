@@ -1,0 +1,1 @@
+"""Gradient boosting: losses, and the loop that grows trees on their derivatives."""

@@ -1,0 +1,116 @@
+"""One round: trees on the loss's derivatives, and the steps that their leaves take."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from .._arrays import Array, place_of, scatter_add
+from .._arrays.hashing import random_bits
+from .._arrays.integer_weights import as_integer_weights
+from .._arrays.selection import gather
+from .._engines import Engine
+from .._engines.contract.trees.state import UNIT, Gradients
+from ..tree.fitted.nodes import Trees
+from ..tree.growing.binning import Bins
+from ..tree.growing.criteria import Newton
+from ..tree.growing.grower import grow_round
+from ..tree.growing.growth import Growth
+from .averages import mean, quantiles
+from .losses import Loss, Pinball
+from .nodes import monotone_steps
+
+# Of a leaf, as in scikit-learn and LightGBM.
+_LEAST_HESSIAN = 1e-3
+# On the scale of a logarithm. Where a class is rare, a Newton step can overshoot a thousandfold.
+_LARGEST_STEP = 2.0
+
+
+class Rows(NamedTuple):
+    """Those that are fitted, or those that are held out."""
+
+    targets: Array  # (outputs, rows)
+    weights: Array | None
+    raw: Array  # (outputs, rows); each round adds to it
+
+    def mean_loss(self, loss: Loss) -> float:
+        return mean(loss.values(self.raw, self.targets), self.weights)
+
+
+def least_hessian(loss: Loss, rows: Rows) -> float:
+    """At the baseline. Tiny weights or counts must not forbid every split."""
+    hessians = loss.derivatives(rows.raw, rows.targets).hessians
+    weighted = hessians if rows.weights is None else hessians * rows.weights
+    return min(_LEAST_HESSIAN, float(place_of(weighted).xp.max(weighted)))
+
+
+@dataclass(frozen=True)
+class Booster:
+    engine: Engine
+    bins: Bins
+    rows: Rows
+    loss: Loss
+    growth: Growth
+    shrinkage: float
+    least_hessian: float
+    seed: int
+    kept: dict[str, Any] = field(default_factory=dict)
+
+    def boost(self, round_number: int) -> Trees:
+        """Grow the round's trees, and add their steps to the rows' raw scores.
+
+        Only the leaves have their final values and weights; `finish_nodes` gives the others.
+        """
+        place = self.engine.place
+        targets, weights, raw = self.rows
+        gradients, hessian_unit, gradient_unit = self._gradients()
+        step_unit = gradient_unit / hessian_unit * self.shrinkage
+        numbers = place.arange(round_number * raw.shape[0], (round_number + 1) * raw.shape[0])
+        keys = random_bits(place.full(1, self.seed, place.xp.int64), numbers + 1)
+        growth = self._scaled_growth(hessian_unit, step_unit)
+        trees, _, leaves = grow_round(self.engine, self.bins, gradients, keys, growth)
+        del gradients
+        trees = replace(trees, weighted_n_node_samples=self._leaf_weights(trees, leaves))
+
+        steps = trees.values[:, 0] * step_unit
+        if isinstance(self.loss, Pinball):
+            steps = self._quantile_steps(trees, leaves, self.loss.quantile)
+        of_rows = gather(steps, leaves)
+        if (size := self.loss.step_size(raw, targets, weights, of_rows)) != 1:
+            steps, of_rows = steps * size, of_rows * size
+        raw += of_rows
+        changes = trees.impurity * (gradient_unit / hessian_unit) * (gradient_unit / UNIT / 2)
+        return replace(trees, value=steps[:, None, None], impurity=changes)
+
+    def _gradients(self) -> tuple[Gradients, float, float]:
+        hessians, descents = self.loss.derivatives(self.rows.raw, self.rows.targets)
+        if self.rows.weights is not None:
+            hessians *= self.rows.weights
+            descents *= self.rows.weights
+        amounts, *units = self.engine.trees.fixed_point(hessians, descents)
+        return Gradients(amounts, self.kept), units[0], units[1]
+
+    def _scaled_growth(self, hessian_unit: float, step_unit: float) -> Growth:
+        assert isinstance(self.growth.criterion, Newton)
+        is_capped = self.loss.link != "identity" and step_unit > 0
+        return self.growth._replace(
+            criterion=Newton(penalty=self.growth.criterion.penalty / hessian_unit * UNIT),
+            min_weight_leaf=self.least_hessian / hessian_unit * UNIT,
+            largest_value=_LARGEST_STEP / step_unit if is_capped else math.inf,
+        )
+
+    def _leaf_weights(self, trees: Trees, leaves: Array) -> Array:
+        place = self.engine.place
+        if self.rows.weights is None:
+            return place.asarray(trees.n_node_samples, place.widest_float)
+        whole, unit = as_integer_weights(self.rows.weights)
+        of_rows = place.xp.tile(whole, (trees.n_trees,))
+        sums = scatter_add(place.xp.reshape(leaves, (-1,)), of_rows, trees.node_count)
+        return place.asarray(sums, place.widest_float) * unit
+
+    def _quantile_steps(self, trees: Trees, leaves: Array, quantile: float) -> Array:
+        residuals = (self.rows.targets - self.rows.raw)[0, :]
+        found = quantiles(residuals, self.rows.weights, leaves[0, :], trees.node_count, quantile)
+        steps = found * self.shrinkage
+        return (
+            monotone_steps(trees, steps, self.growth.monotonic) if self.growth.monotonic else steps
+        )
