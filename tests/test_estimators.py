@@ -24,6 +24,7 @@ MODELS = [
     adm.DecisionTreeRegressor(max_depth=3),
     adm.RandomForestClassifier(3, max_depth=3, random_state=0),
     adm.RandomForestRegressor(3, max_depth=3, random_state=0),
+    adm.HistGradientBoostingClassifier(max_iter=2, max_depth=2, min_samples_leaf=5),
 ]
 
 

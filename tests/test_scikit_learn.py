@@ -38,6 +38,8 @@ GRIDS = {
     "DecisionTreeRegressor": ("max_depth", [1, 3]),
     "RandomForestClassifier": ("max_depth", [1, 3]),
     "RandomForestRegressor": ("max_depth", [1, 3]),
+    "HistGradientBoostingClassifier": ("max_depth", [1, 3]),
+    "HistGradientBoostingRegressor": ("max_depth", [1, 3]),
 }
 NAMES = [*GRIDS, "NearestNeighbors"]
 
@@ -63,6 +65,8 @@ def make(name):
     """As small as the checks of accuracy allow."""
     if name.startswith("RandomForest"):
         return getattr(adm, name)(3, max_features=None, random_state=0)
+    if name.startswith("HistGradient"):
+        return getattr(adm, name)(max_iter=4, learning_rate=0.6, max_depth=3)
     return getattr(adm, name)([1, 3]) if name.endswith("CV") else getattr(adm, name)()
 
 
@@ -234,7 +238,7 @@ def test_the_migration_page_lists_what_we_lack(request):
     ]
     modules = ensemble, linear_model, neighbors, tree
     shared = [getattr(module, name) for module in modules for name in NAMES if name in dir(module)]
-    assert len(shared) == 8
+    assert len(shared) == 10
     for cls in shared:
         theirs, ours = cls().get_params(), getattr(adm, cls.__name__)().get_params()
         listed = {

@@ -44,11 +44,14 @@ def fitted_models():
     X, y, labels = table()
     A, weights = numbers(X), np.arange(48) % 4
     forest = {"max_depth": 3, "oob_score": True, "random_state": 0}
+    boosted = {"max_iter": 2, "min_samples_leaf": 6, "random_state": 0}
     return [
         adm.DecisionTreeClassifier(bonferroni=True, class_weight={"yes": 2.0}).fit(X, labels),
         adm.DecisionTreeRegressor(random_state=0).prune_cv(X, y, cv=3),
         adm.RandomForestClassifier(3, **forest).fit(X, labels, weights),
         adm.RandomForestRegressor(3, **forest).fit(A, np.c_[y, -y]),
+        adm.HistGradientBoostingClassifier(early_stopping=True, **boosted).fit(X, labels, weights),
+        adm.HistGradientBoostingRegressor("gamma", monotonic_cst=[1, 0], **boosted).fit(A, y + 1),
         adm.LinearRegression(nan_policy="omit").fit(X, y),
         adm.LeastSquaresClassifier().fit(A, y > 4),
         adm.NearestNeighbors(p=np.inf).fit(A),

@@ -29,6 +29,7 @@ DISTANCES = np.abs(ARRAY[:, None] - ARRAY).sum(axis=2)
 TWO_WITH_GAPS = np.c_[Y, np.where(np.arange(48) % 5, Y**2, np.nan)]
 FOREST = {"n_estimators": 3, "max_depth": 3, "oob_score": True, "random_state": 0}
 WIDE_FOREST = FOREST | {"class_weight": "balanced_subsample", "criterion": "log_loss"}
+BOOSTED = {"max_iter": 2, "min_samples_leaf": 5, "early_stopping": True, "random_state": 0}
 
 
 class OwnForest(adm.RandomForestRegressor):
@@ -53,6 +54,10 @@ SAVABLE = {
     "forest-classes-frame": (adm.RandomForestClassifier(**FOREST), FRAME, LABELS, WEIGHTS),
     "forest-numbers-array": (adm.RandomForestRegressor(**FOREST, max_bins=8), ARRAY, Y),
     "forest-numbers-frame": (adm.RandomForestRegressor(**FOREST, max_samples=30), FRAME, Y),
+    "boosting-classes-array": (adm.HistGradientBoostingClassifier(**BOOSTED), ARRAY, Y > 4),
+    "boosting-classes-frame": (adm.HistGradientBoostingClassifier(**BOOSTED), FRAME, LABELS),
+    "boosting-numbers-array": (adm.HistGradientBoostingRegressor("poisson", **BOOSTED), ARRAY, Y),
+    "boosting-numbers-frame": (adm.HistGradientBoostingRegressor(**BOOSTED), FRAME, Y, WEIGHTS),
     "regression-array": (adm.LinearRegression(nan_policy="omit"), ARRAY, TWO_WITH_GAPS),
     "regression-frame": (adm.LinearRegression(), WHOLE_FRAME, Y, WEIGHTS + 1),
     "regression-booleans": (
@@ -120,7 +125,7 @@ def observe(name, model):
     seen = {call: getattr(model, call)(*calls[call]) for call in calls if hasattr(model, call)}
     attributes = "classes coef intercept rank n_features_in feature_names_in n_outputs n_classes "
     attributes += "max_features feature_importances oob_score oob_prediction oob_decision_function "
-    attributes += "n_samples_fit effective_metric n_neighbors curve cv_path"
+    attributes += "n_samples_fit effective_metric n_neighbors curve cv_path n_iter validation_score"
     for attribute in attributes.split():
         if hasattr(model, f"{attribute}_"):
             seen[f"{attribute}_"] = getattr(model, f"{attribute}_")
@@ -132,7 +137,9 @@ def observe(name, model):
         seen["intervals"] = model.predict_interval(X, target=0)
         seen["diagnostics"] = model.diagnostics(X, y, weights, target=0)
         seen["more rows"] = model.partial_fit(X[:9], y[:9] + 1).predict(X)
-    if hasattr(model, "warm_start"):
+    if hasattr(model, "n_iter_"):
+        seen["more rounds"] = model.set_params(max_iter=3, warm_start=True).fit(X, *rest).predict(X)
+    if hasattr(model, "estimators_"):
         seen["first tree"] = model.estimators_[0].export_text()
         seen["more trees"] = (
             model.set_params(n_estimators=5, warm_start=True).fit(X, *rest).apply(X)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import agnostic_dm as adm
+from agnostic_dm._export.records import VERSION
 
 from . import past
 from .models import SAVED
@@ -25,6 +26,11 @@ def folder(request):
 @cache
 def answers_in(folder):
     return json.loads(gzip.decompress((folder / "answers.json.gz").read_bytes()))
+
+
+def skip_later_case(folder, name):
+    if name not in answers_in(folder) and folder.parent.name != f"version-{VERSION}":
+        pytest.skip("the estimator came after this version")
 
 
 def unpickle(folder, name):
@@ -50,12 +56,14 @@ def assert_same(found, expected, where="", tolerance=1e-9):
 
 @pytest.mark.parametrize("name", past.SAVABLE)
 def test_a_file_answers_as_it_did(folder, name):
+    skip_later_case(folder, name)
     model = adm.load(folder / f"{name}.safetensors")
     assert_same(past.observe(name, model), answers_in(folder)[name])
 
 
 @pytest.mark.parametrize("name", past.CASES)
 def test_a_pickle_answers_as_it_did(folder, name):
+    skip_later_case(folder, name)
     if name == "dask-rows" and not dask.__version__.startswith("2026.11"):
         pytest.skip("it holds a graph of Dask 2026.11, which other releases need not read")
     model = unpickle(folder, name)

@@ -54,8 +54,10 @@ def test_every_estimator_comes_back_whole(models, name, path):
 def test_files_of_every_format_version_open(name):
     for version in range(1, storage.VERSION + 1):
         folder = SAVED / f"version-{version}"
+        expected = json.loads((folder / "answers.json").read_text()).get(name)
+        if expected is None and version < storage.VERSION:  # The estimator came later.
+            continue
         model = adm.load(folder / f"{name}.safetensors")
-        expected = json.loads((folder / "answers.json").read_text())[name]
         np.testing.assert_allclose(answers(model)[:12], expected, rtol=1e-12, atol=1e-14)
         if hasattr(model, "describe"):
             assert model.feature_importances_.sum() == pytest.approx(1)

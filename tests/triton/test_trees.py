@@ -9,6 +9,8 @@ from sklearn.base import is_classifier
 import agnostic_dm as adm
 from agnostic_dm.tree.growing.criteria import CLASS_CRITERIA
 
+from ..boosting.helpers import for_loss
+from ..boosting.test_same_everywhere import assert_reproduced as assert_boosted_alike
 from ..tree.helpers import classes_of, mixed_table
 from ..tree.test_extending import TSALLIS, assert_every_split_is_the_best
 from ..tree.test_same_everywhere import assert_reproduced
@@ -23,6 +25,7 @@ LIMITS = {"min_samples_leaf": 3, "min_weight_fraction_leaf": 0.03}
         (adm.DecisionTreeClassifier(max_depth=4, **NOMINAL), 2),
         (adm.DecisionTreeRegressor(max_depth=4, **NOMINAL, **LIMITS), 1),
         (adm.DecisionTreeRegressor(max_depth=3), 2),
+        (adm.DecisionTreeClassifier(max_depth=3, monotonic_cst=[-1, 1, 0, 0, 1]), 2),
         (adm.DecisionTreeClassifier(criterion="logworth", bonferroni=True, max_depth=3), 4),
         (adm.DecisionTreeClassifier(criterion="entropy", max_depth=2, **NOMINAL), 3),
         (adm.RandomForestClassifier(2, max_depth=6, max_features=1), 3),
@@ -34,6 +37,19 @@ def test_same_trees(backend, model, width):
     y = classes_of(y, width) if is_classifier(model) else np.c_[y, y**2][:, :width]
     weights = np.random.default_rng(0).choice([0.1, 1, 3], len(X))
     assert_reproduced(backend, model.set_params(max_bins=20), X, y, weights, engine="triton")
+
+
+@pytest.mark.parametrize("loss", ["two", "gamma"])
+def test_same_boosting(backend, monkeypatch, loss):
+    X, y = mixed_table(6, 130)
+    options = {"monotonic_cst": [1, -1, 0, 0, 0], "l2_regularization": 0.3, "max_bins": 20}
+    model, y = for_loss(loss, y, max_iter=2, max_depth=3, **NOMINAL, **options)
+    from agnostic_dm._engines.triton.trees import search
+
+    scans, scan = [], search.best_cuts
+    monkeypatch.setattr(search, "best_cuts", lambda *given: scans.append(1) or scan(*given))
+    assert_boosted_alike(backend, model, X, y, None, engine="triton")
+    assert scans
 
 
 def test_targets_in_different_units(backend):
@@ -62,6 +78,8 @@ def test_kernels_compile_and_fuse_nothing(backend, compile_launches):
     X, y = mixed_table(6, 70)
     model = adm.DecisionTreeRegressor(max_depth=3, max_bins=20, **NOMINAL, **LIMITS)
     assert_reproduced(backend, model, X, y, None, engine="triton")
+    boosted = for_loss("squared_error", y, max_iter=1, max_depth=1, max_bins=20)[0]
+    assert_boosted_alike(backend, boosted, X, y, None, engine="triton")
     ptx = compile_launches()
     kernels = {
         "_assign",

@@ -43,8 +43,7 @@ def as_labels(y: Any, X: Array, name: str = "y") -> Array:
     """One label a row: numbers and booleans beside `X`, text in NumPy."""
     labels = as_label_array(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
-        message = "A column-vector y was passed when a 1d array was expected; it is read as 1-D."
-        warnings.warn(message, DataConversionWarning, stacklevel=caller_stacklevel())
+        warn_of_column_vector()
         labels = labels[:, 0]
     if labels.ndim != 1:
         raise ValueError(
@@ -69,6 +68,11 @@ def as_labels(y: Any, X: Array, name: str = "y") -> Array:
                 "booleans or text. Use a regressor, or turn the values into labels."
             )
     return labels
+
+
+def warn_of_column_vector() -> None:
+    message = "A column-vector y was passed when a 1d array was expected; it is read as 1-D."
+    warnings.warn(message, DataConversionWarning, stacklevel=caller_stacklevel())
 
 
 def encode_labels(y: Any, X: Array) -> tuple[Array, Array]:

@@ -22,8 +22,9 @@ from ..neighbors.parameters import Indexing
 from ..tree.fitted.model import Combination, FittedTrees
 from ..tree.fitted.nodes import Trees
 from ..tree.pruning.results import CrossValidatedPath, CrossValidatedTree
+from . import version_2
 
-VERSION = 2
+VERSION = 3
 Record: TypeAlias = dict[str, Any]
 _ARRAY = "array"
 _NUMBER = int | float
@@ -48,7 +49,6 @@ def _arrays(keys: str) -> dict[str, Any]:
 _COLUMN = _Group(Column, name=str, kind=str, categories=[str | _NUMBER], time=str | None, unit=str)
 _SCHEMA = _Group(Schema, columns=[_COLUMN], named=bool, whole_units=bool, unseen=str)
 _MODEL: Record = {"schema": _SCHEMA, "engine": str, "classes": _Optional(_ARRAY)}
-_COMBINATION: Record = {"scale": _NUMBER, "offset": [_NUMBER], "link": str}
 _TREES = _MODEL | {
     "trees": _Group(
         Trees,
@@ -56,7 +56,7 @@ _TREES = _MODEL | {
         **_arrays("value impurity n_node_samples weighted_n_node_samples bonferroni_adjustments"),
         depths=[int],
     ),
-    "combination": _Group(Combination, **_COMBINATION),
+    "combination": _Group(Combination, scale=_NUMBER, offset=[_NUMBER], link=str, cycle=int),
     "seed": int,
     "n_rows": int,
     "max_features": int,
@@ -96,7 +96,7 @@ LAYOUTS = {
     ),
     "boosting": _Group(
         FittedBoosting,
-        **_TREES | {"combination": _Group(Combination, **_COMBINATION, cycle=int)},
+        **_TREES,
         stops_early=bool,
         history=_Group(History, scoring=str, training=[float], validation=[float]),
     ),
@@ -131,6 +131,8 @@ def to_record(model: FittedModel) -> Record:
 def from_record(record: Record) -> Any:
     if record["version"] > VERSION:
         raise ValueError("This model comes from a later release. Upgrade agnostic-dm")
+    if record["version"] == 2:
+        record = version_2.upgrade(record)
     return read(LAYOUTS[record["kind"]], record)
 
 

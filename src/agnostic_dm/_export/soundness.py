@@ -48,6 +48,8 @@ def _check_tree_model(model: FittedTrees) -> None:
     if isinstance(model, FittedBoosting):
         outputs = 1, 1
         _check_combination(model)
+    else:
+        _require(model.combination.cycle == 1, "outputs")
     _require(min(outputs) > 0, "outputs")
     _require_form(trees.value, (trees.node_count, *outputs), _FLOATS, "nodes' values")
     _require(model.combination.link in INVERSE_LINKS, "leaves")

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -68,8 +68,13 @@ def step_of(total: int) -> Iterator[None]:
     outer(left)
 
 
+def unreported() -> AbstractContextManager[None]:
+    """For work that is not what the bar counts."""
+    return _reporting_to(None)
+
+
 @contextmanager
-def _reporting_to(update: Callable[[int], None]) -> Iterator[None]:
+def _reporting_to(update: Callable[[int], None] | None) -> Iterator[None]:
     token = _update.set(update)
     try:
         yield

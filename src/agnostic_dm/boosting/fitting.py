@@ -9,7 +9,7 @@ from .._data.dataset import Dataset, Task, read_dataset
 from .._engines import Engine, choose_engine
 from .._model.rows import QUIET
 from .._runtime.parameters import check_flag, check_integer
-from .._runtime.progress import advance, progress
+from .._runtime.progress import advance, progress, unreported
 from .._runtime.threads import checkpoint
 from ..tree.fitted.model import Combination
 from ..tree.fitted.nodes import Trees, join_trees, lone_roots
@@ -113,8 +113,9 @@ def _boost(
         checkpoint()
         grown.append(booster.boost(number))
         advance(1)
-        if monitor and stopping.is_due(monitor.add_round(grown[-1])):
-            break
+        with unreported():
+            if monitor and stopping.is_due(monitor.add_round(grown[-1])):
+                break
     return grown
 
 

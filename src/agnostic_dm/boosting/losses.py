@@ -13,6 +13,7 @@ import numpy as np
 
 from .._arrays import Array, namespace, place_of
 from .._arrays.segments import ordered_sum
+from .._data.targets import warn_of_column_vector
 from .._engines.contract.trees import elementary
 from .._engines.contract.trees.primitives import TreePrimitives
 from .averages import mean, quantiles
@@ -36,6 +37,8 @@ class Loss(ABC):
             raise ValueError(
                 f"y should be a 1d array, but it has {y.shape[1]} targets. Fit one model for each."
             )
+        if y.ndim > 1:
+            warn_of_column_vector()
         place = place_of(y)
         return place.xp.reshape(place.asarray(y, place.widest_float), (1, -1))
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from .._arrays import Array, place_of, scatter_add
+from .._arrays import Array, namespace, scatter_add
 from .._arrays.hashing import random_bits
 from .._arrays.integer_weights import as_integer_weights
 from .._arrays.selection import gather
@@ -40,7 +40,7 @@ def least_hessian(loss: Loss, rows: Rows) -> float:
     """At the baseline. Tiny weights or counts must not forbid every split."""
     hessians = loss.derivatives(rows.raw, rows.targets).hessians
     weighted = hessians if rows.weights is None else hessians * rows.weights
-    return min(_LEAST_HESSIAN, float(place_of(weighted).xp.max(weighted)))
+    return min(_LEAST_HESSIAN, mean(namespace(weighted).reshape(weighted, (-1,)), None) / 16)
 
 
 @dataclass(frozen=True)

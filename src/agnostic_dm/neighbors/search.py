@@ -244,7 +244,7 @@ class _Search:
 
         def search_part(part: slice) -> Neighbors:
             guided = goal._replace(ceilings=self._ceilings(queries, part, goal))
-            return self._until_sure(queries, part, guided)
+            return self.until_sure(queries, part, guided)
 
         found = thread_map(search_part, parts, n_threads)
         return found[0] if len(found) == 1 else merge(found, goal.k)
@@ -258,9 +258,9 @@ class _Search:
         kept = positions if self.rows.kept is None else self.rows.kept[positions]
         sample = replace(self, rows=self.rows._replace(kept=kept))
         fewer = goal._replace(k=rank_in_sample(goal.k))
-        return just_above(sample._until_sure(queries, slice(0, len(kept)), fewer).keys[..., -1:])
+        return just_above(sample.until_sure(queries, slice(0, len(kept)), fewer).keys[..., -1:])
 
-    def _until_sure(self, queries: Array, part: slice, goal: Goal) -> Neighbors:
+    def until_sure(self, queries: Array, part: slice, goal: Goal) -> Neighbors:
         """Search again, wider and with tighter bounds, for the queries that are left in doubt."""
         place = place_of(queries)
         xp = place.xp
@@ -276,7 +276,7 @@ class _Search:
         # Each member's doubtful queries come first; others pad it to the same length.
         again = take_rows(queries, xp.argsort(-flags, axis=1, stable=True)[:, :n_again])
         query_spans = spans(n_again, self.most_queries(n_again, wider) // queries.shape[0])
-        pieces = [self._until_sure(again[:, span, :], part, wider) for span in query_spans]
+        pieces = [self.until_sure(again[:, span, :], part, wider) for span in query_spans]
         better = (xp.concat(arrays, axis=1) for arrays in zip(*pieces, strict=True))
         positions = (xp.cumulative_sum(flags, axis=1) - 1) * flags
         return Neighbors._make(

@@ -81,13 +81,11 @@ class TreeBuilder:
         self.n_nodes += tree.shape[0]
         criterion = self.growth.criterion
         weight = criterion.weight(sums.totals) * sums.weight_scale
-        value = criterion.value(sums)
-        if bounds is not None:
-            value = criterion.within(value, bounds)
+        value, impurity = criterion.value_and_impurity(sums, bounds)
         if self.is_sparse:
             self.shares.append(Shares.of(value))
         self.values.append(value[:0, :].copy().T if self.is_sparse else value.T)
-        self.nodes.append(Nodes(tree, depth, n_rows, weight, criterion.impurity(sums, value)))
+        self.nodes.append(Nodes(tree, depth, n_rows, weight, impurity))
         return self.nodes[-1]
 
     def note_rows(self, frontier: Frontier, n_rows: int) -> None:

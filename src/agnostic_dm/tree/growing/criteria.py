@@ -62,6 +62,10 @@ class Criterion(ABC):
     def is_pure(self, sums: NodeSums) -> Array:
         return node_sums.is_pure(sums)
 
+    def value_and_impurity(self, sums: NodeSums, bounds: Bounds | None) -> tuple[Array, Array]:
+        value = self.value(sums)
+        return value if bounds is None else self.within(value, bounds), self.impurity(sums, value)
+
     def within(self, value: Array, bounds: Bounds) -> Array:
         """`value`, clipped to the nodes' bounds."""
         return clipped(value, bounds.lower, bounds.upper)
@@ -163,6 +167,11 @@ class Newton(SquaredError):
     def impurity(self, sums: NodeSums, value: Array) -> Array:
         """Twice the change in the loss if the node takes its step. It is a sum, not a mean."""
         return -node_sums.as_fraction(sums.totals[1, :]) * value[0, :]
+
+    def value_and_impurity(self, sums: NodeSums, bounds: Bounds | None) -> tuple[Array, Array]:
+        """The loss changes by the step that is taken, not by the one that was wanted."""
+        value, _ = super().value_and_impurity(sums, bounds)
+        return value, self.impurity(sums, value)
 
     def is_pure(self, sums: NodeSums) -> Array:
         """Its sums cannot tell."""

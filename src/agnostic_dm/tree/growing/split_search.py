@@ -174,7 +174,7 @@ def search_features(
     criterion = training.growth.criterion
     gain = if_found(criterion.decrease(sums, owners, left))
     measure = CLASS_CRITERIA["entropy"] if targets.n_classes else criterion
-    impurity = measure.impurity(sums, measure.value(sums))
+    _, impurity = measure.value_and_impurity(sums, None)
     quality = impurity - if_found(measure.decrease(sums, owners, left))
     has_one_target = targets.numbers.shape[0] < 2
     logworth = node.logworth(owners, splits) if has_one_target else np.full(X.shape[1], np.nan)

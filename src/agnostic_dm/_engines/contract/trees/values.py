@@ -17,9 +17,12 @@ def node_value(total: Array, weight: Array, penalty: Array) -> Array:
 
 
 def keeps_order(left: Array, right: Array, lower: Array, upper: Array, direction: Array) -> Array:
-    """Whether the children's values lie within their parent's bounds, and rise or fall as due."""
+    """Whether the children's values lie within their parent's bounds, and rise or fall as due.
+
+    A free feature may split anyhow, and its children's values are clipped afterwards.
+    """
     are_within = (lower <= left) & (left <= upper) & (lower <= right) & (right <= upper)
-    return are_within & (direction * (right - left) >= 0)
+    return (direction == 0) | (are_within & (direction * (right - left) >= 0))
 
 
 def child_bounds(lower: Array, upper: Array, middle: Array, side: Array) -> tuple[Array, Array]:

@@ -4,17 +4,17 @@ from functools import partial
 
 import numpy as np
 
-from ....._runtime.threads import checkpoint, spans, thread_map
-from ....contract.resources import Resources
-from ....contract.trees.splits import join_splits, take_splits
-from ....contract.trees.state import BestFirst, BestTrees, Bounds
-from ....contract.tuning import instead_of
-from ....portable import trees as portable
-from ...team import work_as_team
-from ..rules import kernel_rules, knows
+from ...._runtime.threads import checkpoint, spans, thread_map
+from ...contract.resources import Resources
+from ...contract.trees.splits import join_splits, take_splits
+from ...contract.trees.state import BestFirst, BestTrees, Bounds
+from ...contract.tuning import instead_of
+from ...portable import trees as portable
+from ..team import work_as_team
+from .crew import Crew, make_crew, most_nodes
 from .leader import grow_tree
-from .state import Crew, make_crew, most_nodes
-from .steps import assist
+from .rules import kernel_rules, knows
+from .team_steps import assist
 
 # Of the table. With fewer, a tree is grown before a helper has started.
 _VALUES_WORTH_A_HELPER = 2**17

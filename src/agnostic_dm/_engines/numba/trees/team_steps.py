@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ... import team
-from ...compiler import inlined, kernel, subroutine
-from ...intrinsics import add_pair, prefetch
-from ..loops import LOOK_AHEAD, whole
-from ..scans import scan
-from ..search import describe_node
-from ..workspace import DIRECTION, LOWER, UPPER, Slot, Workspace
-from .state import NO_NODE, Shared
+from .. import team
+from ..compiler import inlined, kernel, subroutine
+from ..intrinsics import add_pair, prefetch
+from .crew import NO_NODE, Shared
+from .loops import LOOK_AHEAD, whole
+from .scans import scan
+from .search import describe_node
+from .workspace import DIRECTION, LOWER, UPPER, Slot, Workspace
 
 # The words of `Shared.step`. The last three hold the arguments of `search` or `partition`.
 _KIND, _FIRST, _SECOND, _THIRD = range(4)

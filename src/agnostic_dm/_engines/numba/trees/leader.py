@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from ....contract.trees.state import CATEGORY_MASK, MISSING_BIN, UNIT
-from ...compiler import inlined, kernel
-from ..draws import draw_features
-from ..loops import whole
-from ..rules import (
+from ...contract.trees.state import CATEGORY_MASK, MISSING_BIN, UNIT
+from ..compiler import inlined, kernel
+from . import team_steps as steps, waiting
+from .crew import N_PASSING_SLOTS, NO_NODE, Ledger, Shared
+from .draws import draw_features
+from .loops import whole
+from .rules import (
     beats,
     category_key,
     child_bounds,
@@ -17,10 +19,8 @@ from ..rules import (
     node_value,
     rounded_gain,
 )
-from ..search import describe_node
-from ..workspace import Workspace
-from . import steps, waiting
-from .state import N_PASSING_SLOTS, NO_NODE, Ledger, Shared
+from .search import describe_node
+from .workspace import Workspace
 
 _N_NODES, _N_WAITING, _N_FREE, _N_SEARCHES = range(4)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...compiler import inlined
-from ..loops import whole
-from .state import Ledger
+from ..compiler import inlined
+from .crew import Ledger
+from .loops import whole
 
 
 @inlined

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....._arrays.segments import segment_bounds
-from ....contract.trees.state import BestFirst, Binned, Splits, count_bits
-from ..rules import kernel_rules
-from ..workspace import Workspace, make_workspace, no_splits
+from ...._arrays.segments import segment_bounds
+from ...contract.trees.state import BestFirst, Binned, Splits, count_bits
+from .rules import kernel_rules
+from .workspace import Workspace, make_workspace, no_splits
 
 NO_NODE = -1
 # Histograms that no node keeps: one for each child of a split.
@@ -38,7 +38,7 @@ class Shared(NamedTuple):
     rows: np.ndarray
     spare_rows: np.ndarray
     nodes: Nodes
-    step: np.ndarray  # what the team is to do now; `steps.py` names its words
+    step: np.ndarray  # what the team is to do now; `team_steps.py` names its words
     allowed: np.ndarray  # (features,) in the nodes that are being searched
     is_left: np.ndarray  # (bins,) for the split that is being made
     n_left: np.ndarray  # (parts,) of each part's rows

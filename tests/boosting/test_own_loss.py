@@ -1,0 +1,107 @@
+"""A function of tensors as the loss."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import agnostic_dm as adm
+
+from .helpers import SMALL, Classifier, Regressor, for_loss, table
+
+torch = pytest.importorskip("torch")
+X, Y = table()
+
+
+def poisson(raw, y):
+    return raw.exp() - y * raw
+
+
+def test_poisson_agrees_with_the_built_in_one(backend, engine):
+    built_in, counts = for_loss("poisson", Y, early_stopping=True)
+    own = Regressor(poisson, early_stopping=True, **SMALL)
+    weights, there = np.linspace(0, 2, len(Y)), backend.asarray(X)
+    found, expected = (
+        backend.numpy(m.fit(there, counts, weights).predict(there)) for m in (own, built_in)
+    )
+    assert_allclose(np.exp(found), expected, rtol=1e-9)
+    assert_allclose(own.validation_score_, built_in.validation_score_, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda raw, y: (raw - y).abs(),
+        lambda raw, y: torch.nn.functional.huber_loss(raw, y, reduction="none"),
+        lambda raw, y: (1 + (raw - y) ** 2).sqrt(),
+        lambda raw, y: ((raw - y) / 1000).square().log1p(),
+    ],
+    ids=["no curvature", "some", "hardly any", "negative"],
+)
+def test_the_loss_falls_whatever_its_hessian(loss):
+    y = 1000 * Y + 5000
+    watching = {"early_stopping": True, "validation_fraction": None}
+    model = Regressor(loss, max_iter=30, min_samples_leaf=5, **watching).fit(X, y)
+    assert (np.diff(model.train_score_) >= 0).all()
+    assert model.score(X, y) > 0.4
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
+def test_the_starting_value(scale):
+    model = Regressor(lambda raw, y: (raw - y) ** 2, max_iter=1).fit(X[:9], scale * Y[:9])
+    assert_allclose(model.predict(X[:1]), scale * Y[:9].mean(), rtol=1e-9)
+
+
+def test_a_loss_that_is_undefined_at_0():
+    y = np.exp(Y / 4)
+    assert Regressor(lambda raw, y: raw - y * raw.log(), max_iter=30).fit(X, y).score(X, y) > 0.5
+
+
+def test_several_columns_of_y():
+    def with_precision(raw, y):
+        return y[:, 1] * (raw - y[:, 0]) ** 2 / 2
+
+    weights = np.linspace(1, 3, len(Y))
+    model = Regressor(with_precision, **SMALL).fit(X, np.c_[Y, weights])
+    assert_allclose(model.predict(X), Regressor(**SMALL).fit(X, Y, weights).predict(X))
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_torch_modes_and_changes_in_place(mode):
+    expected = Regressor(**SMALL).fit(X, Y).predict(X)
+    with mode():
+        rows, y = torch.tensor(X), torch.tensor(Y)
+        model = Regressor(lambda raw, y: raw.sub_(y.mul_(2) / 2) ** 2, **SMALL).fit(rows, y)
+    assert_allclose(model.predict(rows), expected)
+    assert_array_equal(y, Y)
+
+
+def test_saved_and_exported(tmp_path):
+    model = Regressor(lambda raw, y: (raw - y) ** 4, **SMALL).fit(X, Y)
+    adm.save(model, tmp_path / "model")
+    loaded = adm.load(tmp_path / "model")
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    assert_allclose(loaded.to_torch()(torch.tensor(X)), model.predict(X))
+    with pytest.raises(ValueError, match=r"set_params\(loss="):
+        loaded.fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("loss", "message"),
+    [
+        (lambda raw, y: ((raw - y) ** 2).mean(), r"one loss a row, of shape \(240,\)"),
+        (lambda raw, y: (raw - y[:, None]) ** 2, "one loss a row"),
+        (lambda raw, y: (raw - y).log(), "value of loss.* is NaN or infinite in"),
+        (lambda raw, y: (raw * 0).abs().sqrt() + y, "gradient of loss.* is NaN"),
+        (lambda raw, y: raw.detach() - y, "no gradient"),
+        (lambda raw, y: raw - y, "no least value"),
+        (lambda _raw, _y: 1.0, "must return a tensor"),
+    ],
+)
+def test_a_faulty_loss(loss, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        Regressor(loss).fit(X, Y)
+
+
+def test_the_classifier_points_to_the_regressor():
+    with pytest.raises(ValueError, match="HistGradientBoostingRegressor"):
+        Classifier(poisson).fit(X, Y > 0)
