@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 from tqdm.auto import tqdm
 
+from ._estimators.boosting import HistGradientBoostingClassifier
 from ._estimators.forests import RandomForestClassifier, RandomForestRegressor
 from ._runtime.config import config_context
 from .linear.lstsq import lstsq
@@ -21,6 +22,12 @@ def _trees(X: np.ndarray, max_bins: int | None) -> None:
         forest.oob_permutation_importance(X, y)
 
 
+def _boosting(X: np.ndarray, max_bins: int | None) -> None:
+    model = HistGradientBoostingClassifier(max_iter=1, max_bins=max_bins, early_stopping=True)
+    with config_context(n_threads=2):  # Helpers have a kernel of their own.
+        model.fit(np.tile(X, (1, 2**17 // X.size + 1)), X[:, 0] > 0)
+
+
 def _neighbors(X: np.ndarray) -> None:
     for metric, Y in product(("euclidean", "manhattan"), (X, X.astype(np.float32))):
         knn(X, Y, k=3, metric=metric)
@@ -33,9 +40,10 @@ def compile_kernels() -> None:
     table = np.random.default_rng(0).normal(size=(300, 24))
     with config_context(engine="numba"):
         for X in tqdm([table, table.astype(np.float32)], "Compiling", unit=" dtypes"):
-            _trees(X, max_bins=None)
-            _trees(X, max_bins=255)
-            _trees(np.linspace(-1, 1, 40_000, dtype=X.dtype)[:, None], max_bins=None)
+            long = np.linspace(-1, 1, 40_000, dtype=X.dtype)[:, None]
+            for rows, max_bins in (X, 255), (X, None), (long, None):
+                _trees(rows, max_bins)
+                _boosting(rows, max_bins)
             _neighbors(X)
             lstsq(X.reshape(30, -1, 4), X.reshape(30, -1, 4)[:, :, 0])
 

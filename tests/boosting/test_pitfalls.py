@@ -39,7 +39,7 @@ def test_a_rare_class_does_not_run_away():
     labels[(rows[:, 1] > 2.3) & (rng.random(8000) < 0.5)] = 2
     labels[(rows[:, 2] > 2.3) & (rng.random(8000) < 0.5)] = 3
     model = Classifier(max_iter=30).fit(rows[:6000], labels[:6000])
-    assert np.abs(next(model.staged_decision_function(rows))).max() < 6
+    assert np.abs(next(model.staged_decision_function(rows))).max() < 8
     assert log_loss(labels[6000:], model.predict_proba(rows[6000:])) < 0.08
 
 

@@ -22,7 +22,7 @@ from .nodes import monotone_steps
 # Of a leaf, as in scikit-learn and LightGBM.
 _LEAST_HESSIAN = 1e-3
 # On the scale of a logarithm. Where a class is rare, a Newton step can overshoot a thousandfold.
-_LARGEST_STEP = 2.0
+_LARGEST_STEP = 4.0
 
 
 class Rows(NamedTuple):

@@ -6,10 +6,13 @@ does it. So the leader never waits for a helper that has not begun, as on a mach
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numba import typeof
 
-from ..._runtime.threads import thread_map
 from .compiler import inlined
 from .intrinsics import atomic_add, atomic_load, atomic_swap_if
 
@@ -18,25 +21,40 @@ _POSTED, _DONE, _IS_OVER, _FIRST_CLAIM = range(4)
 _WORDS_A_ROW = 16
 # About 50 microseconds. Then a helper offers its core to other processes.
 MOST_IDLE_TURNS = 2**16
+# A kernel and its arguments, but for the last one, which is the board.
+Call = tuple[Any, ...]
 
 
-def work_as_team(
-    n_threads: int, lead: Callable[[np.ndarray], None], assist: Callable[[np.ndarray, int], None]
-) -> None:
-    """`assist(board, member)` takes parts until it has been idle for a while."""
-    board = np.zeros((_FIRST_CLAIM + n_threads, _WORDS_A_ROW), np.int64)
+class Team:
+    """Its helpers sleep between runs, and end with it. A kernel's arguments keep their types."""
 
-    def work(member: int) -> None:
-        try:
-            if member == 0:
-                return lead(board)
+    def __init__(self, size: int) -> None:
+        self.helpers = ThreadPoolExecutor(max(1, size - 1))
+        self.compiled: dict[Any, Callable[..., None]] = {}
+
+    def run(self, lead: Call, assists: list[Call]) -> None:
+        """An assisting kernel takes parts until it has been idle for a while."""
+        board = np.zeros((_FIRST_CLAIM + 1 + len(assists), _WORDS_A_ROW), np.int64)
+
+        def keep_assisting(assist: Callable[[], None]) -> None:
             while not board[_IS_OVER, 0]:
-                assist(board, member)
-                time.sleep(0)
+                assist()
+                if not board[_IS_OVER, 0]:
+                    time.sleep(0)
+
+        calls = [self._bound(*call, board) for call in (lead, *assists)]
+        try:
+            for assist in calls[1:]:
+                self.helpers.submit(keep_assisting, assist)
+            calls[0]()
         finally:
             board[_IS_OVER, 0] = 1
 
-    thread_map(work, range(n_threads), n_threads)
+    def _bound(self, kernel: Any, *arguments: Any) -> Callable[[], None]:
+        """Finding the types of so many arrays anew would take longer than a small tree."""
+        if kernel not in self.compiled:
+            self.compiled[kernel] = kernel.compile(tuple(map(typeof, arguments)))
+        return partial(self.compiled[kernel], *arguments)
 
 
 @inlined

@@ -5,6 +5,8 @@ import math
 from .state import count_bits
 
 _LEAST_EXPONENT = -1022
+# Any sum of a tree's amounts is exact as a float64.
+_BITS = 52
 
 
 def _unit(bound: float, bits: int) -> float:
@@ -13,7 +15,7 @@ def _unit(bound: float, bits: int) -> float:
 
 
 def gradient_unit(largest: float, n_rows: int) -> float:
-    return _unit(largest, 61 - count_bits(n_rows))
+    return _unit(largest, _BITS - count_bits(n_rows))
 
 
 def coarse_hessian_unit(largest: float, n_rows: int) -> float:
@@ -26,4 +28,4 @@ def hessian_unit(coarse_unit: float, largest_sum: int, n_rows: int) -> float:
 
     One bit is spare, since each row's is rounded, and up to at least 1.
     """
-    return _unit(largest_sum * coarse_unit, 62 - count_bits(n_rows))
+    return _unit(largest_sum * coarse_unit, min(_BITS, 62 - count_bits(n_rows)))

@@ -1,7 +1,5 @@
 """`grow_best_first`: boosting's trees, a leaf at a time, with histograms found by subtraction."""
 
-from functools import partial
-
 import numpy as np
 
 from ...._runtime.threads import checkpoint, spans, thread_map
@@ -10,14 +8,10 @@ from ...contract.trees.splits import join_splits, take_splits
 from ...contract.trees.state import BestFirst, BestTrees, Bounds
 from ...contract.tuning import instead_of
 from ...portable import trees as portable
-from ..team import work_as_team
-from .crew import Crew, make_crew, most_nodes
+from .crew import Crew, make_crews, most_nodes
 from .leader import grow_tree
 from .rules import kernel_rules, knows
 from .team_steps import assist
-
-# Of the table. With fewer, a tree is grown before a helper has started.
-_VALUES_WORTH_A_HELPER = 2**17
 
 
 def _has_kernel(engine: Resources, task: BestFirst) -> bool:
@@ -29,15 +23,11 @@ def _has_kernel(engine: Resources, task: BestFirst) -> bool:
 def grow_best_first(engine: Resources, task: BestFirst) -> BestTrees | None:
     """Threads take whole trees, and any that are left over help with those."""
     n_trees, n_rows, _ = task.gradients.amounts.shape
-    n_features = task.table.codes.shape[1]
     shares = spans(n_trees, -(-n_trees // engine.n_threads))
-    useful = min(n_features, 1 + n_rows * n_features // _VALUES_WORTH_A_HELPER)
-    team_size = max(1, min(engine.n_threads // len(shares), useful))
     kept = task.gradients.kept
     if "crews" not in kept:
-        columns = np.ascontiguousarray(task.table.codes.T)
-        memory = engine.memory_limit // len(shares)
-        kept["crews"] = [make_crew(task, columns, team_size, memory) for _ in shares]
+        team_size = engine.n_threads // len(shares)
+        kept["crews"] = make_crews(task, len(shares), team_size, engine.memory_limit)
     leaves = np.empty((n_trees, n_rows), np.int64)
 
     def grow_share(index: int) -> list[BestTrees]:
@@ -55,10 +45,8 @@ def _grow(task: BestFirst, crew: Crew, tree: int, leaves: np.ndarray) -> BestTre
     works = [work._replace(rules=rules) for work in crew.works]
     root = task.keys[tree], task.bounds.lower[tree], task.bounds.upper[tree]
     limits = task.max_leaves, task.max_depth, task.min_samples_split
-    lead = partial(grow_tree, shared, crew.ledger, works[0], (root, limits, leaves))
-    work_as_team(
-        len(works), lead, lambda board, member: assist(shared, works[member], member, board)
-    )
+    lead = grow_tree, shared, crew.ledger, works[0], (root, limits, leaves)
+    crew.team.run(lead, [(assist, shared, work, member) for member, work in enumerate(works)][1:])
 
     nodes, ledger = shared.nodes, crew.ledger
     order = ledger.order[: ledger.counts[0]]

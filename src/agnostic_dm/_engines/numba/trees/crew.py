@@ -6,12 +6,18 @@ import numpy as np
 
 from ...._arrays.segments import segment_bounds
 from ...contract.trees.state import BestFirst, Binned, Splits, count_bits
+from ..team import Team
+from .bundles import Bundles, bundle
 from .rules import kernel_rules
 from .workspace import Workspace, make_workspace, no_splits
 
+# Of the table. With fewer, a tree is grown before a helper has started.
+_VALUES_WORTH_A_HELPER = 2**16
 NO_NODE = -1
 # Histograms that no node keeps: one for each child of a split.
 N_PASSING_SLOTS = 2
+# A little over 256, so that the same bin of many columns does not fall in one set of the cache.
+BYTE_STRIDE = 260
 
 
 class Nodes(NamedTuple):
@@ -30,6 +36,7 @@ class Shared(NamedTuple):
 
     table: Binned
     columns: np.ndarray  # (features, rows) the codes again, for partitions
+    bundles: Bundles  # and for histograms
     amounts: np.ndarray  # (rows, 2)
     count_bits: int
     min_weight: float
@@ -38,6 +45,8 @@ class Shared(NamedTuple):
     rows: np.ndarray
     spare_rows: np.ndarray
     nodes: Nodes
+    first_columns: np.ndarray  # (parts + 1,) of the bundles
+    tallies: np.ndarray  # (columns, bins, 2) like the histograms, but by the bundles' codes
     step: np.ndarray  # what the team is to do now; `team_steps.py` names its words
     allowed: np.ndarray  # (features,) in the nodes that are being searched
     is_left: np.ndarray  # (bins,) for the split that is being made
@@ -67,6 +76,7 @@ class Crew(NamedTuple):
     shared: Shared
     ledger: Ledger
     works: list[Workspace]  # one for each thread
+    team: Team
 
 
 def most_nodes(task: BestFirst) -> int:
@@ -74,12 +84,24 @@ def most_nodes(task: BestFirst) -> int:
     return 2 * max(1, min(task.max_leaves, most_leaves, 1 << min(task.max_depth, 62))) - 1
 
 
-def make_crew(task: BestFirst, columns: np.ndarray, n_threads: int, memory_limit: int) -> Crew:
+def make_crews(task: BestFirst, count: int, n_threads: int, memory_limit: int) -> list[Crew]:
+    """Each has at most `n_threads`."""
+    columns = np.ascontiguousarray(task.table.codes.T)
+    bundles = bundle(task.table, columns, segment_bounds(task.table.n_bins))
+    useful = min(bundles.codes.shape[1], 1 + bundles.codes.size // _VALUES_WORTH_A_HELPER)
+    size = min(n_threads, useful)
+    return [_make_crew(task, columns, bundles, size, memory_limit // count) for _ in range(count)]
+
+
+def _make_crew(
+    task: BestFirst, columns: np.ndarray, bundles: Bundles, n_threads: int, memory_limit: int
+) -> Crew:
     table = task.table
     n_features, n_rows = columns.shape
     n_nodes = most_nodes(task)
     first_cells = segment_bounds(table.n_bins)
-    n_slots = N_PASSING_SLOTS + min(n_nodes // 2, memory_limit // (16 * first_cells[-1]))
+    n_cells = first_cells[-1]
+    n_slots = N_PASSING_SLOTS + min(n_nodes // 2, memory_limit // (16 * n_cells))
     first_listed = segment_bounds(np.tile(table.n_bins * table.is_nominal, 2))
 
     def by_node(dtype: type = np.int64) -> np.ndarray:
@@ -87,12 +109,21 @@ def make_crew(task: BestFirst, columns: np.ndarray, n_threads: int, memory_limit
 
     totals = np.zeros((2, n_nodes), np.int64)
     shared = Shared(
-        *(table, columns, task.gradients.amounts[0], count_bits(n_rows), task.min_weight),
+        *(
+            table,
+            columns,
+            bundles,
+            task.gradients.amounts[0, :0].copy(),
+            count_bits(n_rows),
+            task.min_weight,
+        ),
         first_cells=first_cells,
-        histograms=np.empty((n_slots, first_cells[-1], 2), np.int64),
+        histograms=np.empty((n_slots, n_cells, 2), np.int64),
         rows=np.empty(n_rows, np.uint32),
         spare_rows=np.empty(n_rows, np.uint32),
         nodes=Nodes(by_node(), by_node(), totals, by_node(float), by_node(float), by_node()),
+        first_columns=np.arange(n_threads + 1) * bundles.codes.shape[1] // n_threads,
+        tallies=np.zeros((bundles.codes.shape[1], max(table.width, BYTE_STRIDE), 2), np.int64),
         step=np.zeros(4, np.int64),
         allowed=np.ones(n_features, np.bool_),
         is_left=np.zeros(table.width, np.uint8),
@@ -113,4 +144,4 @@ def make_crew(task: BestFirst, columns: np.ndarray, n_threads: int, memory_limit
     )
     rules = kernel_rules(task.rules)
     works = [make_workspace(table, rules, 2, table.width, task.bounds) for _ in range(n_threads)]
-    return Crew(shared._replace(amounts=shared.amounts[:0].copy()), ledger, works)
+    return Crew(shared, ledger, works, Team(n_threads))

@@ -119,32 +119,31 @@ def _best_of_two(node: Node, histogram: Array, bins: Array, work: Workspace) -> 
 def _best_newton_cut(
     node: Node, histogram: Array, bins: Array, work: Workspace
 ) -> tuple[int, float]:
-    """The running sums come first, so that the divisions can be done in vectors."""
-    weights, totals, counts = work.running[0], work.running[1], work.running[2]
+    """The running sums come first, so that the divisions can be done in vectors.
+
+    Floats hold all these sums exactly.
+    """
+    weights, totals = work.running[0], work.running[1]
     on_left, left, n_left = work.left[0], work.left[1], work.left[-1]
-    least_weight = max(node.min_weight, 1.0)
+    least_rows = work.rules.min_samples_leaf
     for i in range(len(bins)):
         sums = histogram[bins[i]]
         on_left += sums[0]
         left += sums[1]
         n_left += sums[-1]
-        weights[0, i], weights[1, i] = on_left, node.amount - on_left
-        totals[0, i], totals[1, i] = left, node.totals[1] - left
-        counts[0, i] = n_left
+        has_rows = (least_rows == 1) | both_reach(n_left, len(node.rows) - n_left, least_rows)
+        weights[i], totals[i] = on_left * has_rows, left
 
     lower, upper, direction = work.limits[LOWER], work.limits[UPPER], work.limits[DIRECTION]
-    penalty = work.rules.penalty / UNIT
+    penalty, least_weight = work.rules.penalty / UNIT, max(node.min_weight, 1.0)
+    weight, total = float(node.amount), float(node.totals[1])
     scores = work.upper_bounds
-    least_rows = float(work.rules.min_samples_leaf) if work.rules.min_samples_leaf > 1 else -np.inf
     for i in range(len(bins)):
-        v_left = clipped(node_value(totals[0, i], weights[0, i], penalty), lower, upper)
-        v_right = clipped(node_value(totals[1, i], weights[1, i], penalty), lower, upper)
-        allowed = (
-            both_reach(weights[0, i], weights[1, i], least_weight)
-            & both_reach(counts[0, i], len(node.rows) - counts[0, i], least_rows)
-            & keeps_order(v_left, v_right, lower, upper, direction)
-        )
-        score = newton_score(totals[0, i], totals[1, i], v_left, v_right) * UNIT
+        v_left = clipped(node_value(totals[i], weights[i], penalty), lower, upper)
+        v_right = clipped(node_value(total - totals[i], weight - weights[i], penalty), lower, upper)
+        allowed = both_reach(weights[i], weight - weights[i], least_weight)
+        allowed &= keeps_order(v_left, v_right, lower, upper, direction)
+        score = newton_score(totals[i], total - totals[i], v_left, v_right) * UNIT
         scores[i] = score if allowed else -np.inf
 
     best = 0

@@ -4,9 +4,10 @@ import numpy as np
 
 from .. import team
 from ..compiler import inlined, kernel, subroutine
-from ..intrinsics import add_pair, prefetch
+from ..intrinsics import add_pair
+from .counting import count_rows
 from .crew import NO_NODE, Shared
-from .loops import LOOK_AHEAD, whole
+from .loops import whole
 from .scans import scan
 from .search import describe_node
 from .workspace import DIRECTION, LOWER, UPPER, Slot, Workspace
@@ -63,9 +64,7 @@ def _take_part(shared: Shared, work: Workspace, member: int, board: np.ndarray) 
     if part < 0:
         return False
     if shared.step[_KIND] == _SEARCH:
-        n_features = len(shared.allowed)
-        first = part * n_features // team.n_parts(board)
-        _search_features(shared, first, (part + 1) * n_features // team.n_parts(board), work)
+        _search_features(shared, part, work)
     elif shared.step[_KIND] == _SORT_ROWS:
         _sort_rows(shared, part)
     else:
@@ -75,17 +74,23 @@ def _take_part(shared: Shared, work: Workspace, member: int, board: np.ndarray) 
 
 
 @inlined
-def _search_features(shared: Shared, first: int, last: int, work: Workspace) -> None:
+def _search_features(shared: Shared, part: int, work: Workspace) -> None:
+    columns = shared.first_columns[part], shared.first_columns[part + 1]
+    first, last = (
+        shared.bundles.first_features[columns[0]],
+        shared.bundles.first_features[columns[1]],
+    )
     smaller, larger, flags = shared.step[_FIRST], shared.step[_SECOND], shared.step[_THIRD]
     cells = slice(shared.first_cells[first], shared.first_cells[last])
     for side in range(whole(smaller == NO_NODE), 2):
         node = larger if side else smaller
         histogram = shared.histograms[shared.nodes.slot[node]]
         if side and flags & SUBTRACTS:
-            _subtract(histogram[cells], shared.histograms[shared.nodes.slot[smaller]][cells])
+            of_smaller = shared.histograms[shared.nodes.slot[smaller]]
+            _subtract(histogram[cells], of_smaller[cells])
         else:
-            histogram[cells] = 0
-            _add_rows(shared, node, first, last, histogram)
+            rows = shared.rows[shared.nodes.start[node] : shared.nodes.stop[node]]
+            count_rows(shared, rows, part, histogram)
         if side or flags & SCANS_SMALLER:
             _scan_features(shared, node, (side, first, last), histogram, work)
 
@@ -93,25 +98,7 @@ def _search_features(shared: Shared, first: int, last: int, work: Workspace) -> 
 @inlined
 def _subtract(parent: np.ndarray, child: np.ndarray) -> None:
     for cell in range(len(parent)):
-        parent[cell, 0] -= child[cell, 0]
-        parent[cell, 1] -= child[cell, 1]
-
-
-@inlined
-def _add_rows(shared: Shared, node: int, first: int, last: int, histogram: np.ndarray) -> None:
-    codes, amounts = shared.table.codes, shared.amounts
-    rows = shared.rows[shared.nodes.start[node] : shared.nodes.stop[node]]
-    first_cells = shared.first_cells[first:last]
-    for i in range(len(rows)):
-        ahead = whole(rows[min(i + LOOK_AHEAD, len(rows) - 1)])
-        prefetch(codes, ahead * codes.shape[1] + first)
-        prefetch(codes, ahead * codes.shape[1] + last - 1)
-        prefetch(amounts, 2 * ahead)
-        counted_hessian = amounts[rows[i], 0] << shared.count_bits | 1
-        gradient = amounts[rows[i], 1]
-        row = codes[rows[i]][first:]
-        for j in range(len(first_cells)):
-            add_pair(histogram, 2 * (first_cells[j] + row[j]), counted_hessian, gradient)
+        add_pair(parent, 2 * cell, -child[cell, 0], -child[cell, 1])
 
 
 @inlined
