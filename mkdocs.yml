@@ -1,5 +1,5 @@
 site_name: agnostic_dm
-site_description: Least squares, neighbours, trees and forests that run where your array lives
+site_description: Least squares, neighbours, trees, forests and boosting that run where your array lives
 theme:
   name: readthedocs
   navigation_depth: 2
@@ -19,6 +19,7 @@ nav:
       - pruning.md
       - reading.md
       - forests.md
+      - boosting.md
   - Data and devices:
       - tables.md
       - arrays.md
