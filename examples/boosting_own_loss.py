@@ -19,7 +19,7 @@ for _ in range(200):
     optimizer.step()
 
 
-def focal_loss(raw, y):
+def focal_loss(raw: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     """The log loss, with less say for rows that are already right."""
     margin = (2 * y - 1) * raw
     return -torch.sigmoid(-margin).square() * torch.nn.functional.logsigmoid(margin)

@@ -1,10 +1,8 @@
 """Every estimator under scikit-learn's own checks, and inside its tools."""
 
 import os
-import re
 import subprocess
 import sys
-from fnmatch import fnmatchcase
 from unittest import SkipTest
 
 import numpy as np
@@ -17,10 +15,11 @@ from numpy.testing import assert_allclose
 from sklearn import ensemble, linear_model, neighbors, tree
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.inspection import permutation_importance
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator, estimator_checks_generator
 from sklearn.utils.validation import check_is_fitted
 
@@ -38,14 +37,16 @@ GRIDS = {
     "DecisionTreeRegressor": ("max_depth", [1, 3]),
     "RandomForestClassifier": ("max_depth", [1, 3]),
     "RandomForestRegressor": ("max_depth", [1, 3]),
+    "ExtraTreesClassifier": ("max_depth", [1, 3]),
+    "ExtraTreesRegressor": ("max_depth", [1, 3]),
     "HistGradientBoostingClassifier": ("max_depth", [1, 3]),
     "HistGradientBoostingRegressor": ("max_depth", [1, 3]),
 }
 NAMES = [*GRIDS, "NearestNeighbors"]
 
-WEIGHTS_ARE_COUNTS = "check_sample_weight_equivalence_on_dense_data"
-VOTES = {WEIGHTS_ARE_COUNTS: "a weighted row fills one of the k places, its copies several"}
-DRAWS = {WEIGHTS_ARE_COUNTS: "a bootstrap sample of repeated rows is another random draw"}
+AS_COUNTS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+VOTES = dict.fromkeys(AS_COUNTS, "a weighted row fills one of the k places, its copies several")
+DRAWS = dict.fromkeys(AS_COUNTS, "a bootstrap sample of repeated rows is another random draw")
 EXPECTED_FAILURES = {
     "KNeighborsClassifier": VOTES,
     "KNeighborsRegressor": VOTES,
@@ -63,7 +64,7 @@ FOLDS = KFold(2)
 
 def make(name):
     """As small as the checks of accuracy allow."""
-    if name.startswith("RandomForest"):
+    if name.startswith(("RandomForest", "ExtraTrees")):
         return getattr(adm, name)(3, max_features=None, random_state=0)
     if name.startswith("HistGradient"):
         return getattr(adm, name)(max_iter=4, learning_rate=0.6, max_depth=3)
@@ -227,25 +228,36 @@ def test_text_and_nulls_pass_through_the_tools(on_numpy):
     assert result.importances_mean[0] == 0 < result.importances_mean[1]
 
 
-@pytest.mark.skipif(not sklearn.__version__.startswith("1.9."), reason="the page is about 1.9")
-def test_the_migration_page_lists_what_we_lack(request):
-    page = (request.config.rootpath / "docs" / "scikit-learn.md").read_text(encoding="utf-8")
-    section = page.partition("## Parameters that we lack")[2].partition("\n## ")[0]
-    rows = [
-        [re.findall("`(.+?)`", cell) for cell in line.split("|")[1:3]]
-        for line in section.splitlines()
-        if line.startswith("| `")
-    ]
+@pytest.mark.skipif(not sklearn.__version__.startswith("1.9."), reason="defaults change")
+def test_we_have_every_parameter_with_its_default():
     modules = ensemble, linear_model, neighbors, tree
     shared = [getattr(module, name) for module in modules for name in NAMES if name in dir(module)]
-    assert len(shared) == 10
+    assert len(shared) == 12
     for cls in shared:
         theirs, ours = cls().get_params(), getattr(adm, cls.__name__)().get_params()
-        listed = {
-            parameter
-            for patterns, parameters in rows
-            if any(fnmatchcase(cls.__name__, pattern) for pattern in patterns)
-            for parameter in parameters
-        }
-        assert listed == theirs.keys() - ours.keys(), cls
-        assert {name: ours[name] for name in theirs.keys() - listed}.items() <= theirs.items()
+        others = {name for name in theirs if ours[name] != theirs[name]}
+        assert others == ({"tol"} if cls is linear_model.LinearRegression else set())
+
+
+def test_wrappers(on_numpy):
+    spoilt = np.where(np.arange(60) % 10, TARGETS, 50)
+    robust = linear_model.RANSACRegressor(adm.LinearRegression(), min_samples=4, random_state=0)
+    assert_allclose(robust.fit(X, spoilt).estimator_.coef_, [3, 0, 0], atol=0.15)
+    labels = TARGETS > 1
+    for wrapper in (
+        ensemble.BaggingClassifier(adm.DecisionTreeClassifier(), 3, random_state=0),
+        ensemble.BaggingClassifier(adm.KNeighborsClassifier(), 3, random_state=0),
+        ensemble.AdaBoostClassifier(adm.DecisionTreeClassifier(max_depth=1), n_estimators=3),
+    ):
+        assert wrapper.fit(X, labels).score(X, labels) > 0.85
+
+
+@pytest.mark.parametrize("name", GRIDS)
+@pytest.mark.parametrize("encoder", [OneHotEncoder, TfidfVectorizer])
+def test_after_an_encoder_with_sparse_output(on_numpy, name, encoder):
+    words = np.array([f"near{value:.0f}".replace("-", "_") for value in TARGETS])
+    given = words if encoder is TfidfVectorizer else words[:, None]
+    y = target_of(model := make(name))
+    pipeline = Pipeline([("encode", encoder()), ("model", model)]).fit(given, y)
+    table = pipeline[0].transform(given).toarray()
+    assert_allclose(pipeline.predict(given), clone(model).fit(table, y).predict(table))

@@ -18,7 +18,7 @@ neighbours
 trees
     `DecisionTreeClassifier` and `DecisionTreeRegressor`, to prune and read; `split_search`
 forests
-    `RandomForestClassifier`, `RandomForestRegressor`
+    `RandomForestClassifier`, `RandomForestRegressor`, `ExtraTreesClassifier`, `ExtraTreesRegressor`
 boosting
     `HistGradientBoostingClassifier`, `HistGradientBoostingRegressor`, also on a torch loss
 around them
@@ -28,7 +28,12 @@ around them
 
 from . import metrics, plot, results
 from ._estimators.boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from ._estimators.forests import RandomForestClassifier, RandomForestRegressor
+from ._estimators.forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from ._estimators.linear import LeastSquaresClassifier, LinearRegression
 from ._estimators.neighbors import (
     KNeighborsClassifier,
@@ -48,6 +53,8 @@ __version__ = "0.3.0"
 __all__ = [
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
     "KNeighborsClassifier",

@@ -3,6 +3,8 @@
 Each function runs where the predictions live, takes optional weights, and returns a float.
 """
 
+from functools import reduce
+from operator import and_
 from typing import Any
 
 from ._arrays import Array, detach, namespace, place_of, public_call, to_numpy
@@ -31,7 +33,7 @@ def accuracy(y: Any, predicted: Any, *, sample_weight: Any = None) -> float:
     y : array of shape (n_samples,)
         The true labels.
     predicted : array of shape (n_samples,)
-        The predicted labels.
+        The predicted labels. With several columns of labels, a row is right if all of them are.
     sample_weight : array of shape (n_samples,), optional
         The rows' weights.
 
@@ -233,10 +235,21 @@ def _in_common_type(*arrays: Array) -> list[Array]:
     return [place.asarray(a, xp.int64 if are_whole else place.widest_float) for a in arrays]
 
 
+def _hits_in_all_columns(y: Array, predicted: Array) -> Array:
+    if tuple(y.shape) != tuple(predicted.shape):
+        raise ValueError(
+            f"predicted must be 1-D, with one label a row, or have the shape of y, {tuple(y.shape)}; "
+            f"got shape {tuple(predicted.shape)}."
+        )
+    return reduce(and_, (_hits(y[:, i], predicted[:, i]) for i in range(y.shape[1])))
+
+
 def _hits(y: Any, predicted: Any) -> Array:
     if predicted is None:
         raise ValueError("predicted must hold one label a row; got None.")
     predicted = as_label_array(predicted)
+    if predicted.ndim == 2 and predicted.shape[1] > 1:
+        return _hits_in_all_columns(as_label_array(y), predicted)
     if predicted.ndim != 1 or predicted.shape[0] == 0:
         raise ValueError(
             "predicted must be 1-D and not empty, with one label a row; "

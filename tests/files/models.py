@@ -50,6 +50,8 @@ def fitted_models():
         adm.DecisionTreeRegressor(random_state=0).prune_cv(X, y, cv=3),
         adm.RandomForestClassifier(3, **forest).fit(X, labels, weights),
         adm.RandomForestRegressor(3, **forest).fit(A, np.c_[y, -y]),
+        adm.ExtraTreesClassifier(3, max_depth=3, random_state=0).fit(X, labels),
+        adm.ExtraTreesRegressor(3, criterion="poisson", max_depth=3, random_state=0).fit(A, y),
         adm.HistGradientBoostingClassifier(early_stopping=True, **boosted).fit(X, labels, weights),
         adm.HistGradientBoostingRegressor("gamma", monotonic_cst=[1, 0], **boosted).fit(A, y + 1),
         adm.LinearRegression(nan_policy="omit").fit(X, y),

@@ -14,6 +14,7 @@ import warnings
 
 import dask.array as da
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.base import is_classifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -29,6 +30,7 @@ DISTANCES = np.abs(ARRAY[:, None] - ARRAY).sum(axis=2)
 TWO_WITH_GAPS = np.c_[Y, np.where(np.arange(48) % 5, Y**2, np.nan)]
 FOREST = {"n_estimators": 3, "max_depth": 3, "oob_score": True, "random_state": 0}
 WIDE_FOREST = FOREST | {"class_weight": "balanced_subsample", "criterion": "log_loss"}
+EXTRA = FOREST | {"bootstrap": True}
 BOOSTED = {"max_iter": 2, "min_samples_leaf": 5, "early_stopping": True, "random_state": 0}
 
 
@@ -54,6 +56,10 @@ SAVABLE = {
     "forest-classes-frame": (adm.RandomForestClassifier(**FOREST), FRAME, LABELS, WEIGHTS),
     "forest-numbers-array": (adm.RandomForestRegressor(**FOREST, max_bins=8), ARRAY, Y),
     "forest-numbers-frame": (adm.RandomForestRegressor(**FOREST, max_samples=30), FRAME, Y),
+    "extra-classes-array": (adm.ExtraTreesClassifier(**EXTRA), ARRAY, CODES),
+    "extra-classes-frame": (adm.ExtraTreesClassifier(**EXTRA), FRAME, LABELS),
+    "extra-numbers-array": (adm.ExtraTreesRegressor(**EXTRA, criterion="poisson"), ARRAY, Y),
+    "extra-numbers-frame": (adm.ExtraTreesRegressor(**EXTRA), FRAME, Y),
     "boosting-classes-array": (adm.HistGradientBoostingClassifier(**BOOSTED), ARRAY, Y > 4),
     "boosting-classes-frame": (adm.HistGradientBoostingClassifier(**BOOSTED), FRAME, LABELS),
     "boosting-numbers-array": (adm.HistGradientBoostingRegressor("poisson", **BOOSTED), ARRAY, Y),
@@ -72,6 +78,17 @@ SAVABLE = {
     "vote-frame": (adm.KNeighborsClassifier(metric="gower"), FRAME, LABELS, WEIGHTS),
     "average-array": (adm.KNeighborsRegressor(9, degree=1, p=3), ARRAY, np.c_[Y, -Y]),
     "average-frame": (adm.KNeighborsRegressor(metric="hamming"), WHOLE_FRAME, Y),
+    "search-sparse": (adm.NearestNeighbors(metric="cosine"), csr_array(ARRAY)),
+    "average-whitened": (
+        adm.KNeighborsRegressor(
+            weights="softmax",
+            temperature=2,
+            metric="mahalanobis",
+            metric_params={"V": np.cov(ARRAY.T)},
+        ),
+        *(ARRAY, Y),
+    ),
+    "vote-columns": (adm.KNeighborsClassifier(), ARRAY, np.c_[CODES, CODES % 2]),
     "vote-cv-array": (adm.KNeighborsClassifierCV([1, 3], metric="sqeuclidean"), ARRAY, CODES),
     "vote-cv-frame": (adm.KNeighborsClassifierCV([1, 3], metric="gower"), FRAME, LABELS),
     "average-cv-array": (adm.KNeighborsRegressorCV([2, 5], p=1), ARRAY, Y, WEIGHTS),

@@ -1,5 +1,6 @@
 """Random numbers as a hash of a key and a counter, so that every library draws the same ones."""
 
+from .elementwise import scaled_floats
 from .place import Array, Place, place_of, to_numpy
 
 # The multipliers of the SplitMix64 generator, as signed integers: torch lacks uint64 arithmetic.
@@ -15,6 +16,11 @@ def random_bits(key: Array, counter: Array) -> Array:
     bits = (bits ^ ((bits >> 30) & 0x3FFFFFFFF)) * _FIRST
     bits = (bits ^ ((bits >> 27) & 0x1FFFFFFFFF)) * _SECOND
     return (bits ^ ((bits >> 31) & 0x1FFFFFFFF)) & 0x7FFFFFFFFFFFFFFF
+
+
+def random_share(key: Array, counter: Array) -> Array:
+    """Uniform in [0, 1)."""
+    return scaled_floats(random_bits(key, counter) >> 10, 2.0**-53)
 
 
 def one_from_each_stretch(place: Place, length: int, count: int) -> Array:

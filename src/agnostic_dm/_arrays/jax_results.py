@@ -29,6 +29,8 @@ def for_caller(value: Any, home: Place | None) -> Any:
         return _array_for_caller(value, home)
     if type(value) is tuple and not any(map(is_sparse, value)):  # SciPy's indices are NumPy.
         return tuple(for_caller(item, home) for item in value)
+    if type(value) is list:
+        return [for_caller(item, home) for item in value]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         arrays = {
             field.name: _array_for_caller(array, home, _ROUNDING[field.type])

@@ -10,6 +10,7 @@ import array_api_compat as compat
 import numpy as np
 
 from .jax_views import is_jax, jax_view
+from .sparse import SparseTable
 from .standard import require_standard
 
 Array: TypeAlias = Any
@@ -115,7 +116,7 @@ def refuse_dask(name: str, value: object) -> None:
 
 
 def namespace(array: Array) -> Any:
-    if isinstance(array, np.ndarray | np.generic):
+    if isinstance(array, np.ndarray | np.generic | SparseTable):
         return np
     xp = compat.array_namespace(array)
     require_standard(xp)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .place import Array, Place, place_of
+from .sparse import SparseTable
 
 
 def least_positions(values: Array, count: int) -> Array:
@@ -48,7 +49,10 @@ def _least_in_two_stages(values: Array, count: int) -> Array:
 
 
 def gather(values: Array, indices: Array) -> Array:
-    """`values[indices]`, for indices >= 0 of any shape."""
+    """`values[indices]`, for indices >= 0 of any shape. A list of sparse rows stays sparse."""
+    if isinstance(values, SparseTable):
+        rows = values.take(indices.ravel())
+        return rows if indices.ndim == 1 else rows[:, :].reshape(*indices.shape, -1)
     place = place_of(values)
     xp = place.xp
     if xp is np:  # Its `take` is quicker, but would first copy the whole of a strided table.

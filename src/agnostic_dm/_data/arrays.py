@@ -4,8 +4,20 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
-from .._arrays import Array, Place, detach, is_array, is_sparse, namespace, place_of, refuse_dask
+from .._arrays import (
+    Array,
+    Place,
+    detach,
+    is_array,
+    is_sparse,
+    namespace,
+    place_of,
+    refuse_dask,
+    to_numpy,
+)
+from .._arrays.sparse import SparseTable
 from .._arrays.widening import computable
 from .._runtime.threads import spans
 from .frames import is_frame, is_series, plain_array
@@ -21,7 +33,7 @@ def as_numbers(name: str, value: Any, place: Place | None = None) -> Array:
     refuse_dask(name, value)
     if is_sparse(value):
         raise TypeError(
-            f"{name} is sparse, and sparse input is not supported. "
+            f"{name} is sparse, which only SciPy's tables of inputs may be, and not in lstsq. "
             f"Pass a dense array: {name}.toarray() or {name}.to_dense()."
         )
     if is_frame(value) or is_series(value):
@@ -66,9 +78,15 @@ def as_matrix(name: str, value: Any, *, allow_no_rows: bool = False) -> Array:
             f"{name} must be 2-D, but is a series. Pass {name}.to_frame() if it is a column; "
             "select a row as frame.iloc[[i]]."
         )
-    array = as_numbers(name, value)
+    array = as_sparse(name, value) if issparse(value) else as_numbers(name, value)
     check_matrix_shape(name, tuple(array.shape), allow_no_rows=allow_no_rows)
     return array
+
+
+def as_sparse(name: str, matrix: Any) -> SparseTable:
+    check_matrix_shape(name, matrix.shape, allow_no_rows=True)
+    table = SparseTable(matrix)
+    return table.with_data(as_numbers(name, table.matrix.data))
 
 
 def check_matrix_shape(name: str, shape: tuple[int, ...], *, allow_no_rows: bool = False) -> None:
@@ -85,6 +103,8 @@ def check_matrix_shape(name: str, shape: tuple[int, ...], *, allow_no_rows: bool
 
 
 def require_finite(name: str, array: Array, *, allow_nan: bool = False) -> None:
+    if isinstance(array, SparseTable):
+        array = array.matrix.data
     place = place_of(array)
     xp = place.xp
     if not xp.isdtype(array.dtype, "real floating") or 0 in array.shape:
@@ -141,6 +161,13 @@ def as_weights(
 def require_some_weight(has_some: Any) -> None:
     if not has_some:
         raise ValueError("Every sample_weight is zero; at least one weight must be positive.")
+
+
+def missing_by_column(rows: Array) -> np.ndarray:
+    if isinstance(rows, SparseTable):
+        columns = rows.matrix.indices[rows.matrix.data != rows.matrix.data]
+        return np.bincount(columns, minlength=rows.shape[1])
+    return to_numpy(namespace(rows).count_nonzero(rows != rows, axis=0))
 
 
 def mean_of_rows(values: Array, weights: Array | None) -> Array:

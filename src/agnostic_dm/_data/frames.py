@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._arrays import is_array, to_numpy
+from .._arrays import is_array, is_sparse, to_numpy
 from .matching import name_text
 from .values import (
     DATES,
@@ -59,6 +59,8 @@ class Table(NamedTuple):
 
 def as_table(argument: str, X: Any, *, expects_text: bool = False) -> Table | None:
     """A frame, or an array or list that holds more than numbers. None for anything else."""
+    if is_sparse(X):
+        return None
     if is_frame(X):
         return _frame_table(argument, X)
     if isinstance(X, list | tuple):

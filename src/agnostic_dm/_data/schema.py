@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, hstack
 
 from .._arrays import Array, float_dtype, place_of, to_numpy
+from .._arrays.sparse import SparseTable
 from .frames import Table, array_names, as_table
 from .matching import name_positions, near_match, positions_among
 from .suspicions import check_mostly_unseen, check_unseen, odd_text, resembled
@@ -157,6 +159,8 @@ class Schema:
             )
         if all(column.kind == QUANTITATIVE for column in self.columns):
             return X
+        if isinstance(X, SparseTable):
+            return self._encode_sparse(X, in_fit)
         place = place_of(X)
         dtype = float_dtype(X)
         encoded = []
@@ -168,6 +172,15 @@ class Schema:
                 given = self._set_apart(column, positions, given == given)
             encoded.append(place.asarray(given, dtype))
         return place.xp.stack(encoded, axis=1)
+
+    def _encode_sparse(self, X: SparseTable, in_fit: bool) -> SparseTable:
+        is_coded = np.array([column.kind != QUANTITATIVE for column in self.columns])
+        coded, plain = np.flatnonzero(is_coded), np.flatnonzero(~is_coded)
+        parts = [X.matrix[:, plain].astype(float_dtype(X))]
+        for index in coded:
+            alone = replace(self, columns=(self.columns[index],))
+            parts.append(csr_array(alone.encode_array(X[:, index][:, None], in_fit=in_fit)))
+        return SparseTable(hstack(parts, "csr")[:, np.argsort(np.append(plain, coded))])
 
 
 def _check_array_column(column: Column, given: Array, positions: Array) -> None:

@@ -13,6 +13,7 @@ from .._arrays import (
     as_float,
     detach,
     is_array,
+    is_sparse,
     namespace,
     place_of,
     refuse_dask,
@@ -48,7 +49,7 @@ def as_labels(y: Any, X: Array, name: str = "y") -> Array:
     if labels.ndim != 1:
         raise ValueError(
             f"{name} should be a 1d array with one label a row; got shape {tuple(labels.shape)}. "
-            "Fit one classifier for each column."
+            "Fit one classifier for each column, as MultiOutputClassifier does."
         )
     require_rows(name, labels, X.shape[0])
     if is_text(labels) and labels.dtype == object:
@@ -113,6 +114,8 @@ def as_label_array(y: Any) -> Array:
     """`y` as an array of any shape, unchecked."""
     require_targets(y)
     refuse_dask("y", y)
+    if is_sparse(y):
+        raise ValueError("y is sparse, and labels must be dense. Pass y.toarray().")
     if is_array(y):
         return detach(y)
     if is_series(y) or is_frame(y):

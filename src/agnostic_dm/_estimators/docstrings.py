@@ -60,6 +60,13 @@ class LinearDescriptions(Descriptions):
         Whether the model has a constant term.
     nan_policy : {"raise", "omit"}
         "omit" fits each target without its incomplete rows, and predicts NaN for such rows.
+    copy_X : bool
+        Whether `X` must stay as it is. It does either way.
+    tol : float or None
+        The share of the largest singular value below which one counts as 0, once the columns are
+        scaled alike. None sets it by the rounding of the data.
+    positive : bool
+        Whether no coefficient may be below 0. Such a fit has no standard errors.
     coef_ : array of shape (n_terms,) or (n_targets, n_terms)
         A number or a boolean is one term. A column of levels has one for each but the first, and
         at least one; without an intercept, the first such column keeps them all.
@@ -92,8 +99,10 @@ class TreeDescriptions(Descriptions):
         The number of trees.
     criterion : str
         For classes "gini", "entropy" or "log_loss" (both in bits), or "deviance"; for numbers
-        "squared_error". "logworth" takes the split with the least p, by the chi-square test for
-        classes and the F test for numbers.
+        "squared_error", or "poisson" for counts and rates. "logworth" takes the split with the
+        least p, by the chi-square test for classes and the F test for numbers.
+    splitter : {"best", "random"}
+        "random" tries one threshold for each input, drawn evenly between its values in the node.
     max_depth : int or None
         The most splits on a path from the root.
     min_samples_split : int or float
@@ -163,6 +172,8 @@ class TreeDescriptions(Descriptions):
         The nodes, numbered breadth first.
     cv_path_ : CrossValidatedPath
         The candidates and their assessments. Only on a tree that `prune_cv` returned.
+    estimator_ : decision tree
+        An unfitted tree with the forest's parameters.
     estimators_ : sequence of decision trees
         The trees, as fitted estimators.
     estimators_samples_ : sequence of arrays
@@ -250,7 +261,10 @@ class NeighborDescriptions(Descriptions):
         The default for `radius_neighbors`.
     weights : str or callable
         "uniform"; "distance" for 1 / distance, where exact matches alone count if there are any;
-        or a function from the (n_queries, k) distances to weights.
+        "softmax" for exp(-distance / temperature), or under "inner_product" exp(product /
+        temperature); or a function from the (n_queries, k) distances to weights.
+    temperature : float
+        For ``weights="softmax"``. The lower it is, the more the nearest rows count.
     degree : {0, 1}
         0 averages the neighbours. 1 fits a plane to them, which is unbiased at the edge of the
         data.
@@ -262,7 +276,11 @@ class NeighborDescriptions(Descriptions):
         The most rows in a leaf of the tree. It changes only time and memory.
     metric : str
         "minkowski", "euclidean", "sqeuclidean", "cosine", "inner_product", "manhattan",
-        "chebyshev", "hamming", "gower" or "precomputed".
+        "chebyshev", "seuclidean", "mahalanobis", "correlation", "haversine", "hamming", "gower"
+        or "precomputed".
+    metric_params : dict or None
+        Weights ``w`` for the Minkowski metrics, variances ``V`` for "seuclidean", and for
+        "mahalanobis" the covariance ``V`` or its inverse ``VI``.
     p : float
         The power of "minkowski".
     categorical_features : list or "from_dtype"
@@ -271,6 +289,8 @@ class NeighborDescriptions(Descriptions):
         Whether a search shows a progress bar.
     n_samples_fit_ : int
         The number of training rows.
+    effective_metric_params_ : dict
+        Its parameters.
     effective_metric_ : str
         The metric in use: "euclidean" for "minkowski" with ``p=2``, say.
     """

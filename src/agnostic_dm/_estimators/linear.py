@@ -6,7 +6,7 @@ from .._arrays import Array, is_dask
 from .._dask.row_blocks import RowBlocks
 from .._data.dataset import Task, read_dataset
 from .._data.targets import decode_labels
-from .._runtime.parameters import check_choice, check_flag
+from .._runtime.parameters import check_choice, check_flag, check_real
 from ..linear.fitting import LINEAR_READING, LinearParameters, add_rows, fit_plane
 from ..linear.influence import Diagnostics, diagnose
 from ..linear.intervals import Intervals, predict_interval
@@ -119,15 +119,33 @@ class LinearRegression(Regressor, LinearEstimator):
     ([2.2], 0.7)
     """
 
+    # Older pickles lack these.
+    copy_X: Any = True
+    tol: Any = None
+    positive: Any = False
+
     rank_ = FittedAttribute("rank")
     singular_ = FittedAttribute("singular_values")
 
     def __init__(
-        self, *, fit_intercept: bool = True, nan_policy: str = "raise", n_jobs: int | None = None
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float | None = None,
+        n_jobs: int | None = None,
+        positive: bool = False,
+        nan_policy: str = "raise",
     ) -> None:
-        self.fit_intercept = fit_intercept
-        self.nan_policy = nan_policy
-        self.n_jobs = n_jobs
+        self._store_parameters(locals())
+
+    @property
+    def _parameters(self) -> LinearParameters:
+        check_flag("copy_X", self.copy_X)
+        rcond = None if self.tol is None else check_real("tol", self.tol, 0, 1)
+        return super()._parameters._replace(
+            rcond=rcond, positive=check_flag("positive", self.positive)
+        )
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows to the fit so far, in memory that does not grow with their number.

@@ -5,9 +5,11 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from .._arrays import Array, is_dask, refuse_dask, to_numpy
+from .._arrays import Array, is_dask, namespace, refuse_dask, to_numpy
 from .._dask.row_blocks import RowBlocks
+from .._data.targets import decode_labels
 from .._runtime.parameters import check_choice, check_flag, check_integer
+from ..neighbors.embeddings import split_power
 from ..neighbors.leave_one_out import choose_k
 from ..neighbors.model import ReferenceSet, keep_rows, with_index
 from ..neighbors.on_dask import keep_blocks
@@ -15,7 +17,7 @@ from ..neighbors.parameters import NeighborParameters
 from ..neighbors.predicting import class_shares_of, estimates, predict, winning_labels
 from ..neighbors.queries import GRAPH_MODES, as_graph, kneighbors
 from ..neighbors.radius import by_query, check_radius, within_radius
-from .base import Classifier, Estimator, FittedAttribute, Regressor, with_dask_form
+from .base import Classifier, Estimator, FittedAttribute, Regressor, fitted_model, with_dask_form
 from .docstrings import ChoosingKDescriptions, NeighborDescriptions, documented
 
 
@@ -23,12 +25,33 @@ class NeighborsEstimator(Estimator):
     n_neighbors: Any
     metric: Any
     _fitted: ReferenceSet
-    # Pickles of format version 1 lack these two.
+    # Older pickles lack these.
+    metric_params: Any = None
+    temperature: Any = 1.0
     algorithm: Any = "auto"
     leaf_size: Any = 30
 
     n_samples_fit_ = FittedAttribute("n_rows")
     effective_metric_ = FittedAttribute("metric_name")
+
+    @property
+    def effective_metric_params_(self) -> dict[str, Any]:
+        """The metric's parameters, with `p` where that counts.
+
+        Returns
+        -------
+        dict
+            A copy of `metric_params`.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> adm.NearestNeighbors(p=3).fit([[0], [1]]).effective_metric_params_
+        {'p': 3.0}
+        """
+        model = self._fitted
+        parameters = split_power(self.metric_params, None)[0]
+        return parameters | ({"p": model.p} if model.metric_name == "minkowski" else {})
 
     @property
     def _parameters(self) -> NeighborParameters:
@@ -144,11 +167,28 @@ class NeighborsEstimator(Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.sparse = self.metric != "precomputed"
         tags.input_tags.allow_nan = self.metric == "gower"
         return tags
 
 
+class _ClassesByColumn(FittedAttribute):
+    def _read(self, estimator: Any) -> Any:
+        model = fitted_model(estimator)
+        by_column = model.classes_by_column
+        return (
+            [decode_labels(model.classes, own) for own in by_column] if by_column else model.classes
+        )
+
+
 class Voting(Classifier, NeighborsEstimator):
+    classes_ = _ClassesByColumn("classes")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        return tags
+
     @with_dask_form
     def predict_proba(self, X: Any) -> Array:
         """Each class's share of the vote.
@@ -171,7 +211,12 @@ class Voting(Classifier, NeighborsEstimator):
         >>> model.predict_proba([[0]]).round(2).tolist()
         [[0.67, 0.33]]
         """
-        return predict(class_shares_of, self._fitted, X, self._k, self._parameters)
+        shares = predict(class_shares_of, self._fitted, X, self._k, self._parameters)
+        if not (by_column := self._fitted.classes_by_column):
+            return shares
+        return [
+            namespace(own).take(shares[:, i, :], own, axis=1) for i, own in enumerate(by_column)
+        ]
 
     @with_dask_form
     def predict(self, X: Any) -> Array:
@@ -282,6 +327,7 @@ class NearestNeighbors(NeighborsEstimator):
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
+        metric_params: dict[str, Any] | None = None,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -411,10 +457,12 @@ class KNeighborsClassifier(Voting):
         n_neighbors: int = 5,
         *,
         weights: Any = "uniform",
+        temperature: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
+        metric_params: dict[str, Any] | None = None,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -441,11 +489,13 @@ class KNeighborsRegressor(Averaging):
         n_neighbors: int = 5,
         *,
         weights: Any = "uniform",
+        temperature: float = 1.0,
         degree: int = 0,
         algorithm: str = "auto",
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
+        metric_params: dict[str, Any] | None = None,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -471,10 +521,12 @@ class KNeighborsClassifierCV(ChoosingK, Voting):
         n_neighbors: Any = None,
         *,
         weights: Any = "uniform",
+        temperature: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
+        metric_params: dict[str, Any] | None = None,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -499,11 +551,13 @@ class KNeighborsRegressorCV(ChoosingK, Averaging):
         n_neighbors: Any = None,
         *,
         weights: Any = "uniform",
+        temperature: float = 1.0,
         degree: int = 0,
         algorithm: str = "auto",
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
+        metric_params: dict[str, Any] | None = None,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         verbose: bool = False,

@@ -17,7 +17,9 @@ from .base import Classifier, Estimator, FittedAttribute, Regressor, with_dask_f
 
 class TreeEstimator(Estimator):
     _fitted: FittedTrees
-    monotonic_cst: Any = None  # Some pickles lack it.
+    # Some pickles lack these two.
+    monotonic_cst: Any = None
+    splitter: Any = "best"
 
     n_outputs_ = FittedAttribute("n_targets")
     max_features_ = FittedAttribute("max_features")

@@ -8,7 +8,10 @@ that upgrades the earlier record.
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+from scipy.sparse import csr_array
+
 from .._arrays import is_array
+from .._arrays.sparse import SparseTable
 from .._data.schema import Column, Schema
 from .._engines.contract.linear.problems import Fit, KeptFactor, Origin, Units
 from .._engines.contract.neighbors.direct_metrics import Gower
@@ -17,6 +20,7 @@ from ..boosting.model import FittedBoosting, History
 from ..forest.model import Checksums, FittedForest, OutOfBag, Sampling
 from ..linear.merging import Part
 from ..linear.plane import FittedPlane, Plane
+from ..neighbors.embeddings import Embedding
 from ..neighbors.model import LeaveOneOutCurve, ReferenceSet, RowSummary
 from ..neighbors.parameters import Indexing
 from ..tree.fitted.model import Combination, FittedTrees
@@ -27,6 +31,7 @@ from . import version_2
 VERSION = 3
 Record: TypeAlias = dict[str, Any]
 _ARRAY = "array"
+_ROWS = "an array, or the parts of a sparse table"
 _NUMBER = int | float
 
 
@@ -54,7 +59,9 @@ _TREES = _MODEL | {
         Trees,
         **_arrays("feature threshold children_left missing_go_to_left category_keys starts"),
         **_arrays("value impurity n_node_samples weighted_n_node_samples bonferroni_adjustments"),
+        variances=_ARRAY,
         depths=[int],
+        n_features=int,
     ),
     "combination": _Group(Combination, scale=_NUMBER, offset=[_NUMBER], link=str, cycle=int),
     "seed": int,
@@ -105,13 +112,15 @@ LAYOUTS = {
         **_MODEL | _arrays("coefficients intercept"),
         plane=_Group(Plane, **_arrays("point height slopes")),
         parts=[_PART],
+        is_positive=bool,
         coded_categories=[[int]],
         indicated_categories=[[int]],
     ),
     "reference set": _Group(
         ReferenceSet,
         **_MODEL | dict.fromkeys(["targets", "weights", "searched"], _Optional(_ARRAY)),
-        rows=_ARRAY,
+        rows=_ROWS,
+        embedding=_Optional(_Group(Embedding, kind=str, origin=_ARRAY, factors=_ARRAY)),
         metric_name=str,
         p=float,
         indexing=_Group(Indexing, algorithm=str, leaf_size=int, owns_rows=bool),
@@ -137,6 +146,9 @@ def from_record(record: Record) -> Any:
 
 
 def _write(layout: Any, value: Any) -> Any:
+    if isinstance(value, SparseTable):
+        parts = {key: getattr(value.matrix, key) for key in ("data", "indices", "indptr")}
+        return parts | {"shape": value.shape}
     if isinstance(layout, _Optional):
         return None if value is None else _write(layout.layout, value)
     if isinstance(layout, _Group):
@@ -145,12 +157,16 @@ def _write(layout: Any, value: Any) -> Any:
 
 
 def read(layout: Any, stored: Any, key: str = "model") -> Any:
+    if layout == _ROWS and isinstance(stored, dict):
+        matrix = csr_array((stored["data"], stored["indices"], stored["indptr"]), stored["shape"])
+        matrix.check_format(full_check=True)
+        return SparseTable(matrix)
     if isinstance(layout, _Optional):
         return None if stored is None else read(layout.layout, stored, key)
     if isinstance(layout, _Group):
         return layout.build(**{k: read(part, stored[k], k) for k, part in layout.layouts.items()})
     if isinstance(layout, list):
         return tuple(read(layout[0], item, key) for item in stored)
-    if not (is_array(stored) if layout == _ARRAY else isinstance(stored, layout)):
+    if not (is_array(stored) if layout in (_ARRAY, _ROWS) else isinstance(stored, layout)):
         raise ValueError(f"its {key!r} does not belong in a model")
     return stored

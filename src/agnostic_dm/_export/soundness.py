@@ -80,12 +80,12 @@ def check_trees(trees: Trees, n_features: int) -> None:
     }.items():
         _require_form(getattr(trees, name), (n_nodes,), dtypes, f"nodes' {name} values")
     _require(trees.missing_go_to_left.view(np.uint8) <= 1, "sides for missing values")
-    _require_form(
-        trees.bonferroni_adjustments,
-        (len(trees.bonferroni_adjustments) and n_nodes,),
-        _FLOATS,
-        "adjustments",
-    )
+    for what, optional in (
+        ("adjustments", trees.bonferroni_adjustments),
+        ("variances", trees.variances),
+    ):
+        _require_form(optional, (len(optional) and n_nodes,), _FLOATS, what)
+    _require(trees.n_features == n_features, "trees")
     _require_form(starts, (len(trees.depths) + 1,), ("int64",), "roots")
     _require(starts[0] == 0 < n_nodes == starts[-1] and np.all(starts[:-1] < starts[1:]), "roots")
 
@@ -133,6 +133,15 @@ def _check_neighbors(model: ReferenceSet) -> None:
     checked_indexing(model.indexing.algorithm, model.indexing.leaf_size)
     for values in vars(model.gower).values() if model.gower else ():
         _require_form(values, (model.n_features,), _FLOATS, "ranges")
+    needs_embedding = model.metric_name in ("seuclidean", "mahalanobis", "correlation", "haversine")
+    _require(model.embedding is not None or not needs_embedding, "metric's parameters")
+    if model.embedding is not None:
+        kind, origin, factors = model.embedding
+        shape = {"stretched": (model.n_features,), "whitened": (model.n_features,) * 2}.get(
+            kind, (0,)
+        )
+        _require_form(origin, (model.n_features,), _FLOATS, "metric's parameters")
+        _require_form(factors, shape, _FLOATS, "metric's parameters")
     if (searched := model.searched) is not None:
         _require_form(searched, (len(searched),), ("int64",), "rows with weight")
         _require((searched >= 0) & (searched < n_rows), "rows with weight")
@@ -140,7 +149,7 @@ def _check_neighbors(model: ReferenceSet) -> None:
     if model.weights is not None:
         _require_form(model.weights, (n_rows,), _FLOATS, "weights")
     if model.n_classes:
-        _require_form(model.targets, (n_rows,), ("int64",), "labels")
+        _require_form(model.targets, model.targets.shape[:2], ("int64",), "labels")
         _require((model.targets >= 0) & (model.targets < model.n_classes), "labels")
 
 

@@ -17,6 +17,7 @@ from .._arrays import namespace
 from .._engines.contract.linear.problems import Units
 from . import codec
 from .records import LAYOUTS, Record, read
+from .version_2 import upgrade_trees
 
 _PACKAGE = "agnostic_dm"
 _METRICS = "_engines.portable.neighbors"
@@ -44,7 +45,7 @@ class _StillInUse(_StandIn):
         upgrade, layout = {
             "Column": (_column, layouts["schema"].layouts["columns"][0]),
             "Schema": (_schema, layouts["schema"]),
-            "Trees": (_trees, layouts["trees"]),
+            "Trees": (lambda trees: upgrade_trees(_trees(trees), 0), layouts["trees"]),
         }[type(self).__name__]
         return getattr(read(layout, upgrade(self)), name)
 

@@ -7,4 +7,10 @@ def upgrade(record: dict[str, Any]) -> dict[str, Any]:
     record = record | {"version": 3}
     if "combination" in record:
         record["combination"] = record["combination"] | {"cycle": 1}
-    return record
+        record["trees"] = upgrade_trees(record["trees"], len(record["schema"]["columns"]))
+    new: dict[str, Any] = {"plane": {"is_positive": False}, "reference set": {"embedding": None}}
+    return record | new.get(record["kind"], {})
+
+
+def upgrade_trees(trees: dict[str, Any], n_features: int) -> dict[str, Any]:
+    return trees | {"variances": trees["impurity"][:0], "n_features": n_features}

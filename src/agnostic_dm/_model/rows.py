@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._arrays import Array, map_arrays, memory_limit_at, place_of, require_memory
+from .._arrays.sparse import SparseTable
 from .._runtime.progress import progress, step_of
 from .._runtime.threads import even_spans, thread_map
 
@@ -36,7 +37,13 @@ def row_blocks(rows: Array, cost: RowCost) -> list[slice]:
 
 
 def map_rows(
-    answer: Callable[[Array, slice], Any], rows: Array, cost: RowCost, verbose: Any, title: str
+    answer: Callable[[Array, slice], Any],
+    rows: Array,
+    cost: RowCost,
+    verbose: Any,
+    title: str,
+    *,
+    keeps_sparse: bool = False,
 ) -> Any:
     """Join `answer(block, span)`: an array with an entry for each row, or a tuple of them.
 
@@ -58,7 +65,8 @@ def map_rows(
 
     def run(span: slice) -> None:
         with step_of(span.stop - span.start):
-            found = answer(rows[span, ...], span)
+            is_kept = keeps_sparse and isinstance(rows, SparseTable)
+            found = answer(rows.take(span) if is_kept else rows[span, ...], span)
         with first_done:
             if not outputs:
                 outputs.append(found if len(blocks) == 1 else map_arrays(allocate, found))

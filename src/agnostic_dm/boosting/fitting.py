@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from .._arrays import Array, Place, namespace, place_of, require_memory
 from .._arrays.scatter import put
+from .._arrays.sparse import SparseTable
 from .._data.arrays import require_finite
 from .._data.dataset import Dataset, Task, read_dataset
 from .._engines import Engine, choose_engine
@@ -14,7 +15,8 @@ from .._runtime.threads import checkpoint
 from ..tree.fitted.model import Combination
 from ..tree.fitted.nodes import Trees, join_trees, lone_roots
 from ..tree.fitted.targets import is_weighted, require_moderate
-from ..tree.growing.binning import Bins, bin_features
+from ..tree.growing.binning import bin_features
+from ..tree.growing.bins import Bins
 from ..tree.growing.class_weights import weigh_classes
 from ..tree.growing.parameters import read_max_bins, read_seed
 from .losses import Loss
@@ -191,6 +193,8 @@ def _held_out(booster: Booster, model: FittedBoosting, data: Dataset) -> HeldOut
 def _bins(engine: Engine, data: Dataset, fitted: Array, max_bins: int | None) -> Bins:
     """Of the `fitted` rows alone."""
     X, fitted = engine.enter((data.X, fitted))
+    if isinstance(X, SparseTable):
+        return bin_features(engine, of_rows(X, fitted), max_bins, data.schema.n_nominal_categories)
     counted = None
     if fitted.shape[0] < X.shape[0]:
         counted = put(fitted, engine.place.xp.ones_like(fitted), X.shape[0]) > 0

@@ -11,7 +11,7 @@ from .._arrays.selection import gather
 from .._engines import Engine
 from .._engines.contract.trees.state import UNIT, Gradients
 from ..tree.fitted.nodes import Trees
-from ..tree.growing.binning import Bins
+from ..tree.growing.bins import Bins
 from ..tree.growing.criteria import Newton
 from ..tree.growing.grower import grow_round
 from ..tree.growing.growth import Growth

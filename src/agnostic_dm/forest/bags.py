@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
-from .._arrays import Array, namespace
+from .._arrays import Array, as_float, map_arrays, namespace
 from .._arrays.dtypes import in_row_order
+from .._arrays.sparse import SparseTable
 from .._engines import Engine
 from .._engines.contract.trees.state import Descent, Targets
 from .._model.rows import Run
@@ -110,7 +112,7 @@ class Bags:
         def of_tree(tree: int) -> Result:
             rows = xp.nonzero(block.is_left_out(tree))[0] + block.span.start
             roots = xp.zeros_like(rows) + self.trees.starts[tree : tree + 1]
-            leaves = engine.trees.descend(engine, self.routes, tree, self.X, Descent(rows, roots))
+            leaves = self.descend(tree, Descent(rows, roots))
             return function(LeftOut(tree, rows, leaves))
 
         def trees_worth(n_done: int) -> int:
@@ -123,6 +125,20 @@ class Bags:
         ):
             yield from thread_map(of_tree, range(group.start, group.stop), n_threads)
             advance(trees_worth(group.stop) - trees_worth(group.start))
+
+    def descend(self, tree: int, descent: Descent) -> Array:
+        engine = self.engine
+        if not isinstance(self.X, SparseTable):
+            return engine.trees.descend(engine, self.routes, tree, self.X, descent)
+        leaves = engine.place.zeros(descent.rows.shape[0], engine.place.xp.int64)
+        step = engine.memory_limit // (16 * self.X.shape[1] * engine.n_threads)
+        rows = self.X.take(descent.rows)
+        for span, block in rows.with_data(as_float(rows.matrix.data)).passing_blocks(step):
+            part = map_arrays(itemgetter(span), descent)._replace(
+                rows=engine.place.arange(len(block))
+            )
+            leaves[span] = engine.trees.descend(engine, self.routes, tree, block, part)
+        return leaves
 
     def verdicts(self, values: Array) -> Array:
         """The classes that (rows, outputs) values predict; numbers stay as they are."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._arrays import Array, exact_matmul, place_of, to_numpy
 from .._arrays.hashing import random_bits
+from .._arrays.sparse import SparseTable
 from .._engines.contract.trees.state import Targets
 from .._runtime.threads import serial_blas, spans, thread_map
 
@@ -25,6 +26,11 @@ def checksums(
     wide = place.widest_float
     hashes = random_bits(place.arange(1), first_row + place.arange(table.shape[0])) >> 43
     factors = xp.astype(hashes + 2**20, wide)[None, :] * 2.0**-21
+
+    if isinstance(table, SparseTable):
+        data = table.matrix.data.astype(wide)
+        parts = np.where(np.isnan(data), 0.0, np.abs(data) if absolute else data), np.isnan(data)
+        return np.concatenate([factors @ table.with_data(part).matrix for part in parts])
 
     def of_block(rows: slice) -> Array:
         values = place.asarray(table[rows, :], wide)

@@ -7,7 +7,7 @@ from .._engines.contract.trees.state import Targets
 from .._runtime.progress import advance
 from .._runtime.threads import spans, thread_map
 from ..tree.fitted.nodes import Trees
-from ..tree.growing.binning import Bins
+from ..tree.growing.bins import Bins
 from ..tree.growing.footprint import (
     growing_bytes,
     require_memory_for_nodes,

@@ -31,7 +31,8 @@ from .._runtime.progress import advance, progress
 from .._runtime.threads import spans
 from ..tree.fitted.nodes import Trees, join_trees
 from ..tree.fitted.targets import tree_targets
-from ..tree.growing.binning import Binning, Bins, as_bins, assign_bins
+from ..tree.growing.binning import Binning, as_bins, assign_bins
+from ..tree.growing.bins import Bins
 from ..tree.growing.block_binning import CountedRows, survey_binning
 from ..tree.growing.class_weights import rows_with_weight
 from ..tree.growing.growth import Growth
@@ -206,6 +207,7 @@ def _join_shard(plan: _Plan, summary: _Summary, *parts: _Rows) -> _Table:
     engine = fitting_engine(data.X, data.weights, plan.given.n_estimators, None, plan.growth)
     sampler = plan.given.sampler(place, data.X.shape[0], reduced.targets, reduced.weights)
     bins = as_bins(map_arrays(place.asarray, plan.binning), codes, summary.low, summary.high)
+    bins = bins.with_lows() if plan.growth.is_random else bins
     return _Table(bins, reduced, data.weights, sampler, engine.name)
 
 

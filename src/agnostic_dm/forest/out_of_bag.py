@@ -1,6 +1,7 @@
 """Each tree predicts the rows that its bootstrap did not draw."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from .._data.dataset import Dataset
 from .._data.targets import decode_labels
 from .._model.report import Report
 from .._model.scoring import r_squared
+from .._runtime.callers import caller_stacklevel
 from ..metrics import accuracy
 from .bags import NONE_LEFT_OUT, ROWS_PER_RUN, Bags, Block
 from .model import FittedForest, OutOfBag
@@ -63,6 +65,12 @@ def score_out_of_bag(forest: FittedForest, bags: Bags, data: Dataset, score: Any
     is_narrow = forest.float32_will_do and float_dtype(data.X) == xp.float32
     # Numbers are scored before they are narrowed.
     means, rows, error = bags.engine.leave(_predict(bags, is_narrow and forest.n_classes > 0))
+    if n_always_drawn := data.X.shape[0] - rows.shape[0]:
+        warnings.warn(
+            f"Some inputs do not have OOB scores: every tree drew {n_always_drawn:,} of the rows. "
+            "Their predictions are NaN, and the score leaves them out. Raise n_estimators.",
+            stacklevel=caller_stacklevel(),
+        )
     if forest.classes is not None:
         codes = data.y, xp.argmax(means, axis=1)
         pair = [decode_labels(forest.classes, values[rows]) for values in codes]

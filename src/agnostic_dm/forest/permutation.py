@@ -171,7 +171,7 @@ def _rises(bags: Bags, shuffle: _Shuffle, span: slice) -> tuple[Array, Array, Ar
     donor_ranks = (shuffle.rank[span][at] + shuffle.shifts[features]) % shuffle.rows.shape[0]
     swapped = bags.X[shuffle.shuffled[donor_ranks], features]
     descent = Descent(rows, nodes + root, features, xp.astype(swapped, engine.place.widest_float))
-    new_leaves = engine.trees.descend(engine, bags.routes, shuffle.number, bags.X, descent) - root
+    new_leaves = bags.descend(shuffle.number, descent) - root
     rises = errors(rows, new_leaves) - before[at]
     (changed,) = xp.nonzero(rises != 0)
     return rows[changed], features[changed], rises[changed]

@@ -7,24 +7,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import (
+    HOST,
     Array,
     exact_matmul,
     float_dtype,
+    memory_limit_at,
     namespace,
     place_of,
     require_memory,
     to_numpy,
 )
+from .._arrays.sparse import SparseTable
 from .._data.dataset import NUMBERS, Dataset, Task, read_dataset
 from .._data.learning import Reading
 from .._data.schema import REFUSED
 from .._data.targets import decode_labels
 from .._engines.contract.linear.problems import Problems, Settings
+from .._runtime.threads import spans
 from .merging import Part, Parts, fit_parts, fullest, merge_parts
 from .plane import NO_ROWS_LEFT, FittedPlane, Plane
+from .positive import with_positive_slopes
 from .reading import read_more, refuse_gaps, with_known_categories
 from .solver import MOST_INFLATION, engine_for, solution_and_intercept
-from .terms import Coding
+from .terms import MOST_INDICATORS, Coding
 
 LINEAR_READING = Reading(declared_order=True, unseen=REFUSED, both_booleans=True)
 # With up to this many values, QR and refinement take a few milliseconds, and are always used.
@@ -37,6 +42,8 @@ class LinearParameters(NamedTuple):
     fit_intercept: bool
     omits: bool  # whether incomplete rows are left out
     n_jobs: int | None
+    rcond: float | None = None
+    positive: bool = False
 
 
 def fit_plane(data: Dataset, given: LinearParameters) -> FittedPlane:
@@ -46,7 +53,7 @@ def fit_plane(data: Dataset, given: LinearParameters) -> FittedPlane:
         has_weight = True if data.weights is None else data.weights > 0
         used = data.X[has_target & has_weight & ~np.isnan(data.X).any(axis=1)]
     coding = Coding.learn(data.schema, used, intercept=given.fit_intercept)
-    return as_plane(data, coding, *solve_rows(data, coding, given, None))
+    return as_plane(data, coding, given, *solve_rows(data, coding, given, None))
 
 
 def add_rows(
@@ -56,17 +63,19 @@ def add_rows(
         reading = replace(LINEAR_READING, keep_categories=lambda counts, _: counts >= 0)
         data = read_dataset(X, y, sample_weight, Task(NUMBERS, allow_nan=given.omits), reading)
         coding = Coding.learn(data.schema, None, intercept=given.fit_intercept)
-        return as_plane(data, coding, *solve_rows(data, coding, given, ()))
+        return as_plane(data, coding, given, *solve_rows(data, coding, given, ()))
     data = read_more(model, X, y, sample_weight, given.omits)
     if given.fit_intercept != (model.parts[0].fit.origin is not None):
         raise ValueError("fit_intercept has changed. Set it back, or start anew with fit.")
-    return as_plane(data, model.coding, *solve_rows(data, model.coding, given, model.parts))
+    return as_plane(data, model.coding, given, *solve_rows(data, model.coding, given, model.parts))
 
 
 def solve_rows(
     data: Dataset, coding: Coding, given: LinearParameters, earlier: Parts | None
 ) -> tuple[Parts, str]:
     """The fit and its engine. With `earlier`, even if empty, the rows are a stream's chunk."""
+    if isinstance(data.X, SparseTable):
+        return _solve_sparse_rows(data, coding, given, earlier)
     place = place_of(data.X)
     data = data._replace(X=with_known_categories(data.X, data.weights, coding))
     if data.schema.named:
@@ -85,6 +94,7 @@ def solve_rows(
         given.fit_intercept,
         engine.n_threads,
         engine.memory_limit,
+        rcond=given.rcond,
         keep_factor=True,
         qr_above=careful_above if earlier is None else 0,
         refine_above=careful_above if earlier is None else math.inf,
@@ -102,7 +112,32 @@ def solve_rows(
     return engine.leave(parts), engine.name
 
 
-def as_plane(data: Dataset, coding: Coding, parts: Parts, engine: str) -> FittedPlane:
+def _solve_sparse_rows(
+    data: Dataset, coding: Coding, given: LinearParameters, earlier: Parts | None
+) -> tuple[Parts, str]:
+    """Dense blocks, as a stream."""
+    n_rows, n_columns = data.X.shape
+    if min(n_rows, n_columns) * n_columns > MOST_INDICATORS**2:
+        raise ValueError(
+            f"X has {n_columns:,} columns, and its dense factor would have over "
+            f"{MOST_INDICATORS**2:,} values. Keep fewer columns, as TruncatedSVD and "
+            "SelectKBest do, or use scikit-learn's iterative solver."
+        )
+    refuse_gaps(data.X, data.schema, given.omits)
+    # With fewer rows than this, merging a block's factor would cost more than making it.
+    blocks = spans(n_rows, max(memory_limit_at(HOST) // (32 * n_columns), 2 * n_columns))
+    parts = earlier if len(blocks) == 1 else earlier or ()
+    for rows in blocks:
+        weights = None if data.weights is None else data.weights[rows]
+        block = data._replace(X=data.X[rows, :], y=data.y[rows], weights=weights)
+        parts, engine = solve_rows(block, coding, given, parts)
+    assert parts is not None
+    return parts, engine
+
+
+def as_plane(
+    data: Dataset, coding: Coding, given: LinearParameters, parts: Parts, engine: str
+) -> FittedPlane:
     """Of the rows and targets only the form counts."""
     xp = namespace(data.X)
     classes = data.classes
@@ -110,7 +145,9 @@ def as_plane(data: Dataset, coding: Coding, parts: Parts, engine: str) -> Fitted
         classes, parts = _without_absent_classes(classes, parts)
     for part in parts:
         _refuse_underflow(part)
-    plane, intercept = _plane_and_intercept(parts)
+    plane, intercept = _plane_and_intercept(
+        tuple(map(with_positive_slopes, parts)) if given.positive else parts
+    )
     dtype = float_dtype(data.X, data.y) if data.classes is None else float_dtype(data.X)
     coefficients = xp.astype(plane.slopes.mT, dtype)
     intercept = xp.astype(intercept, dtype)
@@ -123,6 +160,7 @@ def as_plane(data: Dataset, coding: Coding, parts: Parts, engine: str) -> Fitted
         intercept=intercept[0] if is_one_number else intercept,
         plane=plane,
         parts=parts,
+        is_positive=given.positive,
         coded_categories=coding.categories,
         indicated_categories=coding.indicated,
     )

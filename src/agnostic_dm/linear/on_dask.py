@@ -25,11 +25,11 @@ def fit_plane_on_blocks(
 ) -> FittedPlane:
     example = survey(blocks, kind, LINEAR_READING)
     coding = Coding.learn(example.schema, None, intercept=given.fit_intercept)
-    options = {"fit_intercept": given.fit_intercept}
+    options = {"fit_intercept": given.fit_intercept, "rcond": given.rcond}
     factors = blocks.map(_fit_block, once([example, coding, given]))
     (parts,) = fetch(merge_in_a_tree(_merge_factors, factors, once(options), example.X))
     require_some_weight(given.omits or parts[0].n_rows)
-    plane = as_plane(example, coding, parts, engine_for(blocks.place, blocks.X.shape).name)
+    plane = as_plane(example, coding, given, parts, engine_for(blocks.place, blocks.X.shape).name)
     return plane if blocks.place.is_host else plane.to(blocks.place)
 
 

@@ -25,7 +25,8 @@ class FittedPlane(FittedModel):
     coefficients: Array  # (terms,) or (outputs, terms), in the dtype of results
     intercept: Array
     plane: Plane
-    parts: Parts
+    parts: Parts  # without any constraint
+    is_positive: bool
     coded_categories: tuple[tuple[int, ...], ...]  # this and the next as in `Coding`
     indicated_categories: tuple[tuple[int, ...], ...]
 
@@ -59,7 +60,12 @@ class FittedPlane(FittedModel):
         return self.place.xp.astype(values[:count], self.coefficients.dtype)
 
     def part(self, target: Any) -> Part:
-        """The fit of one target."""
+        """The fit of one target, for its statistics."""
+        if self.is_positive:
+            raise ValueError(
+                "Standard errors and diagnostics do not hold for a fit with positive=True. Fit "
+                "without it on the columns whose coefficients are above 0."
+            )
         position = self.output_position(target)
         part = next(part for part in self.parts if position in part.targets)
         if not part.n_rows:

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, place_of, to_numpy
-from .._data.arrays import as_weights, require_finite
+from .._arrays import Array, place_of
+from .._arrays.sparse import SparseTable
+from .._data.arrays import as_weights, missing_by_column, require_finite
 from .._data.dataset import Dataset
 from .._data.schema import Schema
 from .._model.fitted import Encoded
@@ -28,6 +29,10 @@ def rows_to_score(model: FittedPlane, X: Any, sample_weight: Any) -> Any:
     xp = model.place.xp
     if weights is None or xp.all(weights > 0):
         return X
+    if isinstance(rows, SparseTable):
+        return Encoded(
+            rows.with_data(np.where(weights[rows.stored_rows()] > 0, rows.matrix.data, 0))
+        )
     rows = xp.where(weights[:, None] > 0, rows, xp.zeros_like(rows[:1, :]))
     return Encoded(with_known_categories(rows, weights, model.coding))
 
@@ -66,7 +71,7 @@ def refuse_gaps(rows: Array, schema: Schema, omits: bool) -> None:
     require_finite("X", rows, allow_nan=True)
     if omits:
         return
-    counts = to_numpy(place_of(rows).xp.count_nonzero(rows != rows, axis=0))
+    counts = missing_by_column(rows)
     if counts.any():
         first = int(counts.argmax())
         raise ValueError(

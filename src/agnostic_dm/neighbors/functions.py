@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, detach, float_dtype, map_arrays, place_of, public_call
+from .._arrays import Array, detach, map_arrays, place_of, public_call
 from .._engines.contract.neighbors.direct_metrics import Precomputed
 from .._runtime.parameters import check_integer
 from .._runtime.progress import progress
 from .gradients import neighbors_with_gradients, with_gradients
 from .measures import read_points, searchable
-from .pairwise import all_distances
-from .search import find_neighbors
+from .sparse import any_distances, find_any_neighbors
 
 
 @public_call
-def pairwise_distances(X: Any, Y: Any = None, *, metric: str = "euclidean", p: float = 2) -> Array:
+def pairwise_distances(
+    X: Any, Y: Any = None, *, metric: str = "euclidean", p: float = 2, metric_params: Any = None
+) -> Array:
     """The distances from every row of `X` to every row of `Y`.
 
     Parameters
@@ -27,9 +28,13 @@ def pairwise_distances(X: Any, Y: Any = None, *, metric: str = "euclidean", p: f
         result is then exactly symmetric.
     metric : str, default="euclidean"
         "euclidean", "sqeuclidean", "cosine", "inner_product", "manhattan", "chebyshev",
-        "minkowski", "hamming", "gower" or "precomputed".
+        "minkowski", "seuclidean", "mahalanobis", "correlation", "haversine", "hamming", "gower"
+        or "precomputed".
     p : float, default=2
         The power of "minkowski".
+    metric_params : dict, optional
+        Weights ``w`` for the Minkowski metrics, variances ``V`` for "seuclidean", and for
+        "mahalanobis" the covariance ``V`` or its inverse ``VI``.
 
     Returns
     -------
@@ -48,16 +53,24 @@ def pairwise_distances(X: Any, Y: Any = None, *, metric: str = "euclidean", p: f
     array([[2.],
            [5.]])
     """
-    measure, X, rows = read_points(X, Y, metric, p)
+    measure, X, rows, dtype = read_points(X, Y, metric, p, metric_params)
     if isinstance(measure, Precomputed):
-        return place_of(X).xp.astype(X, float_dtype(X))
+        return place_of(X).xp.astype(X, dtype)
     plain = map_arrays(detach, (measure, X, None if Y is None else rows))
-    return with_gradients(measure, X, rows, all_distances(*plain))
+    distances = place_of(X).asarray(any_distances(*plain), dtype)
+    return with_gradients(measure, X, rows, distances)
 
 
 @public_call
 def knn(
-    X: Any, Y: Any = None, *, k: int, metric: str = "euclidean", p: float = 2, verbose: bool = False
+    X: Any,
+    Y: Any = None,
+    *,
+    k: int,
+    metric: str = "euclidean",
+    p: float = 2,
+    metric_params: Any = None,
+    verbose: bool = False,
 ) -> tuple[Array, Array]:
     """For each row of `X`, the `k` nearest rows of `Y`, exactly.
 
@@ -73,6 +86,9 @@ def knn(
         As in `pairwise_distances`.
     p : float, default=2
         The power of "minkowski".
+    metric_params : dict, optional
+        Weights ``w`` for the Minkowski metrics, variances ``V`` for "seuclidean", and for
+        "mahalanobis" the covariance ``V`` or its inverse ``VI``.
     verbose : bool, default=False
         Whether to show a progress bar.
 
@@ -98,7 +114,7 @@ def knn(
     >>> adm.knn(rows, k=1)[1].tolist()
     [[1], [0], [1], [2]]
     """
-    measure, X, points = read_points(X, Y, metric, p)
+    measure, X, points, dtype = read_points(X, Y, metric, p, metric_params)
     rows = searchable(metric, points)
     without_self = Y is None and rows.shape[-2] == X.shape[-2]
     k = check_neighbor_count("k", k, rows.shape[-2], without_self=without_self)
@@ -107,10 +123,9 @@ def knn(
         return place_of(X).arange(span.start, span.stop) % X.shape[-2]
 
     plain: tuple[Any, Array, Array] = map_arrays(detach, (measure, X, rows))
-    dtype = float_dtype(X, points)
     n_queries = math.prod(np.broadcast_shapes(X.shape[:-2], rows.shape[:-2])) * X.shape[-2]
     with progress(verbose, "Searching", n_queries, "rows"):
-        distances, indices = find_neighbors(*plain, k, dtype, own if without_self else None)
+        distances, indices = find_any_neighbors(*plain, k, dtype, own if without_self else None)
     return neighbors_with_gradients(measure, X, rows, distances, indices), indices
 
 

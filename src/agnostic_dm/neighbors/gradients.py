@@ -11,7 +11,12 @@ from .._arrays.selection import take_rows
 from .._arrays.torch_modes import recorded_norms, zero_in_value
 from .._engines.contract.neighbors import direct_metrics as direct
 from .._engines.contract.neighbors.metric import Metric
-from .._engines.contract.neighbors.product_metrics import Cosine, Euclidean, InnerProduct
+from .._engines.contract.neighbors.product_metrics import (
+    Cosine,
+    Euclidean,
+    GreatCircle,
+    InnerProduct,
+)
 from .batch import make_batch
 
 
@@ -42,6 +47,8 @@ def neighbors_with_gradients(
 
 def _formula(metric: Metric, a: Array, b: Array, exact: Array) -> Array:
     xp = namespace(a)
+    if isinstance(metric, GreatCircle):  # The angle grows so much faster than the chord.
+        return _euclidean(metric, a, b, 2 * xp.sin(detach(exact) / 2)) / xp.cos(detach(exact) / 2)
     if isinstance(metric, Euclidean):
         return _euclidean(metric, a, b, exact)
     if isinstance(metric, Cosine):

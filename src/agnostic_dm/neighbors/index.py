@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from .._arrays import HOST, Array, memory_limit_at, place_of, scatter_max, to_numpy
 from .._arrays.selection import gather
+from .._arrays.sparse import SparseTable
 from .._engines.contract.neighbors.metric import Metric
 from .._model.fitted import copy_to
 from .._runtime.config import get_config
@@ -11,7 +12,7 @@ from .._runtime.threads import even_spans, spans, thread_count, thread_map
 from . import kd_tree
 from .kd_tree import KdTree
 from .parameters import Indexing
-from .scaling import choose_scale
+from .scaling import as_member, choose_scale
 
 # Reading all the rows for one call takes as long as so many more queries would.
 _QUERIES_FOR_A_CALL = 64
@@ -65,6 +66,8 @@ class Index:
         place = place_of(self._rows)
         # On tensors, the portable engine stays in torch.
         is_on_host = place == HOST or (place.is_host and get_config().engine in ("auto", "numba"))
+        if isinstance(self._rows, SparseTable):
+            return False
         if not (is_on_host and kd_tree.can_be_built(self._metric, self._rows.shape[1])):
             return False
         if self._indexing.algorithm != "auto":
@@ -86,7 +89,7 @@ class Index:
             counted = place_of(rows).arange(self._searched.shape[0])
             positions = scatter_max(self._searched, counted, rows.shape[0], -1)
             rows = gather(rows, self._searched)
-        return Prepared(rows, positions, choose_scale(self._metric.degree, rows[None, ...]))
+        return Prepared(rows, positions, choose_scale(self._metric.degree, as_member(rows)))
 
 
 def _are_equal(rows: Array, seen: Array, n_jobs: Any) -> bool:

@@ -37,7 +37,8 @@ _UNDERFLOW = 1e-300
 def _power(metric: Metric) -> float | None:
     if isinstance(metric, direct.Minkowski):
         return metric.p if metric.degree == metric.p else None
-    return {Euclidean: 2.0, direct.Manhattan: 1.0, direct.Chebyshev: math.inf}.get(type(metric))
+    others: dict[type, float] = {direct.Manhattan: 1.0, direct.Chebyshev: math.inf}
+    return 2.0 if isinstance(metric, Euclidean) else others.get(type(metric))
 
 
 def _n_candidates(goal: Goal) -> int:

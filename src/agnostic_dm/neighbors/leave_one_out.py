@@ -86,8 +86,9 @@ def _merits(
     """(queries,): how well training rows are predicted. Higher is better."""
     xp = model.place.xp
     if model.n_classes:
-        winners = xp.argmax(class_shares_of(model.classes, given, found), axis=1)
-        return xp.astype(winners == observed, model.place.widest_float)
+        winners = xp.argmax(class_shares_of(model.classes, given, found), axis=-1)
+        is_right = xp.reshape(winners == observed, (observed.shape[0], -1))
+        return xp.astype(xp.all(is_right, axis=1), model.place.widest_float)
     predicted = wide_estimates(given, found)
     errors = predicted / unit - xp.reshape(observed, predicted.shape) / unit
     return -xp.mean(errors * errors, axis=1)

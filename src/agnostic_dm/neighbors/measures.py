@@ -4,17 +4,40 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
-from .._arrays import Array, detach, is_array, namespace, place_of, refuse_dask, to_numpy
-from .._data.arrays import as_numbers, check_matrix_shape, require_finite
+from .._arrays import (
+    HOST,
+    Array,
+    detach,
+    float_dtype,
+    is_array,
+    namespace,
+    place_of,
+    refuse_dask,
+)
+from .._arrays.sparse import SparseTable
+from .._data.arrays import (
+    as_numbers,
+    as_sparse,
+    check_matrix_shape,
+    missing_by_column,
+    require_finite,
+)
 from .._data.frames import as_table
 from .._data.learning import Reading, learn_table
 from .._data.schema import APART, NOMINAL, Schema
 from .._engines.contract.neighbors import direct_metrics as direct
 from .._engines.contract.neighbors.metric import Metric
-from .._engines.contract.neighbors.product_metrics import Cosine, Euclidean, InnerProduct
+from .._engines.contract.neighbors.product_metrics import (
+    Cosine,
+    Euclidean,
+    GreatCircle,
+    InnerProduct,
+)
 from .._runtime.parameters import bad_parameter, check_choice, is_real
 from .._runtime.threads import spans
+from .embeddings import read_embedding, split_power
 
 _PLAIN: dict[str, Metric] = {
     "euclidean": Euclidean(),
@@ -24,6 +47,11 @@ _PLAIN: dict[str, Metric] = {
     "manhattan": direct.Manhattan(),
     "chebyshev": direct.Chebyshev(),
     "precomputed": direct.Precomputed(),
+    # These come after an `Embedding`.
+    "seuclidean": Euclidean(),
+    "mahalanobis": Euclidean(),
+    "correlation": Cosine(),
+    "haversine": GreatCircle(),
 }
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 _TAKE_CATEGORIES = ("gower", "hamming")
@@ -58,8 +86,13 @@ def check_columns(name: str, schema: Schema) -> None:
 
 
 def check_values(argument: str, name: str, points: Array, schema: Schema | None) -> None:
+    if name == "precomputed" and isinstance(points, SparseTable):
+        raise ValueError(
+            f"{argument} is sparse, and it is unclear whether a distance that it leaves out is 0 "
+            "or infinite. Pass precomputed distances as a dense array."
+        )
     if name != "gower" and schema is not None and schema.named and points.ndim == 2:
-        counts = to_numpy(namespace(points).count_nonzero(points != points, axis=0))
+        counts = missing_by_column(points)
         if counts.any():
             raise ValueError(
                 f"{argument} contains NaN or null in column {schema.names[counts.argmax()]!r}. "
@@ -114,8 +147,11 @@ def searchable(name: str, rows: Array) -> Array:
     return rows
 
 
-def read_points(X: Any, Y: Any, metric: Any, p: Any) -> tuple[Metric, Array, Array]:
-    """The metric, the queries and the rows. Precomputed distances stand for both."""
+def read_points(
+    X: Any, Y: Any, metric: Any, p: Any, metric_params: Any
+) -> tuple[Metric, Array, Array, Any]:
+    """The metric, the queries, the rows and the results' dtype. Precomputed distances are both."""
+    parameters, p = split_power(metric_params, p)
     name = metric_name(metric, p)
     schema = None
     if name != "precomputed":
@@ -124,12 +160,21 @@ def read_points(X: Any, Y: Any, metric: Any, p: Any) -> tuple[Metric, Array, Arr
     refuse_dask("Y", Y)
     if Y is not None and is_array(Y) and place_of(Y) != place_of(X):
         raise ValueError(f"X is on {place_of(X)} but Y is on {place_of(Y)}. Move one to the other.")
-    rows = X if Y is None else place_of(X).asarray(_as_points("Y", Y))
+    rows = X if Y is None else _as_points("Y", Y)
+    if isinstance(rows, SparseTable) or isinstance(X, SparseTable):
+        if not (place_of(X) == HOST and X.ndim == rows.ndim == 2):
+            raise ValueError("Beside a sparse table, the other must be sparse or 2-D NumPy.")
+    else:
+        rows = place_of(X).asarray(rows)
     _check_shapes(name, X, rows, has_Y=Y is not None)
     check_values("X", name, detach(X), schema)
     if Y is not None and name != "precomputed":
         check_values("Y", name, detach(rows), schema)
-    return make_metric(name, p, rows, schema), X, X if name == "precomputed" else rows
+    rows = X if name == "precomputed" else rows
+    dtype = float_dtype(X, rows)
+    if embedding := read_embedding(name, p, parameters, rows):
+        X, rows = (embedding(X),) * 2 if Y is None else (embedding(X), embedding(rows))
+    return make_metric(name, p, rows, schema), X, rows, dtype
 
 
 def _read_tables(name: str, X: Any, Y: Any) -> tuple[Any, Any, Schema | None]:
@@ -139,7 +184,7 @@ def _read_tables(name: str, X: Any, Y: Any) -> tuple[Any, Any, Schema | None]:
         check_columns(name, schema)
         if table := schema.table_of(X):
             return schema.encode_frame(table), Y, schema
-        X = as_numbers("X", X)
+        X = _as_points("X", X, allow_no_rows=True)
         return schema.encode_array(X) if X.shape[1:] == Y.shape[1:] else X, Y, schema
     if not (table := as_table("X", X)):
         return X, Y, None
@@ -169,6 +214,6 @@ def _check_shapes(name: str, X: Array, Y: Array, *, has_Y: bool) -> None:
 
 
 def _as_points(name: str, value: Any, *, allow_no_rows: bool = False) -> Array:
-    points = as_numbers(name, value)
+    points = as_sparse(name, value) if issparse(value) else as_numbers(name, value)
     check_matrix_shape(name, tuple(points.shape[-2:]), allow_no_rows=allow_no_rows)
     return points

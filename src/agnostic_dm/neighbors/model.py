@@ -2,14 +2,19 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from .._arrays import Array, namespace, place_of, refuse_dask
+from scipy.sparse import issparse
+
+from .._arrays import HOST, Array, Place, namespace, place_of, refuse_dask
 from .._arrays.elementwise import clip
 from .._arrays.selection import gather
-from .._data.arrays import as_matrix
-from .._data.dataset import Task, read_dataset
+from .._arrays.sparse import SparseTable
+from .._data.arrays import as_matrix, require_rows
+from .._data.dataset import CLASSES, Dataset, Task, read_dataset
 from .._data.frames import is_frame
+from .._data.learning import Reading
+from .._data.targets import as_label_array, encode_labels
 from .._engines.contract.neighbors.direct_metrics import Gower
 from .._engines.contract.neighbors.metric import Metric
 from .._model.fitted import FittedModel, copy_to
@@ -17,6 +22,7 @@ from .._model.report import Report
 from .._runtime.forks import cached_property
 from .._runtime.progress import check_verbose
 from . import measures
+from .embeddings import Embedding, read_embedding, split_power
 from .index import Index
 from .parameters import Indexing, NeighborParameters, checked_indexing
 from .search import engine_for
@@ -76,6 +82,7 @@ class ReferenceSet(FittedModel):
     metric_name: str
     p: float
     gower: Gower | None  # its ranges are those of the rows that have weight
+    embedding: Embedding | None = None
     indexing: Indexing
     rows: Array  # the caller's own array, unless `indexing` says otherwise
     targets: Any = None  # numbers, or each row's position in `classes`
@@ -90,7 +97,7 @@ class ReferenceSet(FittedModel):
 
     @property
     def n_targets(self) -> int:
-        return 1 if self.n_classes or self.targets is None else math.prod(self.targets.shape[1:])
+        return 1 if self.targets is None else math.prod(self.targets.shape[1:])
 
     @property
     def is_on_dask(self) -> bool:
@@ -111,8 +118,26 @@ class ReferenceSet(FittedModel):
 
     @cached_property
     def index(self) -> Index:
-        rows = measures.searchable(self.metric_name, self.rows)
+        rows = measures.searchable(self.metric_name, self.embedded(self.rows))
         return Index(rows, self.searched, self.metric, self.indexing)
+
+    @cached_property
+    def classes_by_column(self) -> list[Array] | None:
+        """With several columns of labels: the positions in `classes` of those that each has."""
+        if not (self.n_classes and self.n_targets > 1):
+            return None
+        xp = self.place.xp
+        return [xp.sort(xp.unique_values(column)) for column in xp.unstack(self.targets, axis=1)]
+
+    def embedded(self, points: Array) -> Array:
+        return points if self.embedding is None else self.embedding(points)
+
+    def to(self, place: Place) -> Self:
+        if isinstance(self.rows, SparseTable) and place != HOST:
+            raise ValueError(
+                "This model keeps sparse rows, which only NumPy has. Fit it on dense ones."
+            )
+        return super().to(place)
 
     def with_curve(self, curve: LeaveOneOutCurve) -> "ReferenceSet":
         model = replace(self, curve=curve)
@@ -146,24 +171,41 @@ def with_index(model: ReferenceSet) -> ReferenceSet:
     return model
 
 
+def _read(X: Any, y: Any, sample_weight: Any, kind: str | None, reading: Reading) -> Dataset:
+    """Several columns of labels share one list of classes."""
+    labels = as_label_array(y) if kind == CLASSES else None
+    if labels is None or labels.ndim != 2 or labels.shape[1] < 2:
+        return read_dataset(X, y, sample_weight, Task(kind), reading)
+    data = read_dataset(X, None, sample_weight, Task(None), reading)
+    require_rows("y", labels, data.X.shape[0])
+    place = place_of(data.X)
+    flat = namespace(labels).reshape(labels, (-1,))
+    classes, codes = encode_labels(flat, place.zeros((flat.shape[0], 0), place.xp.bool))
+    return data._replace(y=place.xp.reshape(codes, tuple(labels.shape)), classes=classes)
+
+
 def keep_rows(
     X: Any, y: Any, sample_weight: Any, kind: str | None, given: NeighborParameters
 ) -> ReferenceSet:
     check_verbose(given.verbose)
     indexing = checked_indexing(given.algorithm, given.leaf_size)
-    name = measures.metric_name(given.metric, given.p)
+    parameters, p = split_power(given.metric_params, given.p)
+    name = measures.metric_name(given.metric, p)
     if name == "precomputed":  # Its columns are rows, and match by position.
         X = as_matrix("X", X)
     reading = measures.metric_reading(name, given.categorical_features)
-    rows, schema, targets, classes, weights = read_dataset(X, y, sample_weight, Task(kind), reading)
+    rows, schema, targets, classes, weights = _read(X, y, sample_weight, kind, reading)
     measures.check_columns(name, schema)
     measures.check_values("X", name, rows, schema)
     shape = tuple(rows.shape)
     if name == "precomputed" and shape[0] != shape[1]:
         raise ValueError(f"Precomputed distances to fit on must be square; got shape {shape}.")
+    embedding = read_embedding(name, p, parameters, rows)
     is_copy = isinstance(X, list) or is_frame(X)
-    if indexing.names_a_tree and not is_copy:
-        rows = copy_to(place_of(rows), rows)
+    # What is prepared from these rows is kept, so they must not change.
+    needs_copy = indexing.names_a_tree or embedding is not None
+    if needs_copy and not is_copy:
+        rows = SparseTable(rows.matrix.copy()) if issparse(X) else copy_to(place_of(rows), rows)
     xp = namespace(rows)
     searched = gower = None
     if weights is not None:
@@ -176,9 +218,10 @@ def keep_rows(
         engine=engine_for(rows, measures.searchable(name, rows), given.n_jobs).name,
         classes=classes,
         metric_name=name,
-        p=float(given.p),
+        p=float(p),
+        embedding=embedding,
         gower=gower,
-        indexing=indexing._replace(owns_rows=is_copy or indexing.names_a_tree),
+        indexing=indexing._replace(owns_rows=is_copy or needs_copy),
         rows=rows,
         targets=copy_to(place_of(rows), targets),
         weights=weights,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from .._arrays import Array, float_dtype, is_dask, map_arrays, namespace, place_of, require_memory
 from .._arrays.selection import gather
+from .._arrays.sparse import dense
 from .._dask.lazy import example_row, join_lazily
 from .._dask.row_blocks import RowBlocks, as_dask
 from .._dask.surveys import read_block, survey
@@ -17,6 +18,7 @@ from .._data.arrays import require_some_weight
 from .._data.dataset import Dataset, Task
 from .._model.fitted import copy_to
 from . import measures
+from .embeddings import read_embedding, split_power
 from .found import Answer, Carried, Found, Question
 from .model import ReferenceSet, RowSummary, relative_weights
 from .parameters import NeighborParameters, checked_indexing
@@ -35,7 +37,13 @@ class Candidates(NamedTuple):
 def keep_blocks(blocks: RowBlocks, kind: str | None, given: NeighborParameters) -> ReferenceSet:
     """One pass checks the rows and summarises them."""
     indexing = checked_indexing(given.algorithm, given.leaf_size)
-    name = measures.metric_name(given.metric, given.p)
+    parameters, p = split_power(given.metric_params, given.p)
+    name = measures.metric_name(given.metric, p)
+    if read_embedding(name, p, parameters, blocks.example()):
+        raise ValueError(
+            f"With metric={name!r} and these metric_params, there is no Dask form. Pass rows that "
+            "fit in memory, or change their coordinates yourself."
+        )
     if name == "precomputed":
         raise ValueError('metric="precomputed" has no Dask form. Pass the rows themselves.')
     example = survey(blocks, kind, measures.metric_reading(name, given.categorical_features))
@@ -49,7 +57,7 @@ def keep_blocks(blocks: RowBlocks, kind: str | None, given: NeighborParameters) 
         engine=engine_for(example.X, blocks.X).name,
         classes=example.classes,
         metric_name=name,
-        p=float(given.p),
+        p=float(p),
         gower=measures.gower_of(summary.ends, example.schema) if name == "gower" else None,
         indexing=indexing,
         rows=blocks.X,
@@ -94,7 +102,7 @@ def ask_blocks(
     if is_lazy:
         queries = RowBlocks.read(blocks.X if X is None else X)
     else:
-        X = local.read_queries(X)
+        X = dense(local.read_queries(X))
         what = f"the results for {X.shape[0]:,} rows"
         require_memory(model.place, X.shape[0] * answer_bytes, what, "Pass X as a Dask array")
         # A made-up row stands for none, since Dask needs a block.

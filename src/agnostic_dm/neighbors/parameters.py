@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from .._runtime.parameters import bad_parameter, check_choice, check_integer
+from .._runtime.parameters import bad_parameter, check_choice, check_integer, check_real
+from .embeddings import split_power
 from .measures import metric_name
 
 _NO_COORDINATES = ("gower", "hamming", "precomputed")
@@ -40,14 +41,27 @@ class NeighborParameters(NamedTuple):
     radius: Any = None
     weights: Any = "uniform"
     degree: Any = 0
+    metric_params: Any = None
+    temperature: Any = 1.0
+
+    @property
+    def power(self) -> Any:
+        return split_power(self.metric_params, self.p)[1]
 
     def check_weighting(self) -> None:
-        if not (callable(self.weights) or self.weights in (None, "uniform", "distance")):
-            raise bad_parameter("weights", self.weights, '"uniform", "distance" or a function')
+        if not (callable(self.weights) or self.weights in (None, "uniform", "distance", "softmax")):
+            expected = '"uniform", "distance", "softmax" or a function'
+            raise bad_parameter("weights", self.weights, expected)
+        if not check_real("temperature", self.temperature, 0):
+            raise bad_parameter("temperature", self.temperature, "a number above 0")
+        if self.temperature != 1 and self.weights != "softmax":
+            raise ValueError(
+                'temperature has a meaning only with weights="softmax". Pass that too.'
+            )
         if self.weights == "distance" and self.metric == "inner_product":
             raise ValueError(
-                'weights="distance" would favour the smallest inner products. Pass a function.'
+                'weights="distance" would favour the smallest inner products. Pass "softmax".'
             )
-        name = metric_name(self.metric, self.p)
+        name = metric_name(self.metric, self.power)
         if check_integer("degree", self.degree, 0, 1) and name in _NO_COORDINATES:
             raise ValueError(f"degree=1 needs coordinates, which metric={name!r} lacks. Use 0.")

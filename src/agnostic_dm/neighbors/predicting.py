@@ -8,8 +8,10 @@ import numpy as np
 
 from .._arrays import Array, call_back, detach, namespace, place_of, scatter_add
 from .._arrays.powers import power_of_two_floor
+from .._arrays.sparse import dense
 from .._data.arrays import as_numbers
 from .._data.targets import decode_labels
+from .._engines.contract.trees import elementary
 from ..linear.lstsq import lstsq
 from .found import Found, Question
 from .model import ReferenceSet
@@ -38,29 +40,36 @@ def predict(answer: Any, model: ReferenceSet, X: Any, k: Any, given: NeighborPar
     given.check_weighting()
     k = checked_count(model, X, k)
     question = Question(k, needs_targets=True, needs_rows=given.degree > 0)
-    answer_bytes = 8 * (model.n_classes if answer is class_shares_of else model.n_targets)
+    answer_bytes = 8 * model.n_targets * (model.n_classes if answer is class_shares_of else 1)
     if answer is winning_labels and isinstance(model.classes, np.ndarray):
-        answer_bytes = model.classes.itemsize  # Text may be long.
+        answer_bytes = model.n_targets * model.classes.itemsize  # Text may be long.
     return ask(model, X, question, _Prediction(answer, model.classes, given), answer_bytes, given)
 
 
 def class_shares_of(classes: Array, given: NeighborParameters, found: Found) -> Array:
+    """(queries, classes), or (queries, label columns, classes)"""
     place = place_of(found.indices)
     xp = place.xp
     n_queries, k = found.indices.shape
     n_classes = classes.shape[0]
     # Votes in fixed point, so that the order of addition cannot break a tie.
-    votes = xp.astype(_weigh(given.weights, found) * 2.0 ** (62 - k.bit_length()), xp.int64)
-    cells = xp.reshape(found.carried.targets + place.arange(n_queries)[:, None] * n_classes, (-1,))
-    totals = scatter_add(cells, xp.reshape(votes, (-1,)), n_queries * n_classes)
-    shares = xp.astype(xp.reshape(totals, (n_queries, n_classes)), place.widest_float)
+    votes = xp.astype(_weigh(given, found) * 2.0 ** (62 - k.bit_length()), xp.int64)
+    labels = xp.reshape(found.carried.targets, (n_queries, k, -1))
+    n_ballots = n_queries * labels.shape[2]
+    cells = labels + xp.reshape(place.arange(n_ballots), (n_queries, 1, -1)) * n_classes
+    of_cells = xp.reshape(xp.broadcast_to(votes[:, :, None], cells.shape), (-1,))
+    totals = scatter_add(xp.reshape(cells, (-1,)), of_cells, n_ballots * n_classes)
+    shares = xp.astype(xp.reshape(totals, (n_queries, -1)), place.widest_float)
     shares /= xp.astype(xp.sum(votes, axis=1, keepdims=True), place.widest_float)
+    shares = xp.reshape(shares, (n_queries, *found.carried.targets.shape[2:], n_classes))
     return xp.astype(shares, found.dtype, copy=False)
 
 
 def winning_labels(classes: Array, given: NeighborParameters, found: Found) -> Array:
     shares = class_shares_of(classes, given, found)
-    return decode_labels(classes, namespace(shares).argmax(shares, axis=1))
+    winners = namespace(shares).argmax(shares, axis=-1)
+    labels = decode_labels(classes, namespace(winners).reshape(winners, (-1,)))
+    return namespace(labels).reshape(labels, tuple(winners.shape))
 
 
 def estimates(_classes: None, given: NeighborParameters, found: Found) -> Array:
@@ -76,7 +85,7 @@ def wide_estimates(given: NeighborParameters, found: Found) -> Array:
     place = place_of(found.indices)
     xp = place.xp
     wide = place.widest_float
-    weights = _weigh(given.weights, found)
+    weights = _weigh(given, found)
     targets = xp.reshape(place.asarray(found.carried.targets, wide), (*weights.shape, -1))
     # Sums and slopes are taken in units of the data's own size, where none can overflow.
     if given.degree == 0:
@@ -85,7 +94,9 @@ def wide_estimates(given: NeighborParameters, found: Found) -> Array:
         return xp.sum(terms / unit, axis=1) / xp.sum(weights, axis=1)[:, None] * unit[:, 0, :]
     targets = xp.where(weights[:, :, None] > 0, targets, 0.0)
     unit = _unit_among_neighbors(targets)
-    offsets = _offsets(place.asarray(found.queries, wide), place.asarray(found.carried.rows, wide))
+    offsets = _offsets(
+        place.asarray(dense(found.queries), wide), place.asarray(found.carried.rows, wide)
+    )
     return _plane_at_queries(offsets, targets / unit, weights) * unit[:, 0, :]
 
 
@@ -123,10 +134,17 @@ def _plane_at_queries(offsets: Array, targets: Array, weights: Array) -> Array:
     return fit.intercept
 
 
-def _weigh(rule: Any, found: Found) -> Array:
+def _weigh(given: NeighborParameters, found: Found) -> Array:
     """(queries, k), with 1 for the heaviest. Exact matches leave the others none."""
     xp = namespace(found.keys)
-    if rule == "distance":
+    rule = given.weights
+    if rule == "softmax":  # For inner products the nearest is the largest.
+        distances = found.distances(found.keys.dtype)
+        nearest = distances[:, :1]
+        with np.errstate(over="ignore", invalid="ignore"):
+            gaps = xp.where(distances == nearest, 0.0, xp.abs(distances - nearest))
+            weights = elementary.exp(-gaps / place_of(gaps).full(1, given.temperature, gaps.dtype))
+    elif rule == "distance":
         distances = found.metric.relative_distances(found.keys)
         nearest = distances[:, :1]
         is_nearest = distances == nearest

@@ -28,8 +28,8 @@ def kneighbors(
         return ask(model, X, Question(k), attrgetter("indices"), 8 * k, given)
     distances, indices = ask(model, X, Question(k), _distances_and_indices, 16 * k, given)
     if needs_gradient(X):
-        X = model.schema.encode_array(X)
-        distances = neighbors_with_gradients(model.metric, X, model.rows, distances, indices)
+        X, rows = map(model.embedded, (model.schema.encode_array(X), model.rows))
+        distances = neighbors_with_gradients(model.metric, X, rows, distances, indices)
     return distances, indices
 
 
@@ -69,4 +69,4 @@ def ask(
         return answer(found._replace(is_made_up=queries.shape[0] == 0))
 
     cost = searcher.cost(question, answer_bytes)
-    return map_rows(answer_block, queries, cost, given.verbose, "Searching")
+    return map_rows(answer_block, queries, cost, given.verbose, "Searching", keeps_sparse=True)

@@ -61,7 +61,7 @@ def within_radius(
 
     cost = searcher.cost(Question(_FIRST_LIST), 8)
     cost = cost._replace(scratch_bytes=cost.scratch_bytes + _BYTES_TO_ORDER_AN_ENTRY * typical)
-    counts = map_rows(count_and_keep, queries, cost, given.verbose, "Searching")
+    counts = map_rows(count_and_keep, queries, cost, given.verbose, "Searching", keeps_sparse=True)
     bounds = np.cumulative_sum(to_numpy(counts), include_initial=True)
     # Without queries, the only piece is a made-up row's.
     distances, indices = (

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, namespace, place_of, to_numpy
+from .._arrays.sparse import SparseTable
 from .._engines.contract.neighbors.metric import Metric, Scaling, scaled
 from .._engines.contract.neighbors.product_metrics import ProductMetric
 
@@ -35,6 +36,14 @@ def sample_of(rows: Array, size: int) -> Array:
     """About `size` evenly spaced rows of each member. An odd step avoids the commonest periods."""
     step = max(1, rows.shape[1] // size)
     return rows[:, :: step - 1 + step % 2, :]
+
+
+def as_member(points: Array) -> Array:
+    """(1, n, d) for `choose_scale`. Of a sparse table, the least and the greatest value will do."""
+    if not isinstance(points, SparseTable):
+        return points[None, ...]
+    ends = np.array([end(points.matrix.data, initial=0) for end in (np.min, np.max)], points.dtype)
+    return np.broadcast_to(ends[:, None], (1, 2, points.shape[1]))
 
 
 def choose_scale(degree: float, *sets: Array) -> Array:

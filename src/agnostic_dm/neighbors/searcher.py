@@ -4,11 +4,13 @@ from typing import Any
 
 from .._arrays import Array, float_dtype
 from .._arrays.selection import gather
+from .._arrays.sparse import SparseTable
 from .._model.rows import RowCost
 from .found import Found, Question
 from .model import ReferenceSet
-from .scaling import choose_scale
-from .search import Preparation, ask_tree, find_neighbors
+from .scaling import as_member, choose_scale
+from .search import Preparation, ask_tree
+from .sparse import find_any_neighbors
 
 # Enough queries to keep many threads busy.
 _MOST_QUERIES = 2**16
@@ -26,7 +28,7 @@ class Searcher:
         """Lists and their use get half of the memory. The search's own threads need the rest."""
         model, k = self.model, question.k
         width = question.needs_targets * model.n_targets + question.needs_rows * model.n_features
-        n_values = k * width + question.needs_targets * model.n_classes
+        n_values = k * width + question.needs_targets * model.n_classes * model.n_targets
         return RowCost(answer_bytes, 2 * (64 * k + 32 * n_values), _MOST_QUERIES)
 
     def find(self, queries: Array, question: Question, own: Array | None) -> Found:
@@ -34,9 +36,10 @@ class Searcher:
         model, prepared = self.model, self.prepared
         if own is not None and prepared.positions is not None:
             own = gather(prepared.positions, own)
-        scale_of_queries = choose_scale(self.metric.degree, queries[None, ...])
+        points = model.embedded(queries)
+        scale_of_queries = choose_scale(self.metric.degree, as_member(points))
         scale = model.place.xp.minimum(prepared.scale, scale_of_queries)
-        keys, indices = self._search(queries, question.k, own, scale)
+        keys, indices = self._search(points, question.k, own, scale)
         if model.searched is not None:
             indices = gather(model.searched, indices)
         carried = question.carried(model.targets, model.weights, model.rows).take(indices)
@@ -50,10 +53,11 @@ class Searcher:
         if (
             tree
             and own is None
+            and not isinstance(queries, SparseTable)
             and (sure := ask_tree(tree, metric, queries, k, self.n_jobs, scale))
         ):
             return sure
         own_of = None if own is None else own.__getitem__
-        return find_neighbors(
+        return find_any_neighbors(
             metric, queries, rows, k, scale.dtype, own_of, self.n_jobs, self.preparation, scale
         )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array, public_call, to_numpy
+from .._arrays.sparse import dense
 from .._data.learning import column_positions
 from .._data.schema import QUANTITATIVE, Column
 from .._data.targets import as_targets, match_labels
@@ -68,7 +69,7 @@ def decision_surface(
     if not isinstance(model, Estimator) or not hasattr(model, "predict"):
         raise TypeError(f"model must be a classifier or regressor of agnostic_dm; got {model!r}.")
     fitted = fitted_model(model)
-    rows = fitted.read_rows(X, allow_none=False)
+    rows = dense(fitted.read_rows(X, allow_none=False))
     schema = fitted.schema
     names = read_names("feature_names", feature_names, schema.names)
     pair = column_positions("features", features, names)

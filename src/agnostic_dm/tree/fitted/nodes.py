@@ -8,6 +8,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from ..._arrays import (
     Array,
@@ -18,15 +19,24 @@ from ..._arrays import (
     namespace,
     on_own_device,
     place_of,
+    public_call,
     to_numpy,
 )
 from ..._arrays.dtypes import as_float32
+from ..._arrays.selection import gather
 from ..._engines import Engine
 from ..._engines.contract.trees.state import CATEGORY_BITS, CATEGORY_MASK, LEAF, NO_FEATURE, Routes
+from ..._runtime.forks import import_whole
 from ..._runtime.threads import thread_map
 from .significance import class_logworth, f_logworth, number_effect
 
 _on_device_of_nodes = partial(on_own_device, array_of_model=attrgetter("feature"))
+_public_method = partial(public_call, array_of_model=attrgetter("feature"))
+
+
+def _lone_tree() -> Any:
+    """That module imports this one."""
+    return import_whole(f"{__package__}.lone_tree")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +67,11 @@ class Trees:
         In all.
     max_depth : int
         Of the deepest tree.
-    bonferroni_adjustments, category_keys, starts, depths : internal
+    n_features, n_outputs, max_n_classes, capacity : int
+        The model's inputs; the last two axes of `value`; and `node_count` again.
+    n_classes : NumPy array of shape (n_outputs,)
+        `max_n_classes` for each output.
+    bonferroni_adjustments, variances, category_keys, starts, depths : internal
         For the library's own use; they may change.
 
     Examples
@@ -85,6 +99,9 @@ class Trees:
     category_keys: Internal  # sorted: the categories that do not go the way of missing values
     starts: Array  # (trees + 1,) where each tree's nodes begin
     depths: tuple[int, ...]
+    # Some pickles lack these two.
+    variances: Array = None  # empty where that is the impurity
+    n_features: int = 0
 
     @property
     @_on_device_of_nodes
@@ -123,13 +140,146 @@ class Trees:
         """(nodes, classes or targets)"""
         return namespace(self.value).reshape(self.value, (self.node_count, -1))
 
+    @property
+    def n_outputs(self) -> int:
+        return self.value.shape[1]
+
+    @property
+    def max_n_classes(self) -> int:
+        return self.value.shape[2]
+
+    @property
+    def n_classes(self) -> np.ndarray:
+        return np.full(self.n_outputs, self.max_n_classes)
+
+    @property
+    def capacity(self) -> int:
+        return self.node_count
+
+    @_public_method
+    def apply(self, X: Any) -> Array:
+        """Each row's leaf.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            Numbers; for a nominal input, the position of the level among the model's.
+
+        Returns
+        -------
+        integer array of shape (n_samples,)
+            Node numbers.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> tree = adm.DecisionTreeRegressor().fit([[0], [1]], [2.0, 4.0]).tree_
+        >>> tree.apply([[1]]).tolist()
+        [2]
+        """
+        return _lone_tree().leaves(self, X)
+
+    @_public_method
+    def predict(self, X: Any) -> Array:
+        """The `value` of each row's leaf.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            Numbers; for a nominal input, the position of the level among the model's.
+
+        Returns
+        -------
+        array of shape (n_samples, max_n_classes) or (n_samples, n_outputs, 1)
+            The second form is for several targets.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> tree = adm.DecisionTreeRegressor().fit([[0], [1]], [2.0, 4.0]).tree_
+        >>> tree.predict([[1]]).tolist()
+        [[4.0]]
+        """
+        values = gather(self.value, _lone_tree().leaves(self, X))
+        return values if self.n_outputs > 1 else values[:, 0, :]
+
+    @_public_method
+    def decision_path(self, X: Any) -> csr_matrix:
+        """The nodes that each row passes.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            Numbers; for a nominal input, the position of the level among the model's.
+
+        Returns
+        -------
+        SciPy csr_matrix of shape (n_samples, node_count)
+            1 where the row passes through the node.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> tree = adm.DecisionTreeRegressor().fit([[0], [1]], [2.0, 4.0]).tree_
+        >>> tree.decision_path([[1]]).toarray().tolist()
+        [[1, 0, 1]]
+        """
+        return _lone_tree().paths(self, X)
+
+    @_public_method
+    def compute_node_depths(self) -> Array:
+        """Each node's depth.
+
+        Returns
+        -------
+        integer array of shape (node_count,)
+            As in scikit-learn, the root's is 1.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> tree = adm.DecisionTreeRegressor().fit([[0], [1]], [2.0, 4.0]).tree_
+        >>> tree.compute_node_depths().tolist()
+        [1, 2, 2]
+        """
+        return _lone_tree().depths(self)
+
+    @_public_method
+    def compute_feature_importances(self, normalize: bool = True) -> Array:
+        """The fall in the tree's impurity by each input.
+
+        Parameters
+        ----------
+        normalize : bool, default=True
+            Whether they are scaled to sum to 1.
+
+        Returns
+        -------
+        array of shape (n_features,)
+            All 0 if no split gains anything.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> tree = adm.DecisionTreeRegressor().fit([[0], [1]], [2.0, 4.0]).tree_
+        >>> tree.compute_feature_importances(normalize=False).tolist()
+        [1.0]
+        """
+        return _lone_tree().importances(self, normalize)
+
     def __repr__(self) -> str:
         return f"<Trees: {self.n_trees}, with {self.n_leaves} leaves, {self.max_depth} deep>"
 
 
-_NOT_PER_NODE = ("category_keys", "starts", "depths")
+_NOT_PER_NODE = ("category_keys", "starts", "depths", "n_features")
 PER_NODE = tuple(field.name for field in fields(Trees) if field.name not in _NOT_PER_NODE)
 _prepared_routes: WeakKeyDictionary[Trees, dict[str, Any]] = WeakKeyDictionary()
+
+
+def variances_of(trees: Trees) -> Array:
+    """Of numeric targets."""
+    has_own = trees.variances is not None and trees.variances.shape[0]
+    return trees.variances if has_own else trees.impurity
 
 
 def _logworths(trees: Trees, nodes: np.ndarray) -> np.ndarray:
@@ -143,7 +293,7 @@ def _logworths(trees: Trees, nodes: np.ndarray) -> np.ndarray:
     if len(value) > 1:
         logworth = class_logworth(balance, gap, value[:, nodes], size)
     else:
-        variance = trees.impurity.astype(float)
+        variance = variances_of(trees).astype(float)
         effect = number_effect(balance, gap[0], variance[nodes])
         # Near 1 it is the rest that counts, which the means of a target far from 0 have lost.
         within = sum(weight[side] / weight[nodes] * variance[side] for side in (left, left + 1))
@@ -216,6 +366,7 @@ def lone_roots(place: Place, count: int) -> Trees:
         n_node_samples=place.zeros(count, xp.int32),
         weighted_n_node_samples=zeros,
         bonferroni_adjustments=zeros[:0],
+        variances=zeros[:0],
         category_keys=place.zeros(0, xp.int64),
         starts=place.arange(count + 1),
         depths=(0,) * count,
@@ -239,6 +390,7 @@ def join_trees(groups: Sequence[Trees], n_threads: int = 1) -> Trees:
         ),
         starts=xp.concat([groups[0].starts[:1]] + [part.starts[1:] + at for part, at in placed]),
         depths=tuple(depth for group in groups for depth in group.depths),
+        n_features=groups[0].n_features,
     )
 
 

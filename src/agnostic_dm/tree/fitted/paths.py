@@ -9,14 +9,19 @@ from ..._arrays import HOST, require_memory, to_numpy
 from ..._arrays.segments import segment_bounds
 from ..._model.rows import QUIET, Run
 from .model import FittedTrees
+from .nodes import Trees
 from .predicting import apply
 from .skeleton import Skeleton
 
 
 def decision_path(model: FittedTrees, X: Any, run: Run = QUIET) -> csr_matrix:
     """(rows, nodes of all the trees)"""
-    leaves = to_numpy(apply(model, X, run))
-    skeleton = Skeleton.of(model.trees)
+    return paths_to(model.trees, to_numpy(apply(model, X, run)))
+
+
+def paths_to(trees: Trees, leaves: np.ndarray) -> csr_matrix:
+    """`leaves` is (rows, trees), counted from each tree's root."""
+    skeleton = Skeleton.of(trees)
     nodes = (leaves + skeleton.roots).ravel()
     bounds = segment_bounds(skeleton.depth[nodes] + 1)
     what = f"the paths of {len(leaves):,} rows"
@@ -28,6 +33,6 @@ def decision_path(model: FittedTrees, X: Any, run: Run = QUIET) -> csr_matrix:
         goes_on = skeleton.depth[nodes] > 0
         nodes = skeleton.parent[nodes[goes_on]]
         slots = slots[goes_on] - 1
-    row_bounds = bounds[:: model.trees.n_trees]
-    shape = len(leaves), model.trees.node_count
+    row_bounds = bounds[:: trees.n_trees]
+    shape = len(leaves), trees.node_count
     return csr_matrix((np.ones_like(passed), passed, row_bounds), shape=shape)

@@ -11,6 +11,7 @@ from ..._engines import choose_engine
 from ..._engines.contract.trees import node_sums
 from ..._engines.contract.trees.state import Frontier, NodeSums
 from .model import FittedTrees
+from .nodes import variances_of
 from .predicting import leaves_in_forest
 from .skeleton import Skeleton
 from .targets import require_moderate, tree_targets, whole_sample
@@ -35,7 +36,7 @@ def training_statistics(skeleton: Skeleton, *, for_classes: bool) -> NodeStatist
     if for_classes:
         of_class = np.pad(values * weight[:, None], ((0, 0), (0, 1)))
         return NodeStatistics(n_rows, weight, of_class, none, np.zeros(len(weight)))
-    return NodeStatistics(n_rows, weight, none, values, trees.impurity * weight)
+    return NodeStatistics(n_rows, weight, none, values, variances_of(trees) * weight)
 
 
 def count_nodes(model: FittedTrees, skeleton: Skeleton, data: Dataset) -> NodeStatistics:

@@ -1,65 +1,26 @@
-"""Turning each feature's values into a few ordered bins, and bins back into thresholds."""
+"""Turning each feature's values into a few ordered bins."""
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from ..._arrays import Array, Place, as_float, copy_of, namespace, place_of, to_numpy
 from ..._arrays.hashing import one_from_each_stretch
 from ..._arrays.selection import gather
+from ..._arrays.sparse import SparseTable
 from ..._engines import Engine
-from ..._engines.contract.trees.state import MISSING_BIN, Binned, Splits
 from ..._runtime.threads import spans, thread_map
-from .ranking import MOST_RANKS, BinValues, rank_features
+from .bins import BinEnds, Bins, binned_table, code_dtype
+from .ranking import MOST_RANKS, rank_features
 from .reduced import of_counted
+from .sparse_binning import bin_sparse
 
-BYTE_BINS = 255  # with the missing bin, one byte a value
 MOST_ROWS_BINNED_EXACTLY = 10_000  # under max_bins="auto"
 # Edges come from a sample with this many rows a bin, which sets bins' sizes to about a fifth.
 _SAMPLE_ROWS_PER_BIN = 32
 # Below this many values a column is sorted before a second thread could start.
 _VALUES_WORTH_THREADS = 2**17
 _VALUES_MASKED_AT_A_TIME = 2**22
-_POWERS_OF_TEN = np.array([float(10**k) for k in range(23)])  # those that float64 holds exactly
-
-
-class BinEnds(NamedTuple):
-    values: Array  # (features, bins)
-
-    def at(self, feature: Array, code: Array) -> Array:
-        return self.values[feature, code]
-
-
-class Bins(NamedTuple):
-    table: Binned
-    low: BinEnds | BinValues  # the least value in each bin of an ordered feature
-    high: BinEnds | BinValues  # the greatest
-    powers_of_ten: Array  # sent to the device once, since that waits for it
-
-    def thresholds(self, splits: Splits) -> Array:
-        """Midway between the bins on either side; infinite if only missing values go right."""
-        xp = namespace(self.table.codes)
-        apart = splits.first_right == MISSING_BIN
-        nominal = self.table.is_nominal[splits.feature]
-        below = xp.where(apart, 0.0, self.high.at(splits.feature, splits.last_left))
-        above = xp.where(apart, 0.0, self.low.at(splits.feature, splits.first_right))
-        middle = _short_decimal(below / 2 + above / 2, below, above, self.powers_of_ten)
-        # Between adjacent floats the middle rounds to one of them, and must not be the upper.
-        middle = xp.where((below <= middle) & (middle < above), middle, below) + 0.0
-        return xp.where(nominal, xp.nan, xp.where(apart, xp.inf, middle))
-
-
-def _short_decimal(values: Array, low: Array, high: Array, powers: Array) -> Array:
-    """Rounded to 15 digits where that stays in range: between 2.4 and 2.5 lies 2.45, to the bit."""
-    xp = namespace(values)
-    if values.dtype != xp.float64:
-        return values
-    n_above = xp.searchsorted(powers[:-1] * 1e-7, xp.abs(values), side="right")
-    scale = powers[powers.shape[0] - 1 - n_above]
-    rounded = xp.round(values * scale) / scale
-    return xp.where((low < rounded) & (rounded < high) & (scale < powers[-1]), rounded, values)
 
 
 class Edges(NamedTuple):
@@ -106,6 +67,12 @@ def bin_features(
         (rows,) = place.xp.nonzero(counted)
         n_rows = rows.shape[0]
     max_bins = min(max_bins or n_rows, n_rows)
+    if isinstance(X, SparseTable):
+
+        def bin_dense(columns: Array, of_columns: tuple[int, ...]) -> Bins:
+            return bin_features(engine, columns, max_bins, of_columns, counted)
+
+        return bin_sparse(engine, X, (max_bins, n_categories), counted, bin_dense)
     if max_bins == n_rows and max(X.shape[0], *n_categories) <= MOST_RANKS:
         return _ranked_bins(engine, X, n_categories, counted)
     positions = sample_positions(place, n_rows, max_bins)
@@ -132,25 +99,12 @@ def _ranked_bins(
     place = engine.place
     codes, n_distinct, values = rank_features(engine, X, n_categories, counted)
     n_bins = _bin_counts(n_categories, to_numpy(n_distinct).tolist())
-    codes = place.asarray(codes, _code_dtype(place, n_bins))
-    return Bins(_table(codes, n_bins, n_categories), values, values, place.asarray(_POWERS_OF_TEN))
+    codes = place.asarray(codes, code_dtype(place, max(n_bins)))
+    return Bins.of(binned_table(codes, n_bins, n_categories), values, values)
 
 
 def _bin_counts(n_categories: Sequence[int], n_edges: Sequence[int]) -> tuple[int, ...]:
     return tuple(1 + (nominal or n) for nominal, n in zip(n_categories, n_edges, strict=True))
-
-
-def _code_dtype(place: Place, n_bins: Sequence[int]) -> Any:
-    if max(n_bins) <= BYTE_BINS + 1:
-        return place.xp.uint8
-    return place.xp.int16 if max(n_bins) <= MOST_RANKS + 1 else place.xp.int32
-
-
-def _table(codes: Array, n_bins: Sequence[int], n_categories: Sequence[int]) -> Binned:
-    place = place_of(codes)
-    is_nominal = place.asarray([n > 0 for n in n_categories])
-    most_categories = max(n_categories) and max(n_categories) + 1
-    return Binned(codes, place.asarray(n_bins), is_nominal, max(n_bins), most_categories)
 
 
 def sample_positions(place: Place, n_rows: int, max_bins: int) -> Array | None:
@@ -194,7 +148,7 @@ def assign_bins(
 
 def _assign_every_row(engine: Engine, X: Array, binning: Binning) -> tuple[Array, Array, Array]:
     is_nominal = engine.place.asarray([n > 0 for n in binning.n_categories])
-    dtype = _code_dtype(engine.place, binning.n_bins)
+    dtype = code_dtype(engine.place, max(binning.n_bins))
     n_measured = 0 if binning.are_exact else binning.upper_edges.shape[1]
     edges = binning.upper_edges[:, min(1, binning.upper_edges.shape[1] - 1) :]
     return engine.trees.assign_bins(engine, X, edges, is_nominal, dtype, n_measured)
@@ -202,10 +156,8 @@ def _assign_every_row(engine: Engine, X: Array, binning: Binning) -> tuple[Array
 
 def as_bins(binning: Binning, codes: Array, low: Array, high: Array) -> Bins:
     ranges = (binning.upper_edges, binning.upper_edges) if binning.are_exact else (low, high)
-    table = _table(codes, binning.n_bins, binning.n_categories)
-    return Bins(
-        table, BinEnds(ranges[0]), BinEnds(ranges[1]), place_of(codes).asarray(_POWERS_OF_TEN)
-    )
+    table = binned_table(codes, binning.n_bins, binning.n_categories)
+    return Bins.of(table, *map(BinEnds, ranges))
 
 
 def distinct_values(column: Array) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from ..._arrays import HOST, Array, namespace, to_numpy
+from ..._arrays.hashing import random_bits, random_share
 from ..._arrays.scatter import put
 from ..._arrays.segments import segment_bounds, segment_ids
 from ..._arrays.selection import gather
@@ -19,7 +20,7 @@ from ..._engines.contract.trees.state import (
     Targets,
 )
 from ..fitted.nodes import Trees, renumber_owners
-from .binning import Bins
+from .bins import Bins
 from .grown import Grown, Shares
 from .growth import Growth
 
@@ -34,6 +35,7 @@ class Nodes(NamedTuple):
     n_rows: Array
     weight: Array
     impurity: Array
+    variance: Array  # empty, unless the impurity of numbers is another figure
 
 
 class _Branches(NamedTuple):
@@ -49,9 +51,15 @@ class _Branches(NamedTuple):
 
 class TreeBuilder:
     def __init__(
-        self, engine: Engine, bins: Bins, targets: Targets | Gradients, growth: Growth
+        self,
+        engine: Engine,
+        bins: Bins,
+        targets: Targets | Gradients,
+        growth: Growth,
+        root_keys: Array | None = None,
     ) -> None:
         self.engine = engine
+        self.root_keys = root_keys  # for drawn thresholds
         self.bins = bins
         self.targets = targets
         self.growth = growth
@@ -85,7 +93,7 @@ class TreeBuilder:
         if self.is_sparse:
             self.shares.append(Shares.of(value))
         self.values.append(value[:0, :].copy().T if self.is_sparse else value.T)
-        self.nodes.append(Nodes(tree, depth, n_rows, weight, impurity))
+        self.nodes.append(Nodes(tree, depth, n_rows, weight, impurity, criterion.variance(sums)))
         return self.nodes[-1]
 
     def note_rows(self, frontier: Frontier, n_rows: int) -> None:
@@ -99,12 +107,20 @@ class TreeBuilder:
     def add_splits(self, nodes: Array, splits: Splits, adjustment: Array) -> None:
         """`nodes` are among the last that were added."""
         place = self.engine.place
+        share = self._drawn_shares(nodes, splits) if self.growth.is_random else 0.5
+        threshold = self.bins.thresholds(splits, share)
         nodes = nodes + self.n_earlier
-        threshold = self.bins.thresholds(splits)
         keys = renumber_owners(splits.categories, nodes)
         adjustment = place.asarray(adjustment, place.widest_float)
         found = _Branches(nodes, splits.feature, threshold, splits.missing_left, keys, adjustment)
         self.branches.append(found)
+
+    def _drawn_shares(self, nodes: Array, splits: Splits) -> Array:
+        """A threshold that was drawn into a gap between two values is uniform within it."""
+        assert self.root_keys is not None
+        last = self.nodes[-1]
+        key = random_bits(self.root_keys[last.tree[nodes]], last.depth[nodes])
+        return random_share(random_bits(key, last.n_rows[nodes]), splits.last_left)
 
     def assemble(self, n_trees: int) -> Grown:
         """Put the nodes in their final order: tree after tree, each breadth first."""
@@ -136,6 +152,8 @@ class TreeBuilder:
             n_node_samples=xp.astype(nodes.n_rows[order], xp.int32),
             weighted_n_node_samples=nodes.weight[order],
             bonferroni_adjustments=splits.adjustment[entry] if is_adjusted else splits.adjustment,
+            variances=nodes.variance[order] if nodes.variance.shape[0] else nodes.variance,
+            n_features=self.bins.table.codes.shape[1],
             category_keys=keys,
             starts=starts,
             depths=tuple(to_numpy(nodes.depth[last_of_tree]).tolist()),

@@ -23,7 +23,7 @@ from ..._engines.contract.trees.scores import (
     Score,
     x_log_x,
 )
-from ..._engines.contract.trees.state import Bounds, NodeSums
+from ..._engines.contract.trees.state import Bounds, NodeSums, Rules
 from ..._engines.contract.trees.values import clipped, node_value
 from ..fitted.significance import class_logworth, f_logworth, number_effect
 
@@ -58,6 +58,17 @@ class Criterion(ABC):
     @abstractmethod
     def logworth(self, sums: NodeSums, nodes: Array, left: Array, size: np.ndarray) -> np.ndarray:
         """Of the test that the children do not differ, if the nodes count as `size` rows."""
+
+    def channel_weights(self, sums: NodeSums, rules: Rules, /) -> Array:
+        """(channels, nodes): the factors that `score` gets."""
+        return node_sums.channel_weights(sums, rules)
+
+    def sort_channel(self, sums: NodeSums) -> Array:
+        return node_sums.sort_channel(sums)
+
+    def variance(self, sums: NodeSums) -> Array:
+        """(nodes,) of numeric targets, where the impurity is another figure. Else empty."""
+        return sums.weight_scale[:0]
 
     def is_pure(self, sums: NodeSums) -> Array:
         return node_sums.is_pure(sums)

@@ -23,7 +23,7 @@ from ..fitted.skeleton import Skeleton
 from ..fitted.targets import Sample
 from ..pruning.cost_complexity import splits_worth
 from .best_first import LeafBudget, best_first_splits
-from .binning import Bins
+from .bins import Bins
 from .builder import Nodes, TreeBuilder
 from .constraints import Constraints
 from .criteria import Newton
@@ -31,6 +31,7 @@ from .footprint import require_memory_for_depth
 from .grown import Grown
 from .growth import Growth
 from .offers import finish_depth_first, grow_best_first
+from .poisson import Poisson
 from .search import FrontierSearch
 
 # Lets a figure that equals its limit on paper count as equal.
@@ -39,7 +40,7 @@ _SLACK = 1e-12
 
 def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth) -> Grown:
     """Grow a tree from each root in `frontier`."""
-    if targets.n_classes or not growth.max_leaf_nodes:
+    if targets.n_classes or not growth.max_leaf_nodes or isinstance(growth.criterion, Poisson):
         return _grow(engine, bins, targets, frontier, growth)
     # Best first compares the gains of different nodes, and those of tiny targets would underflow.
     unit = min(_widest_spread(targets, frontier.rows), 1.0)
@@ -76,7 +77,7 @@ def _grow(
     n_trees = frontier.keys.shape[0]
     tree = place.arange(n_trees)  # of each node of the frontier
     budget = LeafBudget(growth.max_leaf_nodes, n_trees) if growth.max_leaf_nodes else None
-    builder = TreeBuilder(engine, bins, targets, growth)
+    builder = TreeBuilder(engine, bins, targets, growth, frontier.keys)
     constraints = Constraints.of_roots(place, growth, n_trees, bins.table.codes.shape[1])
     for depth in count():
         checkpoint()

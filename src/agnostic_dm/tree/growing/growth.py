@@ -27,6 +27,7 @@ class Growth(NamedTuple):
     max_leaf_nodes: int | None = None
     ccp_alpha: float = 0.0
     monotonic: tuple[int, ...] = ()  # each feature's direction
+    is_random: bool = False
     interactions: Interactions | None = None
     # These two are in the scale of a round's `Gradients`.
     min_weight_leaf: float = 0.0
@@ -61,8 +62,9 @@ class Growth(NamedTuple):
             max_features=self.max_features,
             min_varying_features=self.min_varying_features,
             min_samples_leaf=self.min_samples_leaf,
-            shuffle=self.max_features < table.codes.shape[1],
-            use_subsets=targets.n_channels > 2,
+            shuffle=self.max_features < table.codes.shape[1] or self.is_random,
+            use_subsets=targets.n_channels > 2 and not self.is_random,
+            is_random=self.is_random,
             divide_by_share=self.criterion.by_logworth and targets.n_classes > 0,
             is_bounded=self.is_bounded,
             penalty=self.criterion.penalty if isinstance(self.criterion, Newton) else 0.0,

@@ -15,7 +15,7 @@ from .grown import Grown
 # The options that each task conveys, or that apply afterwards. Any other needs whole frontiers.
 _KNOWN: tuple[str, ...] = ("criterion", "max_features", "min_varying_features")
 _KNOWN += ("max_depth", "min_samples_split", "min_samples_leaf")
-_KNOWN_DEPTH_FIRST = (*_KNOWN, "min_weight_fraction_leaf", "ccp_alpha")
+_KNOWN_DEPTH_FIRST = (*_KNOWN, "min_weight_fraction_leaf", "ccp_alpha", "is_random")
 _KNOWN_BEST_FIRST = (*_KNOWN, "max_leaf_nodes", "monotonic", "interactions")
 _KNOWN_BEST_FIRST += ("min_weight_leaf", "largest_value")
 

@@ -17,18 +17,26 @@ from ..._runtime.parameters import (
     is_integer,
     is_real,
 )
-from .binning import BYTE_BINS, MOST_ROWS_BINNED_EXACTLY
+from .binning import MOST_ROWS_BINNED_EXACTLY
+from .bins import BYTE_BINS
 from .criteria import CLASS_CRITERIA, NUMBER_CRITERIA
 from .growth import Growth
 from .monotonic import read_directions
+from .poisson import Poisson
 
 _ROWS_OF_A_COMMON_CATEGORY = 5
+_LEFT_OUT = {
+    "friedman_mse": 'Use "squared_error", which chooses the same splits.',
+    "absolute_error": "For medians, use a forest's predict_quantiles, or "
+    'HistGradientBoostingRegressor(loss="absolute_error").',
+}
 
 
 class TreeParameters(NamedTuple):
     """As the caller gave them."""
 
     criterion: Any
+    splitter: Any = "best"
     max_depth: Any = None
     min_samples_split: Any = 2
     min_samples_leaf: Any = 1
@@ -50,7 +58,11 @@ class TreeParameters(NamedTuple):
 
 def read_growth(given: TreeParameters, targets: Targets, n_rows: int, schema: Schema) -> Growth:
     n_features = len(schema.columns)
-    criteria = CLASS_CRITERIA if targets.n_classes else NUMBER_CRITERIA
+    criteria = CLASS_CRITERIA if targets.n_classes else NUMBER_CRITERIA | {"poisson": Poisson()}
+    if not targets.n_classes and isinstance(given.criterion, str) and given.criterion in _LEFT_OUT:
+        raise ValueError(
+            f"criterion={given.criterion!r} is not offered. {_LEFT_OUT[given.criterion]}"
+        )
     criterion = criteria[check_choice("criterion", given.criterion, criteria)]
     min_leaf = _row_count("min_samples_leaf", given.min_samples_leaf, 1, n_rows)
     min_split = _row_count("min_samples_split", given.min_samples_split, 2, n_rows)
@@ -67,6 +79,12 @@ def read_growth(given: TreeParameters, targets: Targets, n_rows: int, schema: Sc
         raise ValueError(
             'criterion="logworth", max_p_value and bonferroni test one target, and y has '
             f"{targets.numbers.shape[0]}. Fit one model for each, or leave them at their defaults."
+        )
+
+    if isinstance(criterion, Poisson) and (max_p or bonferroni):
+        raise ValueError(
+            'max_p_value and bonferroni go by the F test, which criterion="poisson" has no use '
+            'for. Leave them at their defaults, or use "squared_error".'
         )
 
     def at_least_0(name: str, most: float = math.inf) -> float:
@@ -86,6 +104,7 @@ def read_growth(given: TreeParameters, targets: Targets, n_rows: int, schema: Sc
         bonferroni=bonferroni,
         max_leaf_nodes=max_leaves,
         ccp_alpha=at_least_0("ccp_alpha"),
+        is_random=check_choice("splitter", given.splitter, ("best", "random")) == "random",
         monotonic=read_directions(
             given.monotonic_cst, schema, targets.n_classes, targets.numbers.shape[0]
         ),

@@ -3,7 +3,6 @@
 import numpy as np
 
 from ..._arrays import Array, to_numpy
-from ..._engines.contract.trees.node_sums import channel_weights, sort_channel
 from ..._engines.contract.trees.state import Frontier, NodeSums, Search, Splits
 from ..fitted.significance import log_candidates
 from .builder import TreeBuilder
@@ -27,7 +26,12 @@ class FrontierSearch:
         self.nodes = nodes = builder.nodes[-1]
         least = self.engine.place.xp.minimum(builder.min_leaf_weight(nodes.tree), nodes.weight)
         rules = builder.rules
-        by_node = channel_weights(sums, rules), sort_channel(sums), least / sums.weight_scale
+        criterion = self.growth.criterion
+        by_node = (
+            criterion.channel_weights(sums, rules),
+            criterion.sort_channel(sums),
+            least / sums.weight_scale,
+        )
         limits = constraints.scaled_bounds(sums), constraints.allowed_features()
         self.search = Search(builder.bins.table, frontier, sums, rules, *by_node, *limits)
 

@@ -176,7 +176,7 @@ def search_features(
     measure = CLASS_CRITERIA["entropy"] if targets.n_classes else criterion
     _, impurity = measure.value_and_impurity(sums, None)
     quality = impurity - if_found(measure.decrease(sums, owners, left))
-    has_one_target = targets.numbers.shape[0] < 2
+    has_one_target = targets.numbers.shape[0] < 2  # Under Poisson's criterion there are two.
     logworth = node.logworth(owners, splits) if has_one_target else np.full(X.shape[1], np.nan)
     keys = to_numpy(splits.categories)
     listed = [categories_of(keys, feature) for feature in range(X.shape[1])]

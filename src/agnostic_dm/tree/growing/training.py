@@ -11,11 +11,13 @@ from ..._engines.contract.trees.state import Targets
 from ..fitted.model import Combination, FittedTrees
 from ..fitted.nodes import Trees
 from ..fitted.targets import is_weighted, require_moderate, tree_targets
-from .binning import Bins, bin_features
+from .binning import bin_features
+from .bins import Bins
 from .class_weights import weigh_classes
 from .footprint import growing_bytes, require_memory_for_nodes
 from .growth import Growth
 from .parameters import TreeParameters, read_growth, read_max_bins
+from .poisson import Poisson, with_log_terms
 from .reduced import Reduced
 
 # Up to this many values, summed over the trees, array code is done before kernels could load.
@@ -51,12 +53,15 @@ class Training(NamedTuple):
         if reduced.counted is not None:
             n_rows = int(namespace(reduced.counted).count_nonzero(reduced.counted))
         growth = read_growth(given, targets, n_rows, data.schema)
+        if isinstance(growth.criterion, Poisson):
+            reduced = reduced._replace(targets=with_log_terms(targets, reduced.counted))
         return cls(weighed, targets, reduced, growth, read_max_bins(given.max_bins, n_rows))
 
     def bins(self, engine: Engine) -> Bins:
         n_categories = self.data.schema.n_nominal_categories
         X, counted = engine.enter((self.data.X, self.reduced.counted))
-        return bin_features(engine, X, self.max_bins, n_categories, counted)
+        bins = bin_features(engine, X, self.max_bins, n_categories, counted)
+        return bins.with_lows() if self.growth.is_random else bins
 
     def fitted(self, trees: Trees, seed: int, engine: str) -> FittedTrees:
         """The model that averages `trees`."""

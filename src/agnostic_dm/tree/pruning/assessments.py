@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime.parameters import check_choice
+from ..fitted.nodes import variances_of
 from ..fitted.skeleton import Skeleton
 from ..fitted.statistics import NodeStatistics
 
@@ -30,7 +31,7 @@ def node_losses(assessment: str, skeleton: Skeleton, sums: NodeStatistics) -> np
     value = skeleton.trees.values.astype(np.float64)
     if not sums.of_class.shape[1]:
         bias = np.mean((sums.mean - value) ** 2, axis=1)
-        bias[bias <= _SAME_MEAN**2 * skeleton.trees.impurity.astype(np.float64)] = 0
+        bias[bias <= _SAME_MEAN**2 * variances_of(skeleton.trees).astype(np.float64)] = 0
         losses = sums.squares + sums.weight * bias
     elif assessment == "squared_error":
         hits = sums.of_class[:, :-1]

@@ -53,7 +53,7 @@ class SplitReport(FeatureSplits):
 def split_report(
     model: FittedTrees, data: Dataset, given: TreeParameters, node: int
 ) -> SplitReport:
-    training = Training.of(data, given)
+    training = Training.of(data, given._replace(splitter="best"))
     in_node = None
     skeleton = Skeleton.of(model.trees)
     bounds: tuple[float, ...] = ()

@@ -107,6 +107,13 @@ class Euclidean(ProductMetric):
         return keys / scale / scale if self.squared else namespace(keys).sqrt(keys) / scale
 
 
+class GreatCircle(Euclidean):
+    """The angle between points on the unit sphere, from their chord."""
+
+    def distances(self, keys: Array, scale: Array) -> Array:
+        return 2 * namespace(keys).asin(clip(super().distances(keys, scale) / 2, high=1.0))
+
+
 class Cosine(ProductMetric):
     """The key is -cos * |cos|. It needs no root, so cosines that tie on paper tie here."""
 

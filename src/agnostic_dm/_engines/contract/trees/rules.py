@@ -1,7 +1,7 @@
 """The rules of growing and routing, for arrays and for the scalars of a kernel alike."""
 
 from ...._arrays import Array
-from ...._arrays.hashing import random_bits
+from ...._arrays.hashing import random_bits, random_share
 from .state import CATEGORY_BITS
 
 
@@ -43,6 +43,17 @@ def category_key(owner: Array, category: Array) -> Array:
 def drawn_feature(key: Array, turn: Array, n_features: int) -> Array:
     """A node's draw number `turn`, from 0 up. It may repeat an earlier one."""
     return ((random_bits(key, turn) >> 32) * n_features) >> 31
+
+
+def drawn_threshold(key: Array, feature: Array, least: Array, greatest: Array) -> Array:
+    """Uniform between a feature's values in a node. Its counters lie below those of `child_key`."""
+    share = random_share(key, -3 - feature)
+    return least * (1.0 - share) + greatest * share
+
+
+def is_left_of_drawn(value: Array, threshold: Array, least: Array, greatest: Array) -> Array:
+    """However the threshold was rounded, neither side is empty."""
+    return ((value <= threshold) & (value < greatest)) | (value == least)
 
 
 def child_key(key: Array, is_right: Array) -> Array:

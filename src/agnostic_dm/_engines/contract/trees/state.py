@@ -11,6 +11,7 @@ from ...._arrays import Array
 from .scores import NewtonScore, Score
 
 MISSING_BIN = 0
+NOT_STORED = -1
 LEAF = -1  # in `children_left`
 NO_FEATURE = -2  # in `feature` and `threshold` at a leaf, as in scikit-learn
 
@@ -29,12 +30,23 @@ CATEGORY_BITS = 32
 CATEGORY_MASK = 2**CATEGORY_BITS - 1
 
 
+class Stored(NamedTuple):
+    """Of a sparse table: the rows that may lie outside their feature's usual bin. Else empty."""
+
+    starts: Array  # (features + 1,)
+    rows: Array
+    usual_bin: Array  # (features,) or NOT_STORED
+
+
 class Binned(NamedTuple):
     codes: Array  # (rows, features) uint8, int16 or int32; a category's bin is its number + 1
     n_bins: Array  # (features,) counting the missing bin
     is_nominal: Array  # (features,)
     width: int  # the largest of n_bins
     most_categories: int  # the largest n_bins of a nominal feature; 0 if there is none
+    first_bins: Array  # (features + 1,) in `lows`; both are empty unless thresholds are drawn
+    lows: Array  # the least value in each bin
+    stored: Stored
 
 
 class Targets(NamedTuple):
@@ -110,6 +122,7 @@ class Rules(NamedTuple):
     divide_by_share: bool = False  # whether a class counts inversely to its share of the node
     is_bounded: bool = False  # whether the search has `Bounds`
     penalty: float = 0.0  # added to a node's weight, as amount * UNIT, to shrink its value
+    is_random: bool = False  # whether each feature offers only the cut at a drawn threshold
 
 
 class Bounds(NamedTuple):

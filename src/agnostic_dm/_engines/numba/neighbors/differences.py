@@ -21,7 +21,7 @@ _MOST_BLOCK_ROWS = 2**15
 
 
 def suits(n_queries: int, goal: Goal) -> bool:
-    return type(goal.metric) is Euclidean and n_queries <= _MOST_QUERIES
+    return isinstance(goal.metric, Euclidean) and n_queries <= _MOST_QUERIES
 
 
 def block_rows(n_features: int) -> int:

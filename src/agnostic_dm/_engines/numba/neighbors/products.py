@@ -29,7 +29,12 @@ TILE_ROWS = 512
 # A bound by itself takes as long as so many in a matrix product.
 _BOUNDS_FOR_A_LONE_ONE = 12
 _EUCLIDEAN, _COSINE, _INNER_PRODUCT = range(3)
-KINDS = {Euclidean: _EUCLIDEAN, Cosine: _COSINE, InnerProduct: _INNER_PRODUCT}
+KINDS = {
+    Euclidean: _EUCLIDEAN,
+    metrics.GreatCircle: _EUCLIDEAN,
+    Cosine: _COSINE,
+    InnerProduct: _INNER_PRODUCT,
+}
 
 
 class ByBounds:

@@ -68,6 +68,14 @@ def flag_words(table: Binned, node: Node, column: int, work: Workspace) -> None:
 
 
 @inlined
+def flag_bin(table: Binned, node: Node, code: np.uint64, work: Workspace) -> None:
+    """Of the workspace's first feature."""
+    work.bin_flags[0, code] = 1
+    if _is_sparse(table.n_bins[work.features[0]], node):
+        work.word_flags[0, code // _WORD] = 1
+
+
+@inlined
 def _is_sparse(n_bins: int, node: Node) -> bool:
     """Whether finding the occupied words from the rows beats reading every word."""
     return n_bins > 256 + FLAGS_PER_WORD // 2 * len(node.rows)

@@ -25,6 +25,7 @@ class KernelRules(NamedTuple):
     use_subsets: bool
     is_bounded: bool
     penalty: float
+    is_random: bool
 
 
 SCORES = (QUADRATIC, ENTROPY, NEWTON)
@@ -57,6 +58,8 @@ def clipped(value: float, lower: float, upper: float) -> float:
 
 _CALLEES = {"random_bits": inlined(hashing.random_bits), "x_log_x": _x_log_x, "rounded": np.rint}
 _CALLEES["where"] = _where
+_CALLEES["scaled_floats"] = inlined(lambda integers, factor: integers * factor)
+_CALLEES["random_share"] = inlined(rebound(hashing.random_share, **_CALLEES))
 
 
 def compiled(function: Callable[..., Any]) -> Any:
@@ -69,6 +72,8 @@ can_split = compiled(shared.can_split)
 category_key = compiled(shared.category_key)
 child_key = compiled(shared.child_key)
 drawn_feature = compiled(shared.drawn_feature)
+drawn_threshold = compiled(shared.drawn_threshold)
+is_left_of_drawn = compiled(shared.is_left_of_drawn)
 goes_left = compiled(shared.goes_left)
 is_heavier = compiled(shared.is_heavier)
 

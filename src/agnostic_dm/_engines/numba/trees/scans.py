@@ -3,19 +3,24 @@
 import numpy as np
 
 from ...._arrays import Array
-from ...contract.trees.state import MISSING_BIN, MOST_CATEGORIES_FOR_SUBSETS
+from ...contract.trees.state import MISSING_BIN, MOST_CATEGORIES_FOR_SUBSETS, Binned
 from ..compiler import inlined
 from .loops import whole
-from .rules import beats, category_key, is_heavier
+from .rules import beats, category_key, drawn_threshold, is_heavier, is_left_of_drawn
 from .scores import best_cut, score_left
 from .workspace import Node, Slot, Workspace
 
 
 @inlined
 def scan(
-    node: Node, histogram: Array, bins: Array, is_nominal: bool, work: Workspace, slot: Slot
+    node: Node, histogram: Array, bins: Array, feature: tuple, work: Workspace, slot: Slot
 ) -> bool:
-    """Returns whether the slot was beaten. A -1 ends its list of categories."""
+    """Returns whether the slot was beaten. A -1 ends its list of categories.
+
+    `feature` is the table and a position in it.
+    """
+    table, index = feature
+    is_nominal = table.is_nominal[index]
     out, at, categories = slot
     rules = work.rules
     has_missing = bins[0] == MISSING_BIN
@@ -34,6 +39,12 @@ def scan(
             work.left[channel] = side * histogram[MISSING_BIN, channel]
         if by_subsets:
             cut, score = _best_subset(node, histogram, bins, work)
+        elif rules.is_random:
+            cut = _drawn_cut(table, whole(index), node.key, values)
+            for code in values[: cut + 1]:
+                for channel in node.summed_channels:
+                    work.left[channel] += histogram[code, channel]
+            score = score_left(node, work) if cut < len(bins) - 1 - side else -np.inf
         else:  # With missing values on the right, the cut after the last value sets them apart.
             cut, score = best_cut(node, histogram, values[: len(bins) - 1 - side], work)
         # The sides are scanned in turn, so the second may find a cut that comes earlier.
@@ -71,6 +82,20 @@ def scan(
     out.missing_left[at] = missing_left
     out.has_missing[at] = has_missing
     return True
+
+
+@inlined
+def _drawn_cut(table: Binned, feature: int, key: int, bins: Array) -> int:
+    """Categories count as their places in the order."""
+    lows, is_nominal = table.lows[table.first_bins[feature] :], table.is_nominal[feature]
+    least = 0.0 if is_nominal else lows[bins[0]]
+    greatest = len(bins) - 1.0 if is_nominal else lows[bins[-1]]
+    threshold = drawn_threshold(key, feature, least, greatest)
+    n_left = 0
+    for i in range(len(bins)):
+        value = float(i) if is_nominal else lows[bins[i]]
+        n_left += is_left_of_drawn(value, threshold, least, greatest)
+    return n_left - 1
 
 
 @inlined

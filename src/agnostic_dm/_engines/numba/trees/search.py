@@ -20,6 +20,7 @@ from .histograms import add_rows, clear, list_bins
 from .loops import VALUES_WORTH_A_THREAD, thread_spans, whole
 from .rules import kernel_rules, knows
 from .scans import scan
+from .stored import add_stored_rows, note_positions, stored_rows_pay
 from .sweeps import chain_rows, sweep, sweep_pays
 from .workspace import DIRECTION, LOWER, UPPER, Node, Slot, Workspace, make_workspace, no_splits
 
@@ -138,8 +139,11 @@ def search_node(
     turn = seen = varying = whole(0)
     if not len(given):
         mark_varying(table, node, work)
-    tries_sweep = sweep_pays(table, node, work)
-    n_together = 1 if tries_sweep else len(work.features)
+    is_sparse = len(work.positions) > 0
+    if is_sparse:
+        note_positions(node, work)
+    tries_sweep = not (is_sparse or work.rules.is_random) and sweep_pays(table, node, work)
+    n_together = 1 if tries_sweep or is_sparse else len(work.features)
     while True:
         if len(given):
             count = min(len(given) - seen, n_together)
@@ -149,10 +153,12 @@ def search_node(
         else:
             turn, seen, count = draw_features(node, turn, seen, varying, n_together, work)
         if count == 0:
-            work.met_constant[0] = varying < seen
+            work.met_constant[0] = varying < seen and not is_sparse  # Its rows are too long.
             return
         is_chained = tries_sweep and chain_rows(table, node, whole(0), work)
-        if not is_chained:
+        if is_sparse and stored_rows_pay(table, node, work.features[0]):
+            add_stored_rows(table, node_sums, node, work)
+        elif not is_chained:
             add_rows(table, node_sums, node, count, work)
 
         for column in range(count):
@@ -168,7 +174,7 @@ def search_node(
             if is_chained:
                 improved = sweep(node_sums, node, bins, work, own_slot)
             else:
-                improved = varies and scan(node, histogram, bins, is_nominal, work, own_slot)
+                improved = varies and scan(node, histogram, bins, (table, feature), work, own_slot)
                 clear(histogram, bins, node.summed_channels)
             if improved or len(given):
                 out.feature[at] = feature

@@ -120,9 +120,9 @@ def _scan_features(
         found.score[slot] = -np.inf if work.rules.shuffle else best
         work.limits[DIRECTION] = work.directions[feature]
         listed = found.categories[shared.first_listed[slot] : shared.first_listed[slot + 1]]
-        bins, is_nominal = work.bins[:n_occupied], shared.table.is_nominal[feature]
+        bins, of_table = work.bins[:n_occupied], (shared.table, feature)
         own = Slot(found, slot, listed)
-        if n_occupied > 1 and scan(node, work.histograms[0], bins, is_nominal, work, own):
+        if n_occupied > 1 and scan(node, work.histograms[0], bins, of_table, work, own):
             best = found.score[slot]
         else:
             found.score[slot] = -np.inf

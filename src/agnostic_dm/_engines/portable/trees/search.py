@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from ...._arrays import Array, place_of, to_numpy
 from ...._arrays.scatter import put
 from ...._arrays.segments import running_sums
+from ...._arrays.selection import gather
 from ...._runtime.threads import thread_map
 from ...contract.resources import Resources
 from ...contract.trees.node_sums import weight_of
 from ...contract.trees.primitives import Merit
-from ...contract.trees.rules import beats
+from ...contract.trees.rules import beats, drawn_threshold, is_left_of_drawn
 from ...contract.trees.splits import join_splits, node_sizes, take_splits
 from ...contract.trees.state import (
     MISSING_BIN,
@@ -91,6 +94,10 @@ def _best_cuts(search: Search, histograms: Histograms) -> tuple[Splits, Array]:
         sent_left = beats(score, other_score) & (on_left_without > 0)
         score = xp.where(sent_left, score, other_score)
 
+    if search.rules.is_random:
+        is_value = is_occupied & ~(has_missing[:, None] & (place.arange(bins.shape[1]) == 0))
+        score = xp.where(_is_drawn_cut(search, histograms, is_value), score, -xp.inf)
+
     pair = place.arange(node.shape[0])
     cut = xp.argmax(score, axis=1)
     missing_left = has_missing if sent_left is None else sent_left[pair, cut]
@@ -113,3 +120,22 @@ def _best_cuts(search: Search, histograms: Histograms) -> tuple[Splits, Array]:
         categories=place.zeros(0, xp.int64),
     )
     return splits, cut
+
+
+def _is_drawn_cut(search: Search, histograms: Histograms, is_value: Array) -> Array:
+    """Flags of one cell a pair. Categories count as their places in the order."""
+    _, bins, node, feature = histograms
+    table = search.table
+    place = place_of(node)
+    xp = place.xp
+    cell = place.arange(bins.shape[1])
+    codes = xp.where(is_value, xp.astype(bins, xp.int64), 0)
+    lows = gather(table.lows, table.first_bins[feature][:, None] + codes)
+    values = xp.where(table.is_nominal[feature][:, None], xp.astype(cell, lows.dtype), lows)
+    least = xp.min(xp.where(is_value, values, xp.inf), axis=1, keepdims=True)
+    greatest = xp.max(xp.where(is_value, values, -xp.inf), axis=1, keepdims=True)
+    with np.errstate(invalid="ignore"):  # All of a pair's values may be missing.
+        keys = search.frontier.keys[node][:, None]
+        threshold = drawn_threshold(keys, feature[:, None], least, greatest)
+    is_left = is_value & is_left_of_drawn(values, threshold, least, greatest)
+    return cell == xp.max(xp.where(is_left, cell, -1), axis=1, keepdims=True)

@@ -1,0 +1,145 @@
+"""The search and all distances where a table is sparse, block by block.
+
+Sparse rows take sparse products where the metric has them. Any other pair of blocks is made dense.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from .._arrays import HOST, Array, float_dtype, memory_limit_at, require_memory
+from .._arrays.sparse import SparseTable
+from .._engines.contract.neighbors.lists import Neighbors, merge
+from .._engines.contract.neighbors.metric import Metric
+from .._engines.contract.neighbors.product_metrics import InnerProduct, ProductMetric
+from .._runtime.progress import advance, unreported
+from .._runtime.threads import even_spans, spans, thread_count, thread_map
+from . import sparse_products as products
+from .pairwise import all_distances
+from .scaling import as_member, choose_scale
+from .search import find_neighbors, positions_without_self
+
+# With more of its cells stored, a dense product is quicker.
+_MOST_DENSITY = 0.1
+_BYTES_PER_PAIR = 64
+_MOST_PAIRS = 2**21
+_BYTES_PER_DENSE_VALUE = 32
+
+
+def find_any_neighbors(
+    metric: Metric,
+    X: Array,
+    Y: Array,
+    k: int,
+    dtype: Any,
+    own: Callable[[slice], Array] | None = None,
+    n_jobs: int | None = None,
+    shared: Any = None,
+    scale: Array | None = None,
+) -> tuple[Array, Array]:
+    """`find_neighbors`, for sparse tables too."""
+    if not _is_either_sparse(X, Y):
+        return find_neighbors(metric, X, Y, k, dtype, own, n_jobs, shared, scale)
+    what = f"{k:,} neighbours of {len(X):,} rows"
+    require_memory(HOST, 16 * k * len(X), what, "Ask for fewer, or pass X in blocks of rows")
+    key_scale = choose_scale(metric.degree, as_member(X), as_member(Y)) if scale is None else scale
+    n_wanted = k + (own is not None)
+    distances, indices = np.empty((len(X), k), dtype), np.empty((len(X), k), np.int64)
+
+    def keep(span: slice, found: Neighbors) -> None:
+        if own is not None:
+            others = positions_without_self(found.indices, own(span))
+            found = Neighbors._make(np.take_along_axis(part, others, axis=-1) for part in found)
+        is_key = scale is not None
+        distances[span] = found.keys if is_key else metric.distances(found.keys, key_scale[0])
+        indices[span] = found.indices
+        advance(span.stop - span.start)
+
+    with np.errstate(over="ignore", under="ignore"):
+        if _has_sparse_products(metric, Y):
+            assert isinstance(metric, ProductMetric)
+            _each_block(
+                metric,
+                (X, Y, key_scale, n_jobs),
+                lambda span, a, b: keep(span, products.nearest(metric, a, b, n_wanted)),
+            )
+        else:
+            for span in _dense_spans(X):
+                keep(
+                    span, _among_dense_blocks(metric, X[span, :], Y, n_wanted, (key_scale, n_jobs))
+                )
+    return distances, indices
+
+
+def any_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
+    """`all_distances`, for sparse tables too."""
+    if not _is_either_sparse(X, Y):
+        return all_distances(metric, X, Y)
+    rows = X if Y is None else Y
+    count = len(X) * len(rows)
+    require_memory(HOST, 8 * count, f"{count:,} distances", "Pass X in blocks of rows, or use knn")
+    result = np.empty((len(X), len(rows)), float_dtype(X, rows))
+    if _has_sparse_products(metric, rows):
+        assert isinstance(metric, ProductMetric)
+        scale = choose_scale(metric.degree, as_member(X), as_member(rows))
+
+        def fill(span: slice, a: products.Points, b: products.Points) -> None:
+            result[span] = metric.distances(products.all_keys(metric, a, b), scale[0])
+
+        with np.errstate(over="ignore", under="ignore"):
+            _each_block(metric, (X, rows, scale, None), fill)
+    else:
+        for down in _dense_spans(X):
+            for across in _dense_spans(rows):
+                others = None if Y is None and down == across else rows[across, :]
+                result[down, across] = all_distances(metric, X[down, :], others)
+    if Y is None and not isinstance(metric, InnerProduct):
+        np.fill_diagonal(result, 0.0)
+    return result
+
+
+def _is_either_sparse(X: Array, Y: Array | None) -> bool:
+    return isinstance(X, SparseTable) or isinstance(Y, SparseTable)
+
+
+def _has_sparse_products(metric: Metric, rows: Array) -> bool:
+    is_thin = isinstance(rows, SparseTable) and rows.matrix.nnz <= _MOST_DENSITY * np.prod(
+        rows.shape
+    )
+    return is_thin and isinstance(metric, ProductMetric)
+
+
+def _each_block(metric: ProductMetric, given: tuple, work: Callable[..., None]) -> None:
+    """`work(span, queries, rows)` for blocks of queries, each against all the rows."""
+    X, Y, scale, n_jobs = given
+    n_threads = thread_count(n_jobs)
+    rows = products.Points.of(metric, Y.matrix, scale.item(), as_rows=True)
+    n_pairs = min(memory_limit_at(HOST) // (_BYTES_PER_PAIR * n_threads), _MOST_PAIRS)
+
+    def of_block(span: slice) -> None:
+        matrix = X.matrix[span] if isinstance(X, SparseTable) else csr_array(X[span].astype(float))
+        work(span, products.Points.of(metric, matrix, scale.item(), as_rows=False), rows)
+
+    blocks = even_spans(len(X), n_pairs // len(Y), n_threads) if len(X) else []
+    thread_map(of_block, blocks, n_threads)
+
+
+def _dense_spans(table: Array) -> list[slice]:
+    if not isinstance(table, SparseTable):
+        return spans(len(table), len(table))
+    return spans(len(table), memory_limit_at(HOST) // (_BYTES_PER_DENSE_VALUE * table.shape[1]))
+
+
+def _among_dense_blocks(metric: Metric, X: Array, Y: Array, k: int, how: tuple) -> Neighbors:
+    scale, n_jobs = how
+    best: list[Neighbors] = []
+    for span in _dense_spans(Y):
+        count = min(k, span.stop - span.start)
+        with unreported():
+            keys, indices = find_neighbors(
+                metric, X, Y[span, :], count, scale.dtype, None, n_jobs, None, scale
+            )
+        best = [merge([*best, Neighbors(keys, indices + span.start)], min(k, span.stop))]
+    return best[0]
