@@ -8,6 +8,7 @@ counted apart: most of it inspects scikit-learn's private parts.
 
 import os
 import sys
+from abc import ABCMeta
 from collections import Counter
 from pathlib import Path
 
@@ -33,6 +34,11 @@ def pytest_configure() -> None:
     for package in ensemble, linear_model, neighbors, tree:
         for name in set(package.__all__) & set(adm.__all__) - {"metrics"}:
             setattr(package, name, getattr(adm, name))
+    # Tests ask for this base class to choose between passing a count of neighbours and a radius.
+    takes_a_count = ABCMeta("KNeighborsMixin", (), {})
+    for kind in neighbors._base.KNeighborsMixin, adm.KNeighborsClassifier, adm.KNeighborsRegressor:
+        takes_a_count.register(kind)
+    neighbors._base.KNeighborsMixin = takes_a_count
 
 
 class Tally:

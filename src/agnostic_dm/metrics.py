@@ -238,7 +238,7 @@ def _in_common_type(*arrays: Array) -> list[Array]:
 def _hits_in_all_columns(y: Array, predicted: Array) -> Array:
     if tuple(y.shape) != tuple(predicted.shape):
         raise ValueError(
-            f"predicted must be 1-D, with one label a row, or have the shape of y, {tuple(y.shape)}; "
+            f"predicted must be 1-D, with one label a row, or have y's shape {tuple(y.shape)}; "
             f"got shape {tuple(predicted.shape)}."
         )
     return reduce(and_, (_hits(y[:, i], predicted[:, i]) for i in range(y.shape[1])))

@@ -115,7 +115,7 @@ def as_label_array(y: Any) -> Array:
     require_targets(y)
     refuse_dask("y", y)
     if is_sparse(y):
-        raise ValueError("y is sparse, and labels must be dense. Pass y.toarray().")
+        raise TypeError("y is sparse, and labels must be dense. Pass y.toarray().")
     if is_array(y):
         return detach(y)
     if is_series(y) or is_frame(y):

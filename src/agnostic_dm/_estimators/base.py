@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import (
     Array,
@@ -106,7 +106,8 @@ class Estimator(BaseEstimator):
     @cached_property
     def _fitted(self) -> FittedModel:
         """`_keep` puts the model in the place of this."""
-        raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        check_is_fitted(self)
+        return cast(FittedModel, self._earlier)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)

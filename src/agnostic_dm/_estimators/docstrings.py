@@ -276,8 +276,9 @@ class NeighborDescriptions(Descriptions):
         The most rows in a leaf of the tree. It changes only time and memory.
     metric : str
         "minkowski", "euclidean", "sqeuclidean", "cosine", "inner_product", "manhattan",
-        "chebyshev", "seuclidean", "mahalanobis", "correlation", "haversine", "hamming", "gower"
-        or "precomputed".
+        "chebyshev", "seuclidean", "mahalanobis", "correlation", "haversine", "hamming", "gower",
+        "canberra", "braycurtis", "nan_euclidean", "precomputed", or one for sets, such as
+        "jaccard".
     metric_params : dict or None
         Weights ``w`` for the Minkowski metrics, variances ``V`` for "seuclidean", and for
         "mahalanobis" the covariance ``V`` or its inverse ``VI``.

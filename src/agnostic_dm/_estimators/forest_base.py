@@ -45,6 +45,9 @@ class Members(Sequence[Any]):
                 list(map(self._make, chosen)) if isinstance(chosen, range) else self._make(chosen)
             )
 
+    def copy(self) -> list[Any]:
+        return list(self)
+
 
 class Forest(TreeEstimator):
     verbose: Any
@@ -56,6 +59,16 @@ class Forest(TreeEstimator):
     @property
     def _forest_parameters(self) -> ForestParameters:
         return self._given(ForestParameters, tree=self._parameters)
+
+    def __len__(self) -> int:
+        return self._fitted.trees.n_trees
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __bool__(self) -> bool:
+        """Else Python would ask an unfitted forest for its length."""
+        return True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the forest where `X` lives. `X` may be a Dask array.
@@ -276,9 +289,13 @@ class Forest(TreeEstimator):
         seeds = self._fitted.seeds
         sampler = self._fitted.sampler(self._fitted.place)
         home = self._fitted.home
-        return Members(
-            sampler.place, len(seeds), lambda index: for_caller(sampler.drawn(seeds[index]), home)
-        )
+
+        def draw(index: int) -> Array:
+            rows = for_caller(sampler.drawn(seeds[index]), home)
+            # As in scikit-learn. Tensors stay int64, which torch wants for an index.
+            return rows.astype(np.int32) if isinstance(rows, np.ndarray) else rows
+
+        return Members(sampler.place, len(seeds), draw)
 
     @with_dask_form
     def apply(self, X: Any) -> Array:

@@ -11,6 +11,7 @@ from .._data.targets import decode_labels
 from .._runtime.parameters import check_choice, check_flag, check_integer
 from ..neighbors.embeddings import split_power
 from ..neighbors.leave_one_out import choose_k
+from ..neighbors.measures import TAKE_NAN
 from ..neighbors.model import ReferenceSet, keep_rows, with_index
 from ..neighbors.on_dask import keep_blocks
 from ..neighbors.parameters import NeighborParameters
@@ -71,7 +72,7 @@ class NeighborsEstimator(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Keep the rows of `X`, and copies of targets and weights.
 
-        An array is copied only if `algorithm` names a tree.
+        An array is copied only if `algorithm` names a tree, or the metric changes coordinates.
 
         Parameters
         ----------
@@ -167,8 +168,7 @@ class NeighborsEstimator(Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.sparse = self.metric != "precomputed"
-        tags.input_tags.allow_nan = self.metric == "gower"
+        tags.input_tags.allow_nan = self.metric in TAKE_NAN
         return tags
 
 
@@ -335,7 +335,9 @@ class NearestNeighbors(NeighborsEstimator):
         self._store_parameters(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]  # noqa: ARG002
-        """Keep the rows of `X`. An array is copied only if `algorithm` names a tree.
+        """Keep the rows of `X`.
+
+        An array is copied only if `algorithm` names a tree, or the metric changes coordinates.
 
         Parameters
         ----------
@@ -362,7 +364,7 @@ class NearestNeighbors(NeighborsEstimator):
     def radius_neighbors(
         self,
         X: Any = None,
-        radius: float | None = None,
+        radius: Any = None,
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
@@ -374,7 +376,7 @@ class NearestNeighbors(NeighborsEstimator):
         ----------
         X : array or frame of shape (n_queries, n_features), optional
             The queries. By default they are the training rows, each left out of its own list.
-        radius : float, optional
+        radius : float or array of shape (n_queries,), optional
             Overrides the model's.
         return_distance : bool, default=True
             Whether to return the distances as well as the indices.
@@ -404,7 +406,7 @@ class NearestNeighbors(NeighborsEstimator):
     def radius_neighbors_graph(
         self,
         X: Any = None,
-        radius: float | None = None,
+        radius: Any = None,
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> csr_matrix:
@@ -414,7 +416,7 @@ class NearestNeighbors(NeighborsEstimator):
         ----------
         X : array or frame of shape (n_queries, n_features), optional
             The queries. By default they are the training rows, each left out of its own list.
-        radius : float, optional
+        radius : float or array of shape (n_queries,), optional
             Overrides the model's.
         mode : {"connectivity", "distance"}, default="connectivity"
             Whether the entries are ones or distances.

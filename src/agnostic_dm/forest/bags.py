@@ -158,4 +158,4 @@ def _whole_runs(n_rows: int) -> int:
 
 def require_bootstrap(n_draws: int | None) -> None:
     if n_draws is None:
-        raise ValueError("Out of bag estimation is only available if bootstrap=True.")
+        raise ValueError("Out of bag estimation only available if bootstrap=True.")

@@ -147,7 +147,7 @@ def _check_warm_start(
         earlier.settings not in (given.settings(training), given.settings(of_every_row))
         or (schema, n_draws) != (earlier.schema, earlier.sampling.n_draws)
         or not (_equal(weights, earlier.sampling.weights) and _equal(classes, earlier.classes))
-        or (is_integer(seed) and seed != earlier.seed)
+        or (is_integer(seed) and seed != earlier.seed and given.n_estimators > n_grown)
     ):
         raise ValueError(
             "warm_start adds trees to the same forest, but the weights, labels or settings "

@@ -54,10 +54,12 @@ def _times(points: Array, matrix: Array) -> Array:
 
 
 def split_power(metric_params: Any, p: Any) -> tuple[dict[str, Any], Any]:
-    """As in scikit-learn, a `p` among the parameters comes before the argument."""
+    """As in scikit-learn, `p` may be among the parameters."""
     if metric_params is not None and not isinstance(metric_params, Mapping):
         raise bad_parameter("metric_params", metric_params, "None or a dict")
     others = {key: value for key, value in (metric_params or {}).items() if value is not None}
+    if others.get("p", p) != p and p != 2:
+        raise ValueError(f"p={p}, but metric_params has p={others['p']}. Pass only one of them.")
     return others, others.pop("p", p)
 
 
@@ -75,8 +77,8 @@ def read_embedding(
         return None
     if isinstance(rows, SparseTable):
         raise ValueError(
-            f"With metric={name!r} and these metric_params, every row changes, so the rows to "
-            "search cannot be sparse. Pass them dense, or scale the sparse columns yourself."
+            f"Metric {name!r} not valid for sparse input here: it, or its metric_params, would "
+            "change every row. Pass dense rows, or scale the sparse columns yourself."
         )
     place = place_of(rows)
     n_features = rows.shape[-1]

@@ -11,7 +11,7 @@ from .._runtime.parameters import check_integer
 from .._runtime.progress import progress
 from .gradients import neighbors_with_gradients, with_gradients
 from .measures import read_points, searchable
-from .sparse import any_distances, find_any_neighbors
+from .sparse import any_distances, find_any_neighbors, require_full_lists
 
 
 @public_call
@@ -28,8 +28,9 @@ def pairwise_distances(
         result is then exactly symmetric.
     metric : str, default="euclidean"
         "euclidean", "sqeuclidean", "cosine", "inner_product", "manhattan", "chebyshev",
-        "minkowski", "seuclidean", "mahalanobis", "correlation", "haversine", "hamming", "gower"
-        or "precomputed".
+        "minkowski", "seuclidean", "mahalanobis", "correlation", "haversine", "hamming", "gower",
+        "canberra", "braycurtis", "nan_euclidean", "precomputed", or one for sets, such as
+        "jaccard".
     p : float, default=2
         The power of "minkowski".
     metric_params : dict, optional
@@ -126,6 +127,7 @@ def knn(
     n_queries = math.prod(np.broadcast_shapes(X.shape[:-2], rows.shape[:-2])) * X.shape[-2]
     with progress(verbose, "Searching", n_queries, "rows"):
         distances, indices = find_any_neighbors(*plain, k, dtype, own if without_self else None)
+    require_full_lists(X, indices)
     return neighbors_with_gradients(measure, X, rows, distances, indices), indices
 
 

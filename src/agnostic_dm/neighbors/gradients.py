@@ -17,6 +17,7 @@ from .._engines.contract.neighbors.product_metrics import (
     GreatCircle,
     InnerProduct,
 )
+from .._engines.contract.neighbors.ratio_metrics import Overlap, RatioMetric
 from .batch import make_batch
 
 
@@ -55,8 +56,15 @@ def _formula(metric: Metric, a: Array, b: Array, exact: Array) -> Array:
         return -exact_matmul(_directions(a), _directions(b).mT)
     if isinstance(metric, InnerProduct):
         return exact_matmul(a, b.mT)
-    if isinstance(metric, direct.Hamming):  # It changes only in steps.
+    if isinstance(metric, direct.Hamming | Overlap):  # They change only in steps.
         return 0 * exact_matmul(a[..., :1], b[..., :1].mT)
+    if isinstance(metric, RatioMetric):
+        return metric.tile(a, b, place_of(a).full(1, 1.0, a.dtype))
+    if isinstance(metric, direct.NanEuclidean):
+        gaps = a[..., :, None, :] - b[..., None, :, :]
+        squares = xp.sum(xp.square(xp.where(gaps == gaps, gaps, 0.0)), axis=-1)
+        squares = squares * a.shape[-1] / xp.clip(xp.count_nonzero(gaps == gaps, axis=-1), min=1)
+        return xp.sqrt(xp.where(squares > 0, squares, 1.0))
     if isinstance(metric, direct.Gower):
         a, b = a * metric.factors, b * metric.factors
         is_known = ~xp.isnan(a)[..., :, None, :] & ~xp.isnan(b)[..., None, :, :]

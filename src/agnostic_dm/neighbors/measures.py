@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.metrics import DistanceMetric
 
 from .._arrays import (
     HOST,
@@ -27,7 +28,7 @@ from .._data.arrays import (
 from .._data.frames import as_table
 from .._data.learning import Reading, learn_table
 from .._data.schema import APART, NOMINAL, Schema
-from .._engines.contract.neighbors import direct_metrics as direct
+from .._engines.contract.neighbors import direct_metrics as direct, ratio_metrics as ratios
 from .._engines.contract.neighbors.metric import Metric
 from .._engines.contract.neighbors.product_metrics import (
     Cosine,
@@ -47,6 +48,10 @@ _PLAIN: dict[str, Metric] = {
     "manhattan": direct.Manhattan(),
     "chebyshev": direct.Chebyshev(),
     "precomputed": direct.Precomputed(),
+    "nan_euclidean": direct.NanEuclidean(),
+    "canberra": ratios.Canberra(),
+    "braycurtis": ratios.BrayCurtis(),
+    **{name: ratios.Overlap(name) for name in ratios.OVERLAPS},
     # These come after an `Embedding`.
     "seuclidean": Euclidean(),
     "mahalanobis": Euclidean(),
@@ -54,6 +59,7 @@ _PLAIN: dict[str, Metric] = {
     "haversine": GreatCircle(),
 }
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
+TAKE_NAN = ("gower", "nan_euclidean")
 _TAKE_CATEGORIES = ("gower", "hamming")
 _NORMS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 _VALUES_AT_A_TIME = 2**20
@@ -61,6 +67,8 @@ _VALUES_AT_A_TIME = 2**20
 
 def metric_name(metric: Any, p: Any) -> str:
     """Checked, and with one name for each metric."""
+    if isinstance(metric, DistanceMetric):
+        metric = _name_of(metric)
     check_choice("metric", metric, [*_PLAIN, "minkowski", "hamming", "gower", *_ALIASES])
     if not (is_real(p) and p > 0):
         raise bad_parameter("p", p, "a number above 0, or infinity")
@@ -70,6 +78,15 @@ def metric_name(metric: Any, p: Any) -> str:
     if p != 2 and _NORMS.get(p) != name:
         raise ValueError(f'p={p} has no meaning with metric={metric!r}. Pass metric="minkowski".')
     return str(name)
+
+
+def _name_of(metric: DistanceMetric) -> str:
+    name = type(metric).__name__.partition("Distance")[0].lower()
+    if name in ("minkowski", "seuclidean", "mahalanobis"):
+        raise ValueError(
+            f"This DistanceMetric hides its parameters. Pass metric={name!r}, with metric_params."
+        )
+    return name
 
 
 def metric_reading(name: str, categorical_features: Any = "from_dtype") -> Reading:
@@ -86,19 +103,15 @@ def check_columns(name: str, schema: Schema) -> None:
 
 
 def check_values(argument: str, name: str, points: Array, schema: Schema | None) -> None:
-    if name == "precomputed" and isinstance(points, SparseTable):
-        raise ValueError(
-            f"{argument} is sparse, and it is unclear whether a distance that it leaves out is 0 "
-            "or infinite. Pass precomputed distances as a dense array."
-        )
-    if name != "gower" and schema is not None and schema.named and points.ndim == 2:
+    if name not in TAKE_NAN and schema is not None and schema.named and points.ndim == 2:
         counts = missing_by_column(points)
         if counts.any():
             raise ValueError(
                 f"{argument} contains NaN or null in column {schema.names[counts.argmax()]!r}. "
                 'Fill those values, drop the rows, or pass metric="gower".'
             )
-    require_finite(argument, points, allow_nan=name == "gower")
+    require_finite(argument, points, allow_nan=name in TAKE_NAN)
+    points = points.matrix.data if isinstance(points, SparseTable) else points
     if name == "precomputed" and 0 not in points.shape and float(namespace(points).min(points)) < 0:
         raise ValueError(f"Negative values in data: {argument} must hold distances of at least 0.")
 

@@ -191,7 +191,7 @@ def keep_rows(
     indexing = checked_indexing(given.algorithm, given.leaf_size)
     parameters, p = split_power(given.metric_params, given.p)
     name = measures.metric_name(given.metric, p)
-    if name == "precomputed":  # Its columns are rows, and match by position.
+    if name == "precomputed" and not issparse(X):  # Its columns are rows, and match by position.
         X = as_matrix("X", X)
     reading = measures.metric_reading(name, given.categorical_features)
     rows, schema, targets, classes, weights = _read(X, y, sample_weight, kind, reading)

@@ -2,11 +2,12 @@
 
 from typing import Any, NamedTuple
 
+from .._engines.contract.neighbors.ratio_metrics import OVERLAPS
 from .._runtime.parameters import bad_parameter, check_choice, check_integer, check_real
 from .embeddings import split_power
 from .measures import metric_name
 
-_NO_COORDINATES = ("gower", "hamming", "precomputed")
+_NO_COORDINATES = ("gower", "hamming", "nan_euclidean", "precomputed", *OVERLAPS)
 _TREES = ("kd_tree", "ball_tree")
 
 

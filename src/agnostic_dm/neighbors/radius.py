@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, float_dtype, require_memory, to_numpy
+from .._arrays import Array, Place, detach, float_dtype, is_array, require_memory, to_numpy
 from .._arrays.selection import gather
+from .._data.arrays import as_numbers
 from .._model.rows import map_rows, row_blocks
 from .._runtime.parameters import bad_parameter, check_flag, is_real
 from .found import Question
@@ -33,18 +34,29 @@ def check_radius(radius: Any, given: NeighborParameters) -> float:
     return float(radius)
 
 
+def _radii(radius: Any, n_queries: int, place: Place, given: NeighborParameters) -> Array:
+    """One for each query."""
+    if not (isinstance(radius, list) or (is_array(radius) and radius.ndim)):
+        return place.full(max(n_queries, 1), check_radius(radius, given), place.widest_float)
+    radii = place.asarray(detach(as_numbers("radius", radius)), place.widest_float)
+    if tuple(radii.shape) != (n_queries,) or not n_queries:
+        raise bad_parameter("radius", radius, f"a number, or one for each of {n_queries} queries")
+    check_radius(float(place.xp.min(radii)), given)
+    return radii
+
+
 def within_radius(
     model: ReferenceSet, X: Any, radius: Any, by_distance: Any, given: NeighborParameters
 ) -> tuple[Array, Array, np.ndarray]:
     """Distances and indices, query after query, and where each query's begin."""
-    radius = check_radius(radius, given)
     by_distance = check_flag("sort_results", by_distance)
     queries = model.read_queries(X)
     place = model.place
     xp = place.xp
     n_queries = queries.shape[0]
+    radii = _radii(radius, n_queries, place, given)
     searcher = Searcher(model, n_queries, given.n_jobs)
-    typical = _typical_count(searcher, queries, radius, is_own=X is None)
+    typical = _typical_count(searcher, queries, radii, is_own=X is None)
     # Half of the sample has so many, and so surely a quarter of the queries.
     _require_room(model, n_queries // 4 * typical)
     pieces: list[tuple[Array, Array]] = []
@@ -53,7 +65,7 @@ def within_radius(
     def count_and_keep(block: Array, span: slice) -> Array:
         nonlocal n_found
         own = place.arange(span.start, span.stop) if X is None else None
-        counts, distances, indices = _search_block(searcher, block, own, radius, by_distance)
+        counts, distances, indices = _search_block(searcher, block, own, radii[span], by_distance)
         pieces.append((distances, indices))
         n_found += indices.shape[0]
         _require_room(model, n_found)  # Joining the pieces takes as much again.
@@ -70,7 +82,7 @@ def within_radius(
     return distances, indices, bounds
 
 
-def _typical_count(searcher: Searcher, queries: Array, radius: float, *, is_own: bool) -> int:
+def _typical_count(searcher: Searcher, queries: Array, radii: Array, *, is_own: bool) -> int:
     """The median over a sample of the queries; 0 if the search is too small to take one."""
     model = searcher.model
     n_queries = queries.shape[0]
@@ -79,12 +91,14 @@ def _typical_count(searcher: Searcher, queries: Array, radius: float, *, is_own:
     picks = np.random.default_rng(0).choice(n_queries, _SAMPLE_SIZE, replace=False)
     sample = model.place.asarray(picks)
     own = sample if is_own else None
-    counts = _search_block(searcher, gather(queries, sample), own, radius, by_distance=True)[0]
+    counts = _search_block(searcher, gather(queries, sample), own, radii[sample], by_distance=True)[
+        0
+    ]
     return int(np.median(to_numpy(counts)))
 
 
 def _search_block(
-    searcher: Searcher, queries: Array, own: Array | None, radius: float, by_distance: bool
+    searcher: Searcher, queries: Array, own: Array | None, radii: Array, by_distance: bool
 ) -> tuple[Array, Array, Array]:
     """Each query's count, and then the distances and indices, query after query."""
     model = searcher.model
@@ -101,9 +115,9 @@ def _search_block(
         for span in row_blocks(pending, searcher.cost(Question(k), 8 * model.n_features)):
             asked = pending[span]
             left_out = None if own is None else gather(own, asked)
-            found = searcher.find(gather(queries, asked), Question(k), left_out)
+            found = searcher.find(gather(queries, asked), Question(k), left_out, allows_gaps=True)
             distances = found.distances(place.widest_float)
-            inside = sign * distances <= sign * radius
+            inside = sign * distances <= sign * radii[asked][:, None]
             goes_on = inside[:, -1] & (k < n_others)
             inside = inside & ~goes_on[:, None]
             owner = xp.broadcast_to(asked[:, None], inside.shape)

@@ -67,6 +67,8 @@ def _exponents(points: Array) -> np.ndarray:
         # A narrower type spans so little of float64 that its values need not be read.
         return np.full(points.shape[0], 1 if points.dtype == xp.bool else 128)
     high, low = (to_numpy(end(points, axis=(1, 2))).astype(np.float64) for end in (xp.max, xp.min))
+    if np.isnan(high).any():
+        return _exponents(xp.where(xp.isnan(points), 0.0, points))
     return np.frexp(np.maximum(np.maximum(high, -low), np.finfo(np.float64).tiny))[1]
 
 

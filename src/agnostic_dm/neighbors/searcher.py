@@ -10,7 +10,7 @@ from .found import Found, Question
 from .model import ReferenceSet
 from .scaling import as_member, choose_scale
 from .search import Preparation, ask_tree
-from .sparse import find_any_neighbors
+from .sparse import find_any_neighbors, require_full_lists
 
 # Enough queries to keep many threads busy.
 _MOST_QUERIES = 2**16
@@ -31,7 +31,9 @@ class Searcher:
         n_values = k * width + question.needs_targets * model.n_classes * model.n_targets
         return RowCost(answer_bytes, 2 * (64 * k + 32 * n_values), _MOST_QUERIES)
 
-    def find(self, queries: Array, question: Question, own: Array | None) -> Found:
+    def find(
+        self, queries: Array, question: Question, own: Array | None, *, allows_gaps: bool = False
+    ) -> Found:
         """`own` has the training row that each query is, and leaves out."""
         model, prepared = self.model, self.prepared
         if own is not None and prepared.positions is not None:
@@ -40,6 +42,8 @@ class Searcher:
         scale_of_queries = choose_scale(self.metric.degree, as_member(points))
         scale = model.place.xp.minimum(prepared.scale, scale_of_queries)
         keys, indices = self._search(points, question.k, own, scale)
+        if not allows_gaps:
+            require_full_lists(points, indices)
         if model.searched is not None:
             indices = gather(model.searched, indices)
         carried = question.carried(model.targets, model.weights, model.rows).take(indices)

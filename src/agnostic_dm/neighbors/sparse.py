@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from .._arrays import HOST, Array, float_dtype, memory_limit_at, require_memory
 from .._arrays.sparse import SparseTable
+from .._engines.contract.neighbors.direct_metrics import Precomputed
 from .._engines.contract.neighbors.lists import Neighbors, merge
 from .._engines.contract.neighbors.metric import Metric
 from .._engines.contract.neighbors.product_metrics import InnerProduct, ProductMetric
@@ -58,7 +59,9 @@ def find_any_neighbors(
         advance(span.stop - span.start)
 
     with np.errstate(over="ignore", under="ignore"):
-        if _has_sparse_products(metric, Y):
+        if isinstance(metric, Precomputed):
+            keep(slice(0, len(X)), _among_stored(X.matrix[:, Y[:, 0]], n_wanted))
+        elif _has_sparse_products(metric, Y):
             assert isinstance(metric, ProductMetric)
             _each_block(
                 metric,
@@ -98,6 +101,25 @@ def any_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
     if Y is None and not isinstance(metric, InnerProduct):
         np.fill_diagonal(result, 0.0)
     return result
+
+
+def _among_stored(graph: csr_array, k: int) -> Neighbors:
+    """Precomputed distances: a row that is not stored is no neighbour. NaN fills a short list."""
+    query = np.repeat(np.arange(graph.shape[0]), np.diff(graph.indptr))
+    order = np.lexsort((graph.indices, graph.data, query))
+    rank = np.arange(graph.nnz) - graph.indptr[query]
+    found = Neighbors(np.full((graph.shape[0], k), np.nan), np.full((graph.shape[0], k), -1))
+    for part, stored in zip(found, (graph.data, graph.indices), strict=True):
+        part[query[rank < k], rank[rank < k]] = stored[order[rank < k]]
+    return found
+
+
+def require_full_lists(queries: Array, indices: Array) -> None:
+    if isinstance(queries, SparseTable) and (indices < 0).any():
+        raise ValueError(
+            f"{indices.shape[1]} neighbours are needed, but a row of the sparse X stores distances "
+            f"to only {(indices >= 0).sum(axis=1).min()}. Store more, or ask for fewer."
+        )
 
 
 def _is_either_sparse(X: Array, Y: Array | None) -> bool:

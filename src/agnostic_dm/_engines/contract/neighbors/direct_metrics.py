@@ -95,6 +95,29 @@ class Hamming(DirectMetric):
         return keys / (scale * self.n_features)
 
 
+class NanEuclidean(DirectMetric):
+    """Euclid's, had each feature that a row lacks added as much as the others do on average.
+
+    Rows that have no feature in common are infinitely far apart, which the largest key stands for.
+    """
+
+    degree = 2.0
+
+    def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
+        xp = namespace(rows)
+        total = count = 0.0
+        for gap in gaps(queries, rows, scale):
+            is_known = gap == gap
+            total = total + xp.square(xp.where(is_known, gap, 0.0))
+            count = count + xp.astype(is_known, gap.dtype)
+        keys = total * rows.shape[-1] / clip(count, low=1.0)
+        return xp.where(count > 0, keys, float(xp.finfo(keys.dtype).max))
+
+    def distances(self, keys: Array, scale: Array) -> Array:
+        xp = namespace(keys)
+        return xp.where(keys < float(xp.finfo(keys.dtype).max), xp.sqrt(keys) / scale, xp.inf)
+
+
 def term_weight(n_terms: int) -> float:
     """A power of two by which so many finite terms have a finite sum. It changes no mean's bits."""
     return 2.0 ** -n_terms.bit_length()
