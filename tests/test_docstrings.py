@@ -55,7 +55,7 @@ def split_default(text):
 
 
 def test_shared_methods_and_properties_are_found():
-    assert {"Estimator.to", "Classifier.score", "RandomForest.estimators_"} <= set(PUBLIC)
+    assert {"Estimator.to", "Classifier.score", "Forest.estimators_"} <= set(PUBLIC)
 
 
 @pytest.mark.parametrize("name", [name for name in PUBLIC if not name.startswith("results.")])

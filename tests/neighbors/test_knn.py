@@ -209,6 +209,6 @@ def test_bad_input_is_named(backend, X, Y, k, message):
         search(backend, X, Y, k)
 
 
-def test_sparse_input_is_refused():
-    with pytest.raises(TypeError, match="X is sparse"):
-        adm.knn(csr_array(np.eye(3)), k=1)
+def test_a_sparse_table_beside_a_batch_is_refused():
+    with pytest.raises(ValueError, match="Beside a sparse table"):
+        adm.knn(csr_array(np.eye(3)), np.ones((2, 3, 3)), k=1)

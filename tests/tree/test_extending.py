@@ -78,7 +78,7 @@ def with_new_option(options, is_on):
     """As if a later release had added a field."""
     fields = NamedTuple("Later", [(name, object) for name in (*options._fields, "new_option")])
     fields._field_defaults = options._field_defaults | {"new_option": False}
-    for name in "rules", "cuts_back":
+    for name in "rules", "cuts_back", "is_bounded":
         setattr(fields, name, getattr(type(options), name, None))
     return fields(*options, is_on)
 

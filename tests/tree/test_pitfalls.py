@@ -182,10 +182,10 @@ def test_bad_data_is_named(backend, X, y, weights, message):
 
 def test_misuse_is_named():
     model = adm.DecisionTreeClassifier()
-    with pytest.raises(NotFittedError, match="Call fit first"):
+    with pytest.raises(NotFittedError, match="Call 'fit'"):
         model.predict([[0]])
-    with pytest.raises(TypeError, match="X is sparse"):
-        model.fit(scipy.sparse.eye(2), [0, 1])
+    with pytest.raises(TypeError, match="y is sparse"):
+        model.fit(np.eye(2), scipy.sparse.eye(2))
     with pytest.raises(ValueError, match="y is continuous"):
         model.fit([[0], [1]], [0.5, 1])
     with pytest.raises(ValueError, match="y mixes int, str"):

@@ -172,6 +172,10 @@ class TreeDescriptions(Descriptions):
         The nodes, numbered breadth first.
     cv_path_ : CrossValidatedPath
         The candidates and their assessments. Only on a tree that `prune_cv` returned.
+    estimator : decision tree
+        An unfitted tree of the forest's kind.
+    estimator_params : tuple of str
+        The parameters that the forest passes on to it.
     estimator_ : decision tree
         An unfitted tree with the forest's parameters.
     estimators_ : sequence of decision trees

@@ -2,12 +2,17 @@
 
 from typing import Any
 
+from .._arrays import Array
+from ..forest.quantiles import predict_quantiles
+from .base import FittedAttribute
 from .docstrings import TreeDescriptions, documented
-from .forest_base import ForestClassifier, ForestRegressor
+from .forest_base import Forest
+from .tree_base import TreeClassifier, TreeRegressor
+from .trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 
 @documented(TreeDescriptions)
-class RandomForestClassifier(ForestClassifier):
+class RandomForestClassifier(TreeClassifier, Forest):
     """A random forest that averages its trees' class probabilities.
 
     Examples
@@ -18,6 +23,9 @@ class RandomForestClassifier(ForestClassifier):
     >>> forest.predict([[2, 0], [17, 1]]).tolist()
     ['a', 'b']
     """
+
+    _member_class = DecisionTreeClassifier
+    oob_decision_function_ = FittedAttribute("out_of_bag.predictions")
 
     def __init__(
         self,
@@ -53,7 +61,7 @@ class RandomForestClassifier(ForestClassifier):
 
 
 @documented(TreeDescriptions)
-class RandomForestRegressor(ForestRegressor):
+class RandomForestRegressor(TreeRegressor, Forest):
     """A random forest that averages its trees' predictions of one target or several.
 
     Examples
@@ -64,6 +72,9 @@ class RandomForestRegressor(ForestRegressor):
     >>> forest.predict([[2], [17]]).round(2).tolist()
     [1.0, 5.0]
     """
+
+    _member_class = DecisionTreeRegressor
+    oob_prediction_ = FittedAttribute("out_of_bag.predictions")
 
     def __init__(
         self,
@@ -96,9 +107,42 @@ class RandomForestRegressor(ForestRegressor):
     ) -> None:
         self._store_parameters(locals())
 
+    def predict_quantiles(
+        self, X: Any, q: Any, *, X_train: Any, y_train: Any, target: int | None = None
+    ) -> Array:
+        """Quantiles of the target for each row, as in Meinshausen's quantile regression forests.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+        q : float or list of float
+            Shares from 0 to 1.
+        X_train : array or frame of shape (n_train, n_features)
+            The training rows, of which the forest keeps no copy.
+        y_train : array of shape (n_train,) or (n_train, n_targets)
+            Their targets.
+        target : int, optional
+            Which of several targets.
+
+        Returns
+        -------
+        array of shape (n_samples, len(q)), or (n_samples,) for one share
+            Each quantile is one of the training targets.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0]] * 5 + [[1]] * 5, [1, 2, 3, 4, 5, 11, 12, 13, 14, 15]
+        >>> forest = adm.RandomForestRegressor(10, random_state=0).fit(X, y)
+        >>> forest.predict_quantiles([[1]], [0.1, 0.5, 0.9], X_train=X, y_train=y).tolist()
+        [[11.0, 13.0, 15.0]]
+        """
+        return predict_quantiles(self._fitted, X, q, (X_train, y_train), target, self._run)
+
 
 @documented(TreeDescriptions)
-class ExtraTreesClassifier(ForestClassifier):
+class ExtraTreesClassifier(TreeClassifier, Forest):
     """A forest whose trees draw their thresholds at random, and by default see all the rows.
 
     Examples
@@ -110,6 +154,8 @@ class ExtraTreesClassifier(ForestClassifier):
     ['a', 'b']
     """
 
+    _member_class = DecisionTreeClassifier
+    oob_decision_function_ = FittedAttribute("out_of_bag.predictions")
     splitter = "random"
 
     def __init__(
@@ -146,7 +192,7 @@ class ExtraTreesClassifier(ForestClassifier):
 
 
 @documented(TreeDescriptions)
-class ExtraTreesRegressor(ForestRegressor):
+class ExtraTreesRegressor(TreeRegressor, Forest):
     """A regression forest whose trees draw their thresholds, and by default see all the rows.
 
     Examples
@@ -158,6 +204,9 @@ class ExtraTreesRegressor(ForestRegressor):
     [1.0, 5.0]
     """
 
+    _member_class = DecisionTreeRegressor
+    oob_prediction_ = FittedAttribute("out_of_bag.predictions")
+    predict_quantiles = RandomForestRegressor.predict_quantiles
     splitter = "random"
 
     def __init__(

@@ -143,9 +143,9 @@ class LinearRegression(Regressor, LinearEstimator):
     def _parameters(self) -> LinearParameters:
         check_flag("copy_X", self.copy_X)
         rcond = None if self.tol is None else check_real("tol", self.tol, 0, 1)
-        return super()._parameters._replace(
-            rcond=rcond, positive=check_flag("positive", self.positive)
-        )
+        fit_intercept = check_flag("fit_intercept", self.fit_intercept)
+        positive = check_flag("positive", self.positive)
+        return LinearParameters(fit_intercept, self._omits, self.n_jobs, rcond, positive)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows to the fit so far, in memory that does not grow with their number.

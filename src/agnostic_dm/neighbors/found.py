@@ -18,13 +18,14 @@ class Carried(NamedTuple):
     rows: Any
 
     def take(self, indices: Array) -> "Carried":
-        return map_arrays(lambda values: gather(values, indices), self)
+        return Carried._make(None if part is None else gather(part, indices) for part in self)
 
 
 class Question(NamedTuple):
     k: int
     needs_targets: bool = False
     needs_rows: bool = False
+    allows_fewer: bool = False  # than k, where sparse precomputed distances store no more
 
     def carried(self, targets: Any, weights: Any, rows: Array) -> Carried:
         if not self.needs_targets:

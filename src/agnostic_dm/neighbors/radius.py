@@ -115,7 +115,7 @@ def _search_block(
         for span in row_blocks(pending, searcher.cost(Question(k), 8 * model.n_features)):
             asked = pending[span]
             left_out = None if own is None else gather(own, asked)
-            found = searcher.find(gather(queries, asked), Question(k), left_out, allows_gaps=True)
+            found = searcher.find(gather(queries, asked), Question(k, allows_fewer=True), left_out)
             distances = found.distances(place.widest_float)
             inside = sign * distances <= sign * radii[asked][:, None]
             goes_on = inside[:, -1] & (k < n_others)

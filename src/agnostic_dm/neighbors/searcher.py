@@ -31,9 +31,7 @@ class Searcher:
         n_values = k * width + question.needs_targets * model.n_classes * model.n_targets
         return RowCost(answer_bytes, 2 * (64 * k + 32 * n_values), _MOST_QUERIES)
 
-    def find(
-        self, queries: Array, question: Question, own: Array | None, *, allows_gaps: bool = False
-    ) -> Found:
+    def find(self, queries: Array, question: Question, own: Array | None) -> Found:
         """`own` has the training row that each query is, and leaves out."""
         model, prepared = self.model, self.prepared
         if own is not None and prepared.positions is not None:
@@ -42,7 +40,7 @@ class Searcher:
         scale_of_queries = choose_scale(self.metric.degree, as_member(points))
         scale = model.place.xp.minimum(prepared.scale, scale_of_queries)
         keys, indices = self._search(points, question.k, own, scale)
-        if not allows_gaps:
+        if not question.allows_fewer:
             require_full_lists(points, indices)
         if model.searched is not None:
             indices = gather(model.searched, indices)

@@ -120,7 +120,7 @@ class TreeBuilder:
         assert self.root_keys is not None
         last = self.nodes[-1]
         key = random_bits(self.root_keys[last.tree[nodes]], last.depth[nodes])
-        return random_share(random_bits(key, last.n_rows[nodes]), splits.last_left)
+        return random_share(random_bits(key, splits.feature), splits.last_left)
 
     def assemble(self, n_trees: int) -> Grown:
         """Put the nodes in their final order: tree after tree, each breadth first."""
