@@ -4,12 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-
 from .._arrays import Array, for_caller, is_dask
 from .._arrays.cuda import current_device
 from .._data.frames import is_dask_frame
-from .._data.schema import NOMINAL
 from ..boosting.fitting import fit_boosting
 from ..boosting.model import FittedBoosting
 from ..boosting.parameters import BoostingParameters
@@ -87,25 +84,6 @@ class HistGradientBoosting(TreeEstimator):
         given = self._given(BoostingParameters)
         scorer = read_scorer(self)
         return self._keep(fit_boosting(self._kind, arguments, given, self._earlier, scorer))
-
-    @property
-    def is_categorical_(self) -> np.ndarray | None:
-        """Which inputs are nominal.
-
-        Returns
-        -------
-        NumPy array of shape (n_features,), or None
-            None if there is no such input.
-
-        Examples
-        --------
-        >>> import agnostic_dm as adm
-        >>> model = adm.HistGradientBoostingRegressor(max_iter=1, categorical_features=[1])
-        >>> model.fit([[0.5, 0], [1.5, 1]], [1.0, 2.0]).is_categorical_.tolist()
-        [False, True]
-        """
-        flags = np.array([column.kind == NOMINAL for column in self._fitted.schema.columns])
-        return flags if flags.any() else None
 
     def _stages(
         self, model: FittedBoosting, X: Any, then: Callable[[Array], Array]

@@ -164,6 +164,8 @@ class TreeDescriptions(Descriptions):
         The number of classes.
     n_outputs_ : int
         The number of targets; 1 for a classifier.
+    is_categorical_ : NumPy array of shape (n_features,), or None
+        Which inputs are nominal.
     max_features_ : int
         `max_features` as a count.
     feature_importances_ : array of shape (n_features,)
@@ -249,8 +251,6 @@ class BoostingDescriptions(TreeDescriptions):
         without early stopping.
     validation_score_ : NumPy array of shape (n_iter_ + 1,)
         The same for the held-out rows, if there are any.
-    is_categorical_ : NumPy array of shape (n_features,), or None
-        Which inputs are nominal.
     feature_importances_ : array of shape (n_features,)
         Each input's share of what all the splits gain.
     """

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from .._arrays import Array, namespace
+from .._data.schema import NOMINAL
 from .._data.targets import decode_labels
 from .._model.rows import RowCost, row_blocks
 from ..tree.explaining.contributions import contributions
@@ -48,6 +51,25 @@ class TreeEstimator(Estimator):
         [1.0, 0.0]
         """
         return impurity_importances(self._fitted)
+
+    @property
+    def is_categorical_(self) -> np.ndarray | None:
+        """Which inputs are nominal.
+
+        Returns
+        -------
+        NumPy array of shape (n_features,), or None
+            None if there is no such input.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> model = adm.HistGradientBoostingRegressor(max_iter=1, categorical_features=[1])
+        >>> model.fit([[0.5, 0], [1.5, 1]], [1.0, 2.0]).is_categorical_.tolist()
+        [False, True]
+        """
+        flags = np.array([column.kind == NOMINAL for column in self._fitted.schema.columns])
+        return flags if flags.any() else None
 
     def describe(self) -> Description:
         """The inputs with their kinds and importance, the trees' sizes, and the error if known.
