@@ -20,6 +20,7 @@ nav:
       - reading.md
       - forests.md
       - boosting.md
+  - Shapley values: explaining.md
   - Data and devices:
       - tables.md
       - arrays.md

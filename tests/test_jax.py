@@ -57,7 +57,12 @@ def test_predictions_and_attributes(backend, engine, model):
             assert_like(backend, getattr(ours, name)(X=there), getattr(theirs, name)(X))
     for name in dir(theirs):
         is_attribute = name.endswith("_") and name[0] != "_" and hasattr(theirs, name)
-        if is_attribute and name not in ("tree_", "estimators_", "estimators_samples_"):
+        if is_attribute and name not in (
+            "tree_",
+            "estimator_",
+            "estimators_",
+            "estimators_samples_",
+        ):
             assert_like(backend, getattr(ours, name), getattr(theirs, name))
 
 

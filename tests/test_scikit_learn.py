@@ -261,3 +261,10 @@ def test_after_an_encoder_with_sparse_output(on_numpy, name, encoder):
     pipeline = Pipeline([("encode", encoder()), ("model", model)]).fit(given, y)
     table = pipeline[0].transform(given).toarray()
     assert_allclose(pipeline.predict(given), clone(model).fit(table, y).predict(table))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_its_names_can_be_listed_before_and_after_a_fit(on_numpy, name):
+    model = make(name)
+    assert "fit" in dir(model)
+    assert "n_features_in_" in dir(model.fit(X, target_of(model)))

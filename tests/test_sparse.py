@@ -181,3 +181,9 @@ def test_a_cell_takes_about_one_byte(model):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < 2 * 1500 * 8000
+
+
+def test_a_stored_nan_does_not_hide_the_size_of_the_other_values():
+    X = np.array([[np.nan, 0], [1, 0], [0, 2], [3, 3]])
+    options = {"k": 2, "metric": "nan_euclidean"}
+    assert_array_equal(adm.knn(sparse.csr_array(X), **options), adm.knn(X, **options))

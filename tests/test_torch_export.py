@@ -158,3 +158,12 @@ def test_refusals(torch):
         adm.DecisionTreeClassifier().fit(X, [0, 1]).to_torch()(torch.zeros(2, 3))
     with pytest.raises(ValueError, match="cannot tell apart"):
         adm.DecisionTreeClassifier(categorical_features=[0]).fit(X, [0, 1]).to_torch()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_export_to_onnx(torch, case):
+    pytest.importorskip("onnxscript", reason="torch's exporter needs it")
+    model, X = case
+    shapes = ({0: torch.export.Dim("rows")},)
+    program = torch.onnx.export(model.to_torch(), (X[:8],), dynamic_shapes=shapes, verbose=False)
+    torch.testing.assert_close(program(X)[0].to(X.device), scores(model, X))

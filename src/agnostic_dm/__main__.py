@@ -19,6 +19,7 @@ def _trees(X: np.ndarray, max_bins: int | None) -> None:
         kind = RandomForestClassifier if y.dtype == bool else RandomForestRegressor
         forest = kind(8, max_bins=max_bins, max_leaf_nodes=max_leaf_nodes, oob_score=True)
         forest.fit(X, y).predict(X)
+        forest.shap_values(X[:2])
         forest.oob_permutation_importance(X, y)
 
 

@@ -14,6 +14,7 @@ from .linear.summary import Summary
 from .neighbors.model import LeaveOneOutCurve
 from .tree.explaining.dependence import PartialDependence
 from .tree.explaining.description import Description
+from .tree.explaining.reasons import ShapValues
 from .tree.fitted.nodes import Trees
 from .tree.growing.split_search import FeatureSplits
 from .tree.pruning.results import CrossValidatedPath, PruningPath, SubtreeSequence
@@ -34,6 +35,7 @@ __all__ = [
     "PartialDependence",
     "PermutationImportance",
     "PruningPath",
+    "ShapValues",
     "SplitReport",
     "SubtreeSequence",
     "Summary",

@@ -1,5 +1,6 @@
 """Metrics with parameters, on the sphere, of ratios and of sets; softmax; several label columns."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -8,6 +9,7 @@ from scipy.special import softmax
 from sklearn import metrics, neighbors
 
 import agnostic_dm as adm
+from agnostic_dm._arrays import to_numpy
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(7, 5)), RNG.normal(size=(60, 5))
@@ -113,10 +115,10 @@ def test_several_columns_of_labels(backend, names):
     ours = adm.KNeighborsClassifier(weights="distance").fit(backend.asarray(Y), labels)
     theirs = neighbors.KNeighborsClassifier(weights="distance").fit(Y, labels)
     queries, expected = backend.asarray(X), theirs.predict(X)
-    assert_array_equal(backend.numpy(ours.predict(queries)), expected)
+    assert_array_equal(to_numpy(ours.predict(queries)), expected)
     for column, shares in enumerate(ours.predict_proba(queries)):
         assert_allclose(backend.numpy(shares), theirs.predict_proba(X)[column])
-        assert_array_equal(backend.numpy(ours.classes_[column]), theirs.classes_[column])
+        assert_array_equal(to_numpy(ours.classes_[column]), theirs.classes_[column])
     assert ours.score(queries, labels[:7]) == pytest.approx((expected == labels[:7]).all(1).mean())
 
 
@@ -125,3 +127,21 @@ def test_a_radius_for_each_query(backend):
     search = adm.NearestNeighbors().fit(backend.asarray(Y))
     graph = search.radius_neighbors_graph(backend.asarray(X), radii)
     assert_array_equal(graph.toarray(), cdist(X, Y) <= radii[:, None])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+@pytest.mark.parametrize("last", [0, 1e-300, 5e-324])
+def test_rows_of_zeros(backend, engine, metric, last):
+    rows = np.zeros((400, 20))
+    rows[-2, 0] = last
+    distances, indices = adm.knn(
+        backend.asarray(rows[:40]), backend.asarray(rows), k=3, metric=metric
+    )
+    assert_array_equal(backend.numpy(indices), [[0, 1, 2]] * 40)
+    assert_array_equal(backend.numpy(distances), metric == "cosine")
+
+
+def test_several_columns_of_labels_for_dask_queries():
+    model = adm.KNeighborsClassifier().fit(Y, Y[:, :2] > 0)
+    lazy = model.predict_proba(da.from_array(X, chunks=(3, -1)))
+    assert_array_equal(da.compute(*lazy), model.predict_proba(X))

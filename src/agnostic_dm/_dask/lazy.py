@@ -49,8 +49,8 @@ def join_lazily(answers: list[Delayed], sizes: Sequence[float], example: Any) ->
     """`example` is an answer for any rows: an array, or a tuple of them."""
     import dask.array as da
 
-    if isinstance(example, tuple):
-        return tuple(
+    if isinstance(example, tuple | list):
+        return (list if isinstance(example, list) else tuple)(
             join_lazily([answer[index] for answer in answers], sizes, part)
             for index, part in enumerate(example)
         )

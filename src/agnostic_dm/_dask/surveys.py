@@ -33,7 +33,7 @@ def survey(blocks: RowBlocks, kind: str | None, reading: Reading) -> Dataset:
         found = [task(_classes_among, labels) for _, labels in blocks.pieces(blocks.y)]
         (classes,) = fetch(merge_in_a_tree(_classes_among, found))
         y = classes[:1]
-    schema = schema_of_array(blocks.X.shape[1], reading, count)
+    schema = schema_of_array(blocks.example(), reading, count)
     return with_targets(blocks.example(), schema, y, None, Task(kind, classes))
 
 

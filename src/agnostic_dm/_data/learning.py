@@ -1,7 +1,7 @@
 """Reading a training table: each column's kind and categories, and the matrix that they give."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 from typing import Any, TypeAlias
@@ -49,7 +49,7 @@ def learn_table(
     """The matrix that stands for a table or a checked array, and the schema for later ones."""
     weights = None if reading.counts_every_row else weights
     if not isinstance(X, Table):
-        schema = schema_of_array(X.shape[1], reading, partial(count_categories, X, weights))
+        schema = schema_of_array(X, reading, partial(count_categories, X, weights))
         return schema.encode_array(X, in_fit=True), schema
     table = X
     check_matrix_shape("X", (table.n_rows, len(table.names)))
@@ -61,6 +61,7 @@ def learn_table(
         _learn_column(table.names[index], values, counted, reading, is_marked=index in marked)
         for index, values in enumerate(read)
     )
+    columns = tuple(map(_with_precision, columns, read))
     schema = Schema(columns, table.named, reading.whole_units, reading.unseen)
     return schema.encode_values(read, in_fit=True), schema
 
@@ -69,10 +70,9 @@ def learn_table(
 Counted: TypeAlias = tuple[int, list[tuple[Array, Array]]]
 
 
-def schema_of_array(
-    n_columns: int, reading: Reading, count: Callable[[list[int]], Counted]
-) -> Schema:
-    """`count` does `count_categories` for the nominal columns, if there are any."""
+def schema_of_array(X: Array, reading: Reading, count: Callable[[list[int]], Counted]) -> Schema:
+    """`count` does `count_categories` for any nominal columns, so `X` need have no rows."""
+    n_columns = X.shape[1]
     columns = list(map(Column, array_names(n_columns)))
     marked = sorted(
         _marked_columns(reading.categorical_features, array_names(n_columns), named=False)
@@ -81,6 +81,8 @@ def schema_of_array(
     for index, (distinct, counts) in zip(marked, found, strict=True):
         categories = list(map(as_category, distinct.tolist()))
         columns[index] = _nominal(columns[index].name, categories, counts, n_rows, reading)
+    if X.dtype == namespace(X).float32:
+        columns = [replace(column, is_float32=True) for column in columns]
     return Schema(tuple(columns), named=False, unseen=reading.unseen)
 
 
@@ -123,6 +125,13 @@ def _learn_column(
     if not is_marked:
         check_training_text(name, labels, counts)
     return _nominal(name, labels.categories, counts, n_rows, reading)
+
+
+def _with_precision(column: Column, values: Values) -> Column:
+    content = values.content
+    return replace(
+        column, is_float32=isinstance(content, Numbers) and content.values.dtype == np.float32
+    )
 
 
 def _nominal(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class Column:
     categories: tuple[Category, ...] = ()  # each is encoded as its position
     time: str | None = None  # DATES, ZONED_DATES or DURATIONS, encoded as a count of `unit`
     unit: str = "ns"
+    is_float32: bool = field(default=False, compare=False)  # in the training data, for exports
 
     @property
     def takes_numbers(self) -> bool:

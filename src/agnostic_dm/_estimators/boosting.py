@@ -36,6 +36,10 @@ class HistGradientBoosting(TreeEstimator):
     train_score_ = FittedAttribute("history.train_score")
     validation_score_ = FittedAttribute("history.validation_score")
 
+    @property
+    def _parameters(self) -> Any:
+        return self._given(BoostingParameters)
+
     def fit(
         self,
         X: Any,
@@ -81,7 +85,7 @@ class HistGradientBoosting(TreeEstimator):
                 "sample; or use a random forest. A fitted model does predict on Dask data."
             )
         arguments = Given(X, y, sample_weight), Given(X_val, y_val, sample_weight_val)
-        given = self._given(BoostingParameters)
+        given = self._parameters
         scorer = read_scorer(self)
         return self._keep(fit_boosting(self._kind, arguments, given, self._earlier, scorer))
 

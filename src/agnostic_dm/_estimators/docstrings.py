@@ -66,7 +66,8 @@ class LinearDescriptions(Descriptions):
         The share of the largest singular value below which one counts as 0, once the columns are
         scaled alike. None sets it by the rounding of the data.
     positive : bool
-        Whether no coefficient may be below 0. Such a fit has no standard errors.
+        Whether no coefficient may be below 0. Such a fit has no standard errors, and `tol` then
+        sets only `rank_`.
     coef_ : array of shape (n_terms,) or (n_targets, n_terms)
         A number or a boolean is one term. A column of levels has one for each but the first, and
         at least one; without an intercept, the first such column keeps them all.
@@ -246,7 +247,7 @@ class BoostingDescriptions(TreeDescriptions):
         1, or the number of classes if that is 3 or more.
     do_early_stopping_ : bool
         Whether early stopping was on.
-    train_score_ : NumPy array of shape (n_iter_ + 1,)
+    train_score_ : NumPy array of shape (n_scored_rounds + 1,)
         The score before the first round and after each; for "loss", minus the mean loss. Empty
         without early stopping.
     validation_score_ : NumPy array of shape (n_iter_ + 1,)

@@ -6,6 +6,7 @@ from .._arrays import Array, is_dask
 from .._dask.row_blocks import RowBlocks
 from .._data.dataset import Task, read_dataset
 from .._data.targets import decode_labels
+from .._export.sql import plane_to_sql
 from .._runtime.parameters import check_choice, check_flag, check_real
 from ..linear.fitting import LINEAR_READING, LinearParameters, add_rows, fit_plane
 from ..linear.influence import Diagnostics, diagnose
@@ -77,6 +78,55 @@ class LinearEstimator(Estimator):
         task = Task(self._kind, allow_nan=self._omits)
         data = read_dataset(X, y, sample_weight, task, LINEAR_READING)
         return self._keep(fit_plane(data, self._parameters))
+
+    def to_onnx(self) -> Any:
+        """The model as an ONNX graph, with the encoding of its columns. It needs the `onnx` extra.
+
+        Returns
+        -------
+        onnx.ModelProto
+            It has the one input "X", or after a fit on a frame one for each column. It gives
+            "prediction", or "label" and "probabilities".
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> graph = adm.LinearRegression().fit([[0], [1]], [1.0, 3.0]).to_onnx().graph
+        >>> graph.input[0].name, graph.output[0].name
+        ('X', 'prediction')
+        """
+        from .._export.onnx_models import plane_to_onnx
+
+        return plane_to_onnx(self._fitted)
+
+    def to_sql(
+        self, output: str = "prediction", *, target: Any = None, feature_names: Any = None
+    ) -> str:
+        """The model as one SQL expression.
+
+        Parameters
+        ----------
+        output : {"prediction", "probability"}, default="prediction"
+            What the expression gives: the prediction, or a class's probability.
+        target : label or int, optional
+            The class whose probability is wanted, by default the second of two; or the position of
+            one of a regressor's several targets.
+        feature_names : list of str, optional
+            The columns' names in the database.
+
+        Returns
+        -------
+        str
+            It gives NULL for a row with a NULL, or with a level that the fit did not meet.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> model = adm.LinearRegression().fit([[0], [1]], [1.0, 3.0])
+        >>> '"age"' in model.to_sql(feature_names=["age"])
+        True
+        """
+        return plane_to_sql(self._fitted, output, target, feature_names)
 
     def to_torch(self) -> Any:
         """The model as a module of plain torch operations.

@@ -7,11 +7,14 @@ import numpy as np
 from .._arrays import Array, namespace
 from .._data.schema import NOMINAL
 from .._data.targets import decode_labels
+from .._export.sql import ensemble_to_sql
 from .._model.rows import RowCost, row_blocks
 from ..tree.explaining.contributions import contributions
 from ..tree.explaining.dependence import PartialDependence, partial_dependence
 from ..tree.explaining.description import Description, describe
 from ..tree.explaining.importance import impurity_importances
+from ..tree.explaining.reasons import ShapValues
+from ..tree.explaining.shapley import shap_values
 from ..tree.fitted.model import FittedTrees
 from ..tree.fitted.predicting import predict_classes, predict_values
 from ..tree.growing.parameters import TreeParameters
@@ -116,8 +119,38 @@ class TreeEstimator(Estimator):
         """
         return contributions(self._fitted, self._fitted.read_rows(X), self._run)
 
+    def shap_values(self, X: Any) -> ShapValues:
+        """Split each prediction among the inputs, by their exact path-dependent Shapley values.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+
+        Returns
+        -------
+        ShapValues
+            Its `values` are shaped like the parts of `contributions`. `adm.plot.waterfall` draws
+            one row, and `adm.plot.beeswarm` many.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 2.0, 6.0, 7.0]
+        >>> adm.DecisionTreeRegressor().fit(X, y).shap_values([[3]])
+        row  explains    total  reason 1
+          0  prediction      7  x0 = 3 (+3)
+        """
+        return shap_values(self._fitted, self._fitted.read_rows(X), self._run)
+
     def partial_dependence(
-        self, X: Any, features: Any, *, grid: Any = None, resolution: int = 20
+        self,
+        X: Any,
+        features: Any,
+        *,
+        grid: Any = None,
+        resolution: int = 20,
+        individual: bool = False,
     ) -> PartialDependence:
         """The mean prediction for `X` when one input, or two, is set to each value of a grid.
 
@@ -132,6 +165,8 @@ class TreeEstimator(Estimator):
             values, even steps over their middle 90%.
         resolution : int, default=20
             The most steps of the default grid along a quantitative input.
+        individual : bool, default=False
+            Whether to keep each row's own curve too.
 
         Returns
         -------
@@ -146,7 +181,58 @@ class TreeEstimator(Estimator):
         >>> tree.partial_dependence(X, 0, grid=[0, 3]).average.tolist()
         [1.0, 7.0]
         """
-        return partial_dependence(self._fitted, X, features, grid, resolution, self._run)
+        return partial_dependence(
+            self._fitted, X, features, grid, resolution, individual, self._run
+        )
+
+    def to_onnx(self) -> Any:
+        """The model as an ONNX graph, with the encoding of its columns. It needs the `onnx` extra.
+
+        Returns
+        -------
+        onnx.ModelProto
+            It has the one input "X", or after a fit on a frame one for each column. It gives
+            "prediction", or "label" and "probabilities".
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> graph = adm.ExtraTreesRegressor(2).fit([[0], [1]], [1.0, 3.0]).to_onnx().graph
+        >>> graph.input[0].name, graph.output[0].name
+        ('X', 'prediction')
+        """
+        from .._export.onnx_models import trees_to_onnx
+
+        return trees_to_onnx(self._fitted)
+
+    def to_sql(
+        self, output: str = "prediction", *, target: Any = None, feature_names: Any = None
+    ) -> str:
+        """The model as one SQL expression.
+
+        Parameters
+        ----------
+        output : {"prediction", "probability"}, default="prediction"
+            What the expression gives: the prediction, or a class's probability.
+        target : label or int, optional
+            The class whose probability is wanted, by default the second of two; or the position of
+            one of a regressor's several targets.
+        feature_names : list of str, optional
+            The columns' names in the database.
+
+        Returns
+        -------
+        str
+            It routes rows as `predict` does. A model of over 50,000 leaves is refused.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> model = adm.ExtraTreesRegressor(2).fit([[0], [1]], [1.0, 3.0])
+        >>> '"age"' in model.to_sql(feature_names=["age"])
+        True
+        """
+        return ensemble_to_sql(self._fitted, output, target, feature_names)
 
     def to_torch(self) -> Any:
         """The model as a module of plain torch operations.

@@ -51,7 +51,15 @@ def _arrays(keys: str) -> dict[str, Any]:
     return dict.fromkeys(keys.split(), _ARRAY)
 
 
-_COLUMN = _Group(Column, name=str, kind=str, categories=[str | _NUMBER], time=str | None, unit=str)
+_COLUMN = _Group(
+    Column,
+    name=str,
+    kind=str,
+    categories=[str | _NUMBER],
+    time=str | None,
+    unit=str,
+    is_float32=bool,
+)
 _SCHEMA = _Group(Schema, columns=[_COLUMN], named=bool, whole_units=bool, unseen=str)
 _MODEL: Record = {"schema": _SCHEMA, "engine": str, "classes": _Optional(_ARRAY)}
 _TREES = _MODEL | {

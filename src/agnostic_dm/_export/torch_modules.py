@@ -38,6 +38,30 @@ def _bits(values: Array) -> torch.Tensor:
     return _tensor(to_numpy(values).astype(np.float64).view(np.int64))
 
 
+def _floats(bits: torch.Tensor) -> torch.Tensor:
+    """Undoes `_bits`. ONNX cannot read bits as another type, so there we take the fields apart."""
+    if not torch.onnx.is_in_onnx_export():
+        return bits.view(torch.float64)
+    magnitude = bits & (2**63 - 1)
+    exponent, fraction = magnitude // 2**52, magnitude % 2**52
+    significand = (fraction + (exponent > 0) * 2**52).double() / 2**52
+    values = significand * torch.pow(torch.full_like(significand, 2), exponent.clamp(min=1) - 1023)
+    return torch.where((exponent == 2047) & (fraction > 0), torch.nan, values) * bits.sign()
+
+
+def _first_not_below(ascending: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """Positions along the last axis; the last if there is none. ONNX has no `searchsorted`."""
+    last = ascending.shape[-1] - 1
+    if not torch.onnx.is_in_onnx_export():
+        return torch.searchsorted(ascending, values).clamp(max=last)
+    at = torch.zeros_like(values, dtype=torch.int64)
+    for bit in reversed(range(last.bit_length())):
+        probe = (at + (2**bit - 1)).clamp(max=last)
+        found = ascending[probe] if ascending.ndim == 1 else ascending.gather(1, probe)
+        at = at + (found < values) * 2**bit
+    return at.clamp(max=last)
+
+
 def _fingerprints(model: FittedModel, *outputs: Any) -> dict[str, int]:
     """Of what gives the buffers their meaning, and is not in them."""
     columns = model.schema.columns
@@ -128,9 +152,9 @@ class _TableModule(torch.nn.Module):
         rows = X.to(torch.float64)
         if self.coded_columns is None:
             return rows
-        categories = self.levels.view(torch.float64)
+        categories = _floats(self.levels)
         given = rows.T[self.coded_columns].contiguous()
-        at = torch.searchsorted(categories, given).clamp(max=categories.shape[1] - 1)
+        at = _first_not_below(categories, given)
         positions = self.level_positions.gather(1, at).to(torch.float64)
         is_known = (categories.gather(1, at) == given) & given.isfinite()
         return rows.index_copy(1, self.coded_columns, torch.where(is_known, positions, torch.nan).T)
@@ -138,6 +162,19 @@ class _TableModule(torch.nn.Module):
     def _result(self, values: torch.Tensor, X: torch.Tensor) -> torch.Tensor:
         is_narrow = self.float32_will_do and X.is_floating_point() and X.dtype != torch.float64
         return values.to(torch.float32 if is_narrow else torch.float64)
+
+
+@torch.compiler.nested_compile_region  # So it is compiled once, however deep the trees are.
+def _step_down(node: torch.Tensor, rows: torch.Tensor, splits: tuple, keys: Any) -> torch.Tensor:
+    feature, threshold, left, missing_left = (part[node] for part in splits)
+    values = rows.gather(1, feature)
+    is_ordered = ~(values.isnan() | threshold.isnan())
+    is_listed = torch.zeros_like(is_ordered)
+    if keys is not None:
+        has_category = threshold.isnan() & ~values.isnan()
+        key = node * 2**CATEGORY_BITS + torch.where(has_category, values, 0).long()
+        is_listed = has_category & (keys[_first_not_below(keys, key)] == key)
+    return left + (~goes_left(is_ordered, values <= threshold, is_listed, missing_left)).long()
 
 
 class TreesModule(_TableModule):
@@ -174,21 +211,10 @@ class TreesModule(_TableModule):
 
     def forward(self, X: torch.Tensor) -> torch.Tensor:
         rows = self._rows(X)
-        keys = self.level_keys
-        thresholds = self.threshold.view(torch.float64)
-        node = self.roots.expand(X.shape[0], -1)
+        splits = self.feature, _floats(self.threshold), self.left, self.missing_left
+        node = self.roots.expand(X.shape[0], -1).contiguous()
         for _ in range(0 if self.steps is None else self.steps.shape[0]):
-            values = rows.gather(1, self.feature[node])
-            threshold = thresholds[node]
-            is_ordered = ~(values.isnan() | threshold.isnan())
-            is_listed = torch.zeros_like(is_ordered)
-            if keys is not None:
-                has_category = threshold.isnan() & ~values.isnan()
-                key = node * 2**CATEGORY_BITS + torch.where(has_category, values, 0).long()
-                found = keys[torch.searchsorted(keys, key).clamp(max=keys.shape[0] - 1)]
-                is_listed = has_category & (found == key)
-            is_left = goes_left(is_ordered, values <= threshold, is_listed, self.missing_left[node])
-            node = self.left[node] + (~is_left).long()
+            node = _step_down(node, rows, splits, self.level_keys)
         values = self.value[node].to(torch.float64)
         if self.cycle > 1:
             values = values.reshape(X.shape[0], self.roots.shape[0] // self.cycle, self.cycle)

@@ -17,7 +17,7 @@ from .._arrays import namespace
 from .._engines.contract.linear.problems import Units
 from . import codec
 from .records import LAYOUTS, Record, read
-from .version_2 import upgrade_trees
+from .version_2 import upgrade_column, upgrade_schema, upgrade_trees
 
 _PACKAGE = "agnostic_dm"
 _METRICS = "_engines.portable.neighbors"
@@ -43,8 +43,11 @@ class _StillInUse(_StandIn):
             raise AttributeError(name)
         layouts = LAYOUTS["trees"].layouts
         upgrade, layout = {
-            "Column": (_column, layouts["schema"].layouts["columns"][0]),
-            "Schema": (_schema, layouts["schema"]),
+            "Column": (
+                lambda column: upgrade_column(_column(column)),
+                layouts["schema"].layouts["columns"][0],
+            ),
+            "Schema": (lambda schema: upgrade_schema(_schema(schema)), layouts["schema"]),
             "Trees": (lambda trees: upgrade_trees(_trees(trees), 0), layouts["trees"]),
         }[type(self).__name__]
         return getattr(read(layout, upgrade(self)), name)

@@ -4,7 +4,7 @@ from typing import Any
 
 
 def upgrade(record: dict[str, Any]) -> dict[str, Any]:
-    record = record | {"version": 3}
+    record = record | {"version": 3, "schema": upgrade_schema(record["schema"])}
     if "combination" in record:
         record["combination"] = record["combination"] | {"cycle": 1}
         record["trees"] = upgrade_trees(record["trees"], len(record["schema"]["columns"]))
@@ -14,3 +14,11 @@ def upgrade(record: dict[str, Any]) -> dict[str, Any]:
 
 def upgrade_trees(trees: dict[str, Any], n_features: int) -> dict[str, Any]:
     return trees | {"variances": trees["impurity"][:0], "n_features": n_features}
+
+
+def upgrade_column(column: dict[str, Any]) -> dict[str, Any]:
+    return column | {"is_float32": False}
+
+
+def upgrade_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    return schema | {"columns": list(map(upgrade_column, schema["columns"]))}

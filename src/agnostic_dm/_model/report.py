@@ -6,7 +6,7 @@ from typing import Any
 
 from .._arrays import is_array, to_numpy
 
-_MOST_ROWS_SHOWN = 60
+MOST_ROWS_SHOWN = 60
 
 
 class Report(ABC):
@@ -48,8 +48,8 @@ class Report(ABC):
         """Each column as text with its heading first, and whether it holds words."""
         columns = []
         for heading, values in _on_host(self._shown_columns()).items():
-            half = _MOST_ROWS_SHOWN // 2
-            if len(values) > _MOST_ROWS_SHOWN:
+            half = MOST_ROWS_SHOWN // 2
+            if len(values) > MOST_ROWS_SHOWN:
                 cells = [*map(_text, values[:half]), "...", *map(_text, values[-half:])]
             else:
                 cells = list(map(_text, values))

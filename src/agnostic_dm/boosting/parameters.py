@@ -83,6 +83,8 @@ def read_loss(given: BoostingParameters, data: Dataset, primitives: TreePrimitiv
         check_choice("loss", given.loss, ["log_loss"])
         n_classes = data.classes.shape[0]
         return Binomial(primitives) if n_classes == 2 else Multinomial(primitives, n_classes)
+    if isinstance(given.loss, type):
+        raise bad_parameter("loss", given.loss, "a function or an instance, not a class")
     if callable(given.loss):
         return OwnLoss(primitives, given.loss, given.shrinkage)
     if isinstance(given.loss, str) and given.loss == SAVED_FUNCTION:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from .._arrays import Array, namespace, place_of
+from .._arrays import Array, caller_home, namespace, place_of
 from .._arrays.hashing import random_bits
 from .._arrays.scatter import put
 from .._arrays.selection import gather
@@ -32,7 +32,7 @@ class Given(NamedTuple):
 
 def read_like(model: FittedTrees, given: Given, name: str) -> Dataset:
     """With the model's columns and classes. `name` is that of the targets."""
-    rows = model.read_rows(given.X, allow_none=False)
+    rows = model.with_home(caller_home()).read_rows(given.X, allow_none=False)
     data = with_targets(rows, model.schema, given.y, given.sample_weight, model.task)
     if model.n_classes and namespace(rows).any(data.y == model.n_classes):
         raise ValueError(

@@ -77,8 +77,8 @@ def read_embedding(
         return None
     if isinstance(rows, SparseTable):
         raise ValueError(
-            f"Metric {name!r} not valid for sparse input here: it, or its metric_params, would "
-            "change every row. Pass dense rows, or scale the sparse columns yourself."
+            f"Metric {name!r} not valid for sparse input here: with metric_params "
+            f"{list(parameters)} it changes every row. Pass dense rows."
         )
     place = place_of(rows)
     n_features = rows.shape[-1]

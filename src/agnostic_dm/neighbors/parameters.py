@@ -1,9 +1,10 @@
 """The neighbour estimators' parameters."""
 
+import math
 from typing import Any, NamedTuple
 
 from .._engines.contract.neighbors.ratio_metrics import OVERLAPS
-from .._runtime.parameters import bad_parameter, check_choice, check_integer, check_real
+from .._runtime.parameters import bad_parameter, check_choice, check_integer, is_real
 from .embeddings import split_power
 from .measures import metric_name
 
@@ -53,7 +54,7 @@ class NeighborParameters(NamedTuple):
         if not (callable(self.weights) or self.weights in (None, "uniform", "distance", "softmax")):
             expected = '"uniform", "distance", "softmax" or a function'
             raise bad_parameter("weights", self.weights, expected)
-        if not check_real("temperature", self.temperature, 0):
+        if not (is_real(self.temperature) and 0 < self.temperature < math.inf):
             raise bad_parameter("temperature", self.temperature, "a number above 0")
         if self.temperature != 1 and self.weights != "softmax":
             raise ValueError(

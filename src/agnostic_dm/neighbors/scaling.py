@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, namespace, place_of, to_numpy
+from .._arrays.elementwise import clip
 from .._arrays.sparse import SparseTable
 from .._engines.contract.neighbors.metric import Metric, Scaling, scaled
 from .._engines.contract.neighbors.product_metrics import ProductMetric
@@ -25,7 +26,10 @@ def scaling_at(scale: Array, metric: Metric, rows: Array) -> Scaling:
     deviations = xp.max(xp.abs(sample - centre), axis=2, keepdims=True)
     spread = _median(deviations)
     # Where most of the sample, or all of it, is one point, any unit near the data's will do.
-    for fallback in (deviations, xp.abs(centre), scale):
+    unit = clip(
+        scale, high=2.0 ** (_max_exponent(scale.dtype, xp) // 2 - 16)
+    )  # Its square is finite.
+    for fallback in (deviations, xp.abs(centre), unit):
         spread = xp.where(spread > 0, spread, xp.max(fallback, axis=(1, 2), keepdims=True))
     # Any closer, and bounds would tell apart keys that have underflowed to the same value.
     least_spread = 2.0 ** (54 - _max_exponent(scale.dtype, xp) // 2)
@@ -42,7 +46,9 @@ def as_member(points: Array) -> Array:
     """(1, n, d) for `choose_scale`. Of a sparse table, the least and the greatest value will do."""
     if not isinstance(points, SparseTable):
         return points[None, ...]
-    ends = np.array([end(points.matrix.data, initial=0) for end in (np.min, np.max)], points.dtype)
+    ends = np.array(
+        [end(points.matrix.data, initial=0) for end in (np.nanmin, np.nanmax)], points.dtype
+    )
     return np.broadcast_to(ends[:, None], (1, 2, points.shape[1]))
 
 

@@ -10,6 +10,8 @@ from ..tree.reading.words import printable
 from ._canvas import PLAIN, axes, legend
 from ._scales import label_axis
 
+_MOST_CURVES = 200
+
 
 def partial_dependence(result: Any, *, ax: Any = None, target: Any = None) -> Any:
     """Draw the mean prediction over a grid: lines for one input, a map for two.
@@ -17,7 +19,7 @@ def partial_dependence(result: Any, *, ax: Any = None, target: Any = None) -> An
     Parameters
     ----------
     result : PartialDependence
-        The result of a model's `partial_dependence`.
+        The result of a model's `partial_dependence`. Up to 200 of its rows' own curves are drawn.
     ax : matplotlib Axes, optional
         Where to draw. The default is a new figure.
     target : label or int, optional
@@ -44,12 +46,14 @@ def partial_dependence(result: Any, *, ax: Any = None, target: Any = None) -> An
     average = to_numpy(result.average)
     names = list(result.outputs)
     average = average.reshape(*(len(grid) for _, grid in inputs), -1)
+    drawn = list(range(average.shape[-1]))
     if target is not None or (others and names):
         is_obvious = target is None and len(names) <= 2
         chosen = len(names) - 1 if is_obvious else output_position(result, target)
         if chosen < 0:
             raise bad_parameter("target", target, f"one of {names}" if names else "None")
-        average = average[..., [chosen]]
+        drawn = [chosen]
+        average = average[..., drawn]
         names = [names[chosen]]
     meaning = "mean prediction" + (f" for {printable(names[0])}" if len(names) == 1 else "")
     ax = axes(ax)
@@ -59,6 +63,13 @@ def partial_dependence(result: Any, *, ax: Any = None, target: Any = None) -> An
         label_axis(ax.yaxis, others[0][0], others[0][0].name)
     else:
         lines = ax.plot(across, average, "o" if column.kind == NOMINAL else ".-")
+        if result.individual is not None:
+            step = -(-result.individual.shape[0] // _MOST_CURVES)
+            curves = to_numpy(result.individual[::step, ...])
+            curves = curves.reshape(len(curves), len(across), -1)
+            for line, output in zip(lines, drawn, strict=True):
+                faint = {"alpha": 0.15, "linewidth": 0.6, "zorder": 1}
+                ax.plot(across, curves[:, :, output].T, color=line.get_color(), **faint)
         ax.set_ylabel(meaning, **PLAIN)
         if len(names) > 1:
             legend(ax, lines, list(map(printable, names)))

@@ -36,7 +36,8 @@ _ARITHMETIC = """
 _UFUNCS = """
     abs add arccos arccosh arcsin arcsinh arctan arctan2 arctanh ceil conj copysign divide equal exp
     floor hypot invert isfinite isinf isnan left_shift log log2 logical_and logical_not logical_or
-    maximum minimum multiply nextafter power right_shift sign sqrt subtract trunc"""
+    maximum minimum multiply nextafter power right_shift sign sqrt subtract trunc
+    cos sin square"""
 
 globals().update({name: getattr(np, name) for name in _NUMPYS_OWN.split()})
 globals().update({name: viewing(getattr(np, name)) for name in _VIEWING.split()})

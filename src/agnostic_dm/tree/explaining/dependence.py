@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ..._arrays import Array, to_numpy
+from ..._arrays import Array, require_memory, to_numpy
 from ..._data.frames import read_list
 from ..._data.learning import column_positions
 from ..._data.matching import label_positions, positions_among
@@ -17,7 +17,7 @@ from ..._data.schema import QUANTITATIVE, REFUSED, Column, Schema
 from ..._data.values import DURATIONS, ZONED_DATES, Labels, Times, Values, as_numpy, read_objects
 from ..._model.report import Report
 from ..._model.rows import RowCost, Run, row_blocks
-from ..._runtime.parameters import bad_parameter, check_integer
+from ..._runtime.parameters import bad_parameter, check_flag, check_integer
 from ..._runtime.progress import progress
 from ..fitted.model import FittedTrees
 from ..fitted.predicting import predict_values
@@ -46,6 +46,8 @@ class PartialDependence(Report):
         An axis for each feature, and a further one for classes or several targets.
     outputs : tuple of str
         The names along that last axis; empty without it.
+    individual : array of shape (n_samples, ...), or None
+        If it was asked for, each row's own predictions, shaped like `average`.
 
     Examples
     --------
@@ -63,6 +65,7 @@ class PartialDependence(Report):
     average: Array
     outputs: tuple[str, ...]
     _axes: Axes
+    individual: Array = None
 
     def _columns(self) -> dict[str, Any]:
         points = list(zip(*product(*self.grid), strict=True))
@@ -87,7 +90,7 @@ def output_position(result: PartialDependence, target: Any) -> int:
 
 
 def partial_dependence(
-    model: FittedTrees, X: Any, features: Any, grid: Any, resolution: int, run: Run
+    model: FittedTrees, X: Any, features: Any, grid: Any, resolution: int, individual: Any, run: Run
 ) -> PartialDependence:
     rows = model.read_rows(X, allow_none=False)
     chosen = column_positions("features", features, model.schema.names)
@@ -108,7 +111,10 @@ def partial_dependence(
             f"The grid has {n_points} points; the limit is {MOST_GRID_POINTS}. Pass fewer."
         )
 
-    average = _mean_over_rows(model, rows, chosen, list(product(*grids)), run)
+    curves = (
+        _room_for_curves(model, rows, n_points) if check_flag("individual", individual) else None
+    )
+    average = _mean_over_rows(model, rows, chosen, list(product(*grids)), curves, run)
     outputs = model.output_names
     shape = (*map(len, grids), len(outputs)) if outputs else tuple(map(len, grids))
     return PartialDependence(
@@ -117,13 +123,20 @@ def partial_dependence(
         average=model.place.xp.reshape(average, shape),
         outputs=outputs,
         _axes=Axes(tuple(zip(columns, grids, strict=True)), model.classes),
+        individual=None if curves is None else model.place.xp.reshape(curves, (-1, *shape)),
     )
 
 
+def _room_for_curves(model: FittedTrees, rows: Array, n_points: int) -> Array:
+    shape = rows.shape[0], n_points, model.n_predicted
+    require_memory(model.place, 8 * math.prod(shape), f"{shape[0]:,} curves", "Pass fewer rows")
+    return model.place.zeros(shape, model.value_dtype(rows))
+
+
 def _mean_over_rows(
-    model: FittedTrees, rows: Array, features: list[int], points: list[Any], run: Run
+    model: FittedTrees, rows: Array, features: list[int], points: list[Any], curves: Array, run: Run
 ) -> Array:
-    """(points, outputs)"""
+    """(points, outputs). Each row's predictions go into `curves`, unless that is None."""
     place = model.place
     xp = place.xp
     n_outputs = model.n_predicted
@@ -134,7 +147,10 @@ def _mean_over_rows(
             for index, point in enumerate(points):
                 for feature, value in zip(features, point, strict=True):
                     block[:, feature] = float(value)
-                total[index, :] += xp.sum(predict_values(model, block, Run(run.n_jobs)), axis=0)
+                predicted = predict_values(model, block, Run(run.n_jobs))
+                total[index, :] += xp.sum(predicted, axis=0)
+                if curves is not None:
+                    curves[span, index, :] = xp.astype(predicted, curves.dtype)
     return xp.astype(total / rows.shape[0], model.value_dtype(rows))
 
 

@@ -15,15 +15,16 @@ from ..._arrays import (
     Internal,
     Place,
     RoundedDown,
+    home_of,
     map_arrays,
     namespace,
     on_own_device,
     place_of,
     public_call,
     to_numpy,
+    viewed,
 )
 from ..._arrays.dtypes import as_float32
-from ..._arrays.selection import gather
 from ..._engines import Engine
 from ..._engines.contract.trees.state import CATEGORY_BITS, CATEGORY_MASK, LEAF, NO_FEATURE, Routes
 from ..._runtime.forks import import_whole
@@ -31,7 +32,11 @@ from ..._runtime.threads import thread_map
 from .significance import class_logworth, f_logworth, number_effect
 
 _on_device_of_nodes = partial(on_own_device, array_of_model=attrgetter("feature"))
-_public_method = partial(public_call, array_of_model=attrgetter("feature"))
+_public_method = partial(
+    public_call,
+    array_of_model=lambda tree: viewed(tree.feature),
+    home_of_model=lambda tree: home_of(tree.feature),
+)
 
 
 def _lone_tree() -> Any:
@@ -200,8 +205,7 @@ class Trees:
         >>> tree.predict([[1]]).tolist()
         [[4.0]]
         """
-        values = gather(self.value, _lone_tree().leaves(self, X))
-        return values if self.n_outputs > 1 else values[:, 0, :]
+        return _lone_tree().values(self, X)
 
     @_public_method
     def decision_path(self, X: Any) -> csr_matrix:

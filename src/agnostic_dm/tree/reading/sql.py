@@ -1,5 +1,6 @@
 """A tree as one SQL CASE expression."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,11 @@ def tree_to_sql(model: FittedTrees, output: str, target: Any, feature_names: Any
         results = np.arange(len(outline.values))
     else:
         results = to_numpy(model.classes)[outline.values.argmax(axis=1)]
-    return _case_expression(outline, results)
+    return case_writer(outline)(0, results)
 
 
-def _case_expression(outline: Outline, results: np.ndarray) -> str:
-    """`results` has each leaf's value, by node.
+def case_writer(outline: Outline) -> Callable[[int, np.ndarray], str]:
+    """A function of a tree's root, and of each leaf's result by node.
 
     Databases limit how deeply CASE nests. So of two children the one that needs less nesting gets
     a CASE of its own, and the other goes on in the same list of WHENs. The depth is then at most
@@ -37,18 +38,19 @@ def _case_expression(outline: Outline, results: np.ndarray) -> str:
     nesting = _nesting(outline)
     columns = list(map(SqlColumn, outline.columns))
 
-    def expression(node: int, indent: str) -> str:
+    def expression(node: int, results: np.ndarray, indent: str = "") -> str:
         clauses = []
         while children := outline.children(node):
             inner, onward = sorted(children, key=nesting.__getitem__)
             feature, condition = outline.step(node, inner)
             test = columns[feature].meets(condition)
-            clauses.append(f"{indent}  WHEN {test} THEN {expression(inner, indent + '  ')}\n")
+            result = expression(inner, results, indent + "  ")
+            clauses.append(f"{indent}  WHEN {test} THEN {result}\n")
             node = onward
         last = literal(results[node])
         return f"CASE\n{''.join(clauses)}{indent}  ELSE {last}\n{indent}END" if clauses else last
 
-    return expression(0, "")
+    return expression
 
 
 def _nesting(outline: Outline) -> np.ndarray:

@@ -16,6 +16,22 @@ from .sql_values import are_local_times, double, literal, quoted, spellings
 _ULPS_OF_SECONDS = 4
 
 
+def _seconds_since_1970(text: str) -> str:
+    """From ISO text, since databases share no function for it. A year starts in March."""
+    padded = f"CASE WHEN LENGTH({text}) = 10 THEN {text} || ' 00:00:00' ELSE {text} END"
+
+    def field(start: int, length: int, of: str = text) -> str:
+        return f"CAST(SUBSTR({of}, {start}, {length}) AS DOUBLE PRECISION)"
+
+    is_early = f"CASE WHEN {field(6, 2)} < 3 THEN 1 ELSE 0 END"
+    year, month = f"({field(1, 4)} - {is_early})", f"({field(6, 2)} - 3 + 12 * {is_early})"
+    # Rounded down with ROUND, since not every build of SQLite has FLOOR.
+    leap_days = "{} - {} + {}".format(*(f"ROUND({year} / {n} - 0.499e0)" for n in (4, 100, 400)))
+    days = f"365 * {year} + {leap_days} + ROUND(30.6e0 * {month}) + {field(9, 2)} - 719469"
+    clock = f"3600 * {field(12, 2, padded)} + 60 * {field(15, 2, padded)} + {field(18, 12, padded)}"
+    return f"(86400 * ({days}) + ({clock}))"
+
+
 class SqlColumn:
     def __init__(self, column: Column) -> None:
         self.column = column
@@ -33,6 +49,24 @@ class SqlColumn:
     def as_text(self) -> str:
         """Times in ISO form sort as text. Otherwise a literal would be rounded to their unit."""
         return f"CAST({self.name} AS VARCHAR)"
+
+    @cached_property
+    def in_units(self) -> str:
+        """The number that the model takes for a quantitative column."""
+        column = self.column
+        if column.time is None:
+            return self.as_double
+        if column.time not in (DATES, DURATIONS):
+            raise ValueError(
+                f"Column {column.name!r} holds dates with a zone, which databases share no way to "
+                "turn into numbers. Fit on them without the zone, as UTC."
+            )
+        seconds = self.name if column.time == DURATIONS else _seconds_since_1970(self.as_text)
+        per_second = double(float(NANOSECONDS["s"]))
+        return f"({seconds} * {per_second} / {double(float(NANOSECONDS[column.unit]))})"
+
+    def is_level(self, code: int) -> str:
+        return self._in_subset(Subset(frozenset([code]), missing=False))
 
     def meets(self, condition: Condition) -> str:
         if self.column.kind == ORDINAL and isinstance(condition, Interval):

@@ -63,7 +63,7 @@ class Overlap(RatioMetric):
 
     def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
         xp = namespace(rows)
-        a, b = (xp.astype(points != 0, scale.dtype) for points in (queries, rows))
+        a, b = (xp.astype(xp.astype(points, xp.bool), scale.dtype) for points in (queries, rows))
         both = a @ b.mT
         only_a, only_b = (
             xp.sum(a, axis=-1)[..., None] - both,

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from ...._arrays import Array
 from ..resources import Resources
+from .shapley import Paths
 from .state import (
     BestFirst,
     BestTrees,
@@ -93,3 +94,9 @@ class TreePrimitives(Protocol):
 
     def sum_leaves(self, engine: Resources, values: Array, leaves: Array, /) -> Array:
         """(rows, outputs): the sum of `values[leaves]` over the trees, added first to last."""
+
+    def prepare_paths(self, engine: Resources, paths: Paths, /) -> Any:
+        """The form that `shapley_values` takes, at the engine's place."""
+
+    def shapley_values(self, engine: Resources, paths: Any, routes: Any, X: Array, /) -> Array:
+        """(rows, cells, outputs of a tree), summed over the trees. Engines agree to rounding."""

@@ -7,4 +7,5 @@ from .gradients import exp, fixed_point, log
 from .node_sums import sum_nodes
 from .routing import descend, find_leaves, prepare_routes, sum_leaves
 from .search import best_splits, feature_splits
+from .shapley import prepare_paths, shapley_values
 from .subtrees import finish_subtrees

@@ -138,7 +138,7 @@ def _step(
     goes_right = value > threshold
     if not (goes_right | (value <= threshold)):
         node = root + whole(at >> _ONE)
-        listed = not np.isnan(value) and _is_listed(categories, node, int(value))
+        listed = not np.isnan(value) and is_listed(categories, node, int(value))
         goes_right = (not goes_left(False, False, listed, routes.missing_left[node])) & (left != at)
     child = left + (np.uint64(goes_right) << _ONE)
     prefetch(words, child)
@@ -146,7 +146,7 @@ def _step(
 
 
 @inlined
-def _is_listed(categories: Array, node: int, category: int) -> bool:
+def is_listed(categories: Array, node: int, category: int) -> bool:
     key = category_key(node, category)
     position = count_below(categories, key)
     return position < len(categories) and categories[position] == key

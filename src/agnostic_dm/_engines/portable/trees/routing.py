@@ -99,7 +99,7 @@ def _walk(steps: Steps, X: Array, descent: Descent) -> Array:
     leaves = None
     moving = place.arange(descent.rows.shape[0] if place.is_host else 0)  # positions in `leaves`
     for depth in range(1, steps.routes.depth + 1):
-        descent = descent._replace(nodes=_step(steps, values, descent))
+        descent = descent._replace(nodes=step_down(steps, values, descent))
         if place.is_host and depth % _STEPS_BETWEEN_CHECKS == 0:
             leaves = xp.zeros_like(descent.nodes) if leaves is None else leaves
             leaves[moving] = descent.nodes
@@ -113,7 +113,7 @@ def _walk(steps: Steps, X: Array, descent: Descent) -> Array:
     return leaves
 
 
-def _step(steps: Steps, table: Array, descent: Descent) -> Array:
+def step_down(steps: Steps, table: Array, descent: Descent) -> Array:
     place = place_of(table)
     xp = place.xp
     row_starts, node, swapped_feature, swapped_value = descent

@@ -7,7 +7,9 @@ from ...portable.trees import (
     fixed_point,
     grow_best_first,
     log,
+    prepare_paths,
     prepare_routes,
+    shapley_values,
     sum_leaves,
     sum_nodes,
 )

@@ -1,0 +1,143 @@
+"""Shapley values: one row's as steps, and many rows' as swarms."""
+
+from typing import Any
+
+import numpy as np
+
+from .._arrays import to_numpy
+from .._data.schema import NOMINAL
+from .._runtime.parameters import check_integer
+from ..tree.explaining.reasons import ShapValues, input_text, inputs_of, one_output
+from ..tree.reading.words import printable
+from ._canvas import PLAIN, axes
+
+_RISE, _FALL, _NEITHER = "#b40426", "#3b4cc0", "#8c8c8c"
+_MOST_POINTS = 2000
+_SWARM_BINS = 120
+
+
+def waterfall(
+    result: Any, row: int = 0, *, ax: Any = None, target: Any = None, max_features: int = 10
+) -> Any:
+    """Draw the steps from the base value to one row's prediction, with the largest on top.
+
+    Parameters
+    ----------
+    result : ShapValues
+        The result of a model's `shap_values`.
+    row : int, default=0
+        The row's position in it.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+    target : label or int, optional
+        A class, or the position of one of several targets. The default is the second of two
+        classes, the likeliest of more, or the first target.
+    max_features : int, default=10
+        How many inputs get a step of their own. The others share one.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], [1.0, 2.0, 6.0, 7.0]
+    >>> ax = adm.plot.waterfall(adm.DecisionTreeRegressor().fit(X, y).shap_values(X), 3)
+    """
+    row = check_integer("row", row, 0, _count_rows(result) - 1)
+    meaning, base, (values,) = one_output(result, target, row)
+    order = np.argsort(-np.abs(values), stable=True)
+    shown, others = np.split(order, [check_integer("max_features", max_features, 1)])
+    labels = [input_text(result, row, feature) for feature in shown]
+    steps = values[shown].tolist()
+    if len(others):
+        labels.append(f"{len(others)} other input{'s' * (len(others) > 1)}")
+        steps.append(values[others].sum())
+    ends = base + np.cumsum(steps[::-1])
+    ax = axes(ax, (7.5, 1.2 + 0.35 * len(steps)))
+    positions = np.arange(len(steps))
+    colours = [_RISE if step > 0 else _FALL for step in steps[::-1]]
+    bars = ax.barh(positions, steps[::-1], 0.6, ends - steps[::-1], color=colours)
+    ax.bar_label(bars, [f"{step:+.3g}" for step in steps[::-1]], padding=3, fontsize="small")
+    ax.vlines(ends[:-1], positions[:-1], positions[1:], _NEITHER, linewidth=0.7)
+    ax.axvline(base, color=_NEITHER, linestyle=":", zorder=0)
+    ax.set_yticks(positions, labels[::-1], **PLAIN)
+    ax.set_xlabel(f"{meaning}: from {base:.4g} on average to {ends[-1]:.4g}", **PLAIN)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.15)
+    return ax
+
+
+def beeswarm(result: Any, *, ax: Any = None, target: Any = None, max_features: int = 15) -> Any:
+    """Draw each input's Shapley values, coloured by the input's rank. Levels and nulls are grey.
+
+    Parameters
+    ----------
+    result : ShapValues
+        The result of a model's `shap_values`. Of over 2,000 rows, a sample is drawn.
+    ax : matplotlib Axes, optional
+        Where to draw. The default is a new figure.
+    target : label or int, optional
+        A class, or the position of one of several targets. The default is the second of two
+        classes, or the first target.
+    max_features : int, default=15
+        How many inputs are drawn, by their mean absolute value.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], [1.0, 2.0, 6.0, 7.0]
+    >>> ax = adm.plot.beeswarm(adm.DecisionTreeRegressor().fit(X, y).shap_values(X))
+    """
+    sample = np.random.default_rng(0).permutation(_count_rows(result))[:_MOST_POINTS]
+    meaning, _, values = one_output(result, target)
+    order = np.argsort(-np.abs(values).mean(axis=0), stable=True)
+    shown = order[: check_integer("max_features", max_features, 1)][::-1]
+    ax = axes(ax, (7.5, 1.4 + 0.38 * len(shown)))
+    inputs = inputs_of(result)
+    rows, values = to_numpy(inputs.rows)[sample], values[sample]
+    width = np.ptp(values[:, shown]) / _SWARM_BINS or 1.0
+    for height, feature in enumerate(shown):
+        across, given = values[:, feature], rows[:, feature]
+        up = height + _swarm(np.round(across / width))
+        is_ranked = (given == given) & (inputs.columns[feature].kind != NOMINAL)
+        ax.scatter(across[~is_ranked], up[~is_ranked], 8, _NEITHER, linewidths=0)
+        ranks = _middle_ranks(given[is_ranked])
+        colours = {"cmap": "coolwarm", "vmin": 0, "vmax": 1}
+        points = ax.scatter(across[is_ranked], up[is_ranked], 8, ranks, linewidths=0, **colours)
+    bar = ax.figure.colorbar(points, ax=ax, aspect=40, label="the input's value")
+    bar.set_ticks([0, 1], labels=["low", "high"])
+    ax.axvline(0, color=_NEITHER, linewidth=0.7, zorder=0)
+    ax.set_yticks(range(len(shown)), [printable(result.feature_names[i]) for i in shown], **PLAIN)
+    ax.set_xlabel(f"Shapley value: {meaning}", **PLAIN)
+    return ax
+
+
+def _count_rows(result: Any) -> int:
+    if not isinstance(result, ShapValues):
+        raise TypeError(f"result must be model.shap_values(X); got {type(result).__name__}.")
+    if not result.values.shape[0]:
+        raise ValueError("result has no rows to draw. Explain at least one.")
+    return int(result.values.shape[0])
+
+
+def _swarm(bins: np.ndarray) -> np.ndarray:
+    """Offsets that stack the points of a bin, by turns above and below the line."""
+    order = np.argsort(bins, stable=True)
+    turn = np.empty(len(bins))
+    turn[order] = np.arange(len(bins)) - np.searchsorted(bins[order], bins[order])
+    return 0.4 * (-1) ** turn * np.ceil(turn / 2) / max(4, np.ceil(turn.max() / 2))
+
+
+def _middle_ranks(values: np.ndarray) -> np.ndarray:
+    """From 0 for the least to 1 for the greatest, so that a long tail takes few colours."""
+    ascending = np.sort(values)
+    ranks = np.searchsorted(ascending, values) + np.searchsorted(ascending, values, "right")
+    return (ranks - ranks.min()) / (np.ptp(ranks) or 1) if len(ranks) else values
