@@ -20,7 +20,7 @@ nav:
       - reading.md
       - forests.md
       - boosting.md
-  - Shapley values: explaining.md
+      - explaining.md
   - Data and devices:
       - tables.md
       - arrays.md

@@ -28,7 +28,8 @@ def documented(descriptions: type) -> Callable[[Model], Model]:
             lines.append(f"{name} : {kind}, default={default}{meaning}")
         lines += ["", "Attributes", "----------"]
         for name, (kind, meaning) in entries.items():
-            if name.endswith("_") and hasattr(model, name):
+            is_property = isinstance(getattr(model, name, None), property)
+            if is_property or (name.endswith("_") and hasattr(model, name)):
                 lines.append(f"{name} : {kind}{meaning}")
         model.__doc__ = "\n".join([*lines, "", heading + examples])
         return model

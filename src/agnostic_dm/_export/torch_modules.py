@@ -164,7 +164,6 @@ class _TableModule(torch.nn.Module):
         return values.to(torch.float32 if is_narrow else torch.float64)
 
 
-@torch.compiler.nested_compile_region  # So it is compiled once, however deep the trees are.
 def _step_down(node: torch.Tensor, rows: torch.Tensor, splits: tuple, keys: Any) -> torch.Tensor:
     feature, threshold, left, missing_left = (part[node] for part in splits)
     values = rows.gather(1, feature)
@@ -175,6 +174,10 @@ def _step_down(node: torch.Tensor, rows: torch.Tensor, splits: tuple, keys: Any)
         key = node * 2**CATEGORY_BITS + torch.where(has_category, values, 0).long()
         is_listed = has_category & (keys[_first_not_below(keys, key)] == key)
     return left + (~goes_left(is_ordered, values <= threshold, is_listed, missing_left)).long()
+
+
+# Compiled once, however deep the trees are.
+_shared_step_down = torch.compiler.nested_compile_region(_step_down)
 
 
 class TreesModule(_TableModule):
@@ -213,8 +216,9 @@ class TreesModule(_TableModule):
         rows = self._rows(X)
         splits = self.feature, _floats(self.threshold), self.left, self.missing_left
         node = self.roots.expand(X.shape[0], -1).contiguous()
+        step = _step_down if torch.compiler.is_exporting() else _shared_step_down
         for _ in range(0 if self.steps is None else self.steps.shape[0]):
-            node = _step_down(node, rows, splits, self.level_keys)
+            node = step(node, rows, splits, self.level_keys)
         values = self.value[node].to(torch.float64)
         if self.cycle > 1:
             values = values.reshape(X.shape[0], self.roots.shape[0] // self.cycle, self.cycle)
