@@ -15,12 +15,23 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import agnostic_dm as adm
 
-from . import array_code, boosting, explaining, linear, neighbors, shapes, sparse, trees
+from . import (
+    array_code,
+    boosting,
+    explaining,
+    linear,
+    neighbors,
+    regressions,
+    shapes,
+    sparse,
+    trees,
+)
 from .harness import ONE_THREAD, OURS, PORTABLE, Job, configured, measure
 
 USUAL_JOBS = (
     trees.JOBS | boosting.JOBS | neighbors.JOBS | linear.JOBS | sparse.JOBS | explaining.JOBS
 )
+USUAL_JOBS |= regressions.JOBS
 JOBS = USUAL_JOBS | shapes.JOBS | array_code.JOBS
 PACKAGES = "numpy scipy scikit-learn numba torch scikit-learn-intelex ydf xgboost-cpu lightgbm"
 

@@ -12,7 +12,7 @@ from .harness import OURS
 
 COLOURS = {"scikit-learn": "#9aa5b1", "others": "#1f6fb2"}
 PEERS = ("scikit-learn", "oneDAL", "YDF", "XGBoost", "LightGBM", "FAISS", "cKDTree", "NumPy")
-PEERS += ("torch gels", "torch.cdist", "shap", "statsmodels")
+PEERS += ("torch gels", "torch.cdist", "shap", "pandas", "polars-ols", "statsmodels")
 
 
 def peers_of(job: dict[str, Any]) -> dict[str, Any]:

@@ -102,7 +102,11 @@ def test_no_code_reaches_into_another_objects_private_names():
         and ast.unparse(node.value) not in ("self", "cls")
     }
     # Each is the one accessor, in the module of its class.
-    assert reaching == {("base.py", "_fitted"), ("dependence.py", "_axes"), ("reasons.py", "_inputs")}
+    assert reaching == {
+        ("base.py", "_fitted"),
+        ("dependence.py", "_axes"),
+        ("reasons.py", "_inputs"),
+    }
 
 
 @pytest.mark.parametrize("name", [name for name in adm.__all__ if name[0].isupper()])

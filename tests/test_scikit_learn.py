@@ -29,6 +29,10 @@ import agnostic_dm as adm
 GRIDS = {
     "LinearRegression": ("fit_intercept", [False, True]),
     "LeastSquaresClassifier": ("fit_intercept", [False, True]),
+    "Ridge": ("alpha", [0.1, 30]),
+    "RidgeCV": ("fit_intercept", [False, True]),
+    "RidgeClassifier": ("alpha", [0.1, 30]),
+    "RidgeClassifierCV": ("fit_intercept", [False, True]),
     "KNeighborsClassifier": ("n_neighbors", [1, 5]),
     "KNeighborsRegressor": ("n_neighbors", [1, 5]),
     "KNeighborsClassifierCV": ("weights", ["uniform", "distance"]),
@@ -56,6 +60,7 @@ EXPECTED_FAILURES = {
     "RandomForestRegressor": DRAWS,
 }
 
+FOR_OTHER_SOLVERS = {"solver", "max_iter", "tol", "random_state", "gcv_mode", "positive"}
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 3))
 TARGETS = 3 * X[:, 0] + 1 + RNG.normal(size=60) / 4
@@ -232,9 +237,11 @@ def test_text_and_nulls_pass_through_the_tools(on_numpy):
 def test_we_have_every_parameter_with_its_default():
     modules = ensemble, linear_model, neighbors, tree
     shared = [getattr(module, name) for module in modules for name in NAMES if name in dir(module)]
-    assert len(shared) == 12
+    assert len(shared) == 16
     for cls in shared:
         theirs, ours = cls().get_params(), getattr(adm, cls.__name__)().get_params()
+        if "Ridge" in cls.__name__:
+            theirs = {name: theirs[name] for name in theirs.keys() - FOR_OTHER_SOLVERS}
         others = {name for name in theirs if ours[name] != theirs[name]}
         assert others <= {"tol" if cls is linear_model.LinearRegression else "categorical_features"}
 

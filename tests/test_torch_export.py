@@ -24,6 +24,7 @@ MODELS = [
     adm.RandomForestRegressor(4, **NOMINAL),
     adm.LinearRegression(),
     adm.LeastSquaresClassifier(),
+    adm.LinearRegression(interactions=[(0, 1), (2, 2)]),
 ]
 
 

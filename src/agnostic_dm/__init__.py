@@ -11,7 +11,8 @@ on the same library and device, and the estimators work as scikit-learn's do.
 Where to start
 --------------
 least squares
-    `lstsq` for batches of problems; `LinearRegression` with R's summary; `LeastSquaresClassifier`
+    `lstsq` for batches of problems; `LinearRegression` with R's summary; `LeastSquaresClassifier`;
+    `Ridge`, `RidgeClassifier` and their `...CV` forms
 neighbours
     `knn`, `pairwise_distances`; `NearestNeighbors`, `KNeighborsClassifier`, `KNeighborsRegressor`,
     and their `...CV` forms, which choose k
@@ -42,6 +43,7 @@ from ._estimators.neighbors import (
     KNeighborsRegressorCV,
     NearestNeighbors,
 )
+from ._estimators.ridge import Ridge, RidgeClassifier, RidgeClassifierCV, RidgeCV
 from ._estimators.saving import load, save
 from ._estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from ._runtime.config import config_context
@@ -66,6 +68,10 @@ __all__ = [
     "NearestNeighbors",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "Ridge",
+    "RidgeCV",
+    "RidgeClassifier",
+    "RidgeClassifierCV",
     "config_context",
     "knn",
     "load",

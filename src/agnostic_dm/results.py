@@ -7,6 +7,8 @@ as one, and has `to_frame()`.
 from .forest.out_of_bag import OobCurve
 from .forest.permutation import PermutationImportance
 from .forest.proximity import ClosestRows
+from .linear.anova import Anova
+from .linear.hypotheses import WaldTest
 from .linear.influence import Diagnostics
 from .linear.intervals import Intervals
 from .linear.lstsq import LstsqResult
@@ -22,6 +24,7 @@ from .tree.reading.rules import LeafRules
 from .tree.reading.split_report import SplitReport
 
 __all__ = [
+    "Anova",
     "ClosestRows",
     "CrossValidatedPath",
     "Description",
@@ -40,6 +43,7 @@ __all__ = [
     "SubtreeSequence",
     "Summary",
     "Trees",
+    "WaldTest",
 ]
 
 # Pickles then name this module, and stay valid wherever the classes move.

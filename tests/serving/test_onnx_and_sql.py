@@ -27,6 +27,10 @@ TREES = [
     (adm.HistGradientBoostingRegressor("poisson", **BOOSTED), 0),
 ]
 PLANES = [(adm.LinearRegression(), 0), *((adm.LeastSquaresClassifier(), n) for n in (2, 3))]
+PLANES += [
+    (adm.RidgeClassifierCV(), 2),
+    (adm.LinearRegression(interactions=[(0, 0), (0, 1), (2, 3)]), 0),
+]
 IDS = {"ids": lambda value: value if isinstance(value, int) else type(value).__name__}
 
 
@@ -120,7 +124,7 @@ def test_a_hundred_levels_in_deep_trees(check):
 
 @on_both
 @pytest.mark.parametrize(
-    "name", [name for name in past.SAVABLE if name.startswith(("forest", "regression-f", "indi"))]
+    "name", [name for name in past.SAVABLE if name.startswith(("forest", "regression-f", "indic"))]
 )
 def test_a_model_of_version_1(check, name):
     X = past.CASES[name][1]

@@ -154,7 +154,11 @@ def to_numpy(array: Array) -> np.ndarray:
         return to_numpy(jax_view(array))
     if compat.is_torch_array(array):
         is_bfloat16 = array.dtype == namespace(array).bfloat16
-        return (array.float() if is_bfloat16 else array).numpy(force=True)
+        array = array.float() if is_bfloat16 else array
+        unwrap = sys.modules["torch"].func.debug_unwrap
+        if unwrap(probe := array.detach()) is not probe:  # under torch.func
+            return np.from_dlpack(unwrap(probe.cpu()))
+        return array.numpy(force=True)
     if compat.is_cupy_array(array):
         return array.get()
     default_device = namespace(array).__array_namespace_info__().default_device()

@@ -1,6 +1,7 @@
 """What torch and CuPy can do to plain arithmetic: autograd, autocast, TF32, sparse layouts."""
 
 import os
+import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -78,3 +79,22 @@ def _float32_products_are_shortened(place: Place) -> bool:
         backend = torch.backends.cuda if place.device.type == "cuda" else torch.backends.mkldnn
         return backend.matmul.fp32_precision not in ("none", "ieee")
     return place.library == "cupy" and os.environ.get("CUPY_TF32", "0") != "0"
+
+
+def is_transformed(place: Place) -> bool:
+    """Whether `torch.func.grad` or its like is running. Its tensors have no memory to read."""
+    if place.library != "torch":
+        return False
+    torch = sys.modules["torch"]
+    return torch.func.debug_unwrap(probe := torch.empty(0)) is not probe
+
+
+def refuse_vmap(name: str, array: Array) -> None:
+    if (
+        compat.is_torch_array(array)
+        and sys.modules["torch"].func.debug_unwrap(array).ndim != array.ndim
+    ):
+        raise TypeError(
+            f"{name} is under torch.func.vmap, but the work depends on its values. Pass the batch "
+            "as leading axes instead: lstsq, knn and pairwise_distances take them."
+        )

@@ -18,6 +18,7 @@ from .._arrays import (
     to_numpy,
 )
 from .._arrays.sparse import SparseTable
+from .._arrays.torch_modes import refuse_vmap
 from .._arrays.widening import computable
 from .._runtime.threads import spans
 from .frames import is_frame, is_series, plain_array
@@ -31,6 +32,7 @@ _VALUES_PER_DEVICE_CHECK = 2**25
 def as_numbers(name: str, value: Any, place: Place | None = None) -> Array:
     """A dense array of real numbers or booleans that its library can compute with, at `place`."""
     refuse_dask(name, value)
+    refuse_vmap(name, value)
     if is_sparse(value):
         raise TypeError(
             f"{name} is sparse, which only SciPy's tables of inputs may be, and not in lstsq. "

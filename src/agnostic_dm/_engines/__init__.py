@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from .._arrays import HOST, Place, map_arrays, memory_limit_at
+from .._arrays.torch_modes import is_transformed
 from .._runtime.config import get_config
 from .._runtime.forks import import_whole
 from .._runtime.threads import thread_count
@@ -93,7 +94,9 @@ def choose_engine(
     `lost_seconds` is roughly how much longer than the kernels it would take.
     """
     name = get_config().engine
-    if name == "auto":
+    if is_transformed(home):
+        name = "portable"
+    elif name == "auto":
         name = "numba" if home.is_host and _kernels_pay(family, small, lost_seconds) else "portable"
     elif name == "numba" and not home.is_host:
         raise ValueError(

@@ -69,6 +69,9 @@ class LinearDescriptions(Descriptions):
     positive : bool
         Whether no coefficient may be below 0. Such a fit has no standard errors, and `tol` then
         sets only `rank_`.
+    interactions : list of pairs, or None
+        Columns, by name or position, whose products are further terms, coded and named as in R. A
+        column with itself is its square.
     coef_ : array of shape (n_terms,) or (n_targets, n_terms)
         A number or a boolean is one term. A column of levels has one for each but the first, and
         at least one; without an intercept, the first such column keeps them all.
@@ -91,6 +94,36 @@ class IndicatorDescriptions(LinearDescriptions):
         The terms are those of `LinearRegression`.
     intercept_ : array of shape (n_classes,)
         Zero without `fit_intercept`.
+    """
+
+
+class RidgeDescriptions(LinearDescriptions):
+    """Of the ridge estimators.
+
+    alpha : float or array of shape (n_targets,)
+        The penalty on the sum of the squared coefficients. The intercept is not penalised.
+    alphas : array of shape (n_alphas,)
+        The penalties to choose from.
+    positive : bool
+        Whether no coefficient may be below 0.
+    scoring : str, callable or None
+        A scorer of scikit-learn's. The default is minus the squared error or, with `cv`, `score`.
+    cv : int, splitter or None
+        None for exact leave-one-out, from one factorisation. Folds take a fit for each penalty.
+    store_cv_results : bool
+        Whether to keep `cv_results_`.
+    alpha_per_target : bool
+        Whether each target gets a penalty of its own.
+    class_weight : dict, "balanced" or None
+        A factor on the weights of each class's rows.
+    coef_ : array of shape (n_terms,) or (n_outputs, n_terms)
+        The terms are those of `LinearRegression`. Two classes have one output.
+    alpha_ : float or NumPy array of shape (n_targets,)
+        The chosen penalty.
+    best_score_ : float or NumPy array of shape (n_targets,)
+        Its score.
+    cv_results_ : array of shape (n_samples, n_alphas) or (n_samples, n_outputs, n_alphas)
+        Each row's weighted squared error when it is left out; with `scoring`, its prediction.
     """
 
 

@@ -2,160 +2,22 @@
 
 from typing import Any, Self
 
-from .._arrays import Array, is_dask
-from .._dask.row_blocks import RowBlocks
-from .._data.dataset import Task, read_dataset
-from .._data.targets import decode_labels
-from .._export.sql import plane_to_sql
-from .._runtime.parameters import check_choice, check_flag, check_real
-from ..linear.fitting import LINEAR_READING, LinearParameters, add_rows, fit_plane
+from .._runtime.parameters import check_flag, check_real
+from ..linear.anova import Anova, compare_nested, type_two
+from ..linear.fitting import LinearParameters, add_rows
+from ..linear.hypotheses import WaldTest
 from ..linear.influence import Diagnostics, diagnose
 from ..linear.intervals import Intervals, predict_interval
-from ..linear.on_dask import fit_plane_on_blocks
-from ..linear.plane import FittedPlane
-from ..linear.predicting import (
-    predict_classes,
-    predict_probabilities,
-    predict_scores,
-    predict_values,
-)
-from ..linear.reading import read_more, refuse_gaps, rows_to_score
+from ..linear.reading import read_more, refuse_gaps
+from ..linear.robust import sandwich
 from ..linear.summary import Summary, check_level, summarize
-from .base import Classifier, Estimator, FittedAttribute, Regressor, with_dask_form
+from .base import FittedAttribute, fitted_model
 from .docstrings import IndicatorDescriptions, LinearDescriptions, documented
-
-
-class LinearEstimator(Estimator):
-    fit_intercept: Any
-    nan_policy: Any = "raise"  # for a classifier that was pickled without one
-    n_jobs: Any
-    _fitted: FittedPlane
-
-    coef_ = FittedAttribute("coefficients")
-    intercept_ = FittedAttribute("intercept")
-
-    @property
-    def _omits(self) -> bool:
-        return check_choice("nan_policy", self.nan_policy, ("raise", "omit")) == "omit"
-
-    @property
-    def _parameters(self) -> LinearParameters:
-        fit_intercept = check_flag("fit_intercept", self.fit_intercept)
-        return LinearParameters(fit_intercept, self._omits, self.n_jobs)
-
-    def _rows_to_score(self, X: Any, sample_weight: Any) -> Any:
-        return rows_to_score(self._fitted, X, sample_weight)
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model where `X` lives. `X` may be a Dask array.
-
-        Parameters
-        ----------
-        X : array or frame of shape (n_samples, n_features)
-            A frame's text and categories are coded by level, and a boolean as 0 or 1.
-        y : array of shape (n_samples,) or (n_samples, n_targets)
-            Labels, or one numeric target or several.
-        sample_weight : array of shape (n_samples,), optional
-            A weight is inversely proportional to the row's variance, as in R's ``lm``.
-            A row of weight 0 counts as dropped.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-
-        Examples
-        --------
-        >>> import agnostic_dm as adm
-        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
-        >>> model = adm.LinearRegression().fit(X, y)
-        >>> model.coef_.round(2).tolist()
-        [2.2]
-        """
-        if is_dask(X):
-            blocks = RowBlocks.read(X, y, sample_weight)
-            return self._keep(fit_plane_on_blocks(blocks, self._kind, self._parameters))
-        task = Task(self._kind, allow_nan=self._omits)
-        data = read_dataset(X, y, sample_weight, task, LINEAR_READING)
-        return self._keep(fit_plane(data, self._parameters))
-
-    def to_onnx(self) -> Any:
-        """The model as an ONNX graph, with the encoding of its columns. It needs the `onnx` extra.
-
-        Returns
-        -------
-        onnx.ModelProto
-            It has the one input "X", or after a fit on a frame one for each column. It gives
-            "prediction", or "label" and "probabilities".
-
-        Examples
-        --------
-        >>> import agnostic_dm as adm
-        >>> graph = adm.LinearRegression().fit([[0], [1]], [1.0, 3.0]).to_onnx().graph
-        >>> graph.input[0].name, graph.output[0].name
-        ('X', 'prediction')
-        """
-        from .._export.onnx_models import plane_to_onnx
-
-        return plane_to_onnx(self._fitted)
-
-    def to_sql(
-        self, output: str = "prediction", *, target: Any = None, feature_names: Any = None
-    ) -> str:
-        """The model as one SQL expression.
-
-        Parameters
-        ----------
-        output : {"prediction", "probability"}, default="prediction"
-            What the expression gives: the prediction, or a class's probability.
-        target : label or int, optional
-            The class whose probability is wanted, by default the second of two; or the position of
-            one of a regressor's several targets.
-        feature_names : list of str, optional
-            The columns' names in the database.
-
-        Returns
-        -------
-        str
-            It gives NULL for a row with a NULL, or with a level that the fit did not meet.
-
-        Examples
-        --------
-        >>> import agnostic_dm as adm
-        >>> model = adm.LinearRegression().fit([[0], [1]], [1.0, 3.0])
-        >>> '"age"' in model.to_sql(feature_names=["age"])
-        True
-        """
-        return plane_to_sql(self._fitted, output, target, feature_names)
-
-    def to_torch(self) -> Any:
-        """The model as a module of plain torch operations.
-
-        Returns
-        -------
-        torch.nn.Module
-            It gives the fitted values: for a classifier, one for each class.
-
-        Examples
-        --------
-        >>> import agnostic_dm as adm
-        >>> import torch
-        >>> module = adm.LinearRegression().fit([[0], [1]], [1.0, 3.0]).to_torch()
-        >>> module(torch.tensor([[2.0]])).round().tolist()
-        [5.0]
-        """
-        from .._export.torch_modules import PlaneModule
-
-        return PlaneModule(self._fitted)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.nan_policy == "omit"
-        return tags
+from .linear_base import PlaneClassifier, PlaneRegressor
 
 
 @documented(LinearDescriptions)
-class LinearRegression(Regressor, LinearEstimator):
+class LinearRegression(PlaneRegressor):
     """Least squares on the array library and device of `X`, with R's statistics.
 
     Collinear features get the coefficients of least norm.
@@ -173,6 +35,7 @@ class LinearRegression(Regressor, LinearEstimator):
     copy_X: Any = True
     tol: Any = None
     positive: Any = False
+    interactions: Any = None
 
     rank_ = FittedAttribute("rank")
     singular_ = FittedAttribute("singular_values")
@@ -186,6 +49,7 @@ class LinearRegression(Regressor, LinearEstimator):
         n_jobs: int | None = None,
         positive: bool = False,
         nan_policy: str = "raise",
+        interactions: Any = None,
     ) -> None:
         self._store_parameters(locals())
 
@@ -195,7 +59,9 @@ class LinearRegression(Regressor, LinearEstimator):
         rcond = None if self.tol is None else check_real("tol", self.tol, 0, 1)
         fit_intercept = check_flag("fit_intercept", self.fit_intercept)
         positive = check_flag("positive", self.positive)
-        return LinearParameters(fit_intercept, self._omits, self.n_jobs, rcond, positive)
+        return LinearParameters(
+            fit_intercept, self._omits, self.n_jobs, rcond, positive, self.interactions
+        )
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows to the fit so far, in memory that does not grow with their number.
@@ -223,30 +89,6 @@ class LinearRegression(Regressor, LinearEstimator):
         """
         return self._keep(add_rows(self._earlier, X, y, sample_weight, self._parameters))
 
-    @with_dask_form
-    def predict(self, X: Any) -> Array:
-        """The fitted values of the rows of `X`.
-
-        Parameters
-        ----------
-        X : array or frame of shape (n_samples, n_features)
-            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
-
-        Returns
-        -------
-        array of shape (n_samples,) or (n_samples, n_targets)
-            With ``nan_policy="omit"``, NaN for an incomplete row.
-
-        Examples
-        --------
-        >>> import agnostic_dm as adm
-        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
-        >>> model = adm.LinearRegression().fit(X, y)
-        >>> model.predict([[4]]).round(2).tolist()
-        [9.5]
-        """
-        return predict_values(self._fitted, X, self._omits, self._run)
-
     def summary(self, *, level: float = 0.95, target: int | None = None) -> Summary:
         """The coefficients with their tests and intervals, and the statistics of the fit.
 
@@ -270,7 +112,125 @@ class LinearRegression(Regressor, LinearEstimator):
         >>> round(model.summary().r_squared, 2)
         0.93
         """
-        return summarize(self._fitted.part(target), self._fitted.coding.terms, check_level(level))
+        return summarize(self._fitted.part(target), self._fitted.coding, check_level(level))
+
+    def robust_summary(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        kind: str = "HC3",
+        groups: Any = None,
+        lags: int | None = None,
+        level: float = 0.95,
+        target: int | None = None,
+    ) -> Summary:
+        """`summary`, with standard errors that do not assume equal or independent errors.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            All the training rows; for "HAC", in the order of time.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Their targets.
+        sample_weight : array of shape (n_samples,), optional
+            Their weights, as in `fit`.
+        kind : {"HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, default="HC3"
+            Robust to unequal variances; also to dependence within `groups`; or, after Newey and
+            West, to dependence between rows up to `lags` apart.
+        groups : array of shape (n_samples,), optional
+            Each row's cluster.
+        lags : int, optional
+            For "HAC".
+        level : float, default=0.95
+            The confidence level of the intervals.
+        target : int, optional
+            The position of one of several targets.
+
+        Returns
+        -------
+        Summary
+            Its t, p, intervals, F and `test` use these errors.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> model = adm.LinearRegression().fit(X, y)
+        >>> model.robust_summary(X, y, kind="HC0").standard_errors.round(2)
+        array([0.24, 0.25])
+        """
+        model, level = self._fitted, check_level(level)
+        part, data = self._training_rows(X, y, sample_weight, target)
+        return summarize(
+            part, model.coding, level, sandwich(model, part, data, kind, groups, lags, self._run)
+        )
+
+    def _training_rows(self, X: Any, y: Any, sample_weight: Any, target: Any) -> tuple[Any, Any]:
+        """The fit and the data of one target."""
+        model = self._fitted
+        data = read_more(model, X, y, sample_weight, self._omits)
+        refuse_gaps(data.X, model.schema, self._omits)
+        part = model.part(target)
+        return part, data._replace(y=data.y if data.y.ndim == 1 else data.y[:, part.targets[0]])
+
+    def test(self, hypothesis: Any, *, value: Any = 0.0, target: int | None = None) -> WaldTest:
+        """Test linear restrictions on the coefficients. A robust summary has this method too.
+
+        Parameters
+        ----------
+        hypothesis : str, dict, list of those, or array of shape (n_restrictions, n_terms)
+            The name of a term, or of an input for all its terms; a dict of terms with their
+            factors in one sum; or a matrix with a column for each of the summary's terms.
+        value : float or array of shape (n_restrictions,), default=0.0
+            What each restriction equals.
+        target : int, optional
+            The position of one of several targets.
+
+        Returns
+        -------
+        WaldTest
+            The F test that all of them hold.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> model = adm.LinearRegression().fit(X, y)
+        >>> round(model.test("x0", value=2).p, 3)
+        0.684
+        """
+        return self.summary(target=target).test(hypothesis, value=value)
+
+    def anova(self, other: Any = None, *, target: int | None = None) -> Anova:
+        """A type II table with a row for each input, or the F test of two nested models.
+
+        Parameters
+        ----------
+        other : LinearRegression, optional
+            A model of the same rows with some of this one's terms, or with all of them and more.
+        target : int, optional
+            The position of one of several targets.
+
+        Returns
+        -------
+        Anova
+            It prints as a table.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> model = adm.LinearRegression().fit(X, y)
+        >>> model.anova().f.round(2)
+        array([26.89])
+        """
+        if other is None:
+            return type_two(self._fitted, target)
+        if not isinstance(other, LinearRegression):
+            raise TypeError(f"other must be a fitted LinearRegression; got {type(other).__name__}.")
+        return compare_nested(self._fitted, fitted_model(other), target)
 
     def predict_interval(
         self,
@@ -345,14 +305,12 @@ class LinearRegression(Regressor, LinearEstimator):
         >>> model.diagnostics(X, y).leverage.round(2).tolist()
         [0.7, 0.3, 0.3, 0.7]
         """
-        model = self._fitted
-        data = read_more(model, X, y, sample_weight, self._omits)
-        refuse_gaps(data.X, model.schema, self._omits)
-        return diagnose(model, model.part(target), data, self._parameters, self._run)
+        part, data = self._training_rows(X, y, sample_weight, target)
+        return diagnose(self._fitted, part, data, self._parameters, self._run)
 
 
 @documented(IndicatorDescriptions)
-class LeastSquaresClassifier(Classifier, LinearEstimator):
+class LeastSquaresClassifier(PlaneClassifier):
     """One least-squares fit to each class's 0/1 indicator; the largest fitted value wins.
 
     Examples
@@ -370,76 +328,3 @@ class LeastSquaresClassifier(Classifier, LinearEstimator):
         self.fit_intercept = fit_intercept
         self.n_jobs = n_jobs
         self.nan_policy = nan_policy
-
-    @with_dask_form
-    def decision_function(self, X: Any) -> Array:
-        """The fitted value of each class's indicator.
-
-        Parameters
-        ----------
-        X : array or frame of shape (n_samples, n_features)
-            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
-
-        Returns
-        -------
-        array of shape (n_samples, n_classes) or (n_samples,)
-            For two classes, the second's value less the first's.
-
-        Examples
-        --------
-        >>> import agnostic_dm as adm
-        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
-        >>> model = adm.LeastSquaresClassifier().fit(X, y)
-        >>> model.decision_function([[0], [2]]).round(2).tolist()
-        [-1.2, 0.4]
-        """
-        return predict_scores(self._fitted, X, self._omits, self._run)
-
-    @with_dask_form
-    def predict(self, X: Any) -> Array:
-        """The class with the largest fitted value; of several, the first in `classes_`.
-
-        Parameters
-        ----------
-        X : array or frame of shape (n_samples, n_features)
-            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
-
-        Returns
-        -------
-        array of shape (n_samples,)
-            The labels. An incomplete row has none, and is an error under either `nan_policy`.
-
-        Examples
-        --------
-        >>> import agnostic_dm as adm
-        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
-        >>> model = adm.LeastSquaresClassifier().fit(X, y)
-        >>> model.predict([[0], [2]]).tolist()
-        ['a', 'b']
-        """
-        positions = predict_classes(self._fitted, X, self._omits, self._run)
-        return decode_labels(self.classes_, positions)
-
-    @with_dask_form
-    def predict_proba(self, X: Any) -> Array:
-        """The nearest numbers to the fitted values that are at least 0 and sum to 1.
-
-        Parameters
-        ----------
-        X : array or frame of shape (n_samples, n_features)
-            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
-
-        Returns
-        -------
-        array of shape (n_samples, n_classes)
-            In the order of `classes_`.
-
-        Examples
-        --------
-        >>> import agnostic_dm as adm
-        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
-        >>> model = adm.LeastSquaresClassifier().fit(X, y)
-        >>> model.predict_proba([[0], [2]]).round(2).tolist()
-        [[1.0, 0.0], [0.3, 0.7]]
-        """
-        return predict_probabilities(self._fitted, X, self._omits, self._run)

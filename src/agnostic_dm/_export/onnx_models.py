@@ -8,7 +8,7 @@ from .._arrays import to_numpy
 from .._data.targets import is_text
 from .._engines.contract.trees.state import CATEGORY_BITS, LEAF
 from .._model.fitted import FittedModel
-from ..linear.effects import column_effects
+from ..linear.effects import column_effects, product_effects
 from ..linear.plane import FittedPlane
 from ..tree.fitted.model import FittedTrees
 from ..tree.fitted.skeleton import Skeleton
@@ -111,6 +111,11 @@ def plane_to_onnx(model: FittedPlane) -> Any:
             codes = graph("Gather", rows, index, axis=1)
             codes = graph.cast(graph("Where", graph("IsNaN", codes), -1.0, codes), np.int64)
             parts.append(graph("Gather", np.vstack([effect.values, height * np.nan]), codes))
+    if products := product_effects(model):
+        pairs, of_products = zip(*products, strict=True)
+        centres, slopes = zip(*of_products, strict=True)
+        design = graph("Mul", *(_factors(graph, rows, side) for side in zip(*pairs, strict=True)))
+        parts.append(graph("MatMul", graph("Sub", design, centres), slopes))
     is_narrow = graph.is_float32 and model.coefficients.dtype == model.place.xp.float32
     dtype = np.float32 if is_narrow else np.float64
     fitted = graph("Sum", *parts)
@@ -118,6 +123,14 @@ def plane_to_onnx(model: FittedPlane) -> Any:
     scores, result = graph.cast(fitted, dtype), graph.cast(result, dtype)
     _give(graph, model, scores, result, dtype, has_axis=model.coefficients.ndim > 1)
     return graph.finish("linear model")
+
+
+def _factors(graph: Graph, rows: str, sources: Any) -> str:
+    columns, codes = np.array(sources).T
+    given = graph("Gather", rows, columns, axis=1)
+    return graph(
+        "Where", codes < 0, given, graph.cast(graph("Equal", given, codes * 1.0), np.float64)
+    )
 
 
 def _nearest_probabilities(graph: Graph, fitted: str, n_classes: int) -> str:

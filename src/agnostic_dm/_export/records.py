@@ -19,7 +19,7 @@ from .._model.fitted import FittedModel
 from ..boosting.model import FittedBoosting, History
 from ..forest.model import Checksums, FittedForest, OutOfBag, Sampling
 from ..linear.merging import Part
-from ..linear.plane import FittedPlane, Plane
+from ..linear.plane import FittedPlane, Penalty, Plane
 from ..neighbors.embeddings import Embedding
 from ..neighbors.model import LeaveOneOutCurve, ReferenceSet, RowSummary
 from ..neighbors.parameters import Indexing
@@ -121,6 +121,10 @@ LAYOUTS = {
         plane=_Group(Plane, **_arrays("point height slopes")),
         parts=[_PART],
         is_positive=bool,
+        penalty=_Optional(
+            _Group(Penalty, alphas=[float], scores=[float], results=_Optional(_ARRAY))
+        ),
+        interactions=[[int]],
         coded_categories=[[int]],
         indicated_categories=[[int]],
     ),

@@ -154,10 +154,14 @@ def _check_neighbors(model: ReferenceSet) -> None:
 
 
 def _check_linear(model: FittedPlane) -> None:
+    pairs = model.interactions
+    _require(all(len(p) == 2 and 0 <= p[0] <= p[1] < model.n_features for p in pairs), "terms")
     n_terms = len(model.coding.terms)
-    n_targets = np.size(model.intercept)
+    is_one_score = model.penalty is not None and model.n_classes == 2
+    n_targets = 2 if is_one_score else np.size(model.intercept)
     shapes = (n_terms,), (n_targets,), (n_terms, n_targets)
     for values, shape in zip(model.plane, shapes, strict=True):
         _require_form(values, shape, _FLOATS, "coefficients")
-    _require(model.coefficients.shape == (*np.shape(model.intercept), n_terms), "coefficients")
+    outputs = () if is_one_score else np.shape(model.intercept)
+    _require(model.coefficients.shape == (*outputs, n_terms), "coefficients")
     _require(model.n_classes in (0, n_targets), "classes")

@@ -9,7 +9,7 @@ import numpy as np
 from .._arrays import to_numpy
 from .._model.fitted import FittedModel
 from .._runtime.parameters import bad_parameter, check_choice
-from ..linear.effects import Effect, column_effects
+from ..linear.effects import Effect, column_effects, product_effects
 from ..linear.plane import FittedPlane
 from ..tree.fitted.model import FittedTrees
 from ..tree.reading.outline import Outline, read_names
@@ -66,6 +66,11 @@ def plane_to_sql(model: FittedPlane, output: str, target: Any, feature_names: An
 
     def fitted(index: int) -> str:
         terms = [_term(*pair, index) for pair in zip(columns, effects, strict=True)]
+        for (a, b), effect in product_effects(model):
+            product = f"{_factor(columns[a[0]], a[1])} * {_factor(columns[b[0]], b[1])}"
+            terms.append(
+                f"({product} - {literal(effect.centre)}) * {_number(effect.values[index])}"
+            )
         return _sum([*terms, _number(height[index])])
 
     if not model.n_classes:
@@ -91,6 +96,13 @@ def _wanted(model: FittedModel, output: str, target: Any) -> int | None:
 
 def _number(value: float) -> str:
     return "NULL" if np.isnan(value) else double(float(value))
+
+
+def _factor(column: SqlColumn, code: int) -> str:
+    if code < 0:
+        return column.in_units
+    is_level = code < len(column.column.categories)
+    return f"CASE WHEN {column.is_level(code)} THEN 1 ELSE 0 END" if is_level else "0"
 
 
 def _term(column: SqlColumn, effect: Effect, index: int) -> str:

@@ -51,7 +51,7 @@ def _floats(bits: torch.Tensor) -> torch.Tensor:
 
 def _first_not_below(ascending: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
     """Positions along the last axis; the last if there is none. ONNX has no `searchsorted`."""
-    last = ascending.shape[-1] - 1
+    last = int(ascending.shape[-1]) - 1
     if not torch.onnx.is_in_onnx_export():
         return torch.searchsorted(ascending, values).clamp(max=last)
     at = torch.zeros_like(values, dtype=torch.int64)
@@ -225,13 +225,18 @@ class TreesModule(_TableModule):
         return self._result(INVERSE_LINKS[self.link](_STANDARD_TORCH, values.mean(dim=1)), X)
 
 
+def _terms(rows: torch.Tensor, sources: torch.Tensor) -> torch.Tensor:
+    given, category = rows[:, sources[:, 0]], sources[:, 1]
+    return torch.where(category < 0, given, (given == category).to(torch.float64))
+
+
 class PlaneModule(_TableModule):
     """A linear model's fitted values. Gradients flow to the columns of numbers."""
 
     def __init__(self, model: FittedPlane) -> None:
         known = [(column, c) for column, codes in enumerate(model.coded_categories) for c in codes]
         point, height, slopes = map(_tensor, model.plane)
-        if model.coefficients.ndim == 1:
+        if model.coefficients.ndim == 1 and not model.n_classes:
             height = height[0]
             slopes = slopes[:, 0]
         super().__init__(
@@ -239,6 +244,7 @@ class PlaneModule(_TableModule):
             model.coefficients.dtype == model.place.xp.float32,
             "identity",
             terms=_integers(model.coding.sources),
+            products=_integers(model.coding.products),
             known=_integers(known).reshape(-1, 2),
             point=point,
             height=height,
@@ -248,8 +254,11 @@ class PlaneModule(_TableModule):
     def forward(self, X: torch.Tensor) -> torch.Tensor:
         design = rows = self._rows(X)
         if self.coded_columns is not None:
-            given, category = rows[:, self.terms[:, 0]], self.terms[:, 1]
             n_known = (rows[:, self.known[:, 0]] == self.known[:, 1]).sum(dim=1, keepdim=True)
-            design = torch.where(category < 0, given, (given == category).to(torch.float64))
-            design = torch.where(n_known == self.coded_columns.shape[0], design, torch.nan)
+            is_known = n_known == self.coded_columns.shape[0]
+            design = torch.where(is_known, _terms(rows, self.terms), torch.nan)
+        if (products := getattr(self, "products", None)) is not None:  # Some pickles lack it.
+            design = torch.cat(
+                [design, _terms(rows, products[:, 0]) * _terms(rows, products[:, 1])], 1
+            )
         return self._result((design - self.point) @ self.slopes.to(torch.float64) + self.height, X)

@@ -8,7 +8,10 @@ def upgrade(record: dict[str, Any]) -> dict[str, Any]:
     if "combination" in record:
         record["combination"] = record["combination"] | {"cycle": 1}
         record["trees"] = upgrade_trees(record["trees"], len(record["schema"]["columns"]))
-    new: dict[str, Any] = {"plane": {"is_positive": False}, "reference set": {"embedding": None}}
+    new: dict[str, Any] = {
+        "plane": {"is_positive": False, "penalty": None, "interactions": ()},
+        "reference set": {"embedding": None},
+    }
     return record | new.get(record["kind"], {})
 
 

@@ -35,6 +35,7 @@ class Request(NamedTuple):
     refuse_gaps: bool
     standard_errors: bool
     gradients: bool
+    min_rows: int = 0
 
 
 def solve_batch(
@@ -74,7 +75,10 @@ def fields_of_parts(parts: Parts, like: Problems, request: Request) -> Fields:
     outputs = _outputs(like, (), request)
     for part in parts:
         with np.errstate(all="ignore"):
-            found = _fields(part.fit, like.place.asarray([part.n_rows]), request)
+            xp, factor = like.place.xp, part.factor
+            reached = factor.targets[:, int(part.fit.origin is not None) :, :]
+            total = xp.sum(reached * reached, axis=1) + factor.leftover
+            found = _fields(part.fit, like.place.asarray([part.n_rows]), total, request)
             _store(outputs, (), part.targets, found)
     return outputs
 
@@ -100,6 +104,7 @@ def _outputs(batch: Problems, shape: tuple[int, ...], request: Request) -> Field
         "solution": (by_column, dtype),
         "intercept": (by_target, dtype),
         "residual_sum_of_squares": (by_target, dtype),
+        "r_squared": (by_target, dtype),
         "rank": (by_design, place.xp.int64),
         "n_rows": (by_design, place.xp.int64),
         "condition": (by_design, dtype),
@@ -113,25 +118,37 @@ def _outputs(batch: Problems, shape: tuple[int, ...], request: Request) -> Field
 def _fit_group(problems: Problems, settings: Settings, request: Request, engine: Engine) -> Fields:
     n_rows = rows_used(problems)
     if not request.gradients:
-        return _fields(solve(problems, settings, engine), n_rows, request)
+        fit = solve(problems, settings, engine)
+        return _fields(fit, n_rows, _total_squares(problems, fit), request)
     fit = engine.leave(solve(engine.enter(map_arrays(detach, problems)), settings, engine))
     with solving(problems.place, settings):
         fit = with_gradients(problems, settings, fit, n_rows)
-    return _fields(fit, n_rows, request)
+    return _fields(fit, n_rows, _total_squares(problems, fit), request)
 
 
-def _fields(fit: Fit, n_rows: Array, request: Request) -> Fields:
+def _total_squares(problems: Problems, fit: Fit) -> Array:
+    """(m, k), in the fit's units: about the mean if there is an intercept, and else about 0."""
+    xp = problems.place.xp
+    targets = widened(problems.targets)
+    targets = (targets if fit.origin is None else targets - fit.origin.targets) / fit.units.targets
+    weighted, weight = targets, float(targets.shape[1])
+    if problems.weights is not None:
+        weights = widened(problems.weights) / fit.units.roots / fit.units.roots
+        targets = xp.where(weights > 0, targets, 0.0)
+        weighted, weight = targets * weights, xp.sum(weights, axis=1)
+    total = xp.vecdot(weighted, targets, axis=-2)
+    return total if fit.origin is None else total - xp.sum(weighted, axis=1) ** 2 / weight
+
+
+def _fields(fit: Fit, n_rows: Array, total: Array, request: Request) -> Fields:
     xp = namespace(n_rows)
     solution, intercept = solution_and_intercept(fit)
     squares = residual_squares(fit)
-    if request.omit:
-        is_empty = (n_rows == 0)[:, None]
-        solution = xp.where(is_empty[:, :, None], math.nan, solution)
-        intercept, squares = (xp.where(is_empty, math.nan, v) for v in (intercept, squares))
     fields = {
         "solution": solution,
         "intercept": intercept,
         "residual_sum_of_squares": squares,
+        "r_squared": detach(1 - fit.squares / xp.where(total > 0, total, math.nan)),
         "rank": fit.rank[:, None],
         "n_rows": n_rows[:, None],
         "condition": xp.where(fit.rank < solution.shape[1], math.inf, fit.condition)[:, None],
@@ -141,6 +158,10 @@ def _fields(fit: Fit, n_rows: Array, request: Request) -> Fields:
         first = int(fit.origin is not None)
         fields["standard_errors"] = errors[:, first:, :]
         fields["intercept_standard_error"] = errors[:, 0, :] if first else xp.zeros_like(intercept)
+    if least := max(request.min_rows, request.omit):
+        for name in fields.keys() - {"rank", "n_rows", "condition"}:
+            is_short = xp.reshape(n_rows < int(least), (-1,) + (1,) * (fields[name].ndim - 1))
+            fields[name] = xp.where(is_short, math.nan, fields[name])
     return fields
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from .._arrays import to_numpy
 from .._data.schema import QUANTITATIVE
 from .plane import FittedPlane
+from .terms import Source
 
 
 class Effect(NamedTuple):
@@ -14,6 +15,12 @@ class Effect(NamedTuple):
 
     centre: float | None  # None for a column of levels
     values: np.ndarray  # (outputs,) slopes, or (levels, outputs) with NaN for one that has no fit
+
+
+def product_effects(model: FittedPlane) -> list[tuple[tuple[Source, Source], Effect]]:
+    point, _, slopes = (to_numpy(part).astype(np.float64) for part in model.plane)
+    terms = enumerate(model.coding.products, len(model.coding.sources))
+    return [(pair, Effect(float(point[term]), slopes[term])) for term, pair in terms]
 
 
 def column_effects(model: FittedPlane) -> tuple[np.ndarray, list[Effect]]:

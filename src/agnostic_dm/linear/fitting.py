@@ -25,11 +25,12 @@ from .._data.targets import decode_labels
 from .._engines.contract.linear.problems import Problems, Settings
 from .._runtime.threads import spans
 from .merging import Part, Parts, fit_parts, fullest, merge_parts
-from .plane import NO_ROWS_LEFT, FittedPlane, Plane
+from .plane import NO_ROWS_LEFT, FittedPlane, Penalty, Plane, signed_scores
 from .positive import with_positive_slopes
 from .reading import read_more, refuse_gaps, with_known_categories
+from .ridge import with_ridge
 from .solver import MOST_INFLATION, engine_for, solution_and_intercept
-from .terms import MOST_INDICATORS, Coding
+from .terms import MOST_INDICATORS, Coding, read_interactions
 
 LINEAR_READING = Reading(declared_order=True, unseen=REFUSED, both_booleans=True)
 # With up to this many values, QR and refinement take a few milliseconds, and are always used.
@@ -44,6 +45,8 @@ class LinearParameters(NamedTuple):
     n_jobs: int | None
     rcond: float | None = None
     positive: bool = False
+    interactions: Any = None  # as given, since only a schema can check them
+    alphas: tuple[float, ...] = ()  # of a ridge model
 
 
 def fit_plane(data: Dataset, given: LinearParameters) -> FittedPlane:
@@ -52,7 +55,9 @@ def fit_plane(data: Dataset, given: LinearParameters) -> FittedPlane:
         has_target = ~np.isnan(data.y.reshape(len(data.X), -1)).all(axis=1)
         has_weight = True if data.weights is None else data.weights > 0
         used = data.X[has_target & has_weight & ~np.isnan(data.X).any(axis=1)]
-    coding = Coding.learn(data.schema, used, intercept=given.fit_intercept)
+    coding = Coding.learn(
+        data.schema, used, intercept=given.fit_intercept, interactions=given.interactions
+    )
     return as_plane(data, coding, given, *solve_rows(data, coding, given, None))
 
 
@@ -62,11 +67,15 @@ def add_rows(
     if model is None:  # Later chunks may hold any category that this one's dtypes declare.
         reading = replace(LINEAR_READING, keep_categories=lambda counts, _: counts >= 0)
         data = read_dataset(X, y, sample_weight, Task(NUMBERS, allow_nan=given.omits), reading)
-        coding = Coding.learn(data.schema, None, intercept=given.fit_intercept)
+        coding = Coding.learn(
+            data.schema, None, intercept=given.fit_intercept, interactions=given.interactions
+        )
         return as_plane(data, coding, given, *solve_rows(data, coding, given, ()))
     data = read_more(model, X, y, sample_weight, given.omits)
     if given.fit_intercept != (model.parts[0].fit.origin is not None):
         raise ValueError("fit_intercept has changed. Set it back, or start anew with fit.")
+    if read_interactions(given.interactions, model.schema) != model.interactions:
+        raise ValueError("interactions have changed. Set them back, or start anew with fit.")
     return as_plane(data, model.coding, given, *solve_rows(data, model.coding, given, model.parts))
 
 
@@ -97,7 +106,7 @@ def solve_rows(
         rcond=given.rcond,
         keep_factor=True,
         qr_above=careful_above if earlier is None else 0,
-        refine_above=careful_above if earlier is None else math.inf,
+        refine_above=careful_above if earlier is None and not given.alphas else math.inf,
     )
     weights = None if data.weights is None else data.weights[None, :, None]
     problem = engine.enter(Problems(design[None, ...], targets, weights))
@@ -146,23 +155,47 @@ def as_plane(
     for part in parts:
         _refuse_underflow(part)
     plane, intercept = _plane_and_intercept(
-        tuple(map(with_positive_slopes, parts)) if given.positive else parts
+        _constrained(parts, given, float_dtype(data.X), classes)
     )
     dtype = float_dtype(data.X, data.y) if data.classes is None else float_dtype(data.X)
-    coefficients = xp.astype(plane.slopes.mT, dtype)
+    slopes = plane.slopes
+    if given.alphas and classes is not None:
+        slopes, intercept = signed_scores(slopes), signed_scores(intercept)
+    coefficients = xp.astype(slopes.mT, dtype)
     intercept = xp.astype(intercept, dtype)
     is_one_number = data.classes is None and data.y.ndim == 1
     return FittedPlane(
         schema=data.schema,
         engine=engine,
         classes=classes,
-        coefficients=coefficients[0, :] if is_one_number else coefficients,
+        coefficients=coefficients[0, :]
+        if is_one_number or slopes.shape != plane.slopes.shape
+        else coefficients,
         intercept=intercept[0] if is_one_number else intercept,
         plane=plane,
         parts=parts,
         is_positive=given.positive,
+        penalty=Penalty(given.alphas) if given.alphas else None,
+        interactions=coding.interactions,
         coded_categories=coding.categories,
         indicated_categories=coding.indicated,
+    )
+
+
+def _constrained(parts: Parts, given: LinearParameters, dtype: Any, classes: Array | None) -> Parts:
+    n_targets = sum(len(part.targets) for part in parts)
+    if len(given.alphas) > 1 and (len(given.alphas) != n_targets or classes is not None):
+        raise ValueError(
+            f"alpha has {len(given.alphas)} penalties. Pass one, or one for each numeric target; "
+            "to choose among several, use the CV estimators."
+        )
+    alphas = given.alphas if given.alphas[1:] else (given.alphas or (0.0,)) * n_targets
+    if given.positive:
+        return tuple(with_positive_slopes(part, alphas) for part in parts)
+    return (
+        tuple(with_ridge(part, alphas, dtype, given.n_jobs) for part in parts)
+        if any(alphas)
+        else parts
     )
 
 

@@ -81,53 +81,78 @@ class _Rows(NamedTuple):
     cooks_distance: Array
 
 
+class Weighed(NamedTuple):
+    fitted: Array
+    residuals: Array
+    weighted: Array  # the residuals, in the fit's units
+    whitened: Array  # the weighted rows
+    leverage: Array
+    slack: Array  # 1 - leverage, or NaN for 0
+    is_used: Array
+
+    @property
+    def squares(self) -> Array:
+        xp = namespace(self.weighted)
+        return xp.sum(xp.where(self.is_used, self.weighted * self.weighted, 0.0))
+
+    def pulls(self, power_of_slack: float) -> Array:
+        """Each row's pull on the whitened coefficients."""
+        residuals = self.weighted / self.slack**power_of_slack if power_of_slack else self.weighted
+        pulls = self.whitened * residuals[:, None]
+        return namespace(pulls).where(self.is_used[:, None], pulls, 0.0)
+
+
+def weigh_rows(model: FittedPlane, part: Part, data: Dataset, block: Array, span: slice) -> Weighed:
+    place = place_of(block)
+    xp, wide = place.xp, place.widest_float
+    base = base_height(part)
+    root_unit, target_unit = (unit[0, 0, 0] for unit in part.fit.units)
+    _, rise, whitened = evaluate(model, part, block)
+    weights = xp.ones_like(rise) if data.weights is None else data.weights[span]
+    roots = xp.sqrt(weights) / root_unit
+    residuals = (place.asarray(data.y[span], wide) - base) - rise
+    whitened = roots[:, None] * whitened
+    leverage = clip(xp.sum(whitened * whitened, axis=1), high=1.0)
+    slack = xp.where(leverage < 1 - 64 * float(xp.finfo(wide).eps), 1 - leverage, math.nan)
+    is_used = (weights > 0) & ~xp.isnan(residuals)
+    weighted = roots * residuals / target_unit
+    return Weighed(rise + base, residuals, weighted, whitened, leverage, slack, is_used)
+
+
 def diagnose(
     model: FittedPlane, part: Part, data: Dataset, given: LinearParameters, run: Run
 ) -> Diagnostics:
-    """`part` has one target."""
-    data = data._replace(y=data.y if data.y.ndim == 1 else data.y[:, part.targets[0]])
-    place = place_of(data.X)
-    xp = place.xp
-    wide = place.widest_float
+    """`part` and `data` have one target."""
+    xp = namespace(data.X)
     freedom, sigma = freedom_and_sigma(part)
-    base = base_height(part)
-    root_unit, target_unit = (unit[0, 0, 0] for unit in part.fit.units)
-    nearly_one = 1 - 64 * float(xp.finfo(wide).eps)
-    squares: Array = 0.0  # of the weighted residuals
+    squares: Array = 0.0
     scatter: Array = 0.0  # the middle of HC3's sandwich, in whitened coordinates
 
     def answer(block: Array, span: slice) -> _Rows:
         nonlocal squares, scatter
-        _, rise, whitened = evaluate(model, part, block)
-        weights = xp.ones_like(rise) if data.weights is None else data.weights[span]
-        roots = xp.sqrt(weights) / root_unit
-        residuals = (place.asarray(data.y[span], wide) - base) - rise
-        is_used = (weights > 0) & ~xp.isnan(residuals)
-        weighted = roots * residuals / target_unit
-        whitened = roots[:, None] * whitened
-        leverage = clip(xp.sum(whitened * whitened, axis=1), high=1.0)
-        slack = xp.where(leverage < nearly_one, 1 - leverage, math.nan)
-        pull = xp.where(is_used[:, None], whitened * (weighted / slack)[:, None], 0.0)
-        scatter = scatter + exact_matmul(pull.mT, pull)
-        squares = squares + xp.sum(xp.where(is_used, weighted * weighted, 0.0))
+        weighed = weigh_rows(model, part, data, block, span)
+        fitted, residuals, weighted, _, leverage, slack, is_used = weighed
+        pulls = weighed.pulls(1.0)
+        scatter = scatter + exact_matmul(pulls.mT, pulls)
+        squares = squares + weighed.squares
         standardized = weighted / (sigma * xp.sqrt(slack))
         studentized = standardized * xp.sqrt((freedom - 1) / (freedom - standardized**2))
         if not freedom > 1:  # Without the row no error can be estimated.
             studentized = xp.full_like(studentized, math.nan)
-        distance = standardized**2 * leverage / (slack * _n_estimated(part))
-        found = (rise + base, residuals, leverage, standardized, studentized, distance)
+        distance = standardized**2 * leverage / (slack * n_estimated(part))
+        found = (fitted, residuals, leverage, standardized, studentized, distance)
         return _Rows._make(xp.where(is_used, values, math.nan) for values in found)
 
     with np.errstate(all="ignore"):
         cost = evaluation_cost(model, len(_Rows._fields))
         rows = map_rows(answer, data.X, cost, run.verbose, "Diagnosing")
-        _require_training_rows(part, rows.leverage, float(squares))
+        require_training_rows(part, rows.leverage, float(squares))
         for row in _dominant_rows(rows, freedom):
             _correct_by_refit(rows, row, model, part, data, given)
         return Diagnostics(**rows._asdict(), hc3_standard_errors=_robust_errors(part, scatter))
 
 
-def _n_estimated(part: Part) -> int:
+def n_estimated(part: Part) -> int:
     return int(part.fit.rank[0]) + (part.fit.origin is not None)
 
 
@@ -164,7 +189,7 @@ def _correct_by_refit(
     others = xp.where(place.arange(data.X.shape[0]) == row, 0.0, weights)
     given = given._replace(fit_intercept=part.fit.origin is not None)
     (refit,), _ = solve_rows(data._replace(weights=others), model.coding, given, None)
-    if _n_estimated(refit) < _n_estimated(part):  # The leverage is 1 indeed.
+    if n_estimated(refit) < n_estimated(part):  # The leverage is 1 indeed.
         for values in (
             rows.standardized_residuals,
             rows.studentized_residuals,
@@ -187,10 +212,10 @@ def _correct_by_refit(
 
     rows.standardized_residuals[row] = over_sigma(part)
     rows.studentized_residuals[row] = over_sigma(refit)
-    rows.cooks_distance[row] = (over_sigma(part) * error) ** 2 / _n_estimated(part)
+    rows.cooks_distance[row] = (over_sigma(part) * error) ** 2 / n_estimated(part)
 
 
-def _require_training_rows(part: Part, leverage: Array, squares: float) -> None:
+def require_training_rows(part: Part, leverage: Array, squares: float) -> None:
     """The leverages of the training rows sum to the rank, and their squares to the fit's."""
     xp = namespace(leverage)
     is_used = ~xp.isnan(leverage)
@@ -198,9 +223,7 @@ def _require_training_rows(part: Part, leverage: Array, squares: float) -> None:
     rounding = float(xp.finfo(leverage.dtype).eps) ** 0.5 * float(xp.sum(part.factor.targets**2))
     if (
         int(xp.count_nonzero(is_used)) != part.n_rows
-        or not math.isclose(
-            float(xp.sum(leverage[is_used])), _n_estimated(part), rel_tol=_AGREEMENT
-        )
+        or not math.isclose(float(xp.sum(leverage[is_used])), n_estimated(part), rel_tol=_AGREEMENT)
         or abs(squares - expected) > _AGREEMENT * expected + rounding
     ):
         raise ValueError(

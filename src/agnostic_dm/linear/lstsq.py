@@ -1,19 +1,32 @@
 """`lstsq` and its checks."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, is_dask, needs_gradient, place_of, public_call, require_memory
+from .._arrays import (
+    Array,
+    is_array,
+    is_dask,
+    needs_gradient,
+    place_of,
+    public_call,
+    require_memory,
+)
+from .._arrays.torch_modes import refuse_vmap
 from .._dask.row_blocks import as_dask
 from .._data.arrays import as_numbers
+from .._data.frames import as_table, is_frame
 from .._engines.contract.linear.problems import Problems, Settings
-from .._runtime.parameters import check_choice, check_flag, check_real
+from .._runtime.parameters import check_choice, check_flag, check_integer, check_real
 from .batch import Fields, Request, require_no_gaps, solve_batch
+from .grouping import read_groups, solve_groups
 from .on_dask import solve_lazily, solve_tall
+from .penalties import read_penalties, solve_with_penalties
+from .result_frames import as_frame
 from .solver import MOST_INFLATION, engine_for
 
 
@@ -44,6 +57,13 @@ class LstsqResult:
         rows to spare.
     intercept_standard_error : array of shape (...) or (..., k), or None
         Likewise.
+    r_squared : array of shape (...) or (..., k)
+        The share of the targets' weighted squares that the fit explains: about their mean if there
+        is an intercept, and else about 0. NaN if they have none.
+    groups : array of shape (n_groups,), or None
+        The sorted labels, if `groups` was given.
+    feature_names : tuple of str, or None
+        The columns of ``A``, if it is a frame.
 
     Examples
     --------
@@ -65,6 +85,28 @@ class LstsqResult:
     condition: Array
     standard_errors: Array | None = None
     intercept_standard_error: Array | None = None
+    r_squared: Array = None
+    groups: Array = None
+    feature_names: tuple[str, ...] | None = None
+    _has_target_axis: bool = field(default=False, repr=False)
+
+    def to_frame(self) -> Any:
+        """A row for each problem and target, as a data frame on the host. It needs pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With a column for each coefficient and statistic. The index holds the groups, or the
+            positions in the batch, and those of several targets.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> result = adm.lstsq([[1], [2], [1]], [2.0, 4.0, 5.0], groups=["a", "a", "b"])
+        >>> result.to_frame()["x0"].round(2).to_dict()
+        {'a': 2.0, 'b': 5.0}
+        """
+        return as_frame(self, self._has_target_axis)
 
 
 @public_call
@@ -73,18 +115,20 @@ def lstsq(
     b: Any,
     *,
     weights: Any = None,
-    ridge: float = 0.0,
+    ridge: Any = 0.0,
     fit_intercept: bool = False,
     rcond: float | None = None,
     nan_policy: str = "propagate",
     precision: str = "standard",
     standard_errors: bool = False,
+    groups: Any = None,
+    min_rows: int | None = None,
 ) -> LstsqResult:
     """Minimise ``sum(weights * (A @ x + intercept - b)**2) + ridge * sum(x**2)``.
 
     Where several ``x`` do so, the shortest is returned. Results have the library and device of
     ``A``, are float32 if ``A`` and ``b`` are both float32 or narrower and else float64. Gradients
-    flow to ``A``, ``b`` and ``weights``.
+    flow to ``A``, ``b``, ``weights`` and ``ridge``.
 
     Parameters
     ----------
@@ -94,8 +138,8 @@ def lstsq(
         One target if it has one axis fewer than ``A``; ``k`` targets if it has as many.
     weights : array of shape (..., n), default=None
         At least 0. Leading batch axes may be left out.
-    ridge : float, default=0.0
-        The penalty, in the units of ``A``. The intercept is not penalised.
+    ridge : float or array of shape (...), default=0.0
+        The penalty, in the units of ``A``: one, or one for each problem. The intercept has none.
     fit_intercept : bool, default=False
         Whether to fit an intercept. Otherwise it is zero.
     rcond : float, default=None
@@ -108,6 +152,10 @@ def lstsq(
         "high" refines the solution until it is the exact one for the given numbers, rounded.
     standard_errors : bool, default=False
         Whether to compute them. They need ``ridge=0``.
+    groups : array of shape (n,), default=None
+        Labels. ``A`` is then 2-D, and each label's rows are one problem, in sorted order.
+    min_rows : int, default=None
+        A problem with fewer rows that have weight and are not omitted gets NaN.
 
     Returns
     -------
@@ -130,53 +178,96 @@ def lstsq(
     array([[2. ],
            [0.5]])
     """
-    ridge = check_real("ridge", ridge, 0)
+    refuse_vmap("ridge", ridge)
+    if not (is_array(ridge) and (ridge.ndim or needs_gradient(ridge))) and not isinstance(
+        ridge, list
+    ):
+        ridge = check_real("ridge", ridge, 0)
+    least_rows = 0 if min_rows is None else check_integer("min_rows", min_rows, 0)
     fit_intercept = check_flag("fit_intercept", fit_intercept)
     rcond = None if rcond is None else check_real("rcond", rcond, 0, 1)
     check_choice("nan_policy", nan_policy, ("propagate", "omit", "raise"))
     is_high = check_choice("precision", precision, ("standard", "high")) == "high"
-    if check_flag("standard_errors", standard_errors) and ridge > 0:
+    if check_flag("standard_errors", standard_errors) and not (
+        isinstance(ridge, float) and ridge == 0
+    ):
         raise ValueError(
             "A ridge solution is biased, so it has no usual standard errors. "
             "Pass ridge=0 or standard_errors=False."
         )
-    gradients = needs_gradient(A, b, weights)
-    request = Request(nan_policy == "omit", nan_policy == "raise", standard_errors, gradients)
+    gradients = needs_gradient(A, b, weights, ridge)
+    request = Request(
+        nan_policy == "omit", nan_policy == "raise", standard_errors, gradients, least_rows
+    )
     if any(map(is_dask, (A, b, weights))):
+        if groups is not None or not isinstance(ridge, float):
+            raise ValueError(
+                "groups and an array of ridge have no Dask form. Pass arrays in memory."
+            )
         options: dict[str, Any] = {"fit_intercept": fit_intercept, "ridge": ridge, "rcond": rcond}
         A, b = as_dask("A", A), as_dask("b", b)
         weights = None if weights is None else as_dask("weights", weights)
         if _batch_shape(A, b, weights):
-            options |= {"nan_policy": nan_policy, "precision": precision}
-            solve = partial(lstsq, standard_errors=standard_errors, **options)
-            return LstsqResult(**solve_lazily(solve, A, b, weights))
+            options |= {"nan_policy": nan_policy, "precision": precision, "min_rows": min_rows}
+            of_block = partial(lstsq, standard_errors=standard_errors, **options)
+            return LstsqResult(
+                **solve_lazily(of_block, A, b, weights), _has_target_axis=b.ndim == A.ndim
+            )
         if is_high:
             raise ValueError(
                 'precision="high" has no Dask form for one tall problem. Leave it out.'
             )
-        return _as_result(solve_tall(A, b, weights, request, **options), b.ndim < A.ndim, request)
+        found = solve_tall(A, b, weights, request, **options)
+        return LstsqResult(
+            **_without_spare_axes(found, b.ndim < A.ndim, request),
+            _has_target_axis=b.ndim == A.ndim,
+        )
 
+    names = tuple(table.names) if is_frame(A) and (table := as_table("A", A)) else None
     A = as_numbers("A", A)
     home = place_of(A)
     b = as_numbers("b", b, home)
     weights = None if weights is None else as_numbers("weights", weights, home)
-    batch_shape = _batch_shape(A, b, weights)
-
-    one_target = b.ndim < A.ndim
-    count = math.prod(batch_shape)
-    n_values = count * (A.shape[-1] + 3) * (1 if one_target else b.shape[-1])
-    require_memory(home, 8 * n_values, f"{count:,} solutions", "Pass the batch in parts")
-
-    engine = engine_for(home, (*batch_shape, *A.shape[-2:]))
     settings = Settings(
         fit_intercept,
-        engine.n_threads,
-        engine.memory_limit,
-        ridge=ridge,
+        n_threads=1,  # This and the memory are the engine's to say.
+        memory_limit=0,
         rcond=rcond,
         keep_factor=is_high or standard_errors or gradients,
         qr_above=(0 if is_high else MOST_INFLATION) if standard_errors else math.inf,
         refine_above=0 if is_high else math.inf,
+    )
+    solve = partial(_solve, settings, request)
+    shape, labels = _batch_shape(A, b, weights), None
+    if groups is None:
+        found = solve(A, b, weights, read_penalties(ridge, shape, home))
+    elif shape:
+        raise ValueError(f"With groups, A must be 2-D; got shape {tuple(A.shape)}.")
+    else:
+        labels, codes = read_groups(groups, A)
+        penalties = read_penalties(ridge, (labels.shape[0],), home)
+        found = solve_groups(solve, (A, b, weights), codes, penalties)
+    found = _without_spare_axes(found, b.ndim < A.ndim, request)
+    return LstsqResult(
+        **found, groups=labels, feature_names=names, _has_target_axis=b.ndim == A.ndim
+    )
+
+
+def _solve(
+    settings: Settings, request: Request, A: Array, b: Array, weights: Array | None, ridge: Any
+) -> Fields:
+    if not isinstance(ridge, float):
+        return solve_with_penalties(partial(_solve, settings, request), (A, b, weights), ridge)
+    home = place_of(A)
+    batch_shape = _batch_shape(A, b, weights)
+    one_target = b.ndim < A.ndim
+    count = math.prod(batch_shape)
+    n_values = count * (A.shape[-1] + 4) * (1 if one_target else b.shape[-1])
+    require_memory(home, 8 * n_values, f"{count:,} solutions", "Pass the batch in parts")
+
+    engine = engine_for(home, (*batch_shape, *A.shape[-2:]))
+    settings = settings._replace(
+        n_threads=engine.n_threads, memory_limit=engine.memory_limit, ridge=ridge
     )
     targets = b[..., None] if one_target else b
     batch = Problems(A, targets, None if weights is None else weights[..., None])
@@ -185,14 +276,13 @@ def lstsq(
     # Bad values show in the solution, so clean data is never searched for them.
     if request.refuse_gaps and home.xp.any(home.xp.isnan(found["solution"])):
         require_no_gaps(A, b, weights)
-    return _as_result(found, one_target, request)
+    return found
 
 
-def _as_result(found: Fields, one_target: bool, request: Request) -> LstsqResult:
+def _without_spare_axes(found: Fields, one_target: bool, request: Request) -> dict[str, Any]:
     """Without the axis of targets, where there is one target or all share the field."""
     shared = () if request.omit else ("rank", "n_rows", "condition")
-    fields = {name: v[..., 0] if one_target or name in shared else v for name, v in found.items()}
-    return LstsqResult(**fields)
+    return {name: v[..., 0] if one_target or name in shared else v for name, v in found.items()}
 
 
 def _batch_shape(A: Array, b: Array, weights: Array | None) -> tuple[int, ...]:

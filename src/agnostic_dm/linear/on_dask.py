@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Place, float_dtype, map_arrays, memory_limit_at, place_of
+from .._arrays import Array, Place, float_dtype, is_array, map_arrays, memory_limit_at, place_of
 from .._dask.row_blocks import RowBlocks
 from .._dask.surveys import read_block, survey
 from .._dask.tasks import fetch, merge_in_a_tree, on_host, on_one_thread, once
@@ -14,23 +14,49 @@ from .._data.arrays import as_numbers, require_some_weight
 from .._engines.contract.linear.problems import Problems, Settings
 from .batch import Fields, Request, fields_of_parts, require_no_gaps, require_no_negative
 from .fitting import LINEAR_READING, LinearParameters, as_plane, solve_rows
+from .leave_one_out import Candidates, Errors, leave_one_out_errors, with_best_penalty
 from .merging import Parts, fit_parts, merge_parts
 from .plane import FittedPlane
+from .ridge import Spectrum
 from .solver import engine_for
 from .terms import Coding
 
 
 def fit_plane_on_blocks(
-    blocks: RowBlocks, kind: str | None, given: LinearParameters
+    blocks: RowBlocks,
+    kind: str | None,
+    given: LinearParameters,
+    candidates: Candidates | None = None,
 ) -> FittedPlane:
     example = survey(blocks, kind, LINEAR_READING)
-    coding = Coding.learn(example.schema, None, intercept=given.fit_intercept)
+    coding = Coding.learn(
+        example.schema, None, intercept=given.fit_intercept, interactions=given.interactions
+    )
     options = {"fit_intercept": given.fit_intercept, "rcond": given.rcond}
     factors = blocks.map(_fit_block, once([example, coding, given]))
     (parts,) = fetch(merge_in_a_tree(_merge_factors, factors, once(options), example.X))
     require_some_weight(given.omits or parts[0].n_rows)
     plane = as_plane(example, coding, given, parts, engine_for(blocks.place, blocks.X.shape).name)
+    if candidates:
+
+        def errors_of(spectrum: Spectrum) -> Errors:
+            of_blocks = blocks.map(_validate_block, once([example, plane, spectrum]))
+            (squares,) = fetch(merge_in_a_tree(_total, of_blocks))
+            return Errors(squares, None, None)
+
+        plane = with_best_penalty(plane, example, given, candidates, errors_of)
     return plane if blocks.place.is_host else plane.to(blocks.place)
+
+
+def _validate_block(shared: list[Any], _start: int, X: Array, y: Array, weights: Any) -> Array:
+    example, model, spectrum = shared
+    data = read_block(example.schema, example.task, X, y, weights)
+    spectrum = map_arrays(place_of(data.X).asarray, spectrum)
+    return leave_one_out_errors(model, spectrum, data, keeps_rows=False).squares
+
+
+def _total(*parts: Array) -> Array:
+    return sum(parts)
 
 
 def _fit_block(shared: list[Any], _start: int, X: Array, y: Array, weights: Any) -> Parts:
@@ -85,7 +111,7 @@ def solve_lazily(lstsq: Callable[..., Any], A: Any, b: Any, weights: Any) -> Fie
     import dask.array as da
 
     def solve(A: Array, b: Array, weights: Array | None = None) -> Fields:
-        return {name: v for name, v in vars(lstsq(A, b, weights=weights)).items() if v is not None}
+        return {name: v for name, v in vars(lstsq(A, b, weights=weights)).items() if is_array(v)}
 
     arrays = [A, b] if weights is None else [A, b, weights]
     # Solving one problem of one row shows the form of each field.

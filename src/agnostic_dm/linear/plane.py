@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._arrays import Array
+import numpy as np
+
+from .._arrays import Array, namespace
 from .._arrays.linalg import singular_values
 from .._model.fitted import FittedModel
 from .merging import Part, Parts, fullest
@@ -20,13 +22,31 @@ class Plane(NamedTuple):
     slopes: Array  # (p, k)
 
 
+class Penalty(NamedTuple):
+    """Of a ridge model: one penalty, or one for each target."""
+
+    alphas: tuple[float, ...]
+    scores: tuple[float, ...] = ()  # if they were chosen by validation
+    results: Array = None  # by row, if they were asked for
+
+    @property
+    def alpha(self) -> Any:
+        return np.array(self.alphas) if self.alphas[1:] else self.alphas[0]
+
+    @property
+    def best_score(self) -> Any:
+        return np.array(self.scores) if self.scores[1:] else self.scores[0]
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class FittedPlane(FittedModel):
     coefficients: Array  # (terms,) or (outputs, terms), in the dtype of results
     intercept: Array
     plane: Plane
-    parts: Parts  # without any constraint
+    parts: Parts  # without any constraint or penalty
     is_positive: bool
+    penalty: Penalty | None
+    interactions: tuple[tuple[int, ...], ...]
     coded_categories: tuple[tuple[int, ...], ...]  # this and the next as in `Coding`
     indicated_categories: tuple[tuple[int, ...], ...]
 
@@ -40,7 +60,9 @@ class FittedPlane(FittedModel):
 
     @property
     def coding(self) -> Coding:
-        return Coding(self.schema.columns, self.coded_categories, self.indicated_categories)
+        return Coding(
+            self.schema.columns, self.coded_categories, self.indicated_categories, self.interactions
+        )
 
     @property
     def rank(self) -> int:
@@ -71,3 +93,10 @@ class FittedPlane(FittedModel):
         if not part.n_rows:
             raise ValueError(NO_ROWS_LEFT)
         return part.only((position,))
+
+
+def signed_scores(of_indicators: Array) -> Array:
+    """From fits to 1 and 0, along the last axis, to fits to 1 and -1. Two classes have one."""
+    xp = namespace(of_indicators)
+    scores = 2 * of_indicators - xp.sum(of_indicators, axis=-1, keepdims=True)
+    return scores[..., 1:] if scores.shape[-1] == 2 else scores

@@ -7,7 +7,7 @@ from .._arrays import place_of, to_numpy
 from .merging import Part
 
 
-def with_positive_slopes(part: Part) -> Part:
+def with_positive_slopes(part: Part, alphas: tuple[float, ...]) -> Part:
     """Only its coefficients and intercept change."""
     fit = part.fit
     if not part.n_rows:
@@ -22,7 +22,13 @@ def with_positive_slopes(part: Part) -> Part:
     scales[scales == 0] = 1
     coefficients = np.zeros((triangle.shape[1], targets.shape[1]))
     for target in range(targets.shape[1] if len(centred) else 0):
-        coefficients[first:, target] = nnls(centred / scales, targets[first:, target])[0] / scales
+        penalty = np.diag(
+            np.sqrt(alphas[part.targets[target]]) / float(fit.units.roots[0, 0, 0]) / scales
+        )
+        wanted = np.append(targets[first:, target], np.zeros(len(penalty)))
+        coefficients[first:, target] = (
+            nnls(np.vstack([centred / scales, penalty]), wanted)[0] / scales
+        )
     if first:
         coefficients[0] = (targets[0] - triangle[0, 1:] @ coefficients[1:]) / triangle[0, 0]
     found = place_of(fit.coefficients).asarray((coefficients * units)[None], fit.coefficients.dtype)

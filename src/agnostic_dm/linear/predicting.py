@@ -9,7 +9,7 @@ import numpy as np
 from .._arrays import Array, exact_matmul, float_dtype, namespace, place_of
 from .._arrays.elementwise import clip
 from .._model.rows import RowCost, Run, map_rows
-from .plane import FittedPlane
+from .plane import FittedPlane, signed_scores
 from .reading import refuse_gaps
 
 # Rows to evaluate at a time on the host: their centred copy stays in cache.
@@ -34,7 +34,8 @@ def predict_scores(model: FittedPlane, X: Any, omits: bool, run: Run) -> Array:
     """(rows, classes); for two classes (rows,), the second's lead."""
     if model.n_classes == 2:
         return _map_values(model, X, omits, run, lambda both: both[:, 1] - both[:, 0], 1)[0]
-    return _map_values(model, X, omits, run, lambda fitted: fitted, model.n_classes)[0]
+    scores = signed_scores if model.penalty else lambda fitted: fitted
+    return _map_values(model, X, omits, run, scores, model.n_classes)[0]
 
 
 def predict_probabilities(model: FittedPlane, X: Any, omits: bool, run: Run) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -10,9 +10,11 @@ from scipy import special
 from .._arrays import Array, map_arrays, place_of, to_numpy
 from .._model.report import Report
 from .._runtime.parameters import bad_parameter, is_real
+from .hypotheses import Spread, WaldTest, shown_p, wald_f, wald_test
 from .merging import Part
 from .solver import solution_and_intercept
-from .uncertainty import residual_freedom, standard_errors
+from .terms import Coding
+from .uncertainty import residual_freedom, root_at_zero, row_lengths, standard_errors
 
 INTERCEPT = "(Intercept)"
 _STARS = {"***": 0.001, "**": 0.01, "*": 0.05, ".": 0.1}
@@ -45,6 +47,10 @@ class Summary(Report):
         The F statistic for all the slopes together, and its p-value.
     log_likelihood, aic, bic : float
         Under normal errors, whose variance counts as a parameter.
+    covariance : array of shape (n_terms, n_terms)
+        Of the coefficients. NaN for one that is not estimable.
+    errors : str
+        Which standard errors they are: "classical", "HC3" and so on.
 
     Examples
     --------
@@ -79,6 +85,36 @@ class Summary(Report):
     aic: float
     bic: float
     _constant_term: int = -1  # the position of a constant column that stands in for the intercept
+    # Older pickles lack these.
+    covariance: Array = None
+    errors: str = "classical"
+    _spread: tuple = ()  # the fields of a `Spread`, so that a pickle names no private class
+
+    def test(self, hypothesis: Any, *, value: Any = 0.0) -> WaldTest:
+        """Test linear restrictions on the coefficients, with this summary's errors.
+
+        Parameters
+        ----------
+        hypothesis : str, dict, list of those, or array of shape (n_restrictions, n_terms)
+            The name of a term, or of an input for all its terms; a dict of terms with their
+            factors in one sum; or a matrix with a column for each of the summary's terms.
+        value : float or array of shape (n_restrictions,), default=0.0
+            What each restriction equals.
+
+        Returns
+        -------
+        WaldTest
+            The F test that all of them hold.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> model = adm.LinearRegression().fit(X, y)
+        >>> model.summary().test([[1, 0], [0, 1]], value=[1, 2]).df
+        2
+        """
+        return wald_test(self, Spread(*self._spread), hypothesis, value)
 
     def _columns(self) -> dict[str, Any]:
         return {
@@ -94,19 +130,22 @@ class Summary(Report):
     def _shown_columns(self) -> dict[str, Any]:
         p = to_numpy(self.p)
         stars = [next((s for s, limit in _STARS.items() if value < limit), "") for value in p]
-        rounded = [float(f"{value:.3g}") for value in p]
+        rounded = list(map(shown_p, p))
         return self._columns() | {"t": to_numpy(self.t).round(3), "p": rounded, "": stars}
 
     def _notes(self) -> list[str]:
         marks = ", ".join(f"{stars} {limit}" for stars, limit in _STARS.items())
+        freedom = Spread(*self._spread).freedom if self._spread else self.df_residual
         notes = [
             f"{self.n_rows} rows. Intervals hold {100 * self.level:g}%. p is below: {marks}",
             f"Residual standard error: {self.sigma:.6g} on {self.df_residual} degrees of freedom",
             f"R-squared: {self.r_squared:.4f}, adjusted: {self.adjusted_r_squared:.4f}",
-            f"F: {self.f:.6g} on {self.df_model} and {self.df_residual} degrees of freedom, "
-            f"p: {self.f_p:.3g}",
+            f"F: {self.f:.6g} on {self.df_model} and {freedom} degrees of freedom, "
+            f"p: {shown_p(self.f_p)}",
             f"Log-likelihood: {self.log_likelihood:.6g}, AIC: {self.aic:.6g}, BIC: {self.bic:.6g}",
         ]
+        if self.errors != "classical":
+            notes.insert(0, f"Robust standard errors: {self.errors}. F is Wald's.")
         if self.df_model + self.df_residual == self.n_rows:
             notes.append(
                 "There is no intercept, so R-squared and F are uncentred: they compare the fit "
@@ -125,39 +164,56 @@ class Summary(Report):
         return notes
 
 
-def summarize(part: Part, terms: list[str], level: float) -> Summary:
+class Sandwich(NamedTuple):
+    """Robust errors."""
+
+    name: str
+    scatter: np.ndarray  # the covariance of the whitened coefficients, in the fit's units
+    freedom: int
+
+
+def summarize(part: Part, coding: Coding, level: float, robust: Sandwich | None = None) -> Summary:
     """`part` has one target."""
     place = place_of(part.fit.squares)
-    part = map_arrays(_wide_on_host, part)
+    part = map_arrays(wide_on_host, part)
     fit = part.fit
     n_rows = part.n_rows
     first = int(fit.origin is not None)
-    terms = [INTERCEPT] * first + terms
+    terms = [INTERCEPT] * first + coding.terms
     df_model = int(fit.rank[0])
     slopes, intercept = solution_and_intercept(fit)
     coefficients = np.append(intercept[0, :first], slopes)
     with np.errstate(all="ignore"):
         freedom = residual_freedom(fit, np.array([n_rows]))[0]
         errors = standard_errors(fit, np.array([n_rows]))[0, :, 0]
-        t = coefficients / errors
-        bounds = coefficients[:, None] + np.outer(errors * t_quantile(level, freedom), [-1, 1])
         residual = fit.squares[0, 0]
+        root = root_at_zero(fit)[0] * fit.units.targets[0, 0, 0]
+        scatter = robust.scatter if robust else np.eye(root.shape[1]) * (residual / freedom)
+        lengths = row_lengths(root)
+        directions = np.where(part.factor.is_estimable.T, root / lengths, np.nan)
+        covariance = directions @ scatter @ directions.T
+        errors = lengths[:, 0] * np.sqrt(np.diag(covariance)) if robust else errors
+        covariance = covariance * lengths * lengths.T
+        t_freedom = robust.freedom if robust else freedom
+        t = coefficients / errors
+        bounds = coefficients[:, None] + np.outer(errors * t_quantile(level, t_freedom), [-1, 1])
         total = np.sum(part.factor.targets[0, first:] ** 2) + part.factor.leftover[0, 0]
         explained = np.maximum(total - residual, 0) if df_model else np.float64(0)
         r_squared = explained / (explained + residual)
-        f = explained / df_model / (residual / freedom)
+        f = _robust_f(part, scatter) if robust else explained / df_model / (residual / freedom)
         root_unit, target_unit = (unit[0, 0, 0] for unit in fit.units)
         sigma = np.sqrt(residual / freedom) * root_unit * target_unit
         log_variance = np.log(residual / n_rows) + 2 * (np.log(root_unit) + np.log(target_unit))
         deviance = n_rows * (np.log(2 * np.pi) + log_variance + 1) - part.log_weights
     constant_terms = [] if part.constants is None else np.flatnonzero(part.constants).tolist()
+    inputs = tuple((own.name, tuple(first + term for term in own.terms)) for own in coding.inputs)
     n_parameters = df_model + first + 1  # The variance is one.
     return Summary(
         terms=tuple(terms),
         coefficients=place.asarray(coefficients),
         standard_errors=place.asarray(errors),
         t=place.asarray(t),
-        p=place.asarray(2 * special.stdtr(freedom, -np.abs(t))),
+        p=place.asarray(2 * special.stdtr(t_freedom, -np.abs(t))),
         confidence_intervals=place.asarray(bounds),
         level=level,
         not_estimable=tuple(np.array(terms, object)[~part.factor.is_estimable[0]]),
@@ -168,12 +224,45 @@ def summarize(part: Part, terms: list[str], level: float) -> Summary:
         r_squared=float(r_squared),
         adjusted_r_squared=float(1 - (1 - r_squared) * (n_rows - first) / freedom),
         f=float(f),
-        f_p=float(special.fdtrc(df_model, freedom, f)),
+        f_p=float(special.fdtrc(df_model, t_freedom, f)),
         log_likelihood=float(-deviance / 2),
         aic=float(deviance + 2 * n_parameters),
         bic=float(deviance + math.log(n_rows) * n_parameters),
         _constant_term=constant_terms[0] if constant_terms else -1,
+        covariance=place.asarray(covariance),
+        errors=robust.name if robust else "classical",
+        _spread=(
+            root,
+            scatter,
+            _null_space(part),
+            robust.freedom if robust else n_rows - df_model - first,
+            inputs,
+        ),
     )
+
+
+def _robust_f(part: Part, scatter: np.ndarray) -> float:
+    """Without slopes, the whitened coefficients would lie along the column of ones."""
+    first, df_model = int(part.fit.origin is not None), int(part.fit.rank[0])
+    if not df_model:
+        return math.nan
+    triangle = part.factor.triangle[0]
+    basis = triangle @ part.factor.root[0]
+    directions = np.linalg.svd(basis[first:], full_matrices=False).Vh[:df_model]
+    return wald_f(directions, scatter, directions @ basis.T @ part.factor.targets[0, :, 0])[0]
+
+
+def _null_space(part: Part) -> np.ndarray:
+    triangle, is_estimable = part.factor.triangle[0], part.factor.is_estimable[0]
+    if is_estimable.all():
+        return np.zeros((len(is_estimable), 0))
+    sizes = np.abs(triangle).max(axis=0)
+    sizes[sizes == 0] = 1
+    rank = int(part.fit.rank[0]) + (part.fit.origin is not None)
+    changes = np.linalg.svd(triangle / sizes).Vh[rank:].T / sizes[:, None]
+    if part.fit.origin is not None:
+        changes[0] -= part.fit.origin.design[0, 0] @ changes[1:]
+    return np.where(is_estimable[:, None], 0.0, changes)
 
 
 def t_quantile(level: float, freedom: float) -> float:
@@ -181,7 +270,7 @@ def t_quantile(level: float, freedom: float) -> float:
     return float(-special.stdtrit(freedom, (1 - level) / 2))
 
 
-def _wide_on_host(array: Array) -> np.ndarray:
+def wide_on_host(array: Array) -> np.ndarray:
     values = to_numpy(array)
     return values.astype(np.float64) if values.dtype.kind == "f" else values
 

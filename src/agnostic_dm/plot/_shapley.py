@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import to_numpy
-from .._data.schema import NOMINAL
+from .._data.schema import NOMINAL, Column
 from .._runtime.parameters import check_integer
 from ..tree.explaining.reasons import ShapValues, input_text, inputs_of, one_output
 from ..tree.reading.words import printable
@@ -107,12 +107,14 @@ def beeswarm(result: Any, *, ax: Any = None, target: Any = None, max_features: i
     for height, feature in enumerate(shown):
         across, given = values[:, feature], rows[:, feature]
         up = height + _swarm(np.round(across / width))
-        is_ranked = (given == given) & (inputs.columns[feature].kind != NOMINAL)
+        is_ranked = (given == given) & _has_order(inputs.columns[feature])
         ax.scatter(across[~is_ranked], up[~is_ranked], 8, _NEITHER, linewidths=0)
         ranks = _middle_ranks(given[is_ranked])
         colours = {"cmap": "coolwarm", "vmin": 0, "vmax": 1}
         points = ax.scatter(across[is_ranked], up[is_ranked], 8, ranks, linewidths=0, **colours)
-    bar = ax.figure.colorbar(points, ax=ax, aspect=40, label="the input's value")
+    bar = ax.figure.colorbar(
+        points, ax=ax, aspect=40, label="the input's value (grey: a level, or null)"
+    )
     bar.set_ticks([0, 1], labels=["low", "high"])
     ax.axvline(0, color=_NEITHER, linewidth=0.7, zorder=0)
     ax.set_yticks(range(len(shown)), [printable(result.feature_names[i]) for i in shown], **PLAIN)
@@ -126,6 +128,10 @@ def _count_rows(result: Any) -> int:
     if not result.values.shape[0]:
         raise ValueError("result has no rows to draw. Explain at least one.")
     return int(result.values.shape[0])
+
+
+def _has_order(column: Column) -> bool:
+    return column.kind != NOMINAL or column.categories == (False, True)
 
 
 def _swarm(bins: np.ndarray) -> np.ndarray:

@@ -38,6 +38,8 @@ class SqlColumn:
 
     @cached_property
     def name(self) -> str:
+        if not self.column.name:
+            raise ValueError("A column has no name, which SQL needs. Pass feature_names.")
         return quoted(self.column.name, '"')
 
     @property

@@ -1,0 +1,251 @@
+"""What the linear estimators share."""
+
+from typing import Any, Self
+
+from .._arrays import Array, is_dask
+from .._dask.row_blocks import RowBlocks
+from .._data.dataset import Task, read_dataset
+from .._data.targets import decode_labels
+from .._export.sql import plane_to_sql
+from .._runtime.parameters import check_choice, check_flag
+from ..linear.fitting import LINEAR_READING, LinearParameters, fit_plane
+from ..linear.on_dask import fit_plane_on_blocks
+from ..linear.plane import FittedPlane
+from ..linear.predicting import (
+    predict_classes,
+    predict_probabilities,
+    predict_scores,
+    predict_values,
+)
+from ..linear.reading import rows_to_score
+from .base import Classifier, Estimator, FittedAttribute, Regressor, with_dask_form
+
+
+class LinearEstimator(Estimator):
+    fit_intercept: Any
+    nan_policy: Any = "raise"  # for a classifier that was pickled without one
+    n_jobs: Any
+    _fitted: FittedPlane
+
+    coef_ = FittedAttribute("coefficients")
+    intercept_ = FittedAttribute("intercept")
+
+    @property
+    def _omits(self) -> bool:
+        return check_choice("nan_policy", self.nan_policy, ("raise", "omit")) == "omit"
+
+    @property
+    def _parameters(self) -> LinearParameters:
+        fit_intercept = check_flag("fit_intercept", self.fit_intercept)
+        return LinearParameters(fit_intercept, self._omits, self.n_jobs)
+
+    def _rows_to_score(self, X: Any, sample_weight: Any) -> Any:
+        return rows_to_score(self._fitted, X, sample_weight)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model where `X` lives. `X` may be a Dask array.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            A frame's text and categories are coded by level, and a boolean as 0 or 1.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Labels, or one numeric target or several.
+        sample_weight : array of shape (n_samples,), optional
+            A weight is inversely proportional to the row's variance, as in R's ``lm``.
+            A row of weight 0 counts as dropped.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> model = adm.LinearRegression().fit(X, y)
+        >>> model.coef_.round(2).tolist()
+        [2.2]
+        """
+        if is_dask(X):
+            blocks = RowBlocks.read(X, y, sample_weight)
+            return self._keep(fit_plane_on_blocks(blocks, self._kind, self._parameters))
+        task = Task(self._kind, allow_nan=self._omits)
+        data = read_dataset(X, y, sample_weight, task, LINEAR_READING)
+        return self._keep(fit_plane(data, self._parameters))
+
+    def to_onnx(self) -> Any:
+        """The model as an ONNX graph, with the encoding of its columns. It needs the `onnx` extra.
+
+        Returns
+        -------
+        onnx.ModelProto
+            It has the one input "X", or after a fit on a frame one for each column. It gives
+            "prediction", or "label" and "probabilities".
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> graph = adm.LinearRegression().fit([[0], [1]], [1.0, 3.0]).to_onnx().graph
+        >>> graph.input[0].name, graph.output[0].name
+        ('X', 'prediction')
+        """
+        from .._export.onnx_models import plane_to_onnx
+
+        return plane_to_onnx(self._fitted)
+
+    def to_sql(
+        self, output: str = "prediction", *, target: Any = None, feature_names: Any = None
+    ) -> str:
+        """The model as one SQL expression.
+
+        Parameters
+        ----------
+        output : {"prediction", "probability"}, default="prediction"
+            What the expression gives: the prediction, or a class's probability.
+        target : label or int, optional
+            The class whose probability is wanted, by default the second of two; or the position of
+            one of a regressor's several targets.
+        feature_names : list of str, optional
+            The columns' names in the database.
+
+        Returns
+        -------
+        str
+            It gives NULL for a row with a NULL, or with a level that the fit did not meet.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> model = adm.LinearRegression().fit([[0], [1]], [1.0, 3.0])
+        >>> '"age"' in model.to_sql(feature_names=["age"])
+        True
+        """
+        return plane_to_sql(self._fitted, output, target, feature_names)
+
+    def to_torch(self) -> Any:
+        """The model as a module of plain torch operations.
+
+        Returns
+        -------
+        torch.nn.Module
+            It gives the fitted values: for a classifier, one for each class.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> import torch
+        >>> module = adm.LinearRegression().fit([[0], [1]], [1.0, 3.0]).to_torch()
+        >>> module(torch.tensor([[2.0]])).round().tolist()
+        [5.0]
+        """
+        from .._export.torch_modules import PlaneModule
+
+        return PlaneModule(self._fitted)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.nan_policy == "omit"
+        return tags
+
+
+class PlaneRegressor(Regressor, LinearEstimator):
+    @with_dask_form
+    def predict(self, X: Any) -> Array:
+        """The fitted values of the rows of `X`.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_samples,) or (n_samples, n_targets)
+            With ``nan_policy="omit"``, NaN for an incomplete row.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> model = adm.LinearRegression().fit(X, y)
+        >>> model.predict([[4]]).round(2).tolist()
+        [9.5]
+        """
+        return predict_values(self._fitted, X, self._omits, self._run)
+
+
+class PlaneClassifier(Classifier, LinearEstimator):
+    @with_dask_form
+    def decision_function(self, X: Any) -> Array:
+        """The fitted value of each class's indicator; under a ridge penalty, from -1 to 1.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes) or (n_samples,)
+            For two classes, the second's value less the first's.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> model = adm.LeastSquaresClassifier().fit(X, y)
+        >>> model.decision_function([[0], [2]]).round(2).tolist()
+        [-1.2, 0.4]
+        """
+        return predict_scores(self._fitted, X, self._omits, self._run)
+
+    @with_dask_form
+    def predict(self, X: Any) -> Array:
+        """The class with the largest fitted value; of several, the first in `classes_`.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_samples,)
+            The labels. An incomplete row has none, and is an error under either `nan_policy`.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> model = adm.LeastSquaresClassifier().fit(X, y)
+        >>> model.predict([[0], [2]]).tolist()
+        ['a', 'b']
+        """
+        positions = predict_classes(self._fitted, X, self._omits, self._run)
+        return decode_labels(self.classes_, positions)
+
+    @with_dask_form
+    def predict_proba(self, X: Any) -> Array:
+        """The nearest numbers to the fitted values that are at least 0 and sum to 1.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+        >>> model = adm.LeastSquaresClassifier().fit(X, y)
+        >>> model.predict_proba([[0], [2]]).round(2).tolist()
+        [[1.0, 0.0], [0.3, 0.7]]
+        """
+        return predict_probabilities(self._fitted, X, self._omits, self._run)
