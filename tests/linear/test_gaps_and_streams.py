@@ -94,7 +94,8 @@ def test_chunks_give_the_summary_of_one_fit(backend, seed, cuts, fit_intercept, 
         *(backend.numpy(m.predict(backend.asarray(X))) for m in (whole, streamed)), atol=1e-12
     )
     found, expected = (vars(model.summary(target=seed % 2)) for model in (streamed, whole))
-    assert all(found.pop(name) == expected[name] for name in ("terms", "not_estimable"))
+    assert all(found.pop(name) == expected[name] for name in ("terms", "not_estimable", "errors"))
+    del found["_spread"]
     for name, value in found.items():
         if hasattr(value, "shape"):
             value, expected[name] = to_numpy(value), to_numpy(expected[name])

@@ -16,7 +16,9 @@ from .calls import solve, solve_twice
 def assert_same_fields(found, expected, rows=None):
     for name, value in vars(expected).items():
         ours = getattr(found, name)
-        if isinstance(value, tuple):
+        if name == "_spread":  # Its basis is arbitrary, and `covariance` shows it.
+            continue
+        if isinstance(value, tuple | str | None):
             assert ours == value
             continue
         if hasattr(value, "shape"):

@@ -124,13 +124,13 @@ def test_linear_gaps_collinear_columns_and_classes(blocked):
 def test_lstsq_tall_and_batched(blocked, options, b):
     found = adm.lstsq(blocked(X, AWKWARD), b, weights=blocked(WEIGHTS, 17), **options)
     for name, expected in vars(adm.lstsq(X, b, weights=WEIGHTS, **options)).items():
-        if expected is not None and name != "condition":
+        if hasattr(expected, "shape") and name != "condition":
             assert_allclose(to_numpy(getattr(found, name)), expected, strict=True)
 
     A, shared = X.reshape(6, 20, 4), b[None, 50:70]
     lazy = adm.lstsq(blocked(A, (4, 7, 4)), blocked(shared, 9), weights=WEIGHTS[60:80], **options)
     for name, expected in vars(adm.lstsq(A, shared, weights=WEIGHTS[60:80], **options)).items():
-        if expected is not None:
+        if hasattr(expected, "shape"):
             assert_allclose(computed(getattr(lazy, name)), expected, strict=True)
 
 

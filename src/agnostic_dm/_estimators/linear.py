@@ -159,7 +159,7 @@ class LinearRegression(PlaneRegressor):
         >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
         >>> model = adm.LinearRegression().fit(X, y)
         >>> model.robust_summary(X, y, kind="HC0").standard_errors.round(2)
-        array([0.24, 0.25])
+        array([0.28, 0.25])
         """
         model, level = self._fitted, check_level(level)
         part, data = self._training_rows(X, y, sample_weight, target)

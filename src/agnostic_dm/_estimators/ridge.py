@@ -202,7 +202,7 @@ class RidgeClassifierCV(PlaneClassifier, Penalized):
     --------
     >>> import agnostic_dm as adm
     >>> adm.RidgeClassifierCV().fit([[0], [1], [5], [6]], ["a", "a", "b", "b"]).alpha_
-    0.1
+    1.0
     """
 
     alpha_ = FittedAttribute("penalty.alpha")

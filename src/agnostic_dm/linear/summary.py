@@ -193,7 +193,7 @@ def summarize(part: Part, coding: Coding, level: float, robust: Sandwich | None 
         directions = np.where(part.factor.is_estimable.T, root / lengths, np.nan)
         covariance = directions @ scatter @ directions.T
         errors = lengths[:, 0] * np.sqrt(np.diag(covariance)) if robust else errors
-        covariance = covariance * lengths * lengths.T
+        covariance = place.asarray(covariance * lengths * lengths.T)
         t_freedom = robust.freedom if robust else freedom
         t = coefficients / errors
         bounds = coefficients[:, None] + np.outer(errors * t_quantile(level, t_freedom), [-1, 1])
@@ -229,7 +229,7 @@ def summarize(part: Part, coding: Coding, level: float, robust: Sandwich | None 
         aic=float(deviance + 2 * n_parameters),
         bic=float(deviance + math.log(n_rows) * n_parameters),
         _constant_term=constant_terms[0] if constant_terms else -1,
-        covariance=place.asarray(covariance),
+        covariance=covariance,
         errors=robust.name if robust else "classical",
         _spread=(
             root,
