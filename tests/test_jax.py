@@ -43,7 +43,8 @@ def assert_like(backend, ours, theirs):
         for pair in zip(ours, theirs, strict=True):
             assert_like(backend, *pair)
     elif dataclasses.is_dataclass(theirs):
-        assert_like(backend, *(tuple(vars(result).values()) for result in (ours, theirs)))
+        for name in vars(theirs).keys() - {"_spread"}:  # That stays on the host, in float64.
+            assert_like(backend, getattr(ours, name), getattr(theirs, name))
     else:
         np.testing.assert_equal(ours, theirs)
 
