@@ -11,6 +11,7 @@ hooks: [docs/homes.py, docs/pictures.py]
 
 nav:
   - Getting started: index.md
+  - recipes.md
   - Models:
       - least-squares.md
       - linear-models.md
@@ -34,6 +35,7 @@ nav:
   - Look-up:
       - reference.md
       - architecture.md
+      - contributing.md
 
 validation:
   omitted_files: warn

@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from importlib import import_module
 from pathlib import Path
 
@@ -8,6 +9,14 @@ from hypothesis import HealthCheck, settings
 import agnostic_dm as adm
 
 from . import backends
+
+# Left out of the plain run, which must stay quick while it also compiles the kernels.
+LONG = (
+    *("boosting/test_same_everywhere", "files/test_past", "forest/test_resources", "on_dask/"),
+    *("neighbors/test_growth", "neighbors/test_index", "neighbors/test_screening", "pruning/"),
+    *("tables/test_real_tables", "test_first_call", "test_manual", "test_package"),
+    *("test_resources", "test_scikit_learn", "tree/test_invariance", "tree/test_same_everywhere"),
+)
 
 settings.register_profile(
     "seeded",
@@ -23,6 +32,16 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--backend", choices=backends.NAMES, default="numpy", help="array library")
     parser.addoption("--require-data", action="store_true", help="fail without the reference data")
+    parser.addoption("--long", action="store_true", help="run the longest files too")
+
+
+def pytest_terminal_summary(terminalreporter):
+    reports = terminalreporter.stats.get("skipped", [])
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in reports)
+    if reasons:
+        terminalreporter.section("why tests were skipped")
+    for reason, count in reasons.most_common():
+        terminalreporter.line(f"{count:5} {reason}")
 
 
 def pytest_configure(config):
@@ -36,6 +55,10 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
+    if not config.getoption("long") and config.args_source != pytest.Config.ArgsSource.ARGS:
+        for item in items:
+            if item.nodeid.removeprefix("tests/").startswith(LONG):
+                item.add_marker(pytest.mark.skip("is in a long file: pass --long, or its path"))
     if config.getoption("backend") != "numpy":
         for item in items:
             if "backend" not in item.fixturenames:

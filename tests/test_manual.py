@@ -15,6 +15,12 @@ ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 NEEDS_TORCH = re.compile(r"^(import|from) torch\b|\.cuda\(\)", re.MULTILINE)
+OUTPUT = re.compile(r"```\n\nIt prints:\n\n```text\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+TOKEN = re.compile(r"(-?\d+\.?\d*(?:e[-+]\d+)?)|([A-Za-z]+)")
+
+
+def words_and_numbers(text):
+    return [word or float(number) for number, word in TOKEN.findall(text)]
 
 
 def blocks_of(page):
@@ -35,7 +41,7 @@ def in_an_empty_folder(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_page_runs(backend, page):
+def test_page_runs(backend, page, capsys):
     blocks, namespace = blocks_of(page), {"__name__": "__main__"}
     if backend.name == "numpy":
         blocks = list(takewhile(lambda code: not NEEDS_TORCH.search(code), blocks))
@@ -49,6 +55,12 @@ def test_page_runs(backend, page):
             tensors = {"X": backend.asarray([[0.0], [1.0]]), "y": backend.asarray([0, 1])}
             namespace = {"adm": adm} | tensors | namespace
         exec(compile(code, page, "exec"), namespace)
+        printed = capsys.readouterr().out
+        after = "".join(page.read_text(encoding="utf-8").splitlines(True)[code.count("\n") :])
+        if shown := OUTPUT.match(after):
+            assert words_and_numbers(printed) == pytest.approx(
+                words_and_numbers(shown[1]), 1e-3, 1e-6
+            )
 
 
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.name)
@@ -73,3 +85,9 @@ def test_the_reference_lists_every_public_name():
     listed = set(re.findall(r"^::: agnostic_dm\.(\S+)", text, re.MULTILINE))
     assert {name.split(".")[0] for name in listed} == set(adm.__all__)
     assert {f"plot.{name}" for name in adm.plot.__all__} <= listed
+
+
+def test_the_reference_says_what_each_name_is_for():
+    text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    for name in re.findall(r"^::: agnostic_dm\.(\S+)", text, re.MULTILINE):
+        assert f"\n`{name}`: " in text

@@ -1,6 +1,7 @@
 """Solutions against rational arithmetic and NIST's certified values."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -173,10 +174,11 @@ def correct_digits(found, certified):
 
 
 @pytest.mark.parametrize("name", NIST)
-def test_nist(backend, engine, data_dir, name):
-    problem = json.loads((data_dir / "nist" / "certified.json").read_text())[name]
-    digits = json.loads((data_dir / "nist" / "lre.json").read_text())["problems"][name]
-    table = np.loadtxt(data_dir / "nist" / problem["file"], delimiter=",", skiprows=1)
+def test_nist(backend, engine, name):
+    folder = Path(__file__).with_name("nist")
+    problem = json.loads((folder / "certified.json").read_text())[name]
+    digits = json.loads((folder / "lre.json").read_text())["problems"][name]
+    table = np.loadtxt(folder / problem["file"], delimiter=",", skiprows=1)
     y, X = table[:, 0], table[:, 1:]
     if X.shape[1] == 1:
         X = np.hstack([rational(X) ** (k + 1) for k in range(problem["degree"])]).astype(float)

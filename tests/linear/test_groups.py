@@ -97,3 +97,24 @@ def test_torch_func(backend, engine, torch, call):
     torch.testing.assert_close(torch.func.grad(lambda rows: call(rows).sum())(X), leaf.grad)
     with pytest.raises(TypeError, match="leading axes"):
         torch.func.vmap(call)(X[None])
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_jacobians_work_backward_and_are_refused_forward(backend, torch):
+    def solve(design):
+        return adm.lstsq(design, B[:9, 0]).solution
+
+    X = backend.asarray(A[:9])
+    torch.testing.assert_close(
+        torch.func.jacrev(solve)(X), torch.autograd.functional.jacobian(solve, X)
+    )
+    with pytest.raises(TypeError, match="Forward-mode"):
+        torch.func.jvp(solve, (X,), (X,))
+
+
+def test_a_problem_without_weight_takes_no_intercept_from_its_rows(backend, engine):
+    weights = (LABELS != 7) * 1.0
+    found = adm.lstsq(
+        backend.asarray(A), B[:, 0] + 1e9, groups=LABELS, weights=weights, fit_intercept=True
+    )
+    assert backend.numpy(found.intercept)[2] == 0

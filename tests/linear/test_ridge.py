@@ -2,6 +2,7 @@
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
@@ -79,3 +80,21 @@ def test_dask_arrays_and_sparse_tables(kind, convert):
     found, expected = (kind(ALPHAS).fit(rows, y, weights) for rows in (convert(X), X))
     assert_allclose(found.coef_, expected.coef_)
     assert_allclose(found.best_score_, expected.best_score_)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_choice_does_not_depend_on_the_unit_of_y(backend, unit):
+    X, y, _ = table(4)
+    found = [
+        adm.RidgeCV(ALPHAS[::-1]).fit(backend.asarray(X), y[:, 0] * u).alpha_ for u in (1, unit)
+    ]
+    assert found[0] == found[1] != ALPHAS[-1]
+
+
+def test_a_rare_level_in_folds_and_a_scorer_of_probabilities():
+    X, y, _ = table(4)
+    frame = pd.DataFrame({"x": X[:, 0], "level": ["rare"] + ["a", "b", "c"] * 9 + ["a", "b"]})
+    assert adm.RidgeCV(cv=3).fit(frame, y[:, 0]).best_score_ > 0.9
+    assert (
+        -0.69 < adm.RidgeClassifierCV(scoring="neg_brier_score").fit(X, y[:, 0] > 2).best_score_ < 0
+    )

@@ -16,7 +16,7 @@ from .calls import solve, solve_twice
 def assert_same_fields(found, expected, rows=None):
     for name, value in vars(expected).items():
         ours = getattr(found, name)
-        if name == "_spread":  # Its basis is arbitrary, and `covariance` shows it.
+        if name in ("_spread", "_index"):  # The first has any basis; `covariance` shows it.
             continue
         if isinstance(value, tuple | str | None):
             assert ours == value

@@ -22,7 +22,12 @@ def detach(array: Array) -> Array:
 
 
 def needs_gradient(*arrays: Array) -> bool:
-    """Whether autograd is recording any of the arrays."""
+    """Whether autograd is recording any of the arrays. Forward mode would lose its tangents."""
+    for array in filter(compat.is_torch_array, arrays):
+        if sys.modules["torch"].autograd.forward_ad.unpack_dual(array).tangent is not None:
+            raise TypeError(
+                "Forward-mode derivatives are not offered. Use backward, grad or jacrev."
+            )
     return any(
         compat.is_torch_array(array)
         and array.requires_grad
@@ -48,6 +53,8 @@ def refusing_gradient(array: Array, where: Array, message: str) -> Array:
         if gradient is not None and (where & (gradient != 0)).any():
             raise RuntimeError(message)
 
+    if is_transformed(place_of(array)) and not where.any():  # jacrev could not run the check.
+        return array
     watched = array.view_as(array)
     watched.register_hook(check)
     return watched

@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._arrays import Array, is_array, namespace, to_numpy
+from .._arrays.sparse import SparseTable
 from .._runtime.parameters import bad_parameter, is_integer
-from .arrays import check_matrix_shape, require_finite
+from .arrays import check_matrix_shape, missing_by_column, require_finite
 from .frames import Table, array_names
 from .matching import name_positions, name_text, near_match
 from .schema import AS_MISSING, NOMINAL, ORDINAL, Column, Schema, require_distinct
@@ -41,12 +42,30 @@ class Reading:
     prefers_numbers: bool = False  # whether booleans and categories of numbers are quantitative
     both_booleans: bool = False  # whether a boolean has both categories, whatever its rows hold
     counts_every_row: bool = False  # whether rows of weight 0 add to the schema too
+    notes_nulls: bool = False  # whether to find out which columns have any
 
 
 def learn_table(
     X: Table | Array, reading: Reading, weights: Array | None = None
 ) -> tuple[Array, Schema]:
     """The matrix that stands for a table or a checked array, and the schema for later ones."""
+    rows, schema = _learn(X, reading, weights)
+    if reading.notes_nulls:
+        pairs = zip(schema.columns, _has_nulls(rows).tolist(), strict=True)
+        schema = replace(schema, columns=tuple(replace(c, may_be_null=flag) for c, flag in pairs))
+    return rows, schema
+
+
+def _has_nulls(rows: Array) -> np.ndarray:
+    xp = namespace(rows)
+    if isinstance(rows, SparseTable):
+        return missing_by_column(rows) > 0
+    if not xp.isdtype(rows.dtype, "real floating"):
+        return np.zeros(rows.shape[1], bool)
+    return to_numpy(xp.isnan(xp.min(rows, axis=0)))
+
+
+def _learn(X: Table | Array, reading: Reading, weights: Array | None) -> tuple[Array, Schema]:
     weights = None if reading.counts_every_row else weights
     if not isinstance(X, Table):
         schema = schema_of_array(X, reading, partial(count_categories, X, weights))

@@ -30,6 +30,7 @@ class Column:
     time: str | None = None  # DATES, ZONED_DATES or DURATIONS, encoded as a count of `unit`
     unit: str = "ns"
     is_float32: bool = field(default=False, compare=False)  # in the training data, for exports
+    may_be_null: bool = field(default=True, compare=False)  # False if it is known that none was
 
     @property
     def takes_numbers(self) -> bool:

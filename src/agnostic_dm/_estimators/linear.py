@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+from .._model.report import with_index_of
 from .._runtime.parameters import check_flag, check_real
 from ..linear.anova import Anova, compare_nested, type_two
 from ..linear.fitting import LinearParameters, add_rows
@@ -274,7 +275,8 @@ class LinearRegression(PlaneRegressor):
         rows = model.read_rows(X)
         refuse_gaps(rows, model.schema, self._omits)
         part = model.part(target)
-        return predict_interval(model, part, rows, kind, sample_weight, level, self._run)
+        found = predict_interval(model, part, rows, kind, sample_weight, level, self._run)
+        return with_index_of(X, found)
 
     def diagnostics(
         self, X: Any, y: Any, sample_weight: Any = None, *, target: int | None = None
@@ -306,7 +308,7 @@ class LinearRegression(PlaneRegressor):
         [0.7, 0.3, 0.3, 0.7]
         """
         part, data = self._training_rows(X, y, sample_weight, target)
-        return diagnose(self._fitted, part, data, self._parameters, self._run)
+        return with_index_of(X, diagnose(self._fitted, part, data, self._parameters, self._run))
 
 
 @documented(IndicatorDescriptions)

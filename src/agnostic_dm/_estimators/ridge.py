@@ -11,6 +11,7 @@ from .._arrays import HOST, detach, is_dask
 from .._dask.row_blocks import RowBlocks
 from .._data.arrays import as_numbers
 from .._data.dataset import Task, read_dataset
+from .._data.frames import is_frame
 from .._runtime.parameters import bad_parameter, check_flag
 from ..linear.class_weights import weigh_classes
 from ..linear.fitting import LINEAR_READING, LinearParameters, fit_plane
@@ -110,11 +111,15 @@ class Penalized(LinearEstimator):
         plain: Any = RidgeClassifier() if isinstance(self, PlaneClassifier) else Ridge()
         plain.set_params(**{k: v for k, v in self.get_params().items() if k in plain.get_params()})
         grid = {"alpha": candidates.alphas.tolist()}
+        design = X
+        if is_frame(X):  # Coded once, since a fold may lack a rare level.
+            whole = fitted_model(plain.fit(X, y))
+            design = whole.coding.design(whole.read_rows(X))
         search = GridSearchCV(
-            plain, grid, scoring=candidates.scoring, cv=self.cv, error_score="raise"
+            plain, grid, scoring=candidates.scoring, cv=self.cv, refit=False, error_score="raise"
         )
-        search.fit(X, y, **({} if sample_weight is None else {"sample_weight": sample_weight}))
-        model = fitted_model(search.best_estimator_)
+        search.fit(design, y, **({} if sample_weight is None else {"sample_weight": sample_weight}))
+        model = fitted_model(plain.set_params(**search.best_params_).fit(X, y, sample_weight))
         penalty = model.penalty._replace(scores=(float(search.best_score_),))
         return self._keep(replace(model, penalty=penalty))
 

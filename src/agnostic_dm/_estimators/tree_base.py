@@ -8,6 +8,7 @@ from .._arrays import Array, namespace
 from .._data.schema import NOMINAL
 from .._data.targets import decode_labels
 from .._export.sql import ensemble_to_sql
+from .._model.report import with_index_of
 from .._model.rows import RowCost, row_blocks
 from ..tree.explaining.contributions import contributions
 from ..tree.explaining.dependence import PartialDependence, partial_dependence
@@ -141,7 +142,7 @@ class TreeEstimator(Estimator):
         row  explains    total  reason 1
           0  prediction      7  x0 = 3 (+3)
         """
-        return shap_values(self._fitted, self._fitted.read_rows(X), self._run)
+        return with_index_of(X, shap_values(self._fitted, self._fitted.read_rows(X), self._run))
 
     def partial_dependence(
         self,

@@ -322,7 +322,13 @@ class DecisionTree(TreeEstimator):
         return clone(self).set_params(ccp_alpha=0.0, **parameters)
 
     def rules(
-        self, X: Any = None, y: Any = None, *, sample_weight: Any = None, feature_names: Any = None
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        feature_names: Any = None,
+        plain: bool = False,
     ) -> LeafRules:
         """One rule for each leaf, with its size, prediction and purity.
 
@@ -336,6 +342,8 @@ class DecisionTree(TreeEstimator):
             Their weights. `class_weight` counts too, as in `fit`.
         feature_names : list of str, optional
             By default a frame's column names, or x0, x1 and so on.
+        plain : bool, default=False
+            Whether to leave out "or missing" for a column that had no null in training.
 
         Returns
         -------
@@ -351,10 +359,15 @@ class DecisionTree(TreeEstimator):
         ('age <= 1.5', '(age > 1.5 or missing)')
         """
         class_weight = self._parameters.class_weight
-        return leaf_rules(self._fitted, (X, y, sample_weight), class_weight, feature_names)
+        return leaf_rules(self._fitted, (X, y, sample_weight), class_weight, feature_names, plain)
 
     def export_text(
-        self, *, max_depth: int | None = None, feature_names: Any = None, class_names: Any = None
+        self,
+        *,
+        max_depth: int | None = None,
+        feature_names: Any = None,
+        class_names: Any = None,
+        plain: bool = False,
     ) -> str:
         """The tree as indented text.
 
@@ -366,6 +379,8 @@ class DecisionTree(TreeEstimator):
             By default a frame's column names, or x0, x1 and so on.
         class_names : list of str, optional
             In the order of `classes_`. By default the labels.
+        plain : bool, default=False
+            Whether to leave out "or missing" for a column that had no null in training.
 
         Returns
         -------
@@ -382,10 +397,15 @@ class DecisionTree(TreeEstimator):
         |  [1] x0 <= 1.5 -> a (100% of 2 rows) *
         |  [2] (x0 > 1.5 or missing) -> b (100% of 2 rows) *
         """
-        return as_text(Outline.of(self._fitted, feature_names, class_names), max_depth)
+        return as_text(Outline.of(self._fitted, feature_names, class_names, plain), max_depth)
 
     def export_graphviz(
-        self, *, max_depth: int | None = None, feature_names: Any = None, class_names: Any = None
+        self,
+        *,
+        max_depth: int | None = None,
+        feature_names: Any = None,
+        class_names: Any = None,
+        plain: bool = True,
     ) -> str:
         """The tree in Graphviz's DOT language.
 
@@ -397,6 +417,8 @@ class DecisionTree(TreeEstimator):
             By default a frame's column names, or x0, x1 and so on.
         class_names : list of str, optional
             In the order of `classes_`. By default the labels.
+        plain : bool, default=True
+            Whether to leave out "or missing" for a column that had no null in training.
 
         Returns
         -------
@@ -411,7 +433,7 @@ class DecisionTree(TreeEstimator):
         >>> tree.export_graphviz().splitlines()[0]
         'digraph tree {'
         """
-        return as_dot(Outline.of(self._fitted, feature_names, class_names), max_depth)
+        return as_dot(Outline.of(self._fitted, feature_names, class_names, plain), max_depth)
 
     def to_sql(
         self, output: str = "prediction", *, target: Any = None, feature_names: Any = None

@@ -59,6 +59,7 @@ _COLUMN = _Group(
     time=str | None,
     unit=str,
     is_float32=bool,
+    may_be_null=bool,
 )
 _SCHEMA = _Group(Schema, columns=[_COLUMN], named=bool, whole_units=bool, unseen=str)
 _MODEL: Record = {"schema": _SCHEMA, "engine": str, "classes": _Optional(_ARRAY)}

@@ -20,7 +20,7 @@ def upgrade_trees(trees: dict[str, Any], n_features: int) -> dict[str, Any]:
 
 
 def upgrade_column(column: dict[str, Any]) -> dict[str, Any]:
-    return column | {"is_float32": False}
+    return column | {"is_float32": False, "may_be_null": True}
 
 
 def upgrade_schema(schema: dict[str, Any]) -> dict[str, Any]:

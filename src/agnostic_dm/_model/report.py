@@ -2,7 +2,10 @@
 
 from abc import ABC, abstractmethod
 from html import escape
-from typing import Any
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from narwhals import from_native, maybe_get_index
 
 from .._arrays import is_array, to_numpy
 
@@ -12,6 +15,8 @@ MOST_ROWS_SHOWN = 60
 class Report(ABC):
     """Subclasses are dataclasses declared with `repr=False`."""
 
+    _index: ClassVar[Any] = None  # of the pandas frame whose rows these are, if not 0, 1, 2, ...
+
     @abstractmethod
     def _columns(self) -> dict[str, Any]:
         """Each heading with its values: a 1-D array of any library, or a sequence."""
@@ -19,6 +24,25 @@ class Report(ABC):
     def _shown_columns(self) -> dict[str, Any]:
         """As they are printed."""
         return self._columns()
+
+    def _marked_row(self) -> int | None:
+        """One that a shortened table must show."""
+        return None
+
+    def _shown_rows(self, n_rows: int) -> list[int | None]:
+        """None stands for rows that are left out."""
+        marked = self._marked_row()
+        reach = MOST_ROWS_SHOWN // (2 if marked is None else 4)
+        if n_rows <= MOST_ROWS_SHOWN:
+            return list(range(n_rows))
+        shown = {*range(reach), *range(n_rows - reach, n_rows)}
+        if marked is not None:
+            shown |= set(range(max(marked - reach + 1, 0), min(marked + reach, n_rows)))
+        return [
+            item
+            for row in sorted(shown)
+            for item in [None] * (row > 0 and row - 1 not in shown) + [row]
+        ]
 
     def _notes(self) -> list[str]:
         """Lines that follow the table."""
@@ -30,7 +54,8 @@ class Report(ABC):
         Returns
         -------
         pandas.DataFrame
-            With all the rows, of which a printed table shows at most 60.
+            With all the rows, of which a printed table shows at most 60. A result with an entry
+            for each row of a pandas frame has that frame's index.
 
         Examples
         --------
@@ -42,17 +67,14 @@ class Report(ABC):
         """
         import pandas as pd
 
-        return pd.DataFrame(_on_host(self._columns()))
+        return pd.DataFrame(_on_host(self._columns()), self._index)
 
     def _cells(self) -> list[tuple[list[str], bool]]:
         """Each column as text with its heading first, and whether it holds words."""
         columns = []
         for heading, values in _on_host(self._shown_columns()).items():
-            half = MOST_ROWS_SHOWN // 2
-            if len(values) > MOST_ROWS_SHOWN:
-                cells = [*map(_text, values[:half]), "...", *map(_text, values[-half:])]
-            else:
-                cells = list(map(_text, values))
+            rows = self._shown_rows(len(values))
+            cells = ["..." if row is None else _text(values[row]) for row in rows]
             columns.append(([heading, *cells], len(values) > 0 and isinstance(values[0], str)))
         return columns
 
@@ -74,6 +96,18 @@ class Report(ABC):
         head, *rows = (f"<tr>{''.join(row)}</tr>" for row in zip(*columns, strict=True))
         notes = "".join(f"<div>{escape(note)}</div>" for note in self._notes())
         return f"<table><thead>{head}</thead><tbody>{''.join(rows)}</tbody></table>{notes}"
+
+
+Result = TypeVar("Result", bound=Report)
+
+
+def with_index_of(X: Any, result: Result) -> Result:
+    index = maybe_get_index(from_native(X, pass_through=True))
+    if index is not None and not (
+        index.name is None and np.array_equal(index, np.arange(len(index)))
+    ):
+        vars(result)["_index"] = index
+    return result
 
 
 def _on_host(columns: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Checking the parameters of boosting."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ class BoostingParameters(NamedTuple):
     @property
     def reading(self) -> Reading:
         columns = {"max_bins": self.max_bins, "categorical_features": self.categorical_features}
-        return tree_reading(TreeParameters(None, **columns))
+        return replace(tree_reading(TreeParameters(None, **columns)), notes_nulls=False)
 
     @property
     def scoring_name(self) -> str:

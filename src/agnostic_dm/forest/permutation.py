@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, namespace, place_of, require_memory, scatter_add
+from .._arrays import Array, namespace, place_of, require_memory, scatter_add, to_numpy
 from .._arrays.hashing import random_bits
 from .._arrays.scatter import add_at_distinct, scatter_sum
 from .._engines.contract.trees.state import Descent
@@ -56,6 +56,14 @@ class PermutationImportance(Report):
 
     def _columns(self) -> dict[str, Any]:
         return {name: values for name, values in vars(self).items() if name != "local"}
+
+    def _shown_columns(self) -> dict[str, Any]:
+        order = np.argsort(-to_numpy(self.importances_mean), stable=True)
+        spreads = {
+            name: to_numpy(getattr(self, name))[order]
+            for name in ("importances_mean", "importances_std")
+        }
+        return {"feature": [self.feature[index] for index in order]} | spreads
 
 
 def donors(key: int, rows: Array, n_features: int) -> tuple[Array, Array]:

@@ -183,8 +183,8 @@ def compare_nested(one: FittedPlane, other: FittedPlane, target: Any) -> Anova:
         or abs(large.squares + gained - small.squares * ratio**2) > agreement * total
     ):
         raise ValueError(
-            "The models are not nested: each term of one must be a term of the other. "
-            "Add those that it lacks."
+            "The models are not nested: each term of one must be a term of the other, coded "
+            "alike and fitted to the same rows in the same order. Compare their summaries' terms."
         )
     if rank == whole:
         raise ValueError("The two models span the same terms, so there is nothing to test.")

@@ -143,6 +143,7 @@ def _total_squares(problems: Problems, fit: Fit) -> Array:
 def _fields(fit: Fit, n_rows: Array, total: Array, request: Request) -> Fields:
     xp = namespace(n_rows)
     solution, intercept = solution_and_intercept(fit)
+    intercept = xp.where((n_rows == 0)[:, None] & ~xp.isnan(intercept), 0.0, intercept)
     squares = residual_squares(fit)
     fields = {
         "solution": solution,

@@ -30,8 +30,8 @@ def read_groups(groups: Any, rows: Array) -> tuple[Array, Array]:
         return encode_labels(labels, rows)
     except ValueError as error:
         raise ValueError(
-            f"groups must have one label for each of the {rows.shape[0]} rows, and no null. As "
-            f"labels y: {error}"
+            f"groups must have one label for each of the {rows.shape[0]} rows, all of one kind, "
+            "and no null. Fill the nulls, and combine several keys into one."
         ) from error
 
 

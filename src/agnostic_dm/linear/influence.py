@@ -67,7 +67,7 @@ class Diagnostics(Report):
     hc3_standard_errors: Array
 
     def _columns(self) -> dict[str, Any]:
-        return {name: v for name, v in vars(self).items() if name != "hc3_standard_errors"}
+        return {name: getattr(self, name) for name in _Rows._fields}
 
 
 class _Rows(NamedTuple):

@@ -1,7 +1,7 @@
 """How well the fit is known at given rows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +47,7 @@ class Intervals(Report):
     standard_error: Array
 
     def _columns(self) -> dict[str, Any]:
-        return vars(self)
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 class Evaluated(NamedTuple):

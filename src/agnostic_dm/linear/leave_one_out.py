@@ -13,6 +13,7 @@ from .._data.dataset import Dataset
 from .._model.rows import RowCost, map_rows
 from .fitting import LinearParameters, as_plane
 from .plane import FittedPlane, Penalty, signed_scores
+from .predicting import nearest_probabilities
 from .reading import with_known_categories
 from .ridge import Spectrum
 
@@ -33,7 +34,7 @@ class Candidates(NamedTuple):
 
 
 class Errors(NamedTuple):
-    squares: Array  # (alphas, scored outputs), weighted
+    squares: Array  # (alphas, scored outputs), weighted, in the spectrum's unit
     misses: Array  # (rows, alphas, scored outputs), if they are needed
     observed: Array  # (rows, scored outputs)
 
@@ -64,10 +65,14 @@ def leave_one_out_errors(
             targets = place.asarray(xp.reshape(data.y[span, ...], (block.shape[0], -1)), wide)
         else:
             targets = signed_scores(xp.astype(data.y[span][:, None] == present, wide))
-        misses = spectrum.misses(place.asarray(model.coding.design(block), wide), targets, weights)
+        misses = spectrum.misses(
+            place.asarray(model.coding.design(block), wide), targets / spectrum.unit, weights
+        )
         squares = squares + xp.tensordot(weights, misses * misses, axes=1)
         return (
-            (misses, targets) if keeps_rows else (xp.zeros_like(misses[:, :0, :]), targets[:, :0])
+            (misses * spectrum.unit, targets)
+            if keeps_rows
+            else (xp.zeros_like(misses[:, :0, :]), targets[:, :0])
         )
 
     n_results = spectrum.shares.shape[0] * spectrum.projections.shape[1]
@@ -90,7 +95,8 @@ def with_best_penalty(
     (part,) = model.parts
     if part.n_rows < 2:
         raise ValueError("Leave-one-out needs two rows with weight, and X has 1 sample. Pass more.")
-    errors = errors_of(Spectrum.of(part, candidates.alphas))
+    spectrum = Spectrum.of(part, candidates.alphas)
+    errors = errors_of(spectrum)
     scores = -to_numpy(errors.squares) / part.n_rows
     results = None
     if candidates.scoring is not None:
@@ -112,7 +118,8 @@ def with_best_penalty(
     if results is not None:
         results = results.mT if data.classes is not None or data.y.ndim > 1 else results[:, :, 0]
     assert chosen.penalty is not None
-    best_scores = tuple(np.nanmax(scores, axis=0).tolist())
+    unit = spectrum.unit if candidates.scoring is None else 1.0
+    best_scores = tuple(score * unit * unit for score in np.nanmax(scores, axis=0).tolist())
     return replace(
         chosen,
         penalty=Penalty(
@@ -134,6 +141,9 @@ class _EchoOfClasses(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, scores: np.ndarray) -> np.ndarray:
         return scores
+
+    def predict_proba(self, scores: np.ndarray) -> np.ndarray:
+        return nearest_probabilities((scores if scores.ndim > 1 else np.c_[-scores, scores]) / 2)
 
     def predict(self, scores: np.ndarray) -> np.ndarray:
         return self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0) * 1]

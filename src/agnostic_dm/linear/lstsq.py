@@ -195,7 +195,7 @@ def lstsq(
             "A ridge solution is biased, so it has no usual standard errors. "
             "Pass ridge=0 or standard_errors=False."
         )
-    gradients = needs_gradient(A, b, weights, ridge)
+    gradients = needs_gradient(A, b, weights, *(ridge if isinstance(ridge, list) else [ridge]))
     request = Request(
         nan_policy == "omit", nan_policy == "raise", standard_errors, gradients, least_rows
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._arrays import Array, Place, needs_gradient, place_of
+from .._arrays import Array, Place, is_array, needs_gradient, place_of
 from .._data.arrays import as_numbers
 from .batch import Fields
 
@@ -12,6 +12,8 @@ def read_penalties(ridge: Any, shape: tuple[int, ...], place: Place) -> Any:
     if isinstance(ridge, float):
         return ridge
     xp = place.xp
+    if isinstance(ridge, list) and ridge and all(map(is_array, ridge)):
+        ridge = xp.stack([place.asarray(one) for one in ridge])
     penalties = place.asarray(as_numbers("ridge", ridge, place), place.widest_float)
     own = tuple(penalties.shape)
     if len(own) > len(shape) or any(

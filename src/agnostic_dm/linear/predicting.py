@@ -41,7 +41,7 @@ def predict_scores(model: FittedPlane, X: Any, omits: bool, run: Run) -> Array:
 def predict_probabilities(model: FittedPlane, X: Any, omits: bool, run: Run) -> Array:
     """(rows, classes)"""
     return _map_values(
-        model, X, omits, run, _nearest_probabilities, model.n_classes, _COPIES_FOR_PROBABILITIES
+        model, X, omits, run, nearest_probabilities, model.n_classes, _COPIES_FOR_PROBABILITIES
     )[0]
 
 
@@ -99,7 +99,7 @@ def _map_values(
     return results, is_finite
 
 
-def _nearest_probabilities(fitted: Array) -> Array:
+def nearest_probabilities(fitted: Array) -> Array:
     """The nearest numbers to each row that are at least 0 and sum to 1."""
     place = place_of(fitted)
     xp = place.xp

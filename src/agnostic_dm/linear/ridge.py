@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array, exact_matmul, namespace, place_of
-from .._arrays.linalg import thin_svd
+from .._arrays.linalg import power_of_two_below, thin_svd
 from .._engines.contract.linear.problems import Problems, Settings
 from .merging import Part
 from .solver import engine_for, solve, tolerances
@@ -48,6 +48,7 @@ class Spectrum(NamedTuple):
     shares: Array  # (alphas, rank): alpha / (s**2 + alpha)
     of_intercept: float  # a row's leverage from the intercept, for each unit of its weight
     is_saturated: bool  # whether the fit without a penalty meets every row
+    unit: float  # of the targets here, in which their squares stay in range
 
     @classmethod
     def of(cls, part: Part, alphas: np.ndarray) -> "Spectrum":
@@ -71,15 +72,18 @@ class Spectrum(NamedTuple):
             )
         left, values, right = (v[0, ...] for v in thin_svd(triangle[None, first:, first:]))
         rank = min(int(fit.rank[0]), int(xp.count_nonzero(values > 0)))
+        spread = xp.max(xp.abs(xp.concat([targets[first:, :], mean_targets[None, :]])))
+        unit = float(power_of_two_below(spread[None])[0])
         penalties = place.asarray(alphas[:, None], values.dtype)
         return cls(
             mean,
-            mean_targets,
+            mean_targets / unit,
             right[:rank, :].mT / values[:rank],
-            exact_matmul(left[:, :rank].mT, targets[first:, :]),
+            exact_matmul(left[:, :rank].mT, targets[first:, :]) / unit,
             penalties / (values[:rank] ** 2 + penalties),
             of_intercept,
             rank + first == part.n_rows,
+            unit,
         )
 
     def misses(self, design: Array, targets: Array, weights: Array) -> Array:

@@ -55,10 +55,21 @@ def subtree_sequence(sequence: Any, *, ax: Any = None) -> Any:
         ax.plot(table.n_leaves, table.validation, label="validation", **style)
     else:
         label = "cross-validation, with one standard error"
-        ax.errorbar(table.n_leaves, table.validation, table.standard_error, label=label, **style)
+        if len(table.n_leaves) <= _MOST_MARKERS:
+            ax.errorbar(
+                table.n_leaves, table.validation, table.standard_error, label=label, **style
+            )
+        else:
+            ax.plot(table.n_leaves, table.validation, label=label)
+            ends = (table.validation + sign * table.standard_error for sign in (-1, 1))
+            ax.fill_between(table.n_leaves, *ends, alpha=0.25, linewidth=0)
     ax.axvline(table.best_n_leaves, c="0.4", ls=":", label=f"chosen: {table.best_n_leaves}")
     ax.set(xlabel="number of leaves", ylabel=table.assessment.replace("_", " "))
-    ax.locator_params("x", integer=True)
+    if table.n_leaves.max() > _MOST_MARKERS:  # Most of the change is among the small trees.
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+    else:
+        ax.locator_params("x", integer=True)
     ax.legend()
     return ax
 
@@ -204,18 +215,25 @@ def importances(source: Any, *, ax: Any = None, top: int = 20, feature_names: An
     if isinstance(source, PermutationImportance):
         values = source.importances_mean
         names = list(source.feature)
-        meaning = "rise in out-of-bag error when shuffled"
+        meaning = "rise in out-of-bag error when shuffled, ± 1 s.d. over trees"
+        spread = to_numpy(source.importances_std)
     else:
         values = source.feature_importances_
         names = fitted_model(source).schema.names
         meaning = "share of the decrease in impurity"
+        spread = None
     values = to_numpy(values)
     names = read_names("feature_names", feature_names, names)
     order = np.argsort(-values, kind="stable")[: check_integer("top", top, 1)]
     labels = [textwrap.fill(printable(names[index]), 40) for index in order]
     n_lines = 1 + max(label.count("\n") for label in labels)
     ax = axes(ax, (6.4, 0.9 + (0.12 + 0.17 * n_lines) * len(order)))
-    ax.barh(np.arange(len(order)), values[order])
+    ax.barh(
+        np.arange(len(order)),
+        values[order],
+        xerr=None if spread is None else spread[order],
+        ecolor="0.3",
+    )
     ax.set_yticks(np.arange(len(order)), labels, **PLAIN)
     ax.set(xlabel=meaning, ylim=(len(order) - 0.4, -0.6))
     return ax

@@ -1,6 +1,9 @@
 """Partial dependence, as lines or as a map."""
 
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from .._arrays import to_numpy
 from .._data.schema import NOMINAL
@@ -11,6 +14,7 @@ from ._canvas import PLAIN, axes, legend
 from ._scales import label_axis
 
 _MOST_CURVES = 200
+_MOST_LEVELS_WIDE = 80
 
 
 def partial_dependence(result: Any, *, ax: Any = None, target: Any = None) -> Any:
@@ -23,8 +27,8 @@ def partial_dependence(result: Any, *, ax: Any = None, target: Any = None) -> An
     ax : matplotlib Axes, optional
         Where to draw. The default is a new figure.
     target : label or int, optional
-        A class, or the position of one of several targets. By default lines show them all, and a
-        map shows the second of two.
+        A class, or the position of one of several targets. The default is the second of two
+        classes; else lines show them all.
 
     Returns
     -------
@@ -47,7 +51,8 @@ def partial_dependence(result: Any, *, ax: Any = None, target: Any = None) -> An
     names = list(result.outputs)
     average = average.reshape(*(len(grid) for _, grid in inputs), -1)
     drawn = list(range(average.shape[-1]))
-    if target is not None or (others and names):
+    is_binary = len(names) == 2 and encoded_axes(result).classes is not None
+    if target is not None or (others and names) or is_binary:
         is_obvious = target is None and len(names) <= 2
         chosen = len(names) - 1 if is_obvious else output_position(result, target)
         if chosen < 0:
@@ -56,22 +61,30 @@ def partial_dependence(result: Any, *, ax: Any = None, target: Any = None) -> An
         average = average[..., drawn]
         names = [names[chosen]]
     meaning = "mean prediction" + (f" for {printable(names[0])}" if len(names) == 1 else "")
-    ax = axes(ax)
+    by_level = column.kind == NOMINAL and not others
+    # Levels have no order of their own, so they take that of their effect.
+    order = np.argsort(average[:, -1], stable=True) if by_level else np.arange(len(across))
+    ax = axes(ax, (max(6.4, 0.2 * min(len(across), _MOST_LEVELS_WIDE)), 4.8) if by_level else None)
     if others:
         mesh = ax.pcolormesh(across, others[0][1], average[:, :, 0].T, shading="nearest")
         ax.figure.colorbar(mesh, ax=ax).set_label(meaning, **PLAIN)
         label_axis(ax.yaxis, others[0][0], others[0][0].name)
     else:
-        lines = ax.plot(across, average, "o" if column.kind == NOMINAL else ".-")
+        positions = np.arange(len(across)) if by_level else across
+        lines = ax.plot(positions, average[order], "o" if by_level else ".-")
         if result.individual is not None:
             step = -(-result.individual.shape[0] // _MOST_CURVES)
             curves = to_numpy(result.individual[::step, ...])
             curves = curves.reshape(len(curves), len(across), -1)
             for line, output in zip(lines, drawn, strict=True):
                 faint = {"alpha": 0.15, "linewidth": 0.6, "zorder": 1}
-                ax.plot(across, curves[:, :, output].T, color=line.get_color(), **faint)
+                ax.plot(positions, curves[:, order, output].T, color=line.get_color(), **faint)
         ax.set_ylabel(meaning, **PLAIN)
         if len(names) > 1:
             legend(ax, lines, list(map(printable, names)))
+    if by_level:
+        levels = ("missing" if level is None else level for level in result.grid[0][order])
+        column = replace(column, categories=tuple(levels))
+        ax.grid(axis="x", color="0.92")
     label_axis(ax.xaxis, column, column.name)
     return ax

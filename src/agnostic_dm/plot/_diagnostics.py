@@ -10,13 +10,16 @@ from ..linear.influence import Diagnostics
 from ._canvas import axes
 
 _MARKED_ROWS = 3
+_MOST_PLAIN_POINTS, _CELLS = 2000, 80
+_ROWS_IN_A_SLICE, _MOST_SLICES = 25, 40
 _GUIDE = {"color": "0.4", "linestyle": ":", "linewidth": 1}
 
 
 def diagnostics(result: Any, *, ax: Any = None) -> Any:
     """Draw residuals against fitted values, their normal quantiles, their spread, and leverage.
 
-    The three rows with the largest Cook's distance are marked with their position.
+    The three rows with the largest Cook's distance are marked with their position. A red line
+    joins the medians of slices along the fitted values.
 
     Parameters
     ----------
@@ -53,15 +56,57 @@ def diagnostics(result: Any, *, ax: Any = None) -> Any:
         ("leverage", result.leverage[rows], "standardized residual", standardized),
     ]
     for panel, (x_label, x, y_label, y) in zip(np.ravel(ax), panels, strict=True):
-        panel.scatter(x, y, s=10, alpha=0.6, linewidths=0, rasterized=len(rows) > 5000)
-        panel.set(xlabel=x_label, ylabel=y_label)
-        for at in np.argsort(-result.cooks_distance[rows])[:_MARKED_ROWS]:
-            panel.annotate(rows[at], (x[at], y[at]), (3, 2), textcoords="offset points", size=8)
-    first, second, _, last = np.ravel(ax)
+        _draw_points(panel, x, y)
+        panel.set(xlabel=x_label, ylabel=y_label, ymargin=0.1)
+        panel.locator_params("x", nbins=4)
+        marked = np.argsort(-result.cooks_distance[rows])[:_MARKED_ROWS]
+        _mark(panel, rows[marked], x[marked], y[marked])
+    first, second, third, last = np.ravel(ax)
+    for panel, (_, x, _, y) in (first, panels[0]), (third, panels[2]):
+        _draw_trend(panel, x, y)
     first.axhline(0, **_GUIDE)
     second.axline((0, 0), slope=1, **_GUIDE)
     _draw_cooks_contour(last, np.nansum(result.leverage))
     return ax
+
+
+def _draw_points(ax: Any, x: np.ndarray, y: np.ndarray) -> None:
+    """Where many overlap, darker means more."""
+    if len(x) <= _MOST_PLAIN_POINTS:
+        ax.scatter(x, y, s=10, alpha=0.6, linewidths=0)
+        return
+    _, cell, counts = np.unique(
+        _cells(x) * (_CELLS + 1) + _cells(y), return_inverse=True, return_counts=True
+    )
+    order = np.argsort(counts[cell], stable=True)
+    density = np.log(counts[cell][order])
+    shades = {"cmap": "Blues", "vmin": -0.7 * max(density[-1], 1)}
+    ax.scatter(x[order], y[order], 5, density, linewidths=0, rasterized=True, **shades)
+
+
+def _cells(values: np.ndarray) -> np.ndarray:
+    return np.round((values - values.min()) / (np.ptp(values) or 1) * _CELLS)
+
+
+def _draw_trend(ax: Any, x: np.ndarray, y: np.ndarray) -> None:
+    """The medians of slices of equally many rows."""
+    n_slices = min(len(x) // _ROWS_IN_A_SLICE, _MOST_SLICES)
+    if n_slices > 2:
+        slices = np.array_split(np.argsort(x), n_slices)
+        ax.plot(*([np.median(values[own]) for own in slices] for values in (x, y)), color="C3")
+
+
+def _mark(ax: Any, rows: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
+    """Labels fan out in the order of their heights, towards the middle, so that none overlap."""
+    middle = np.mean(ax.get_xlim())
+    for rank, at in enumerate(np.argsort(y)):
+        side = -1 if x[at] > middle else 1
+        style = {"size": 8, "va": "center", "ha": "right" if side < 0 else "left"}
+        line = {"arrowstyle": "-", "linewidth": 0.5, "color": "0.4"}
+        offset = 14 * side, 10 * (rank - 1)
+        ax.annotate(
+            rows[at], (x[at], y[at]), offset, textcoords="offset points", arrowprops=line, **style
+        )
 
 
 def _draw_cooks_contour(ax: Any, rank: float) -> None:

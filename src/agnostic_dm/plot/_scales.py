@@ -9,7 +9,8 @@ from .._data.values import NANOSECONDS, time_text
 from ..tree.reading.words import printable
 from ._canvas import PLAIN
 
-_MOST_TICKS = 30
+_MOST_TICKS = 80
+_MOST_SLANTED_TICKS = 20
 
 
 def grid_over(column: Column, values: np.ndarray, n_steps: int) -> np.ndarray:
@@ -35,5 +36,7 @@ def label_axis(axis: Any, column: Column, name: str) -> None:
     else:
         return
     is_crowded = axis.axis_name == "x" and sum(map(len, labels)) > 40
-    slant = {"rotation": 35, "ha": "right"} if is_crowded else {}
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if is_crowded else {}
+    if is_crowded and len(ticks) > _MOST_SLANTED_TICKS:
+        slant = {"rotation": 90, "size": "small"}
     axis.set_ticks(ticks, labels, **slant, **PLAIN)

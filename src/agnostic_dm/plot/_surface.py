@@ -40,7 +40,7 @@ def decision_surface(
     X : array or frame of shape (n_samples, n_features)
         Rows that give the range of the picture.
     y : array of shape (n_samples,) or (n_samples, n_targets), optional
-        Their labels or targets. With these, the rows are drawn too.
+        Their labels or targets. With these, the rows are drawn too, or a sample of 1,500.
     ax : matplotlib Axes, optional
         Where to draw. The default is a new figure.
     features : pair of str or int, default=(0, 1)
@@ -103,6 +103,16 @@ class _Surface(NamedTuple):
 
 
 _POINTS = {"s": 16, "edgecolors": "black", "linewidths": 0.3}
+_MANY_POINTS = {"s": 5, "edgecolors": "white", "linewidths": 0.2}
+_MOST_OUTLINED, _MOST_POINTS = 500, 1500
+
+
+def _draw_rows(ax: Any, points: np.ndarray, colours: np.ndarray, **options: Any) -> None:
+    """Of many rows a small sample, so that the surface shows through."""
+    n_rows = points.shape[1]
+    sample = np.sort(np.random.default_rng(0).permutation(n_rows)[:_MOST_POINTS])
+    style = _POINTS if n_rows <= _MOST_OUTLINED else _MANY_POINTS
+    ax.scatter(*points[:, sample], c=colours[sample], **style, **options)
 
 
 def _typical(column: Column, values: np.ndarray) -> float:
@@ -126,7 +136,7 @@ def _draw_classes(ax: Any, model: Any, surface: _Surface, y: Any, target: Any, n
     regions = tint(colours[positions.reshape(surface.predicted.shape)], 0.3)
     ax.pcolormesh(surface.across, surface.up, regions, shading="nearest", rasterized=True)
     if codes is not None:
-        ax.scatter(*surface.points, c=np.vstack([colours, [0.5] * 3])[codes], **_POINTS)
+        _draw_rows(ax, surface.points, np.vstack([colours, [0.5] * 3])[codes])
     keys = [ax.scatter([], [], color=colour, **_POINTS) for colour in colours]
     legend(ax, keys, list(map(printable, names)))
     return ax
@@ -143,6 +153,6 @@ def _draw_numbers(ax: Any, model: Any, surface: _Surface, y: Any, target: Any, n
     mesh = ax.pcolormesh(surface.across, surface.up, heights, shading="nearest", rasterized=True)
     if observed is not None:
         shades = observed.reshape(len(observed), -1)[:, position]
-        ax.scatter(*surface.points, c=shades, norm=mesh.norm, **_POINTS)
+        _draw_rows(ax, surface.points, shades, norm=mesh.norm)
     ax.figure.colorbar(mesh, ax=ax).set_label("prediction", **PLAIN)
     return ax

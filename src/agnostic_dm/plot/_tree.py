@@ -1,7 +1,7 @@
 """A tree as boxes and lines, laid out in points from the measured size of its text."""
 
 import textwrap
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ _FONT, _LINE, _PADDING = 9.0, 11.5, 5.0  # points
 _BETWEEN_SIBLINGS, _BETWEEN_DEPTHS = 7.0, 24.0
 _LINE_LENGTH = 30  # characters
 _WIDEST_TOP_DOWN = 12 * 72
+_PAGE = 14 * 72
 _MOST_LEAVES = 256
 
 
@@ -25,8 +26,9 @@ def tree(
     max_depth: int | None = None,
     feature_names: Any = None,
     class_names: Any = None,
+    plain: bool = True,
 ) -> Any:
-    """Draw a fitted tree, with at most 256 leaves.
+    """Draw a fitted tree, or as much of its top as fits on a page.
 
     Each box has the condition that leads to it, its prediction and its size. The tree grows
     downward, or to the right where that would be too wide.
@@ -38,11 +40,14 @@ def tree(
     ax : matplotlib Axes, optional
         On these the text is scaled to fit. The default is a new figure, sized to the tree.
     max_depth : int, optional
-        The deepest nodes to show. By default all are shown.
+        The deepest nodes to show, with at most 256 leaves. By default those that fit on 14 by 14
+        inches.
     feature_names : list of str, optional
         By default a frame's column names, or x0, x1 and so on.
     class_names : list of str, optional
         In the order of `classes_`. By default the labels.
+    plain : bool, default=True
+        Whether to leave out "or missing" for a column that had no null in training.
 
     Returns
     -------
@@ -61,22 +66,19 @@ def tree(
             f"model must be a decision tree; got {type(model).__name__}. "
             "For a forest, pass one of its estimators_."
         )
-    outline = Outline.of(fitted_model(model), feature_names, class_names)
-    visits = list(outline.walk(max_depth))
-    if len(visits) > 2 * _MOST_LEAVES:
-        raise ValueError(
-            f"The picture would have {(len(visits) + 1) // 2} leaves; at most {_MOST_LEAVES} can "
-            "be read. Pass max_depth=4, or prune the tree."
-        )
+    outline = Outline.of(fitted_model(model), feature_names, class_names, plain)
+    full_depth = outline.skeleton.trees.max_depth
+    shown_depth = _depth_that_fits(outline) if max_depth is None else max_depth
+    visits, lines, sizes, depth_axis, centres, extent = _Layout.of(outline, shown_depth)
+    is_cut = max_depth is None and shown_depth < full_depth
     is_new = ax is None
     ax = axes(ax)
-    lines = {node: _lines(outline, node, parent, d == max_depth) for node, parent, d in visits}
-    sizes = {node: _box_size(text) for node, text in lines.items()}
-    depth_axis = 1
-    centres, extent = _lay_out(outline, visits, sizes, depth_axis)
-    if extent[0] > _WIDEST_TOP_DOWN:
-        depth_axis = 0
-        centres, extent = _lay_out(outline, visits, sizes, depth_axis)
+    if is_cut:
+        extent = np.add(extent, [0, 2 * _LINE])
+        caption = (
+            f"Depth {shown_depth} of {full_depth}. … marks a cut branch; max_depth shows more."
+        )
+        ax.text(0.5, 0.005, caption, transform=ax.transAxes, ha="center", va="bottom", size=_FONT)
     if is_new:
         ax.figure.set_layout_engine("none")
         ax.figure.set_size_inches(extent / 72)
@@ -93,6 +95,37 @@ def tree(
             ax.plot(*_link(centres, sizes, parent, node, depth_axis).T, c="0.45", lw=0.8 * scale)
         _draw_box(ax, centres[node], sizes[node], lines[node], colours[node], scale)
     return ax
+
+
+class _Layout(NamedTuple):
+    visits: list[tuple[int, int, int]]
+    lines: dict[int, list[tuple[str, str]]]
+    sizes: dict[int, np.ndarray]
+    depth_axis: int
+    centres: dict[int, np.ndarray]
+    extent: np.ndarray
+
+    @classmethod
+    def of(cls, outline: Outline, max_depth: int) -> "_Layout":
+        visits = list(outline.walk(max_depth))
+        if len(visits) > 2 * _MOST_LEAVES:
+            raise ValueError(
+                f"The picture would have {(len(visits) + 1) // 2} leaves; at most {_MOST_LEAVES} "
+                "can be read. Pass max_depth=4, or prune the tree."
+            )
+        lines = {node: _lines(outline, node, parent, d == max_depth) for node, parent, d in visits}
+        sizes = {node: _box_size(text) for node, text in lines.items()}
+        downward = cls(visits, lines, sizes, 1, *_lay_out(outline, visits, sizes, 1))
+        if downward.extent[0] <= _WIDEST_TOP_DOWN:
+            return downward
+        return cls(visits, lines, sizes, 0, *_lay_out(outline, visits, sizes, 0))
+
+
+def _depth_that_fits(outline: Outline) -> int:
+    depth = min(1, full_depth := outline.skeleton.trees.max_depth)
+    while depth < full_depth and _Layout.of(outline, depth + 1).extent.max() <= _PAGE:
+        depth += 1
+    return depth
 
 
 def _lines(outline: Outline, node: int, parent: int, is_last: bool) -> list[tuple[str, str]]:

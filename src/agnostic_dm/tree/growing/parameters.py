@@ -120,7 +120,7 @@ def tree_reading(given: TreeParameters) -> Reading:
         kept[np.argsort(-counts, kind="stable")[: read_max_bins(max_bins, n_rows)]] = True
         return kept | (counts >= _ROWS_OF_A_COMMON_CATEGORY) if max_bins == "auto" else kept
 
-    return Reading(given.categorical_features, keep_categories, whole_units=True)
+    return Reading(given.categorical_features, keep_categories, whole_units=True, notes_nulls=True)
 
 
 def read_max_bins(max_bins: Any, n_rows: int) -> int | None:

@@ -67,6 +67,9 @@ class FeatureSplits(Report):
     logworth: Array
     quality: Array
 
+    def _notes(self) -> list[str]:
+        return ["Gain and logworth are higher for a better split; quality is lower."]
+
     def _columns(self) -> dict[str, Any]:
         columns = dict(vars(self))
         if not any(self.left_levels):

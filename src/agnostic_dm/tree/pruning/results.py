@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..._arrays import Array, RoundedUp, is_array
+from ..._arrays import Array, RoundedUp, is_array, to_numpy
 from ..._model.report import Report
 from ..fitted.model import FittedTrees
 
@@ -12,6 +12,15 @@ from ..fitted.model import FittedTrees
 class _Arrays(Report):
     def _columns(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if is_array(value)}
+
+    def _marked_row(self) -> int | None:
+        best = getattr(self, "best_n_leaves", None)
+        return best and to_numpy(self._columns()["n_leaves"]).tolist().index(best)
+
+    def _shown_columns(self) -> dict[str, Any]:
+        columns, marked = self._columns(), self._marked_row()
+        marks = ["<- chosen" * (row == marked) for row in range(columns["n_leaves"].shape[0])]
+        return columns if marked is None else columns | {"": marks}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ import numpy as np
 from ..._data.schema import Column
 from ..._engines.contract.trees.state import LEAF
 from ..._runtime.forks import cached_property
-from ..._runtime.parameters import bad_parameter, check_integer
+from ..._runtime.parameters import bad_parameter, check_flag, check_integer
 from ..fitted.model import FittedTrees
 from ..fitted.nodes import categories_of
 from ..fitted.skeleton import Skeleton
@@ -32,10 +32,15 @@ class Outline:
     columns: tuple[Column, ...]
     class_names: list[str]  # empty for a regressor
     weighted: bool  # whether a node's shares of the weight may differ from those of the rows
+    plain: bool  # as for `in_words`
 
     @classmethod
     def of(
-        cls, model: FittedTrees, feature_names: Any = None, class_names: Any = None
+        cls,
+        model: FittedTrees,
+        feature_names: Any = None,
+        class_names: Any = None,
+        plain: Any = False,
     ) -> "Outline":
         schema = model.schema
         names = read_names("feature_names", feature_names, schema.names)
@@ -46,7 +51,8 @@ class Outline:
         skeleton = Skeleton.of(model.trees)
         # The repeats of a bootstrap are weights too.
         weighs_otherwise = skeleton.trees.weighted_n_node_samples != skeleton.trees.n_node_samples
-        return cls(skeleton, columns, class_names, model.weighted or bool(weighs_otherwise.any()))
+        weighted = model.weighted or bool(weighs_otherwise.any())
+        return cls(skeleton, columns, class_names, weighted, check_flag("plain", plain))
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -83,7 +89,7 @@ class Outline:
         if parent == LEAF:
             return "all rows"
         feature, condition = self.step(parent, child)
-        return in_words(self.columns[feature], condition, brief=brief)
+        return in_words(self.columns[feature], condition, brief=brief, plain=self.plain)
 
     def prediction_text(self, node: int) -> str:
         if not self.class_names:

@@ -66,10 +66,12 @@ class LeafRules(Report):
         return {"leaf": self.leaf, "n_rows": self.n_rows, **predictions, **fit, "rule": self.rule}
 
 
-def leaf_rules(model: FittedTrees, rows: Any, class_weight: Any, names: Any) -> LeafRules:
+def leaf_rules(
+    model: FittedTrees, rows: Any, class_weight: Any, names: Any, plain: Any
+) -> LeafRules:
     """`rows` is X, y and weights, or three times None for the training rows."""
     X, y, sample_weight = rows
-    outline = Outline.of(model, names)
+    outline = Outline.of(model, names, plain=plain)
     if X is None and y is None and sample_weight is None:
         sums = training_statistics(outline.skeleton, for_classes=model.n_classes > 0)
     elif X is None or y is None:
@@ -105,6 +107,8 @@ def _rule_texts(outline: Outline) -> dict[int, str]:
             conditions[feature] = conditions.get(feature, condition).intersect(condition)
         path[depth:] = [conditions]
         if not outline.children(node):
-            parts = [in_words(outline.columns[f], c) for f, c in conditions.items()]
+            parts = [
+                in_words(outline.columns[f], c, plain=outline.plain) for f, c in conditions.items()
+            ]
             texts[node] = " and ".join(parts) or "all rows"
     return texts

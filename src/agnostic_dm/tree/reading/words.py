@@ -20,8 +20,13 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def in_words(column: Column, condition: Condition, *, brief: bool = False) -> str:
-    """Exact, unless `brief`: that rounds, cuts lists short and quotes no name."""
+def in_words(
+    column: Column, condition: Condition, *, brief: bool = False, plain: bool = False
+) -> str:
+    """Exact, unless `brief`: that rounds, cuts lists short and quotes no name.
+
+    `plain` says nothing of missing values where training met none.
+    """
     name = column.name
     is_plain = re.fullmatch(r"[^\W\d][\w.]*", name) and name not in _OWN_WORDS
     name = printable(name if brief or is_plain else json.dumps(name, ensure_ascii=False))
@@ -33,7 +38,7 @@ def in_words(column: Column, condition: Condition, *, brief: bool = False) -> st
         test = None if condition.is_empty else _interval(name, column, condition, brief)
     if test is None:
         return f"{name} is missing"
-    if not condition.missing:
+    if not condition.missing or (plain and not column.may_be_null):
         return test
     return f"{test} or missing" if brief else f"({test} or missing)"
 
