@@ -5,7 +5,7 @@ from html import escape
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from narwhals import from_native, maybe_get_index
+from narwhals.dependencies import is_pandas_dataframe
 
 from .._arrays import is_array, to_numpy
 
@@ -102,11 +102,10 @@ Result = TypeVar("Result", bound=Report)
 
 
 def with_index_of(X: Any, result: Result) -> Result:
-    index = maybe_get_index(from_native(X, pass_through=True))
-    if index is not None and not (
-        index.name is None and np.array_equal(index, np.arange(len(index)))
-    ):
-        vars(result)["_index"] = index
+    if is_pandas_dataframe(X):
+        counts_rows = X.index.name is None and np.array_equal(X.index, np.arange(len(X)))
+        if not counts_rows:
+            vars(result)["_index"] = X.index
     return result
 
 
