@@ -19,8 +19,12 @@ OUTPUT = re.compile(r"```\n\nIt prints:\n\n```text\n(.*?)^```$", re.DOTALL | re.
 TOKEN = re.compile(r"(-?\d+\.?\d*(?:e[-+]\d+)?)|([A-Za-z]+)")
 
 
-def words_and_numbers(text):
-    return [word or float(number) for number, word in TOKEN.findall(text)]
+def words_and_numbers(text, read_number=float):
+    return [word or read_number(number) for number, word in TOKEN.findall(text)]
+
+
+def roughly(number):
+    return pytest.approx(float(number), rel=1e-3, abs=1e-6)
 
 
 def blocks_of(page):
@@ -58,9 +62,7 @@ def test_page_runs(backend, page, capsys):
         printed = capsys.readouterr().out
         after = "".join(page.read_text(encoding="utf-8").splitlines(True)[code.count("\n") :])
         if shown := OUTPUT.match(after):
-            assert words_and_numbers(printed) == pytest.approx(
-                words_and_numbers(shown[1]), 1e-3, 1e-6
-            )
+            assert words_and_numbers(printed) == words_and_numbers(shown[1], roughly)
 
 
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.name)

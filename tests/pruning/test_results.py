@@ -94,7 +94,7 @@ def test_results_are_tables(backend, model, cross_validated):
         assert list(frame.columns) == lines[0].split() == headings
         for heading in headings:
             np.testing.assert_array_equal(frame[heading], backend.numpy(getattr(table, heading)))
-        printed = np.array([line.split() for line in lines[1 : 1 + len(frame)]], float)
+        printed = np.loadtxt(lines[1 : 1 + len(frame)], comments="<- chosen")
         assert printed == pytest.approx(frame.to_numpy(), rel=1e-5)
     assert f"Best number of leaves: {sequence.best_n_leaves}." in str(sequence)
     assert "one at a time" in str(sequence)

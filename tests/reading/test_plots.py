@@ -38,7 +38,7 @@ def test_nothing_overlaps_in_a_tree_with_long_names(backend, ax, depth):
 def test_a_tree_too_large_to_read_is_refused(ax):
     model = adm.DecisionTreeRegressor().fit(*one_decimal_table(0, 600))
     with pytest.raises(ValueError, match="Pass max_depth"):
-        adm.plot.tree(model, ax=ax)
+        adm.plot.tree(model, ax=ax, max_depth=50)
     assert len(adm.plot.tree(model, ax=ax, max_depth=1).patches) == 3
 
 

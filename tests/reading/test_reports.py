@@ -105,7 +105,7 @@ def test_a_new_label_among_weighted_classes(backend, class_weight, purity):
 
 def test_users_text_stays_text_in_dot(steps):
     dot = steps.export_graphviz(feature_names=['a"];\\N\n&lt;'])
-    assert '  0 -> 2 [label="a\\"];\\\\N\\\\n&amp;lt; > 3.5 or missing"];' in dot.splitlines()
+    assert '  0 -> 2 [label="a\\"];\\\\N\\\\n&amp;lt; > 3.5"];' in dot.splitlines()
     assert dot.count("->") == 4
 
 

@@ -96,5 +96,7 @@ def test_split_search(backend, engine, criterion):
         assert backend.numpy(found.gain)[feature] == pytest.approx(float(gain) / weights.sum())
         assert backend.numpy(found.threshold)[feature] == pytest.approx(threshold, nan_ok=True)
         assert backend.numpy(found.missing_go_to_left)[feature] == missing_left
-    assert len(repr(found).splitlines()) == 5
+    table, note = repr(found).split("\n\n")
+    assert len(table.splitlines()) == 5
+    assert "quality is lower" in note
     np.testing.assert_array_equal(found.to_frame()["gain"], backend.numpy(found.gain))

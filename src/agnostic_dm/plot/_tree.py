@@ -16,6 +16,7 @@ _BETWEEN_SIBLINGS, _BETWEEN_DEPTHS = 7.0, 24.0
 _LINE_LENGTH = 30  # characters
 _WIDEST_TOP_DOWN = 12 * 72
 _PAGE = 14 * 72
+_DEPTH_ALWAYS_SHOWN = 4
 _MOST_LEAVES = 256
 
 
@@ -41,7 +42,7 @@ def tree(
         On these the text is scaled to fit. The default is a new figure, sized to the tree.
     max_depth : int, optional
         The deepest nodes to show, with at most 256 leaves. By default those that fit on 14 by 14
-        inches.
+        inches, and at least down to depth 4.
     feature_names : list of str, optional
         By default a frame's column names, or x0, x1 and so on.
     class_names : list of str, optional
@@ -122,7 +123,8 @@ class _Layout(NamedTuple):
 
 
 def _depth_that_fits(outline: Outline) -> int:
-    depth = min(1, full_depth := outline.skeleton.trees.max_depth)
+    full_depth = outline.skeleton.trees.max_depth
+    depth = min(_DEPTH_ALWAYS_SHOWN, full_depth)
     while depth < full_depth and _Layout.of(outline, depth + 1).extent.max() <= _PAGE:
         depth += 1
     return depth
