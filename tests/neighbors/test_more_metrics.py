@@ -2,8 +2,10 @@
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn import metrics, neighbors
@@ -145,3 +147,19 @@ def test_several_columns_of_labels_for_dask_queries():
     model = adm.KNeighborsClassifier().fit(Y, Y[:, :2] > 0)
     lazy = model.predict_proba(da.from_array(X, chunks=(3, -1)))
     assert_array_equal(da.compute(*lazy), model.predict_proba(X))
+
+
+@pytest.mark.parametrize("p", [2, 3, None])
+def test_the_power_may_be_among_the_parameters(p):
+    model = adm.NearestNeighbors(n_neighbors=1, p=p, metric_params={"p": 3}).fit(Y)
+    assert model.effective_metric_params_ == {"p": 3}
+    assert_allclose(model.kneighbors(X)[0][:, 0], cdist(X, Y, "minkowski", p=3).min(axis=1))
+
+
+def test_a_fitted_search_or_a_tree_stands_for_its_rows():
+    searches = [adm.NearestNeighbors(p=1).fit(rows) for rows in (Y, csr_array(Y))]
+    for holder in *searches, neighbors.KDTree(Y), neighbors.BallTree(Y):
+        found = adm.NearestNeighbors(n_neighbors=1).fit(holder).kneighbors(X)[1]
+        assert_array_equal(found[:, 0], cdist(X, Y).argmin(axis=1))
+    with pytest.raises(ValueError, match="Pass the frame"):
+        adm.NearestNeighbors().fit(adm.NearestNeighbors().fit(pd.DataFrame({"a": Y[:, 0]})))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from .._arrays import Array, is_dask, namespace, refuse_dask, to_numpy
+from .._arrays.sparse import SparseTable
 from .._dask.row_blocks import RowBlocks
 from .._data.targets import decode_labels
 from .._runtime.parameters import check_choice, check_flag, check_integer
@@ -20,6 +21,18 @@ from ..neighbors.queries import GRAPH_MODES, as_graph, kneighbors
 from ..neighbors.radius import by_query, check_radius, within_radius
 from .base import Classifier, Estimator, FittedAttribute, Regressor, fitted_model, with_dask_form
 from .docstrings import ChoosingKDescriptions, NeighborDescriptions, documented
+
+
+def _rows_of(X: Any) -> Any:
+    """As in scikit-learn, a fitted search or a tree stands for the rows that it holds."""
+    if hasattr(type(X), "get_arrays"):  # Importing its trees would slow our own import.
+        return np.asarray(X.data)
+    if not isinstance(X, NeighborsEstimator):
+        return X
+    model = fitted_model(X)
+    if model.schema.named:
+        raise ValueError("X is a model that keeps only the codes of its frame. Pass the frame.")
+    return model.rows.matrix if isinstance(model.rows, SparseTable) else model.rows
 
 
 class NeighborsEstimator(Estimator):
@@ -65,6 +78,7 @@ class NeighborsEstimator(Estimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> ReferenceSet:
         given = self._parameters
         given.check_weighting()
+        X = _rows_of(X)
         if is_dask(X):
             return keep_blocks(RowBlocks.read(X, y, sample_weight), self._kind, given)
         return with_index(keep_rows(X, y, sample_weight, self._kind, given))
@@ -77,7 +91,8 @@ class NeighborsEstimator(Estimator):
         Parameters
         ----------
         X : array or frame of shape (n_samples, n_features)
-            It may be a Dask array. For "precomputed", the square matrix of distances.
+            It may be a Dask array. For "precomputed", the square matrix of distances. A fitted
+            neighbours model, or scikit-learn's `KDTree` or `BallTree`, stands for its rows.
         y : array of shape (n_samples,) or (n_samples, n_targets)
             Labels, or one numeric target or several.
         sample_weight : array of shape (n_samples,), optional
@@ -342,7 +357,8 @@ class NearestNeighbors(NeighborsEstimator):
         Parameters
         ----------
         X : array or frame of shape (n_samples, n_features)
-            It may be a Dask array. For "precomputed", the square matrix of distances.
+            It may be a Dask array. For "precomputed", the square matrix of distances. A fitted
+            neighbours model, or scikit-learn's `KDTree` or `BallTree`, stands for its rows.
         y : object, optional
             For pipelines. It is not read.
 
