@@ -118,3 +118,14 @@ def test_a_problem_without_weight_takes_no_intercept_from_its_rows(backend, engi
         backend.asarray(A), B[:, 0] + 1e9, groups=LABELS, weights=weights, fit_intercept=True
     )
     assert backend.numpy(found.intercept)[2] == 0
+
+
+def test_several_keys_and_text_columns_are_told_the_way_out():
+    table = pd.DataFrame({"x": [1.0, 2, 1, 2], "shop": list("aabb"), "year": [1, 1, 1, 1]})
+    keys, b = table[["shop", "year"]], [2.0, 4, 3, 6]
+    with pytest.raises(ValueError, match="MultiIndex"):
+        adm.lstsq(table[["x"]], b, groups=keys)
+    found = adm.lstsq(table[["x"]], b, groups=pd.MultiIndex.from_frame(keys)).to_frame()
+    assert found["x"].to_dict() == pytest.approx({("a", 1): 2, ("b", 1): 3})
+    with pytest.raises(ValueError, match=r"column 'shop' holds text.*LinearRegression"):
+        adm.lstsq(table, b)

@@ -98,3 +98,12 @@ def test_a_rare_level_in_folds_and_a_scorer_of_probabilities():
     assert (
         -0.69 < adm.RidgeClassifierCV(scoring="neg_brier_score").fit(X, y[:, 0] > 2).best_score_ < 0
     )
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_classifiers_module_gives_its_decision_function(torch, n_classes):
+    rows = np.random.default_rng(0).normal(size=(30, 3))
+    labels = np.arange(30) % n_classes
+    scores = adm.RidgeClassifier().fit(rows, labels).to_torch()(torch.asarray(rows)).numpy()
+    expected = linear_model.RidgeClassifier().fit(rows, labels).decision_function(rows)
+    np.testing.assert_allclose(scores, expected)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from sklearn.pipeline import make_pipeline
 
 import agnostic_dm as adm
 
@@ -72,3 +73,43 @@ def test_results_by_row_keep_the_index():
     line, tree = adm.LinearRegression().fit(X, Y), adm.DecisionTreeRegressor(max_depth=2).fit(X, Y)
     for result in line.diagnostics(X, Y), line.predict_interval(X), tree.shap_values(X):
         assert result.to_frame().index.equals(X.index)
+
+
+def texts_of(ax):
+    return [text.get_text() for text in ax.texts]
+
+
+def test_a_box_names_only_levels_that_reach_it():
+    table = pd.DataFrame({"grade": list("aabbccdd")})
+    tree = adm.DecisionTreeRegressor().fit(table, [0.0, 0, 10, 10, 11, 11, 12.5, 12.5])
+    alone = {f"grade = '{level}'" for level in "abcd"}
+    assert alone <= set(texts_of(adm.plot.tree(tree)))
+    assert all(condition in tree.export_text(plain=True) for condition in alone)
+
+
+def test_a_grid_that_misses_a_long_tail_says_so():
+    table = pd.DataFrame({"gain": np.r_[np.zeros(900), np.geomspace(1, 1e5, 100)], "x": Y[:1000]})
+    tree = adm.DecisionTreeRegressor(max_depth=2).fit(table, table["gain"])
+    result = tree.partial_dependence(table, "gain")
+    assert "gain runs from 0 to 100000" in str(result)
+    assert "gain runs from 0 to 100000" in adm.plot.partial_dependence(result).get_title("right")
+    assert "runs from" not in str(tree.partial_dependence(table, "x"))
+
+
+def test_a_swarm_of_levels_names_its_ends():
+    table = pd.DataFrame({"plan": list("abc") * 9})
+    tree = adm.DecisionTreeRegressor().fit(table, [1.0, 5.0, 0.0] * 9)
+    assert texts_of(adm.plot.beeswarm(tree.shap_values(table))) == ["c", "b"]
+
+
+def test_influential_rows_are_marked_by_their_index():
+    result = adm.LinearRegression().fit(X, Y).diagnostics(X, Y)
+    leading = result.to_frame()["cooks_distance"].nlargest(3).index
+    assert set(texts_of(adm.plot.diagnostics(result)[0, 0])) == set(map(str, leading))
+
+
+def test_importances_say_what_they_leave_out():
+    tree = adm.DecisionTreeRegressor(max_depth=2).fit(X, Y)
+    assert adm.plot.importances(tree, top=1).get_title("right") == "The leading 1 of 2 inputs."
+    with pytest.raises(TypeError, match="last step"):
+        adm.plot.importances(make_pipeline(tree))

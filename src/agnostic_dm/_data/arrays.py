@@ -38,13 +38,29 @@ def as_numbers(name: str, value: Any, place: Place | None = None) -> Array:
             f"{name} is sparse, which only SciPy's tables of inputs may be, and not in lstsq. "
             f"Pass a dense array: {name}.toarray() or {name}.to_dense()."
         )
-    if is_frame(value) or is_series(value):
+    if is_frame(value):
+        value = _numbers_of_frame(name, value)
+    elif is_series(value):
         value = plain_array(name, value)
     if not is_array(value) or isinstance(value, np.ndarray | np.generic):
         value = _as_numpy_numbers(name, value)
     if namespace(value).isdtype(value.dtype, "complex floating"):
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     return computable(value if place is None else place.asarray(value))
+
+
+def _numbers_of_frame(name: str, frame: Any) -> np.ndarray:
+    values = plain_array(name, frame)
+    try:
+        return _as_numpy_numbers(name, values)
+    except ValueError as error:
+        for column, cells in zip(frame.columns, values.T, strict=True):
+            if any(isinstance(value, str) for value in cells):
+                raise ValueError(
+                    f"{name} must hold numbers, but column {column!r} holds text. Turn it into "
+                    "numbers; an estimator, such as LinearRegression, does so for its inputs."
+                ) from error
+        raise
 
 
 def _as_numpy_numbers(name: str, value: Any) -> np.ndarray:
@@ -92,7 +108,12 @@ def as_sparse(name: str, matrix: Any) -> SparseTable:
 
 
 def check_matrix_shape(name: str, shape: tuple[int, ...], *, allow_no_rows: bool = False) -> None:
-    if len(shape) != 2:
+    if len(shape) > 2:
+        raise ValueError(
+            f"{name} must be 2-D, rows by features; got shape {shape}. Reshape your data: "
+            f"{name}.reshape(len({name}), -1) makes a row of each item."
+        )
+    if len(shape) < 2:
         raise ValueError(
             f"{name} must be 2-D, rows by features; got shape {shape}. Reshape your data: "
             f"{name}.reshape(-1, 1) for one feature, {name}.reshape(1, -1) for one row."

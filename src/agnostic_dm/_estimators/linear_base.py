@@ -130,7 +130,8 @@ class LinearEstimator(Estimator):
         Returns
         -------
         torch.nn.Module
-            It gives the fitted values: for a classifier, one for each class.
+            It gives the fitted values: for a classifier, one for each class, or under a ridge
+            penalty its `decision_function`.
 
         Examples
         --------

@@ -42,7 +42,7 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     if _estimator_named(name) is not type(model):
         raise TypeError(
             f"save(model, path) takes one of agnostic_dm's own estimators; got a {name}. Of a "
-            "pipeline or a search, pass the fitted estimator inside."
+            "search, pass best_estimator_. Pickle a pipeline, so that it keeps its other steps."
         )
     fitted = fitted_model(model)
     parameters = model.get_params(deep=False)

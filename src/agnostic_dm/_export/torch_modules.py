@@ -12,7 +12,7 @@ from .._data.schema import QUANTITATIVE
 from .._engines.contract.trees.rules import goes_left
 from .._engines.contract.trees.state import CATEGORY_BITS, LEAF
 from .._model.fitted import FittedModel
-from ..linear.plane import FittedPlane
+from ..linear.plane import FittedPlane, signed_scores
 from ..tree.fitted.model import INVERSE_LINKS, FittedTrees
 from ..tree.fitted.nodes import as_routes
 
@@ -236,7 +236,11 @@ class PlaneModule(_TableModule):
     def __init__(self, model: FittedPlane) -> None:
         known = [(column, c) for column, codes in enumerate(model.coded_categories) for c in codes]
         point, height, slopes = map(_tensor, model.plane)
-        if model.coefficients.ndim == 1 and not model.n_classes:
+        is_flat = model.coefficients.ndim == 1 and not model.n_classes
+        if model.n_classes and model.penalty:
+            height, slopes = signed_scores(height), signed_scores(slopes)
+            is_flat = model.n_classes == 2
+        if is_flat:
             height = height[0]
             slopes = slopes[:, 0]
         super().__init__(

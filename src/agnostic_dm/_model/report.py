@@ -109,6 +109,10 @@ def with_index_of(X: Any, result: Result) -> Result:
     return result
 
 
+def row_labels(result: Report, n_rows: int) -> Any:
+    return range(n_rows) if result._index is None else result._index
+
+
 def _on_host(columns: dict[str, Any]) -> dict[str, Any]:
     return {heading: to_numpy(v) if is_array(v) else list(v) for heading, v in columns.items()}
 

@@ -17,10 +17,13 @@ _MOST_PADDING = 1.2
 
 def read_groups(groups: Any, rows: Array) -> tuple[Array, Array]:
     """The sorted labels, and each row's position among them."""
+    labels = as_label_array(groups)
+    if tuple(labels.shape) != (rows.shape[0],):
+        raise ValueError(
+            f"groups must have one label for each of the {rows.shape[0]} rows; got shape "
+            f"{tuple(labels.shape)}. For several keys, pass pandas.MultiIndex.from_frame(keys)."
+        )
     try:
-        labels = as_label_array(groups)
-        if labels.ndim != 1:
-            raise ValueError(f"it has shape {tuple(labels.shape)}")
         if not is_text(labels) and place_of(labels).xp.isdtype(labels.dtype, "real floating"):
             labels = place_of(rows).asarray(labels)
             xp = place_of(rows).xp
@@ -30,8 +33,8 @@ def read_groups(groups: Any, rows: Array) -> tuple[Array, Array]:
         return encode_labels(labels, rows)
     except ValueError as error:
         raise ValueError(
-            f"groups must have one label for each of the {rows.shape[0]} rows, all of one kind, "
-            "and no null. Fill the nulls, and combine several keys into one."
+            "groups must have one label for each row, all of one kind, and no null. Fill the "
+            "nulls, or drop those rows."
         ) from error
 
 

@@ -37,3 +37,9 @@ def legend(ax: Any, handles: list[Any], labels: list[str]) -> None:
     box = ax.legend(handles, ["label"] * len(labels), fontsize="small")
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=label, **PLAIN)
+
+
+def add_caption(ax: Any, *lines: str) -> None:
+    """What the picture leaves out. It stands at the right, so the caller's title stays."""
+    if lines:
+        ax.set_title("\n".join(lines), loc="right", size="small", color="0.35", **PLAIN)

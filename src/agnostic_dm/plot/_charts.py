@@ -7,6 +7,7 @@ import numpy as np
 
 from .._arrays import map_arrays, to_numpy
 from .._estimators.base import Estimator, fitted_model
+from .._estimators.tree_base import TreeEstimator
 from .._runtime.parameters import check_integer
 from ..boosting.model import FittedBoosting
 from ..forest.out_of_bag import OobCurve
@@ -15,7 +16,7 @@ from ..neighbors.model import LeaveOneOutCurve
 from ..tree.pruning.results import CrossValidatedPath, SubtreeSequence
 from ..tree.reading.outline import read_names
 from ..tree.reading.words import printable
-from ._canvas import PLAIN, axes
+from ._canvas import PLAIN, add_caption, axes
 
 _MOST_MARKERS = 60
 
@@ -217,6 +218,11 @@ def importances(source: Any, *, ax: Any = None, top: int = 20, feature_names: An
         names = list(source.feature)
         meaning = "rise in out-of-bag error when shuffled, ± 1 s.d. over trees"
         spread = to_numpy(source.importances_std)
+    elif not isinstance(source, TreeEstimator):
+        raise TypeError(
+            f"source must be a model of trees or a PermutationImportance; got "
+            f"{type(source).__name__}. Of a pipeline, pass its last step and feature_names."
+        )
     else:
         values = source.feature_importances_
         names = fitted_model(source).schema.names
@@ -236,4 +242,6 @@ def importances(source: Any, *, ax: Any = None, top: int = 20, feature_names: An
     )
     ax.set_yticks(np.arange(len(order)), labels, **PLAIN)
     ax.set(xlabel=meaning, ylim=(len(order) - 0.4, -0.6))
+    if len(order) < len(names):
+        add_caption(ax, f"The leading {len(order)} of {len(names):,} inputs.")
     return ax

@@ -10,7 +10,7 @@ from .._data.schema import NOMINAL
 from .._runtime.parameters import bad_parameter
 from ..tree.explaining.dependence import PartialDependence, encoded_axes, output_position
 from ..tree.reading.words import printable
-from ._canvas import PLAIN, axes, legend
+from ._canvas import PLAIN, add_caption, axes, legend
 from ._scales import label_axis
 
 _MOST_CURVES = 200
@@ -87,4 +87,5 @@ def partial_dependence(result: Any, *, ax: Any = None, target: Any = None) -> An
         column = replace(column, categories=tuple(levels))
         ax.grid(axis="x", color="0.92")
     label_axis(ax.xaxis, column, column.name)
+    add_caption(ax, *encoded_axes(result).warnings)
     return ax

@@ -6,8 +6,10 @@ import numpy as np
 from scipy import special
 
 from .._arrays import map_arrays, to_numpy
+from .._model.report import row_labels
 from ..linear.influence import Diagnostics
-from ._canvas import axes
+from ..tree.reading.words import printable
+from ._canvas import PLAIN, axes
 
 _MARKED_ROWS = 3
 _MOST_PLAIN_POINTS, _CELLS = 2000, 80
@@ -18,8 +20,8 @@ _GUIDE = {"color": "0.4", "linestyle": ":", "linewidth": 1}
 def diagnostics(result: Any, *, ax: Any = None) -> Any:
     """Draw residuals against fitted values, their normal quantiles, their spread, and leverage.
 
-    The three rows with the largest Cook's distance are marked with their position. A red line
-    joins the medians of slices along the fitted values.
+    The three rows with the largest Cook's distance are marked with their pandas index, or else
+    their position. A red line joins the medians of slices along the fitted values.
 
     Parameters
     ----------
@@ -45,6 +47,7 @@ def diagnostics(result: Any, *, ax: Any = None) -> Any:
     if ax is not None and np.size(ax) != 4:
         raise ValueError(f"ax must hold four axes; got {np.size(ax)}. Use pyplot.subplots(2, 2).")
     ax = axes(ax, (9, 7), grid=(2, 2))
+    labels = row_labels(result, result.fitted.shape[0])
     result = map_arrays(to_numpy, result)
     (rows,) = np.nonzero(np.isfinite(result.standardized_residuals))
     fitted, standardized = result.fitted[rows], result.standardized_residuals[rows]
@@ -60,7 +63,7 @@ def diagnostics(result: Any, *, ax: Any = None) -> Any:
         panel.set(xlabel=x_label, ylabel=y_label, ymargin=0.1)
         panel.locator_params("x", nbins=4)
         marked = np.argsort(-result.cooks_distance[rows])[:_MARKED_ROWS]
-        _mark(panel, rows[marked], x[marked], y[marked])
+        _mark(panel, [printable(str(labels[row])) for row in rows[marked]], x[marked], y[marked])
     first, second, third, last = np.ravel(ax)
     for panel, (_, x, _, y) in (first, panels[0]), (third, panels[2]):
         _draw_trend(panel, x, y)
@@ -96,16 +99,16 @@ def _draw_trend(ax: Any, x: np.ndarray, y: np.ndarray) -> None:
         ax.plot(*([np.median(values[own]) for own in slices] for values in (x, y)), color="C3")
 
 
-def _mark(ax: Any, rows: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
+def _mark(ax: Any, labels: list[str], x: np.ndarray, y: np.ndarray) -> None:
     """Labels fan out in the order of their heights, towards the middle, so that none overlap."""
     middle = np.mean(ax.get_xlim())
     for rank, at in enumerate(np.argsort(y)):
         side = -1 if x[at] > middle else 1
-        style = {"size": 8, "va": "center", "ha": "right" if side < 0 else "left"}
+        style = {"size": 8, "va": "center", "ha": "right" if side < 0 else "left", **PLAIN}
         line = {"arrowstyle": "-", "linewidth": 0.5, "color": "0.4"}
         offset = 14 * side, 10 * (rank - 1)
         ax.annotate(
-            rows[at], (x[at], y[at]), offset, textcoords="offset points", arrowprops=line, **style
+            labels[at], (x[at], y[at]), offset, textcoords="offset points", arrowprops=line, **style
         )
 
 

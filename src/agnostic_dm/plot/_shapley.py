@@ -14,6 +14,8 @@ from ._canvas import PLAIN, axes
 _RISE, _FALL, _NEITHER = "#b40426", "#3b4cc0", "#8c8c8c"
 _MOST_POINTS = 2000
 _SWARM_BINS = 120
+_COMMON_SHARE = 0.01
+_LONGEST_LEVEL = 14  # characters
 
 
 def waterfall(
@@ -66,12 +68,14 @@ def waterfall(
     ax.set_yticks(positions, labels[::-1], **PLAIN)
     ax.set_xlabel(f"{meaning}: from {base:.4g} on average to {ends[-1]:.4g}", **PLAIN)
     ax.use_sticky_edges = False
-    ax.margins(x=0.15)
+    ax.margins(x=0.22)
     return ax
 
 
 def beeswarm(result: Any, *, ax: Any = None, target: Any = None, max_features: int = 15) -> Any:
     """Draw each input's Shapley values, coloured by the input's rank. Levels and nulls are grey.
+
+    The ends of a swarm of levels name the common levels that push least and most, on average.
 
     Parameters
     ----------
@@ -112,6 +116,8 @@ def beeswarm(result: Any, *, ax: Any = None, target: Any = None, max_features: i
         ranks = _middle_ranks(given[is_ranked])
         colours = {"cmap": "coolwarm", "vmin": 0, "vmax": 1}
         points = ax.scatter(across[is_ranked], up[is_ranked], 8, ranks, linewidths=0, **colours)
+        if not _has_order(inputs.columns[feature]):
+            _name_ends(ax, inputs.columns[feature], given, across, height)
     bar = ax.figure.colorbar(
         points, ax=ax, aspect=40, label="the input's value (grey: a level, or null)"
     )
@@ -132,6 +138,22 @@ def _count_rows(result: Any) -> int:
 
 def _has_order(column: Column) -> bool:
     return column.kind != NOMINAL or column.categories == (False, True)
+
+
+def _name_ends(ax: Any, column: Column, codes: np.ndarray, values: np.ndarray, height: int) -> None:
+    levels, counts = np.unique(codes[codes >= 0], return_counts=True)
+    common = levels[counts >= _COMMON_SHARE * len(codes)]
+    means = [values[codes == level].mean() for level in common]
+    if len(set(means)) < 2:
+        return
+    for side, pick, end in (-1, np.argmin, values.min()), (1, np.argmax, values.max()):
+        name = printable(str(column.categories[int(common[pick(means)])]))
+        name = name if len(name) <= _LONGEST_LEVEL else name[: _LONGEST_LEVEL - 1] + "…"
+        style = {"size": 7, "color": "0.3", "va": "center", "ha": "right" if side < 0 else "left"}
+        ax.annotate(
+            name, (end, height), (4 * side, 0), textcoords="offset points", **style, **PLAIN
+        )
+    ax.set_xmargin(0.28)
 
 
 def _swarm(bins: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from .._model.fitted import Encoded
 from .._runtime.parameters import bad_parameter, check_integer
 from ..tree.reading.outline import read_names
 from ..tree.reading.words import printable
-from ._canvas import PLAIN, axes, class_colours, legend, tint
+from ._canvas import PLAIN, add_caption, axes, class_colours, legend, tint
 from ._scales import grid_over, label_axis
 
 
@@ -91,6 +91,9 @@ def decision_surface(
     ax = draw(ax, fitted, surface, y, target, class_names)
     for axis, feature in zip((ax.xaxis, ax.yaxis), pair, strict=True):
         label_axis(axis, schema.columns[feature], names[feature])
+    held = ["Other inputs are at their median or commonest level."] * (len(names) > 2)
+    is_sample = y is not None and len(table) > _MOST_POINTS
+    add_caption(ax, *held, *[f"Dots: {_MOST_POINTS:,} of {len(table):,} rows."] * is_sample)
     return ax
 
 

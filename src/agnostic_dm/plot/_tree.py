@@ -134,7 +134,7 @@ def _lines(outline: Outline, node: int, parent: int, is_last: bool) -> list[tupl
     """Each line's text and font weight."""
     parts = [
         (outline.step_text(parent, node, brief=True), "normal"),
-        (outline.prediction_text(node), "bold"),
+        ("→ " + outline.prediction_text(node), "bold"),
         (outline.size_text(node) + " …" * bool(is_last and outline.children(node)), "normal"),
     ]
     wrap = textwrap.TextWrapper(_LINE_LENGTH, break_on_hyphens=False).wrap

@@ -21,8 +21,10 @@ from ..._runtime.parameters import bad_parameter, check_flag, check_integer
 from ..._runtime.progress import progress
 from ..fitted.model import FittedTrees
 from ..fitted.predicting import predict_values
+from ..reading.words import printable
 
 MOST_GRID_POINTS = 10_000
+_LONG_TAIL = 3  # a column's range over that of its grid
 
 
 class Axes(NamedTuple):
@@ -30,6 +32,7 @@ class Axes(NamedTuple):
 
     inputs: tuple[tuple[Column, np.ndarray], ...]  # each feature's column, and its encoded grid
     classes: Array | None
+    warnings: tuple[str, ...] = ()  # of default grids that leave out most of a column's range
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,7 +78,7 @@ class PartialDependence(Report):
 
     def _notes(self) -> list[str]:
         has_zone = any(column.time == ZONED_DATES for column, _ in self._axes.inputs)
-        return ["Dates are in UTC."] if has_zone else []
+        return ["Dates are in UTC."] * has_zone + list(self._axes.warnings)
 
 
 def encoded_axes(result: PartialDependence) -> Axes:
@@ -98,9 +101,11 @@ def partial_dependence(
         raise bad_parameter("features", features, "one column, or two different ones")
     columns = [model.schema.columns[feature] for feature in chosen]
     resolution = check_integer("resolution", resolution, 2)
+    warnings: tuple[str, ...] = ()
     if grid is None:
-        values = (to_numpy(rows[:, feature]) for feature in chosen)
+        values = [to_numpy(rows[:, feature]) for feature in chosen]
         grids = [default_grid(*pair, resolution) for pair in zip(columns, values, strict=True)]
+        warnings = tuple(filter(None, map(_left_out, columns, values, grids)))
     elif len(chosen) == 2 and not (isinstance(grid, Sized) and len(grid) == 2):
         raise bad_parameter("grid", grid, "a list of values for each of the two features")
     else:
@@ -122,7 +127,7 @@ def partial_dependence(
         grid=tuple(map(decode_grid, columns, grids)),
         average=model.place.xp.reshape(average, shape),
         outputs=outputs,
-        _axes=Axes(tuple(zip(columns, grids, strict=True)), model.classes),
+        _axes=Axes(tuple(zip(columns, grids, strict=True)), model.classes, warnings),
         individual=None if curves is None else model.place.xp.reshape(curves, (-1, *shape)),
     )
 
@@ -168,6 +173,17 @@ def default_grid(column: Column, values: np.ndarray, resolution: int) -> np.ndar
         low, high = distinct[0], distinct[-1]
     steps = np.linspace(low, high, resolution)
     return np.unique(steps.round()) if column.time else steps
+
+
+def _left_out(column: Column, values: np.ndarray, grid: np.ndarray) -> str:
+    """The effect of a column with a long tail may lie wholly beyond its middle 90%."""
+    if column.kind != QUANTITATIVE or column.time:
+        return ""
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    if high - low <= _LONG_TAIL * (float(grid[-1]) - float(grid[0])):
+        return ""
+    name = printable(column.name)
+    return f"{name} runs from {low:.6g} to {high:.6g}; this is its middle 90%. grid= shows more."
 
 
 def encode_grid(schema: Schema, column: Column, given: Any) -> np.ndarray:

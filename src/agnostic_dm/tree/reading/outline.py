@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..._runtime.parameters import bad_parameter, check_flag, check_integer
 from ..fitted.model import FittedTrees
 from ..fitted.nodes import categories_of
 from ..fitted.skeleton import Skeleton
-from .conditions import Condition, branch
+from .conditions import Condition, Subset, branch
 from .words import in_words, printable
 
 
@@ -89,7 +89,17 @@ class Outline:
         if parent == LEAF:
             return "all rows"
         feature, condition = self.step(parent, child)
+        if brief or self.plain:
+            condition = self._of_those_that_arrive(parent, feature, condition)
         return in_words(self.columns[feature], condition, brief=brief, plain=self.plain)
+
+    def _of_those_that_arrive(self, node: int, feature: int, condition: Condition) -> Condition:
+        """Levels that an earlier split sent elsewhere would read as if they came here."""
+        while isinstance(condition, Subset) and node:
+            node, child = int(self.skeleton.parent[node]), node
+            if self.skeleton.trees.feature[node] == feature:
+                condition = condition.intersect(cast(Subset, self.step(node, child)[1]))
+        return condition
 
     def prediction_text(self, node: int) -> str:
         if not self.class_names:
