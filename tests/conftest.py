@@ -16,6 +16,7 @@ LONG = (
     *("neighbors/test_growth", "neighbors/test_index", "neighbors/test_screening", "pruning/"),
     *("tables/test_real_tables", "test_first_call", "test_manual", "test_package"),
     *("test_resources", "test_scikit_learn", "tree/test_invariance", "tree/test_same_everywhere"),
+    *("forest/test_explaining", "reading/test_sql", "test_sparse"),
 )
 
 settings.register_profile(
