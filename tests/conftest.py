@@ -55,7 +55,14 @@ def pytest_configure(config):
         raise pytest.UsageError(f"the back end {name!r} is not available: {error}") from error
 
 
+def _turn(item):
+    """One process compiles the trees' kernels for the docstrings, while the others need none."""
+    name = item.nodeid.removeprefix("tests/")
+    return not name.startswith("test_docstrings"), not name.startswith(("linear/", "neighbors/"))
+
+
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=_turn)
     if not config.getoption("long") and config.args_source != pytest.Config.ArgsSource.ARGS:
         for item in items:
             if item.nodeid.removeprefix("tests/").startswith(LONG):
