@@ -106,6 +106,7 @@ def test_no_code_reaches_into_another_objects_private_names():
         ("base.py", "_fitted"),
         ("dependence.py", "_axes"),
         ("reasons.py", "_inputs"),
+        ("report.py", "_index"),
     }
 
 
