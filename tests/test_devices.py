@@ -71,7 +71,7 @@ def test_files_and_pictures(backend, elsewhere, tmp_path):
     assert all(ax.has_data() or ax.texts for ax in axes)
 
 
-@pytest.mark.parametrize("model", [adm.LinearRegression(), tour.MODELS[-1]], ids=["plane", "trees"])
+@pytest.mark.parametrize("model", [adm.LinearRegression(), tour.MODELS[8]], ids=["plane", "trees"])
 def test_exported_modules(backend, torch, elsewhere, model):
     X, y = tour.data(backend)
     model = clone(model).fit(X, y)

@@ -24,6 +24,11 @@ MODELS = [
     adm.DecisionTreeRegressor(**_TREES),
     adm.RandomForestClassifier(3, oob_score=True, **_TREES),
     adm.RandomForestRegressor(3, **_TREES),
+    adm.ExtraTreesRegressor(2, bootstrap=True, **_TREES),
+    adm.HistGradientBoostingClassifier(max_iter=2, min_samples_leaf=5, **_TREES),
+    adm.HistGradientBoostingRegressor("quantile", quantile=0.3, max_iter=2, **_TREES),
+    adm.RidgeCV(),
+    adm.RidgeClassifierCV(class_weight="balanced"),
 ]
 # Methods that take no part: they set parameters, or have tests of their own.
 _LEFT_OUT = ("set_", "get_", "fit", "to_torch")
@@ -46,7 +51,8 @@ def read(value):
         return read(getattr(value, "tree_", None))
     if hasattr(value, "toarray"):
         return value.toarray()
-    if hasattr(value, "__getitem__") and not isinstance(value, str | dict):
+    is_sequence = hasattr(value, "__getitem__") and not isinstance(value, str | dict)
+    if is_sequence or inspect.isgenerator(value):
         return list(map(read, value))
     return value
 
@@ -54,10 +60,10 @@ def read(value):
 def members_of(model, X, y):
     """Each public attribute and method of the fitted model, by name, with what it gives."""
     arguments = {"X": X, "y": y, "where": X, "features": 0, "feature": 0, "q": 0.5, "node": 0}
-    arguments |= {"n_leaves": 2, "radius": 1.0}
+    arguments |= {"n_leaves": 2, "radius": 1.0, "hypothesis": "x0"}
     arguments |= {"X_valid": X, "y_valid": y, "X_train": X, "y_train": y}
     found = {}
-    for name in dir(model):
+    for name in sorted(dir(model), key="partial_fit".__eq__):  # Last, as it changes the model.
         if name.startswith(("_", *_LEFT_OUT)) or not hasattr(model, name):
             continue
         member = getattr(model, name)
@@ -74,6 +80,7 @@ def functions(X, y, labels):
         adm.knn(X, k=2),
         adm.pairwise_distances(X, metric="cosine"),
         adm.lstsq(X[:2, :], y[:2], precision="high"),
+        adm.lstsq(X, y, groups=labels, ridge=0.5),
         adm.split_search(X, labels),
         adm.metrics.squared_error(y, X[:, 0]),
         adm.metrics.accuracy(labels, labels),
