@@ -157,10 +157,8 @@ def test_no_rows_to_spare_give_no_standard_errors(backend):
     X, y = backend.asarray([[0.0], [1.0]]), [1.0, 3.0]
     model = adm.LinearRegression().fit(X, y)
     summary = map_arrays(to_numpy, model.summary())
-    assert (backend.numpy(model.summary().coefficients).tolist(), summary.df_residual) == (
-        [1, 2],
-        0,
-    )
+    assert backend.numpy(model.summary().coefficients).tolist() == [1, 2]
+    assert summary.df_residual == 0
     assert np.isnan([*summary.standard_errors, *summary.p, summary.sigma]).all()
     assert_allclose(backend.numpy(model.diagnostics(X, y).leverage), 1)
 
