@@ -11,6 +11,8 @@ from matplotlib import pyplot
 
 import agnostic_dm as adm
 
+from .serving.runtimes import NO_RUNTIME
+
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
@@ -31,6 +33,11 @@ def blocks_of(page):
     """Each is padded, so that a traceback shows the page's own lines."""
     text = page.read_text(encoding="utf-8")
     return ["\n" * text.count("\n", 0, block.start(1)) + block[1] for block in BLOCK.finditer(text)]
+
+
+def skip_without_runtime(code):
+    if "import onnxruntime" in code:
+        pytest.importorskip("onnxruntime", reason=NO_RUNTIME)
 
 
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if blocks_of(page)]
@@ -54,6 +61,7 @@ def test_page_runs(backend, page, capsys):
     if not blocks:
         pytest.skip("runs with the library that it needs")
     for code in blocks:
+        skip_without_runtime(code)
         if ".cuda()" in code:  # Written for the reader's own tensors, on a GPU.
             code = code.replace(".cuda()", "").replace('engine="triton"', 'engine="portable"')
             tensors = {"X": backend.asarray([[0.0], [1.0]]), "y": backend.asarray([0, 1])}
@@ -71,6 +79,7 @@ def test_example_runs(backend, script, capsys, monkeypatch):
     suits = {"numpy": not NEEDS_TORCH.search(code), "torch": "import torch" in code}
     if not suits.get(backend.name):
         pytest.skip("runs with the library that it needs")
+    skip_without_runtime(code)
     if backend.name == "numpy":  # An example that can do without torch must.
         find = importlib.util.find_spec
         monkeypatch.setattr(

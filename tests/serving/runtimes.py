@@ -2,9 +2,10 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
+import pytest
 
+NO_RUNTIME = "ONNX Runtime has no wheel for this Python"
 _TYPES = {onnx.TensorProto.FLOAT: np.float32, onnx.TensorProto.DOUBLE: np.float64}
 
 
@@ -25,6 +26,7 @@ def run_onnx(graph, X):
     inputs = {"X": X}
     if isinstance(X, pd.DataFrame):
         inputs = {given.name: as_input(X[given.name], given, null) for given in graph.graph.input}
+    onnxruntime = pytest.importorskip("onnxruntime", reason=NO_RUNTIME)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(graph.SerializeToString(), options).run(None, inputs)
