@@ -63,3 +63,13 @@ def test_a_pair_within_reach_always_passes(kind):
     assert passes[products <= reach[:, None] - rounding].all()
     if kind == "normal":
         assert passes.mean() < 0.04
+
+
+def test_lanes_past_the_last_row_never_pass():
+    """They would count against the screen, which would then be left off for the later rows."""
+    table = np.random.default_rng(2).normal(size=(1, 74, 37)).astype(np.float32)
+    query_words, of_queries = screening.query_bytes(table[:, :4])
+    of_queries[..., byte_products.LAST] = np.inf
+    row_side = (part[0] for part in screening.row_bytes(table[:, 4:]))
+    passed = np.zeros((2, 4), np.int64)
+    assert screen_tile(query_words[0, :4], of_queries[0, :4], *row_side, passed) == 4 * 70

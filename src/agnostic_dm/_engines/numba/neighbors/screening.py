@@ -72,6 +72,8 @@ def row_bytes(lifted: np.ndarray) -> Bytes:
         _aligned_zeros((*shape, 1 + n_words, LANES), np.int32),
         _aligned_zeros((*shape, N_FIGURES, LANES), np.float32),
     )
+    # Lanes past the last row must not pass, or they would make the screen look useless.
+    out.figures[:, -1, LAST] = np.nan
     whole_numbers = np.zeros(n_words * BYTES_A_WORD, np.int8)
     growth = 1 + rounding_share(n_factors, float(np.finfo(np.float32).eps))
     _pack(lifted, growth, (whole_numbers, whole_numbers.view(np.int32)), tuple(out))
