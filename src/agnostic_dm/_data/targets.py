@@ -19,11 +19,15 @@ from .._arrays import (
     refuse_dask,
     to_numpy,
 )
+from .._arrays.scatter import scatter_add
+from .._arrays.selection import gather
 from .._runtime.callers import caller_stacklevel
 from .arrays import as_numbers, require_finite, require_rows
 from .frames import is_frame, is_series, plain_array
 from .matching import label_positions
 from .values import factorize, null_flags
+
+_ROWS_WORTH_COUNTING = 1000
 
 
 def as_targets(y: Any, X: Array, *, allow_nan: bool = False) -> Array:
@@ -84,11 +88,29 @@ def encode_labels(y: Any, X: Array) -> tuple[Array, Array]:
         distinct, codes = factorize(labels.tolist())
         classes = np.fromiter(distinct, object)
     else:
-        classes, codes = namespace(labels).unique_inverse(labels)
+        classes, codes = _unique_inverse(labels)
     # The standard leaves the order of unique values open, and cannot sort booleans.
     order = place_of(classes).asarray(np.argsort(to_numpy(classes)))
     xp = namespace(classes)
     return xp.take(classes, order), place.asarray(xp.take(xp.argsort(order), codes), place.xp.int64)
+
+
+def _unique_inverse(labels: Array) -> tuple[Array, Array]:
+    """A CPU counts whole numbers from a narrow range many times as fast as it sorts them."""
+    place = place_of(labels)
+    xp = place.xp
+    n_rows = labels.shape[0]
+    is_integer = not is_text(labels) and xp.isdtype(labels.dtype, "signed integer")
+    if not (is_integer and place.is_host and n_rows >= _ROWS_WORTH_COUNTING):
+        return xp.unique_inverse(labels)
+    least = int(xp.min(labels))
+    n_values = int(xp.max(labels)) - least + 1
+    if n_values > n_rows:
+        return xp.unique_inverse(labels)
+    offsets = xp.astype(labels, xp.int64, copy=False) - least
+    is_present = scatter_add(offsets, xp.ones_like(offsets), n_values) > 0
+    positions = xp.cumulative_sum(xp.astype(is_present, xp.int64)) - 1
+    return xp.astype(xp.nonzero(is_present)[0] + least, labels.dtype), gather(positions, offsets)
 
 
 def match_labels(classes: Array, y: Any, X: Array) -> Array:
