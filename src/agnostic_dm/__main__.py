@@ -1,6 +1,7 @@
 """`python -m agnostic_dm compile` builds every kernel ahead, as for a container's image."""
 
 import argparse
+import warnings
 from itertools import product
 
 import numpy as np
@@ -39,7 +40,8 @@ def _neighbors(X: np.ndarray) -> None:
 def compile_kernels() -> None:
     """Kernels are compiled for the types that they meet, so this runs a small job of each kind."""
     table = np.random.default_rng(0).normal(size=(300, 24))
-    with config_context(engine="numba"):
+    with config_context(engine="numba"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")  # No score is read.
         for X in tqdm([table, table.astype(np.float32)], "Compiling", unit=" dtypes"):
             long = np.linspace(-1, 1, 40_000, dtype=X.dtype)[:, None]
             for rows, max_bins in (X, 255), (X, None), (long, None):
