@@ -14,10 +14,9 @@ def least_positions(values: Array, count: int) -> Array:
     place = place_of(values)
     if place.library == "torch":
         return values.topk(count, dim=-1, largest=False, sorted=False).indices
-    if place.library == "cupy" and values.shape[-1] >= 4 * count:
-        return _least_in_two_stages(values, count)
     if place.xp is np or place.library == "cupy":
-        return _least_by_partition(values, count)
+        is_long = values.shape[-1] >= 4 * count
+        return (_least_in_two_stages if is_long else _least_by_partition)(values, count)
     return place.xp.argsort(values, axis=-1)[..., :count]
 
 
@@ -28,8 +27,8 @@ def _least_by_partition(values: Array, count: int) -> Array:
 def _least_in_two_stages(values: Array, count: int) -> Array:
     """The `count` least values lie in the `count` groups with the least minima.
 
-    CuPy's `argpartition` takes about 50 bytes a value, so each stage gives it only about
-    sqrt(length * count) values of a row.
+    `argpartition` is far slower than `min`, and CuPy's takes about 50 bytes a value. So each stage
+    gives it only about sqrt(length * count) values of a row.
     """
     place = place_of(values)
     xp = place.xp
