@@ -47,6 +47,14 @@ def _least_in_two_stages(values: Array, count: int) -> Array:
     return xp.take_along_axis(candidates, best, axis=-1)
 
 
+def sorting_order(values: Array) -> Array:
+    """`argsort` along the last axis; ties fall anyhow."""
+    xp = place_of(values).xp
+    # NumPy's merge sort gains from runs of equal values, on which its quicksort stalls.
+    n_repeats = np.count_nonzero(values[..., 1:] == values[..., :-1]) if xp is np else 0
+    return xp.argsort(values, axis=-1, stable=bool(n_repeats > 0.6 * math.prod(values.shape)))
+
+
 def gather(values: Array, indices: Array) -> Array:
     """`values[indices]`, for indices >= 0 of any shape. A list of sparse rows stays sparse."""
     if isinstance(values, SparseTable):

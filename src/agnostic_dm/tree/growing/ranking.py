@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..._arrays import Array, as_float, place_of
 from ..._arrays.scatter import put
 from ..._arrays.segments import running_sums
-from ..._arrays.selection import gather
+from ..._arrays.selection import gather, sorting_order
 from ..._engines import Engine
 from ..._engines.contract.trees.state import MISSING_BIN
 from ..._runtime.threads import spans, thread_map
@@ -64,7 +64,7 @@ def _rank(values: Array) -> tuple[Array, Array, Array]:
     xp = place.xp
     n_features, n_rows = values.shape
     feature = place.arange(n_features)[:, None]
-    order = xp.argsort(values, axis=1, stable=False)
+    order = sorting_order(values)
     positions = order + feature * n_rows
     ordered = gather(xp.reshape(values, (-1,)), positions)
     is_present = ordered < xp.inf
