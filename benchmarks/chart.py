@@ -20,7 +20,7 @@ def peers_of(job: dict[str, Any]) -> dict[str, Any]:
 
 
 def draw(jobs: list[dict[str, Any]], path: Path) -> None:
-    figure = Figure(figsize=(8, 0.42 * len(jobs) + 0.9), layout="constrained")
+    figure = Figure(figsize=(9, 0.42 * len(jobs) + 0.9), layout="constrained")
     ax = figure.subplots()
     for row, job in enumerate(jobs):
         ratios = {name: result["ratio"] for name, result in peers_of(job).items()}
@@ -32,9 +32,9 @@ def draw(jobs: list[dict[str, Any]], path: Path) -> None:
             ax.barh(at, ratio - 1, 0.36, left=1, color=COLOURS.get(name, COLOURS["others"]))
             ax.text(max(ratio, 1) * 1.04, at, f"{ratio:.1f} x {name}", va="center", size=8)
     ax.axvline(1, color="black", linewidth=0.8)
-    ax.set(xscale="log", xlim=(0.4, 250), ylim=(len(jobs) - 0.5, -0.5))
+    ax.set(xscale="log", xlim=(0.15, 1000), ylim=(len(jobs) - 0.5, -0.5))
     ax.set_xlabel("times as fast as scikit-learn, and as the fastest other peer")
-    ax.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50], list(map(str, ticks)))
+    ax.set_xticks(ticks := [0.2, 0.5, 1, 2, 5, 10, 20, 50], list(map(str, ticks)))
     ax.set_yticks(range(len(jobs)), [job["title"] for job in jobs], size=9)
     ax.minorticks_off()
     ax.spines[["top", "right"]].set_visible(False)

@@ -92,7 +92,7 @@ def predict_job(title: str, data: list[Any], n_trees: int, n_threads: int, targe
 
 
 def forest_predict(n_threads: int) -> Job:
-    title, targets = "that forest's predictions, 50,000 rows", {SKLEARN: 3.5, ONEDAL: 2}
+    title, targets = "predictions of the 20 full trees, 50,000 rows", {SKLEARN: 3.5, ONEDAL: 2}
     return predict_job(title, synthetic_classes(), 20, n_threads, targets)
 
 
