@@ -2,12 +2,14 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import array_api_compat as compat
 import numpy as np
+import pytest
 
 ENGINES = {
     "numpy": ("portable", "numba"),
@@ -43,6 +45,12 @@ class Backend:
         if self.name.startswith("strict"):
             return np.from_dlpack(array.to_device(self.xp.Device("CPU_DEVICE")))
         return array.get() if self.name.startswith("cupy") else np.asarray(array)
+
+    def threads(self, count):
+        """A pool whose threads may all call this library."""
+        if self.name == "dpnp":
+            pytest.skip("dpnp itself can deadlock when threads first call a function together")
+        return ThreadPoolExecutor(count)
 
 
 def _put_stand_in_first():

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import pickle
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -125,7 +124,7 @@ def test_threads_fit_and_predict_at_once(backend, engine, case):
         with adm.config_context(engine=engine):
             return clone(model).fit(X, y).predict(X), shared.predict(X)
 
-    with ThreadPoolExecutor(4) as pool:
+    with backend.threads(4) as pool:
         for results in pool.map(work, range(4)):
             for predicted in results:
                 np.testing.assert_allclose(backend.numpy(predicted), expected)

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -151,7 +150,7 @@ def test_several_threads_at_once(backend, engine):
             solutions = solve(backend, A, A @ slopes).solution
         return max(np.abs(fitted - y).max(), np.abs(solutions - slopes).max())
 
-    with ThreadPoolExecutor(4) as pool:
+    with backend.threads(4) as pool:
         assert max(pool.map(errors, range(8))) < 1e-13
 
 

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -99,7 +98,7 @@ def test_several_threads_at_once(backend, engine):
             model = adm.NearestNeighbors().fit(backend.asarray(one_decimal(seed, 600, 6)))
             return backend.numpy(model.kneighbors(return_distance=False))
 
-    with ThreadPoolExecutor(4) as pool:
+    with backend.threads(4) as pool:
         for seed, indices in enumerate(pool.map(fit_and_search, range(4))):
             assert_array_equal(indices, brute_force(one_decimal(seed, 600, 6), None, 5)[1])
 
