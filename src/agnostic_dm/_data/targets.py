@@ -19,8 +19,7 @@ from .._arrays import (
     refuse_dask,
     to_numpy,
 )
-from .._arrays.scatter import scatter_add
-from .._arrays.selection import gather
+from .._arrays.segments import distinct_keys
 from .._runtime.callers import caller_stacklevel
 from .arrays import as_numbers, require_finite, require_rows
 from .frames import is_frame, is_series, plain_array
@@ -107,10 +106,8 @@ def _unique_inverse(labels: Array) -> tuple[Array, Array]:
     n_values = int(xp.max(labels)) - least + 1
     if n_values > n_rows:
         return xp.unique_inverse(labels)
-    offsets = xp.astype(labels, xp.int64, copy=False) - least
-    is_present = scatter_add(offsets, xp.ones_like(offsets), n_values) > 0
-    positions = xp.cumulative_sum(xp.astype(is_present, xp.int64)) - 1
-    return xp.astype(xp.nonzero(is_present)[0] + least, labels.dtype), gather(positions, offsets)
+    offsets, codes = distinct_keys(xp.astype(labels, xp.int64, copy=False) - least, n_values)
+    return xp.astype(offsets + least, labels.dtype), codes
 
 
 def match_labels(classes: Array, y: Any, X: Array) -> Array:
