@@ -36,6 +36,7 @@ nav:
       - reference.md
       - architecture.md
       - contributing.md
+      - simulator.md
 
 validation:
   omitted_files: warn

@@ -11,6 +11,8 @@ import array_api_compat as compat
 import numpy as np
 import pytest
 
+from . import simulator
+
 ENGINES = {
     "numpy": ("portable", "numba"),
     "torch": ("portable", "numba"),
@@ -18,6 +20,7 @@ ENGINES = {
     "cupy": ("portable", "triton"),
     "cupy-stand-in": ("portable",),
     "torch-cuda": ("portable", "triton"),
+    "torch-simulator": ("triton",),
     "dpnp": ("portable",),
     "jax": ("numba",),  # The work is NumPy's, which has its own run on both engines.
 }
@@ -79,6 +82,8 @@ def load(name):
         import torch
 
         probe = torch.zeros(1, device="cuda" if name == "torch-cuda" else "cpu")
+        if name == "torch-simulator":
+            simulator.install()
     elif name.startswith("cupy"):
         if name == "cupy-stand-in":
             _put_stand_in_first()

@@ -1,4 +1,5 @@
 import os
+import re
 from collections import Counter
 from importlib import import_module
 from pathlib import Path
@@ -7,6 +8,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import agnostic_dm as adm
+from agnostic_dm import _engines
+from agnostic_dm._arrays import HOST
 
 from . import backends
 
@@ -18,6 +21,7 @@ LONG = (
     *("test_resources", "test_scikit_learn", "tree/test_invariance", "tree/test_same_everywhere"),
     *("forest/test_explaining", "reading/test_sql", "test_sparse"),
 )
+DEVICE_FAULT = re.compile(r"illegal memory access|misaligned address|device-side assert")
 
 settings.register_profile(
     "seeded",
@@ -47,8 +51,6 @@ def pytest_terminal_summary(terminalreporter):
 
 def pytest_configure(config):
     name = config.getoption("backend")
-    if name in ("torch", "cupy-stand-in"):
-        os.environ["TRITON_INTERPRET"] = "1"  # before anything imports Triton, as torch may
     try:
         backends.load(name)
     except Exception as error:
@@ -62,8 +64,10 @@ def _turn(item):
 
 
 def pytest_collection_modifyitems(config, items):
-    items.sort(key=_turn)
-    if not config.getoption("long") and config.args_source != pytest.Config.ArgsSource.ARGS:
+    names_files = config.args_source == pytest.Config.ArgsSource.ARGS
+    if not names_files:
+        items.sort(key=_turn)
+    if not (names_files or config.getoption("long")):
         for item in items:
             if item.nodeid.removeprefix("tests/").startswith(LONG):
                 item.add_marker(pytest.mark.skip("is in a long file: pass --long, or its path"))
@@ -71,6 +75,18 @@ def pytest_collection_modifyitems(config, items):
         for item in items:
             if "backend" not in item.fixturenames:
                 item.add_marker(pytest.mark.skip("does not depend on the back end"))
+    if config.getoption("backend") == "torch-simulator":
+        for item in items:
+            if "engine" not in item.fixturenames and item.path.parent.name != "triton":
+                item.add_marker(pytest.mark.skip("starts no Triton kernel"))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_logreport(report):
+    """After a fault on a GPU, every later call of the process fails. xdist replaces a dead one."""
+    is_worker = "PYTEST_XDIST_WORKER" in os.environ
+    if is_worker and report.failed and DEVICE_FAULT.search(report.longreprtext):
+        os._exit(1)
 
 
 def pytest_generate_tests(metafunc):
@@ -92,10 +108,14 @@ def backend(request):
 
 
 @pytest.fixture
-def engine(request):
+def engine(request, monkeypatch):
     """Runs the test once on each engine that the back end has."""
     if request.param == "triton":
         pytest.importorskip("triton")
+        # Tests fit their expected answers on NumPy arrays and frames, which Triton would refuse.
+        # The one check that overrides a named engine sends those to array code instead.
+        overrides = _engines.is_transformed
+        monkeypatch.setattr(_engines, "is_transformed", lambda at: at == HOST or overrides(at))
     with adm.config_context(engine=request.param):
         yield request.param
 
@@ -103,6 +123,7 @@ def engine(request):
 @pytest.fixture(scope="session")
 def no_float64():
     """A device without float64, like Apple's MPS."""
+    pytest.importorskip("array_api_strict")
     return backends.load("strict-no-float64")
 
 

@@ -1,6 +1,5 @@
-"""Kernels on CuPy arrays: the stand-in's memory in Triton's interpreter, and mock streams."""
+"""Kernels on CuPy arrays: the stand-in's memory in the simulator, and mock streams."""
 
-from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,39 +8,20 @@ import pytest
 import agnostic_dm as adm
 from agnostic_dm._arrays import place_of
 
-from . import tour
+from . import simulator, tour
 from .tree.helpers import assert_same_trees
 
 
 @pytest.fixture
-def cuda(backend, monkeypatch):
-    """In place of `torch.cuda`. Its `streams` are those entered, and torch begins on its own."""
+def cuda(backend):
     if backend.name != "cupy-stand-in":
         pytest.skip("needs --backend cupy-stand-in")
     pytest.importorskip("triton")
-    torch = pytest.importorskip("torch")
+    pytest.importorskip("torch")
     from agnostic_dm._engines.triton import launcher
 
-    @contextmanager
-    def stream(entered):
-        cuda.streams.append(entered)
-        yield
-        cuda.streams.pop()
-
-    def as_tensor(array, device=None):
-        assert device == torch.device("cuda", array.device.id), "torch would copy the array"
-        return torch.from_numpy(array.memory)
-
-    cuda = SimpleNamespace(
-        streams=["torch's own"],
-        stream=stream,
-        default_stream=lambda: 0,
-        ExternalStream=lambda pointer: pointer,
-        device=nullcontext,
-    )
-    mock = SimpleNamespace(cuda=cuda, as_tensor=as_tensor, device=torch.device, Tensor=torch.Tensor)
-    monkeypatch.setattr(launcher, "torch", mock)
-    return cuda
+    simulator.install()
+    return launcher.torch.cuda
 
 
 @pytest.mark.parametrize("pointer", [0, 1234], ids=["null stream", "another"])

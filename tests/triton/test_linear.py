@@ -100,13 +100,12 @@ def test_integers(backend):
 @pytest.mark.parametrize("shape", [(1, 9, 2, 1), (2, 1025, 2, 1), (2, 40, 33, 1), (2, 9, 2, 9)])
 def test_other_shapes_take_array_code(backend, launches, shape):
     A, b, _ = map(backend.asarray, random_stack(*shape))
-    before = set(launches)
     assert_same_lstsq(backend, A, b)
-    assert launches == before
+    assert not launches
 
 
-def test_kernel_compiles_and_works_in_float64(backend, kernels, launches, compile_launches):
-    launches.clear()  # One launch with no option and one with all of them reach every line.
+def test_kernel_compiles_and_works_in_float64(backend, kernels, compile_launches):
+    # One launch with no option and one with all of them reach every line.
     A, b, _ = map(backend.asarray, random_stack(3, 13, 8, 1))
     assert_same_lstsq(backend, A, b)
     A, b, weights = (backend.asarray(part, np.float32) for part in random_stack(3, 12, 3, 2))

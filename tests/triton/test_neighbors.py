@@ -114,8 +114,8 @@ def test_bounds_lie_just_below_the_products(backend, n_features):
     np.testing.assert_allclose(np.sort(picked), np.sort(products)[..., :19], rtol=1e-3)
 
 
-def test_kernel_compiles_to_float16_products_with_float32_sums(backend, launches, compile_launches):
-    launches.clear()  # The largest and the smallest tile stand for the rest.
+def test_kernel_compiles_to_float16_products_with_float32_sums(backend, compile_launches):
+    # The largest and the smallest tile stand for the rest.
     assert_same_neighbors(backend, normal(1, 3), normal(30, 3), k=1)
     assert_same_neighbors(backend, normal(20, 128), normal(130, 128), k=10)
     ptx = compile_launches()

@@ -4,7 +4,6 @@
 some of that with kernels.
 """
 
-import os
 import sys
 from collections import Counter
 from dataclasses import dataclass
@@ -68,10 +67,7 @@ class Engine(Resources):
 
 
 def _suits_triton(home: Place) -> bool:
-    if home.library == "torch":
-        is_interpreted = os.environ.get("TRITON_INTERPRET") == "1"
-        return bool(home.device.type == ("cpu" if is_interpreted else "cuda"))
-    return home.library == "cupy"
+    return home.library == "cupy" or (home.library == "torch" and home.device.type == "cuda")
 
 
 def _kernels_pay(family: str, small: bool, lost_seconds: float) -> bool:

@@ -26,7 +26,7 @@ def assign_bins(
     given = dense((as_float(X), edges, is_nominal))
     sizes = (n_values, n_features, n_edges, n_edges.bit_length(), n_measured)
     n_programs = triton.cdiv(n_values, _BLOCK)
-    launch(_assign, place, n_programs, given, (codes, low, high), sizes, BLOCK=_BLOCK)
+    launch(_assign, place, n_programs, given, codes, low, high, sizes, BLOCK=_BLOCK)
     return codes, low, high
 
 
@@ -44,9 +44,15 @@ def count_below(
 
 
 @triton.jit
-def _assign(given: tl.tuple, out: tl.tuple, sizes: tl.tuple, BLOCK: tl.constexpr) -> None:
+def _assign(
+    given: tl.tuple,
+    codes: tl.tensor,
+    low: tl.tensor,
+    high: tl.tensor,
+    sizes: tl.tuple,
+    BLOCK: tl.constexpr,
+) -> None:
     X, edges, is_nominal = given
-    codes, low, high = out
     n_values, n_features, n_edges, n_steps, n_measured = sizes
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     inside = at < n_values

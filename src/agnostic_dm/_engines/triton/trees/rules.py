@@ -16,8 +16,8 @@ UNIT = tl.constexpr(state.UNIT)  # a power of two, so it survives as a float32 l
 
 
 def _compiled(function: Callable[..., Any]) -> Any:
-    """The compiler takes only its own types in annotations, and the interpreter looks for `tl`."""
-    return triton.jit(rebound(function, Array=tl.tensor, tl=tl, CATEGORY_BITS=_CATEGORY_BITS))
+    """The compiler takes only its own types in annotations."""
+    return triton.jit(rebound(function, Array=tl.tensor, CATEGORY_BITS=_CATEGORY_BITS))
 
 
 beats = _compiled(rules.beats)
