@@ -234,7 +234,7 @@ def test_a_traced_array_is_refused_and_the_way_out_works(backend, jax):
 
 
 def test_sharded_arrays_and_dask_blocks_are_refused(backend, jax):
-    import dask.array as da
+    da = pytest.importorskip("dask.array")
 
     mesh = jax.sharding.Mesh(jax.devices("cpu"), ("rows",))
     sharded = jax.device_put(X, jax.NamedSharding(mesh, jax.sharding.PartitionSpec("rows")))

@@ -1,11 +1,12 @@
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given, strategies as st
 from sklearn import metrics as reference
 
 from agnostic_dm.metrics import accuracy, concordance, misclassification, squared_error
+
+from .optional import pl
 
 ALL = (accuracy, misclassification, concordance, squared_error)
 

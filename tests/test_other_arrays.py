@@ -2,11 +2,12 @@
 
 from types import ModuleType
 
-import array_api_strict as strict
 import numpy as np
 import pytest
 
 import agnostic_dm as adm
+
+strict = pytest.importorskip("array_api_strict")
 
 X, Y = np.arange(8.0).reshape(4, 2), np.arange(4.0)
 

@@ -7,7 +7,6 @@ from unittest import SkipTest
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 import sklearn
 from joblib.externals.loky import get_reusable_executor
@@ -24,6 +23,8 @@ from sklearn.utils.estimator_checks import check_estimator, estimator_checks_gen
 from sklearn.utils.validation import check_is_fitted
 
 import agnostic_dm as adm
+
+from .optional import pl
 
 # Each estimator that predicts, with a parameter to search and two values for it.
 GRIDS = {

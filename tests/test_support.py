@@ -3,7 +3,6 @@
 from importlib import import_module
 from pathlib import Path
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +10,8 @@ from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
 import agnostic_dm as adm
+
+from .optional import da
 
 X = np.random.default_rng(0).normal(size=(40, 3))
 Y = X[:, 0] * 2

@@ -22,6 +22,7 @@ jobs:
       - run: ci/lint
       - run: ci/docs
       - run: ci/matrix
+      - run: ci/gpu --rehearse
 
   versions:
     strategy:

@@ -1,6 +1,5 @@
 """What reads trees reads a boosted model."""
 
-import dask.array as da
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -8,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import agnostic_dm as adm
 
+from ..optional import da
 from .helpers import SMALL, Regressor, for_loss, raw, stages, table
 
 X, Y = table()

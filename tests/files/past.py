@@ -12,7 +12,6 @@ import pickle
 import sys
 import warnings
 
-import dask.array as da
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.base import is_classifier
@@ -21,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 import agnostic_dm as adm
 
+from ..optional import da
 from .models import SAVED, numbers, table
 
 FRAME, Y, LABELS = table()

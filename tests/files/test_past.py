@@ -5,7 +5,6 @@ import json
 import pickle
 from functools import cache
 
-import dask
 import numpy as np
 import pytest
 
@@ -64,7 +63,7 @@ def test_a_file_answers_as_it_did(folder, name):
 @pytest.mark.parametrize("name", past.CASES)
 def test_a_pickle_answers_as_it_did(folder, name):
     skip_later_case(folder, name)
-    if name == "dask-rows" and not dask.__version__.startswith("2026.11"):
+    if name == "dask-rows" and not pytest.importorskip("dask").__version__.startswith("2026.11"):
         pytest.skip("it holds a graph of Dask 2026.11, which other releases need not read")
     model = unpickle(folder, name)
     assert (type(model), model.note) == (type(past.CASES[name][0]), "my own")

@@ -4,7 +4,6 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -12,6 +11,8 @@ from sklearn.feature_selection import SelectFromModel
 from sklearn.model_selection import cross_val_score
 
 import agnostic_dm as adm
+
+from ..optional import pl
 
 each_library = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 

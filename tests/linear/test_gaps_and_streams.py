@@ -4,7 +4,6 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
@@ -12,6 +11,7 @@ from numpy.testing import assert_allclose
 import agnostic_dm as adm
 from agnostic_dm._arrays import to_numpy
 
+from ..optional import pl
 from .calls import solve
 
 

@@ -1,6 +1,5 @@
 """The ridge estimators, against scikit-learn's and against leaving each row out."""
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +8,8 @@ from scipy.sparse import csr_array
 from sklearn import linear_model
 
 import agnostic_dm as adm
+
+from ..optional import da
 
 RNG = np.random.default_rng(0)
 ALPHAS = [0.01, 0.3, 5, 80]

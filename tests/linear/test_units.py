@@ -1,6 +1,5 @@
 """Units and scales never change an answer."""
 
-import dask.array as da
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
@@ -10,6 +9,7 @@ import agnostic_dm as adm
 from agnostic_dm._arrays import map_arrays, to_numpy
 from agnostic_dm._model.scoring import r_squared
 
+from ..optional import da
 from .calls import solve, solve_twice
 
 # Of the columns, the targets and the weights.

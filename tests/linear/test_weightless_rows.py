@@ -1,6 +1,5 @@
 """A row of weight 0 counts as dropped."""
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import agnostic_dm as adm
 from agnostic_dm._arrays import to_numpy
 
+from ..optional import da
 from .calls import solve, solve_twice
 
 

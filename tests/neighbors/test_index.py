@@ -3,7 +3,6 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,6 +15,7 @@ import agnostic_dm as adm
 from agnostic_dm.neighbors import index, kd_tree
 
 from ..files.models import SAVED
+from ..optional import da
 from .oracle import brute_force
 from .test_kd_tree import points
 

@@ -4,12 +4,13 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import agnostic_dm as adm
+
+from ..optional import pl
 
 PLAIN = ["sqeuclidean", "cosine", "inner_product", "manhattan", "chebyshev", "hamming", "gower"]
 METRICS = [{"metric": name} for name in PLAIN]

@@ -1,6 +1,5 @@
 """Metrics with parameters, on the sphere, of ratios and of sets; softmax; several label columns."""
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +11,8 @@ from sklearn import metrics, neighbors
 
 import agnostic_dm as adm
 from agnostic_dm._arrays import to_numpy
+
+from ..optional import da
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(7, 5)), RNG.normal(size=(60, 5))

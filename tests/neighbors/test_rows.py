@@ -3,7 +3,6 @@
 import tracemalloc
 from types import SimpleNamespace
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +11,8 @@ from numpy.testing import assert_array_equal
 import agnostic_dm as adm
 from agnostic_dm._arrays import memory
 from agnostic_dm.neighbors.searcher import Searcher
+
+from ..optional import da
 
 X = np.random.default_rng(0).normal(100, 1, (20, 2))
 FRAME = pd.DataFrame({"size": [1.0, 2.0, np.nan, 7.0], "colour": ["red", "blue", "red", None]})

@@ -4,7 +4,6 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given, settings, strategies as st
 from sklearn.exceptions import NotFittedError
@@ -12,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 import agnostic_dm as adm
 from agnostic_dm._arrays import to_numpy
 
+from ..optional import pl
 from .naive import (
     Rows,
     Subtrees,

@@ -3,9 +3,9 @@
 import sqlite3
 from contextlib import closing
 
-import duckdb
 import pandas as pd
-import polars as pl
+
+from ..optional import duckdb, pl
 
 
 def in_sqlite(expression, table):

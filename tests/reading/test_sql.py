@@ -5,13 +5,13 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 
 import agnostic_dm as adm
 
 from ..files import past
 from ..files.models import SAVED
+from ..optional import pl
 from .databases import DATABASES, in_duckdb, in_polars, in_sqlite
 from .tables import awkward_table
 

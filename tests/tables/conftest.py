@@ -1,6 +1,7 @@
 import pandas as pd
-import polars as pl
 import pytest
+
+from ..optional import pl
 
 
 @pytest.fixture(autouse=True)

@@ -5,12 +5,12 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 
 import agnostic_dm as adm
 
+from ..optional import pl
 from ..tree.helpers import assert_same_trees
 
 Arrow = pd.ArrowDtype

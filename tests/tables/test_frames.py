@@ -4,13 +4,13 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given, strategies as st
 from sklearn.model_selection import cross_val_score
 
 import agnostic_dm as adm
 
+from ..optional import pl
 from ..tree.helpers import assert_same_trees, mixed_table
 
 SHOP = {

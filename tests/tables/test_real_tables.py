@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 
 import agnostic_dm as adm
 
+from ..optional import pl
 from ..tree.helpers import assert_same_trees
 
 

@@ -4,10 +4,8 @@ import datetime as dt
 import pickle
 from zoneinfo import ZoneInfo
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import given, strategies as st
@@ -18,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 import agnostic_dm as adm
 
+from ..optional import pl
 from ..tree.helpers import assert_same_trees
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -244,7 +243,7 @@ def test_a_dask_frame_is_answered_lazily_by_partition(model):
     X = MIXED.fillna(3.0)
     model = clone(model).fit(X, np.array(["no", "yes"])[KINDS])
     seen = []
-    frame = dd.from_pandas(X, npartitions=4)
+    frame = pytest.importorskip("dask.dataframe").from_pandas(X, npartitions=4)
     frame = frame[frame.index.to_series() >= 7]  # which empties a partition
     frame = frame.map_partitions(lambda part: seen.append(len(part)) or part, meta=frame._meta)
     lazy = model.predict(frame), model.predict_proba(frame)
