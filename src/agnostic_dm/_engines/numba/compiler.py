@@ -11,6 +11,7 @@ import numba
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
+from ..._arrays import hashing
 from ..._runtime.forks import hold_during_forks
 
 # Without the runtime a kernel cannot allocate, but passing an array costs no atomic reference
@@ -22,17 +23,19 @@ hold_during_forks(global_compiler_lock)
 
 
 @cache
-def source_digest() -> str:
-    """Of all the code that a kernel may inline. Numba would only watch the kernel's own file."""
-    package = Path(__file__).parents[2]
-    folders = "_engines/numba", "_engines/contract", "_arrays"
-    sources = [path for folder in folders for path in package.glob(f"{folder}/**/*.py")]
+def source_digest(family: str) -> str:
+    """Hash all the code that a family's kernels may inline. Numba watches only a kernel's file."""
+    engines = Path(__file__).parents[1]
+    patterns = "numba/*.py", f"numba/{family}/*.py", "contract/*.py", f"contract/{family}/*.py"
+    sources = [path for pattern in patterns for path in engines.glob(pattern)]
+    sources.append(Path(hashing.__file__))  # Kernels inline nothing else of `_arrays`.
     return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(sources)))).hexdigest()[:12]
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    function.__qualname__ += f"_{source_digest()}"  # It names the cache's files.
+    family = function.__module__.split(".")[3]  # as in agnostic_dm._engines.numba.trees.scans
+    function.__qualname__ += f"_{source_digest(family)}"  # It names the cache's files.
     compiled = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # No folder can be written: compile in every process instead.
         compiled.enable_caching()

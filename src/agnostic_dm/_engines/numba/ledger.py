@@ -43,4 +43,4 @@ def note_compiled(family: str) -> None:
 @cache
 def _path(family: str) -> Path:
     folder = Path(FunctionCache(pays_to_compile).cache_path)
-    return folder / f"{family}_{source_digest()}.{sys.implementation.cache_tag}.lost"
+    return folder / f"{family}_{source_digest(family)}.{sys.implementation.cache_tag}.lost"
