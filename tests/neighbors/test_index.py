@@ -1,10 +1,9 @@
-"""`algorithm` decides when a tree is built and whether the rows are copied, and no result."""
+"""`algorithm` decides when a tree is built, and no result."""
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from sklearn import neighbors as theirs
@@ -12,7 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 import agnostic_dm as adm
-from agnostic_dm.neighbors import index, kd_tree
+from agnostic_dm.neighbors import kd_tree
 
 from ..files.models import SAVED
 from ..optional import da
@@ -37,23 +36,10 @@ def one_by_one(model, queries=QUERIES):
     return np.concatenate([model.kneighbors(query[None])[1] for query in queries])
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_only_a_named_tree_hides_later_changes(backend, engine, algorithm):
-    if backend.name == "jax":
-        pytest.skip("its arrays cannot be changed")
-    rows, queries = backend.asarray(X[:600].copy()), backend.asarray(QUERIES)
-    model = adm.NearestNeighbors(algorithm=algorithm).fit(rows)
-    rows[...] = -rows
-    distances, indices = map(backend.numpy, model.kneighbors(queries))
-    expected = brute_force(QUERIES, X[:600] if "tree" in algorithm else -X[:600], 5)
-    assert_array_equal(indices, expected[1])
-    assert_allclose(distances, expected[0], rtol=1e-15)
-
-
 @pytest.mark.parametrize(
     ("metric", "n_features"), [("cosine", 2), ("gower", 2), ("precomputed", 20), ("l2", 20)]
 )
-def test_rows_are_copied_even_where_no_tree_can_serve(trees, metric, n_features):
+def test_a_named_tree_is_left_out_where_none_can_serve(trees, metric, n_features):
     rows = np.random.default_rng(0).random((20, n_features))
     queries = rows[:3].copy()
     expected = adm.NearestNeighbors(metric=metric).fit(rows).kneighbors(queries)
@@ -98,38 +84,27 @@ def test_brute_builds_no_tree(trees, store):
     assert not trees
 
 
-@pytest.mark.parametrize("order", ["C", "F"])
-def test_auto_keeps_a_tree_until_any_value_changes(trees, monkeypatch, order):
-    monkeypatch.setattr(index, "_COMPARED_AT_A_TIME", 700)
-    monkeypatch.setattr(index, "_LEAST_FOR_A_THREAD", 1000)
-    rows = X.copy(order)
-    model = adm.NearestNeighbors(n_jobs=3).fit(rows)
-    for n_built, changed in enumerate([0, 1234, 2499]):
-        rows[changed] = QUERIES[0] + 1e-6 / (1 + changed)
-        assert one_by_one(model, QUERIES[:1])[0, 0] == changed
-        assert len(trees) == n_built
-        assert_array_equal(one_by_one(model), brute_force(QUERIES, rows, 5)[1])
-        assert len(trees) == n_built + 1
-
-
-def test_auto_sees_a_tensor_change_behind_its_kept_tree(backend, torch, trees):
-    if backend.name != "torch":
+def test_auto_builds_one_tree_in_fit_where_it_pays(backend, trees):
+    queries = backend.asarray(QUERIES)
+    if backend.name not in ("numpy", "torch", "jax"):
         pytest.skip("the tree serves host memory alone")
-    rows, queries = backend.asarray(X.copy()), backend.asarray(QUERIES)
-    model = adm.NearestNeighbors().fit(rows)
+    adm.NearestNeighbors().fit(backend.asarray(X[:100]))
+    assert not trees
+    model = adm.NearestNeighbors().fit(backend.asarray(X))
+    assert len(trees) == 1
     assert_array_equal(one_by_one(model, queries), brute_force(QUERIES, X, 5)[1])
     assert len(trees) == 1
-    rows.numpy()[77] = QUERIES[0]
-    assert model.kneighbors(queries[:1])[1][0, 0] == 77
 
 
-def test_a_frame_needs_no_comparison(trees, monkeypatch):
-    monkeypatch.setattr(index, "_are_equal", None)
-    frame = pd.DataFrame(X.copy())
-    model = adm.NearestNeighbors().fit(frame)
-    frame.iloc[:] = 0.0
-    assert_array_equal(one_by_one(model), brute_force(QUERIES, X, 5)[1])
-    assert len(trees) == 1
+@pytest.mark.parametrize("algorithm", ["auto", "kd_tree"])
+def test_a_tree_is_kept_only_of_the_models_own_rows(trees, tmp_path, algorithm):
+    model = adm.NearestNeighbors(algorithm=algorithm, copy_X=False).fit(X)
+    one_by_one(model)
+    assert not trees
+    adm.save(model, tmp_path / "model")
+    for other in adm.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)), model.to(X):
+        assert_array_equal(one_by_one(other), brute_force(QUERIES, X, 5)[1])
+    assert len(trees) == 3
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "kd_tree"])
@@ -153,7 +128,8 @@ def test_copies_of_a_model_build_their_tree_again(trees, tmp_path):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_an_old_pickle_has_the_defaults():
     model = pickle.loads((SAVED / "version-1" / "past" / "vote-frame.pickle").read_bytes())
-    assert (clone(model).algorithm, clone(model).leaf_size) == ("auto", 30)
+    cloned = clone(model)
+    assert (cloned.algorithm, cloned.leaf_size, cloned.copy_X) == ("auto", 30, True)
 
 
 def test_dask_rows_and_dask_queries():
@@ -185,7 +161,13 @@ def test_a_radius_search_is_scikit_learns():
 @pytest.mark.parametrize("store", [np.asarray, da.from_array])
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("algorithm", "tree"), ("algorithm", None), ("leaf_size", 0), ("leaf_size", 2.5)],
+    [
+        ("algorithm", "tree"),
+        ("algorithm", None),
+        ("leaf_size", 0),
+        ("leaf_size", 2.5),
+        ("copy_X", "no"),
+    ],
 )
 def test_bad_values_are_named(store, name, value):
     with pytest.raises(ValueError, match=name):

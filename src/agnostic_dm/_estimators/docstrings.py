@@ -308,9 +308,13 @@ class NeighborDescriptions(Descriptions):
         0 averages the neighbours. 1 fits a plane to them, which is unbiased at the edge of the
         data.
     algorithm : {"auto", "brute", "kd_tree", "ball_tree"}
-        It changes no result. "kd_tree" and "ball_tree" both copy the rows in `fit`, and build a
-        k-d tree there if the metric, the device and the number of features allow one. "brute"
-        never builds a tree, and "auto" does once that pays; both show later changes to `X`.
+        It changes no result. "auto" builds a k-d tree in `fit` where that makes searches quicker,
+        "kd_tree" and "ball_tree" wherever the metric, the device and the number of features allow
+        one, and "brute" never. No tree is kept of rows that were not copied.
+    copy_X : bool
+        Whether `fit` copies the rows, so that later changes to `X` do not show in the model. A
+        memory map and a Dask array are never copied. Without a copy, each call reads `X` as it is
+        then, and its values must stay finite.
     leaf_size : int
         The most rows in a leaf of the tree. It changes only time and memory.
     metric : str

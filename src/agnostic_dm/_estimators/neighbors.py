@@ -35,15 +35,14 @@ class NearestNeighbors(NeighborsEstimator):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         categorical_features: Any = "from_dtype",
+        copy_X: bool = True,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self._store_parameters(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]  # noqa: ARG002
-        """Keep the rows of `X`.
-
-        An array is copied only if `algorithm` names a tree, or the metric changes coordinates.
+        """Keep a copy of the rows of `X`. See `copy_X` for when there is none.
 
         Parameters
         ----------
@@ -173,6 +172,7 @@ class KNeighborsClassifier(Voting):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         categorical_features: Any = "from_dtype",
+        copy_X: bool = True,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -206,6 +206,7 @@ class KNeighborsRegressor(Averaging):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         categorical_features: Any = "from_dtype",
+        copy_X: bool = True,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -237,6 +238,7 @@ class KNeighborsClassifierCV(ChoosingK, Voting):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         categorical_features: Any = "from_dtype",
+        copy_X: bool = True,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -268,6 +270,7 @@ class KNeighborsRegressorCV(ChoosingK, Averaging):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         categorical_features: Any = "from_dtype",
+        copy_X: bool = True,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:

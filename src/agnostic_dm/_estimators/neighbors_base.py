@@ -1,5 +1,6 @@
 """What the neighbour estimators share: searching, voting, averaging and choosing k."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +11,11 @@ from .._arrays.sparse import SparseTable
 from .._dask.row_blocks import RowBlocks
 from .._data.targets import decode_labels
 from .._runtime.parameters import check_choice, check_integer
+from ..neighbors.copying import schema_has_codes
 from ..neighbors.embeddings import split_power
 from ..neighbors.leave_one_out import choose_k
 from ..neighbors.measures import TAKE_NAN
-from ..neighbors.model import ReferenceSet, keep_rows, with_index
+from ..neighbors.model import ReferenceSet, keep_rows
 from ..neighbors.on_dask import keep_blocks
 from ..neighbors.parameters import NeighborParameters
 from ..neighbors.predicting import class_shares_of, estimates, predict, winning_labels
@@ -30,6 +32,8 @@ def _rows_of(X: Any) -> Any:
     model = fitted_model(X)
     if model.schema.named:
         raise ValueError("X is a model that keeps only the codes of its frame. Pass the frame.")
+    if schema_has_codes(model.schema) and not model.is_on_dask:
+        raise ValueError("X is a model that keeps only the codes of its levels. Pass its rows.")
     return model.rows.matrix if isinstance(model.rows, SparseTable) else model.rows
 
 
@@ -42,6 +46,7 @@ class NeighborsEstimator(Estimator):
     temperature: Any = 1.0
     algorithm: Any = "auto"
     leaf_size: Any = 30
+    copy_X: Any = True
 
     n_samples_fit_ = FittedAttribute("n_rows")
     effective_metric_ = FittedAttribute("metric_name")
@@ -62,7 +67,7 @@ class NeighborsEstimator(Estimator):
         {'p': 3.0}
         """
         model = self._fitted
-        parameters = split_power(self.metric_params, None)[0]
+        parameters = copy.deepcopy(split_power(self.metric_params, None)[0])
         return parameters | ({"p": model.p} if model.metric_name == "minkowski" else {})
 
     @property
@@ -79,12 +84,10 @@ class NeighborsEstimator(Estimator):
         X = _rows_of(X)
         if is_dask(X):
             return keep_blocks(RowBlocks.read(X, y, sample_weight), self._kind, given)
-        return with_index(keep_rows(X, y, sample_weight, self._kind, given))
+        return keep_rows(X, y, sample_weight, self._kind, given)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Keep the rows of `X`, and copies of targets and weights.
-
-        An array is copied only if `algorithm` names a tree, or the metric changes coordinates.
+        """Keep copies of the rows, targets and weights. See `copy_X` for when `X` is not copied.
 
         Parameters
         ----------
@@ -94,7 +97,8 @@ class NeighborsEstimator(Estimator):
         y : array of shape (n_samples,) or (n_samples, n_targets)
             Labels, or one numeric target or several.
         sample_weight : array of shape (n_samples,), optional
-            A row's weight multiplies its vote, and a row of weight 0 is never a neighbour.
+            A row's weight multiplies its vote, and a row of weight 0 is never a neighbour
+            and adds no class.
 
         Returns
         -------
@@ -295,8 +299,7 @@ class ChoosingK(NeighborsEstimator):
         Parameters
         ----------
         X : array or frame of shape (n_samples, n_features)
-            An array is copied only if `algorithm` names a tree. For "precomputed", the square
-            matrix of distances.
+            It is copied, as `copy_X` says. For "precomputed", the square matrix of distances.
         y : array of shape (n_samples,) or (n_samples, n_targets)
             Labels, or one numeric target or several.
         sample_weight : array of shape (n_samples,), optional

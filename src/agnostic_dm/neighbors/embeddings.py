@@ -1,13 +1,15 @@
 """Metrics that are another metric after a change of coordinates, and reading `metric_params`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from narwhals.dependencies import is_pandas_like_dataframe, is_pandas_like_series
 
 from .._arrays import HOST, Array, copy_of, detach, namespace, place_of
 from .._arrays.sparse import SparseTable, dense
 from .._data.arrays import as_numbers, require_finite
+from .._data.matching import name_text
 from .._engines.contract.neighbors.product_metrics import folded_sum
 from .._runtime.parameters import bad_parameter
 from .._runtime.threads import spans
@@ -41,6 +43,11 @@ class Embedding(NamedTuple):
             [ring * xp.cos(longitude), ring * xp.sin(longitude), xp.sin(latitude)], axis=-1
         )
 
+    def with_origin_in(self, rows: Array) -> "Embedding":
+        """Take the first of `rows` as the origin."""
+        first = detach(rows[(0,) * (rows.ndim - 1) + (slice(None),)])
+        return self._replace(origin=copy_of(place_of(rows).asarray(first, self.factors.dtype)))
+
 
 def _times(points: Array, matrix: Array) -> Array:
     place = place_of(points)
@@ -64,8 +71,9 @@ def split_power(metric_params: Any, p: Any) -> tuple[dict[str, Any], Any]:
 
 
 def read_embedding(
-    name: str, p: float, parameters: dict[str, Any], rows: Array
+    name: str, p: float, parameters: dict[str, Any], rows: Array, columns: Sequence[str] = ()
 ) -> Embedding | None:
+    """`columns` has the names of a frame's columns, by which labelled parameters are matched."""
     known = ("w",) if name in (*_WEIGHTED, "minkowski") else _OWN_PARAMETERS.get(name, ())
     needs_one = name in _OWN_PARAMETERS
     if parameters.keys() - set(known) or (needs_one and len(parameters) != 1):
@@ -90,16 +98,27 @@ def read_embedding(
         )
     for key, given in parameters.items():
         kind = "whitened" if name == "mahalanobis" else "stretched"
-        values = _checked(key, given, (n_features,) * (1 + (kind == "whitened")))
+        shape = (n_features,) * (1 + (kind == "whitened"))
+        values = _checked(key, _in_order_of(columns, given), shape)
         factors = (
             _roots(key, values)
             if kind == "whitened"
             else _stretches(key, values, _WEIGHTED.get(name, p))
         )
-    origin = detach(rows[(0,) * (rows.ndim - 1) + (slice(None),)])
-    return Embedding(
-        kind, *(copy_of(place.asarray(v, place.widest_float)) for v in (origin, factors))
-    )
+    factors = copy_of(place.asarray(factors, place.widest_float))
+    return Embedding(kind, None, factors).with_origin_in(rows)
+
+
+def _in_order_of(columns: Sequence[str], given: Any) -> Any:
+    """Reorder each axis of a series or frame whose labels are the names of the columns."""
+    if not (is_pandas_like_series(given) or is_pandas_like_dataframe(given)):
+        return given
+    for axis, labels in enumerate(given.axes):
+        names = list(map(name_text, labels))
+        if sorted(names) == sorted(columns):
+            positions = {name: position for position, name in enumerate(names)}
+            given = given.take([positions[name] for name in columns], axis=axis)
+    return given
 
 
 def _checked(key: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:

@@ -185,7 +185,8 @@ def read_points(
         check_values("Y", name, detach(rows), schema)
     rows = X if name == "precomputed" else rows
     dtype = float_dtype(X, rows)
-    if embedding := read_embedding(name, p, parameters, rows):
+    columns = schema.names if schema is not None and schema.named else ()
+    if embedding := read_embedding(name, p, parameters, rows, columns):
         X, rows = (embedding(X),) * 2 if Y is None else (embedding(X), embedding(rows))
     return make_metric(name, p, rows, schema), X, rows, dtype
 

@@ -6,25 +6,27 @@ from typing import Any, NamedTuple, Self
 
 from scipy.sparse import issparse
 
-from .._arrays import HOST, Array, Place, namespace, place_of, refuse_dask
+from .._arrays import HOST, Array, Place, namespace, place_of, refuse_dask, scatter_max
 from .._arrays.elementwise import clip
 from .._arrays.selection import gather
 from .._arrays.sparse import SparseTable
 from .._data.arrays import as_matrix, require_rows
 from .._data.dataset import CLASSES, Dataset, Task, read_dataset
-from .._data.frames import is_frame
 from .._data.learning import Reading
-from .._data.targets import as_label_array, encode_labels
+from .._data.targets import as_label_array, decode_labels, encode_labels
 from .._engines.contract.neighbors.direct_metrics import Gower
 from .._engines.contract.neighbors.metric import Metric
 from .._model.fitted import FittedModel, copy_to
 from .._model.report import Report
 from .._runtime.forks import cached_property
+from .._runtime.parameters import check_flag
 from .._runtime.progress import check_verbose
 from . import measures
+from .copying import rows_to_keep
 from .embeddings import Embedding, read_embedding, split_power
-from .index import Index
+from .index import Index, tree_to_keep
 from .parameters import Indexing, NeighborParameters, checked_indexing
+from .scaling import as_member, choose_scale
 from .search import engine_for
 
 
@@ -77,14 +79,16 @@ class RowSummary(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ReferenceSet(FittedModel):
-    """With a `summary`, the rows, targets and weights are the caller's Dask arrays."""
+    """With a `summary`, the rows, targets and weights are Dask arrays."""
 
     metric_name: str
     p: float
-    gower: Gower | None  # its ranges are those of the rows that have weight
+    gower: Gower | None  # its ranges are those of the rows that had weight in `fit`
     embedding: Embedding | None = None
     indexing: Indexing
-    rows: Array  # the caller's own array, unless `indexing` says otherwise
+    rows: Array
+    # Whether the caller can change `rows`. It is not stored: a model that is read back has its own.
+    shares_rows: bool = False
     targets: Any = None  # numbers, or each row's position in `classes`
     weights: Array | None = None  # with 1 for the heaviest
     searched: Array | None = None  # the rows that have weight, if some have none
@@ -114,12 +118,32 @@ class ReferenceSet(FittedModel):
 
     @property
     def metric(self) -> Metric:
+        if self.gower and not (self.indexing.owns_rows or self.is_on_dask):
+            # The rows may have changed since `fit`, and their ranges with them.
+            return measures.gower_of(_with_weight(self.rows, self.searched), self.schema)
         return self.gower or measures.make_metric(self.metric_name, self.p, self.rows, self.schema)
 
-    @cached_property
     def index(self) -> Index:
-        rows = measures.searchable(self.metric_name, self.embedded(self.rows))
-        return Index(rows, self.searched, self.metric, self.indexing)
+        """Return what one call searches. Of rows that the caller can change, nothing is kept."""
+        return self._make_index() if self.shares_rows else self._kept_index
+
+    @cached_property
+    def _kept_index(self) -> Index:
+        index = self._make_index()
+        return index._replace(tree=tree_to_keep(index.rows, index.metric, self.indexing))
+
+    def _make_index(self) -> Index:
+        rows = _with_weight(measures.searchable(self.metric_name, self.rows), self.searched)
+        metric, embedding, positions = self.metric, self.embedding, None
+        if embedding is not None:
+            if not self.indexing.owns_rows:  # The row that was the origin may be gone.
+                embedding = embedding.with_origin_in(rows)
+            rows = embedding(rows)
+        if self.searched is not None:
+            counted = self.place.arange(self.n_searched)
+            positions = scatter_max(self.searched, counted, self.n_rows, -1)
+        scale = choose_scale(metric.degree, as_member(rows))
+        return Index(metric, embedding, rows, positions, scale)
 
     @cached_property
     def classes_by_column(self) -> list[Array] | None:
@@ -133,15 +157,25 @@ class ReferenceSet(FittedModel):
         return points if self.embedding is None else self.embedding(points)
 
     def to(self, place: Place) -> Self:
-        if isinstance(self.rows, SparseTable) and place != HOST:
-            raise ValueError(
-                "This model keeps sparse rows, which only NumPy has. Fit it on dense ones."
-            )
-        return super().to(place)
+        rows = self.rows
+        if isinstance(rows, SparseTable):
+            if place != HOST:
+                raise ValueError(
+                    "This model keeps sparse rows, which only NumPy has. Fit it on dense ones."
+                )
+            rows = SparseTable(rows.matrix.copy())  # `copy_to` copies only dense arrays.
+        return copy_to(place, replace(self, rows=rows, shares_rows=False))
 
-    def with_curve(self, curve: LeaveOneOutCurve) -> "ReferenceSet":
-        model = replace(self, curve=curve)
-        vars(model)["index"] = self.index  # The rows are the same, so its tree still serves.
+    def with_home(self, home: Place | None) -> Self:
+        return self._passing_index_to(super().with_home(home))
+
+    def with_curve(self, curve: LeaveOneOutCurve) -> Self:
+        return self._passing_index_to(replace(self, curve=curve))
+
+    def _passing_index_to(self, model: Self) -> Self:
+        """`model` has the same rows, so a tree that was built still serves."""
+        if "_kept_index" in vars(self):
+            vars(model)["_kept_index"] = self._kept_index
         return model
 
     def require_in_memory(self) -> None:
@@ -164,11 +198,21 @@ def relative_weights(weights: Array, heaviest: float) -> Array:
     return xp.where(weights > 0, clip(shares, least), 0.0)
 
 
-def with_index(model: ReferenceSet) -> ReferenceSet:
-    """A tree that the caller named is built in `fit`. A loaded or moved model builds it on use."""
-    if model.indexing.names_a_tree:
-        model.index.prepared(n_queries=0, n_jobs=1)
-    return model
+def _with_weight(values: Array, searched: Array | None) -> Array:
+    return values if searched is None else gather(values, searched)
+
+
+def _classes_with_weight(
+    classes: Array, codes: Array, weights: Array, searched: Array
+) -> tuple[Array, Array]:
+    """Drop the classes that only rows of weight 0 have, and number the rest anew."""
+    xp = namespace(codes)
+    has_weight = xp.reshape(weights > 0, (-1,) + (1,) * (codes.ndim - 1))
+    # A row of weight 0 never votes, so it may take the labels of any row that does.
+    codes = xp.where(has_weight, codes, gather(codes, searched[:1]))
+    kept = xp.sort(xp.unique_values(codes))
+    renumbered = xp.searchsorted(kept, xp.reshape(codes, (-1,)))
+    return decode_labels(classes, kept), xp.reshape(renumbered, tuple(codes.shape))
 
 
 def _read(X: Any, y: Any, sample_weight: Any, kind: str | None, reading: Reading) -> Dataset:
@@ -187,33 +231,35 @@ def _read(X: Any, y: Any, sample_weight: Any, kind: str | None, reading: Reading
 def keep_rows(
     X: Any, y: Any, sample_weight: Any, kind: str | None, given: NeighborParameters
 ) -> ReferenceSet:
+    """Read the training data into a model, with its index built if it has its own rows."""
     check_verbose(given.verbose)
+    copy_X = check_flag("copy_X", given.copy_X)
     indexing = checked_indexing(given.algorithm, given.leaf_size)
     parameters, p = split_power(given.metric_params, given.p)
     name = measures.metric_name(given.metric, p)
-    if name == "precomputed" and not issparse(X):  # Its columns are rows, and match by position.
-        X = as_matrix("X", X)
+    # The columns of precomputed distances are rows, and match by position.
+    table = as_matrix("X", X) if name == "precomputed" and not issparse(X) else X
     reading = measures.metric_reading(name, given.categorical_features)
-    rows, schema, targets, classes, weights = _read(X, y, sample_weight, kind, reading)
+    rows, schema, targets, classes, weights = _read(table, y, sample_weight, kind, reading)
     measures.check_columns(name, schema)
     measures.check_values("X", name, rows, schema)
     shape = tuple(rows.shape)
     if name == "precomputed" and shape[0] != shape[1]:
         raise ValueError(f"Precomputed distances to fit on must be square; got shape {shape}.")
-    embedding = read_embedding(name, p, parameters, rows)
-    is_copy = isinstance(X, list) or is_frame(X)
-    # What is prepared from these rows is kept, so they must not change.
-    needs_copy = indexing.names_a_tree or embedding is not None
-    if needs_copy and not is_copy:
-        rows = SparseTable(rows.matrix.copy()) if issparse(X) else copy_to(place_of(rows), rows)
     xp = namespace(rows)
     searched = gower = None
     if weights is not None:
         weights = relative_weights(weights, float(xp.max(weights)))
         searched = None if xp.all(weights > 0) else xp.nonzero(weights > 0)[0]
+    if searched is not None and classes is not None:
+        classes, targets = _classes_with_weight(classes, targets, weights, searched)
+    # The origin must be a row that has weight: a far one would round away the others' differences.
+    first = rows if searched is None else gather(rows, searched[:1])
+    embedding = read_embedding(name, p, parameters, first, schema.names if schema.named else ())
+    rows, shares_rows = rows_to_keep(X, rows, schema, copy_X)
     if name == "gower":
-        gower = measures.gower_of(rows if searched is None else gather(rows, searched), schema)
-    return ReferenceSet(
+        gower = measures.gower_of(_with_weight(rows, searched), schema)
+    model = ReferenceSet(
         schema=schema,
         engine=engine_for(rows, measures.searchable(name, rows), given.n_jobs).name,
         classes=classes,
@@ -221,9 +267,13 @@ def keep_rows(
         p=float(p),
         embedding=embedding,
         gower=gower,
-        indexing=indexing._replace(owns_rows=is_copy or needs_copy),
+        indexing=indexing._replace(owns_rows=not shares_rows),
         rows=rows,
+        shares_rows=shares_rows,
         targets=copy_to(place_of(rows), targets),
         weights=weights,
         searched=searched,
     )
+    if not shares_rows:
+        model.index()  # A loaded or moved model builds it in its first search.
+    return model

@@ -7,7 +7,18 @@ candidate brings along what predictions need of its row, so no task looks a row 
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from .._arrays import Array, float_dtype, is_dask, map_arrays, namespace, place_of, require_memory
+import numpy as np
+
+from .._arrays import (
+    Array,
+    float_dtype,
+    is_dask,
+    map_arrays,
+    namespace,
+    place_of,
+    require_memory,
+    to_numpy,
+)
 from .._arrays.selection import gather
 from .._arrays.sparse import dense
 from .._dask.lazy import example_row, join_lazily
@@ -17,6 +28,7 @@ from .._dask.tasks import compute, fetch, merge_in_a_tree, once, task
 from .._data.arrays import require_some_weight
 from .._data.dataset import Dataset, Task
 from .._model.fitted import copy_to
+from .._runtime.parameters import check_flag
 from . import measures
 from .embeddings import read_embedding, split_power
 from .found import Answer, Carried, Found, Question
@@ -36,6 +48,9 @@ class Candidates(NamedTuple):
 
 def keep_blocks(blocks: RowBlocks, kind: str | None, given: NeighborParameters) -> ReferenceSet:
     """One pass checks the rows and summarises them."""
+    check_flag("copy_X", given.copy_X)
+    # Assigning to a Dask array changes it in place. Its copy takes no data, only the tasks.
+    blocks = map_arrays(lambda array: array.copy(), blocks)
     indexing = checked_indexing(given.algorithm, given.leaf_size)
     parameters, p = split_power(given.metric_params, given.p)
     name = measures.metric_name(given.metric, p)
@@ -49,8 +64,10 @@ def keep_blocks(blocks: RowBlocks, kind: str | None, given: NeighborParameters) 
     example = survey(blocks, kind, measures.metric_reading(name, given.categorical_features))
     measures.check_columns(name, example.schema)
     summaries = blocks.map(_summarize_block, name, once(example))
-    (summary,) = fetch(merge_in_a_tree(_merge_summaries, summaries))
+    ((summary, codes),) = fetch(merge_in_a_tree(_merge_summaries, summaries))
     require_some_weight(summary.n_rows > 0)
+    if example.classes is not None:
+        example = example._replace(classes=example.classes[codes])
     example, summary = copy_to(blocks.place, (example, summary))
     return ReferenceSet(
         schema=example.schema,
@@ -77,17 +94,23 @@ def _rows_with_weight(like: Any, X: Array, y: Any, weights: Any) -> tuple[Any, .
     return kept, *map_arrays(lambda values: gather(values, kept), (rows, y, weights))
 
 
-def _summarize_block(name: str, example: Dataset, _start: int, X: Array, *rest: Any) -> RowSummary:
+def _summarize_block(
+    name: str, example: Dataset, _start: int, X: Array, *rest: Any
+) -> tuple[RowSummary, np.ndarray]:
+    """Summarise the rows that have weight, and list the positions of their classes."""
     measures.check_values("X", name, X, example.schema)
-    _, rows, _, weights = _rows_with_weight(example, X, *rest)
+    _, rows, y, weights = _rows_with_weight(example, X, *rest)
     heaviest = float(weights.max()) if weights is not None and rows.shape[0] else 0.0
-    return RowSummary(measures.column_ends(rows), rows.shape[0], heaviest)
+    codes = np.zeros(0, np.int64) if example.classes is None else namespace(y).unique_values(y)
+    return RowSummary(measures.column_ends(rows), rows.shape[0], heaviest), to_numpy(codes)
 
 
-def _merge_summaries(*parts: RowSummary) -> RowSummary:
-    ends, counts, heaviest = zip(*parts, strict=True)
+def _merge_summaries(*parts: tuple[RowSummary, np.ndarray]) -> tuple[RowSummary, np.ndarray]:
+    summaries, codes = zip(*parts, strict=True)
+    ends, counts, heaviest = zip(*summaries, strict=True)
     all_ends = namespace(ends[0]).concat(ends)
-    return RowSummary(measures.column_ends(all_ends), sum(counts), max(heaviest))
+    summary = RowSummary(measures.column_ends(all_ends), sum(counts), max(heaviest))
+    return summary, np.unique(np.concatenate(codes))
 
 
 def ask_blocks(

@@ -13,11 +13,11 @@ _TREES = ("kd_tree", "ball_tree")
 
 
 class Indexing(NamedTuple):
-    """Whether searches take a tree, and what a model may keep between them."""
+    """Whether searches take a tree."""
 
     algorithm: str = "auto"
     leaf_size: int = 30
-    owns_rows: bool = False  # They are a copy, which the caller cannot change.
+    owns_rows: bool = False  # Whether `fit` copied the rows, so that they are still as it saw them.
 
     @property
     def names_a_tree(self) -> bool:
@@ -38,6 +38,7 @@ class NeighborParameters(NamedTuple):
     metric: Any
     p: Any
     categorical_features: Any
+    copy_X: Any
     n_jobs: Any
     verbose: Any
     radius: Any = None

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, call_back, detach, namespace, place_of, scatter_add
+from .._arrays import Array, call_back, copy_of, detach, namespace, place_of, scatter_add
 from .._arrays.powers import power_of_two_floor
 from .._arrays.sparse import dense
 from .._data.arrays import as_numbers
@@ -150,7 +150,8 @@ def _weigh(given: NeighborParameters, found: Found) -> Array:
         is_nearest = distances == nearest
         weights = xp.where(is_nearest, 1.0, nearest / xp.where(is_nearest, 1.0, distances))
     elif callable(rule) and not found.is_made_up:
-        weights = _given_weights(rule, found.distances(found.keys.dtype))
+        # The function may write to its argument, and some metrics' distances are the keys.
+        weights = _given_weights(rule, copy_of(found.distances(found.keys.dtype)))
         weights = weights / _unit_among_neighbors(weights)
     else:
         weights = xp.ones_like(found.keys)

@@ -19,10 +19,10 @@ _MOST_QUERIES = 2**16
 class Searcher:
     def __init__(self, model: ReferenceSet, n_queries: int, n_jobs: Any) -> None:
         self.model = model
-        self.metric = model.metric
         self.n_jobs = n_jobs
-        self.prepared = model.index.prepared(n_queries, n_jobs)
-        self.preparation = Preparation(n_queries, model.indexing, self.prepared.tree)
+        self.index = model.index()
+        self.metric = self.index.metric
+        self.preparation = Preparation(n_queries, model.indexing, self.index.tree)
 
     def cost(self, question: Question, answer_bytes: int) -> RowCost:
         """Lists and their use get half of the memory. The search's own threads need the rest."""
@@ -33,12 +33,12 @@ class Searcher:
 
     def find(self, queries: Array, question: Question, own: Array | None) -> Found:
         """`own` has the training row that each query is, and leaves out."""
-        model, prepared = self.model, self.prepared
-        if own is not None and prepared.positions is not None:
-            own = gather(prepared.positions, own)
-        points = model.embedded(queries)
+        model, index = self.model, self.index
+        if own is not None and index.positions is not None:
+            own = gather(index.positions, own)
+        points = queries if index.embedding is None else index.embedding(queries)
         scale_of_queries = choose_scale(self.metric.degree, as_member(points))
-        scale = model.place.xp.minimum(prepared.scale, scale_of_queries)
+        scale = model.place.xp.minimum(index.scale, scale_of_queries)
         keys, indices = self._search(points, question.k, own, scale)
         if not question.allows_fewer:
             require_full_lists(points, indices)
@@ -51,7 +51,7 @@ class Searcher:
     def _search(
         self, queries: Array, k: int, own: Array | None, scale: Array
     ) -> tuple[Array, Array]:
-        metric, rows, tree = self.metric, self.prepared.rows, self.prepared.tree
+        metric, rows, tree = self.metric, self.index.rows, self.index.tree
         if (
             tree
             and own is None
