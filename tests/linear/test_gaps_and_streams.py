@@ -113,7 +113,7 @@ def test_a_stream_keeps_no_rows_and_survives_a_bad_chunk():
         model.partial_fit([[1, np.nan]], [1])
     with pytest.raises(ValueError, match="fit_intercept has changed"):
         model.set_params(fit_intercept=False).partial_fit([[1, 2]], [1])
-    assert model.coef_ is coefficients
+    assert model.coef_.tolist() == coefficients.tolist()
     assert model.summary().n_rows == 10_000
 
 

@@ -67,9 +67,8 @@ def test_the_estimator(backend, seed, n_rows, size, fit_intercept):
         assert_allclose(backend.numpy(model.coef_), expected.coef_, rtol=1e-9)
         assert_allclose(backend.numpy(model.singular_), expected.singular_, atol=1e-12, strict=True)
         assert model.score(X, y, w) == pytest.approx(expected.score(*dropped))
-        if n_rows > 4:  # The statistics of an exact fit are rounding errors.
-            assert_same_fields(model.summary(), expected.summary())
-            assert_same_fields(model.diagnostics(X, y, w), expected.diagnostics(*dropped), kept)
+        assert_same_fields(model.summary(), expected.summary())
+        assert_same_fields(model.diagnostics(X, y, w), expected.diagnostics(*dropped), kept)
 
 
 @pytest.mark.parametrize("nan_policy", ["raise", "omit"])
@@ -136,3 +135,35 @@ def test_gradients(torch, backend):
     expected = adm.lstsq(A[kept], b[kept], weights=w[kept]).residual_sum_of_squares
     assert_allclose(backend.numpy(found), expected)
     assert_array_equal(backend.numpy(torch.autograd.grad(found, targets)[0]) != 0, kept)
+
+
+def test_a_later_chunk_may_have_new_levels_in_omitted_rows():
+    X = pd.DataFrame({"town": [*"azbcbcbc"], "x": [np.nan, 0, 1, 2, 4, 8, 3, 1]})
+    y = np.array([1, np.nan, 2, 3, 5, 7, 1, 0])
+    found, expected = (adm.LinearRegression(nan_policy="omit").fit(X[2:], y[2:]) for _ in "ab")
+    assert_same_fields(found.diagnostics(X, y), found.diagnostics(X[2:], y[2:]), slice(2, None))
+    found.partial_fit(X, y)
+    assert_same_fields(found.summary(), expected.partial_fit(X[2:], y[2:]).summary())
+
+
+@pytest.mark.parametrize("n_targets", [1, 2])
+def test_null_targets(backend, n_targets):
+    A, y, w, kept = padded(0, 12, 1.0)
+    y = np.where(kept[:, None], np.c_[y, -y][:, :n_targets], np.nan)
+    X, dropped = backend.asarray(A), (A[kept], y[kept], w[kept])
+    found = adm.LinearRegression().partial_fit(X, backend.asarray(y), w)
+    expected = adm.LinearRegression().fit(*dropped)
+    assert_same_fields(
+        found.robust_summary(X, y, w, target=0), expected.robust_summary(*dropped, target=0)
+    )
+    with pytest.raises(ValueError, match="y is missing"):
+        found.partial_fit(X, y, w + 1)
+
+
+def test_null_groups(backend):
+    A, b, w, kept = padded(0, 12, 1.0)
+    groups = np.where(kept, np.arange(17) % 2, None)
+    expected = adm.lstsq(A[kept], b[kept], weights=w[kept], groups=groups[kept]).solution
+    for y, weights, policy in (b, w, "raise"), (np.where(kept, b, np.nan), w + ~kept, "omit"):
+        found = adm.lstsq(backend.asarray(A), y, weights=weights, groups=groups, nan_policy=policy)
+        assert_allclose(backend.numpy(found.solution), expected)

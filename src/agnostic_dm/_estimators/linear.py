@@ -140,8 +140,8 @@ class LinearRegression(PlaneRegressor):
         kind : {"HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, default="HC3"
             Robust to unequal variances; also to dependence within `groups`; or, after Newey and
             West, to dependence between rows up to `lags` apart.
-        groups : array of shape (n_samples,), optional
-            Each row's cluster.
+        groups : array or frame of shape (n_samples,) or (n_samples, 2), optional
+            Each row's cluster. Two columns, such as firm and year, give two-way clusters.
         lags : int, optional
             For "HAC".
         level : float, default=0.95
@@ -152,7 +152,8 @@ class LinearRegression(PlaneRegressor):
         Returns
         -------
         Summary
-            Its t, p, intervals, F and `test` use these errors.
+            Its t, p, intervals, F and `test` use these errors. Those that do not exist are NaN,
+            and the printed summary says why.
 
         Examples
         --------

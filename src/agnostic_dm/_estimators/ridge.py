@@ -1,23 +1,21 @@
 """The ridge estimators."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.model_selection import GridSearchCV
 
 from .._arrays import HOST, detach, is_dask
 from .._dask.row_blocks import RowBlocks
 from .._data.arrays import as_numbers
-from .._data.dataset import Task, read_dataset
-from .._data.frames import is_frame
 from .._runtime.parameters import bad_parameter, check_flag
-from ..linear.class_weights import weigh_classes
-from ..linear.fitting import LINEAR_READING, LinearParameters, fit_plane
-from ..linear.leave_one_out import Candidates, leave_one_out_errors, with_best_penalty
+from ..linear.fitting import LinearParameters, fit_plane
+from ..linear.folds import best_penalty_by_folds
+from ..linear.leave_one_out import Candidates, validate_in_memory
 from ..linear.on_dask import fit_plane_on_blocks
-from .base import FittedAttribute, fitted_model
+from ..linear.plane import Penalty
+from ..linear.training import read_training
+from .base import FittedAttribute
 from .docstrings import RidgeDescriptions, documented
 from .linear_base import LinearEstimator, PlaneClassifier, PlaneRegressor
 
@@ -84,14 +82,10 @@ class Penalized(LinearEstimator):
                 )
             blocks = RowBlocks.read(X, y, sample_weight)
             return self._keep(fit_plane_on_blocks(blocks, self._kind, given, candidates))
-        data = read_dataset(X, y, sample_weight, Task(self._kind), LINEAR_READING)
-        data = data if class_weight is None else weigh_classes(data, class_weight)
+        data, _ = read_training(X, y, sample_weight, self._kind, class_weight=class_weight)
         model = fit_plane(data, given)
         if candidates:
-            errors_of = partial(
-                leave_one_out_errors, model, data=data, keeps_rows=candidates.needs_rows
-            )
-            model = with_best_penalty(model, data, given, candidates, errors_of)
+            model = validate_in_memory(model, data, given, candidates)
         return self._keep(model)
 
     def _candidates(self, given: dict[str, Any]) -> Candidates:
@@ -110,18 +104,11 @@ class Penalized(LinearEstimator):
             )
         plain: Any = RidgeClassifier() if isinstance(self, PlaneClassifier) else Ridge()
         plain.set_params(**{k: v for k, v in self.get_params().items() if k in plain.get_params()})
-        grid = {"alpha": candidates.alphas.tolist()}
-        design = X
-        if is_frame(X):  # Coded once, since a fold may lack a rare level.
-            whole = fitted_model(plain.fit(X, y))
-            design = whole.coding.design(whole.read_rows(X))
-        search = GridSearchCV(
-            plain, grid, scoring=candidates.scoring, cv=self.cv, refit=False, error_score="raise"
-        )
-        search.fit(design, y, **({} if sample_weight is None else {"sample_weight": sample_weight}))
-        model = fitted_model(plain.set_params(**search.best_params_).fit(X, y, sample_weight))
-        penalty = model.penalty._replace(scores=(float(search.best_score_),))
-        return self._keep(replace(model, penalty=penalty))
+        class_weight = self.get_params().get("class_weight")
+        data, own = read_training(X, y, sample_weight, self._kind, class_weight=class_weight)
+        alpha, score = best_penalty_by_folds(plain, data, own, candidates, self.cv)
+        model = fit_plane(data, self._parameters._replace(alphas=(alpha,)))
+        return self._keep(replace(model, penalty=Penalty((alpha,), (score,))))
 
 
 @documented(RidgeDescriptions)

@@ -13,7 +13,7 @@ from .hypotheses import shown_p
 from .lstsq import lstsq
 from .plane import FittedPlane
 from .solver import tolerances
-from .summary import wide_on_host
+from .spread import EXACT_FIT, NO_SPARE_ROWS, wide_on_host
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +29,7 @@ class Anova(Report):
     sum_of_squares : NumPy array of shape (n_rows,)
         Type II: what it explains after every term that does not contain it.
     f, p : NumPy array of shape (n_rows,)
+        NaN if the fit is exact, or has no residual degrees of freedom.
     df_residual : int
     residual_sum_of_squares : float
 
@@ -47,6 +48,7 @@ class Anova(Report):
     p: np.ndarray
     df_residual: int
     residual_sum_of_squares: float
+    _obstacle: str = ""
 
     def _columns(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("term", "df", "sum_of_squares", "f", "p")}
@@ -56,7 +58,8 @@ class Anova(Report):
 
     def _notes(self) -> list[str]:
         squares = f"{self.residual_sum_of_squares:.6g}"
-        return [f"Residual sum of squares: {squares} on {self.df_residual} degrees of freedom"]
+        notes = [f"Residual sum of squares: {squares} on {self.df_residual} degrees of freedom"]
+        return notes + [f"No F or p: {self._obstacle}."] * bool(self._obstacle)
 
 
 class _Reduced(NamedTuple):
@@ -103,7 +106,7 @@ class _Reduced(NamedTuple):
         counts = np.array(df)
         explained = np.where(counts > 0, squares, 0.0)
         with np.errstate(all="ignore"):
-            f = explained / counts / (self.squares / (self.freedom or np.nan))
+            f = explained / counts / ((self.squares or np.nan) / (self.freedom or np.nan))
             explained = explained * self.unit * self.unit
         residual = self.squares * self.unit * self.unit
         return Anova(
@@ -114,6 +117,7 @@ class _Reduced(NamedTuple):
             special.fdtrc(counts, self.freedom, f),
             self.freedom,
             residual,
+            "" if self.squares else EXACT_FIT if self.freedom else NO_SPARE_ROWS,
         )
 
 

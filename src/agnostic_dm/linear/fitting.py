@@ -24,6 +24,7 @@ from .._data.schema import REFUSED
 from .._data.targets import decode_labels
 from .._engines.contract.linear.problems import Problems, Settings
 from .._runtime.threads import spans
+from .dropped_rows import fill_dropped_targets
 from .merging import Part, Parts, fit_parts, fullest, merge_parts
 from .plane import NO_ROWS_LEFT, FittedPlane, Penalty, Plane, signed_scores
 from .positive import with_positive_slopes
@@ -66,7 +67,8 @@ def add_rows(
 ) -> FittedPlane:
     if model is None:  # Later chunks may hold any category that this one's dtypes declare.
         reading = replace(LINEAR_READING, keep_categories=lambda counts, _: counts >= 0)
-        data = read_dataset(X, y, sample_weight, Task(NUMBERS, allow_nan=given.omits), reading)
+        task = Task(NUMBERS, allow_nan=given.omits)
+        data = read_dataset(X, *fill_dropped_targets(y, sample_weight, task), task, reading)
         coding = Coding.learn(
             data.schema, None, intercept=given.fit_intercept, interactions=given.interactions
         )
@@ -119,6 +121,14 @@ def solve_rows(
         dtype = float_dtype(problem.design)
         parts = merge_parts(engine.enter(earlier), parts, settings, engine, dtype)
     return engine.leave(parts), engine.name
+
+
+def without_row(data: Dataset, row: int) -> Dataset:
+    """The row gets weight 0. A position outside `data` changes nothing."""
+    place = place_of(data.X)
+    n_rows = data.X.shape[0]
+    weights = place.full(n_rows, 1.0, place.widest_float) if data.weights is None else data.weights
+    return data._replace(weights=place.xp.where(place.arange(n_rows) == row, 0.0, weights))
 
 
 def _solve_sparse_rows(
@@ -180,6 +190,12 @@ def as_plane(
         coded_categories=coding.categories,
         indicated_categories=coding.indicated,
     )
+
+
+def ridge_plane(part: Part, alpha: float, dtype: Any, n_jobs: int | None) -> Plane:
+    """All the part's targets under one penalty. `dtype` is that of the rows."""
+    alphas = (alpha,) * (max(part.targets) + 1)
+    return _plane_and_intercept((with_ridge(part, alphas, dtype, n_jobs),))[0]
 
 
 def _constrained(parts: Parts, given: LinearParameters, dtype: Any, classes: Array | None) -> Parts:

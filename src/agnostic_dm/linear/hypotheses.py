@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -13,6 +13,7 @@ from .._data.arrays import as_numbers, require_finite
 from .._data.matching import near_match
 from .._model.report import Report
 from .._runtime.parameters import bad_parameter
+from .spread import Scatter, Spread
 
 _ROUNDING = 1e-10  # of a singular value, beside the largest
 _IN_ROW_SPACE = 1e-6
@@ -36,6 +37,7 @@ class WaldTest(Report):
     Attributes
     ----------
     f, p : float
+        NaN if the errors give a restriction no variance. The printed test says why.
     df : int
         The number of independent restrictions.
     df_residual : int
@@ -56,38 +58,39 @@ class WaldTest(Report):
     df: int
     df_residual: int
     errors: str
+    _obstacle: str = ""
 
     def _columns(self) -> dict[str, Any]:
-        return {name: [value] for name, value in vars(self).items()}
+        return {name: [getattr(self, name)] for name in ("f", "p", "df", "df_residual", "errors")}
 
     def _shown_columns(self) -> dict[str, Any]:
         return self._columns() | {"p": [shown_p(self.p)]}
 
+    def _notes(self) -> list[str]:
+        return [f"No F or p: {self._obstacle}."] if self._obstacle else []
 
-def wald_f(rows: np.ndarray, scatter: np.ndarray, misses: np.ndarray) -> tuple[float, int]:
+
+def wald_f(rows: np.ndarray, scatter: Scatter, misses: np.ndarray) -> tuple[float, int, str]:
     """For estimates `misses` with covariance `rows @ scatter @ rows.T`: F, and their rank.
 
-    F is NaN if they contradict each other, or if `scatter` leaves one without variance.
+    If `scatter` leaves one without variance, F is NaN and the last result says why.
     """
     sizes = np.abs(rows).max(axis=1)
     sizes[sizes == 0] = 1
-    if not np.isfinite(scatter).all():
-        return np.nan, len(rows)
     left, values, right = np.linalg.svd(rows / sizes[:, None], full_matrices=False)
     rank = int(np.count_nonzero(values > _ROUNDING * values[0]))
     left, right, misses = left[:, :rank], right[:rank], misses / sizes
-    variances, directions = np.linalg.eigh(right @ scatter @ right.T)
-    is_consistent = np.allclose(
-        left @ (left.T @ misses), misses, 0, _IN_ROW_SPACE * np.abs(misses).max()
-    )
-    if not (rank and is_consistent and variances[0] > 1e-14 * variances[-1]):
-        return np.nan, rank
-    return float(
-        np.sum((directions.T @ (left.T @ misses / values[:rank])) ** 2 / variances) / rank
-    ), rank
+    allowed = _IN_ROW_SPACE * np.abs(misses).max()
+    if rank and (obstacle := scatter.obstacle(right)):
+        return np.nan, rank, obstacle
+    if not (rank and np.allclose(left @ (left.T @ misses), misses, 0, allowed)):
+        raise ValueError("The restrictions are empty or contradict each other. Test fewer.")
+    whitened = left.T @ misses / values[:rank]
+    f = whitened @ np.linalg.solve(right @ scatter.matrix @ right.T, whitened) / rank
+    return float(f), rank, ""
 
 
-def wald_test(summary: Any, hidden: "Spread", hypothesis: Any, value: Any) -> WaldTest:
+def wald_test(summary: Any, hidden: Spread, hypothesis: Any, value: Any) -> WaldTest:
     matrix = _restrictions(hypothesis, summary.terms, dict(hidden.inputs))
     values = HOST.asarray(detach(as_numbers("value", value)), np.float64)
     if values.shape not in ((), (len(matrix),)) or not np.isfinite(values).all():
@@ -99,25 +102,9 @@ def wald_test(summary: Any, hidden: "Spread", hypothesis: Any, value: Any) -> Wa
             "collinear. Drop the redundant columns, or test a combination that is estimable."
         )
     misses = matrix @ HOST.asarray(summary.coefficients, np.float64) - values
-    f, df = wald_f(matrix @ hidden.root, hidden.scatter, misses)
-    if np.isnan(f):
-        raise ValueError(
-            "The restrictions are empty or contradict each other, or the errors leave one without "
-            "variance, as with too few clusters or rows. Test fewer."
-        )
-    return WaldTest(
-        f, float(special.fdtrc(df, hidden.freedom, f)), df, hidden.freedom, summary.errors
-    )
-
-
-class Spread(NamedTuple):
-    """The coefficients' covariance is `root @ scatter @ root.T`."""
-
-    root: np.ndarray
-    scatter: np.ndarray
-    null_space: np.ndarray  # (terms, changes to the coefficients that change no fitted value)
-    freedom: int
-    inputs: tuple[tuple[str, tuple[int, ...]], ...]  # each one's name, and its terms' positions
+    f, df, obstacle = wald_f(matrix @ hidden.root, hidden.scatter, misses)
+    p = float(special.fdtrc(df, hidden.freedom, f))
+    return WaldTest(f, p, df, hidden.freedom, summary.errors, obstacle)
 
 
 def _restrictions(hypothesis: Any, terms: tuple[str, ...], inputs: dict[str, Any]) -> np.ndarray:

@@ -6,16 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, exact_matmul, float_dtype, namespace, place_of, to_numpy
+from .._arrays import Array, exact_matmul, float_dtype, map_arrays, namespace, place_of, to_numpy
 from .._arrays.elementwise import clip
 from .._data.dataset import Dataset
 from .._model.report import Report
 from .._model.rows import Run, map_rows
-from .fitting import LinearParameters, solve_rows
+from .fitting import LinearParameters, solve_rows, without_row
 from .intervals import base_height, evaluate, evaluation_cost, freedom_and_sigma, relative_error
 from .merging import Part
 from .plane import FittedPlane
-from .uncertainty import root_at_zero, row_lengths
+from .rounding import leverage_error, residual_noise, without_noise
+from .spread import EXACT_FIT, LONE_ROW, NO_SPARE_ROWS, Scatter, wide_on_host
+from .summary import INTERCEPT, gap_notes, term_errors
 
 # The rows must give the fit's sums again to this share. It leaves room for float32.
 _AGREEMENT = 1e-3
@@ -37,13 +39,15 @@ class Diagnostics(Report):
     leverage : array of shape (n_samples,)
         The diagonal of the hat matrix.
     standardized_residuals : array of shape (n_samples,)
-        Over their standard error. This and the next two are NaN at a leverage of 1.
+        Over their standard error. This and the next two are NaN at a leverage of 1, and if the
+        fit is exact.
     studentized_residuals : array of shape (n_samples,)
-        Over their standard error in the fit without the row. Infinite or huge if that is exact.
+        Over their standard error in the fit without the row. Infinite if that is exact.
     cooks_distance : array of shape (n_samples,)
         How far the fit moves without the row.
     hc3_standard_errors : array of shape (n_terms,)
-        Robust to unequal variances, in the order of the summary's terms.
+        Robust to unequal variances, in the order of the summary's terms. NaN for a term that
+        rests on a row of leverage 1.
 
     Examples
     --------
@@ -65,9 +69,13 @@ class Diagnostics(Report):
     studentized_residuals: Array
     cooks_distance: Array
     hc3_standard_errors: Array
+    _gaps: tuple[str, ...] = ()  # sentences that say why statistics are NaN
 
     def _columns(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _Rows._fields}
+
+    def _notes(self) -> list[str]:
+        return list(self._gaps)
 
 
 class _Rows(NamedTuple):
@@ -90,16 +98,30 @@ class Weighed(NamedTuple):
     slack: Array  # 1 - leverage, or NaN for 0
     is_used: Array
 
-    @property
-    def squares(self) -> Array:
-        xp = namespace(self.weighted)
-        return xp.sum(xp.where(self.is_used, self.weighted * self.weighted, 0.0))
 
-    def pulls(self, power_of_slack: float) -> Array:
-        """Each row's pull on the whitened coefficients."""
-        residuals = self.weighted / self.slack**power_of_slack if power_of_slack else self.weighted
-        pulls = self.whitened * residuals[:, None]
-        return namespace(pulls).where(self.is_used[:, None], pulls, 0.0)
+class RowScatter:
+    """Adds up, block by block, the squares of the rows' pulls on the whitened coefficients."""
+
+    def __init__(self, part: Part, power_of_slack: float) -> None:
+        self.part, self.power_of_slack = part, power_of_slack
+        self.squares: Array = 0.0  # of the residuals
+        self.matrix: Array = 0.0
+        self.lone_rows = [np.zeros((0, part.factor.root.shape[2]))]  # those of leverage 1, whitened
+
+    def add(self, rows: Weighed) -> None:
+        xp = namespace(rows.weighted)
+        is_lone = rows.is_used & xp.isnan(rows.slack)
+        residuals = rows.weighted / rows.slack**self.power_of_slack
+        pulls = xp.where(
+            (rows.is_used & ~is_lone)[:, None], rows.whitened * residuals[:, None], 0.0
+        )
+        self.matrix = self.matrix + exact_matmul(pulls.mT, pulls)
+        self.squares = self.squares + xp.sum(xp.where(rows.is_used, rows.weighted**2, 0.0))
+        self.lone_rows.append(wide_on_host(rows.whitened[is_lone]))
+
+    def scatter(self) -> Scatter:
+        matrix, blind = wide_on_host(self.matrix), np.concatenate(self.lone_rows)
+        return Scatter.robust(self.part, matrix, np.abs(matrix).max(), blind, LONE_ROW)
 
 
 def weigh_rows(model: FittedPlane, part: Part, data: Dataset, block: Array, span: slice) -> Weighed:
@@ -113,7 +135,7 @@ def weigh_rows(model: FittedPlane, part: Part, data: Dataset, block: Array, span
     residuals = (place.asarray(data.y[span], wide) - base) - rise
     whitened = roots[:, None] * whitened
     leverage = clip(xp.sum(whitened * whitened, axis=1), high=1.0)
-    slack = xp.where(leverage < 1 - 64 * float(xp.finfo(wide).eps), 1 - leverage, math.nan)
+    slack = xp.where(leverage < 1 - leverage_error(part), 1 - leverage, math.nan)
     is_used = (weights > 0) & ~xp.isnan(residuals)
     weighted = roots * residuals / target_unit
     return Weighed(rise + base, residuals, weighted, whitened, leverage, slack, is_used)
@@ -125,16 +147,13 @@ def diagnose(
     """`part` and `data` have one target."""
     xp = namespace(data.X)
     freedom, sigma = freedom_and_sigma(part)
-    squares: Array = 0.0
-    scatter: Array = 0.0  # the middle of HC3's sandwich, in whitened coordinates
+    sigma = sigma or math.nan
+    hc3 = RowScatter(part, 1.0)
 
     def answer(block: Array, span: slice) -> _Rows:
-        nonlocal squares, scatter
         weighed = weigh_rows(model, part, data, block, span)
         fitted, residuals, weighted, _, leverage, slack, is_used = weighed
-        pulls = weighed.pulls(1.0)
-        scatter = scatter + exact_matmul(pulls.mT, pulls)
-        squares = squares + weighed.squares
+        hc3.add(weighed)
         standardized = weighted / (sigma * xp.sqrt(slack))
         studentized = standardized * xp.sqrt((freedom - 1) / (freedom - standardized**2))
         if not freedom > 1:  # Without the row no error can be estimated.
@@ -146,23 +165,21 @@ def diagnose(
     with np.errstate(all="ignore"):
         cost = evaluation_cost(model, len(_Rows._fields))
         rows = map_rows(answer, data.X, cost, run.verbose, "Diagnosing")
-        require_training_rows(part, rows.leverage, float(squares))
-        for row in _dominant_rows(rows, freedom):
+        require_training_rows(part, rows.leverage, float(hc3.squares))
+        for row in _dominant_rows(rows, freedom) if sigma > 0 else []:
             _correct_by_refit(rows, row, model, part, data, given)
-        return Diagnostics(**rows._asdict(), hc3_standard_errors=_robust_errors(part, scatter))
+        errors, _, obstacles = term_errors(map_arrays(wide_on_host, part), hc3.scatter())
+    gaps = gap_notes([INTERCEPT] * (part.fit.origin is not None) + model.coding.terms, obstacles)
+    if not sigma > 0:
+        gaps = [f"No scaled residuals: {EXACT_FIT if freedom > 0 else NO_SPARE_ROWS}."]
+    if not freedom > 0:
+        errors = np.full_like(errors, np.nan)
+    errors = place_of(data.X).asarray(errors, rows.leverage.dtype)
+    return Diagnostics(**rows._asdict(), hc3_standard_errors=errors, _gaps=tuple(gaps))
 
 
 def n_estimated(part: Part) -> int:
     return int(part.fit.rank[0]) + (part.fit.origin is not None)
-
-
-def _robust_errors(part: Part, scatter: Array) -> Array:
-    xp = namespace(scatter)
-    root = root_at_zero(part.fit)[0, ...]
-    lengths = row_lengths(root)
-    variances = xp.sum(exact_matmul(root / lengths, scatter) * (root / lengths), axis=1)
-    errors = lengths[:, 0] * xp.sqrt(variances) * part.fit.units.targets[0, 0, 0]
-    return xp.where(part.factor.is_estimable[0, :], errors, math.nan)
 
 
 def _dominant_rows(rows: _Rows, freedom: float) -> list[int]:
@@ -185,10 +202,8 @@ def _correct_by_refit(
     place = place_of(data.X)
     xp = place.xp
     wide = place.widest_float
-    weights = place.full(data.X.shape[0], 1.0, wide) if data.weights is None else data.weights
-    others = xp.where(place.arange(data.X.shape[0]) == row, 0.0, weights)
     given = given._replace(fit_intercept=part.fit.origin is not None)
-    (refit,), _ = solve_rows(data._replace(weights=others), model.coding, given, None)
+    (refit,), _ = solve_rows(without_row(data, row), model.coding, given, None)
     if n_estimated(refit) < n_estimated(part):  # The leverage is 1 indeed.
         for values in (
             rows.standardized_residuals,
@@ -197,9 +212,10 @@ def _correct_by_refit(
         ):
             values[row] = math.nan
         return
+    refit = without_noise(refit)
     found = evaluate(model, refit, data.X[row : row + 1, :])
     miss = (place.asarray(data.y[row], wide) - base_height(refit)) - found.rise[0]
-    root = xp.sqrt(weights[row])
+    root = 1.0 if data.weights is None else xp.sqrt(data.weights[row])
     error = (
         root / refit.fit.units.roots[0, 0, 0] * relative_error(refit, found, float_dtype(data.X))[0]
     )
@@ -221,6 +237,7 @@ def require_training_rows(part: Part, leverage: Array, squares: float) -> None:
     is_used = ~xp.isnan(leverage)
     expected = float(part.fit.squares[0, 0])
     rounding = float(xp.finfo(leverage.dtype).eps) ** 0.5 * float(xp.sum(part.factor.targets**2))
+    rounding += sum(residual_noise(part))
     if (
         int(xp.count_nonzero(is_used)) != part.n_rows
         or not math.isclose(float(xp.sum(leverage[is_used])), n_estimated(part), rel_tol=_AGREEMENT)

@@ -8,16 +8,21 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import check_scoring
 
-from .._arrays import Array, place_of, to_numpy
+from .._arrays import Array, exact_matmul, float_dtype, place_of, to_numpy
 from .._data.dataset import Dataset
+from .._data.matching import label_positions
 from .._model.rows import RowCost, map_rows
-from .fitting import LinearParameters, as_plane
-from .plane import FittedPlane, Penalty, signed_scores
+from .fitting import LinearParameters, as_plane, ridge_plane, solve_rows, without_row
+from .merging import Parts
+from .plane import FittedPlane, Penalty, Plane, signed_scores
 from .predicting import nearest_probabilities
 from .reading import with_known_categories
 from .ridge import Spectrum
 
 _MOST_ROWS_ON_HOST = 2048
+# Rows are refitted until that has cost about this many operations, but within these counts.
+_WORK_OF_REFITS, _FEWEST_REFITS, _MOST_REFITS = 2**32, 2, 64
+_WORK_OF_A_CALL = 2**23  # what a solve costs in Python, however small it is
 
 
 class Candidates(NamedTuple):
@@ -33,28 +38,43 @@ class Candidates(NamedTuple):
         return self.stores_results or self.scoring is not None
 
 
+class Doubt(NamedTuple):
+    """A row whose leverage is too near 1 for the formula. The least trusted sorts first."""
+
+    trust: float
+    row: int
+    penalties: list[int]  # positions among the candidates
+
+
+# A row's position, a penalty's position, and the fit under that penalty without that row.
+Refits = list[tuple[int, int, Plane]]
+
+
 class Errors(NamedTuple):
     squares: Array  # (alphas, scored outputs), weighted, in the spectrum's unit
     misses: Array  # (rows, alphas, scored outputs), if they are needed
     observed: Array  # (rows, scored outputs)
+    doubts: list[Doubt]
 
 
 def leave_one_out_errors(
-    model: FittedPlane, spectrum: Spectrum, data: Dataset, keeps_rows: bool
+    model: FittedPlane,
+    spectrum: Spectrum,
+    refits: Refits,
+    data: Dataset,
+    keeps_rows: bool,
+    start: int = 0,
 ) -> Errors:
-    """Classes are scored as +1 and -1, and two classes as one output."""
+    """Classes are scored as +1 and -1, and two classes as one output.
+
+    `start` is the position of the first row of `data` among all the rows.
+    """
     place = place_of(data.X)
     xp, wide = place.xp, place.widest_float
     rows = with_known_categories(data.X, data.weights, model.coding)
-    present = None
-    if data.classes is not None:  # A class that no row with weight has is not among the model's.
-        is_present = np.isin(to_numpy(data.classes), to_numpy(model.classes))
-        present = place.asarray(np.flatnonzero(is_present))
-        changes = {
-            name: signed_scores(getattr(spectrum, name)) for name in ("mean_targets", "projections")
-        }
-        spectrum = spectrum._replace(**changes)
+    present = None if data.classes is None else place.asarray(_present_classes(model, data))
     squares: Array = 0.0
+    doubts: list[Doubt] = []
 
     def answer(block: Array, span: slice) -> tuple[Array, Array]:
         nonlocal squares
@@ -65,10 +85,22 @@ def leave_one_out_errors(
             targets = place.asarray(xp.reshape(data.y[span, ...], (block.shape[0], -1)), wide)
         else:
             targets = signed_scores(xp.astype(data.y[span][:, None] == present, wide))
-        misses = spectrum.misses(
-            place.asarray(model.coding.design(block), wide), targets / spectrum.unit, weights
+        design, first = place.asarray(model.coding.design(block), wide), start + span.start
+        misses, trust = spectrum.misses(design, targets / spectrum.unit, weights)
+        is_doubted = xp.any(trust < 1, axis=1)
+        positions = (to_numpy(xp.nonzero(is_doubted)[0]) + first).tolist()
+        for position, own in zip(positions, to_numpy(trust[is_doubted]), strict=True):
+            doubts.append(Doubt(float(own.min()), position, np.flatnonzero(own < 1).tolist()))
+        for position, penalty, (point, height, slopes) in refits:
+            if 0 <= (row := position - first) < block.shape[0]:
+                fitted = exact_matmul(design[row : row + 1, :] - point, slopes)[0, :] + height
+                fitted = fitted if present is None else signed_scores(fitted)
+                misses[row, penalty, :] = (targets[row, :] - fitted) / spectrum.unit
+        # A row without weight may hold numbers whose squares overflow.
+        counted = (
+            misses if data.weights is None else xp.where(weights[:, None, None] > 0, misses, 0.0)
         )
-        squares = squares + xp.tensordot(weights, misses * misses, axes=1)
+        squares = squares + xp.tensordot(weights, counted * counted, axes=1)
         return (
             (misses * spectrum.unit, targets)
             if keeps_rows
@@ -76,12 +108,29 @@ def leave_one_out_errors(
         )
 
     n_results = spectrum.shares.shape[0] * spectrum.projections.shape[1]
-    cost = RowCost(1 + 16 * n_results * keeps_rows, 24 * n_results + 40 * spectrum.mean.shape[0])
+    cost = RowCost(1 + 16 * n_results * keeps_rows, 40 * n_results + 40 * spectrum.mean.shape[0])
     if place.is_host:
         cost = cost._replace(most_rows=_MOST_ROWS_ON_HOST)
     with np.errstate(all="ignore"):
         misses, observed = map_rows(answer, rows, cost, False, "Validating")
-    return Errors(squares, misses, observed)
+    return Errors(squares, misses, observed, doubts)
+
+
+def _present_classes(model: FittedPlane, data: Dataset) -> np.ndarray:
+    """The model's classes as positions among the data's, which include those without weight."""
+    return np.array(label_positions(data.classes, to_numpy(model.classes)))
+
+
+def validate_in_memory(
+    model: FittedPlane, data: Dataset, given: LinearParameters, candidates: Candidates
+) -> FittedPlane:
+    def errors_of(spectrum: Spectrum, refits: Refits) -> Errors:
+        return leave_one_out_errors(model, spectrum, refits, data, candidates.needs_rows)
+
+    def fit_without(row: int) -> Parts:
+        return solve_rows(without_row(data, row), model.coding, given, ())[0]
+
+    return with_best_penalty(model, data, given, candidates, errors_of, fit_without)
 
 
 def with_best_penalty(
@@ -89,21 +138,39 @@ def with_best_penalty(
     data: Dataset,
     given: LinearParameters,
     candidates: Candidates,
-    errors_of: Callable[[Spectrum], Errors],
+    errors_of: Callable[[Spectrum, Refits], Errors],
+    fit_without: Callable[[int], Parts],
 ) -> FittedPlane:
     """`model` has no penalty yet. Of equally good ones, the first wins."""
     (part,) = model.parts
     if part.n_rows < 2:
         raise ValueError("Leave-one-out needs two rows with weight, and X has 1 sample. Pass more.")
     spectrum = Spectrum.of(part, candidates.alphas)
-    errors = errors_of(spectrum)
+    if data.classes is not None:
+        spectrum = spectrum._replace(
+            mean_targets=signed_scores(spectrum.mean_targets),
+            projections=signed_scores(spectrum.projections),
+        )
+    errors = errors_of(spectrum, [])
+    refits: Refits = []
+    for _, row, penalties in _affordable(errors.doubts, part.n_rows, spectrum.mean.shape[0]):
+        (others,) = fit_without(row)
+        if data.classes is not None:
+            others = others.only(tuple(_present_classes(model, data).tolist()))
+        for penalty in penalties:
+            alpha = float(candidates.alphas[penalty])
+            refits.append(
+                (row, penalty, ridge_plane(others, alpha, float_dtype(data.X), given.n_jobs))
+            )
+    errors = errors_of(spectrum, refits) if refits else errors
     scores = -to_numpy(errors.squares) / part.n_rows
     results = None
     if candidates.scoring is not None:
         results = errors.observed[:, None, :] - errors.misses
         scores = _scores(results, data, candidates, model)
     elif candidates.stores_results:
-        results = errors.misses**2 * (1 if data.weights is None else data.weights[:, None, None])
+        roots = 1 if data.weights is None else data.weights[:, None, None] ** 0.5
+        results = (errors.misses * roots) ** 2
     scores = scores if candidates.per_target else scores.mean(axis=1, keepdims=True)
     if not np.isfinite(scores).any(axis=0).all():
         raise ValueError("No penalty has a finite score. Rescale X or y, or change scoring.")
@@ -128,6 +195,17 @@ def with_best_penalty(
     )
 
 
+def _affordable(doubts: list[Doubt], n_rows: int, n_terms: int) -> list[Doubt]:
+    """Those to settle by a refit. The formula takes a leverage that rounds to 1 as exactly 1.
+
+    That is right for a lone level or a wide design, but not for a far outlier, which sorts first.
+    """
+    short = min(n_rows, n_terms)
+    n_penalties = max((len(doubt.penalties) for doubt in doubts), default=0)
+    work = (n_rows + n_penalties * short) * n_terms * short + n_penalties * _WORK_OF_A_CALL
+    return sorted(doubts)[: min(max(_WORK_OF_REFITS // work, _FEWEST_REFITS), _MOST_REFITS)]
+
+
 class _Echo(RegressorMixin, BaseEstimator):
     """A scorer wants an estimator. This one is handed its predictions."""
 
@@ -149,19 +227,32 @@ class _EchoOfClasses(ClassifierMixin, BaseEstimator):
         return self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0) * 1]
 
 
+def labels_for_scorers(classes: Array) -> np.ndarray:
+    """scikit-learn takes numbers and text as labels. Dates and others become their positions."""
+    labels = to_numpy(classes)
+    is_plain = labels.dtype.kind in "biuf" or all(isinstance(label, str) for label in labels)
+    return labels if is_plain else np.arange(len(labels))
+
+
 def _scores(
     predictions: Array, data: Dataset, candidates: Candidates, model: FittedPlane
 ) -> np.ndarray:
     """(alphas, outputs or 1), by scikit-learn's scorer, on the host."""
-    y, echo = to_numpy(data.y), _Echo()
+    y, predictions, echo = to_numpy(data.y), to_numpy(predictions), _Echo()
+    options = {}
+    if data.weights is not None:
+        weights = to_numpy(data.weights)
+        y, predictions, options["sample_weight"] = (
+            v[weights > 0] for v in (y, predictions, weights)
+        )
     if data.classes is not None:
-        y, echo = to_numpy(data.classes)[y], _EchoOfClasses(to_numpy(model.classes))
+        labels = labels_for_scorers(data.classes)
+        y, echo = labels[y], _EchoOfClasses(labels[_present_classes(model, data)])
     scorer = check_scoring(None, candidates.scoring)
-    options = {} if data.weights is None else {"sample_weight": to_numpy(data.weights)}
 
     def of_penalty(found: np.ndarray) -> list[float]:
         if candidates.per_target and y.ndim > 1:
             return [scorer(echo, *pair, **options) for pair in zip(found.T, y.T, strict=True)]
         return [scorer(echo, found[:, 0] if found.shape[1] == 1 else found, y, **options)]
 
-    return np.array(list(map(of_penalty, to_numpy(predictions).swapaxes(0, 1))))
+    return np.array(list(map(of_penalty, predictions.swapaxes(0, 1))))

@@ -244,7 +244,7 @@ def lstsq(
     elif shape:
         raise ValueError(f"With groups, A must be 2-D; got shape {tuple(A.shape)}.")
     else:
-        labels, codes = read_groups(groups, A)
+        labels, codes = read_groups(groups, (A, b, weights), request.omit)
         penalties = read_penalties(ridge, (labels.shape[0],), home)
         found = solve_groups(solve, (A, b, weights), codes, penalties)
     found = _without_spare_axes(found, b.ndim < A.ndim, request)

@@ -13,8 +13,8 @@ from .._dask.tasks import fetch, merge_in_a_tree, on_host, on_one_thread, once
 from .._data.arrays import as_numbers, require_some_weight
 from .._engines.contract.linear.problems import Problems, Settings
 from .batch import Fields, Request, fields_of_parts, require_no_gaps, require_no_negative
-from .fitting import LINEAR_READING, LinearParameters, as_plane, solve_rows
-from .leave_one_out import Candidates, Errors, leave_one_out_errors, with_best_penalty
+from .fitting import LINEAR_READING, LinearParameters, as_plane, solve_rows, without_row
+from .leave_one_out import Candidates, Errors, Refits, leave_one_out_errors, with_best_penalty
 from .merging import Parts, fit_parts, merge_parts
 from .plane import FittedPlane
 from .ridge import Spectrum
@@ -33,35 +33,42 @@ def fit_plane_on_blocks(
         example.schema, None, intercept=given.fit_intercept, interactions=given.interactions
     )
     options = {"fit_intercept": given.fit_intercept, "rcond": given.rcond}
-    factors = blocks.map(_fit_block, once([example, coding, given]))
-    (parts,) = fetch(merge_in_a_tree(_merge_factors, factors, once(options), example.X))
+
+    def fit_without(row: int | None) -> Parts:
+        factors = blocks.map(_fit_block, once([example, coding, given, row]))
+        return fetch(merge_in_a_tree(_merge_factors, factors, once(options), example.X))[0]
+
+    parts = fit_without(None)
     require_some_weight(given.omits or parts[0].n_rows)
     plane = as_plane(example, coding, given, parts, engine_for(blocks.place, blocks.X.shape).name)
     if candidates:
 
-        def errors_of(spectrum: Spectrum) -> Errors:
-            of_blocks = blocks.map(_validate_block, once([example, plane, spectrum]))
-            (squares,) = fetch(merge_in_a_tree(_total, of_blocks))
-            return Errors(squares, None, None)
+        def errors_of(spectrum: Spectrum, refits: Refits) -> Errors:
+            shared = once([example, plane, spectrum, refits])
+            return fetch(merge_in_a_tree(_total, blocks.map(_validate_block, shared)))[0]
 
-        plane = with_best_penalty(plane, example, given, candidates, errors_of)
+        plane = with_best_penalty(plane, example, given, candidates, errors_of, fit_without)
     return plane if blocks.place.is_host else plane.to(blocks.place)
 
 
-def _validate_block(shared: list[Any], _start: int, X: Array, y: Array, weights: Any) -> Array:
-    example, model, spectrum = shared
+def _validate_block(shared: list[Any], start: int, X: Array, y: Array, weights: Any) -> Errors:
+    example, model, spectrum, refits = shared
     data = read_block(example.schema, example.task, X, y, weights)
-    spectrum = map_arrays(place_of(data.X).asarray, spectrum)
-    return leave_one_out_errors(model, spectrum, data, keeps_rows=False).squares
+    here = place_of(data.X).asarray
+    refits = [(row, penalty, map_arrays(here, plane)) for row, penalty, plane in refits]
+    found = leave_one_out_errors(model, map_arrays(here, spectrum), refits, data, False, start)
+    return _total(found)
 
 
-def _total(*parts: Array) -> Array:
-    return sum(parts)
+def _total(*parts: Errors) -> Errors:
+    doubts = [doubt for part in parts for doubt in part.doubts]
+    return Errors(sum(part.squares for part in parts), None, None, doubts)
 
 
-def _fit_block(shared: list[Any], _start: int, X: Array, y: Array, weights: Any) -> Parts:
-    example, coding, given = shared
+def _fit_block(shared: list[Any], start: int, X: Array, y: Array, weights: Any) -> Parts:
+    example, coding, given, left_out = shared
     data = read_block(example.schema, example.task._replace(allow_nan=given.omits), X, y, weights)
+    data = data if left_out is None else without_row(data, left_out - start)
     return solve_rows(data, coding, given._replace(n_jobs=None), ())[0]
 
 

@@ -9,6 +9,7 @@ from .._arrays import Array, namespace
 from .._arrays.linalg import singular_values
 from .._model.fitted import FittedModel
 from .merging import Part, Parts, fullest
+from .rounding import without_noise
 from .terms import Coding
 
 NO_ROWS_LEFT = "Every row was omitted, so there is no fit. Drop the emptiest column."
@@ -92,7 +93,7 @@ class FittedPlane(FittedModel):
         part = next(part for part in self.parts if position in part.targets)
         if not part.n_rows:
             raise ValueError(NO_ROWS_LEFT)
-        return part.only((position,))
+        return without_noise(part.only((position,)))
 
 
 def signed_scores(of_indicators: Array) -> Array:

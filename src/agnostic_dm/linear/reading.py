@@ -7,18 +7,40 @@ import numpy as np
 from .._arrays import Array, place_of
 from .._arrays.sparse import SparseTable
 from .._data.arrays import as_weights, missing_by_column, require_finite
-from .._data.dataset import Dataset
+from .._data.dataset import NUMBERS, Dataset, Task
+from .._data.frames import Table
+from .._data.matching import name_positions
 from .._data.schema import Schema
+from .._data.targets import as_targets
 from .._model.fitted import Encoded
+from .dropped_rows import fill_dropped_targets
 from .plane import FittedPlane
 from .terms import Coding
 
 
 def read_more(model: FittedPlane, X: Any, y: Any, sample_weight: Any, omits: bool) -> Dataset:
     """Further rows with their targets. All of them may be without weight."""
+    if omits and not model.coding.is_plain and (table := model.schema.table_of(X)):
+        sample_weight = _without_incomplete_rows(model.schema, table, y, sample_weight)
     rows, weights = _rows_and_weights(model, X, sample_weight, allow_none=False, allow_nan=omits)
     rows = with_known_categories(rows, weights, model.coding)
+    y, _ = fill_dropped_targets(y, weights, Task(NUMBERS, allow_nan=omits, allow_no_weight=True))
     return model.read(Encoded(rows), y, allow_nan=omits)._replace(weights=weights)
+
+
+def _without_incomplete_rows(schema: Schema, table: Table, y: Any, sample_weight: Any) -> Any:
+    """Weights that are 0 in the rows that every target omits, whose levels then do not count."""
+    if not table.n_rows:
+        return sample_weight
+    rows = np.empty((table.n_rows, 0))
+    is_omitted = np.isnan(as_targets(y, rows, allow_nan=True)).reshape(table.n_rows, -1).all(axis=1)
+    by_name = schema.named and table.named
+    for column in name_positions(table.names, schema.names) if by_name else range(len(table.names)):
+        is_omitted |= column >= 0 and table.read(column).missing
+    if not is_omitted.any():
+        return sample_weight
+    weights = as_weights(sample_weight, rows, allow_nan=True, allow_all_zero=True)
+    return np.where(is_omitted, 0.0, 1.0 if weights is None else weights)
 
 
 def rows_to_score(model: FittedPlane, X: Any, sample_weight: Any) -> Any:

@@ -8,6 +8,7 @@ from .._arrays import Array, exact_matmul, namespace, place_of
 from .._arrays.linalg import power_of_two_below, thin_svd
 from .._engines.contract.linear.problems import Problems, Settings
 from .merging import Part
+from .rounding import leverage_error
 from .solver import engine_for, solve, tolerances
 
 
@@ -49,6 +50,7 @@ class Spectrum(NamedTuple):
     of_intercept: float  # a row's leverage from the intercept, for each unit of its weight
     is_saturated: bool  # whether the fit without a penalty meets every row
     unit: float  # of the targets here, in which their squares stay in range
+    leverage_error: float
 
     @classmethod
     def of(cls, part: Part, alphas: np.ndarray) -> "Spectrum":
@@ -70,7 +72,12 @@ class Spectrum(NamedTuple):
                 fit.origin.targets[0, 0, :] + targets[0, :] / corner,
                 corner**-2,
             )
-        left, values, right = (v[0, ...] for v in thin_svd(triangle[None, first:, first:]))
+        # With the longest columns first, the SVD keeps the digits of columns in small units.
+        order = xp.argsort(-xp.max(xp.abs(triangle[:, first:]), axis=0), stable=True)
+        left, values, right = (
+            v[0, ...] for v in thin_svd(xp.take(triangle[None, first:, first:], order, axis=2))
+        )
+        right = xp.take(right, xp.argsort(order), axis=1)
         rank = min(int(fit.rank[0]), int(xp.count_nonzero(values > 0)))
         spread = xp.max(xp.abs(xp.concat([targets[first:, :], mean_targets[None, :]])))
         unit = float(power_of_two_below(spread[None])[0])
@@ -84,13 +91,16 @@ class Spectrum(NamedTuple):
             of_intercept,
             rank + first == part.n_rows,
             unit,
+            leverage_error(part),
         )
 
-    def misses(self, design: Array, targets: Array, weights: Array) -> Array:
+    def misses(self, design: Array, targets: Array, weights: Array) -> tuple[Array, Array]:
         """(rows, alphas, targets): each row's residual in the fit of all the others.
 
-        That is its residual over 1 - leverage. Both are what least squares leaves, plus the shares
-        that are given up, so neither cancels where the penalty is small.
+        That is its residual over its slack, 1 - leverage. Both are what least squares leaves, plus
+        the shares that are given up, so neither cancels where the penalty is small.
+
+        The second result is (rows, alphas): the slack over the least that can be trusted.
         """
         xp = namespace(design)
         whitened = exact_matmul(design - self.mean, self.whitening)
@@ -102,10 +112,17 @@ class Spectrum(NamedTuple):
         )
         squares = whitened * whitened * weights[:, None]
         slack = exact_matmul(squares, self.shares.mT)
+        # The slack errs by the rounding of its largest part. Below this share of that part, it has
+        # lost too many digits.
+        least = float(xp.finfo(slack.dtype).eps) ** 0.4
+        largest = self.shares[:, -1:].mT if self.is_saturated and whitened.shape[1] else 1.0
         if not self.is_saturated:
-            residuals += (targets - self.mean_targets - exact_matmul(whitened, self.projections))[
-                :, None, :
-            ]
-            slack += xp.abs(1 - weights * self.of_intercept - xp.sum(squares, axis=1))[:, None]
+            left = targets - self.mean_targets - exact_matmul(whitened, self.projections)
+            left_slack = xp.abs(1 - weights * self.of_intercept - xp.sum(squares, axis=1))[:, None]
+            # At leverage 1 least squares leaves only rounding, which must not swamp the shares.
+            is_left = (slack + left_slack >= least) | (left_slack >= self.leverage_error)
+            residuals += xp.where(is_left[:, :, None], left[:, None, :], 0.0)
+            slack += xp.where(is_left, left_slack, 0.0)
+        trust = xp.where(weights[:, None] > 0, slack / largest / least, 1.0)
         residuals /= xp.where(weights[:, None] > 0, slack, 1.0)[:, :, None]
-        return residuals
+        return residuals, trust

@@ -10,19 +10,24 @@ from scipy import special
 from .._arrays import Array, map_arrays, place_of, to_numpy
 from .._model.report import Report
 from .._runtime.parameters import bad_parameter, is_real
-from .hypotheses import Spread, WaldTest, shown_p, wald_f, wald_test
+from .hypotheses import WaldTest, shown_p, wald_f, wald_test
 from .merging import Part
+from .rounding import residual_noise
 from .solver import solution_and_intercept
+from .spread import EXACT_FIT, NO_SPARE_ROWS, Scatter, Spread, wide_on_host
 from .terms import Coding
-from .uncertainty import residual_freedom, root_at_zero, row_lengths, standard_errors
+from .uncertainty import residual_freedom, root_at_zero, row_lengths
 
 INTERCEPT = "(Intercept)"
+_MOST_NAMED = 8
 _STARS = {"***": 0.001, "**": 0.01, "*": 0.05, ".": 0.1}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary(Report):
     """A linear fit's coefficients and statistics. Without an intercept, R² and F are uncentred.
+
+    A statistic that does not exist is NaN, and the printed summary says why.
 
     Attributes
     ----------
@@ -89,6 +94,7 @@ class Summary(Report):
     covariance: Array = None
     errors: str = "classical"
     _spread: tuple = ()  # the fields of a `Spread`, so that a pickle names no private class
+    _gaps: tuple[str, ...] = ()  # sentences that say why statistics are NaN
 
     def test(self, hypothesis: Any, *, value: Any = 0.0) -> WaldTest:
         """Test linear restrictions on the coefficients, with this summary's errors.
@@ -161,20 +167,21 @@ class Summary(Report):
             notes.append(
                 f"Collinear, so not estimable (the values of least norm are shown): {names}"
             )
-        return notes
+        return [*notes, *self._gaps]
 
 
 class Sandwich(NamedTuple):
     """Robust errors."""
 
     name: str
-    scatter: np.ndarray  # the covariance of the whitened coefficients, in the fit's units
+    scatter: Scatter
     freedom: int
 
 
 def summarize(part: Part, coding: Coding, level: float, robust: Sandwich | None = None) -> Summary:
     """`part` has one target."""
     place = place_of(part.fit.squares)
+    noise = residual_noise(part).of_data
     part = map_arrays(wide_on_host, part)
     fit = part.fit
     n_rows = part.n_rows
@@ -185,26 +192,34 @@ def summarize(part: Part, coding: Coding, level: float, robust: Sandwich | None 
     coefficients = np.append(intercept[0, :first], slopes)
     with np.errstate(all="ignore"):
         freedom = residual_freedom(fit, np.array([n_rows]))[0]
-        errors = standard_errors(fit, np.array([n_rows]))[0, :, 0]
         residual = fit.squares[0, 0]
         root = root_at_zero(fit)[0] * fit.units.targets[0, 0, 0]
-        scatter = robust.scatter if robust else np.eye(root.shape[1]) * (residual / freedom)
-        lengths = row_lengths(root)
-        directions = np.where(part.factor.is_estimable.T, root / lengths, np.nan)
-        covariance = directions @ scatter @ directions.T
-        errors = lengths[:, 0] * np.sqrt(np.diag(covariance)) if robust else errors
-        covariance = place.asarray(covariance * lengths * lengths.T)
+        scatter = (
+            robust.scatter if robust else Scatter(np.eye(root.shape[1]) * (residual / freedom))
+        )
+        errors, covariance, obstacles = term_errors(part, scatter)
+        covariance = place.asarray(covariance)
         t_freedom = robust.freedom if robust else freedom
-        t = coefficients / errors
+        t = coefficients / np.where(errors > 0, errors, np.nan)
         bounds = coefficients[:, None] + np.outer(errors * t_quantile(level, t_freedom), [-1, 1])
         total = np.sum(part.factor.targets[0, first:] ** 2) + part.factor.leftover[0, 0]
         explained = np.maximum(total - residual, 0) if df_model else np.float64(0)
-        r_squared = explained / (explained + residual)
-        f = _robust_f(part, scatter) if robust else explained / df_model / (residual / freedom)
+        is_constant = not residual and total <= noise
+        r_squared = np.nan if is_constant else explained / (explained + residual)
+        f, f_obstacle = explained / df_model / (residual / freedom), ""
+        if df_model and (robust or not residual):
+            f, f_obstacle = _wald_f_of_slopes(part, scatter)
         root_unit, target_unit = (unit[0, 0, 0] for unit in fit.units)
         sigma = np.sqrt(residual / freedom) * root_unit * target_unit
-        log_variance = np.log(residual / n_rows) + 2 * (np.log(root_unit) + np.log(target_unit))
+        log_variance = np.log((residual or np.nan) / n_rows) + 2 * (
+            np.log(root_unit) + np.log(target_unit)
+        )
         deviance = n_rows * (np.log(2 * np.pi) + log_variance + 1) - part.log_weights
+    gaps = gap_notes(terms, obstacles) + [f"No F: {f_obstacle}."] * bool(f_obstacle)
+    if not residual:
+        gaps = [f"No tests and no likelihood: {EXACT_FIT if freedom > 0 else NO_SPARE_ROWS}."]
+    gaps += ["No R-squared: the target is constant."] * bool(is_constant)
+    gaps += ["No F: no slope can be estimated."] * (not df_model)
     constant_terms = [] if part.constants is None else np.flatnonzero(part.constants).tolist()
     inputs = tuple((own.name, tuple(first + term for term in own.terms)) for own in coding.inputs)
     n_parameters = df_model + first + 1  # The variance is one.
@@ -233,23 +248,50 @@ def summarize(part: Part, coding: Coding, level: float, robust: Sandwich | None 
         errors=robust.name if robust else "classical",
         _spread=(
             root,
-            scatter,
+            scatter.matrix,
             _null_space(part),
             robust.freedom if robust else n_rows - df_model - first,
             inputs,
+            scatter[1:],
         ),
+        _gaps=tuple(gaps),
     )
 
 
-def _robust_f(part: Part, scatter: np.ndarray) -> float:
+def term_errors(part: Part, scatter: Scatter) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Each term's standard error, their covariance, and why an estimable term has none.
+
+    `part` is on the host. The errors of an exact fit are 0.
+    """
+    root = root_at_zero(part.fit)[0] * part.fit.units.targets[0, 0, 0]
+    is_estimable = part.factor.is_estimable[0]
+    lengths = row_lengths(root)
+    directions = root / lengths
+    reasons = zip(scatter.obstacles(directions), is_estimable, strict=True)
+    obstacles = [why if is_known and why != EXACT_FIT else "" for why, is_known in reasons]
+    directions[~is_estimable | (np.array(obstacles) != "")] = np.nan
+    covariance = directions @ scatter.matrix @ directions.T
+    return lengths[:, 0] * np.sqrt(np.diag(covariance)), covariance * lengths * lengths.T, obstacles
+
+
+def gap_notes(terms: list[str], obstacles: list[str]) -> list[str]:
+    """A sentence for each reason why terms have no standard error."""
+    notes = []
+    for obstacle in filter(None, dict.fromkeys(obstacles)):
+        names = [term for term, own in zip(terms, obstacles, strict=True) if own == obstacle]
+        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+        notes.append(f"No standard error for {', '.join(names[:_MOST_NAMED])}{more}: {obstacle}.")
+    return notes
+
+
+def _wald_f_of_slopes(part: Part, scatter: Scatter) -> tuple[float, str]:
     """Without slopes, the whitened coefficients would lie along the column of ones."""
     first, df_model = int(part.fit.origin is not None), int(part.fit.rank[0])
-    if not df_model:
-        return math.nan
     triangle = part.factor.triangle[0]
     basis = triangle @ part.factor.root[0]
     directions = np.linalg.svd(basis[first:], full_matrices=False).Vh[:df_model]
-    return wald_f(directions, scatter, directions @ basis.T @ part.factor.targets[0, :, 0])[0]
+    f, _, why = wald_f(directions, scatter, directions @ basis.T @ part.factor.targets[0, :, 0])
+    return f, why
 
 
 def _null_space(part: Part) -> np.ndarray:
@@ -268,11 +310,6 @@ def _null_space(part: Part) -> np.ndarray:
 def t_quantile(level: float, freedom: float) -> float:
     """How many standard errors an interval reaches to each side."""
     return float(-special.stdtrit(freedom, (1 - level) / 2))
-
-
-def wide_on_host(array: Array) -> np.ndarray:
-    values = to_numpy(array)
-    return values.astype(np.float64) if values.dtype.kind == "f" else values
 
 
 def check_level(level: Any) -> float:
