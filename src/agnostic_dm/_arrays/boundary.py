@@ -1,4 +1,4 @@
-"""What surrounds every public call, so that no algorithm meets a JAX array.
+"""What surrounds every public call, so that no algorithm meets a JAX array or rows out of order.
 
 A *home* is the place of a caller whose arrays are only viewed. For other callers it is None.
 """
@@ -15,6 +15,7 @@ from .cuda import on_own_device
 from .jax_results import for_caller
 from .jax_views import is_jax, jax_device, jax_view
 from .place import Array, Place, is_array, is_dask, place_of
+from .row_order import require_same_order, row_groups
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -47,9 +48,12 @@ def public_call(
     on_device: Callable[..., Result] = on_own_device(function, array_of_model)
     names = list(inspect.signature(function).parameters)
     leading = next((name for name in names if name in _LEADING), "")
+    groups = row_groups(names)
 
     @wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        for group in groups:
+            require_same_order(group, dict(zip(names, args, strict=False), **kwargs))
         if "jax" not in sys.modules:
             return on_device(*args, **kwargs)
         has_jax = any(map(is_jax, (*args, *kwargs.values())))
@@ -81,7 +85,7 @@ def overriding(method: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(method)
     def call(model: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if _home.get() is None or not args:
+        if caller_home() is None or not args:  # cloudpickle could not take `_home` itself.
             return method(model, *args, **kwargs)
         return call_back(lambda X: method(model, X, *args[1:], **kwargs), args[0])
 
