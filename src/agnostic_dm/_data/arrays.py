@@ -22,7 +22,8 @@ from .._arrays.torch_modes import refuse_vmap
 from .._arrays.widening import computable
 from .._runtime.threads import spans
 from .frames import is_frame, is_series, plain_array
-from .values import null_flags
+from .suspicions import odd_text
+from .values import null_flags, unreadable_numbers
 
 # Values tested at a time: the flags stay in cache and never amount to a copy of the data.
 _VALUES_PER_CHECK = 2**20
@@ -54,11 +55,14 @@ def _numbers_of_frame(name: str, frame: Any) -> np.ndarray:
     try:
         return _as_numpy_numbers(name, values)
     except ValueError as error:
-        for column, cells in zip(frame.columns, values.T, strict=True):
-            if any(isinstance(value, str) for value in cells):
+        columns = list(zip(frame.columns, values.T, strict=True))
+        at_fault = [pair for pair in columns if list(unreadable_numbers(pair[1]))]
+        for column, cells in at_fault or columns:
+            if texts := [str(value) for value in cells if isinstance(value, str)]:
                 raise ValueError(
-                    f"{name} must hold numbers, but column {column!r} holds text. Turn it into "
-                    "numbers; an estimator, such as LinearRegression, does so for its inputs."
+                    f"{name} must hold numbers, but column {column!r} holds text, such as "
+                    f"{odd_text(texts)!r}. Turn it into numbers; an estimator, such as "
+                    "LinearRegression, does so for its inputs."
                 ) from error
         raise
 
@@ -77,7 +81,11 @@ def _as_numpy_numbers(name: str, value: Any) -> np.ndarray:
     except (TypeError, ValueError) as error:
         raise type(error)(f"{name} must be a rectangular array of numbers: {error}") from error
     if array.dtype.kind not in "biufc":
-        raise ValueError(f"{name} must hold numbers; got dtype {array.dtype}. Convert it first.")
+        is_text = array.dtype.kind in "UT" and array.size
+        cell = f", with text such as {odd_text(array.ravel().tolist())!r}" if is_text else ""
+        raise ValueError(
+            f"{name} must hold numbers; got dtype {array.dtype}{cell}. Convert it first."
+        )
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 

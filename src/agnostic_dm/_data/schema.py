@@ -13,7 +13,18 @@ from .._arrays.sparse import SparseTable
 from .frames import Table, array_names, as_table
 from .matching import name_positions, near_match, positions_among
 from .suspicions import check_mostly_unseen, check_unseen, odd_text, resembled
-from .values import NANOSECONDS, Category, Labels, Numbers, Times, Values, as_labels, as_numpy
+from .values import (
+    DATES,
+    NANOSECONDS,
+    ZONED_DATES,
+    Category,
+    Labels,
+    Numbers,
+    Times,
+    Values,
+    as_labels,
+    as_numpy,
+)
 
 QUANTITATIVE, ORDINAL, NOMINAL = "quantitative", "ordinal", "nominal"
 # What becomes of a category that the model does not know. A nominal one that is set apart gets -1.
@@ -120,8 +131,7 @@ class Schema:
             return self._set_apart(column, positions, True)
         found = content.meaning if isinstance(content, Times) else "numbers"
         if isinstance(content, Labels) and isinstance(content.categories[0], str):
-            texts = [str(content.categories[code]) for code in np.unique(content.codes)]
-            found = f"text, such as {odd_text(texts)!r}"
+            found = f"text, such as {_odd_cell(content, column.time in (DATES, ZONED_DATES))!r}"
         if found != (column.time or "numbers"):
             raise _changed(values.name, found, column.time or "numbers")
         if isinstance(content, Times):
@@ -224,6 +234,10 @@ def _unseen(name: str, category: Category, known: Sequence[Category]) -> ValueEr
     )
 
 
+def _odd_cell(labels: Labels, among_dates: bool = False) -> str:
+    return odd_text([str(labels.categories[code]) for code in np.unique(labels.codes)], among_dates)
+
+
 def _changed(name: str, found: str, fitted: str) -> ValueError:
     return ValueError(f"{name} holds {found}, but held {fitted} in fit. Convert it back.")
 
@@ -235,7 +249,8 @@ def _category_positions(column: Column, name: str, labels: Labels) -> np.ndarray
             for categories in (labels.categories, column.categories)
         )
         if found != fitted:  # Every category would pass for an unseen one.
-            raise _changed(name, f"{found}, such as {labels.categories[labels.codes[0]]!r}", fitted)
+            cell = _odd_cell(labels) if found == "text" else labels.categories[labels.codes[0]]
+            raise _changed(name, f"{found}, such as {cell!r}", fitted)
     positions = np.array(positions_among(column.categories, labels.categories), float)
     return np.where(positions < 0, np.nan, positions)[labels.codes]
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._runtime.callers import caller_stacklevel
 from .matching import look_alike
-from .values import Category, Labels
+from .values import Category, Labels, unreadable_numbers
 
 # Text with this many categories, of which most occur once, is taken for an identifier.
 _IDENTIFIER_CATEGORIES, _IDENTIFIER_SHARE = 20, 0.9
@@ -33,9 +33,12 @@ def _warn(message: str) -> None:
     warnings.warn(message, stacklevel=caller_stacklevel())
 
 
-def odd_text(texts: list[str]) -> str:
-    """The first that spells no number, or else the first."""
-    return next((text for text in texts if not _NUMBER.fullmatch(text)), texts[0])
+def odd_text(texts: list[str], among_dates: bool = False) -> str:
+    """Pick a word, or else a number that does not convert, or else the first text."""
+    if among_dates:
+        return next((text for text in texts if not _DATE.fullmatch(text)), texts[0])
+    unreadable = list(unreadable_numbers(texts)) or texts
+    return next((text for text in unreadable if not _NUMBER.fullmatch(text)), unreadable[0])
 
 
 def check_training_text(name: str, labels: Labels, counts: np.ndarray) -> None:
@@ -79,7 +82,7 @@ def _about_numbers(texts: list[str], is_identifier: bool) -> str | None:
         return (
             f"holds numbers, and text such as {others[0]!r}. Make those cells null, and convert it."
         )
-    return f"holds numbers as text, such as {numbers[0]!r}. Convert it to numbers."
+    return f"holds numbers as text, such as {odd_text(numbers)!r}. Convert it to numbers."
 
 
 def resembled(category: Category, known: Sequence[Category]) -> str | None:

@@ -66,10 +66,11 @@ def as_labels(y: Any, X: Array, name: str = "y") -> Array:
     if xp.isdtype(labels.dtype, "real floating"):
         _refuse_missing(xp.isnan(labels))
         require_finite(name, labels)
-        if xp.any(labels != xp.round(labels)):
+        if xp.any(is_fraction := labels != xp.round(labels)):
             raise ValueError(
                 f"Unknown label type: {name} is continuous, but a classifier needs whole numbers, "
-                "booleans or text. Use a regressor, or turn the values into labels."
+                f"booleans or text, and not {float(labels[is_fraction][0])}. Use a regressor, or "
+                "turn the values into labels."
             )
     return labels
 

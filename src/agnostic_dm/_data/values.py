@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from itertools import compress
 from numbers import Real
@@ -144,9 +145,23 @@ def _object_times(items: list[Any], meaning: str) -> Times:
     )
 
 
+def unreadable_numbers(items: Iterable[Any]) -> Iterator[str]:
+    """Yield the texts that do not convert to a float."""
+    for item in items:
+        if isinstance(item, str):
+            try:
+                float(item)
+            except ValueError:
+                yield str(item)
+
+
 def _mixed(name: str, items: list[Any]) -> ValueError:
     counts = Counter(type(item).__name__ for item in items)
     odd = min(items, key=lambda item: counts[type(item).__name__])
+    # Where most cells are numbers, or spell them, the fault is a cell that does not.
+    words = list(unreadable_numbers(items))
+    if 0 < 2 * len(words) <= len(items) and any(isinstance(item, Real) for item in items):
+        odd = words[0]
     found = " and ".join(sorted(counts))
     return ValueError(f"{name} mixes types: {found}, such as {odd!r}. Convert it to one type.")
 
