@@ -77,10 +77,11 @@ def groups(layout):
 
 def test_the_record_holds_every_field_and_the_manual_names_every_key():
     manual = (Path(__file__).parents[2] / "docs" / "saving.md").read_text(encoding="utf-8")
+    not_stored = {"home", "shares_rows"}  # A record is the same wherever its arrays came from.
     for group in (group for layout in records.LAYOUTS.values() for group in groups(layout)):
         kind = group.build
         fields = set(getattr(kind, "_fields", None) or kind.__dataclass_fields__)
-        assert set(group.layouts) == fields - {"home"}  # A record is the same at every place.
+        assert set(group.layouts) == fields - not_stored
         assert set(group.layouts) <= set(re.findall(r"`(\w+)`", manual))
 
 
@@ -89,8 +90,8 @@ def test_a_fitted_model_is_frozen_but_classes_can_be_renamed(tmp_path):
     before, predicted = fitted_model(model), model.predict(past.ARRAY)
     with pytest.raises(dataclasses.FrozenInstanceError):
         before.seed = 1
-    model.classes_, model.n_classes_ = np.array(["no", "yes"]), "mine"
-    assert (before.classes.tolist(), model.n_classes_) == ([False, True], "mine")
+    model.classes_ = np.array(["no", "yes"])
+    assert before.classes.tolist() == [False, True]
     adm.save(model, tmp_path / "model")
     renamed = adm.load(tmp_path / "model").predict(past.ARRAY)
     np.testing.assert_array_equal(renamed == "yes", predicted)

@@ -153,11 +153,10 @@ def test_a_failed_save_leaves_the_old_file(models, path, monkeypatch):
     old = models["LinearRegression"]
     adm.save(old, path)
 
-    def fill_the_disk(_arrays, draft, _metadata):
-        draft.write_bytes(b"half")
+    def fill_the_disk(_descriptor):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(storage, "save_file", fill_the_disk)
+    monkeypatch.setattr(os, "fsync", fill_the_disk)
     with pytest.raises(OSError, match=r"No space.*model\.safetensors"):
         adm.save(models["NearestNeighbors"], path)
     assert list(path.parent.iterdir()) == [path]

@@ -3,12 +3,11 @@
 import copy
 import inspect
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial, wraps
 from operator import attrgetter
 from typing import Any, ClassVar, Self, TypeVar, cast
 
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import (
@@ -21,10 +20,8 @@ from .._arrays import (
     on_own_device,
     overriding,
     place_of,
-    public_call,
     refuse_dask,
     to_numpy,
-    viewed,
 )
 from .._arrays.addresses import address_of, array_at
 from .._arrays.cuda import cupy_arrays_in
@@ -33,54 +30,22 @@ from .._data.dataset import CLASSES, NUMBERS
 from .._data.frames import is_dask_frame
 from .._data.targets import decode_labels
 from .._export import version_1
+from .._export.assigned import showing_what_it_uses
 from .._export.records import from_record, to_record
 from .._model.fitted import FittedModel, copy_to
 from .._model.rows import Run
 from .._model.scoring import r_squared
 from .._runtime.forks import cached_property
 from ..metrics import accuracy
+from .attributes import FittedAttribute, allowing_assignments, assigned_attributes, public_method
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Model = TypeVar("Model", bound="Estimator")
-_anchor_of = attrgetter("_anchor")
-_on_own_device = partial(on_own_device, array_of_model=_anchor_of)
-_public_method = partial(public_call, array_of_model=_anchor_of, home_of_model=attrgetter("_home"))
+_on_own_device = partial(on_own_device, array_of_model=attrgetter("_anchor"))
 
 
 def _callers_method(method: Callable[..., Any]) -> Callable[..., Any]:
     return overriding(_on_own_device(method))
-
-
-class FittedAttribute:
-    """Shows a part of the fitted model under scikit-learn's name. A part that is None is absent."""
-
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self._show = _public_method(self._read)
-
-    def __set_name__(self, _owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, estimator: Any, _owner: type) -> Any:
-        if estimator is None or self.name in vars(estimator):
-            return self if estimator is None else vars(estimator)[self.name]
-        if (value := self._show(estimator)) is None:
-            raise AttributeError(f"This fit of {type(estimator).__name__} left no {self.name}.")
-        return value
-
-    def _read(self, estimator: Any) -> Any:
-        value = fitted_model(estimator)
-        for name in self.path.split("."):
-            value = getattr(value, name, None)
-        return value
-
-    def __set__(self, estimator: Any, value: Any) -> None:
-        """As in scikit-learn, a caller may rename the classes, say. The next fit undoes it."""
-        if estimator.__sklearn_is_fitted__() and self.path in vars(fitted_model(estimator)):
-            changes = {self.path: viewed(value)}
-            vars(estimator)["_fitted"] = replace(fitted_model(estimator), **changes)
-        else:
-            vars(estimator)[self.name] = value
 
 
 class Estimator(BaseEstimator):
@@ -93,7 +58,7 @@ class Estimator(BaseEstimator):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Every public method and property runs on the device of its data."""
         is_ours = cls.__module__.startswith(f"{__package__}.")
-        on_device = _public_method if is_ours else _callers_method
+        on_device = public_method if is_ours else _callers_method
         for name, member in list(vars(cls).items()):
             if name.startswith("_"):
                 continue
@@ -101,6 +66,10 @@ class Estimator(BaseEstimator):
                 setattr(cls, name, on_device(member))
             elif isinstance(member, property) and member.fget is not None:
                 setattr(cls, name, member.getter(on_device(member.fget)))
+        for name in () if is_ours else ("fit", "partial_fit", "fit_predict", "fit_transform"):
+            fit = inspect.getattr_static(cls, name, None)  # It may be a mixin's.
+            if inspect.isfunction(fit) and not fit.__module__.startswith(f"{__package__}."):
+                setattr(cls, name, allowing_assignments(fit))
         super().__init_subclass__(**kwargs)
 
     @cached_property
@@ -136,9 +105,8 @@ class Estimator(BaseEstimator):
     def _keep(self, fitted: FittedModel) -> Self:
         """The last step of a fit, so that a failure leaves the earlier model whole."""
         fitted = fitted.with_home(caller_home())
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            if isinstance(getattr(type(self), name, None), FittedAttribute):
-                del self.__dict__[name]
+        for name in assigned_attributes(self):
+            del self.__dict__[name]
         self._fitted = fitted
         return self
 
@@ -167,7 +135,7 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(version_1.upgrade_pickled_state(state))
         if "_record" in vars(self):
-            self._fitted = from_record(self.__dict__.pop("_record"))
+            self._fitted = showing_what_it_uses(from_record(self.__dict__.pop("_record")))
         if "_address" in vars(self):
             self._fitted = self._fitted.moved(array_at(self.__dict__.pop("_address")))
 
@@ -325,8 +293,15 @@ def _answer_block(estimator: Estimator, name: str, options: dict[str, Any], X: A
     return getattr(estimator, name)(X, **options)
 
 
-def suits(estimator: Estimator, fitted: FittedModel) -> bool:
+def suits(estimator: Estimator, fitted: Any) -> bool:
     """Whether `fitted` is of the type that the estimator's class declares, and for its task."""
     declared = map(inspect.get_annotations, type(estimator).__mro__)
     expected = next(types["_fitted"] for types in declared if "_fitted" in types)
-    return isinstance(fitted, expected) and (fitted.n_classes > 0) == is_classifier(estimator)
+    if not isinstance(fitted, expected) or (fitted.n_classes > 0) != is_classifier(estimator):
+        return False
+    if hasattr(type(estimator), "tree_") and fitted.trees.n_trees > 1:
+        return False
+    has_targets = not is_regressor(estimator) or getattr(fitted, "targets", ()) is not None
+    return has_targets and all(
+        hasattr(estimator, name) for name in ("curve_", "alpha_") if hasattr(type(estimator), name)
+    )

@@ -8,6 +8,7 @@ that upgrades the earlier record.
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from scipy.sparse import csr_array
 
 from .._arrays import is_array
@@ -171,9 +172,7 @@ def _write(layout: Any, value: Any) -> Any:
 
 def read(layout: Any, stored: Any, key: str = "model") -> Any:
     if layout == _ROWS and isinstance(stored, dict):
-        matrix = csr_array((stored["data"], stored["indices"], stored["indptr"]), stored["shape"])
-        matrix.check_format(full_check=True)
-        return SparseTable(matrix)
+        return _sparse_table(stored)
     if isinstance(layout, _Optional):
         return None if stored is None else read(layout.layout, stored, key)
     if isinstance(layout, _Group):
@@ -183,3 +182,19 @@ def read(layout: Any, stored: Any, key: str = "model") -> Any:
     if not (is_array(stored) if layout in (_ARRAY, _ROWS) else isinstance(stored, layout)):
         raise ValueError(f"its {key!r} does not belong in a model")
     return stored
+
+
+def _sparse_table(stored: Record) -> SparseTable:
+    """SciPy's own check passes some tables that its compiled code then overruns."""
+    data, indices, starts = (np.asarray(stored[key]) for key in ("data", "indices", "indptr"))
+    n_rows, n_columns = stored["shape"]
+    if not (
+        indices.dtype.kind == starts.dtype.kind == "i"
+        and starts.shape == (n_rows + 1,)
+        and data.shape == indices.shape == (starts[-1],)
+        and starts[0] == 0
+        and np.all(starts[:-1] <= starts[1:])
+        and np.all((indices >= 0) & (indices < n_columns))
+    ):
+        raise ValueError("the indices of its sparse rows do not fit the rest of the model")
+    return SparseTable(csr_array((data, indices, starts), (n_rows, n_columns)))

@@ -1,29 +1,38 @@
-"""Kernels check no bounds, so a loaded model's shapes and indices are checked here.
+"""A stored model obeys the limits that `fit` does, and kernels check no bounds.
 
 The checksum finds accidents. These checks also hold against a file that was made to pass it.
+`save` runs them too, so they must admit whatever a fit can give, overflow included.
 """
 
 from typing import Any
 
 import numpy as np
 
-from .._engines.contract.trees.state import CATEGORY_BITS, LEAF, NO_FEATURE
+from .._arrays.sparse import SparseTable
+from .._data.schema import APART, AS_MISSING, NOMINAL, ORDINAL, QUANTITATIVE, REFUSED, Schema
+from .._data.values import DATES, DURATIONS, NANOSECONDS, ZONED_DATES
+from .._engines.contract.trees.state import CATEGORY_BITS, CATEGORY_MASK, LEAF, NO_FEATURE
 from .._model.fitted import FittedModel
 from ..boosting.model import FittedBoosting
 from ..forest.model import FittedForest
+from ..linear.merging import Part
 from ..linear.plane import FittedPlane
-from ..neighbors.measures import metric_name
-from ..neighbors.model import ReferenceSet
+from ..neighbors.measures import check_columns, check_values, metric_name
+from ..neighbors.model import LeaveOneOutCurve, ReferenceSet
 from ..neighbors.parameters import checked_indexing
-from ..tree.fitted.model import INVERSE_LINKS, FittedTrees
+from ..tree.fitted.model import FittedTrees
 from ..tree.fitted.nodes import Trees
+from ..tree.pruning.results import CrossValidatedPath, CrossValidatedTree
 
 _FLOATS = ("float32", "float64")
+_ROUNDING = 1e-3  # more than float32 loses in any sum of shares
 
 
 def check_model(model: FittedModel) -> None:
-    _require(model.n_features > 0, "columns")
-    _require(model.classes is None or model.classes.ndim == 1, "classes")
+    _check_schema(model.schema)
+    if (classes := model.classes) is not None:
+        _require(classes.ndim == 1 and 0 < len(classes) == len(set(classes.tolist())), "classes")
+        _require(classes.dtype.kind != "f" or np.isfinite(classes), "classes")
     if isinstance(model, FittedTrees):
         _check_tree_model(model)
     if isinstance(model, ReferenceSet):
@@ -34,7 +43,7 @@ def check_model(model: FittedModel) -> None:
 
 def _require(condition: Any, what: str) -> None:
     if not np.all(condition):
-        raise ValueError(f"its {what} do not fit the rest of the model. Save it again")
+        raise ValueError(f"its {what} do not fit the rest of the model")
 
 
 def _require_form(array: Any, shape: tuple[int, ...], dtypes: tuple[str, ...], what: str) -> None:
@@ -42,25 +51,101 @@ def _require_form(array: Any, shape: tuple[int, ...], dtypes: tuple[str, ...], w
     _require(array.shape == shape and array.dtype.name in dtypes, what)
 
 
+def _require_weights(weights: Any, n_rows: int) -> None:
+    _require_form(weights, (n_rows,), _FLOATS, "weights")
+    _require(np.all(np.isfinite(weights) & (weights >= 0)) and np.any(weights), "weights")
+
+
+def _check_schema(schema: Schema) -> None:
+    _require(0 < len(schema.columns) == len(set(schema.names)), "columns")
+    _require(schema.unseen in (AS_MISSING, REFUSED, APART), "columns")
+    for column in schema.columns:
+        _require(column.kind in (QUANTITATIVE, ORDINAL, NOMINAL), "columns")
+        _require(column.time in (None, DATES, ZONED_DATES, DURATIONS), "columns")
+        _require(column.unit in NANOSECONDS, "columns")
+        levels = column.categories
+        _require(len({level for level in levels if level == level}) == len(levels), "levels")
+        _require(len({isinstance(level, str) for level in levels}) <= 1, "levels")
+
+
 def _check_tree_model(model: FittedTrees) -> None:
     trees = model.trees
+    is_boosted = isinstance(model, FittedBoosting)
     outputs = (model.n_targets, 1) if model.classes is None else (1, model.n_classes)
-    if isinstance(model, FittedBoosting):
-        outputs = 1, 1
-        _check_combination(model)
-    else:
-        _require(model.combination.cycle == 1, "outputs")
+    outputs = (1, 1) if is_boosted else outputs
     _require(min(outputs) > 0, "outputs")
     _require_form(trees.value, (trees.node_count, *outputs), _FLOATS, "nodes' values")
-    _require(model.combination.link in INVERSE_LINKS, "leaves")
     check_trees(trees, model.n_features)
-    _require(trees.n_trees == 1 or isinstance(model, FittedForest | FittedBoosting), "trees")
-    if isinstance(model, FittedForest) and (weights := model.sampling.weights) is not None:
-        _require_form(weights, (model.n_rows,), _FLOATS, "weights")
+    _check_splits(trees, model.schema)
+    _require(0 <= model.seed < 2**32, "seeds")
+    _require(0 < model.n_rows < 2**63, "rows")
+    _require(0 < model.max_features <= model.n_features, "features for each split")
+    _require(np.isfinite(trees.value[trees.children_left == LEAF]), "nodes' values")
+    if isinstance(model, FittedBoosting):
+        _check_combination(model)
+    else:
+        _check_averaged_trees(model)
+    if isinstance(model, FittedForest):
+        _check_forest(model)
+    if isinstance(model, CrossValidatedTree):
+        _check_path(model.cv_path)
+
+
+def _check_splits(trees: Trees, schema: Schema) -> None:
+    """Only a nominal column is split by levels, and only by levels that it has."""
+    is_nominal = np.array([column.kind == NOMINAL for column in schema.columns])
+    by_levels = (trees.children_left != LEAF) & np.isnan(trees.threshold)
+    _require(is_nominal[trees.feature[by_levels]], "thresholds")
+    n_levels = np.array(schema.n_nominal_categories)
+    features = trees.feature[trees.category_keys >> CATEGORY_BITS]
+    _require(trees.category_keys & CATEGORY_MASK < n_levels[features], "levels")
+
+
+def _check_averaged_trees(model: FittedTrees) -> None:
+    trees = model.trees
+    _require(trees.n_trees == 1 or isinstance(model, FittedForest), "trees")
+    _require(tuple(model.combination) == (trees.n_trees, (), "identity", 1), "outputs")
+    _require(np.isfinite(trees.value), "nodes' values")
+    _require(trees.n_node_samples > 0, "nodes' sizes")
+    # A deviance is a difference, so rounding can take it a little below 0.
+    least = -_ROUNDING * max(1.0, float(np.abs(trees.value).max()))
+    _require(~(trees.impurity < least), "impurities")
+    _require(~(trees.variances < least), "variances")
+    if model.n_classes:
+        _require(np.isfinite(trees.impurity), "impurities")
+        _require(trees.value >= -_ROUNDING, "nodes' shares")
+        _require(np.abs(trees.value.sum(axis=2, dtype=float) - 1) < _ROUNDING, "nodes' shares")
+
+
+def _check_forest(model: FittedForest) -> None:
+    n_draws, weights, n_shards = model.sampling
+    _require(n_draws is None or 0 < n_draws <= max(2**31, model.n_rows), "draws")
+    _require(n_shards > 0, "shards")
+    if weights is not None:
+        _require_weights(weights, model.n_rows)
+    for sums, width in zip(model.checksums, (model.n_features, model.n_targets), strict=True):
+        if n_shards == 1:
+            _require_form(sums, (2, width), _FLOATS, "checksums")
+    if model.out_of_bag is not None:
+        predictions, _, error = model.out_of_bag
+        n_values = model.n_rows * model.n_predicted
+        is_shaped = len(predictions) == model.n_rows and predictions.size == n_values
+        _require(is_shaped and predictions.dtype.name in _FLOATS, "out-of-bag predictions")
+        _require(not error < 0, "out-of-bag errors")
+
+
+def _check_path(path: CrossValidatedPath) -> None:
+    shape = (len(path.n_leaves),)
+    _require_form(path.n_leaves, shape, ("int32", "int64"), "subtrees")
+    for values in path.ccp_alphas, path.validation, path.standard_error:
+        _require_form(values, shape, _FLOATS, "subtrees")
+    _require((path.n_leaves > 0) & ~(path.ccp_alphas < 0) & ~(path.standard_error < 0), "subtrees")
+    _require(path.best_n_leaves in path.n_leaves.tolist(), "subtrees")
 
 
 def _check_combination(model: FittedBoosting) -> None:
-    _, offset, link, cycle = model.combination
+    scale, offset, link, cycle = model.combination
+    _require(scale == 1 and np.isfinite(np.array(offset, float)).all(), "baselines")
     links = {0: ("identity", "log"), 2: ("logit",)}.get(model.n_classes, ("softmax",))
     _require(link in links, "leaves")
     _require(cycle == len(offset) == (model.n_classes if link == "softmax" else 1), "outputs")
@@ -80,11 +165,13 @@ def check_trees(trees: Trees, n_features: int) -> None:
     }.items():
         _require_form(getattr(trees, name), (n_nodes,), dtypes, f"nodes' {name} values")
     _require(trees.missing_go_to_left.view(np.uint8) <= 1, "sides for missing values")
+    _require((trees.n_node_samples >= 0) & (trees.weighted_n_node_samples >= 0), "nodes' sizes")
     for what, optional in (
         ("adjustments", trees.bonferroni_adjustments),
         ("variances", trees.variances),
     ):
         _require_form(optional, (len(optional) and n_nodes,), _FLOATS, what)
+    _require(trees.bonferroni_adjustments >= 0, "adjustments")
     _require(trees.n_features == n_features, "trees")
     _require_form(starts, (len(trees.depths) + 1,), ("int64",), "roots")
     _require(starts[0] == 0 < n_nodes == starts[-1] and np.all(starts[:-1] < starts[1:]), "roots")
@@ -126,36 +213,74 @@ def _depths(splits_before: np.ndarray, roots: np.ndarray, sizes: np.ndarray) -> 
 
 
 def _check_neighbors(model: ReferenceSet) -> None:
-    n_rows = model.n_rows
+    n_rows, name = model.n_rows, model.metric_name
     _require(model.rows.shape == (n_rows, model.n_features) and n_rows > 0, "rows")
     _require(model.rows.dtype.kind in "biuf" and model.summary is None, "rows")
-    _require(metric_name(model.metric_name, model.p) == model.metric_name, "metric and p")
+    _require(metric_name(name, model.p) == name, "metric and p")
+    _require(name != "precomputed" or n_rows == model.n_features, "rows")
     checked_indexing(model.indexing.algorithm, model.indexing.leaf_size)
+    check_columns(name, model.schema)
+    check_values("its table of rows", name, model.rows, None)
+    _require(model.gower is None or name == "gower", "ranges")
     for values in vars(model.gower).values() if model.gower else ():
         _require_form(values, (model.n_features,), _FLOATS, "ranges")
-    needs_embedding = model.metric_name in ("seuclidean", "mahalanobis", "correlation", "haversine")
-    _require(model.embedding is not None or not needs_embedding, "metric's parameters")
-    if model.embedding is not None:
-        kind, origin, factors = model.embedding
-        shape = {"stretched": (model.n_features,), "whitened": (model.n_features,) * 2}.get(
-            kind, (0,)
-        )
-        _require_form(origin, (model.n_features,), _FLOATS, "metric's parameters")
-        _require_form(factors, shape, _FLOATS, "metric's parameters")
-    if (searched := model.searched) is not None:
-        _require_form(searched, (len(searched),), ("int64",), "rows with weight")
-        _require((searched >= 0) & (searched < n_rows), "rows with weight")
-    _require(model.targets is None or model.targets.shape[:1] == (n_rows,), "targets")
+        _require(values > 0, "ranges")
+    _check_embedding(model)
     if model.weights is not None:
-        _require_form(model.weights, (n_rows,), _FLOATS, "weights")
-    if model.n_classes:
-        _require_form(model.targets, model.targets.shape[:2], ("int64",), "labels")
-        _require((model.targets >= 0) & (model.targets < model.n_classes), "labels")
+        _require_weights(model.weights, n_rows)
+        _require(model.weights <= 1, "weights")
+    if model.searched is not None or (model.weights is not None and not model.weights.all()):
+        with_weight = np.flatnonzero(np.asarray(model.weights))
+        _require_form(model.searched, with_weight.shape, ("int64",), "rows with weight")
+        _require(len(with_weight) and model.searched == with_weight, "rows with weight")
+    if (targets := model.targets) is not None or model.n_classes:
+        dtypes = ("int64",) if model.n_classes else _FLOATS
+        _require_form(targets, (n_rows, *np.shape(targets)[1:2]), dtypes, "targets")
+        _require(targets.size and np.isfinite(targets), "targets")
+        _require(not model.n_classes or (targets >= 0) & (targets < model.n_classes), "labels")
+    if model.curve is not None:
+        _check_curve(model.curve, model.n_searched)
+
+
+def _check_embedding(model: ReferenceSet) -> None:
+    what, name, width = "metric's parameters", model.metric_name, model.n_features
+    needed = {
+        "seuclidean": "stretched",
+        "mahalanobis": "whitened",
+        "correlation": "correlation",
+        "haversine": "haversine",
+    }
+    if model.embedding is None:
+        _require(name not in needed, what)
+        return
+    kind, origin, factors = model.embedding
+    _require(kind == needed.get(name, "stretched") and (kind != "haversine" or width == 2), what)
+    _require(not isinstance(model.rows, SparseTable), what)
+    shapes = {"stretched": (width,), "whitened": (width, width)}
+    _require_form(origin, (width,), _FLOATS, what)
+    _require_form(factors, shapes.get(kind, (0,)), _FLOATS, what)
+    _require(np.isfinite(origin).all() and np.isfinite(factors).all(), what)
+    _require(kind != "stretched" or factors >= 0, what)
+
+
+def _check_curve(curve: LeaveOneOutCurve, n_rows: int) -> None:
+    what, candidates = "numbers of neighbours", curve.n_neighbors
+    _require_form(candidates, (len(candidates),), ("int32", "int64"), what)
+    _require_form(curve.score, candidates.shape, _FLOATS, what)
+    _require((candidates > 0) & (candidates < n_rows), what)
+    _require(curve.best_n_neighbors in candidates.tolist(), what)
 
 
 def _check_linear(model: FittedPlane) -> None:
     pairs = model.interactions
     _require(all(len(p) == 2 and 0 <= p[0] <= p[1] < model.n_features for p in pairs), "terms")
+    levels = model.schema.columns, model.coded_categories, model.indicated_categories
+    _require(len(set(map(len, levels))) == 1, "terms")
+    for column, coded, indicated in zip(*levels, strict=True):
+        n_levels = len(column.categories)
+        _require(len(set(coded)) == len(coded) and set(coded) <= set(range(n_levels)), "terms")
+        _require(len(set(indicated)) == len(indicated), "terms")
+        _require(set(indicated) <= set(range(n_levels + 1)), "terms")
     n_terms = len(model.coding.terms)
     is_one_score = model.penalty is not None and model.n_classes == 2
     n_targets = 2 if is_one_score else np.size(model.intercept)
@@ -163,5 +288,49 @@ def _check_linear(model: FittedPlane) -> None:
     for values, shape in zip(model.plane, shapes, strict=True):
         _require_form(values, shape, _FLOATS, "coefficients")
     outputs = () if is_one_score else np.shape(model.intercept)
-    _require(model.coefficients.shape == (*outputs, n_terms), "coefficients")
+    _require_form(model.coefficients, (*outputs, n_terms), _FLOATS, "coefficients")
+    _require(model.intercept.dtype.name in _FLOATS and len(outputs) <= 1, "coefficients")
+    _require(not is_one_score or model.intercept.size == 1, "coefficients")
     _require(model.n_classes in (0, n_targets), "classes")
+    targets = sorted(target for part in model.parts for target in part.targets)
+    _require(targets == list(range(n_targets)), "targets")
+    for part in model.parts:
+        _check_part(part, n_terms)
+        # Only a target without rows, or one whose fit overflowed, has no plane.
+        if part.n_rows and np.isfinite(part.fit.coefficients).all():
+            point, height, slopes = model.plane
+            own = list(part.targets)
+            _require(np.isfinite(point).all() and np.isfinite(slopes[:, own]).all(), "coefficients")
+            _require(np.isfinite(height[own]), "coefficients")
+    if model.penalty is not None:
+        alphas = np.array(model.penalty.alphas)
+        _require(len(alphas) in (1, n_targets) and np.isfinite(alphas) & (alphas >= 0), "penalties")
+
+
+def _check_part(part: Part, n_terms: int) -> None:
+    what, fit, factor = "fit's statistics", part.fit, part.factor
+    n_unknowns, n_targets = n_terms + (fit.origin is not None), len(part.targets)
+    height = factor.triangle.shape[1]
+    shaped = [
+        (fit.coefficients, (1, n_unknowns, n_targets)),
+        (fit.squares, (1, n_targets)),
+        (fit.condition, (1,)),
+        (fit.units.roots, (1, 1, 1)),
+        (fit.units.targets, (1, 1, n_targets)),
+        (factor.triangle, (1, height, n_unknowns)),
+        (factor.targets, (1, height, n_targets)),
+        (factor.leftover, (1, n_targets)),
+        (factor.root, (1, n_unknowns, factor.root.shape[2])),
+    ]
+    if fit.origin is not None:
+        shaped += [(fit.origin.design, (1, 1, n_terms)), (fit.origin.targets, (1, 1, n_targets))]
+    optional = (fit.intercept, (1, n_targets)), (part.constants, (n_terms,))
+    for values, shape in shaped + [pair for pair in optional if pair[0] is not None]:
+        _require_form(values, shape, _FLOATS, what)
+    _require_form(factor.is_estimable, (1, n_unknowns), ("bool",), what)
+    _require_form(fit.rank, (1,), ("int32", "int64"), what)
+    _require(n_targets > 0 and 0 <= part.n_rows < 2**63, what)
+    if part.n_rows and np.isfinite(fit.coefficients).all():
+        _require(0 <= fit.rank[0] <= n_terms and np.isfinite(part.log_weights), what)
+        _require((fit.squares >= 0) & (factor.leftover >= 0), what)
+        _require((fit.units.roots > 0) & (fit.units.targets > 0), what)

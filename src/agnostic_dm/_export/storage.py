@@ -1,25 +1,26 @@
-"""Writing a model's file in one step, and reading it with suspicion."""
+"""A model's contents as a safetensors file, which is read with suspicion."""
 
 import hashlib
+import io
 import json
 import os
-import shutil
-import stat
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save, save_file
+from safetensors.numpy import load, save
 
+from .._arrays import HOST, require_memory
 from . import version_1
 from .codec import decode, encode
 from .records import VERSION, Record
+from .writing import write_all, write_path
 
 FORMAT = "agnostic_dm"
+File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 
 class Contents(NamedTuple):
@@ -28,7 +29,15 @@ class Contents(NamedTuple):
     record: Record
 
 
-def write_file(contents: Contents, path: str | os.PathLike[str]) -> None:
+class Packed(NamedTuple):
+    """The two parts of a safetensors file."""
+
+    arrays: dict[str, np.ndarray]
+    metadata: dict[str, str]
+
+
+def pack(contents: Contents) -> Packed:
+    """The result shares the record's arrays, where they are on the host."""
     arrays: dict[str, np.ndarray] = {}
     description = {
         "class": contents.estimator,
@@ -37,86 +46,104 @@ def write_file(contents: Contents, path: str | os.PathLike[str]) -> None:
     }
     text = json.dumps(description, allow_nan=False)
     metadata = {"format": FORMAT, "version": str(VERSION), "model": text}
-    metadata["sha256"] = digest(text, arrays)
+    return Packed(arrays, metadata | {"sha256": digest(text, arrays)})
+
+
+def unpack(packed: Packed) -> Contents:
+    arrays, metadata = packed
+    description = json.loads(metadata["model"])
+    if metadata["version"] == "1":
+        return Contents(*version_1.upgrade_file(description, arrays))
+    parts = (decode({"fields": description[part]}, arrays) for part in ("parameters", "record"))
+    return Contents(description["class"], *parts)
+
+
+def write_file(packed: Packed, file: File) -> None:
+    """Nothing is written until all the bytes are ready."""
+    name = file_name(file, "wb")
+    n_bytes = sum(array.nbytes for array in packed.arrays.values())
+    require_memory(HOST, n_bytes, "the file's contents", "Free some, or pickle the model")
+    with faults_as(f"Cannot save {name}"):
+        content = save(*packed)
+    if not isinstance(file, str | os.PathLike):
+        write_all(file, content)
+        return
     try:
-        if _is_special(Path(path)):  # A pipe or a device must stay what it is.
-            Path(path).write_bytes(save(arrays, metadata))
-        else:
-            _replace_file(Path(path).resolve(), arrays, metadata)
+        write_path(Path(file), content)
     except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
-    except SafetensorError as error:
-        raise OSError(f"Could not write {os.fspath(path)!r}: {error}") from error
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(file)) from error
 
 
-def _is_special(path: Path) -> bool:
-    """Whether something other than a file is there, at the end of any links."""
-    try:
-        return not stat.S_ISREG(path.stat().st_mode)
-    except FileNotFoundError:
-        return False
-
-
-def _replace_file(target: Path, arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> None:
-    with tempfile.TemporaryDirectory(prefix=".saving-", dir=target.parent) as folder:
-        draft, plain = Path(folder, "model"), Path(folder, "plain")
-        save_file(arrays, draft, metadata)
-        plain.touch()  # safetensors would leave the file readable by its owner alone.
-        _copy_permissions(target if target.is_file() else plain, draft)
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.replace(target)
-
-
-def _copy_permissions(source: Path, draft: Path) -> None:
-    if hasattr(os, "chown"):
-        status = source.stat()
-        # One at a time: a user may choose among their groups, but only root changes the owner.
-        for owner, group in (-1, status.st_gid), (status.st_uid, -1):
-            with suppress(OSError):
-                os.chown(draft, owner, group)
-    shutil.copymode(source, draft)
+def file_name(file: File, mode: str) -> str:
+    """Check that `file` is a path or suits the `mode`, and return what errors call it."""
+    if isinstance(file, str | os.PathLike):
+        return repr(os.fspath(file))
+    if isinstance(file, io.TextIOBase) or not hasattr(file, "read" if mode == "rb" else "write"):
+        raise TypeError(
+            f"path must be a path, or a binary file such as open(name, {mode!r}) or io.BytesIO "
+            f"gives; got a {type(file).__name__}."
+        )
+    name = getattr(file, "name", None)
+    return repr(name) if isinstance(name, str) else "the open file"
 
 
 @contextmanager
-def reading_file(path: str | os.PathLike[str]) -> Iterator[Contents]:
-    """Any fault that the block finds in the contents is reported with the file's name."""
-    Path(path).open("rb").close()  # Python's own errors name the file.
+def faults_as(opening: str, way_out: str = "") -> Iterator[None]:
+    """Whatever fault the block finds in a file's contents becomes one ValueError."""
     try:
-        yield _read(path)
+        yield
     except (
         SafetensorError,
         ValueError,
         TypeError,
         LookupError,
         AttributeError,
-        OverflowError,
+        ArithmeticError,
         RecursionError,
     ) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        if isinstance(error, SafetensorError):
-            cause = f"it is cut short, damaged or not a safetensors file ({error})"
-        raise ValueError(f"Cannot load {os.fspath(path)!r}: {cause}.") from error
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise ValueError(f"{opening}: {cause.removesuffix('.')}.{way_out}") from error
 
 
-def _read(path: str | os.PathLike[str]) -> Contents:
-    with safe_open(os.fspath(path), "numpy") as file:
-        metadata = file.metadata() or {}
-        if metadata.get("format") != FORMAT:
-            raise ValueError("it holds no agnostic_dm model. Pass a file that adm.save wrote")
-        if metadata["version"] not in map(str, range(1, VERSION + 1)):
-            raise ValueError(
-                f"it has format version {metadata['version']}, and this release reads "
-                f"versions 1 to {VERSION}. Upgrade agnostic-dm"
-            )
-        arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+def read_file(file: File) -> Packed:
+    """An open file is read from its position to its end."""
+    try:
+        if not isinstance(file, str | os.PathLike):
+            packed = _from_bytes(file.read())
+        elif Path(file).is_file():
+            packed = _from_disk(Path(file))
+        else:  # It is a pipe, or else Python's error says what is wrong with it.
+            packed = _from_bytes(Path(file).read_bytes())
+    except SafetensorError as error:
+        raise ValueError(f"it is cut short, damaged or not a safetensors file ({error})") from error
+    arrays, metadata = packed
     if metadata["sha256"] != digest(metadata["model"], arrays):
         raise ValueError("its checksum is wrong, so it was altered or damaged. Fetch another copy")
-    description = json.loads(metadata["model"])
-    if metadata["version"] == "1":
-        return Contents(*version_1.upgrade_file(description, arrays))
-    parts = (decode({"fields": description[part]}, arrays) for part in ("parameters", "record"))
-    return Contents(description["class"], *parts)
+    return packed
+
+
+def _from_disk(path: Path) -> Packed:
+    path.open("rb").close()  # Python's own errors name the file.
+    with safe_open(path, "numpy") as file:
+        metadata = _checked(file.metadata())
+        return Packed({name: file.get_tensor(name) for name in file.offset_keys()}, metadata)
+
+
+def _from_bytes(content: bytes) -> Packed:
+    arrays = load(content)  # It checks the header, but does not return the metadata.
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    return Packed(arrays, _checked(header.get("__metadata__")))
+
+
+def _checked(metadata: dict[str, str] | None) -> dict[str, str]:
+    if not metadata or metadata.get("format") != FORMAT:
+        raise ValueError("it holds no agnostic_dm model. Pass a file that adm.save wrote")
+    if metadata["version"] not in map(str, range(1, VERSION + 1)):
+        raise ValueError(
+            f"it has format version {metadata['version']}, and this release reads "
+            f"versions 1 to {VERSION}. Upgrade agnostic-dm"
+        )
+    return metadata
 
 
 def digest(text: str, arrays: dict[str, np.ndarray]) -> str:
