@@ -18,10 +18,11 @@ jobs:
         with:
           python-version: "3.11"
       - run: python -m pip install --upgrade pip
-      - run: python -m pip install ".[test,triton]" --group lint --group docs
+      - run: python -m pip install ".[test,triton]" --group lint --group docs --group databases
       - run: ci/lint
       - run: ci/docs
       - run: ci/matrix
+      - run: ci/databases --install
       - run: ci/gpu --rehearse
 
   versions:

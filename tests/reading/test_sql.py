@@ -1,6 +1,7 @@
 """`to_sql` gives `predict`'s leaf in real databases, for every type of column."""
 
 import datetime as dt
+import sqlite3
 from decimal import Decimal
 
 import numpy as np
@@ -213,3 +214,61 @@ def test_durations_as_labels_are_text():
     sql = adm.DecisionTreeClassifier().fit([[0], [1]], y).to_sql()
     assert "THEN '1 day'" in sql
     assert "ELSE '2 days'" in sql
+
+
+@pytest.mark.parametrize("dialect", [None, "sqlite"])
+@pytest.mark.parametrize("name", ["x", "a b", "`", '"', "*/ 1", "/*", "/*/*/", "**//*", "\n--"])
+def test_sqlite_raises_for_a_missing_column(name, dialect):
+    X = pd.DataFrame({name: [name, "other"]})  # A level may be spelt like its column.
+    sql = adm.DecisionTreeClassifier().fit(X, [0, 1]).to_sql(dialect=dialect)
+    for run in [in_sqlite] if dialect else DATABASES:
+        assert run(sql, X) == [0, 1]
+    with pytest.raises(sqlite3.OperationalError, match="no such column"):
+        in_sqlite(sql, X.set_axis(["y"], axis=1))
+
+
+@pytest.mark.parametrize("dialect", [None, "sqlite", "duckdb", "mysql", "spark"])
+def test_names_that_differ_only_in_case_are_refused(dialect):
+    X = pd.DataFrame({"t": [0, 0], "T": [0, 1]})
+    for model in adm.DecisionTreeRegressor().fit(X, [0, 1]), adm.Ridge().fit(X, [0, 1]):
+        with pytest.raises(ValueError, match="'t' and 'T' for one column"):
+            model.to_sql(dialect=dialect)
+        assert '"T"' in model.to_sql(dialect="postgres")
+
+
+def test_what_a_dialect_cannot_name_is_refused():
+    model = adm.DecisionTreeRegressor().fit([[0, 0], [0, 1]], [0, 1])
+    with pytest.raises(ValueError, match="for one column"):
+        model.to_sql(feature_names=["a" * 63 + "1", "a" * 63 + "2"], dialect="postgres")
+    with pytest.raises(ValueError, match="substitute a variable"):
+        model.to_sql(feature_names=["a", "${b}"], dialect="spark")
+    with pytest.raises(ValueError, match=r"dialect must be one of .*'postgres'"):
+        model.to_sql(dialect="postgresql")
+
+
+def test_columns_named_true_and_false():
+    X = pd.DataFrame({"False": [True, False, True], "True": [False, False, True]})
+    model = adm.DecisionTreeClassifier().fit(X, [True, False, False])
+    for run in in_sqlite, in_duckdb:
+        assert run(model.to_sql(), X) == [True, False, False]
+
+
+def test_the_ticks_that_pandas_writes_to_sqlite_raise():
+    X = pd.DataFrame({"x": pd.to_timedelta([1, 2.5, 4], "s")})
+    sql = adm.DecisionTreeClassifier().fit(X, [0, 1, 2]).to_sql(dialect="sqlite")
+    assert in_sqlite(sql, X["x"].dt.total_seconds().to_frame()) == [0, 1, 2]
+    with (
+        pytest.warns(UserWarning, match="timedelta"),
+        pytest.raises(sqlite3.OperationalError, match="integer ticks"),
+    ):
+        in_sqlite(sql, X)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Kolkata"])
+def test_dates_in_sqlite_with_a_t_or_an_offset(zone):
+    X = pd.DataFrame({"x": times("ms", "3600250ms", zone)})
+    stored = X.map(lambda time: time.isoformat(" " if zone else "T"))
+    model = next(trees_on(X["x"]))
+    assert in_sqlite(model.to_sql("leaf", dialect="sqlite"), stored) == model.apply(X).tolist()
+    with pytest.raises(sqlite3.OperationalError, match="needs dialect=sqlite"):
+        in_sqlite(model.to_sql("leaf"), stored)

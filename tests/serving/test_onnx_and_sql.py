@@ -10,39 +10,19 @@ import agnostic_dm as adm
 
 from ..files import past
 from ..files.models import SAVED
+from ..optional import pl
 from ..reading.databases import in_duckdb, in_sqlite
 from ..reading.tables import awkward_table
+from .models import IDS, PLANES, TREES, target
 from .runtimes import run_onnx
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-BOOSTED = {"max_iter": 3, "min_samples_leaf": 4, "max_leaf_nodes": 12}
-TREES = [
-    (adm.DecisionTreeClassifier(), 3),
-    (adm.DecisionTreeRegressor(min_samples_split=1000), 0),
-    (adm.RandomForestClassifier(4, min_samples_leaf=2), 2),
-    (adm.ExtraTreesClassifier(3, max_depth=5), 3),
-    (adm.RandomForestRegressor(3, max_depth=7), 0),
-    (adm.HistGradientBoostingClassifier(**BOOSTED), 2),
-    (adm.HistGradientBoostingClassifier(**BOOSTED), 3),
-    (adm.HistGradientBoostingRegressor("poisson", **BOOSTED), 0),
-]
-PLANES = [(adm.LinearRegression(), 0), *((adm.LeastSquaresClassifier(), n) for n in (2, 3))]
-PLANES += [
-    (adm.RidgeClassifierCV(), 2),
-    (adm.LinearRegression(interactions=[(0, 0), (0, 1), (2, 3)]), 0),
-]
-IDS = {"ids": lambda value: value if isinstance(value, int) else type(value).__name__}
 
 
 @pytest.fixture(autouse=True)
 def on_numpy(backend, request):
     if backend.name != "numpy" and "any_library" not in request.node.name:
         pytest.skip("frames are read into NumPy whatever the back end")
-
-
-def target(labels, n_classes):
-    codes = np.unique(labels, return_inverse=True)[1]
-    return {0: codes + np.arange(len(codes)) % 5 / 8, 2: codes * 7 % 2, 3: labels}[n_classes]
 
 
 def check_onnx(model, X):
@@ -165,3 +145,65 @@ def test_from_any_library(backend, model):
     labels, shares = run_onnx(model.to_onnx(), past.NARROW)
     assert_allclose(shares, model.to("numpy").predict_proba(past.NARROW), atol=1e-6)
     assert_array_equal(in_sqlite(model.to_sql(), pd.DataFrame(past.NARROW).add_prefix("x")), labels)
+
+
+def test_one_split_on_30_000_levels():
+    X = pd.DataFrame({"x": np.arange(30_000).astype(str)})
+    y = np.random.default_rng(0).integers(0, 2, 30_000)
+    model = adm.DecisionTreeClassifier(max_depth=1, max_bins=None).fit(X, y)
+    assert_array_equal(run_onnx(model.to_onnx(), X)[0], y)
+
+
+@pytest.mark.parametrize("n_levels", [2, 6, 40])
+def test_trees_whose_splits_are_all_nominal(n_levels):
+    """ONNX Runtime 1.21.1 and 1.22.1 misroute such trees if their tests are BRANCH_EQ."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(0, n_levels + 1, (400, 3)), columns=list("abc")).astype(str)
+    known = X[(X != str(n_levels)).all(axis=1)]
+    model = adm.RandomForestRegressor(3, random_state=0).fit(known, rng.random(len(known)))
+    check_onnx(model, X)
+    (trees,) = (node for node in model.to_onnx().graph.node if "Tree" in node.op_type)
+    (modes,) = (given.strings for given in trees.attribute if given.name == "nodes_modes")
+    assert set(modes) == {b"BRANCH_LEQ", b"LEAF"}
+
+
+def test_a_tree_too_deep_for_onnx_runtime_is_refused(monkeypatch):
+    X = np.arange(60.0)[:, None]
+    model = adm.DecisionTreeClassifier().fit(X, np.arange(60) % 2)
+    check_onnx(model, X)
+    monkeypatch.setattr("agnostic_dm._export.onnx_trees.MOST_TESTS_ON_A_PATH", 50)
+    with pytest.raises(ValueError, match="up to 59 tests"):
+        model.to_onnx()
+
+
+@pytest.mark.parametrize(
+    ("labels", "none"),
+    [(["a", "b"], "<null>"), ([0, 1], -1), ([-1, 1], 2**63 - 1), ([0.0, 1.0], np.nan)],
+)
+def test_a_plane_gives_no_class_to_a_row_with_a_gap(labels, none):
+    model = adm.LeastSquaresClassifier().fit([[0.0], [1.0]], labels)
+    assert_array_equal(run_onnx(model.to_onnx(), np.c_[[1.0, np.nan]])[0], [labels[1], none])
+    for database in in_sqlite, in_duckdb:
+        table = pl.DataFrame({"x0": [1.0, np.nan, None, np.inf]})
+        assert database(model.to_sql(), table) == [labels[1], None, None, None]
+
+
+def test_a_gap_raises_where_every_boolean_is_a_class():
+    graph = adm.LeastSquaresClassifier().fit([[0.0], [1.0]], [False, True]).to_onnx()
+    assert run_onnx(graph, np.c_[[1.0, 0.0]])[0].tolist() == [True, False]
+    with pytest.raises(Exception, match="out of data bounds"):
+        run_onnx(graph, np.c_[[np.nan]])
+
+
+@on_both
+def test_votes_that_tie_in_float32(check):
+    X = np.random.default_rng(0).random((3000, 2), np.float32)
+    forest = adm.RandomForestClassifier(6, min_samples_leaf=2, random_state=0)
+    check(forest.fit(X[:200], np.arange(200) % 2), X)
+
+
+@pytest.mark.parametrize("dialect", [None, "postgres", "mysql"])
+def test_the_sql_of_1000_classes_is_refused(dialect):
+    model = adm.LeastSquaresClassifier().fit(np.c_[np.arange(2000.0)], np.arange(2000) // 2)
+    with pytest.raises(ValueError, match="10 MB"):
+        model.to_sql("probability", target=0, dialect=dialect)

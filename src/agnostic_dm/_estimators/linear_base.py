@@ -96,7 +96,12 @@ class LinearEstimator(Estimator):
         return plane_to_onnx(self._fitted)
 
     def to_sql(
-        self, output: str = "prediction", *, target: Any = None, feature_names: Any = None
+        self,
+        output: str = "prediction",
+        *,
+        target: Any = None,
+        feature_names: Any = None,
+        dialect: str | None = None,
     ) -> str:
         """The model as one SQL expression.
 
@@ -109,11 +114,15 @@ class LinearEstimator(Estimator):
             one of a regressor's several targets.
         feature_names : list of str, optional
             The columns' names in the database.
+        dialect : {"sqlite", "duckdb", "postgres", "mysql", "spark"}, optional
+            The database to write for. Without it the SQL is for SQLite and DuckDB, and MariaDB and
+            Spark refuse it.
 
         Returns
         -------
         str
             It gives NULL for a row with a NULL, or with a level that the fit did not meet.
+            SQL of over 10 MB is refused.
 
         Examples
         --------
@@ -122,7 +131,7 @@ class LinearEstimator(Estimator):
         >>> '"age"' in model.to_sql(feature_names=["age"])
         True
         """
-        return plane_to_sql(self._fitted, output, target, feature_names)
+        return plane_to_sql(self._fitted, output, target, feature_names, dialect)
 
     def to_torch(self) -> Any:
         """The model as a module of plain torch operations.

@@ -207,7 +207,12 @@ class TreeEstimator(Estimator):
         return trees_to_onnx(self._fitted)
 
     def to_sql(
-        self, output: str = "prediction", *, target: Any = None, feature_names: Any = None
+        self,
+        output: str = "prediction",
+        *,
+        target: Any = None,
+        feature_names: Any = None,
+        dialect: str | None = None,
     ) -> str:
         """The model as one SQL expression.
 
@@ -220,6 +225,9 @@ class TreeEstimator(Estimator):
             one of a regressor's several targets.
         feature_names : list of str, optional
             The columns' names in the database.
+        dialect : {"sqlite", "duckdb", "postgres", "mysql", "spark"}, optional
+            The database to write for. Without it the SQL is for SQLite and DuckDB, and MariaDB and
+            Spark refuse it.
 
         Returns
         -------
@@ -233,7 +241,7 @@ class TreeEstimator(Estimator):
         >>> '"age"' in model.to_sql(feature_names=["age"])
         True
         """
-        return ensemble_to_sql(self._fitted, output, target, feature_names)
+        return ensemble_to_sql(self._fitted, output, target, feature_names, dialect)
 
     def to_torch(self) -> Any:
         """The model as a module of plain torch operations.

@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from .._arrays import Array, is_dask
 from .._data.dataset import Task, read_dataset, with_targets
+from .._export.sql import tree_to_sql
 from .._runtime.parameters import check_integer
 from ..tree.fitted.model import FittedTrees
 from ..tree.fitted.paths import decision_path
@@ -20,7 +21,6 @@ from ..tree.reading.exports import as_dot, as_text
 from ..tree.reading.outline import Outline
 from ..tree.reading.rules import LeafRules, leaf_rules
 from ..tree.reading.split_report import SplitReport, split_report
-from ..tree.reading.sql import tree_to_sql
 from .base import FittedAttribute, fitted_model, holding, with_dask_form
 from .docstrings import TreeDescriptions, documented
 from .tree_base import TreeClassifier, TreeEstimator, TreeRegressor
@@ -436,9 +436,14 @@ class DecisionTree(TreeEstimator):
         return as_dot(Outline.of(self._fitted, feature_names, class_names, plain), max_depth)
 
     def to_sql(
-        self, output: str = "prediction", *, target: Any = None, feature_names: Any = None
+        self,
+        output: str = "prediction",
+        *,
+        target: Any = None,
+        feature_names: Any = None,
+        dialect: str | None = None,
     ) -> str:
-        """The tree as a standard SQL CASE expression.
+        """The tree as one SQL CASE expression.
 
         Parameters
         ----------
@@ -449,6 +454,9 @@ class DecisionTree(TreeEstimator):
             one of a regressor's several targets.
         feature_names : list of str, optional
             The columns' names in the database.
+        dialect : {"sqlite", "duckdb", "postgres", "mysql", "spark"}, optional
+            The database to write for. Without it the SQL is for SQLite and DuckDB, and MariaDB and
+            Spark refuse it.
 
         Returns
         -------
@@ -460,13 +468,13 @@ class DecisionTree(TreeEstimator):
         >>> import agnostic_dm as adm
         >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
         >>> tree = adm.DecisionTreeClassifier().fit(X, y)
-        >>> print(tree.to_sql(feature_names=["age"]))
+        >>> print(tree.to_sql(feature_names=["age"], dialect="duckdb"))
         CASE
           WHEN CAST("age" AS DOUBLE PRECISION) <= 1.5e0 THEN 'a'
           ELSE 'b'
         END
         """
-        return tree_to_sql(self._fitted, output, target, feature_names)
+        return tree_to_sql(self._fitted, output, target, feature_names, dialect)
 
     def split_report(
         self, X: Any, y: Any, node: int = 0, *, sample_weight: Any = None

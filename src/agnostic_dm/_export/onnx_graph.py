@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.schema import QUANTITATIVE, Column, Schema
 from .._data.values import DURATIONS
-from ..tree.reading.sql_values import spellings
+from .sql.spellings import spellings
 
 try:
     from onnx import ModelProto, helper, numpy_helper

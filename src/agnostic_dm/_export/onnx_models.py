@@ -6,34 +6,21 @@ import numpy as np
 
 from .._arrays import to_numpy
 from .._data.targets import is_text
-from .._engines.contract.trees.state import CATEGORY_BITS, LEAF
+from .._engines.contract.trees.state import LEAF
 from .._model.fitted import FittedModel
 from ..linear.effects import column_effects, product_effects
 from ..linear.plane import FittedPlane
 from ..tree.fitted.model import FittedTrees
 from ..tree.fitted.skeleton import Skeleton
-from .onnx_graph import Graph, tensor
-
-# The tree operator gives float32, which must hold a leaf's number. A file holds at most 2 GB.
-MOST_NODES = 2**24
-_MOST_BYTES = 2**31
-_BYTES_PER_NODE = 64
+from .onnx_graph import Graph
+from .onnx_trees import tree_attributes
 
 
 def trees_to_onnx(model: FittedTrees) -> Any:
     """The tree operator finds each tree's leaf. Their values are then added as `predict` does."""
-    n_nodes = model.trees.node_count + model.trees.category_keys.shape[0]
-    if (
-        n_nodes > MOST_NODES
-        or n_nodes * (_BYTES_PER_NODE + 4 * model.trees.values.shape[1]) > _MOST_BYTES
-    ):
-        raise ValueError(
-            f"This model has {n_nodes:,} nodes and listed levels, too many for the 2 GB of an ONNX "
-            "file. Fit fewer or smaller trees."
-        )
     skeleton = Skeleton.of(model.trees)
     graph = Graph(model.schema)
-    leaves = graph("TreeEnsembleRegressor", graph.read_rows(), **_tree_attributes(skeleton))
+    leaves = graph("TreeEnsembleRegressor", graph.read_rows(), **tree_attributes(skeleton))
     scale, offset, link, cycle = model.combination
     of_leaves = skeleton.trees.values[skeleton.left == LEAF].astype(np.float64)
     values = graph("Gather", of_leaves, graph.cast(leaves, np.int64))
@@ -54,46 +41,6 @@ def trees_to_onnx(model: FittedTrees) -> Any:
     result = graph.cast(result, dtype)
     _give(graph, model, result, result, dtype, has_axis=bool(model.output_names))
     return graph.finish("trees")
-
-
-def _tree_attributes(skeleton: Skeleton) -> dict[str, Any]:
-    """A nominal split becomes a chain of tests, one for each listed level, which share children."""
-    trees = skeleton.trees
-    owner, level = np.divmod(trees.category_keys, 2**CATEGORY_BITS)
-    n_listed = np.bincount(owner, minlength=trees.node_count)
-    n_tests = np.maximum(n_listed, 1)
-    first = np.cumulative_sum(n_tests, include_initial=True)
-    node = np.repeat(np.arange(trees.node_count), n_tests)
-    own = np.arange(len(node))
-    tree, is_leaf = skeleton.tree[node], skeleton.left[node] == LEAF
-    root = first[skeleton.roots][tree]
-    is_nominal, missing_left = np.isnan(trees.threshold[node]), trees.missing_go_to_left[node]
-
-    # A listed level goes the other way than missing values, which fail every test of the chain.
-    is_swapped = is_nominal & missing_left
-    left = skeleton.left[node]
-    if_true, if_false = first[left + is_swapped], first[left + ~is_swapped]
-    if_false = np.where(own + 1 < first[node + 1], own + 1, if_false)
-    compared = np.where(is_nominal | is_leaf, -1.0, trees.threshold[node].astype(np.float64))
-    compared[n_listed[node] > 0] = level
-    integers = {
-        "nodes_treeids": tree,
-        "nodes_nodeids": own - root,
-        "nodes_featureids": np.maximum(trees.feature[node], 0),
-        "nodes_truenodeids": np.where(is_leaf, 0, if_true - root),
-        "nodes_falsenodeids": np.where(is_leaf, 0, if_false - root),
-        "nodes_missing_value_tracks_true": (missing_left & ~is_nominal & ~is_leaf).astype(int),
-        "target_treeids": tree[is_leaf],
-        "target_nodeids": (own - root)[is_leaf],
-        "target_ids": tree[is_leaf],
-    }
-    modes = np.array([b"BRANCH_LEQ", b"BRANCH_EQ", b"LEAF"], object)[is_nominal + 2 * is_leaf]
-    return {name: values.tolist() for name, values in integers.items()} | {
-        "nodes_modes": modes.tolist(),
-        "nodes_values_as_tensor": tensor(compared),
-        "target_weights_as_tensor": tensor(np.arange(is_leaf.sum(), dtype=np.float64)),
-        "n_targets": trees.n_trees,
-    }
 
 
 def plane_to_onnx(model: FittedPlane) -> Any:
@@ -148,9 +95,24 @@ def _give(
         labels = to_numpy(model.classes)
         labels = np.array(model.class_names, object) if is_text(labels) else labels
         winners = graph("ArgMax", scores, axis=1, keepdims=0)
+        if isinstance(model, FittedPlane):  # A row with a gap or an unknown level has no class.
+            has_gap = graph("IsNaN", graph("Gather", scores, 0, axis=1))
+            winners = graph("Where", has_gap, model.n_classes, winners)
+            labels = np.concatenate([labels, _no_label(labels, graph.null)])
         graph.give("label", graph("Gather", labels, winners), labels.dtype)
         graph.give("probabilities", result, dtype, model.n_classes)
     elif has_axis:
         graph.give("prediction", result, dtype, model.n_targets)
     else:
         graph.give("prediction", graph("Squeeze", result, [1]), dtype)
+
+
+def _no_label(labels: np.ndarray, null: str) -> np.ndarray:
+    """One value that is not a class. If the dtype has none to spare, the runtime raises."""
+    if labels.dtype == object:
+        spare: list[Any] = [null]
+    elif labels.dtype.kind in "iu":
+        spare = [-1, np.iinfo(labels.dtype).max][labels.dtype.kind == "u" :]
+    else:
+        spare = [np.nan] * (labels.dtype.kind == "f")
+    return np.array([value for value in spare if value not in labels][:1], labels.dtype)

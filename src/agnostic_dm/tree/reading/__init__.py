@@ -1,1 +1,1 @@
-"""A tree in words, SQL and DOT."""
+"""A tree in words and in DOT."""

@@ -1,0 +1,89 @@
+"""A linear model as a sum, with a term for each column and each interaction."""
+
+from typing import Any
+
+from ...linear.effects import Effect, column_effects, product_effects
+from ...linear.plane import FittedPlane
+from .columns import SqlColumn
+from .writer import Writer, wanted_position
+
+MOST_CHARACTERS = 10_000_000  # MariaDB takes a query of 16 MB by default.
+
+
+def plane_to_sql(
+    model: FittedPlane, output: str, target: Any, feature_names: Any, dialect: Any
+) -> str:
+    writer = Writer(model, feature_names, dialect)
+    position = wanted_position(model, output, target)
+    expression = writer.finish(_answer(model, position, writer))
+    _check_size(len(expression))
+    return expression
+
+
+def _check_size(n_characters: int) -> None:
+    """Also called with lower bounds on the way, so that no huge text is ever built."""
+    if n_characters > MOST_CHARACTERS:
+        raise ValueError(
+            f"This model's SQL would be longer than the limit of {MOST_CHARACTERS:,} characters "
+            "(10 MB). Fit on fewer classes, columns or levels, or use to_onnx."
+        )
+
+
+def _answer(model: FittedPlane, position: int | None, writer: Writer) -> str:
+    columns = list(map(writer.column, range(model.n_features)))
+    height, effects = column_effects(model)
+    products = product_effects(model)
+
+    def fitted(index: int) -> str:
+        terms = [_term(*pair, index, writer) for pair in zip(columns, effects, strict=True)]
+        for (a, b), effect in products:
+            product = f"{_factor(columns[a[0]], a[1])} * {_factor(columns[b[0]], b[1])}"
+            terms.append(_centred(product, effect, index, writer))
+        return writer.sum([*terms, writer.literal(height[index])])
+
+    if not model.n_classes:
+        return fitted(position or 0)
+    scores, length = [], 0
+    for index in range(model.n_classes):
+        scores.append(fitted(index))
+        _check_size(length := length + len(scores[-1]))
+    if position is None:
+        if not writer.dialect.greatest:  # Then every pair of classes is compared.
+            _check_size(model.n_classes**2 // 2 * len("score_0 >= score_1 AND "))
+        return writer.likeliest(scores)
+    if model.n_classes == 2:  # Half of their gap, kept within 0 and 1.
+        gap = f"({scores[position]} - {scores[1 - position]})"
+        return f"CASE WHEN {gap} >= 1 THEN 1e0 WHEN {gap} <= -1 THEN 0e0 ELSE (1 + {gap}) / 2 END"
+    return writer.let(scores, lambda named: _nearest_probability(named, position, writer))
+
+
+def _factor(column: SqlColumn, code: int) -> str:
+    if code < 0:
+        return column.in_units
+    is_level = code < len(column.column.categories)
+    return f"CASE WHEN {column.is_level(code)} THEN 1 ELSE 0 END" if is_level else "0"
+
+
+def _centred(value: str, effect: Effect, index: int, writer: Writer) -> str:
+    return f"({value} - {writer.literal(effect.centre)}) * {writer.literal(effect.values[index])}"
+
+
+def _term(column: SqlColumn, effect: Effect, index: int, writer: Writer) -> str:
+    if effect.centre is not None:
+        return _centred(column.in_units, effect, index, writer)
+    values = map(writer.literal, effect.values[:, index])
+    clauses = [f"WHEN {column.is_level(code)} THEN {value}" for code, value in enumerate(values)]
+    return f"CASE {' '.join(clauses)} END" if clauses else "NULL"
+
+
+def _nearest_probability(scores: list[str], position: int, writer: Writer) -> str:
+    """All scores are lowered alike, until those still above 0 add up to 1."""
+    _check_size(8 * len(scores) * sum(map(len, scores)))  # Each pair writes eight scores.
+
+    def stays_positive(own: str) -> str:
+        leads = [f"CASE WHEN {other} > {own} THEN {other} - {own} ELSE 0 END" for other in scores]
+        return f"{writer.sum(leads)} < 1"
+
+    kept = [f"CASE WHEN {stays_positive(score)} THEN 1 ELSE 0 END" for score in scores]
+    total = writer.sum(list(map("{} * {}".format, scores, kept)))
+    return f"{kept[position]} * ({scores[position]} - ({total} - 1) / {writer.sum(kept)})"

@@ -1,0 +1,119 @@
+"""A tree as a CASE expression, and a forest or a boosted model as a sum of them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import to_numpy
+from ..._engines.contract.trees.state import LEAF
+from ..._runtime.parameters import bad_parameter, check_choice
+from ...tree.fitted.model import FittedTrees
+from ...tree.reading.outline import Outline
+from .writer import GROUP_SIZE, Writer, wanted_position
+
+MOST_LEAVES = 50_000
+MOST_LEAVES_WRITTEN = 1_000_000  # A forest's trees are written for each class.
+# For float32 rows, `predict` rounds a forest's shares to float32 before it compares them, so votes
+# tie that differ in their last bits. Adding this to a share leaves it the same 24 bits.
+_ROUNDS_TO_FLOAT32 = 2.0**28
+_LONGEST_VOTE = 400  # SQLite allows 1,000 levels, and counts those in a subquery twice.
+
+
+def tree_to_sql(
+    model: FittedTrees, output: str, target: Any, feature_names: Any, dialect: Any
+) -> str:
+    writer, outline = Writer(model, feature_names, dialect), Outline.of(model)
+    for_classes = ("probability",) if model.n_classes else ()
+    if check_choice("output", output, ("prediction", *for_classes, "leaf")) == "leaf":
+        if target is not None:
+            raise bad_parameter("target", target, f"None with output={output!r}")
+        results = np.arange(len(outline.values))
+    elif (position := wanted_position(model, output, target)) is not None:
+        results = outline.values[:, position]
+    else:
+        results = to_numpy(model.classes)[outline.values.argmax(axis=1)]
+    return writer.finish(_case_writer(outline, writer)(0, results))
+
+
+def ensemble_to_sql(
+    model: FittedTrees, output: str, target: Any, feature_names: Any, dialect: Any
+) -> str:
+    writer = Writer(model, feature_names, dialect)
+    position = wanted_position(model, output, target)
+    n_leaves = (model.trees.node_count + model.trees.n_trees) // 2
+    n_written = n_leaves * (model.trees.values.shape[1] if position is None else 1)
+    if n_leaves > MOST_LEAVES or n_written > MOST_LEAVES_WRITTEN:
+        raise ValueError(
+            f"This model has {n_leaves:,} leaves. SQL takes {MOST_LEAVES:,}, and for a forest's "
+            f"labels {MOST_LEAVES_WRITTEN:,} leaves times classes. Fit fewer or smaller trees, "
+            "or use to_onnx."
+        )
+    return writer.finish(_combination(model, position, writer))
+
+
+def _combination(model: FittedTrees, position: int | None, writer: Writer) -> str:
+    scale, offset, link, cycle = model.combination
+    outline = Outline.of(model)
+    write = _case_writer(outline, writer)
+    exp = writer.dialect.exp.format
+    # Whether a vote ties can hang on the order in which shares are added, unless they are 0 or 1.
+    is_vote = position is None and link == "identity"
+    keeps_order = is_vote and (outline.values[outline.skeleton.left == LEAF] % 1).any()
+    longest = _LONGEST_VOTE if keeps_order else GROUP_SIZE
+
+    def raw(index: int) -> str:
+        roots = outline.skeleton.roots[index % cycle :: cycle].tolist()
+        terms = [write(root, outline.values[:, index // cycle]) for root in roots]
+        total = writer.sum(terms, longest)
+        total = total if scale == 1 else f"{total} / {writer.literal(float(scale))}"
+        return f"({total} + {writer.literal(offset[index])})" if offset else total
+
+    if link == "logit":
+        if position is None:
+            return writer.likeliest(["0", raw(0)])
+        return f"1 / (1 + {exp('-' * position + raw(0))})"
+    if position is None:
+        scores = list(map(raw, range(model.n_raw)))
+        is_narrow = model.float32_will_do and all(c.is_float32 for c in model.schema.columns)
+        if is_vote and is_narrow:
+            scores = [f"({score} + {writer.literal(_ROUNDS_TO_FLOAT32)})" for score in scores]
+        return writer.likeliest(scores)
+    if link == "softmax":
+        own = raw(position)
+        others = [exp(f"{raw(index)} - {own}") for index in range(model.n_raw) if index != position]
+        return f"1 / (1 + {writer.sum(others)})"
+    return f"EXP({raw(position)})" if link == "log" else raw(position)
+
+
+def _case_writer(outline: Outline, writer: Writer) -> Callable[[int, np.ndarray], str]:
+    """Return a function that writes a tree, given its root and each leaf's result by node.
+
+    Databases limit how deeply CASE nests. So of two children the one that needs less nesting gets
+    a CASE of its own, and the other goes on in the same list of WHENs. The depth is then at most
+    log2 of the number of leaves.
+    """
+    nesting = _nesting(outline)
+
+    def expression(node: int, results: np.ndarray, indent: str = "") -> str:
+        clauses = []
+        while children := outline.children(node):
+            inner, onward = sorted(children, key=nesting.__getitem__)
+            feature, condition = outline.step(node, inner)
+            test = writer.column(feature).meets(condition)
+            result = expression(inner, results, indent + "  ")
+            clauses.append(f"{indent}  WHEN {test} THEN {result}\n")
+            node = onward
+        last = writer.literal(results[node])
+        return f"CASE\n{''.join(clauses)}{indent}  ELSE {last}\n{indent}END" if clauses else last
+
+    return expression
+
+
+def _nesting(outline: Outline) -> np.ndarray:
+    skeleton = outline.skeleton
+    nesting = np.zeros(len(skeleton.left), np.int64)
+    for nodes in reversed(skeleton.splits_by_depth):
+        left, right = nesting[skeleton.left[nodes]], nesting[skeleton.left[nodes] + 1]
+        nesting[nodes] = np.maximum(left, right) + (left == right)
+    return nesting
