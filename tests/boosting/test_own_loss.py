@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import r2_score
+from sklearn.model_selection import GridSearchCV
 
 import agnostic_dm as adm
 
@@ -42,7 +44,7 @@ def test_the_loss_falls_whatever_its_hessian(loss):
     watching = {"early_stopping": True, "validation_fraction": None}
     model = Regressor(loss, max_iter=30, min_samples_leaf=5, **watching).fit(X, y)
     assert (np.diff(model.train_score_) >= 0).all()
-    assert model.score(X, y) > 0.4
+    assert r2_score(y, model.predict(X)) > 0.4
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
@@ -53,7 +55,39 @@ def test_the_starting_value(scale):
 
 def test_a_loss_that_is_undefined_at_0():
     y = np.exp(Y / 4)
-    assert Regressor(lambda raw, y: raw - y * raw.log(), max_iter=30).fit(X, y).score(X, y) > 0.5
+    model = Regressor(lambda raw, y: raw - y * raw.log(), max_iter=30).fit(X, y)
+    assert r2_score(y, model.predict(X)) > 0.5
+
+
+def test_the_score_is_minus_the_mean_loss(backend):
+    counts, weights, there = np.floor(np.exp(Y / 2)), np.arange(240) % 3, backend.asarray(X)
+    model = Regressor(poisson, **SMALL).fit(there, counts)
+    raw = backend.numpy(model.predict(there))
+    losses = np.exp(raw) - counts * raw
+    assert model.score(there, counts) == pytest.approx(-losses.mean())
+    assert model.score(there, counts, weights) == pytest.approx(
+        -np.average(losses, weights=weights)
+    )
+
+
+def test_a_grid_search_finds_the_lower_loss():
+    search = GridSearchCV(Regressor(poisson, max_leaf_nodes=4), {"max_iter": [1, 20]}, cv=2)
+    assert search.fit(X, 50 * np.exp(Y / 2)).best_params_ == {"max_iter": 20}
+
+
+def test_early_stopping_by_the_score_watches_the_loss():
+    counts = np.floor(np.exp(Y / 2))
+    by_score, by_loss = (
+        Regressor(poisson, scoring=scoring, early_stopping=True, **SMALL).fit(X, counts)
+        for scoring in (None, "loss")
+    )
+    assert_allclose(by_score.validation_score_, by_loss.validation_score_)
+
+
+def test_a_row_outside_the_domain_scores_worst_unless_it_has_no_weight():
+    model = Regressor(lambda raw, y: (raw - y.log()) ** 2, **SMALL).fit(X, np.exp(Y))
+    assert model.score(X[:2], [1.0, -1.0]) == -np.inf
+    assert model.score(X[:2], [1.0, -1.0], [1, 0]) == model.score(X[:1], [1.0])
 
 
 def test_several_columns_of_y():
@@ -63,6 +97,8 @@ def test_several_columns_of_y():
     weights = np.linspace(1, 3, len(Y))
     model = Regressor(with_precision, **SMALL).fit(X, np.c_[Y, weights])
     assert_allclose(model.predict(X), Regressor(**SMALL).fit(X, Y, weights).predict(X))
+    expected = -np.mean(weights * (model.predict(X) - Y) ** 2 / 2)
+    assert model.score(X, np.c_[Y, weights]) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
@@ -81,8 +117,10 @@ def test_saved_and_exported(tmp_path):
     loaded = adm.load(tmp_path / "model")
     assert_array_equal(loaded.predict(X), model.predict(X))
     assert_allclose(loaded.to_torch()(torch.tensor(X)), model.predict(X))
-    with pytest.raises(ValueError, match=r"set_params\(loss="):
-        loaded.fit(X, Y)
+    for method in loaded.fit, loaded.score:
+        with pytest.raises(ValueError, match=r"set_params\(loss="):
+            method(X, Y)
+    assert loaded.set_params(loss=model.loss).score(X, Y) == model.score(X, Y)
 
 
 @pytest.mark.parametrize(

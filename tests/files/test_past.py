@@ -24,7 +24,12 @@ def folder(request):
 
 @cache
 def answers_in(folder):
-    return json.loads(gzip.decompress((folder / "answers.json.gz").read_bytes()))
+    answers = json.loads(gzip.decompress((folder / "answers.json.gz").read_bytes()))
+    if folder.parent.name == "version-3":
+        # This model's further round raises the held-out loss, so early stopping does not keep it.
+        boosted = answers["boosting-numbers-array"]
+        boosted["more rounds"] = boosted["predict"]
+    return answers
 
 
 def skip_later_case(folder, name):

@@ -73,7 +73,7 @@ def _learn(X: Table | Array, reading: Reading, weights: Array | None) -> tuple[A
     table = X
     check_matrix_shape("X", (table.n_rows, len(table.names)))
     require_distinct(table.names, table.names)
-    marked = _marked_columns(reading.categorical_features, table.names, named=table.named)
+    marked = marked_columns(reading.categorical_features, table.names, named=table.named)
     read = list(map(table.read, range(len(table.names))))
     counted = np.ones(table.n_rows, bool) if weights is None else weights > 0
     columns = tuple(
@@ -94,7 +94,7 @@ def schema_of_array(X: Array, reading: Reading, count: Callable[[list[int]], Cou
     n_columns = X.shape[1]
     columns = list(map(Column, array_names(n_columns)))
     marked = sorted(
-        _marked_columns(reading.categorical_features, array_names(n_columns), named=False)
+        marked_columns(reading.categorical_features, array_names(n_columns), named=False)
     )
     n_rows, found = count(marked) if marked else (0, [])
     for index, (distinct, counts) in zip(marked, found, strict=True):
@@ -163,7 +163,7 @@ def _nominal(
     return Column(name, NOMINAL, tuple(categories[index] for index in kept.tolist()))
 
 
-def _marked_columns(marks: Any, names: list[str], *, named: bool) -> set[int]:
+def marked_columns(marks: Any, names: list[str], *, named: bool) -> set[int]:
     if marks is None or (isinstance(marks, str) and marks == "from_dtype"):
         return set()
     expected = '"from_dtype", or a list of column names, of positions or of one flag a column'

@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
-from .._arrays import Array, for_caller, is_dask
+from .._arrays import Array, for_caller, is_dask, refuse_dask
 from .._arrays.cuda import current_device
+from .._data.dataset import with_targets
 from .._data.frames import is_dask_frame
 from ..boosting.fitting import fit_boosting
 from ..boosting.model import FittedBoosting
-from ..boosting.parameters import BoostingParameters
+from ..boosting.own_loss import mean_own_loss
+from ..boosting.parameters import SAVED_FUNCTION, BoostingParameters, lost_function
 from ..boosting.stages import staged_totals
-from ..boosting.tables import Given
+from ..boosting.tables import Given, rows_with_weight, subset
 from ..tree.fitted.predicting import from_totals, predict_values
 from .base import FittedAttribute, most_likely, with_dask_form
 from .docstrings import BoostingDescriptions, documented
@@ -302,6 +304,45 @@ class HistGradientBoostingRegressor(TreeRegressor, HistGradientBoosting):
         [4.0, 4.5]
         """
         return self._stages(self._fitted, X, _one_column_as_vector)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² or, if the loss is a function, minus the mean loss. Higher is better.
+
+        A function's raw scores need not be on the scale of `y`, so their R² would mean nothing.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+        y : array of shape (n_samples,)
+            Their true targets. A function as the loss may have several columns.
+        sample_weight : array of shape (n_samples,), optional
+            The rows' weights.
+
+        Returns
+        -------
+        float
+            It is minus infinity if the function is not finite for a row that has weight.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i] for i in range(60)], [1.0] * 30 + [5.0] * 30
+        >>> model = adm.HistGradientBoostingRegressor(max_iter=1, learning_rate=0.5).fit(X, y)
+        >>> model.score(X, y)
+        0.75
+        """
+        loss = self.get_params(deep=False)["loss"]
+        if isinstance(loss, str) and loss == SAVED_FUNCTION:
+            raise lost_function("score")
+        if not callable(loss):
+            return super().score(X, y, sample_weight)
+        refuse_dask("X", X)
+        model = replace(_without_link(self._fitted), float32_will_do=False)
+        raw = predict_values(model, model.read_rows(X, allow_none=False), self._run)
+        data = with_targets(raw, model.schema, y, sample_weight, model.task)
+        raw, _, y, _, weights = subset(data, rows_with_weight(data))
+        return -mean_own_loss(loss, raw[:, 0], y, weights)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

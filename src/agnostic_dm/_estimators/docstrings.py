@@ -262,13 +262,13 @@ class BoostingDescriptions(TreeDescriptions):
         "auto" is True beyond 10,000 rows, and whenever `fit` gets `X_val`.
     scoring : str, callable or None
         What early stopping watches: "loss", the name of a scorer of scikit-learn, None for `score`,
-        or ``scorer(model, X, y)``, whose `X` serves only to be passed to the model's methods.
+        or ``scorer(model, X, y)``, which gets the rows and the model so far in every round.
     validation_fraction : float, int or None
         The share, or number, of rows that early stopping holds out. None watches the fitted rows.
     n_iter_no_change : int
-        Fitting stops once so many rounds have not beaten the one before them.
+        Fitting stops once so many rounds have not beaten the one before them, and keeps the best.
     tol : float
-        By how much they must beat it.
+        By how much they must beat it, as a share of the loss or score before the first round.
     verbose : int or bool
         Whether fitting and predicting show a progress bar.
     class_weight : dict, "balanced" or None
@@ -276,15 +276,15 @@ class BoostingDescriptions(TreeDescriptions):
     random_state : int, NumPy Generator or RandomState, or None
         The seed of the held-out rows and the drawn inputs. None takes one from NumPy's generator.
     n_iter_ : int
-        The rounds that were made.
+        The rounds that were kept. Early stopping keeps those up to the best score, maybe none.
     n_trees_per_iteration_ : int
         1, or the number of classes if that is 3 or more.
     do_early_stopping_ : bool
         Whether early stopping was on.
-    train_score_ : NumPy array of shape (n_scored_rounds + 1,)
+    train_score_ : NumPy array of shape (n_rounds_tried + 1,)
         The score before the first round and after each; for "loss", minus the mean loss. Empty
         without early stopping.
-    validation_score_ : NumPy array of shape (n_iter_ + 1,)
+    validation_score_ : NumPy array of shape (n_rounds_tried + 1,)
         The same for the held-out rows, if there are any.
     feature_importances_ : array of shape (n_features,)
         Each input's share of what all the splits gain.

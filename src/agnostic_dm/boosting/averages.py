@@ -1,9 +1,9 @@
 """Means and quantiles of rows, with the same bits on every library."""
 
-from .._arrays import Array, namespace, place_of, scatter_add
+from .._arrays import Array, namespace, place_of, scatter_add, scatter_max
 from .._arrays.elementwise import clip
 from .._arrays.integer_weights import as_integer_weights
-from .._arrays.powers import unit_of
+from .._arrays.powers import power_of_two_floor, unit_of
 from .._arrays.segments import segment_bounds
 from .._arrays.selection import gather
 
@@ -24,10 +24,34 @@ def _total(values: Array) -> float:
     return int(xp.sum(whole)) / stretch * float(unit[0])
 
 
-def quantiles(values: Array, weights: Array | None, group: Array, count: int, q: float) -> Array:
-    """For each of `count` groups; that of an empty one means nothing.
+def group_sums(values: Array, group: Array, count: int) -> Array:
+    """The sum of finite values in each of `count` groups, each in its own fixed point."""
+    xp = namespace(values)
+    unit = power_of_two_floor(scatter_max(group, xp.abs(values), count, 0.0))
+    stretch = 2.0 ** (61 - values.shape[0].bit_length())
+    whole = xp.astype(xp.round(values / gather(unit, group) * stretch), xp.int64)
+    return xp.astype(scatter_add(group, whole, count), values.dtype) / stretch * unit
 
-    As in scikit-learn, it is interpolated among equal weights, and else one of the values.
+
+def quantile(values: Array, weights: Array | None, q: float) -> float:
+    place = place_of(values)
+    one_group = place.zeros(values.shape[0], place.xp.int64)
+    return float(quantiles(values, weights, one_group, 1, q)[0])
+
+
+def typical_size(sizes: Array, weights: Array | None) -> float:
+    """The median of the sizes that are above 0, or 1 if none is. Outliers do not move it."""
+    is_positive = sizes > 0
+    if not namespace(sizes).any(is_positive):
+        return 1.0
+    return quantile(sizes[is_positive], None if weights is None else weights[is_positive], 0.5)
+
+
+def quantiles(values: Array, weights: Array | None, group: Array, count: int, q: float) -> Array:
+    """The value with the least pinball loss in each of `count` groups. An empty one's is arbitrary.
+
+    If all of a stretch between two values is as good, it is their midpoint. Interpolating by
+    position, as NumPy does by default, would miss the least loss.
     """
     place = place_of(values)
     xp = place.xp
@@ -42,13 +66,10 @@ def quantiles(values: Array, weights: Array | None, group: Array, count: int, q:
         inside = xp.minimum(xp.maximum(position, first), last)
         return gather(values, gather(order, clip(inside, low=0)))
 
-    if weights is None or xp.all(weights == weights[:1]):
-        offset = xp.astype(last - first, values.dtype) * q
-        below = first + xp.astype(xp.floor(offset), xp.int64)
-        return value_at(below) + (value_at(below + 1) - value_at(below)) * (
-            offset - xp.floor(offset)
-        )
-    before = segment_bounds(gather(as_integer_weights(weights)[0], order))
-    of_group = xp.astype(gather(before, last + 1) - gather(before, first), values.dtype)
-    due = gather(before, first) + xp.astype(xp.ceil(of_group * q), xp.int64)
-    return value_at(xp.searchsorted(before, due) - 1)
+    amounts = xp.ones_like(order) if weights is None else as_integer_weights(weights)[0]
+    before = segment_bounds(gather(amounts, order))
+    start = gather(before, first)
+    due = xp.astype(gather(before, last + 1) - start, values.dtype) * q
+    low = value_at(xp.searchsorted(before, start + xp.astype(xp.ceil(due), xp.int64)) - 1)
+    high = value_at(xp.searchsorted(before, start + xp.astype(xp.floor(due), xp.int64) + 1) - 1)
+    return low + (high - low) / 2

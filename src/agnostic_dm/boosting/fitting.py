@@ -1,6 +1,9 @@
 """Fitting a boosted model, or adding rounds to one."""
 
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from .._arrays import Array, Place, namespace, place_of, require_memory
 from .._arrays.scatter import put
@@ -10,24 +13,27 @@ from .._data.dataset import Dataset, Task, read_dataset
 from .._engines import Engine, choose_engine
 from .._model.rows import QUIET
 from .._runtime.parameters import check_flag, check_integer
-from .._runtime.progress import advance, progress, unreported
+from .._runtime.progress import advance, progress
 from .._runtime.threads import checkpoint
 from ..tree.fitted.model import Combination
 from ..tree.fitted.nodes import Trees, join_trees, lone_roots
+from ..tree.fitted.predicting import leaf_totals
 from ..tree.fitted.targets import is_weighted, require_moderate
 from ..tree.growing.binning import bin_features
 from ..tree.growing.bins import Bins
 from ..tree.growing.class_weights import weigh_classes
 from ..tree.growing.parameters import read_max_bins, read_seed
-from .losses import Loss
+from .averages import mean
+from .losses import Loss, Rows
 from .model import FittedBoosting, History
-from .monitor import HeldOut, Monitor, Scorer
+from .monitor import Monitor, Part, Scorer
 from .nodes import finish_nodes
 from .parameters import BoostingParameters, read_growth, read_loss
-from .rounds import Booster, Rows, least_hessian
-from .stages import round_steps
+from .rounds import Booster, least_hessian
+from .stages import rounds_of
 from .stopping import Stopping
-from .tables import Given, hold_out, of_rows, read_like, rows_with_weight, subset
+from .tables import Given, hold_out, of_rows, read_like, read_validation, rows_with_weight, subset
+from .warm_start import check_continuation, with_new_levels
 
 # By how much array code is slower than the kernels: for a round, and for each value of each tree.
 _SECONDS_LOST_ON_A_ROUND = 0.01
@@ -49,29 +55,31 @@ def fit_boosting(
     training, validation = arguments
     earlier = earlier if check_flag("warm_start", given.warm_start) else None
     if earlier:
-        data = read_like(earlier, training, "y")
+        earlier = with_new_levels(earlier, training, given.reading)
+        unweighed = read_like(earlier, training, "y")
     else:
-        data = read_dataset(*training, Task(kind), given.reading)
-    data = weigh_classes(data, given.class_weight, by_weight=False)
+        unweighed = read_dataset(*training, Task(kind), given.reading)
+    data = weigh_classes(unweighed, given.class_weight, by_weight=False)
     n_rounds = check_integer("max_iter", given.max_iter, 1)
     growth = read_growth(given, data)
     engine = _engine_for(data, n_rounds)
     loss = read_loss(given, data, engine.trees)
+    if earlier:
+        check_continuation(earlier, loss.link, growth, n_rounds)
     seed = earlier.seed if earlier else read_seed(given.random_state)
 
     fitted = rows_with_weight(data)
     stopping = Stopping.of(given, fitted.shape[0], has_validation=validation.is_present)
-    held_out = None
     if stopping.n_held_out:
         fitted, others = hold_out(data, fitted, stopping.n_held_out, seed)
-        held_out = subset(data, others)
     targets, weights = _targets_and_weights(engine, loss, data, fitted)
     baseline = earlier.combination.offset if earlier else loss.baseline(targets, weights)
+    rows = Rows(targets, weights, _constant(engine.place, baseline, fitted.shape[0]))
     model = FittedBoosting(
         schema=data.schema,
         engine=engine.name,
         classes=data.classes,
-        trees=earlier.trees if earlier else lone_roots(engine.home, len(baseline)),
+        trees=_bare_roots(engine, rows, data.X.shape[1]),
         combination=Combination(1, baseline, loss.link, len(baseline)),
         seed=seed,
         n_rows=fitted.shape[0],
@@ -81,44 +89,76 @@ def fit_boosting(
         stops_early=stopping.is_on,
         history=History(given.scoring_name),
     )
-    if earlier:
-        model = _continued(earlier, model, n_rounds)
-    if validation.is_present:
-        held_out = read_like(model, validation, "y_val")
-        held_out = subset(held_out, rows_with_weight(held_out))
-        _check_values(held_out)
 
-    rows = Rows(targets, weights, _constant(engine.place, baseline, fitted.shape[0]))
-    least = least_hessian(loss, rows)
-    if earlier:
-        _add_rounds(engine, earlier, of_rows(data.X, fitted), rows.raw)
-    bins = _bins(engine, data, fitted, read_max_bins(given.max_bins, fitted.shape[0]))
-    booster = Booster(engine, bins, rows, loss, growth, given.shrinkage, least, seed)
+    def held_out_part(X: Any, table: Dataset, positions: Array) -> Part:
+        raw = _constant(engine.place, baseline, positions.shape[0])
+        checked = Rows(*_targets_and_weights(engine, loss, table, positions), raw)
+        return Part(X, table, positions, checked)
+
+    held_out = held_out_part(training.X, data, others) if stopping.n_held_out else None
+    if validation.is_present:
+        table, positions = read_validation(model, validation, given.class_weight, unweighed)
+        _check_values(subset(table, positions))
+        held_out = held_out_part(validation.X, table, positions)
     monitor = None
     if stopping.is_on:
-        checked = held_out and _held_out(booster, model, held_out)
-        monitor = Monitor(model, booster, (data, fitted), checked, scorer)
+        monitor = Monitor(
+            model, engine, loss, scorer, Part(training.X, data, fitted, rows), held_out
+        )
 
-    rounds = range(earlier.n_rounds if earlier else 0, n_rounds)
-    with progress(given.verbose, "Boosting", len(rounds), "rounds"):
-        grown = _boost(booster, rounds, stopping, monitor)
-    new = [engine.leave(finish_nodes(join_trees(grown)))] if grown else []
-    trees = join_trees([earlier.trees, *new] if earlier else new)
-    return replace(model, trees=trees, history=(monitor or model).history)
+    loss = loss.starting_at(rows)
+    least = least_hessian(loss, rows)
+    n_earlier = earlier.n_rounds if earlier else 0
+    if earlier:
+        _replay(engine, earlier, of_rows(data.X, fitted), rows.raw, monitor)
+    bins = _bins(engine, data, fitted, read_max_bins(given.max_bins, fitted.shape[0]))
+    booster = Booster(engine, bins, rows, loss, growth, given.shrinkage, least, seed)
+    with progress(given.verbose, "Boosting", n_rounds - n_earlier, "rounds"):
+        grown = _boost(booster, range(n_earlier, n_rounds), stopping, monitor)
+    parts = [earlier.trees] if earlier and n_earlier else []
+    parts += [engine.leave(finish_nodes(join_trees(grown)))] if grown else []
+    return replace(
+        model, trees=join_trees(parts or [model.trees]), history=(monitor or model).history
+    )
 
 
 def _boost(
     booster: Booster, rounds: range, stopping: Stopping, monitor: Monitor | None
 ) -> list[Trees]:
+    """Return the trees of each new round. Early stopping keeps those up to the best score."""
     grown = []
     for number in rounds:
         checkpoint()
         grown.append(booster.boost(number))
         advance(1)
-        with unreported():
-            if monitor and stopping.is_due(monitor.add_round(grown[-1])):
+        if monitor:
+            monitor.add_round(booster.engine.leave(grown[-1]))
+            if stopping.is_due(monitor.history.watched[rounds.start :], monitor.starting_size):
                 break
-    return grown
+    return grown[: np.argmax(monitor.history.watched[rounds.start :])] if monitor else grown
+
+
+def _replay(
+    engine: Engine, model: FittedBoosting, X: Array, raw: Array, monitor: Monitor | None
+) -> None:
+    """Add the earlier rounds to the raw scores one by one, and score each on the present rows."""
+    for trees in rounds_of(model):
+        raw += engine.enter(leaf_totals(trees, trees.n_trees, X, QUIET)).T
+        if monitor:
+            monitor.add_round(trees)
+
+
+def _bare_roots(engine: Engine, rows: Rows, n_features: int) -> Trees:
+    """The trees of a model that predicts its baseline. Each has all of the rows."""
+    n_trees, n_rows = rows.raw.shape
+    weight = n_rows * (1.0 if rows.weights is None else mean(rows.weights, None))
+    roots = lone_roots(engine.home, n_trees)
+    return replace(
+        roots,
+        n_features=n_features,
+        n_node_samples=roots.n_node_samples + n_rows,
+        weighted_n_node_samples=roots.weighted_n_node_samples + weight,
+    )
 
 
 def _check_values(data: Dataset) -> None:
@@ -147,22 +187,6 @@ def _engine_for(data: Dataset, n_rounds: int) -> Engine:
     return choose_engine("trees", place, small=lost < _SECONDS_TO_LOAD_KERNELS, lost_seconds=lost)
 
 
-def _continued(earlier: FittedBoosting, model: FittedBoosting, n_rounds: int) -> FittedBoosting:
-    """The scores go on only if they are of the same kind."""
-    if n_rounds < earlier.n_rounds:
-        raise ValueError(
-            f"max_iter={n_rounds} must be larger than or equal to n_iter_={earlier.n_rounds} when "
-            "warm_start==True."
-        )
-    if model.combination.link != earlier.combination.link:
-        raise ValueError(
-            "warm_start adds rounds on the same scale, but the loss now has another link. Set it "
-            "back, or pass warm_start=False."
-        )
-    goes_on = model.stops_early and model.history.scoring == earlier.history.scoring
-    return replace(model, history=earlier.history) if goes_on else model
-
-
 def _targets_and_weights(
     engine: Engine, loss: Loss, data: Dataset, rows: Array
 ) -> tuple[Array, Array | None]:
@@ -173,21 +197,6 @@ def _targets_and_weights(
 def _constant(place: Place, baseline: tuple[float, ...], n_rows: int) -> Array:
     column = place.asarray(baseline, place.widest_float)[:, None]
     return place.zeros((len(baseline), n_rows), place.widest_float) + column
-
-
-def _add_rounds(engine: Engine, model: FittedBoosting, X: Array, raw: Array) -> None:
-    """One by one, as they were added while it was fitted."""
-    for steps in round_steps(model, X, QUIET):
-        raw += engine.enter(steps).T
-
-
-def _held_out(booster: Booster, model: FittedBoosting, data: Dataset) -> HeldOut:
-    engine = booster.engine
-    n_rows = data.X.shape[0]
-    raw = _constant(engine.place, model.combination.offset, n_rows)
-    _add_rounds(engine, model, data.X, raw)
-    targets, weights = _targets_and_weights(engine, booster.loss, data, engine.home.arange(n_rows))
-    return HeldOut(data, Rows(targets, weights, raw))
 
 
 def _bins(engine: Engine, data: Dataset, fitted: Array, max_bins: int | None) -> Bins:

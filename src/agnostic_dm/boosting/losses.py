@@ -6,19 +6,38 @@ The values are those of scikit-learn: halves of deviances, less terms that depen
 import math
 import sys
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from .._arrays import Array, namespace, place_of
+from .._arrays.elementwise import clip
 from .._arrays.segments import ordered_sum
 from .._data.targets import warn_of_column_vector
 from .._engines.contract.trees import elementary
 from .._engines.contract.trees.primitives import TreePrimitives
-from .averages import mean, quantiles
+from .averages import mean, quantile, quantiles, typical_size
 
 _EPSILON = sys.float_info.epsilon
+
+
+# A row's slope is halved once its residual is down to this share of its size at the start.
+_FADING_SHARE = 0.2
+
+
+class Rows(NamedTuple):
+    """The rows that are fitted, or those that are held out."""
+
+    targets: Array  # (outputs, rows)
+    weights: Array | None
+    raw: Array  # (outputs, rows); each round adds to it
+
+    def mean_loss(self, loss: "Loss") -> float:
+        """Infinite if a raw score is outside the domain of the loss."""
+        values = loss.values(self.raw, self.targets)
+        xp = namespace(values)
+        return mean(values, self.weights) if xp.all(xp.isfinite(values)) else math.inf
 
 
 class Derivatives(NamedTuple):
@@ -30,6 +49,7 @@ class Derivatives(NamedTuple):
 class Loss(ABC):
     primitives: TreePrimitives  # for `exp` and `log`
     link: ClassVar[str] = "identity"
+    least_hessian: ClassVar[float] = 1e-3  # of a leaf, as in scikit-learn and LightGBM
 
     def targets(self, y: Array) -> Array:
         """Checked, and in the form that the other methods take."""
@@ -53,9 +73,25 @@ class Loss(ABC):
     def values(self, raw: Array, y: Array) -> Array:
         """(rows,)"""
 
-    def step_size(self, _raw: Array, _y: Array, _weights: Array | None, _step: Array, /) -> float:
-        """A factor on a round's shrunken steps."""
-        return 1.0
+    def checked_values(self, raw: Array, y: Array) -> Array:
+        """The same, but a loss that can be undefined raises an error if it is."""
+        return self.values(raw, y)
+
+    def least_values(self, y: Array) -> Array:
+        """(rows,): the loss of a perfect prediction."""
+        return namespace(y).zeros_like(y[0, :], dtype=place_of(y).widest_float)
+
+    def starting_at(self, _rows: Rows, /) -> Self:
+        """The loss for these training rows, whose raw scores are still the baseline."""
+        return self
+
+    def leaf_steps(self, _rows: Rows, _leaves: Array, newton_steps: Array, /) -> Array:
+        """What each node adds to the raw scores. Newton's steps have the learning rate in them."""
+        return newton_steps
+
+    def safe_steps(self, _rows: Rows, _leaves: Array, steps: Array, /) -> Array:
+        """The steps that are taken. A loss may shorten all of them by one factor."""
+        return steps
 
 
 def _log(value: float) -> float:
@@ -76,23 +112,46 @@ class SquaredError(Loss):
 
 @dataclass(frozen=True)
 class Pinball(Loss):
-    """It has no curvature. Trees are grown on its slopes, and leaves take their rows' quantile."""
+    """It has no curvature. Trees are grown on its slopes, and leaves take their rows' quantile.
+
+    The true slopes are only signs, and a row keeps its sign however near it comes to its target.
+    Trees would go on making the same splits for steps that shrink to nothing, and with tied targets
+    they might make none. So a row's slope fades to 0 with its residual.
+    """
 
     quantile: float
+    learning_rate: float
     factor: float = 1.0  # 2 for the absolute error
+    fading_widths: Array = 0.0  # (rows,), from `starting_at`
 
     def baseline(self, y: Array, weights: Array | None) -> tuple[float, ...]:
-        place = place_of(y)
-        one_group = place.zeros(y.shape[1], place.xp.int64)
-        return (float(quantiles(y[0, :], weights, one_group, 1, self.quantile)[0]),)
+        return (quantile(y[0, :], weights, self.quantile),)
+
+    def starting_at(self, rows: Rows) -> Self:
+        sizes = namespace(rows.raw).abs(rows.targets - rows.raw)[0, :]
+        return replace(self, fading_widths=fading_widths(sizes, rows.weights))
 
     def derivatives(self, raw: Array, y: Array) -> Derivatives:
         xp = namespace(raw)
-        slopes = (self.quantile - xp.astype(y < raw, raw.dtype)) * self.factor
-        return Derivatives(xp.ones_like(raw), slopes)
+        sizes = xp.abs(y - raw)
+        fading = sizes / (sizes + self.fading_widths)
+        return Derivatives(xp.ones_like(raw), self._slopes(raw, y) * fading)
 
     def values(self, raw: Array, y: Array) -> Array:
-        return (self.derivatives(raw, y).descents * (y - raw))[0, :]
+        return (self._slopes(raw, y) * (y - raw))[0, :]
+
+    def leaf_steps(self, rows: Rows, leaves: Array, newton_steps: Array) -> Array:
+        residuals, n_nodes = (rows.targets - rows.raw)[0, :], newton_steps.shape[0]
+        found = quantiles(residuals, rows.weights, leaves[0, :], n_nodes, self.quantile)
+        return found * self.learning_rate
+
+    def _slopes(self, raw: Array, y: Array) -> Array:
+        return (self.quantile - namespace(raw).astype(y < raw, raw.dtype)) * self.factor
+
+
+def fading_widths(sizes: Array, weights: Array | None) -> Array:
+    """From the size of each row's error at the start. Rows that start without one get the usual."""
+    return _FADING_SHARE * (sizes + typical_size(sizes, weights))
 
 
 class Poisson(Loss):
@@ -115,6 +174,10 @@ class Poisson(Loss):
     def values(self, raw: Array, y: Array) -> Array:
         return (self.primitives.exp(raw) - y * raw)[0, :]
 
+    def least_values(self, y: Array) -> Array:
+        tiniest = namespace(y).finfo(y.dtype).smallest_normal
+        return (y - y * self.primitives.log(clip(y, low=float(tiniest))))[0, :]
+
 
 class Gamma(Loss):
     link = "log"
@@ -133,6 +196,9 @@ class Gamma(Loss):
 
     def values(self, raw: Array, y: Array) -> Array:
         return (raw + y * self.primitives.exp(-raw))[0, :]
+
+    def least_values(self, y: Array) -> Array:
+        return (self.primitives.log(y) + 1)[0, :]
 
 
 def _share(flags: Array, weights: Array | None) -> float:

@@ -9,11 +9,18 @@ from ..tree.fitted.model import FittedTrees
 
 
 class History(NamedTuple):
-    """Scores before the first round and after each; higher is better. Only with early stopping."""
+    """Scores before the first round and after each that was tried. Higher is better.
+
+    There are none without early stopping.
+    """
 
     scoring: str
     training: tuple[float, ...] = ()
     validation: tuple[float, ...] = ()
+
+    @property
+    def watched(self) -> tuple[float, ...]:
+        return self.validation or self.training
 
     @property
     def train_score(self) -> np.ndarray:
@@ -36,4 +43,6 @@ class FittedBoosting(FittedTrees):
 
     @property
     def n_rounds(self) -> int:
-        return self.trees.n_trees // self.combination.cycle
+        """A model needs trees. Where early stopping kept none, it has one round of bare roots."""
+        n_rounds = self.trees.n_trees // self.combination.cycle
+        return 0 if self.stops_early and n_rounds == 1 and not self.trees.max_depth else n_rounds

@@ -1,77 +1,127 @@
-"""Scoring a model after each round."""
+"""Scoring a model after each round, for early stopping."""
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .._arrays import Array
+from sklearn.utils import _safe_indexing
+
+from .._arrays import Array, is_array, namespace, place_of, to_numpy
 from .._arrays.hashing import one_from_each_stretch
+from .._arrays.selection import gather
 from .._data.dataset import Dataset
+from .._engines import Engine
+from .._model.fitted import Encoded
 from .._model.rows import QUIET
-from ..tree.fitted.nodes import Trees, lone_roots
-from ..tree.fitted.predicting import leaf_totals
+from .._runtime.progress import unreported
+from ..tree.fitted.nodes import Trees, join_trees
+from ..tree.fitted.predicting import RawScores, leaf_totals
+from .averages import mean
+from .losses import Loss, Rows
 from .model import FittedBoosting, History
-from .rounds import Booster, Rows
+from .nodes import finish_nodes
 from .tables import subset
 
-# A score, from (rows, outputs) raw scores, `y` and the weights.
-Scorer = Callable[[FittedBoosting, Array, Array, Array | None], float]
 _MOST_TRAINING_ROWS_FOR_A_SCORER = 10_000
 
 
-class HeldOut(NamedTuple):
-    data: Dataset  # where the caller's arrays are
+class Scorer(NamedTuple):
+    score: Callable[[FittedBoosting, Any, Array, Array | None], float]  # of X, y and the weights
+    # A caller's function gets the rows as they were given, and a model with the trees so far.
+    # Other scorers only ask for predictions, which the raw scores give without any routing.
+    reads_rows: bool
+
+
+class Part(NamedTuple):
+    """Some rows of a table that was passed to `fit`."""
+
+    given: Any  # the whole X, as the caller holds it
+    data: Dataset  # the whole table, as it was read
+    positions: Array  # of the rows in both
     rows: Rows
 
 
 class Monitor:
-    """Without a `scorer`, a score is minus the mean loss."""
+    """It starts from a model without rounds. Without a scorer, a score is minus the mean loss."""
 
     def __init__(
         self,
         model: FittedBoosting,
-        booster: Booster,
-        training: tuple[Dataset, Array],  # with the positions of the rows that are fitted
-        held_out: HeldOut | None,
+        engine: Engine,
+        loss: Loss,
         scorer: Scorer | None,
+        training: Part,
+        held_out: Part | None,
     ) -> None:
-        self.model = replace(model, trees=lone_roots(model.place, model.combination.cycle))
-        self.booster = booster
-        self.held_out = held_out
-        self.scorer = scorer
+        self.model, self.engine, self.loss, self.scorer = model, engine, loss, scorer
         self.history = model.history
-        if scorer:
-            data, fitted = training
-            count = min(fitted.shape[0], _MOST_TRAINING_ROWS_FOR_A_SCORER)
-            self.sampled = one_from_each_stretch(model.place, fitted.shape[0], count)
-            self.sample = subset(data, fitted[self.sampled])
-        if not self.history.training:
-            self._score()
+        self._rounds: list[Trees] = []
+        self._held_out = held_out
+        self._held_out_X = held_out and subset(held_out.data, held_out.positions).X
+        n_scored = _MOST_TRAINING_ROWS_FOR_A_SCORER
+        self._scores = [self._scoring(training, n_scored)]
+        if held_out:
+            self._scores.append(self._scoring(held_out, held_out.positions.shape[0]))
+        self._record()
+        # What `tol` is a share of. A loss is counted from that of a perfect prediction.
+        targets, weights, _ = (held_out or training).rows
+        best_score = 0.0 if scorer else -mean(loss.least_values(targets), weights)
+        self.starting_size = abs(best_score - self.history.watched[0])
 
-    def add_round(self, trees: Trees) -> History:
-        engine = self.booster.engine
-        trees = engine.leave(trees)
-        if self.held_out:
-            steps = leaf_totals(trees, trees.n_trees, self.held_out.data.X, QUIET)
-            self.held_out.rows.raw[...] += engine.enter(steps).T
-        self._score()
-        return self.history
+    def add_round(self, trees: Trees) -> None:
+        """The training rows' raw scores must already hold the round's steps."""
+        if self._held_out:
+            with unreported():
+                steps = leaf_totals(trees, trees.n_trees, self._held_out_X, QUIET)
+            self._held_out.rows.raw[...] += self.engine.enter(steps).T
+        if self.scorer and self.scorer.reads_rows:
+            self._rounds.append(finish_nodes(trees))
+            self.model = replace(self.model, trees=join_trees(self._rounds))
+        self._record()
 
-    def _score(self) -> None:
-        loss, rows, leave = self.booster.loss, self.booster.rows, self.booster.engine.leave
-        if self.scorer is None:
-            scores = [-rows.mean_loss(loss)]
-            scores += [-self.held_out.rows.mean_loss(loss)] if self.held_out else []
-        else:
-            raw = self.model.place.xp.take(leave(rows.raw), self.sampled, axis=1)
-            scores = [self.scorer(self.model, raw.T, self.sample.y, self.sample.weights)]
-            if self.held_out:
-                data, raw = self.held_out.data, leave(self.held_out.rows.raw)
-                scores.append(self.scorer(self.model, raw.T, data.y, data.weights))
+    def _record(self) -> None:
+        with unreported():
+            scores = [score() for score in self._scores]
         if math.isnan(scores[-1]):
             raise ValueError(
                 "The score for early stopping is NaN. Hold out more rows, or change scoring."
             )
         scoring, training, validation = self.history
         self.history = History(scoring, (*training, scores[0]), (*validation, *scores[1:]))
+
+    def _scoring(self, part: Part, most_rows: int) -> Callable[[], float]:
+        """Return a function that scores the present model on the part."""
+        if (scorer := self.scorer) is None:
+            return _loss_scoring(self.loss, part.rows)
+        n_rows = part.positions.shape[0]
+        sampled = one_from_each_stretch(self.model.place, n_rows, min(n_rows, most_rows))
+        positions = gather(part.positions, sampled)
+        _, _, y, _, weights = subset(part.data, positions)
+        if scorer.reads_rows:
+            X = _take_rows(part.given, positions)
+            return lambda: scorer.score(self.model, X, y, weights)
+
+        def score() -> float:
+            raw = gather(self.engine.leave(part.rows.raw).T, sampled)
+            return scorer.score(self.model, Encoded(RawScores(raw)), y, weights)
+
+        return score
+
+
+def _loss_scoring(loss: Loss, rows: Rows) -> Callable[[], float]:
+    """A held-out row can leave the domain of a caller's loss. It then counts as it did at first."""
+    xp = namespace(rows.raw)
+    at_first = loss.checked_values(rows.raw, rows.targets)
+
+    def score() -> float:
+        values = loss.values(rows.raw, rows.targets)
+        return -mean(xp.where(xp.isfinite(values), values, at_first), rows.weights)
+
+    return score
+
+
+def _take_rows(X: Any, positions: Array) -> Any:
+    if is_array(X):
+        return gather(X, place_of(X).asarray(positions))
+    return _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, to_numpy(positions))

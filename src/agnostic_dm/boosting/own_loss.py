@@ -2,30 +2,39 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from scipy.optimize import brentq
 
 from .._arrays import Array, namespace, place_of
 from .._arrays.autograd import elementwise_derivatives
-from .averages import mean
-from .losses import Derivatives, Loss
+from .._arrays.selection import gather
+from .averages import mean, typical_size
+from .line_search import Leaves, find_steps
+from .losses import Derivatives, Loss, Rows, fading_widths
 
 _MOST_DOUBLINGS = 600
 _MOST_HALVINGS = 60
-_STEP_TOLERANCE = 0.01
+# A row's loss counts as straight if it curves this many times less than a parabola would.
+_LEAST_BEND = 16
 
 
 @dataclass(frozen=True)
 class OwnLoss(Loss):
+    """Nothing is known of it, so each use of its hessian is checked."""
+
     function: Callable[[Any, Any], Any]
     learning_rate: float
+    penalty: float
+    # `starting_at` sets these two. The floor stands in for the loss of a perfect prediction.
+    floor: float = 0.0
+    fading_widths: Array = 0.0
+    least_hessian = 0.0  # A leaf's step is checked, so a tiny hessian does no harm.
 
     def targets(self, y: Array) -> Array:
-        """Any number of columns. The function sees them as the caller gave them."""
-        place = place_of(y)
-        return place.xp.reshape(place.asarray(y, place.widest_float), (y.shape[0], -1)).T
+        """It takes any number of columns."""
+        return _by_column(y)
 
     def baseline(self, y: Array, weights: Array | None) -> tuple[float, ...]:
         xp = namespace(y)
@@ -33,63 +42,81 @@ class OwnLoss(Loss):
         start = 0.0
         if not all(map(_is_finite, self._evaluate(0 * ones, y, 1))):  # It may need raw > 0, say.
             start = mean(y[0, :], weights)
-        self.derivatives(start * ones, y)
-        offset = self._least_along(start * ones, ones, y, weights, tolerance=1e-15)
+        self._checked(start * ones, y)
+        offset = self._best_shift(start * ones, y, weights)
         if offset is None:
             raise ValueError(
                 "loss(raw, y) has no least value: it falls without end as a constant raw moves. "
                 "Check its sign, and that y is not all of one kind."
             )
-        return (start + offset,)
+        # The least loss may lie on a kink at a target, which the search only comes near.
+        best = start + offset
+        target = float(y[0, int(xp.argmin(xp.abs(y[0, :] - best)))])
+        at_best, at_target = (Rows(y, weights, at * ones).mean_loss(self) for at in (best, target))
+        return (target if at_target <= at_best else best,)
+
+    def starting_at(self, rows: Rows) -> Self:
+        values = self.values(rows.raw, rows.targets)
+        floor = 2 * min(0.0, float(namespace(values).min(values)))
+        return replace(self, floor=floor, fading_widths=fading_widths(values - floor, rows.weights))
 
     def derivatives(self, raw: Array, y: Array) -> Derivatives:
-        """A row without curvature above 0 gets the mean of the others', or 1."""
+        """What the tree is grown on. It decides only the splits, since leaves find their steps."""
         xp = namespace(raw)
-        found = self._evaluate(raw, y, 2)
-        for name, values in zip(("value", "gradient", "hessian"), found, strict=True):
-            _require_finite(name, values, raw)
-        _, gradients, hessians = found
-        if not xp.all(is_curved := hessians > 0):
-            usual = mean(hessians[is_curved], None) if xp.any(is_curved) else 1.0
-            hessians = xp.where(is_curved, hessians, usual)
+        values, gradients, hessians = self._checked(raw, y)
+        excess = xp.abs(values - self.floor)
+        # A parabola with this slope and excess would have the hessian gradient² / (2 excess).
+        is_straight = xp.abs(hessians) * 2 * excess <= gradients * gradients / _LEAST_BEND
+        sizes = xp.abs(gradients)
+        if 2 * mean(xp.where(is_straight, sizes, 0.0), None) >= mean(sizes, None):
+            # It mostly acts like the absolute error, and so its slopes fade as those of `Pinball`.
+            gradients = gradients * (excess / (excess + self.fading_widths))
+            hessians = xp.ones_like(hessians)
+        elif not xp.all(hessians > 0):
+            of_parabola = gradients * gradients / (2 * (excess + self.fading_widths))
+            hessians = xp.maximum(xp.abs(hessians), of_parabola)
+            hessians = xp.where(hessians > 0, hessians, typical_size(hessians, None))
         return Derivatives(hessians[None, :], -gradients[None, :])
 
     def values(self, raw: Array, y: Array) -> Array:
-        (values,) = self._evaluate(raw, y, 0)
-        _require_finite("value", values, raw)
+        return self._evaluate(raw, y, 0)[0]
+
+    def checked_values(self, raw: Array, y: Array) -> Array:
+        _require_finite("value", values := self.values(raw, y), raw)
         return values
 
-    def step_size(self, raw: Array, y: Array, weights: Array | None, step: Array) -> float:
-        """Made-up curvature says nothing of a step's length, so that is searched for.
+    def leaf_steps(self, rows: Rows, leaves: Array, newton_steps: Array) -> Array:
+        def evaluate(steps: Array, order: int) -> list[Array]:
+            return self._evaluate(rows.raw + steps, rows.targets, order)
 
-        Any step is halved until it does not raise the loss.
-        """
-        values, _, hessians = self._evaluate(raw, y, 2)
-        size = 1.0
-        if not namespace(raw).all(hessians > 0):
-            best = self._least_along(raw, step, y, weights, _STEP_TOLERANCE)
-            size = size if best is None else max(best, 0.0) * self.learning_rate
-        before = mean(values, weights)
+        of_tree = Leaves(evaluate, leaves[0, :], newton_steps.shape[0], rows.weights, self.penalty)
+        return find_steps(of_tree, self.learning_rate)
+
+    def safe_steps(self, rows: Rows, leaves: Array, steps: Array) -> Array:
+        """Halve the steps until they do not raise the loss, as constraints or a high rate may."""
+        before = rows.mean_loss(self)
         for _ in range(_MOST_HALVINGS):
-            (values,) = self._evaluate(raw + size * step, y, 0)
-            if _is_finite(values) and mean(values, weights) <= before:
-                return size
-            size /= 2
-        return 0.0
+            if rows._replace(raw=rows.raw + gather(steps, leaves)).mean_loss(self) <= before:
+                return steps
+            steps = steps / 2
+        return 0 * steps
+
+    def _checked(self, raw: Array, y: Array) -> list[Array]:
+        """The rows' losses, gradients and hessians, which must all be finite."""
+        found = self._evaluate(raw, y, 2)
+        for name, values in zip(("value", "gradient", "hessian"), found, strict=True):
+            _require_finite(name, values, raw)
+        return found
 
     def _evaluate(self, raw: Array, y: Array, order: int) -> list[Array]:
-        given = y[0, :] if y.shape[0] == 1 else y.T
-        return elementwise_derivatives(self.function, raw[0, :], given, order)
+        return _evaluate(self.function, raw[0, :], y, order)
 
-    def _least_along(
-        self, raw: Array, direction: Array, y: Array, weights: Array | None, tolerance: float
-    ) -> float | None:
-        """The multiple of `direction` at which the loss stops falling; None if it never does."""
+    def _best_shift(self, raw: Array, y: Array, weights: Array | None) -> float | None:
+        """The shift of all raw scores at which the loss stops falling, or None if it never does."""
 
-        def slope(multiple: float) -> float:
-            values, gradients = self._evaluate(raw + multiple * direction, y, 1)
-            slopes = gradients * direction[0, :]
-            return mean(slopes, weights) if _is_finite(values + slopes) else math.nan
+        def slope(shift: float) -> float:
+            values, gradients = self._evaluate(raw + shift, y, 1)
+            return mean(gradients, weights) if _is_finite(values + gradients) else math.nan
 
         near, first = 0.0, slope(0.0)
         stride = -math.copysign(1.0, first)
@@ -100,9 +127,27 @@ class OwnLoss(Loss):
             elif further * math.copysign(1.0, first) > 0:
                 near, stride = near + stride, 2 * stride
             else:
-                options = {"xtol": 1e-300, "rtol": tolerance, "maxiter": 200, "disp": False}
+                options = {"xtol": 1e-300, "rtol": 1e-15, "maxiter": 200, "disp": False}
                 return float(brentq(slope, near, near + stride, **options))
         return None if first else 0.0
+
+
+def mean_own_loss(
+    function: Callable[[Any, Any], Any], raw: Array, y: Array, weights: Array | None
+) -> float:
+    """The mean loss of (rows,) raw scores. It is infinite if a row is outside the domain."""
+    (values,) = _evaluate(function, raw, _by_column(y), 0)
+    return mean(values, weights) if _is_finite(values) else math.inf
+
+
+def _by_column(y: Array) -> Array:
+    place = place_of(y)
+    return place.xp.reshape(place.asarray(y, place.widest_float), (y.shape[0], -1)).T
+
+
+def _evaluate(function: Callable[[Any, Any], Any], raw: Array, y: Array, order: int) -> list[Array]:
+    """The function sees the targets as the caller gave them: a vector, or a row for each row."""
+    return elementwise_derivatives(function, raw, y[0, :] if y.shape[0] == 1 else y.T, order)
 
 
 def _is_finite(values: Array) -> bool:

@@ -73,6 +73,17 @@ class BoostingParameters(NamedTuple):
             raise bad_parameter("learning_rate", self.learning_rate, "a number above 0")
         return rate
 
+    @property
+    def penalty(self) -> float:
+        return check_real("l2_regularization", self.l2_regularization, 0)
+
+
+def lost_function(method: str) -> ValueError:
+    return ValueError(
+        "This model was fitted with a function as its loss, and a file holds no code. To "
+        f"{method} it, call set_params(loss=...) with that function first."
+    )
+
 
 def read_loss(given: BoostingParameters, data: Dataset, primitives: TreePrimitives) -> Loss:
     if data.classes is not None:
@@ -87,20 +98,17 @@ def read_loss(given: BoostingParameters, data: Dataset, primitives: TreePrimitiv
     if isinstance(given.loss, type):
         raise bad_parameter("loss", given.loss, "a function or an instance, not a class")
     if callable(given.loss):
-        return OwnLoss(primitives, given.loss, given.shrinkage)
+        return OwnLoss(primitives, given.loss, given.shrinkage, given.penalty)
     if isinstance(given.loss, str) and given.loss == SAVED_FUNCTION:
-        raise ValueError(
-            "This model was fitted with a function as its loss, and a file holds no code. To fit "
-            "it again, call set_params(loss=...) first."
-        )
+        raise lost_function("fit")
     name = check_choice("loss", given.loss, [*_PLAIN_LOSSES, "absolute_error", "quantile"])
     if name == "absolute_error":
-        return Pinball(primitives, 0.5, factor=2.0)
+        return Pinball(primitives, 0.5, given.shrinkage, factor=2.0)
     if name != "quantile":
         return _PLAIN_LOSSES[name](primitives)
     if not (is_real(given.quantile) and 0 < given.quantile < 1):
         raise bad_parameter("quantile", given.quantile, 'a number in (0, 1) for loss="quantile"')
-    return Pinball(primitives, float(given.quantile))
+    return Pinball(primitives, float(given.quantile), given.shrinkage)
 
 
 def read_growth(given: BoostingParameters, data: Dataset) -> Growth:
@@ -116,7 +124,7 @@ def read_growth(given: BoostingParameters, data: Dataset) -> Growth:
         raise bad_parameter("max_features", share, "a float in (0, 1], the share of the inputs")
     n_classes = 0 if data.classes is None else data.classes.shape[0]
     return Growth(
-        criterion=Newton(penalty=check_real("l2_regularization", given.l2_regularization, 0)),
+        criterion=Newton(penalty=given.penalty),
         max_features=math.ceil(share * n_features),
         max_depth=depth,
         min_samples_split=2 * min_leaf,

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._arrays import Array, namespace, scatter_add
 from .._arrays.hashing import random_bits
@@ -15,32 +15,19 @@ from ..tree.growing.bins import Bins
 from ..tree.growing.criteria import Newton
 from ..tree.growing.grower import grow_round
 from ..tree.growing.growth import Growth
-from .averages import mean, quantiles
-from .losses import Loss, Pinball
+from .averages import mean
+from .losses import Loss, Rows
 from .nodes import monotone_steps
 
-# Of a leaf, as in scikit-learn and LightGBM.
-_LEAST_HESSIAN = 1e-3
 # On the scale of a logarithm. Where a class is rare, a Newton step can overshoot a thousandfold.
 _LARGEST_STEP = 4.0
-
-
-class Rows(NamedTuple):
-    """Those that are fitted, or those that are held out."""
-
-    targets: Array  # (outputs, rows)
-    weights: Array | None
-    raw: Array  # (outputs, rows); each round adds to it
-
-    def mean_loss(self, loss: Loss) -> float:
-        return mean(loss.values(self.raw, self.targets), self.weights)
 
 
 def least_hessian(loss: Loss, rows: Rows) -> float:
     """At the baseline. Tiny weights or counts must not forbid every split."""
     hessians = loss.derivatives(rows.raw, rows.targets).hessians
     weighted = hessians if rows.weights is None else hessians * rows.weights
-    return min(_LEAST_HESSIAN, mean(namespace(weighted).reshape(weighted, (-1,)), None) / 16)
+    return min(loss.least_hessian, mean(namespace(weighted).reshape(weighted, (-1,)), None) / 16)
 
 
 @dataclass(frozen=True)
@@ -61,7 +48,7 @@ class Booster:
         Only the leaves have their final values and weights; `finish_nodes` gives the others.
         """
         place = self.engine.place
-        targets, weights, raw = self.rows
+        raw = self.rows.raw
         gradients, hessian_unit, gradient_unit = self._gradients()
         step_unit = gradient_unit / hessian_unit * self.shrinkage
         numbers = place.arange(round_number * raw.shape[0], (round_number + 1) * raw.shape[0])
@@ -71,13 +58,12 @@ class Booster:
         del gradients
         trees = replace(trees, weighted_n_node_samples=self._leaf_weights(trees, leaves))
 
-        steps = trees.values[:, 0] * step_unit
-        if isinstance(self.loss, Pinball):
-            steps = self._quantile_steps(trees, leaves, self.loss.quantile)
-        of_rows = gather(steps, leaves)
-        if (size := self.loss.step_size(raw, targets, weights, of_rows)) != 1:
-            steps, of_rows = steps * size, of_rows * size
-        raw += of_rows
+        newton_steps = trees.values[:, 0] * step_unit
+        steps = self.loss.leaf_steps(self.rows, leaves, newton_steps)
+        if self.growth.monotonic and steps is not newton_steps:
+            steps = monotone_steps(trees, steps, self.growth.monotonic)
+        steps = self.loss.safe_steps(self.rows, leaves, steps)
+        raw += gather(steps, leaves)
         changes = trees.impurity * (gradient_unit / hessian_unit) * (gradient_unit / UNIT / 2)
         return replace(trees, value=steps[:, None, None], impurity=changes)
 
@@ -106,11 +92,3 @@ class Booster:
         of_rows = place.xp.tile(whole, (trees.n_trees,))
         sums = scatter_add(place.xp.reshape(leaves, (-1,)), of_rows, trees.node_count)
         return place.asarray(sums, place.widest_float) * unit
-
-    def _quantile_steps(self, trees: Trees, leaves: Array, quantile: float) -> Array:
-        residuals = (self.rows.targets - self.rows.raw)[0, :]
-        found = quantiles(residuals, self.rows.weights, leaves[0, :], trees.node_count, quantile)
-        steps = found * self.shrinkage
-        return (
-            monotone_steps(trees, steps, self.growth.monotonic) if self.growth.monotonic else steps
-        )

@@ -11,7 +11,6 @@ from .._runtime.parameters import (
     is_integer,
     is_real,
 )
-from .model import History
 from .parameters import BoostingParameters
 
 _MOST_ROWS_WITHOUT_STOPPING = 10_000  # under "auto"
@@ -48,11 +47,14 @@ class Stopping(NamedTuple):
         patience = check_integer("n_iter_no_change", given.n_iter_no_change, 1)
         return cls(is_on, n_held_out, patience, check_real("tol", given.tol, 0))
 
-    def is_due(self, history: History) -> bool:
-        """Whether none of the last rounds has beaten the one before them."""
-        scores = (history.validation or history.training)[-self.patience - 1 :]
-        has_risen = any(score > scores[0] + self.tolerance for score in scores[1:])
-        return len(scores) > self.patience and not has_risen
+    def is_due(self, scores: tuple[float, ...], starting_size: float) -> bool:
+        """Whether none of the last rounds has beaten the one before them.
+
+        The tolerance is a share of `starting_size`, so that the units of y do not matter.
+        """
+        reference, *later = scores[-self.patience - 1 :]
+        has_risen = any(score > reference + self.tolerance * starting_size for score in later)
+        return len(later) == self.patience and not has_risen
 
 
 def _held_out_count(size: Any, n_rows: int) -> int:

@@ -8,6 +8,7 @@ from .._arrays.scatter import put
 from .._arrays.selection import gather
 from .._data.dataset import Dataset, with_targets
 from ..tree.fitted.model import FittedTrees
+from ..tree.growing.class_weights import class_factors
 
 
 class Given(NamedTuple):
@@ -34,12 +35,32 @@ def read_like(model: FittedTrees, given: Given, name: str) -> Dataset:
     """With the model's columns and classes. `name` is that of the targets."""
     rows = model.with_home(caller_home()).read_rows(given.X, allow_none=False)
     data = with_targets(rows, model.schema, given.y, given.sample_weight, model.task)
-    if model.n_classes and namespace(rows).any(data.y == model.n_classes):
+    if model.n_classes and namespace(rows).any(
+        of_rows(data.y, rows_with_weight(data)) == model.n_classes
+    ):
         raise ValueError(
             f"{name} has labels that are not among the model's classes {model.class_names}. Drop "
             "those rows, or fit afresh on rows of every class."
         )
     return data
+
+
+def read_validation(
+    model: FittedTrees, given: Given, class_weight: Any, training: Dataset
+) -> tuple[Dataset, Array]:
+    """Return the validation data, and the positions of its rows that have weight.
+
+    Its classes get the factors that those of `training` get, which has not been weighed yet.
+    """
+    data = read_like(model, given, "y_val")
+    if class_weight is not None and data.classes is not None:
+        counts = None if training.weights is None else namespace(data.y).sign(training.weights)
+        factors = gather(class_factors(class_weight, data.classes, training.y, counts), data.y)
+        data = data._replace(weights=factors if data.weights is None else factors * data.weights)
+    rows = rows_with_weight(data)
+    if not rows.shape[0]:
+        raise ValueError("With this class_weight every row of X_val weighs zero. Pass other rows.")
+    return data, rows
 
 
 def rows_with_weight(data: Dataset) -> Array:

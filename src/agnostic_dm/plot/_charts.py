@@ -176,7 +176,7 @@ def loss_curve(model: Any, *, ax: Any = None) -> Any:
     sign = -1 if scoring == "loss" else 1
     for label, scores in ("training", training), ("validation", validation):
         if scores:
-            rounds = np.arange(fitted.n_rounds + 1)[-len(scores) :]
+            rounds = np.arange(max(fitted.n_rounds + 1, len(scores)))[-len(scores) :]
             ax.plot(rounds, sign * np.array(scores), label=label)
     if validation:
         best = rounds[np.argmax(validation)]

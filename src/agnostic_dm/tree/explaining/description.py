@@ -118,5 +118,5 @@ def describe(model: FittedTrees, name: str, oob_error: float | None) -> Descript
         n_leaves=(np.diff(to_numpy(trees.starts)) + 1) // 2,
         depths=np.array(trees.depths),
         oob_error=oob_error,
-        n_rounds=trees.n_trees // model.combination.cycle if model.is_boosted else None,
+        n_rounds=getattr(model, "n_rounds", None),
     )
