@@ -1,6 +1,5 @@
 """The four pictures that check a linear fit."""
 
-import textwrap
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from ..tree.reading.words import printable
 from ._canvas import PLAIN, axes
 
 _MARKED_ROWS = 3
-_LETTERS_IN_A_LINE = 40
 _MOST_PLAIN_POINTS, _CELLS = 2000, 80
 _ROWS_IN_A_SLICE, _MOST_SLICES = 25, 40
 _GUIDE = {"color": "0.4", "linestyle": ":", "linewidth": 1}
@@ -69,8 +67,8 @@ def diagnostics(result: Any, *, ax: Any = None) -> Any:
     first, second, third, last = np.ravel(ax)
     for panel, (_, x, _, y) in (first, panels[0]), (third, panels[2]):
         _draw_trend(panel, x, y)
-    if not len(rows):  # The notes say why.
-        reason = textwrap.fill(" ".join(result._notes()), _LETTERS_IN_A_LINE)
+    if not len(rows):
+        reason = "No scaled residuals: the fit is exact."
         first.text(0.5, 0.7, reason, ha="center", transform=first.transAxes, **PLAIN)
     first.axhline(0, **_GUIDE)
     second.axline((0, 0), slope=1, **_GUIDE)
