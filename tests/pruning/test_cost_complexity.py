@@ -209,3 +209,13 @@ def test_prune_cv_with_nothing_to_split():
 def test_bad_input_to_prune_cv(options, message):
     with pytest.raises(ValueError, match=message):
         adm.DecisionTreeClassifier().prune_cv(np.arange(6)[:, None], [0, 1] * 3, **options)
+
+
+@pytest.mark.parametrize("kind", [adm.DecisionTreeRegressor, adm.DecisionTreeClassifier])
+def test_rows_of_weight_0_are_in_no_fold(kind):
+    rng = np.random.default_rng(0)
+    X, kept = rng.normal(size=(90, 2)), rng.random(90) < 0.7
+    y = (X[:, 0] + rng.normal(size=90)).round()
+    found = kind(random_state=0).prune_cv(X, y > 0, cv=4, sample_weight=kept * 1.0)
+    expected = kind(random_state=0).prune_cv(X[kept], y[kept] > 0, cv=4)
+    np.testing.assert_allclose(found.cv_path_.validation, expected.cv_path_.validation)

@@ -65,7 +65,7 @@ def split_power(metric_params: Any, p: Any) -> tuple[dict[str, Any], Any]:
     if metric_params is not None and not isinstance(metric_params, Mapping):
         raise bad_parameter("metric_params", metric_params, "None or a dict")
     others = {key: value for key, value in (metric_params or {}).items() if value is not None}
-    if others.get("p", p) != p and p not in (2, None):
+    if "p" in others and others["p"] != p and p not in (2, None):
         raise ValueError(f"p={p}, but metric_params has p={others['p']}. Pass only one of them.")
     return others, others.pop("p", p)
 

@@ -58,7 +58,7 @@ def prune_by_folds(
 
     n_folds = cv if is_integer(cv) else getattr(cv, "n_splits", 0)  # With 0 the bar only counts.
     with progress(verbose, "Cross-validating", n_folds, "folds"):
-        for parts in folds(cv, data.X.shape[0], to_numpy(data.y) if model.n_classes else None):
+        for parts in folds(cv, to_numpy(weights > 0), to_numpy(data.y) if model.n_classes else None):
             with step_of(1):
                 assess_fold(parts)
     alpha, table = assessor.choose()
@@ -72,15 +72,11 @@ def _alphas_for(place: Place, alphas: np.ndarray) -> np.ndarray:
     return -rounded_down_for(place, -alphas)
 
 
-def folds(cv: Any, n_rows: int, classes: np.ndarray | None) -> Iterator[list[np.ndarray]]:
+def folds(cv: Any, has_weight: np.ndarray, classes: np.ndarray | None) -> Iterator[list[np.ndarray]]:
     """How often each row is in the training part of a fold, and in its held-out part."""
+    n_rows = len(has_weight)
     if is_real(cv):
-        n_folds = check_integer("cv", cv, 2, n_rows)
-        stratify = classes is not None and np.bincount(classes).max() >= n_folds
-        # Tables are often sorted, so shuffle; in a fixed way, so that a call can be repeated.
-        from sklearn.model_selection import KFold, StratifiedKFold  # slow to import
-
-        cv = (StratifiedKFold if stratify else KFold)(n_folds, shuffle=True, random_state=0)
+        cv = _deal_rows(cv, np.flatnonzero(has_weight), classes)
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         expected = "a number of folds, a scikit-learn splitter, or pairs of row indices"
         raise bad_parameter("cv", cv, expected)
@@ -94,6 +90,17 @@ def folds(cv: Any, n_rows: int, classes: np.ndarray | None) -> Iterator[list[np.
                 f"{error}"
             ) from error
         yield [to_grow, held_out]
+
+
+def _deal_rows(cv: Any, rows: np.ndarray, classes: np.ndarray | None) -> list[list[np.ndarray]]:
+    """Tables are often sorted, so the rows are shuffled. The seed is fixed, so a call repeats."""
+    from sklearn.model_selection import KFold, StratifiedKFold  # slow to import
+
+    n_folds = check_integer("cv", cv, 2, len(rows))
+    classes = None if classes is None else classes[rows]
+    stratify = classes is not None and np.bincount(classes).max() >= n_folds
+    splitter = (StratifiedKFold if stratify else KFold)(n_folds, shuffle=True, random_state=0)
+    return [[rows[part] for part in pair] for pair in splitter.split(rows, classes)]
 
 
 def _times_chosen(rows: Any, n_rows: int) -> np.ndarray:
