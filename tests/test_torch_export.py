@@ -168,3 +168,21 @@ def test_export_to_onnx(torch, case):
     shapes = ({0: torch.export.Dim("rows")},)
     program = torch.onnx.export(model.to_torch(), (X[:8],), dynamic_shapes=shapes, verbose=False)
     torch.testing.assert_close(program(X)[0].to(X.device), scores(model, X))
+
+
+def test_infinity_as_a_level(torch):
+    X = pd.DataFrame({"a": pd.Categorical([1.0, np.inf, -np.inf, 2, None]), "b": list("uuuuv")})
+    y = [1.0, 5, 9, 2, 3]
+    module = adm.DecisionTreeRegressor().fit(X, y).to_torch()
+    rows = module.encode(X)
+    assert (
+        module(rows).tolist() == torch.export.export(module, (rows,)).module()(rows).tolist() == y
+    )
+
+
+def test_an_unknown_integer_that_float64_rounds_to_a_level(torch):
+    X = np.c_[[2**53, 2**60 + 1, -1, 2, 3]]
+    model = adm.DecisionTreeRegressor(categorical_features=[0]).fit(X, [9.0, 7, 1, 1, 1])
+    rows = torch.asarray([[2**53], [2**53 + 1], [2**60 + 1], [2**60], [-1]])
+    for module in model.to_torch(), torch.export.export(model.to_torch(), (rows,)).module():
+        assert module(rows).tolist() == [9, 1, 7, 1, 1]

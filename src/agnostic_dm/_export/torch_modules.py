@@ -33,6 +33,14 @@ def _integers(values: Any) -> torch.Tensor:
     return _tensor(np.array(values, np.int64))
 
 
+def _as_int64(levels: list[tuple], shape: tuple[int, ...]) -> torch.Tensor:
+    """Each column's levels in a row. Unsigned ones wrap, and text stands for its position."""
+    table = np.zeros(shape, np.uint64)
+    for row, own in zip(table, levels, strict=True):
+        row[: len(own)] = [v % 2**64 if isinstance(v, int) else at for at, v in enumerate(own)]
+    return _tensor(table.view(np.int64))
+
+
 def _bits(values: Array) -> torch.Tensor:
     """float64 as integers, so that `.float()` or `.half()` on the module cannot change a route."""
     return _tensor(to_numpy(values).astype(np.float64).view(np.int64))
@@ -94,6 +102,8 @@ class _TableModule(torch.nn.Module):
     """Takes (rows, features). A column of text holds the positions that `encode` gives."""
 
     link = "identity"
+    # The rows of `levels` that have infinity as a level, and not only as padding.
+    with_infinity: tuple[int, ...] = ()
 
     def __init__(
         self, model: FittedModel, float32_will_do: bool, link: str, **buffers: torch.Tensor
@@ -120,9 +130,15 @@ class _TableModule(torch.nn.Module):
                     f"Column {column.name!r} has levels that float64 cannot tell apart. Fit on "
                     "smaller codes, or on text."
                 )
+        self.with_infinity = tuple(
+            row for row, index in enumerate(coded) if np.inf in schema.columns[index].categories
+        )
         buffers["coded_columns"] = _integers(coded)
         buffers["levels"] = _bits(np.sort(categories))
         buffers["level_positions"] = _tensor(np.argsort(categories, stable=True))
+        if (np.isfinite(categories) & (np.abs(categories) >= 2**53)).any():
+            exact = _as_int64([schema.columns[i].categories for i in coded], categories.shape)
+            self.register_buffer("integer_levels", exact, persistent=False)
         # torch.export.save fails on several empty tensors, and torch.export miscounts the buffers
         # that follow a None.
         for name, values in sorted(buffers.items(), key=lambda item: item[1].numel() == 0):
@@ -156,7 +172,14 @@ class _TableModule(torch.nn.Module):
         given = rows.T[self.coded_columns].contiguous()
         at = _first_not_below(categories, given)
         positions = self.level_positions.gather(1, at).to(torch.float64)
-        is_known = (categories.gather(1, at) == given) & given.isfinite()
+        is_level = categories.gather(1, at) == given
+        is_known = is_level & (given < torch.inf)
+        for row in self.with_infinity:
+            is_known[row] = is_level[row]
+        if hasattr(self, "integer_levels") and not X.is_floating_point():
+            # Beyond 2**53, float64 may round an unknown integer to a level.
+            exact = self.integer_levels.gather(1, positions.long())
+            is_known = is_known & (exact == X.long().T[self.coded_columns])
         return rows.index_copy(1, self.coded_columns, torch.where(is_known, positions, torch.nan).T)
 
     def _result(self, values: torch.Tensor, X: torch.Tensor) -> torch.Tensor:
