@@ -156,7 +156,7 @@ def test_without_a_dialect(database, name):
     X = pd.DataFrame({"x": TEXTS[:7] if name == "text" else COLUMNS[name]})
     model = isolating_tree(X)
     if database.dialect in ("mysql", "spark"):
-        with pytest.raises(database.error, match="VARCHAR|syntax"):
+        with pytest.raises(database.error, match=r"(?i)varchar|syntax"):
             database.select(model.to_sql("leaf"), X)
     elif database.dialect == "postgres" and name in ("days", "hours"):
         with pytest.raises(database.error, match="03/0"):  # Its DateStyle is not ISO.
@@ -235,3 +235,11 @@ def test_many_classes_and_a_deep_tree(database):
     check(database, adm.DecisionTreeClassifier().fit(X, np.arange(300) % 2), X)
     model = adm.LeastSquaresClassifier().fit(X, np.arange(300) // 2)
     assert run(database, model, X) == model.predict(X).tolist()
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_plane_has_no_answer_for_a_gap_or_a_new_level(database, n_classes):
+    X = pd.DataFrame({"a": np.arange(6.0), "b": list("uvuuvv")})
+    model = adm.LeastSquaresClassifier().fit(X, np.arange(6) % n_classes)
+    new = pd.DataFrame({"a": [np.nan, 1, 1], "b": ["u", "U", None]})
+    assert run(database, model, new) == run(database, model, new, "probability", 0) == [None] * 3

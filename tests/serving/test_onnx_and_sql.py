@@ -159,7 +159,7 @@ def test_trees_whose_splits_are_all_nominal(n_levels):
     """ONNX Runtime 1.21.1 and 1.22.1 misroute such trees if their tests are BRANCH_EQ."""
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(0, n_levels + 1, (400, 3)), columns=list("abc")).astype(str)
-    known = X[(X != str(n_levels)).all(axis=1)]
+    known = X[X.ne(str(n_levels)).all(axis=1)]
     model = adm.RandomForestRegressor(3, random_state=0).fit(known, rng.random(len(known)))
     check_onnx(model, X)
     (trees,) = (node for node in model.to_onnx().graph.node if "Tree" in node.op_type)

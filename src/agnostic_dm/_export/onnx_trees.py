@@ -18,7 +18,7 @@ from .onnx_graph import tensor
 MOST_NODES = 2**24
 _MOST_BYTES = 2**31
 _BYTES_PER_NODE = 64
-MOST_TESTS_ON_A_PATH = 10_000  # ONNX Runtime overflows a stack of 8 MB at two or three times that.
+MOST_TESTS_ON_A_PATH = 10_000  # With twice as many, ONNX Runtime overflows a stack of 8 MB.
 
 _NODE = np.dtype(
     [

@@ -35,6 +35,9 @@ class Dialect:
 
     # Arithmetic.
     greatest: str | None = None
+    # Of the labels {0}, the first with the highest of the scores {1}. It is for databases that copy
+    # the subject of a CASE to every WHEN, where `CASE GREATEST(...)` would take quadratic time.
+    likeliest: str | None = None
     exp: str = "EXP({0})"  # for probabilities; it must not raise on overflow or underflow
     subquery: str | None = "SELECT {0}"  # None if one in FROM cannot see the row's columns
 
@@ -77,7 +80,7 @@ _DUCKDB = Dialect(
     zoned_nanoseconds=_DUCKDB_NANOSECONDS,
     is_integer="TYPEOF({0}) = 'BIGINT' AND {0} IS NOT NULL",
     raises="ERROR(CONCAT({1}, {0}))",
-    greatest="GREATEST",
+    likeliest="[{0}][LIST_POSITION([{1}], COALESCE(LIST_MAX([{1}]), 0))]",  # NULL would be found.
 )
 
 _POSTGRES_NANOSECONDS = "(EXTRACT(EPOCH FROM {0}) * 1000000000)"
@@ -141,7 +144,7 @@ _SPARK = Dialect(
     zoned_nanoseconds="(UNIX_MICROS({0}) * 1000BD)",
     is_integer="TYPEOF({0}) = 'bigint' AND {0} IS NOT NULL",
     raises="RAISE_ERROR({1} || CAST({0} AS STRING)) IS NULL",
-    greatest="GREATEST",
+    likeliest="ELEMENT_AT(ARRAY({0}), INT(ARRAY_POSITION(ARRAY({1}), ARRAY_MAX(ARRAY({1})))))",
     subquery=None,
 )
 

@@ -5,6 +5,7 @@ from typing import Any
 from ...linear.effects import Effect, column_effects, product_effects
 from ...linear.plane import FittedPlane
 from .columns import SqlColumn
+from .dialects import STANDARD
 from .writer import Writer, wanted_position
 
 MOST_CHARACTERS = 10_000_000  # MariaDB takes a query of 16 MB by default.
@@ -48,7 +49,7 @@ def _answer(model: FittedPlane, position: int | None, writer: Writer) -> str:
         scores.append(fitted(index))
         _check_size(length := length + len(scores[-1]))
     if position is None:
-        if not writer.dialect.greatest:  # Then every pair of classes is compared.
+        if writer.dialect is STANDARD:  # Then every pair of classes is compared.
             _check_size(model.n_classes**2 // 2 * len("score_0 >= score_1 AND "))
         return writer.likeliest(scores)
     if model.n_classes == 2:  # Half of their gap, kept within 0 and 1.

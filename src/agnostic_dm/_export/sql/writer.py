@@ -108,6 +108,8 @@ class Writer:
         if len(labels) <= 2:
             outcomes = _clauses(self.booleans, [labels[0], labels[-1]])
             return f"CASE ({scores[-1]} > {scores[0]}) {outcomes} END"
+        if self.dialect.likeliest:
+            return self.dialect.likeliest.format(", ".join(labels), ", ".join(scores))
         if self.dialect.greatest:
             return f"CASE {self.greatest(scores)} {_clauses(scores, labels)} END"
 
