@@ -144,7 +144,9 @@ _SPARK = Dialect(
     zoned_nanoseconds="(UNIX_MICROS({0}) * 1000BD)",
     is_integer="TYPEOF({0}) = 'bigint' AND {0} IS NOT NULL",
     raises="RAISE_ERROR({1} || CAST({0} AS STRING)) IS NULL",
-    likeliest="ELEMENT_AT(ARRAY({0}), INT(ARRAY_POSITION(ARRAY({1}), ARRAY_MAX(ARRAY({1})))))",
+    likeliest=(
+        "GET(ARRAY({0}), INT(ARRAY_POSITION(ARRAY({1}), COALESCE(ARRAY_MAX(ARRAY({1})), 0))) - 1)"
+    ),
     subquery=None,
 )
 
