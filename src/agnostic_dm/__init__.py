@@ -51,7 +51,7 @@ from .linear.lstsq import lstsq
 from .neighbors.functions import knn, pairwise_distances
 from .tree.growing.split_search import split_search
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",

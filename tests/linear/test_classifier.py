@@ -43,3 +43,9 @@ def test_vowel_and_zip(backend, data_dir):
     digits = [pd.read_csv(data_dir / "esl" / f"zip_{part}.csv.gz") for part in ("train", "test")]
     expected = book["zip"]["computed_only"]["exercise_2_8_train_and_test_error_counts"]["linear"]
     assert error_counts(backend, *(t[t["digit"].isin([2, 3])] for t in digits), "digit") == expected
+
+
+def test_a_row_without_a_label_is_omitted():
+    model = adm.LeastSquaresClassifier(nan_policy="omit")
+    model.fit(np.arange(5.0)[:, None], [None, *"aabb"])
+    np.testing.assert_allclose(model.coef_, [[-0.4], [0.4]])

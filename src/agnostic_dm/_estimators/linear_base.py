@@ -4,11 +4,10 @@ from typing import Any, Self
 
 from .._arrays import Array, is_dask
 from .._dask.row_blocks import RowBlocks
-from .._data.dataset import Task, read_dataset
 from .._data.targets import decode_labels
 from .._export.sql import plane_to_sql
 from .._runtime.parameters import check_choice, check_flag
-from ..linear.fitting import LINEAR_READING, LinearParameters, fit_plane
+from ..linear.fitting import LinearParameters, fit_plane
 from ..linear.on_dask import fit_plane_on_blocks
 from ..linear.plane import FittedPlane
 from ..linear.predicting import (
@@ -18,6 +17,7 @@ from ..linear.predicting import (
     predict_values,
 )
 from ..linear.reading import rows_to_score
+from ..linear.training import read_training
 from .base import Classifier, Estimator, FittedAttribute, Regressor, with_dask_form
 
 
@@ -71,8 +71,7 @@ class LinearEstimator(Estimator):
         if is_dask(X):
             blocks = RowBlocks.read(X, y, sample_weight)
             return self._keep(fit_plane_on_blocks(blocks, self._kind, self._parameters))
-        task = Task(self._kind, allow_nan=self._omits)
-        data = read_dataset(X, y, sample_weight, task, LINEAR_READING)
+        data, _ = read_training(X, y, sample_weight, self._kind, omits=self._omits)
         return self._keep(fit_plane(data, self._parameters))
 
     def to_onnx(self) -> Any:

@@ -102,7 +102,7 @@ class DecisionTree(TreeEstimator):
         >>> tree.get_depth()
         2
         """
-        return self.tree_.max_depth
+        return self._fitted.trees.max_depth
 
     def get_n_leaves(self) -> int:
         """The number of leaves.
@@ -120,7 +120,7 @@ class DecisionTree(TreeEstimator):
         >>> tree.get_n_leaves()
         4
         """
-        return self.tree_.n_leaves
+        return self._fitted.trees.n_leaves
 
     def decision_path(self, X: Any) -> csr_matrix:
         """The nodes that each row passes.

@@ -17,6 +17,7 @@ from ..._runtime.forks import hold_during_forks
 # Without the runtime a kernel cannot allocate, but passing an array costs no atomic reference
 # count. Callers hand in all scratch space.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_FAMILIES = ("linear", "neighbors", "trees")
 
 # Numba holds it while it compiles a kernel, or loads one from disk.
 hold_during_forks(global_compiler_lock)
@@ -26,7 +27,7 @@ hold_during_forks(global_compiler_lock)
 def source_digest(family: str) -> str:
     """Hash all the code that a family's kernels may inline. Numba watches only a kernel's file."""
     engines = Path(__file__).parents[1]
-    patterns = "numba/*.py", f"numba/{family}/*.py", "contract/*.py", f"contract/{family}/*.py"
+    patterns = "numba/*.py", f"numba/{family}/*.py", "contract/*.py"
     sources = [path for pattern in patterns for path in engines.glob(pattern)]
     sources.append(Path(hashing.__file__))  # Kernels inline nothing else of `_arrays`.
     return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(sources)))).hexdigest()[:12]
@@ -34,7 +35,7 @@ def source_digest(family: str) -> str:
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    family = function.__module__.split(".")[3]  # as in agnostic_dm._engines.numba.trees.scans
+    family = next((part for part in function.__module__.split(".") if part in _FAMILIES), "")
     function.__qualname__ += f"_{source_digest(family)}"  # It names the cache's files.
     compiled = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # No folder can be written: compile in every process instead.

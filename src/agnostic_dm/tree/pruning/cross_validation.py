@@ -58,7 +58,9 @@ def prune_by_folds(
 
     n_folds = cv if is_integer(cv) else getattr(cv, "n_splits", 0)  # With 0 the bar only counts.
     with progress(verbose, "Cross-validating", n_folds, "folds"):
-        for parts in folds(cv, to_numpy(weights > 0), to_numpy(data.y) if model.n_classes else None):
+        for parts in folds(
+            cv, to_numpy(weights > 0), to_numpy(data.y) if model.n_classes else None
+        ):
             with step_of(1):
                 assess_fold(parts)
     alpha, table = assessor.choose()
@@ -72,7 +74,9 @@ def _alphas_for(place: Place, alphas: np.ndarray) -> np.ndarray:
     return -rounded_down_for(place, -alphas)
 
 
-def folds(cv: Any, has_weight: np.ndarray, classes: np.ndarray | None) -> Iterator[list[np.ndarray]]:
+def folds(
+    cv: Any, has_weight: np.ndarray, classes: np.ndarray | None
+) -> Iterator[list[np.ndarray]]:
     """How often each row is in the training part of a fold, and in its held-out part."""
     n_rows = len(has_weight)
     if is_real(cv):
