@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import agnostic_dm as adm
 from agnostic_dm._arrays import Place
-from agnostic_dm._arrays.householder import reflect_columns
-from agnostic_dm._arrays.linalg import triangularize
+from agnostic_dm._arrays.linalg import reflect_columns, triangularize
 from agnostic_dm._arrays.selection import least_positions
 
 RNG = np.random.default_rng(0)

@@ -7,7 +7,7 @@ import pytest
 from sklearn.base import clone
 
 import agnostic_dm as adm
-from agnostic_dm._arrays import linalg, mps, scatter, scatter_min
+from agnostic_dm._arrays import linalg, scatter_min, segments as scatter, torch_quirks as mps
 
 from . import tour
 from .tree.helpers import assert_same_trees

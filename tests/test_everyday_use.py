@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import agnostic_dm as adm
-from agnostic_dm._arrays import memory
+from agnostic_dm._arrays import devices as memory
 from agnostic_dm._runtime import threads
-from agnostic_dm.forest import growing
+from agnostic_dm._trees.forest import fitting as growing
 
 X = np.random.default_rng(0).normal(size=(70, 3))
 Y = X[:, 0] + X[:, 1]

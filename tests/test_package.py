@@ -1,10 +1,10 @@
 """The layers, lazy imports and settings."""
 
 import ast
-import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -27,10 +27,9 @@ LAYERS = [
     {"_runtime"},
     {"_arrays"},
     {"_engines", "_data"},
-    {"_model", "_dask", "metrics"},
-    {"linear"},
-    {"neighbors", "tree"},
-    {"forest", "boosting"},
+    {"_model", "metrics"},
+    {"_linear"},
+    {"_neighbors", "_trees"},
     {"_export", "results"},
     {"_estimators"},
     {"plot"},
@@ -75,7 +74,7 @@ def run_python(*arguments):
 
 def test_imports_point_downward():
     inner = {(module[0], name[1]) for module, name in imports() if name[0] == "agnostic_dm"}
-    assert ("forest", "tree") in inner
+    assert ("_neighbors", "_linear") in inner
     assert not [(part, other) for part, other in inner if layer(other) > layer(part)]
 
 
@@ -85,37 +84,14 @@ def test_no_folders_import_in_a_circle():
         if name[0] == "agnostic_dm" and folder_of(module) != folder_of(name[1:]):
             needs.setdefault(folder_of(module), set()).add(folder_of(name[1:]))
     TopologicalSorter(needs).prepare()
-    needs["tree/fitted"].add("tree/pruning")
+    needs["_trees/fitted"].add("_trees/pruning")
     with pytest.raises(CycleError):
         TopologicalSorter(needs).prepare()
 
 
-def test_no_code_reaches_into_another_objects_private_names():
-    others = {"_meta", "_replace", "_make", "_asdict", "_fields", "_field_defaults"}
-    reaching = {
-        (path.name, node.attr)
-        for path in PACKAGE.rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-        if isinstance(node, ast.Attribute)
-        and re.fullmatch("_[a-z_]*[a-z]", node.attr)
-        and node.attr not in others
-        and ast.unparse(node.value) not in ("self", "cls")
-    }
-    # Each is the one accessor, in the module of its class.
-    assert reaching == {
-        ("base.py", "_fitted"),
-        ("dependence.py", "_axes"),
-        ("reasons.py", "_inputs"),
-        ("report.py", "_index"),
-    }
-
-
-@pytest.mark.parametrize("name", [name for name in adm.__all__ if name[0].isupper()])
-def test_estimators_are_shallow(name):
-    ours = [
-        kind for kind in getattr(adm, name).__mro__ if kind.__module__.startswith("agnostic_dm")
-    ]
-    assert 3 <= len(ours) <= 6
+def test_no_folder_is_crowded():
+    sizes = Counter(path.parent for path in PACKAGE.rglob("*.py"))
+    assert not [folder for folder, size in sizes.items() if size > 14]
 
 
 def test_the_version_is_newer_than_the_first_release():

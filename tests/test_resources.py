@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import agnostic_dm as adm
-from agnostic_dm._arrays import HOST, memory
+from agnostic_dm._arrays import HOST, devices as memory
 from agnostic_dm._runtime import cgroups
 
 posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs forks, pipes and links")

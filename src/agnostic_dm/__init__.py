@@ -46,10 +46,10 @@ from ._estimators.neighbors import (
 from ._estimators.ridge import Ridge, RidgeClassifier, RidgeClassifierCV, RidgeCV
 from ._estimators.saving import load, save
 from ._estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+from ._linear.lstsq import lstsq
+from ._neighbors.search.functions import knn, pairwise_distances
 from ._runtime.config import config_context
-from .linear.lstsq import lstsq
-from .neighbors.functions import knn, pairwise_distances
-from .tree.growing.split_search import split_search
+from ._trees.growing.split_search import split_search
 
 __version__ = "0.4.0"
 __all__ = [

@@ -9,9 +9,9 @@ from tqdm.auto import tqdm
 
 from ._estimators.boosting import HistGradientBoostingClassifier
 from ._estimators.forests import RandomForestClassifier, RandomForestRegressor
+from ._linear.lstsq import lstsq
+from ._neighbors.search.functions import knn, pairwise_distances
 from ._runtime.config import config_context
-from .linear.lstsq import lstsq
-from .neighbors.functions import knn, pairwise_distances
 
 
 def _trees(X: np.ndarray, max_bins: int | None) -> None:

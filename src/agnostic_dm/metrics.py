@@ -8,8 +8,7 @@ from operator import and_
 from typing import Any
 
 from ._arrays import Array, detach, namespace, place_of, public_call, to_numpy
-from ._arrays.integer_weights import as_integer_weights
-from ._arrays.powers import unit_of
+from ._arrays.elementwise import as_integer_weights, unit_of
 from ._arrays.segments import segment_bounds
 from ._data.arrays import as_numbers, as_weights, mean_of_rows, require_finite
 from ._data.targets import (

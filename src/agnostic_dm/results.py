@@ -4,24 +4,24 @@ A result is a frozen dataclass, and may gain fields in a later release. One that
 as one, and has `to_frame()`.
 """
 
-from .forest.out_of_bag import OobCurve
-from .forest.permutation import PermutationImportance
-from .forest.proximity import ClosestRows
-from .linear.anova import Anova
-from .linear.hypotheses import WaldTest
-from .linear.influence import Diagnostics
-from .linear.intervals import Intervals
-from .linear.lstsq import LstsqResult
-from .linear.summary import Summary
-from .neighbors.model import LeaveOneOutCurve
-from .tree.explaining.dependence import PartialDependence
-from .tree.explaining.description import Description
-from .tree.explaining.reasons import ShapValues
-from .tree.fitted.nodes import Trees
-from .tree.growing.split_search import FeatureSplits
-from .tree.pruning.results import CrossValidatedPath, PruningPath, SubtreeSequence
-from .tree.reading.rules import LeafRules
-from .tree.reading.split_report import SplitReport
+from ._linear.inference.anova import Anova
+from ._linear.inference.hypotheses import WaldTest
+from ._linear.inference.influence import Diagnostics
+from ._linear.inference.intervals import Intervals
+from ._linear.inference.summary import Summary
+from ._linear.lstsq import LstsqResult
+from ._neighbors.model.reference_set import LeaveOneOutCurve
+from ._trees.explaining.dependence import PartialDependence
+from ._trees.explaining.description import Description
+from ._trees.explaining.shapley import ShapValues
+from ._trees.fitted.nodes import Trees
+from ._trees.forest.out_of_bag import OobCurve
+from ._trees.forest.permutation import PermutationImportance
+from ._trees.forest.proximity import ClosestRows
+from ._trees.growing.split_search import FeatureSplits
+from ._trees.pruning.results import CrossValidatedPath, PruningPath, SubtreeSequence
+from ._trees.reading.rules import LeafRules
+from ._trees.reading.split_report import SplitReport
 
 __all__ = [
     "Anova",

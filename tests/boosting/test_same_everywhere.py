@@ -11,7 +11,7 @@ from sklearn.base import clone
 import agnostic_dm as adm
 from agnostic_dm._arrays import place_of
 from agnostic_dm._engines import choose_engine
-from agnostic_dm._engines.contract.trees import elementary
+from agnostic_dm._engines.contract import elementary
 
 from .. import backends
 from ..tree.helpers import assert_same_trees, mixed_table

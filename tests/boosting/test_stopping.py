@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import agnostic_dm as adm
 from agnostic_dm._arrays import to_numpy
 from agnostic_dm._data.dataset import Dataset
-from agnostic_dm.boosting.tables import hold_out
+from agnostic_dm._trees.boosting.tables import hold_out
 
 from ..optional import pl
 from ..tree.helpers import assert_same_trees

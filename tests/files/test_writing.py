@@ -13,7 +13,7 @@ import pytest
 
 import agnostic_dm as adm
 from agnostic_dm._arrays import HOST, require_memory
-from agnostic_dm._export import writing
+from agnostic_dm._export import storage as writing
 
 from .past import ARRAY, Y
 

@@ -14,9 +14,9 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils.class_weight import compute_sample_weight
 
 import agnostic_dm as adm
-from agnostic_dm.forest import proximity
-from agnostic_dm.forest.permutation import donors
-from agnostic_dm.forest.sampling import tree_seeds
+from agnostic_dm._trees.forest import proximity
+from agnostic_dm._trees.forest.permutation import donors
+from agnostic_dm._trees.forest.sampling import tree_seeds
 
 from ..reading.tables import awkward_table
 from ..tree.helpers import assert_same_trees, classes_of, mixed_table

@@ -6,7 +6,7 @@ from sklearn.base import clone
 
 import agnostic_dm as adm
 from agnostic_dm._arrays import HOST
-from agnostic_dm.forest.sampling import Sampler
+from agnostic_dm._trees.forest.sampling import Sampler
 
 from ..tree.helpers import assert_same_trees, classes_of, one_decimal_table
 

@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import agnostic_dm as adm
-from agnostic_dm._arrays import memory
-from agnostic_dm.forest import fitting, leaf_mates, proximity, quantiles
+from agnostic_dm._arrays import devices as memory
+from agnostic_dm._trees.forest import fitting, proximity, proximity as leaf_mates, quantiles
 
 LIMIT = 2**20
 

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from sklearn.model_selection import KFold, PredefinedSplit
 
 import agnostic_dm as adm
-from agnostic_dm.linear import leave_one_out
+from agnostic_dm._linear.model import leave_one_out
 
 from ..optional import da
 from .exact import exact_lstsq

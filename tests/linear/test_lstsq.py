@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import agnostic_dm as adm
-from agnostic_dm._engines.contract.linear.problems import Problems, Settings
+from agnostic_dm._engines.contract.linear_problems import Problems, Settings
 from agnostic_dm._engines.portable import linear as portable
 
 from .calls import solve

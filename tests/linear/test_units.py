@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import agnostic_dm as adm
 from agnostic_dm._arrays import map_arrays, to_numpy
-from agnostic_dm._model.scoring import r_squared
+from agnostic_dm._model.averages import r_squared
 
 from ..optional import da
 from .calls import solve, solve_twice

@@ -5,11 +5,11 @@ import pytest
 
 import agnostic_dm as adm
 from agnostic_dm._arrays import place_of
-from agnostic_dm._arrays.distances import has_fused_norms
+from agnostic_dm._arrays.linalg import has_fused_norms
 from agnostic_dm._data.schema import NOMINAL, Column, Schema
-from agnostic_dm._engines.portable.neighbors.direct import exact_keys, lower_bounds
-from agnostic_dm.neighbors.measures import make_metric
-from agnostic_dm.neighbors.scaling import choose_scaling
+from agnostic_dm._engines.portable.neighbors import exact_keys, lower_bounds
+from agnostic_dm._neighbors.search.measures import make_metric
+from agnostic_dm._neighbors.search.scaling import choose_scaling
 
 METRICS = [("manhattan", 2), ("minkowski", 1.5), ("minkowski", 7), ("gower", 2)]
 EXACT = [("chebyshev", 2), ("hamming", 2)]

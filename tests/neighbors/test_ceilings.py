@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import agnostic_dm as adm
-from agnostic_dm.neighbors import ceilings, search
+from agnostic_dm._neighbors.search import blocks as ceilings, blocks as search
 
 from .oracle import assert_exact, one_decimal
 

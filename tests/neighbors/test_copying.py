@@ -15,8 +15,8 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import KDTree
 
 import agnostic_dm as adm
-from agnostic_dm._arrays import memory
-from agnostic_dm.neighbors import copying
+from agnostic_dm._arrays import devices as memory
+from agnostic_dm._neighbors.model import reference_set as copying
 
 from ..optional import da, pl
 from .oracle import brute_force

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import agnostic_dm as adm
-from agnostic_dm.neighbors import duplicates, kd_tree, search
+from agnostic_dm._neighbors.search import blocks as search, duplicates, kd_tree
 
 METRICS = [
     *({"metric": name} for name in ("euclidean", "sqeuclidean", "cosine", "inner_product")),

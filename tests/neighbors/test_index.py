@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 import agnostic_dm as adm
-from agnostic_dm.neighbors import kd_tree
+from agnostic_dm._neighbors.search import kd_tree
 
 from ..files.models import SAVED
 from ..optional import da

@@ -5,7 +5,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import agnostic_dm as adm
-from agnostic_dm.neighbors import kd_tree, search, searcher
+from agnostic_dm._neighbors.model import queries as searcher
+from agnostic_dm._neighbors.search import blocks as search, kd_tree
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 import agnostic_dm as adm
-from agnostic_dm._engines.contract.neighbors.lists import Goal
-from agnostic_dm._engines.contract.neighbors.metric import scaled
-from agnostic_dm._engines.contract.neighbors.product_metrics import Euclidean
-from agnostic_dm.neighbors.scaling import choose_scaling
-from agnostic_dm.neighbors.search import engine_for
+from agnostic_dm._engines.contract.neighbor_metrics import scaled
+from agnostic_dm._engines.contract.neighbor_primitives import Goal
+from agnostic_dm._engines.contract.neighbor_products import Euclidean
+from agnostic_dm._neighbors.search.blocks import engine_for
+from agnostic_dm._neighbors.search.scaling import choose_scaling
 
 from .oracle import assert_exact, brute_force, folded_keys, one_decimal, search
 

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import agnostic_dm as adm
-from agnostic_dm._arrays import memory
-from agnostic_dm.neighbors.searcher import Searcher
+from agnostic_dm._arrays import devices as memory
+from agnostic_dm._neighbors.model.queries import Searcher
 
 from ..optional import da
 

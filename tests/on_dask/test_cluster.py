@@ -92,7 +92,7 @@ def test_a_table_too_large_for_a_worker_is_refused_at_once(client):
 def test_a_task_keeps_to_one_thread(client):
     from threadpoolctl import threadpool_info
 
-    from agnostic_dm._dask.tasks import task
+    from agnostic_dm._data.dask_tasks import task
     from agnostic_dm._runtime.threads import thread_count
 
     def threads():

@@ -7,8 +7,8 @@ from sklearn.base import clone, is_classifier
 
 import agnostic_dm as adm
 from agnostic_dm._arrays import memory_limit_at, place_of
-from agnostic_dm._dask.tasks import task
-from agnostic_dm.forest import on_dask
+from agnostic_dm._data.dask_tasks import task
+from agnostic_dm._trees.forest import on_dask
 
 dask = pytest.importorskip("dask")
 
@@ -100,7 +100,7 @@ def test_an_array_that_says_numpy_gets_numpy_solutions(client_without_gpu):
 
 
 def test_tasks_that_run_at_once_share_the_card(backend, monkeypatch):
-    monkeypatch.setattr("agnostic_dm._arrays.cuda.free_gpu_memory", lambda place: 2**33)
+    monkeypatch.setattr("agnostic_dm._arrays.devices.free_gpu_memory", lambda place: 2**33)
 
     def limit(block):
         return memory_limit_at(place_of(block))

@@ -171,7 +171,7 @@ def test_a_tree_too_deep_for_onnx_runtime_is_refused(monkeypatch):
     X = np.arange(60.0)[:, None]
     model = adm.DecisionTreeClassifier().fit(X, np.arange(60) % 2)
     check_onnx(model, X)
-    monkeypatch.setattr("agnostic_dm._export.onnx_trees.MOST_TESTS_ON_A_PATH", 50)
+    monkeypatch.setattr("agnostic_dm._export.onnx_models.MOST_TESTS_ON_A_PATH", 50)
     with pytest.raises(ValueError, match="up to 59 tests"):
         model.to_onnx()
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import agnostic_dm as adm
-from agnostic_dm._arrays.row_order import ROW_GROUPS
+from agnostic_dm._arrays.boundary import ROW_GROUPS
 
 # A new parameter of a function that takes rows belongs either here or in ROW_GROUPS.
 NOT_BY_ROW = """self model Y k metric p metric_params verbose features grid resolution individual

@@ -3,7 +3,7 @@
 import numpy as np
 
 from agnostic_dm._arrays import to_numpy
-from agnostic_dm.tree.fitted.nodes import PER_NODE
+from agnostic_dm._trees.fitted.nodes import PER_NODE
 
 
 def one_decimal_table(seed, n_rows=200, n_features=5, missing=0.0):

@@ -5,8 +5,13 @@ import pytest
 from hypothesis import given, strategies as st
 
 import agnostic_dm as adm
-from agnostic_dm._arrays.scatter import put, scatter_add_by_row
-from agnostic_dm._arrays.segments import Segments, ordered_sum, running_sums
+from agnostic_dm._arrays.segments import (
+    Segments,
+    ordered_sum,
+    put,
+    running_sums,
+    scatter_add_by_row,
+)
 from agnostic_dm._engines.portable.trees.choice import feature_order, first_features
 
 from ..traffic import traffic_of

@@ -8,12 +8,12 @@ import pytest
 
 import agnostic_dm as adm
 from agnostic_dm._arrays import namespace, to_numpy
-from agnostic_dm._engines.contract.trees.state import Rules
+from agnostic_dm._engines.contract.tree_state import Rules
 from agnostic_dm._estimators.base import fitted_model, holding
-from agnostic_dm.tree.fitted.model import Combination
-from agnostic_dm.tree.growing import single
-from agnostic_dm.tree.growing.criteria import CLASS_CRITERIA, ClassCriterion
-from agnostic_dm.tree.growing.growth import Growth
+from agnostic_dm._trees.fitted.model import Combination
+from agnostic_dm._trees.growing import training as single
+from agnostic_dm._trees.growing.criteria import CLASS_CRITERIA, ClassCriterion
+from agnostic_dm._trees.growing.growth import Growth
 
 from . import naive
 from .helpers import assert_same_trees, classes_of, mixed_table, one_decimal_table, rows_of_nodes

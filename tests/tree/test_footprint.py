@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 import agnostic_dm as adm
-from agnostic_dm.tree.growing.builder import TreeBuilder
+from agnostic_dm._trees.growing.builder import TreeBuilder
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*classes:UserWarning")
 
@@ -47,7 +47,7 @@ def test_refused_before_a_node_is_grown(
 
 
 def test_a_tree_of_unknown_size_is_watched(backend, engine, monkeypatch):
-    monkeypatch.setattr("agnostic_dm._arrays.memory.ALWAYS_FITS", 0)
+    monkeypatch.setattr("agnostic_dm._arrays.devices.ALWAYS_FITS", 0)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=300_000))
     X = backend.asarray(np.arange(100.0)[:, None])
     with pytest.raises(MemoryError, match=r"growing .* nodes with 100 classes.* max_depth"):

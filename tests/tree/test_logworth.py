@@ -7,7 +7,7 @@ import pytest
 from scipy import integrate, stats
 
 import agnostic_dm as adm
-from agnostic_dm.tree.fitted.significance import chi_square_logworth, f_logworth
+from agnostic_dm._trees.fitted.significance import chi_square_logworth, f_logworth
 
 from . import naive
 from .helpers import classes_of, mixed_table, one_decimal_table, rows_of_nodes

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import agnostic_dm as adm
-from agnostic_dm._engines.contract.linear.problems import Problems, Settings
+from agnostic_dm._engines.contract.linear_problems import Problems, Settings
 from agnostic_dm._engines.portable import linear as portable
 
 FIELDS = ("solution", "intercept", "residual_sum_of_squares", "rank", "n_rows", "condition")

@@ -13,14 +13,14 @@ PACKAGE = "agnostic_dm._engines.triton.neighbors"
 
 @pytest.fixture
 def kernel_calls(monkeypatch):
-    shortlists = import_module(f"{PACKAGE}.shortlists")
-    calls, least_bounds = [], shortlists.least_bounds
+    kernels = import_module(PACKAGE)
+    calls, least_bounds = [], kernels.least_bounds
 
     def counted(*arguments):
         calls.append(arguments)
         return least_bounds(*arguments)
 
-    monkeypatch.setattr(shortlists, "least_bounds", counted)
+    monkeypatch.setattr(kernels, "least_bounds", counted)
     return calls
 
 
@@ -74,7 +74,7 @@ def test_one_query_in_rows_that_programs_share_out(backend):
 
 
 def test_masses_of_copies_are_passed_over(backend, kernel_calls, monkeypatch):
-    monkeypatch.setattr("agnostic_dm.neighbors.search._MIN_PAIRS_FOR_DUPLICATES", 0)
+    monkeypatch.setattr("agnostic_dm._neighbors.search.blocks._MIN_PAIRS_FOR_DUPLICATES", 0)
     Y = normal(1100, 3)
     Y[::2] = Y[0]
     assert_same_neighbors(backend, Y[:32], Y, k=4)
@@ -95,11 +95,11 @@ def test_other_searches_take_array_code(backend, kernel_calls, options):
 @pytest.mark.parametrize("n_features", [1, 37, 128])
 def test_bounds_lie_just_below_the_products(backend, n_features):
     """A loose or wrong list would only show as time, if the search in doubt repaired it."""
-    halves, shortlists = (import_module(f"{PACKAGE}.{name}") for name in ("halves", "shortlists"))
+    kernels = import_module(PACKAGE)
     # Terms of one sign let truncation add up.
     factors, rows = np.abs(normal(2, 20, n_features)), np.abs(normal(2, 260, n_features))
-    found = shortlists.least_bounds(
-        *(halves.split(backend.asarray(vectors)) for vectors in (factors, rows)),
+    found = kernels.least_bounds(
+        *(kernels.split(backend.asarray(vectors)) for vectors in (factors, rows)),
         backend.asarray(np.zeros((2, 260)), np.float32),
         19,
     )
@@ -109,7 +109,7 @@ def test_bounds_lie_just_below_the_products(backend, n_features):
     lengths = np.linalg.norm(factors, axis=-1, keepdims=True) * np.take_along_axis(
         np.linalg.norm(rows, axis=-1)[:, None, :], picks, axis=-1
     )
-    shortfall = (picked - bounds) / lengths / halves.product_error(n_features)
+    shortfall = (picked - bounds) / lengths / kernels.product_error(n_features)
     assert 0 < shortfall.min() <= shortfall.max() < 2
     np.testing.assert_allclose(np.sort(picked), np.sort(products)[..., :19], rtol=1e-3)
 

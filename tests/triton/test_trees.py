@@ -7,7 +7,7 @@ import pytest
 from sklearn.base import is_classifier
 
 import agnostic_dm as adm
-from agnostic_dm.tree.growing.criteria import CLASS_CRITERIA
+from agnostic_dm._trees.growing.criteria import CLASS_CRITERIA
 
 from ..boosting.helpers import for_loss
 from ..boosting.test_same_everywhere import assert_reproduced as assert_boosted_alike

@@ -1,10 +1,9 @@
 """Namespaces, devices, dtypes, and the few calls that the array API standard lacks."""
 
 from .boundary import call_back, caller_home, home_of, overriding, public_call, viewed
-from .cuda import memory_limit_at, on_own_device
+from .devices import memory_limit_at, on_own_device, require_memory
 from .dtypes import as_float, float_dtype
 from .jax_results import Internal, RoundedDown, RoundedUp, for_caller
-from .memory import require_memory
 from .place import (
     HOST,
     Array,
@@ -19,5 +18,5 @@ from .place import (
     refuse_dask,
     to_numpy,
 )
-from .scatter import scatter_add, scatter_max, scatter_min
-from .torch_modes import detach, exact_matmul, is_sparse, needs_gradient, without_autocast
+from .segments import scatter_add, scatter_max, scatter_min
+from .torch_quirks import detach, exact_matmul, is_sparse, needs_gradient, without_autocast

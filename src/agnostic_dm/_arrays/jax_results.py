@@ -10,7 +10,7 @@ import numpy as np
 
 from .dtypes import as_float32
 from .place import Array, Place, is_array, namespace, to_numpy
-from .torch_modes import is_sparse
+from .torch_quirks import is_sparse
 
 # A result's fields become JAX arrays if they are declared as `Array` or as one of the first two.
 RoundedDown: TypeAlias = Annotated[Array, "in float32, x <= field must hold for the same x"]

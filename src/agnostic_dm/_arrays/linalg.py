@@ -5,13 +5,78 @@ import sys
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.spatial import distance
 
-from .elementwise import clip
-from .householder import reflect_columns
-from .mps import is_mps
-from .place import Array, copy_of, place_of
-from .powers import power_of_two_floor
-from .torch_modes import exact_matmul
+from .._runtime.threads import spans
+from .elementwise import clip, power_of_two_floor
+from .place import Array, Place, copy_of, namespace, place_of
+from .torch_quirks import exact_matmul, is_mps
+
+# QR of a whole stack of matrices at once, for libraries that would take them one by one.
+
+
+def reflect_columns(matrices: Array, n_columns: int) -> None:
+    """Overwrite each matrix with `Q.mT` times it, so that its first columns are a triangle.
+
+    The calls grow with `n_columns`, and not with the stack. The signs are LAPACK's.
+    """
+    for column in range(n_columns):
+        diagonal, vector, strength = _reflection(matrices[:, column:, column : column + 1])
+        others = matrices[:, column:, column + 1 :]
+        matrices[:, column:, column + 1 :] -= vector * (strength * exact_matmul(vector.mT, others))
+        matrices[:, column:, column] = 0.0
+        matrices[:, column, column] = diagonal[:, 0, 0]
+
+
+def _reflection(columns: Array) -> tuple[Array, Array, Array]:
+    """`I - strength * vector @ vector.mT` leaves of each column only a first entry, `diagonal`."""
+    xp = namespace(columns)
+    # On this scale the squares neither overflow nor vanish.
+    unit = power_of_two_floor(xp.max(xp.abs(columns), axis=1)[:, 0])[:, None, None]
+    scaled = columns / unit
+    head, tail = scaled[:, :1, :], scaled[:, 1:, :]
+    is_done = xp.all(tail == 0, axis=1, keepdims=True)
+    length = xp.sqrt(xp.sum(scaled * scaled, axis=1, keepdims=True))
+    # With the sign opposite to the head's, the subtraction below cannot cancel.
+    diagonal = xp.where(is_done, head, -xp.copysign(length, head))
+    pivot = head - diagonal
+    vector = xp.concat([xp.ones_like(head), tail / xp.where(is_done, 1.0, pivot)], axis=1)
+    strength = -pivot / xp.where(is_done, 1.0, diagonal)
+    return diagonal * unit, vector, strength
+
+
+# The norms of all differences of two sets of rows, in one pass where a library has such a call.
+
+# The libraries read all of the second set again for each row of the first.
+_VALUES_IN_CACHE = 2**16
+
+
+def has_fused_norms(place: Place) -> bool:
+    return place.library in ("numpy", "torch")
+
+
+def fused_norms(a: Array, b: Array, p: float) -> Array:
+    """(members, n, m) from floats (members, n, d) and (members, m, d), added up in any order.
+
+    With `p` of 0 it counts the coordinates that differ.
+    """
+    place = place_of(a)
+    step = max(1, _VALUES_IN_CACHE // (b.shape[0] * b.shape[2])) if place.is_host else b.shape[1]
+    parts = [_norms(a, b[:, span, :], p) for span in spans(b.shape[1], step)]
+    return place.xp.concat(parts, axis=2) if len(parts) > 1 else parts[0]
+
+
+def _norms(a: Array, b: Array, p: float) -> Array:
+    place = place_of(a)
+    if place.library == "torch":
+        return place.xp.cdist(a, b, p)
+    if p == 0:
+        shares = [distance.cdist(*pair, "hamming") for pair in zip(a, b, strict=True)]
+        return np.round(np.stack(shares) * a.shape[2])
+    named = {1.0: {"metric": "cityblock"}, math.inf: {"metric": "chebyshev"}}
+    options = named.get(p, {"metric": "minkowski", "p": p})
+    return np.stack([distance.cdist(*pair, **options) for pair in zip(a, b, strict=True)])
+
 
 # From this size on, one LAPACK call a matrix beats one array operation a column.
 _LAPACK_FROM = 24

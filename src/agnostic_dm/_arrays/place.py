@@ -3,7 +3,7 @@
 import dataclasses
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
 from typing import Any, TypeAlias
 
 import array_api_compat as compat
@@ -11,7 +11,54 @@ import numpy as np
 
 from .jax_views import is_jax, jax_view
 from .sparse import SparseTable
-from .standard import require_standard
+
+# Whether an unfamiliar array library has what the portable engine needs.
+
+# Each has its own way in, or its own calls for what it lacks.
+_FAMILIAR = ("torch", "cupy", "dask.array", "jax.numpy")
+_NEEDED = """
+    __array_namespace_info__ abs all any arange argmax argsort asarray astype bool broadcast_to ceil
+    clip concat copysign count_nonzero cumulative_sum empty empty_like exp eye finfo float32 float64
+    full full_like hypot int8 int16 int32 int64 isdtype isfinite isinf isnan linalg.diagonal
+    linalg.qr linalg.solve linalg.svd linalg.svdvals log log2 max maximum mean min minimum moveaxis
+    nonzero ones_like permute_dims repeat reshape result_type round searchsorted sign sort sqrt
+    stack std sum take take_along_axis tile triu uint8 uint64 unique_counts unique_inverse
+    unique_values unstack vecdot where zeros zeros_like
+"""
+
+
+@cache
+def require_standard(xp: Any) -> None:
+    library = xp.__name__.removeprefix("array_api_compat.")
+    if library in _FAMILIAR:
+        return
+    if lacks := _missing_names(xp) or _missing_abilities(xp):
+        raise TypeError(
+            f"Arrays of {library} cannot be used: of the array API standard (2024.12) it lacks "
+            f"{', '.join(lacks)}. Convert them to NumPy or torch."
+        )
+
+
+def _missing_names(xp: Any) -> list[str]:
+    def look_up(name: str) -> Any:
+        return reduce(lambda owner, part: getattr(owner, part, None), name.split("."), xp)
+
+    return [name for name in _NEEDED.split() if look_up(name) is None]
+
+
+def _missing_abilities(xp: Any) -> list[str]:
+    probe = xp.zeros(1, dtype=xp.int64)
+    lacks = [f"array.{name}" for name in ("device", "__dlpack__") if not hasattr(probe, name)]
+    if probe.dtype != xp.int64:
+        lacks.append("64-bit integers")
+    try:
+        probe[0] = 1
+    except (TypeError, ValueError, NotImplementedError):
+        lacks.append("assignment to items")
+    capabilities = xp.__array_namespace_info__().capabilities()
+    optional = "boolean indexing", "data-dependent shapes"
+    return lacks + [name for name in optional if not capabilities[name]]
+
 
 Array: TypeAlias = Any
 Shape: TypeAlias = int | tuple[int, ...]
@@ -184,3 +231,47 @@ def map_arrays(function: Callable[[Array], Array], value: Any) -> Any:
         fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
         return dataclasses.replace(value, **map_arrays(function, fields))
     return value
+
+
+# Places as plain text, for a pickle of a model whose arrays cannot say where they belong.
+#
+# dpnp's arrays cannot be pickled, and a model for JAX holds another library's.
+
+Address = tuple[str, str]  # the library and its device
+
+
+def address_of(place: Place) -> Address | None:
+    if place.library == "dpnp":
+        return "dpnp", place.device.sycl_device.filter_string
+    if place.library == "jax.numpy":
+        return "jax", f"{place.device.platform}:{place.device.id}"
+    return None
+
+
+def array_at(address: Address) -> Array:
+    library, device = address
+    try:
+        return _dpnp_array_on(device) if library == "dpnp" else _jax_array_on(device)
+    except (ImportError, RuntimeError, KeyError) as error:
+        raise ValueError(
+            f"This model was pickled on {library} ({device}), which is not available here. "
+            'Pickle model.to("numpy") instead, or use adm.save.'
+        ) from error
+
+
+def _dpnp_array_on(device: str) -> Array:
+    import dpctl
+    import dpnp
+
+    try:
+        return dpnp.empty(0, device=dpctl.SyclDevice(device))
+    except dpctl.SyclDeviceCreationError as error:
+        raise KeyError(device) from error
+
+
+def _jax_array_on(device: str) -> Array:
+    import jax
+
+    platform, number = device.split(":")
+    devices = {found.id: found for found in jax.local_devices(backend=platform)}
+    return jax.numpy.empty(0, device=devices[int(number)])

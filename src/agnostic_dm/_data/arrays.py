@@ -17,9 +17,9 @@ from .._arrays import (
     refuse_dask,
     to_numpy,
 )
+from .._arrays.dtypes import computable
 from .._arrays.sparse import SparseTable
-from .._arrays.torch_modes import refuse_vmap
-from .._arrays.widening import computable
+from .._arrays.torch_quirks import refuse_vmap
 from .._runtime.threads import spans
 from .frames import is_frame, is_series, plain_array
 from .suspicions import odd_text

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from .._arrays import HOST, Place, map_arrays, memory_limit_at
-from .._arrays.torch_modes import is_transformed
+from .._arrays.torch_quirks import is_transformed
 from .._runtime.config import get_config
 from .._runtime.forks import import_whole
 from .._runtime.threads import thread_count
-from .contract.linear.primitives import LinearPrimitives
-from .contract.neighbors.primitives import NeighborPrimitives
-from .contract.resources import Resources
-from .contract.trees.primitives import TreePrimitives
+from .contract.linear_problems import LinearPrimitives
+from .contract.neighbor_primitives import NeighborPrimitives
+from .contract.tree_primitives import TreePrimitives
+from .contract.tuning import Resources
 
 if TYPE_CHECKING:  # mypy holds every engine to the contract.
     from .numba import linear as numba_linear, neighbors as numba_neighbors, trees as numba_trees

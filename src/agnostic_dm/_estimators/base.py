@@ -23,18 +23,18 @@ from .._arrays import (
     refuse_dask,
     to_numpy,
 )
-from .._arrays.addresses import address_of, array_at
-from .._arrays.cuda import cupy_arrays_in
-from .._dask.lazy import answer_by_blocks
+from .._arrays.devices import cupy_arrays_in
+from .._arrays.place import address_of, array_at
+from .._data.dask_blocks import answer_by_blocks
 from .._data.dataset import CLASSES, NUMBERS
 from .._data.frames import is_dask_frame
 from .._data.targets import decode_labels
-from .._export import version_1
-from .._export.assigned import showing_what_it_uses
+from .._export.migrations import version_1
+from .._export.migrations.version_3 import showing_what_it_uses
 from .._export.records import from_record, to_record
+from .._model.averages import r_squared
 from .._model.fitted import FittedModel, copy_to
 from .._model.rows import Run
-from .._model.scoring import r_squared
 from .._runtime.forks import cached_property
 from ..metrics import accuracy
 from .attributes import FittedAttribute, allowing_assignments, assigned_attributes, public_method

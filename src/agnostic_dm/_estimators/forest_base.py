@@ -8,19 +8,17 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from .._arrays import Array, Place, for_caller, is_dask, to_numpy
-from .._arrays.cuda import current_device
-from .._dask.row_blocks import RowBlocks
+from .._arrays.devices import current_device
+from .._data.dask_blocks import RowBlocks
 from .._data.dataset import Task, read_dataset
-from ..forest.bags import Bags
-from ..forest.fitting import ForestParameters, fit_forest
-from ..forest.model import FittedForest
-from ..forest.on_dask import fit_forest_on_blocks
-from ..forest.out_of_bag import OobCurve, error_curve
-from ..forest.permutation import PermutationImportance, permutation_importance
-from ..forest.proximity import proximity
-from ..tree.fitted.nodes import take_tree
-from ..tree.fitted.paths import decision_path
-from ..tree.fitted.predicting import apply
+from .._trees.fitted.nodes import take_tree
+from .._trees.fitted.predicting import apply, decision_path
+from .._trees.forest.fitting import ForestParameters, fit_forest
+from .._trees.forest.model import FittedForest
+from .._trees.forest.on_dask import fit_forest_on_blocks
+from .._trees.forest.out_of_bag import Bags, OobCurve, error_curve
+from .._trees.forest.permutation import PermutationImportance, permutation_importance
+from .._trees.forest.proximity import proximity
 from .base import FittedAttribute, holding, with_dask_form
 from .tree_base import TreeEstimator
 from .trees import DecisionTree

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._arrays import Array
-from ..forest.quantiles import predict_quantiles
+from .._trees.forest.quantiles import predict_quantiles
 from .base import FittedAttribute
 from .docstrings import TreeDescriptions, documented
 from .forest_base import Forest

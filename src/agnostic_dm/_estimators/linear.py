@@ -2,16 +2,16 @@
 
 from typing import Any, Self
 
+from .._linear.inference.anova import Anova, compare_nested, type_two
+from .._linear.inference.hypotheses import WaldTest
+from .._linear.inference.influence import Diagnostics, diagnose
+from .._linear.inference.intervals import Intervals, predict_interval
+from .._linear.inference.robust import sandwich
+from .._linear.inference.summary import Summary, check_level, summarize
+from .._linear.model.fitting import LinearParameters, add_rows
+from .._linear.model.reading import read_more, refuse_gaps
 from .._model.report import with_index_of
 from .._runtime.parameters import check_flag, check_real
-from ..linear.anova import Anova, compare_nested, type_two
-from ..linear.fitting import LinearParameters, add_rows
-from ..linear.hypotheses import WaldTest
-from ..linear.influence import Diagnostics, diagnose
-from ..linear.intervals import Intervals, predict_interval
-from ..linear.reading import read_more, refuse_gaps
-from ..linear.robust import sandwich
-from ..linear.summary import Summary, check_level, summarize
 from .base import FittedAttribute, fitted_model
 from .docstrings import IndicatorDescriptions, LinearDescriptions, documented
 from .linear_base import PlaneClassifier, PlaneRegressor

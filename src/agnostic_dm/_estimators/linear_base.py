@@ -3,21 +3,20 @@
 from typing import Any, Self
 
 from .._arrays import Array, is_dask
-from .._dask.row_blocks import RowBlocks
+from .._data.dask_blocks import RowBlocks
 from .._data.targets import decode_labels
 from .._export.sql import plane_to_sql
-from .._runtime.parameters import check_choice, check_flag
-from ..linear.fitting import LinearParameters, fit_plane
-from ..linear.on_dask import fit_plane_on_blocks
-from ..linear.plane import FittedPlane
-from ..linear.predicting import (
+from .._linear.model.fitted import FittedPlane
+from .._linear.model.fitting import LinearParameters, fit_plane, read_training
+from .._linear.model.on_dask import fit_plane_on_blocks
+from .._linear.model.predicting import (
     predict_classes,
     predict_probabilities,
     predict_scores,
     predict_values,
 )
-from ..linear.reading import rows_to_score
-from ..linear.training import read_training
+from .._linear.model.reading import rows_to_score
+from .._runtime.parameters import check_choice, check_flag
 from .base import Classifier, Estimator, FittedAttribute, Regressor, with_dask_form
 
 

@@ -5,9 +5,9 @@ from typing import Any, Self
 from scipy.sparse import csr_matrix
 
 from .._arrays import to_numpy
+from .._neighbors.model.queries import GRAPH_MODES, as_graph
+from .._neighbors.model.radius import by_query, check_radius, within_radius
 from .._runtime.parameters import check_choice, check_flag
-from ..neighbors.queries import GRAPH_MODES, as_graph
-from ..neighbors.radius import by_query, check_radius, within_radius
 from .docstrings import ChoosingKDescriptions, NeighborDescriptions, documented
 from .neighbors_base import Averaging, ChoosingK, NeighborsEstimator, Voting
 

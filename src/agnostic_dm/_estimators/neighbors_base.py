@@ -8,18 +8,17 @@ from scipy.sparse import csr_matrix
 
 from .._arrays import Array, is_dask, namespace, refuse_dask, to_numpy
 from .._arrays.sparse import SparseTable
-from .._dask.row_blocks import RowBlocks
+from .._data.dask_blocks import RowBlocks
 from .._data.targets import decode_labels
+from .._neighbors.model.leave_one_out import choose_k
+from .._neighbors.model.on_dask import keep_blocks
+from .._neighbors.model.predicting import class_shares_of, estimates, predict, winning_labels
+from .._neighbors.model.queries import GRAPH_MODES, as_graph, kneighbors
+from .._neighbors.model.reference_set import ReferenceSet, keep_rows, schema_has_codes
+from .._neighbors.search.embeddings import split_power
+from .._neighbors.search.measures import TAKE_NAN
+from .._neighbors.search.parameters import NeighborParameters
 from .._runtime.parameters import check_choice, check_integer
-from ..neighbors.copying import schema_has_codes
-from ..neighbors.embeddings import split_power
-from ..neighbors.leave_one_out import choose_k
-from ..neighbors.measures import TAKE_NAN
-from ..neighbors.model import ReferenceSet, keep_rows
-from ..neighbors.on_dask import keep_blocks
-from ..neighbors.parameters import NeighborParameters
-from ..neighbors.predicting import class_shares_of, estimates, predict, winning_labels
-from ..neighbors.queries import GRAPH_MODES, as_graph, kneighbors
 from .base import Classifier, Estimator, FittedAttribute, Regressor, fitted_model, with_dask_form
 
 

@@ -6,15 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from .._arrays import HOST, detach, is_dask
-from .._dask.row_blocks import RowBlocks
 from .._data.arrays import as_numbers
+from .._data.dask_blocks import RowBlocks
+from .._linear.model.fitted import Penalty
+from .._linear.model.fitting import LinearParameters, fit_plane, read_training
+from .._linear.model.leave_one_out import Candidates, best_penalty_by_folds, validate_in_memory
+from .._linear.model.on_dask import fit_plane_on_blocks
 from .._runtime.parameters import bad_parameter, check_flag
-from ..linear.fitting import LinearParameters, fit_plane
-from ..linear.folds import best_penalty_by_folds
-from ..linear.leave_one_out import Candidates, validate_in_memory
-from ..linear.on_dask import fit_plane_on_blocks
-from ..linear.plane import Penalty
-from ..linear.training import read_training
 from .base import FittedAttribute
 from .docstrings import RidgeDescriptions, documented
 from .linear_base import LinearEstimator, PlaneClassifier, PlaneRegressor

@@ -10,15 +10,13 @@ from .._data.targets import decode_labels
 from .._export.sql import ensemble_to_sql
 from .._model.report import with_index_of
 from .._model.rows import RowCost, row_blocks
-from ..tree.explaining.contributions import contributions
-from ..tree.explaining.dependence import PartialDependence, partial_dependence
-from ..tree.explaining.description import Description, describe
-from ..tree.explaining.importance import impurity_importances
-from ..tree.explaining.reasons import ShapValues
-from ..tree.explaining.shapley import shap_values
-from ..tree.fitted.model import FittedTrees
-from ..tree.fitted.predicting import predict_classes, predict_values
-from ..tree.growing.parameters import TreeParameters
+from .._trees.explaining.contributions import contributions
+from .._trees.explaining.dependence import PartialDependence, partial_dependence
+from .._trees.explaining.description import Description, describe, impurity_importances
+from .._trees.explaining.shapley import ShapValues, shap_values
+from .._trees.fitted.model import FittedTrees
+from .._trees.fitted.predicting import predict_classes, predict_values
+from .._trees.growing.parameters import TreeParameters
 from .base import Classifier, Estimator, FittedAttribute, Regressor, with_dask_form
 
 

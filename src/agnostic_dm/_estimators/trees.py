@@ -9,18 +9,16 @@ from .._arrays import Array, is_dask
 from .._data.dataset import Task, read_dataset, with_targets
 from .._export.sql import tree_to_sql
 from .._runtime.parameters import check_integer
-from ..tree.fitted.model import FittedTrees
-from ..tree.fitted.paths import decision_path
-from ..tree.fitted.predicting import apply
-from ..tree.growing.parameters import tree_reading
-from ..tree.growing.single import fit_tree
-from ..tree.pruning.cross_validation import cost_complexity_path, prune_by_folds
-from ..tree.pruning.results import PruningPath, SubtreeSequence
-from ..tree.pruning.validation import prune, subtree_sequence
-from ..tree.reading.exports import as_dot, as_text
-from ..tree.reading.outline import Outline
-from ..tree.reading.rules import LeafRules, leaf_rules
-from ..tree.reading.split_report import SplitReport, split_report
+from .._trees.fitted.model import FittedTrees
+from .._trees.fitted.predicting import apply, decision_path
+from .._trees.growing.parameters import tree_reading
+from .._trees.growing.training import fit_tree
+from .._trees.pruning.cross_validation import cost_complexity_path, prune_by_folds
+from .._trees.pruning.results import PruningPath, SubtreeSequence
+from .._trees.pruning.validation import prune, subtree_sequence
+from .._trees.reading.outline import Outline, as_dot, as_text
+from .._trees.reading.rules import LeafRules, leaf_rules
+from .._trees.reading.split_report import SplitReport, split_report
 from .base import FittedAttribute, fitted_model, holding, with_dask_form
 from .docstrings import TreeDescriptions, documented
 from .tree_base import TreeClassifier, TreeEstimator, TreeRegressor

@@ -14,20 +14,20 @@ from scipy.sparse import csr_array
 from .._arrays import is_array
 from .._arrays.sparse import SparseTable
 from .._data.schema import Column, Schema
-from .._engines.contract.linear.problems import Fit, KeptFactor, Origin, Units
-from .._engines.contract.neighbors.direct_metrics import Gower
+from .._engines.contract.linear_problems import Fit, KeptFactor, Origin, Units
+from .._engines.contract.neighbor_metrics import Gower
+from .._linear.model.fitted import FittedPlane, Penalty, Plane
+from .._linear.solver.merging import Part
 from .._model.fitted import FittedModel
-from ..boosting.model import FittedBoosting, History
-from ..forest.model import Checksums, FittedForest, OutOfBag, Sampling
-from ..linear.merging import Part
-from ..linear.plane import FittedPlane, Penalty, Plane
-from ..neighbors.embeddings import Embedding
-from ..neighbors.model import LeaveOneOutCurve, ReferenceSet, RowSummary
-from ..neighbors.parameters import Indexing
-from ..tree.fitted.model import Combination, FittedTrees
-from ..tree.fitted.nodes import Trees
-from ..tree.pruning.results import CrossValidatedPath, CrossValidatedTree
-from . import version_2
+from .._neighbors.model.reference_set import LeaveOneOutCurve, ReferenceSet, RowSummary
+from .._neighbors.search.embeddings import Embedding
+from .._neighbors.search.parameters import Indexing
+from .._trees.boosting.model import FittedBoosting, History
+from .._trees.fitted.model import Combination, FittedTrees
+from .._trees.fitted.nodes import Trees
+from .._trees.forest.model import Checksums, FittedForest, OutOfBag, Sampling
+from .._trees.pruning.results import CrossValidatedPath, CrossValidatedTree
+from .migrations import version_2
 
 VERSION = 3
 Record: TypeAlias = dict[str, Any]

@@ -11,18 +11,18 @@ import numpy as np
 from .._arrays.sparse import SparseTable
 from .._data.schema import APART, AS_MISSING, NOMINAL, ORDINAL, QUANTITATIVE, REFUSED, Schema
 from .._data.values import DATES, DURATIONS, NANOSECONDS, ZONED_DATES
-from .._engines.contract.trees.state import CATEGORY_BITS, CATEGORY_MASK, LEAF, NO_FEATURE
+from .._engines.contract.tree_state import CATEGORY_BITS, CATEGORY_MASK, LEAF, NO_FEATURE
+from .._linear.model.fitted import FittedPlane
+from .._linear.solver.merging import Part
 from .._model.fitted import FittedModel
-from ..boosting.model import FittedBoosting
-from ..forest.model import FittedForest
-from ..linear.merging import Part
-from ..linear.plane import FittedPlane
-from ..neighbors.measures import check_columns, check_values, metric_name
-from ..neighbors.model import LeaveOneOutCurve, ReferenceSet
-from ..neighbors.parameters import checked_indexing
-from ..tree.fitted.model import FittedTrees
-from ..tree.fitted.nodes import Trees
-from ..tree.pruning.results import CrossValidatedPath, CrossValidatedTree
+from .._neighbors.model.reference_set import LeaveOneOutCurve, ReferenceSet
+from .._neighbors.search.measures import check_columns, check_values, metric_name
+from .._neighbors.search.parameters import checked_indexing
+from .._trees.boosting.model import FittedBoosting
+from .._trees.fitted.model import FittedTrees
+from .._trees.fitted.nodes import Trees
+from .._trees.forest.model import FittedForest
+from .._trees.pruning.results import CrossValidatedPath, CrossValidatedTree
 
 _FLOATS = ("float32", "float64")
 _ROUNDING = 1e-3  # more than float32 loses in any sum of shares

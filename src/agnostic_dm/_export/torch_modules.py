@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, namespace, to_numpy
-from .._arrays.mps import is_mps
+from .._arrays.torch_quirks import is_mps
 from .._data.schema import QUANTITATIVE
-from .._engines.contract.trees.rules import goes_left
-from .._engines.contract.trees.state import CATEGORY_BITS, LEAF
+from .._engines.contract.tree_rules import goes_left
+from .._engines.contract.tree_state import CATEGORY_BITS, LEAF
+from .._linear.model.fitted import FittedPlane, signed_scores
 from .._model.fitted import FittedModel
-from ..linear.plane import FittedPlane, signed_scores
-from ..tree.fitted.model import INVERSE_LINKS, FittedTrees
-from ..tree.fitted.nodes import as_routes
+from .._trees.fitted.model import INVERSE_LINKS, FittedTrees
+from .._trees.fitted.nodes import as_routes
 
 try:
     import torch

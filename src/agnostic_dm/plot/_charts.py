@@ -8,14 +8,14 @@ import numpy as np
 from .._arrays import map_arrays, to_numpy
 from .._estimators.base import Estimator, fitted_model
 from .._estimators.tree_base import TreeEstimator
+from .._neighbors.model.reference_set import LeaveOneOutCurve
 from .._runtime.parameters import check_integer
-from ..boosting.model import FittedBoosting
-from ..forest.out_of_bag import OobCurve
-from ..forest.permutation import PermutationImportance
-from ..neighbors.model import LeaveOneOutCurve
-from ..tree.pruning.results import CrossValidatedPath, SubtreeSequence
-from ..tree.reading.outline import read_names
-from ..tree.reading.words import printable
+from .._trees.boosting.model import FittedBoosting
+from .._trees.forest.out_of_bag import OobCurve
+from .._trees.forest.permutation import PermutationImportance
+from .._trees.pruning.results import CrossValidatedPath, SubtreeSequence
+from .._trees.reading.conditions import printable
+from .._trees.reading.outline import read_names
 from ._canvas import PLAIN, add_caption, axes
 
 _MOST_MARKERS = 60

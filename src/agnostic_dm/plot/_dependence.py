@@ -8,10 +8,9 @@ import numpy as np
 from .._arrays import to_numpy
 from .._data.schema import NOMINAL
 from .._runtime.parameters import bad_parameter
-from ..tree.explaining.dependence import PartialDependence, encoded_axes, output_position
-from ..tree.reading.words import printable
-from ._canvas import PLAIN, add_caption, axes, legend
-from ._scales import label_axis
+from .._trees.explaining.dependence import PartialDependence, encoded_axes, output_position
+from .._trees.reading.conditions import printable
+from ._canvas import PLAIN, add_caption, axes, label_axis, legend
 
 _MOST_CURVES = 200
 _MOST_LEVELS_WIDE = 80

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from .._arrays import map_arrays, to_numpy
+from .._linear.inference.influence import Diagnostics
 from .._model.report import row_labels
-from ..linear.influence import Diagnostics
-from ..tree.reading.words import printable
+from .._trees.reading.conditions import printable
 from ._canvas import PLAIN, axes
 
 _MARKED_ROWS = 3

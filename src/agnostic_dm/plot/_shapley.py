@@ -7,8 +7,8 @@ import numpy as np
 from .._arrays import to_numpy
 from .._data.schema import NOMINAL, Column
 from .._runtime.parameters import check_integer
-from ..tree.explaining.reasons import ShapValues, input_text, inputs_of, one_output
-from ..tree.reading.words import printable
+from .._trees.explaining.shapley import ShapValues, input_text, inputs_of, one_output
+from .._trees.reading.conditions import printable
 from ._canvas import PLAIN, axes
 
 _RISE, _FALL, _NEITHER = "#b40426", "#3b4cc0", "#8c8c8c"

@@ -12,10 +12,9 @@ from .._data.targets import as_targets, match_labels
 from .._estimators.base import Estimator, fitted_model
 from .._model.fitted import Encoded
 from .._runtime.parameters import bad_parameter, check_integer
-from ..tree.reading.outline import read_names
-from ..tree.reading.words import printable
-from ._canvas import PLAIN, add_caption, axes, class_colours, legend, tint
-from ._scales import grid_over, label_axis
+from .._trees.reading.conditions import printable
+from .._trees.reading.outline import read_names
+from ._canvas import PLAIN, add_caption, axes, class_colours, grid_over, label_axis, legend, tint
 
 
 @public_call

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engines.contract.trees.state import LEAF
+from .._engines.contract.tree_state import LEAF
 from .._estimators.base import fitted_model
 from .._estimators.trees import DecisionTree
-from ..tree.reading.outline import Outline
+from .._trees.reading.outline import Outline
 from ._canvas import PLAIN, axes, class_colours, tint
 
 _FONT, _LINE, _PADDING = 9.0, 11.5, 5.0  # points

@@ -1,9 +1,12 @@
 """How a tuned engine declares what it handles, and compiles the rules that array code runs."""
 
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from functools import wraps
 from types import FunctionType
 from typing import Any, ParamSpec, TypeVar
+
+from ..._arrays import Place
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -38,3 +41,13 @@ def uses_only(options: Any, known: Collection[str]) -> bool:
 def rebound(function: Any, **names: Any) -> Any:
     """The same code, with a compiler's own versions of some functions that it calls."""
     return FunctionType(function.__code__, function.__globals__ | names)
+
+
+# What a primitive may use.
+
+
+@dataclass(frozen=True)
+class Resources:
+    place: Place  # where the work is done: CPU tensors reach the kernels as NumPy views
+    n_threads: int  # our own threads; 1 where the array library brings its own parallelism
+    memory_limit: int  # bytes of scratch space for all threads together

@@ -9,9 +9,8 @@ import sys
 from ..._data.schema import ORDINAL, QUANTITATIVE, Column
 from ..._data.values import DATES, DURATIONS, NANOSECONDS, ZONED_DATES, time_text
 from ..._runtime.forks import cached_property
-from ...tree.reading.conditions import Condition, Interval, Subset, first_time_beyond
-from .dialects import Dialect
-from .literals import double, quoted
+from ..._trees.reading.conditions import Condition, Interval, Subset, first_time_beyond
+from .dialects import Dialect, double, quoted
 from .spellings import kind_of_times, nanoseconds_since_1970, spellings
 
 # Converting a duration to seconds may err by this many units in the last place.

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from ...linear.effects import Effect, column_effects, product_effects
-from ...linear.plane import FittedPlane
+from ..._linear.model.fitted import Effect, FittedPlane, column_effects, product_effects
 from .columns import SqlColumn
 from .dialects import STANDARD
 from .writer import Writer, wanted_position

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import to_numpy
-from ..._engines.contract.trees.state import LEAF
+from ..._engines.contract.tree_state import LEAF
 from ..._runtime.parameters import bad_parameter, check_choice
-from ...tree.fitted.model import FittedTrees
-from ...tree.reading.outline import Outline
+from ..._trees.fitted.model import FittedTrees
+from ..._trees.reading.outline import Outline
 from .writer import GROUP_SIZE, Writer, wanted_position
 
 MOST_LEAVES = 50_000

@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 
 from ...._arrays import Array
-from ...contract.neighbors.direct_metrics import DirectMetric
-from ...contract.neighbors.lists import Goal
-from ...contract.neighbors.metric import Scaling
-from ...contract.neighbors.primitives import NearestSoFar
-from ...contract.neighbors.product_metrics import ProductMetric
+from ...contract.neighbor_metrics import DirectMetric, Scaling
+from ...contract.neighbor_primitives import Goal, NearestSoFar
+from ...contract.neighbor_products import ProductMetric
 from ...contract.tuning import instead_of
 from ...portable import neighbors as portable
 from . import differences, direct, products

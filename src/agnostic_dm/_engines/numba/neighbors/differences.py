@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...contract.neighbors.lists import Goal, Neighbors, no_neighbors
-from ...contract.neighbors.metric import Scaling, scaled
-from ...contract.neighbors.product_metrics import Euclidean, rounding_share
+from ...contract.neighbor_metrics import Scaling, scaled
+from ...contract.neighbor_primitives import Goal, Neighbors, no_neighbors
+from ...contract.neighbor_products import Euclidean, rounding_share
 from ..compiler import inlined, kernel, read_only
 from .heaps import for_kernels, in_order, offer
 from .products import folded_sum

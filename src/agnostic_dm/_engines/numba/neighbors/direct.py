@@ -9,9 +9,17 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ...contract.neighbors.direct_metrics import Chebyshev, Gower, Hamming, Manhattan, term_weight
-from ...contract.neighbors.lists import Goal, Neighbors, no_neighbors
-from ...contract.neighbors.metric import Metric, Scaling, scaled
+from ...contract.neighbor_metrics import (
+    Chebyshev,
+    Gower,
+    Hamming,
+    Manhattan,
+    Metric,
+    Scaling,
+    scaled,
+    term_weight,
+)
+from ...contract.neighbor_primitives import Goal, Neighbors, no_neighbors
 from ..compiler import inlined, kernel
 from ..intrinsics import LANES, lanes_at_most
 from .heaps import in_order, offer

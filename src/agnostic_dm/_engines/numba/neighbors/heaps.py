@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...contract.neighbors.lists import Neighbors
+from ...contract.neighbor_primitives import Neighbors
 from ..compiler import inlined, kernel, read_only
 
 

@@ -13,15 +13,15 @@ import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ...contract.neighbors import product_metrics as metrics
-from ...contract.neighbors.lists import Goal, Neighbors, no_neighbors, scattered_spans
-from ...contract.neighbors.metric import Scaling
-from ...contract.neighbors.product_metrics import Cosine, Euclidean, InnerProduct, ProductMetric
+from ...contract import neighbor_products as metrics
+from ...contract.neighbor_metrics import Scaling
+from ...contract.neighbor_primitives import Goal, Neighbors, no_neighbors, scattered_spans
+from ...contract.neighbor_products import Cosine, Euclidean, InnerProduct, ProductMetric
 from ..compiler import inlined, kernel, read_only
 from ..intrinsics import LANES, lanes_at_most
 from . import screening
-from .byte_products import LAST
 from .heaps import for_kernels, in_order, offer
+from .screening import LAST
 
 # A tile of float32 bounds fills half of a 1 MiB L2 cache, which leaves room for its factors.
 TILE_QUERIES = 256

@@ -2,10 +2,8 @@
 
 from .best_first import grow_best_first
 from .bins import assign_bins
-from .children import partition
-from .gradients import exp, fixed_point, log
-from .node_sums import sum_nodes
-from .routing import descend, find_leaves, prepare_routes, sum_leaves
+from .routing import descend, find_leaves, partition, prepare_routes, sum_leaves
 from .search import best_splits, feature_splits
 from .shapley import prepare_paths, shapley_values
 from .subtrees import finish_subtrees
+from .sums import exp, fixed_point, log, sum_nodes

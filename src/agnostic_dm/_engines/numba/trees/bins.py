@@ -8,11 +8,11 @@ import numpy as np
 
 from ...._arrays import Array, as_float, float_dtype
 from ...._runtime.threads import checkpoint, spans, thread_map
-from ...contract.resources import Resources
-from ...contract.trees.state import MISSING_BIN
+from ...contract.tree_state import MISSING_BIN
+from ...contract.tuning import Resources
 from ..compiler import kernel, read_only
 from ..intrinsics import FAN_OUT, count_lanes_below
-from .loops import VALUES_WORTH_A_THREAD
+from .rules import VALUES_WORTH_A_THREAD
 
 # A feature's edges serve so many rows while they are in cache: more if there are many edges.
 _LEAST_ROWS_IN_STEP, _MOST_ROWS_IN_STEP = 64, 1024

@@ -1,14 +1,165 @@
 """The best split of one histogram. It is recorded only if it beats the one in its slot."""
 
+from typing import Any
+
 import numpy as np
 
 from ...._arrays import Array
-from ...contract.trees.state import MISSING_BIN, MOST_CATEGORIES_FOR_SUBSETS, Binned
+from ...contract.tree_scores import ENTROPY, QUADRATIC, SummedScore
+from ...contract.tree_state import MISSING_BIN, MOST_CATEGORIES_FOR_SUBSETS, UNIT, Binned, NodeSums
 from ..compiler import inlined
-from .loops import whole
-from .rules import beats, category_key, drawn_threshold, is_heavier, is_left_of_drawn
-from .scores import best_cut, score_left
-from .workspace import Node, Slot, Workspace
+from .histograms import flag_words
+from .rules import (
+    IS_NEWTON,
+    IS_QUADRATIC,
+    KernelRules,
+    beats,
+    both_reach,
+    category_key,
+    clipped,
+    compiled,
+    drawn_threshold,
+    is_heavier,
+    is_left_of_drawn,
+    keeps_order,
+    newton_score,
+    node_value,
+    whole,
+)
+from .workspace import DIRECTION, LOWER, NO_ROW, UPPER, Node, Slot, Workspace
+
+# The scores of a histogram's candidate splits. Sums stay in whole units.
+
+
+def _for_one_candidate(score: SummedScore) -> Any:
+    start, term, finish = map(compiled, (score.start, score.term, score.finish))
+
+    def of_candidate(node: Node, work: Workspace, w_left: float, w_right: float) -> float:
+        w = float(node.amount)
+        total = start(w_left, w_right, w)
+        for channel in node.channels:
+            left = work.left[channel]
+            right = node.totals[channel] - left
+            total += term(work.channel_weights[channel], left, right, w_left, w_right, w)
+        return finish(total, w_left, w_right)
+
+    return inlined(of_candidate)
+
+
+_quadratic, _entropy = map(_for_one_candidate, (QUADRATIC, ENTROPY))
+_quadratic_term, _quadratic_finish = compiled(QUADRATIC.term), compiled(QUADRATIC.finish)
+
+
+@inlined
+def is_allowed(rules: KernelRules, node: Node, w_left: float, w_right: float, n_left: int) -> bool:
+    least = rules.min_samples_leaf
+    has_rows = least == 1 or both_reach(n_left, len(node.rows) - n_left, least)
+    return has_rows and both_reach(w_left, w_right, node.min_weight)
+
+
+@inlined
+def score_left(node: Node, work: Workspace) -> float:
+    """Of the candidate whose left child has the sums `work.left`."""
+    on_left = 0
+    for channel in node.weight_channels:
+        on_left += work.left[channel]
+    w_left, w_right = float(on_left), float(node.amount - on_left)
+    if not is_allowed(work.rules, node, w_left, w_right, work.left[-1]):
+        return -np.inf
+    if work.rules.is_bounded:
+        v_left = node_value(work.left[1], w_left, 0.0)
+        v_right = node_value(node.totals[1] - work.left[1], w_right, 0.0)
+        limits = work.limits
+        if not keeps_order(v_left, v_right, limits[LOWER], limits[UPPER], limits[DIRECTION]):
+            return -np.inf
+    if work.rules.score == IS_QUADRATIC:
+        return _quadratic(node, work, w_left, w_right)
+    return _entropy(node, work, w_left, w_right)
+
+
+@inlined
+def best_cut(node: Node, histogram: Array, bins: Array, work: Workspace) -> tuple[int, float]:
+    """Cut i adds `bins[: i + 1]` to `work.left`. Returns the first best, and its score."""
+    if work.rules.score == IS_NEWTON:
+        return _best_newton_cut(node, histogram, bins, work)
+    if len(node.channels) == 2 and work.rules.score == IS_QUADRATIC and not work.rules.is_bounded:
+        return _best_of_two(node, histogram, bins, work)
+    best = 0
+    best_score = -np.inf
+    for i in range(len(bins)):
+        for channel in node.summed_channels:
+            work.left[channel] += histogram[bins[i], channel]
+        score = score_left(node, work)
+        if beats(score, best_score):
+            best, best_score = i, score
+    return best, best_score
+
+
+@inlined
+def _best_of_two(node: Node, histogram: Array, bins: Array, work: Workspace) -> tuple[int, float]:
+    """For two classes or one target. Only the second channel counts, and sums stay in registers."""
+    first, second = node.channels[0], node.channels[1]
+    as_weight = len(node.weight_channels) - 1  # 1 if the second channel is a class
+    left = work.left[second]
+    total = node.totals[second]
+    on_left = work.left[first] + as_weight * left
+    n_left = work.left[-1]
+    is_limited = work.rules.min_samples_leaf > 1 or node.min_weight > 0
+    best = 0
+    best_score = -np.inf
+    for i in range(len(bins)):
+        sums = histogram[bins[i]]
+        left += sums[second]
+        on_left += sums[first] + as_weight * sums[second]
+        w_left, w_right = float(on_left), float(node.amount - on_left)
+        term = _quadratic_term(1.0, left, total - left, w_left, w_right, w_left + w_right)
+        score = _quadratic_finish(term, w_left, w_right)
+        if is_limited:
+            n_left += sums[-1]
+            if not is_allowed(work.rules, node, w_left, w_right, n_left):
+                continue
+        best = i if beats(score, best_score) else best
+        best_score = max(best_score, score)
+    return best, best_score
+
+
+@inlined
+def _best_newton_cut(
+    node: Node, histogram: Array, bins: Array, work: Workspace
+) -> tuple[int, float]:
+    """The running sums come first, so that the divisions can be done in vectors.
+
+    Floats hold all these sums exactly.
+    """
+    weights, totals = work.running[0], work.running[1]
+    on_left, left, n_left = work.left[0], work.left[1], work.left[-1]
+    least_rows = work.rules.min_samples_leaf
+    for i in range(len(bins)):
+        sums = histogram[bins[i]]
+        on_left += sums[0]
+        left += sums[1]
+        n_left += sums[-1]
+        has_rows = (least_rows == 1) | both_reach(n_left, len(node.rows) - n_left, least_rows)
+        weights[i], totals[i] = on_left * has_rows, left
+
+    lower, upper, direction = work.limits[LOWER], work.limits[UPPER], work.limits[DIRECTION]
+    penalty, least_weight = work.rules.penalty / UNIT, max(node.min_weight, 1.0)
+    weight, total = float(node.amount), float(node.totals[1])
+    scores = work.upper_bounds
+    for i in range(len(bins)):
+        v_left = clipped(node_value(totals[i], weights[i], penalty), lower, upper)
+        v_right = clipped(node_value(total - totals[i], weight - weights[i], penalty), lower, upper)
+        allowed = both_reach(weights[i], weight - weights[i], least_weight)
+        allowed &= keeps_order(v_left, v_right, lower, upper, direction)
+        score = newton_score(totals[i], total - totals[i], v_left, v_right) * UNIT
+        scores[i] = score if allowed else -np.inf
+
+    best = 0
+    best_score = -np.inf
+    for i in range(len(bins)):
+        best = i if beats(scores[i], best_score) else best
+        best_score = max(best_score, scores[i])
+    return best, best_score
 
 
 @inlined
@@ -141,3 +292,132 @@ def _order_categories(node: Node, histogram: Array, bins: Array, work: Workspace
                 means[to], bins[to] = means[to - gap], bins[to - gap]
                 to -= gap
             means[to], bins[to] = mean, code
+
+
+# The best cut of a feature among many classes, from a sweep over the rows in the order of bins.
+#
+# A histogram costs every class at every cut. But with l and t the class weights of the left child
+# and
+# of the node, the quadratic score's sum is
+#
+#     sum (l w - t w_left)²  =  w² sum l²  -  2 w w_left sum l t  +  w_left² sum t²,
+#
+# and a row that moves left changes one term of each sum. That form cancels, so it only bounds the
+# score. The few cuts that it cannot rule out get their true one, and the tree stays the same.
+
+_LEAST_CLASSES = 4
+_EPSILON = 2.0**-52
+
+
+@inlined
+def sweep_pays(table: Binned, node: Node, work: Workspace) -> bool:
+    n_classes = len(node.weight_channels)
+    is_short = 2 * len(node.rows) < n_classes * table.width
+    return work.rules.score == IS_QUADRATIC and n_classes >= _LEAST_CLASSES and is_short
+
+
+@inlined
+def chain_rows(table: Binned, node: Node, column: int, work: Workspace) -> bool:
+    """Link the rows of each bin, and flag the bins. Returns whether all of them are ordered."""
+    feature = work.features[column]
+    if table.is_nominal[feature]:
+        return False
+    codes = table.codes[:, feature]
+    flags = work.bin_flags[column]
+    for i in range(len(node.rows)):
+        code = np.uint64(codes[np.uint64(node.rows[i])])
+        work.next_row[i] = work.first_row[code]
+        work.first_row[code] = i
+        flags[code] = 1
+    if not flags[MISSING_BIN]:
+        flag_words(table, node, column, work)
+        return True
+    for row in node.rows:
+        work.first_row[codes[row]] = NO_ROW
+    return False
+
+
+@inlined
+def sweep(node_sums: NodeSums, node: Node, bins: Array, work: Workspace, slot: Slot) -> bool:
+    """As `scan`, on chained rows. It unlinks them."""
+    out, at, categories = slot
+    last, least = _bound_cuts(node_sums, node, bins, work, out.score[at])
+    best = -1
+    _clear_left(node, work)
+    for cut in range(last + 1):
+        i = work.first_row[bins[cut]]
+        while i != NO_ROW:
+            position = np.uint64(node.start + i)
+            work.left[node_sums.classes[position]] += node_sums.amounts[0, position]
+            work.left[-1] += 1
+            i = work.next_row[np.uint64(i)]
+        score = score_left(node, work) if work.upper_bounds[cut] >= least else -np.inf
+        if beats(score, out.score[at]):
+            best = cut
+            out.score[at] = score
+            for channel in node.channels:
+                out.left[channel, at] = work.left[channel]
+    for code in bins:
+        work.first_row[code] = NO_ROW
+    if best < 0:
+        return False
+
+    on_left = 0
+    for channel in node.channels:
+        on_left += out.left[channel, at]
+    out.last_left[at] = bins[best]
+    out.first_right[at] = bins[best + 1]
+    out.missing_left[at] = is_heavier(on_left, node.amount)
+    out.has_missing[at] = False
+    if len(categories):
+        categories[0] = -1
+    return True
+
+
+@inlined
+def _bound_cuts(
+    node_sums: NodeSums, node: Node, bins: Array, work: Workspace, least: float
+) -> tuple[int, float]:
+    """Fill `work.upper_bounds`. Returns the last cut that may win, and a floor of the best."""
+    factors = work.channel_weights
+    w = float(node.amount)
+    total_squares = 0.0
+    for channel in node.channels:
+        total_squares += factors[channel] * float(node.totals[channel]) ** 2
+    error = 4 * _EPSILON * (len(node.rows) + len(node.channels) + 8)
+
+    _clear_left(node, work)
+    left_squares = products = 0.0
+    on_left = n_left = whole(0)
+    for cut in range(len(bins) - 1):
+        i = work.first_row[bins[cut]]
+        while i != NO_ROW:
+            position = np.uint64(node.start + i)
+            channel, amount = node_sums.classes[position], node_sums.amounts[0, position]
+            weighted = factors[channel] * amount
+            left_squares += weighted * (2 * work.left[channel] + amount)
+            products += weighted * node.totals[channel]
+            work.left[channel] += amount
+            on_left += amount
+            n_left += 1
+            i = work.next_row[np.uint64(i)]
+        w_left, w_right = float(on_left), float(node.amount - on_left)
+        work.upper_bounds[cut] = np.nan
+        if is_allowed(work.rules, node, w_left, w_right, n_left):
+            squares = w * w * left_squares + w_left * w_left * total_squares
+            estimate = squares - 2 * w * w_left * products
+            scale = 1 / (w_left * w_right)
+            work.upper_bounds[cut] = (estimate + 2 * error * squares) * scale
+            least = max(least, (estimate - 2 * error * squares) * scale)
+
+    last = len(bins) - 2
+    while last >= 0 and not work.upper_bounds[last] >= least:
+        last -= 1
+    return last, least
+
+
+@inlined
+def _clear_left(node: Node, work: Workspace) -> None:
+    work.left[-1] = 0
+    for channel in node.channels:
+        work.left[channel] = 0

@@ -7,22 +7,95 @@ import numpy as np
 from ...._arrays import Array
 from ...._arrays.segments import segment_bounds, segment_ids
 from ...._runtime.threads import thread_map
-from ...contract.resources import Resources
-from ...contract.trees.primitives import Merit
-from ...contract.trees.splits import Tasks, node_sizes, search_tasks
-from ...contract.trees.state import UNIT, Binned, Bounds, NodeSums, Search, Splits
-from ...contract.tuning import instead_of
+from ...contract.tree_primitives import Merit, Tasks, node_sizes, search_tasks
+from ...contract.tree_state import UNIT, Binned, Bounds, NodeSums, Search, Splits
+from ...contract.tuning import Resources, instead_of
 from ...portable import trees as portable
 from ...portable.trees.choice import choose_among_features
 from ..compiler import inlined, kernel
-from .draws import draw_features, mark_varying
-from .histograms import add_rows, clear, list_bins
-from .loops import VALUES_WORTH_A_THREAD, thread_spans, whole
-from .rules import kernel_rules, knows
-from .scans import scan
-from .stored import add_stored_rows, note_positions, stored_rows_pay
-from .sweeps import chain_rows, sweep, sweep_pays
-from .workspace import DIRECTION, LOWER, UPPER, Node, Slot, Workspace, make_workspace, no_splits
+from ..intrinsics import lanes_that_differ, prefetch
+from .histograms import add_rows, add_stored_rows, clear, list_bins, note_positions, stored_rows_pay
+from .rules import (
+    LOOK_AHEAD,
+    VALUES_WORTH_A_THREAD,
+    drawn_feature,
+    kernel_rules,
+    knows,
+    thread_spans,
+    whole,
+)
+from .scans import chain_rows, scan, sweep, sweep_pays
+from .workspace import (
+    DIRECTION,
+    FLAGS_PER_WORD,
+    LOWER,
+    UPPER,
+    Node,
+    Slot,
+    Workspace,
+    make_workspace,
+    no_splits,
+)
+
+# Drawing a node's features, without counting rows for those that are constant in it.
+
+
+@inlined
+def mark_varying(table: Binned, node: Node, work: Workspace) -> None:
+    """A pass over the rows pays only where constants occur, so the last node decides on it."""
+    codes = table.codes
+    rows = node.rows
+    n_features = table.codes.shape[1]
+    model_row = min(rows[0], rows[-1])
+    for word in range(len(work.varying)):
+        first = word * FLAGS_PER_WORD
+        bits = np.uint64(0)
+        for i in range(len(rows) * work.met_constant[0]):
+            prefetch(codes, rows[min(i + 2 * LOOK_AHEAD, len(rows) - 1)] * n_features + first)
+            start, other = rows[i] * n_features + first, model_row * n_features + first
+            if max(start, other) + FLAGS_PER_WORD <= codes.size:
+                bits |= lanes_that_differ(codes, start, other)
+                continue
+            for feature in range(first, min(first + FLAGS_PER_WORD, n_features)):
+                differs = codes[rows[i], feature] != codes[model_row, feature]
+                bits |= np.uint64(differs) << np.uint64(feature - first)
+        work.varying[word] = bits if work.met_constant[0] else ~bits
+
+
+@inlined
+def draw_features(
+    node: Node, turn: int, seen: int, varying: int, most: int, work: Workspace
+) -> tuple[int, int, int]:
+    """Fill the workspace with those next features of `feature_order` that may vary.
+
+    Returns the next turn, the features seen so far, and the number put in the workspace.
+    """
+    rules = work.rules
+    n_features = len(work.drawn_by)
+    count = 0
+    # Every split of two rows parts them alike, and ties go to the first feature drawn.
+    capacity = 1 - varying if len(node.rows) == 2 and not rules.is_bounded else most
+    while (
+        ((seen < rules.max_features) | (varying + count < rules.min_varying_features))
+        & (seen < n_features)
+        & (count < capacity)
+    ):
+        drawn = turn
+        if rules.shuffle:
+            drawn = drawn_feature(node.key, min(turn, n_features), n_features)
+            if turn >= n_features:
+                drawn = (drawn + turn) % n_features
+        feature = np.uint64(drawn)
+        word_size = np.uint64(FLAGS_PER_WORD)
+        is_new = work.drawn_by[feature] != node.visit
+        may_vary = (work.varying[feature // word_size] >> feature % word_size) & np.uint64(1) != 0
+        work.features[count] = feature
+        work.drawn_by[feature] = node.visit
+        turn += 1
+        seen += is_new
+        count += is_new & may_vary
+    return turn, seen, count
+
 
 _NO_BOUNDS = Bounds(np.zeros(0), np.zeros(0), np.zeros(0))
 

@@ -6,14 +6,13 @@ import numpy as np
 
 from ...._arrays import Array
 from ...._runtime.threads import spans
-from ...contract.resources import Resources
-from ...contract.trees import shapley
-from ...contract.trees.shapley import Paths
-from ...contract.trees.state import LEAF, Routes
+from ...contract import tree_primitives as shapley
+from ...contract.tree_primitives import Paths
+from ...contract.tree_state import LEAF, Routes
+from ...contract.tuning import Resources
 from ..compiler import inlined, kernel, read_only
-from .loops import whole
 from .routing import Packed, is_listed
-from .rules import goes_left
+from .rules import goes_left, whole
 
 _ROWS_SIDE_BY_SIDE = 64
 edge_terms = inlined(shapley.edge_terms)

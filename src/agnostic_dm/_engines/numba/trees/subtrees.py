@@ -12,16 +12,14 @@ import numpy as np
 
 from ...._arrays import Array, map_arrays
 from ...._runtime.threads import checkpoint, thread_map
-from ...contract.resources import Resources
-from ...contract.trees.state import LEAST_RELATIVE_SPREAD, UNIT, Frontier, Subtrees, Unfinished
-from ...contract.tuning import instead_of
+from ...contract.tree_state import LEAST_RELATIVE_SPREAD, UNIT, Frontier, Subtrees, Unfinished
+from ...contract.tuning import Resources, instead_of
 from ...portable import trees as portable
 from ..compiler import inlined, kernel
-from .children import partition_rows
-from .loops import thread_spans, whole
-from .node_sums import empty_sums, sum_node
-from .rules import can_split, child_key, kernel_rules, knows
+from .routing import partition_rows
+from .rules import can_split, child_key, kernel_rules, knows, thread_spans, whole
 from .search import describe_node, search_node
+from .sums import empty_sums, sum_node
 from .workspace import Slot, Workspace, make_workspace, no_splits
 
 # The kernel returns after so many sums of nodes, or visits to a row: soon enough for Ctrl-C.

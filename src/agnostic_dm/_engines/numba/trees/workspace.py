@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...contract.trees.state import Binned, Bounds, Splits
+from ...contract.tree_state import Binned, Bounds, Splits
 from .rules import IS_NEWTON, KernelRules
 
 # One visit to a node's rows fills the histograms of so many features, and of so many bytes.

@@ -5,11 +5,10 @@ from functools import partial
 
 from ...._arrays import Array, place_of, scatter_max, scatter_min
 from ...._runtime.threads import spans
-from ...contract.resources import Resources
-from ...contract.trees.primitives import Merit
-from ...contract.trees.rules import beats, drawn_feature
-from ...contract.trees.splits import join_splits, take_splits
-from ...contract.trees.state import Search, Splits
+from ...contract.tree_primitives import Merit, join_splits, take_splits
+from ...contract.tree_rules import beats, drawn_feature
+from ...contract.tree_state import Search, Splits
+from ...contract.tuning import Resources
 
 FeatureSearch = Callable[[Resources, Search, Array, Array], Splits]
 

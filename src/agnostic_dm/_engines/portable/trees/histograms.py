@@ -6,13 +6,20 @@ bins get cells:
     bins of the rows   9 2 9 200        cells   2  9  200  (empty)
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ...._arrays import Array, place_of
-from ...._arrays.scatter import put, scatter_add_by_row
-from ...._arrays.segments import LONGEST_SCANNED_ROW, Segments, segment_bounds
+from ...._arrays import Array, place_of, scatter_max, scatter_min, to_numpy
+from ...._arrays.segments import (
+    LONGEST_SCANNED_ROW,
+    Segments,
+    put,
+    scatter_add_by_row,
+    segment_bounds,
+)
 from ...._arrays.selection import gather, index_dtype
-from ...contract.trees.state import Search
+from ...._runtime.threads import thread_map
+from ...contract.tree_state import MISSING_BIN, Search
+from ...contract.tuning import Resources
 
 # Ranking by a table of all the bins beats sorting until it has this many entries for each row.
 _BINS_WORTH_A_ROW = 32
@@ -123,3 +130,29 @@ def _add_up(
         index = first_cells(1) + cell
         sums += [add(amount, index, 1) for amount in amounts]
     return xp.concat(sums, axis=1) if len(sums) > 1 else sums[0]
+
+
+# From values to bins.
+
+
+def assign_bins(
+    engine: Resources, X: Array, edges: Array, is_nominal: Array, dtype: Any, n_measured: int
+) -> tuple[Array, Array, Array]:
+    place = engine.place
+    xp = place.xp
+    nominal = to_numpy(is_nominal)
+
+    def assign_column(feature: int) -> tuple[Array, Array, Array]:
+        column = xp.astype(X[:, feature], edges.dtype)
+        missing = xp.isnan(column)
+        column = xp.where(missing, 0.0, column)
+        below = column if nominal[feature] else xp.searchsorted(edges[feature, :], column)
+        codes = xp.where(missing, MISSING_BIN, xp.astype(below, xp.int64) + 1)
+        measured = slice(0, X.shape[0] if n_measured and not nominal[feature] else 0)
+        low = scatter_min(codes[measured], column[measured], n_measured, xp.inf)
+        high = scatter_max(codes[measured], column[measured], n_measured, -xp.inf)
+        return xp.astype(codes, dtype), low, high
+
+    columns = thread_map(assign_column, range(X.shape[1]), engine.n_threads)
+    codes, low, high = zip(*columns, strict=True)
+    return xp.stack(codes, axis=1), xp.stack(low), xp.stack(high)

@@ -5,10 +5,10 @@ import numpy as np
 from ...._arrays import Array, place_of, scatter_add, scatter_max, to_numpy
 from ...._arrays.elementwise import clip
 from ...._runtime.threads import spans
-from ...contract.resources import Resources
-from ...contract.trees.node_sums import as_fraction, weight_of
-from ...contract.trees.rules import category_key
-from ...contract.trees.state import MISSING_BIN, MOST_CATEGORIES_FOR_SUBSETS, Search, Splits
+from ...contract.tree_rules import category_key
+from ...contract.tree_state import MISSING_BIN, MOST_CATEGORIES_FOR_SUBSETS, Search, Splits
+from ...contract.tree_sums import as_fraction, weight_of
+from ...contract.tuning import Resources
 from .histograms import Histograms
 from .scores import left_is_heavier, score_candidates
 

@@ -7,9 +7,9 @@ from ...._arrays import Array, map_arrays, place_of
 from ...._arrays.segments import Segments, is_among
 from ...._arrays.selection import gather
 from ...._runtime.threads import spans
-from ...contract.resources import Resources
-from ...contract.trees.rules import category_key, goes_left
-from ...contract.trees.state import LEAF, MISSING_BIN, Binned, Descent, Frontier, Routes, Splits
+from ...contract.tree_rules import category_key, goes_left
+from ...contract.tree_state import LEAF, MISSING_BIN, Binned, Descent, Frontier, Routes, Splits
+from ...contract.tuning import Resources
 
 _ROWS_IN_CACHE = 2**16
 _STEPS_BETWEEN_CHECKS = 5

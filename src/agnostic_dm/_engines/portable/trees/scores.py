@@ -4,12 +4,18 @@ import numpy as np
 
 from ...._arrays import Array, namespace
 from ...._arrays.elementwise import clip
-from ...contract.trees.node_sums import as_fraction, weight_of
-from ...contract.trees.rules import both_reach, is_heavier
-from ...contract.trees.scores import NEWTON, QUADRATIC, NewtonScore
-from ...contract.trees.splits import node_sizes
-from ...contract.trees.state import UNIT, Search
-from ...contract.trees.values import clipped, keeps_order, newton_score, node_value
+from ...contract.tree_primitives import node_sizes
+from ...contract.tree_rules import (
+    both_reach,
+    clipped,
+    is_heavier,
+    keeps_order,
+    newton_score,
+    node_value,
+)
+from ...contract.tree_scores import NEWTON, QUADRATIC, NewtonScore
+from ...contract.tree_state import UNIT, Search
+from ...contract.tree_sums import as_fraction, weight_of
 
 
 def score_candidates(

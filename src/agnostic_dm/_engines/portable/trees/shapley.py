@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._arrays import Array, map_arrays, place_of
-from ...._arrays.scatter import add_at_distinct
+from ...._arrays.segments import add_at_distinct
 from ...._arrays.selection import gather
 from ...._runtime.threads import spans
-from ...contract.resources import Resources
-from ...contract.trees.shapley import Paths, edge_terms
-from ...contract.trees.state import LEAF, Descent
+from ...contract.tree_primitives import Paths, edge_terms
+from ...contract.tree_state import LEAF, Descent
+from ...contract.tuning import Resources
 from .routing import Steps, step_down
 
 _NODES_IN_A_GROUP = 2**13

@@ -13,6 +13,5 @@ from ...portable.trees import (
     sum_leaves,
     sum_nodes,
 )
-from .bins import assign_bins
-from .routing import find_leaves, partition
+from .routing import assign_bins, find_leaves, partition
 from .search import best_splits, feature_splits

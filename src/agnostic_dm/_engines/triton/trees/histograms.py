@@ -10,8 +10,8 @@ import triton.language as tl
 
 from ...._arrays import Array, place_of
 from ...._arrays.segments import segment_bounds, segment_ids
-from ...contract.trees.splits import node_sizes
-from ...contract.trees.state import Frontier, Search
+from ...contract.tree_primitives import node_sizes
+from ...contract.tree_state import Frontier, Search
 from ..launcher import dense, launch
 
 SMALL_NODE = 32

@@ -6,7 +6,12 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from ...contract.trees import rules, scores, state, values
+from ...contract import (
+    tree_rules as rules,
+    tree_rules as values,
+    tree_scores as scores,
+    tree_state as state,
+)
 from ...contract.tuning import rebound
 
 LEAF = tl.constexpr(state.LEAF)

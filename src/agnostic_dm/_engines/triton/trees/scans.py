@@ -6,8 +6,8 @@ import triton
 import triton.language as tl
 
 from ...._arrays import Array, place_of
-from ...contract.trees.scores import NEWTON
-from ...contract.trees.state import Search, Splits
+from ...contract.tree_scores import NEWTON
+from ...contract.tree_state import Search, Splits
 from ..launcher import dense, launch
 from . import rules
 from .histograms import Histograms

@@ -6,12 +6,10 @@ import triton
 
 from ...._arrays import Array
 from ...._runtime.threads import spans
-from ...contract.resources import Resources
-from ...contract.trees.primitives import Merit
-from ...contract.trees.scores import NEWTON, QUADRATIC
-from ...contract.trees.splits import join_splits, node_sizes, take_splits
-from ...contract.trees.state import Search, Splits
-from ...contract.tuning import instead_of, uses_only
+from ...contract.tree_primitives import Merit, join_splits, node_sizes, take_splits
+from ...contract.tree_scores import NEWTON, QUADRATIC
+from ...contract.tree_state import Search, Splits
+from ...contract.tuning import Resources, instead_of, uses_only
 from ...portable import trees as portable
 from ...portable.trees import histograms as cells
 from ...portable.trees.choice import choose_among_features

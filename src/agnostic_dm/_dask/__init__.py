@@ -1,1 +1,0 @@
-"""What the families share on Dask arrays. Dask itself is imported when one is passed."""

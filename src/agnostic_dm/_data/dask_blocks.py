@@ -1,0 +1,232 @@
+"""A table with its targets and weights, as blocks of whole rows."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from .._arrays import (
+    Array,
+    Place,
+    is_array,
+    is_dask,
+    map_arrays,
+    namespace,
+    place_of,
+    refuse_dask,
+    scatter_add,
+    to_numpy,
+)
+from .arrays import as_numbers, as_weights, check_matrix_shape, require_rows
+from .dask_tasks import Delayed, fetch, merge_in_a_tree, on_host, once, task
+from .dataset import CLASSES, Dataset, Task, with_targets
+from .frames import is_dask_frame
+from .learning import Counted, Reading, count_categories, schema_of_array
+from .schema import Schema
+from .targets import as_label_array, encode_labels, is_text, require_targets
+
+
+@dataclass(frozen=True)
+class RowBlocks:
+    """Dask arrays that are cut at the same rows. No block is empty."""
+
+    X: Any
+    y: Any
+    weights: Any
+
+    @classmethod
+    def read(cls, X: Any, y: Any = None, weights: Any = None, name: str = "X") -> "RowBlocks":
+        """`y` and `weights` may be in memory, or blocked in any other way."""
+        require_known_shape(name, X)
+        X = whole_rows(name, X)
+        X = X.rechunk({0: tuple(filter(None, X.chunks[0]))})
+        if weights is not None and not is_dask(weights) and np.ndim(weights) == 0:
+            weights = np.broadcast_to(weights, X.shape[:1])
+        return cls(X, _cut_like(X, "y", y), _cut_like(X, "sample_weight", weights))
+
+    @property
+    def place(self) -> Place:
+        """Where `X` says that its blocks are, and results go. NumPy may stand for CuPy."""
+        return place_of(self.X._meta)
+
+    def example(self, n_rows: int = 1) -> Array:
+        """Zeros on the host, with the columns and dtype of `X`."""
+        return np.zeros((n_rows, self.X.shape[1]), self.X.dtype)
+
+    def example_y(self) -> np.ndarray:
+        """One row of zeros."""
+        return np.zeros((1, *self.y.shape[1:]), self.y.dtype)
+
+    def pieces(self, *arrays: Any) -> list[tuple[Any, ...]]:
+        """Each block's first row, and its part of each array: by default `X`, `y`, weights."""
+        columns = [
+            [None] * self.X.numblocks[0] if array is None else delayed_blocks(array)
+            for array in arrays or (self.X, self.y, self.weights)
+        ]
+        starts = [0, *accumulate(self.X.chunks[0][:-1])]
+        return list(zip(starts, *columns, strict=True))
+
+    def map(self, function: Callable[..., Any], *shared: Any) -> list[Delayed]:
+        """`function(*shared, first row, X, y, weights)` for each block."""
+        return [task(function, *shared, *piece) for piece in self.pieces()]
+
+
+def delayed_blocks(array: Any) -> list[Delayed]:
+    # Optimised apart, X and y would each repeat the reading that they share.
+    return list(array.to_delayed(optimize_graph=False).ravel())
+
+
+def whole_rows(name: str, X: Any, *, allow_no_rows: bool = False) -> Any:
+    check_matrix_shape(name, X.shape, allow_no_rows=allow_no_rows)
+    require_known_shape(name, X, first_axis=1)
+    as_numbers(name, X._meta)
+    return X.rechunk({1: -1})
+
+
+def require_known_shape(name: str, array: Any, first_axis: int = 0) -> None:
+    if any(math.isnan(length) for length in array.shape[first_axis:]):
+        raise ValueError(
+            f"The sizes of the blocks of {name} are unknown. Call {name}.compute_chunk_sizes(), or "
+            "make it with frame.to_dask_array(lengths=True)."
+        )
+
+
+def as_dask(name: str, value: Any) -> Any:
+    import dask.array as da
+
+    if not is_dask(value):
+        refuse_dask(name, value)
+        array = as_label_array(value)
+        array = array if place_of(array).library == "cupy" else to_numpy(array)
+        return da.from_array(array, chunks=-1, name=False)
+    require_known_shape(name, value)
+    return value
+
+
+def _cut_like(X: Any, name: str, value: Any) -> Any:
+    if value is None:
+        return None
+    array = as_dask(name, value)
+    require_rows(name, array, X.shape[0])
+    return array.rechunk((X.chunks[0], *array.shape[1:]))
+
+
+# What a model must know of all the blocks before it looks at one: classes and categories.
+
+Counts = list[tuple[Array, Array]]  # for each column, its distinct values and their counts
+
+
+def survey(blocks: RowBlocks, kind: str | None, reading: Reading) -> Dataset:
+    """A made-up row on the host, with the schema and the classes of all the blocks.
+
+    It reads `X` only if some columns are nominal, and `y` only for classes.
+    """
+
+    def count(columns: list[int]) -> Counted:
+        pieces = blocks.pieces(blocks.X, None if reading.counts_every_row else blocks.weights)
+        found = [task(_count_block, X, weights, columns) for _, X, weights in pieces]
+        return fetch(merge_in_a_tree(_merge_counted, found))[0]
+
+    if kind:
+        require_targets(blocks.y)
+    y = None if blocks.y is None else blocks.example_y()
+    classes = None
+    if kind == CLASSES:
+        found = [task(_classes_among, labels) for _, labels in blocks.pieces(blocks.y)]
+        (classes,) = fetch(merge_in_a_tree(_classes_among, found))
+        y = classes[:1]
+    schema = schema_of_array(blocks.example(), reading, count)
+    return with_targets(blocks.example(), schema, y, None, Task(kind, classes))
+
+
+def read_block(schema: Schema, task: Task, X: Array, y: Any, weights: Any) -> Dataset:
+    task = task._replace(allow_no_weight=True)
+    X = as_numbers("X", X)
+    return with_targets(schema.encode_array(X, in_fit=True), schema, y, weights, task)
+
+
+def _classes_among(*parts: Array) -> Array:
+    labels = namespace(parts[0]).concat(parts)
+    place = place_of(labels)
+    no_columns = place.zeros((labels.shape[0], 0), place.widest_float)
+    return encode_labels(labels, no_columns)[0]
+
+
+def _count_block(X: Array, weights: Any, columns: list[int]) -> Counted:
+    weights = as_weights(weights, X, allow_nan=True, allow_all_zero=True)
+    return count_categories(X, weights, columns)
+
+
+def _merge_counted(*parts: Counted) -> Counted:
+    sizes, counts = zip(*parts, strict=True)
+    return sum(sizes), merge_counts(*counts)
+
+
+def merge_counts(*parts: Counts) -> Counts:
+    return [_add_counts(*of_column) for of_column in zip(*parts, strict=True)]
+
+
+def _add_counts(*parts: tuple[Array, Array]) -> tuple[Array, Array]:
+    """From several lists of distinct values with their counts, one in ascending order."""
+    xp = namespace(parts[0][0])
+    values, counts = (xp.concat(field) for field in zip(*parts, strict=True))
+    distinct = xp.sort(xp.unique_values(values))
+    return distinct, scatter_add(xp.searchsorted(distinct, values), counts, distinct.shape[0])
+
+
+# A fitted model's answers for the rows of a Dask array or frame, as Dask arrays.
+
+
+def answer_by_blocks(answer: Callable[[Array], Any], name: str, schema: Schema, X: Any) -> Any:
+    """`answer` gives one entry for each row: an array, or a tuple of them."""
+    # Trying one row, or a frame's empty likeness, shows the results' form and most errors at once.
+    if is_dask_frame(X):
+        example = answer(X._meta)
+        blocks = X.to_delayed()
+        sizes = [math.nan] * len(blocks)
+    else:
+        X = whole_rows("X", X, allow_no_rows=True)
+        example = answer(example_row(schema, X))
+        blocks = delayed_blocks(X)
+        sizes = X.chunks[0]
+    shared = once([answer, map_arrays(lambda array: array[:0], example)], name)
+    return join_lazily([task(_answer, shared, block) for block in blocks], sizes, example)
+
+
+def example_row(schema: Schema, X: Any) -> Array:
+    row = place_of(X._meta).zeros((1, X.shape[1]), X.dtype)
+    for index, column in enumerate(schema.columns[: X.shape[1]]):
+        if column.categories and column.takes_numbers:  # A model may refuse an unknown category.
+            row[0, index] = column.categories[0]
+    return row
+
+
+def _answer(shared: list[Any], X: Array) -> Any:
+    answer, if_empty = shared
+    if X.shape[0]:
+        return answer(X)
+    if not is_array(X):  # a partition of a frame
+        return if_empty
+    return map_arrays(lambda part: part if is_text(part) else place_of(X).asarray(part), if_empty)
+
+
+def join_lazily(answers: list[Delayed], sizes: Sequence[float], example: Any) -> Any:
+    """`example` is an answer for any rows: an array, or a tuple of them."""
+    import dask.array as da
+
+    if isinstance(example, tuple | list):
+        return (list if isinstance(example, list) else tuple)(
+            join_lazily([answer[index] for answer in answers], sizes, part)
+            for index, part in enumerate(example)
+        )
+    if place_of(example).is_host:  # The work may have been done on GPUs all the same.
+        answers = [task(on_host, answer) for answer in answers]
+    return da.concatenate(
+        [
+            da.from_delayed(answer, (size, *example.shape[1:]), example.dtype, example[:0])
+            for answer, size in zip(answers, sizes, strict=True)
+        ]
+    )

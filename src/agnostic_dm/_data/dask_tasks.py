@@ -1,0 +1,103 @@
+"""Our functions as Dask tasks. Dask schedules, moves and repeats them, so each must be pure.
+
+With CuPy blocks, a task works on its blocks' GPU. What the client sends and fetches is NumPy, so
+that it needs no GPU of its own.
+"""
+
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from operator import attrgetter
+from typing import Any, TypeAlias
+from uuid import uuid4
+
+from .._arrays import HOST, memory_limit_at, place_of
+from .._arrays.devices import cupy_arrays_in, current_device, move_cupy_arrays
+from .._runtime.config import Config, config_context, get_config
+from .._runtime.threads import serial_blas, spans
+
+Delayed: TypeAlias = Any
+
+_MERGED_AT_ONCE = 4
+
+
+def on_one_thread(function: Callable[..., Any]) -> Callable[..., Any]:
+    """With the caller's other settings. A worker's own threads keep its cores busy."""
+    return partial(_run, get_config(), function)
+
+
+def _run(config: Config, function: Callable[..., Any], *arguments: Any) -> Any:
+    with config_context(**config._replace(n_threads=1)._asdict()), serial_blas():
+        if not (on_gpus := cupy_arrays_in(arguments)):
+            return function(*arguments)
+        gpu = place_of(max(on_gpus, key=attrgetter("nbytes")))
+        share = memory_limit_at(gpu, _tasks_at_once())
+        with current_device(gpu), config_context(memory_limit=share):
+            return function(*move_cupy_arrays(gpu, arguments))
+
+
+def _tasks_at_once() -> int:
+    """In the process that runs this task."""
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            return distributed.get_worker().state.nthreads
+    return 1 if threading.current_thread() is threading.main_thread() else _local_threads()
+
+
+def _local_threads() -> int:
+    import dask.system
+
+    return dask.config.get("num_workers", None) or dask.system.CPU_COUNT
+
+
+def count_threads() -> int:
+    """Of all the workers."""
+    client = current_client()
+    return max(1, sum(client.nthreads().values())) if client else _local_threads()
+
+
+def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
+    import dask
+
+    key = f"{function.__name__.strip('_')}-{uuid4().hex}"
+    return dask.delayed(on_one_thread(function), traverse=False)(*arguments, dask_key_name=key)
+
+
+def once(value: Any, name: str = "") -> Delayed:
+    """One node of the graph, which a worker fetches once for all the tasks that use it."""
+    import dask
+
+    key = f"{name or type(value).__name__}-{uuid4().hex}"
+    return dask.delayed(on_host(value), name=key, traverse=False)
+
+
+def merge_in_a_tree(merge: Callable[..., Any], parts: Sequence[Delayed], *shared: Any) -> Delayed:
+    """`merge(*shared, *neighbouring parts)`, until one is left. The parts keep their order."""
+    while len(parts) > 1:
+        parts = [task(merge, *shared, *parts[span]) for span in spans(len(parts), _MERGED_AT_ONCE)]
+    return parts[0]
+
+
+def compute(lazy: Any) -> Any:
+    import dask
+
+    return dask.compute(lazy)[0]
+
+
+def on_host(value: Any) -> Any:
+    return move_cupy_arrays(HOST, value)
+
+
+def fetch(*delayed: Delayed) -> list[Any]:
+    """Compute them together. The workers copy the results off their GPUs."""
+    return compute([task(on_host, each) for each in delayed])
+
+
+def current_client() -> Any:
+    """None if one of Dask's local schedulers does the work."""
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            return distributed.default_client()
+    return None

@@ -1,0 +1,42 @@
+"""`exp` and `log` in plain arithmetic, to a few units in the last place.
+
+The libraries' own differ in the last bit, and boosting would carry that from round to round.
+"""
+
+import math
+
+from ..._arrays import Array
+from ..._arrays.elementwise import clip, exponent_of, power_of_two
+from .tree_scores import rounded
+
+_LOG2_E = 1 / math.log(2)
+_SQRT_2 = math.sqrt(2)
+# ln 2 in two parts. The first is short, so that its product with an exponent is exact.
+_LN2_HEAD, _LN2_TAIL = 0.693145751953125, 1.4286068203094173e-06
+_MOST_EXPONENT = 708.0
+# Taylor's series of exp(r) and of atanh(s) / s, the highest term first.
+_EXP_TERMS = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
+_ATANH_TERMS = tuple(1 / n for n in range(19, 0, -2))
+
+
+def exp(x: Array) -> Array:
+    """It neither overflows nor reaches 0."""
+    x = clip(x, -_MOST_EXPONENT, _MOST_EXPONENT)
+    exponent = rounded(x * _LOG2_E)
+    rest = (x - exponent * _LN2_HEAD) - exponent * _LN2_TAIL
+    total = rest * _EXP_TERMS[0]
+    for term in _EXP_TERMS[1:-1]:
+        total = (total + term) * rest
+    return (total + 1.0) * power_of_two(exponent)
+
+
+def log(x: Array) -> Array:
+    """Of normal numbers above 0."""
+    exponent = exponent_of(x * _SQRT_2)
+    mantissa = x * power_of_two(-exponent)
+    s = (mantissa - 1.0) / (mantissa + 1.0)
+    square = s * s
+    total = square * _ATANH_TERMS[0]
+    for term in _ATANH_TERMS[1:-1]:
+        total = (total + term) * square
+    return exponent * _LN2_HEAD + (exponent * _LN2_TAIL + 2.0 * (s + s * total))

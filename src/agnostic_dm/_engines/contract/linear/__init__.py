@@ -1,1 +1,0 @@
-"""The contract for least squares."""

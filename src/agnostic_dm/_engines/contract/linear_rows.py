@@ -1,0 +1,136 @@
+"""Reading a stack of problems in blocks of rows."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import reduce
+from typing import Any, TypeVar
+
+from ..._arrays import HOST, Array, exact_matmul, place_of
+from ..._arrays.linalg import power_of_two_below
+from ..._runtime.threads import checkpoint, serial_blas, spans, thread_map
+from .linear_problems import Origin, Problems, Settings
+
+Partial = TypeVar("Partial")
+
+# A block of rows this large stays in a core's cache between the operations on it.
+_CACHE_BYTES = 768 * 2**10
+# The copies of a block that exist at once, at most.
+_COPIES_OF_BLOCK = 6
+# Evenly spaced rows that place the origin of an unweighted problem.
+_ORIGIN_ROWS = 512
+
+
+def widened(array: Array) -> Array:
+    """The array in the dtype of all arithmetic: the widest float of its device."""
+    place = place_of(array)
+    return place.xp.astype(array, place.widest_float, copy=False)
+
+
+def given_rows(problems: Problems, rows: slice) -> tuple[Array, Array]:
+    """Rows of the caller's design and targets, with zeros for those that are left out."""
+    design, targets = widened(problems.design[:, rows, :]), widened(problems.targets[:, rows, :])
+    if problems.kept is None:
+        return design, targets
+    where = problems.place.xp.where
+    kept = problems.kept[:, rows, :]
+    return where(kept, design, 0.0), where(kept, targets, 0.0)
+
+
+def find_root_unit(problems: Problems) -> Array:
+    """(m, 1, 1): the power of two that brings the largest root of a weight to [1/2, 1)."""
+    place = problems.place
+    if problems.weights is None:
+        return place.full((problems.design.shape[0], 1, 1), 1.0, place.widest_float)
+    heaviest = place.xp.max(widened(problems.weights), axis=1, keepdims=True)
+    return 2 * power_of_two_below(place.xp.sqrt(heaviest))
+
+
+def working_rows(
+    problems: Problems, origin: Origin | None, rows: slice, root_unit: Array | None = None
+) -> tuple[Array, Array]:
+    """Rows of the working design and targets. They may be the caller's memory: do not write."""
+    place = problems.place
+    xp = place.xp
+    design, targets = given_rows(problems, rows)
+    if origin is not None:
+        ones = xp.ones_like(targets[:, :, :1])
+        design = xp.concat([ones, design], axis=2)
+        design -= xp.concat([xp.zeros_like(ones[:, :1, :]), origin.design], axis=2)
+        targets = targets - origin.targets
+    if problems.weights is not None:
+        roots = xp.sqrt(widened(problems.weights[:, rows, :]))
+        if root_unit is not None:
+            roots = roots / root_unit
+        design, targets = design * roots, targets * roots
+    return design, targets
+
+
+def fold_rows(
+    problems: Problems,
+    settings: Settings,
+    summarize: Callable[[slice], Partial],
+    merge: Callable[[Partial, Partial], Partial],
+    most_rows: int = 2**31,
+) -> Partial:
+    """Summarise each block of rows, and merge the summaries. A thread holds one at a time."""
+    count, n_rows, n_columns = problems.design.shape
+    block_bytes = settings.memory_limit // (_COPIES_OF_BLOCK * settings.n_threads)
+    if problems.place == HOST:
+        block_bytes = min(block_bytes, count * _CACHE_BYTES)
+    row_bytes = 8 * count * (n_columns + problems.targets.shape[2] + 1)
+    # With fewer rows than this, merging a summary would cost more than making it.
+    blocks = spans(n_rows, max(min(block_bytes // row_bytes, most_rows), 2 * n_columns, 32))
+    shares = [blocks[span] for span in spans(len(blocks), -(-len(blocks) // settings.n_threads))]
+
+    def of_block(rows: slice) -> Partial:
+        checkpoint()
+        return summarize(rows)
+
+    with serial_blas() if len(shares) > 1 else nullcontext():
+        parts = thread_map(
+            lambda share: reduce(merge, map(of_block, share)), shares, settings.n_threads
+        )
+    return reduce(merge, parts)
+
+
+def sum_over_rows(
+    problems: Problems, settings: Settings, terms: Callable[[slice], tuple[Array, ...]]
+) -> tuple[Array, ...]:
+    def add(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(a + b for a, b in zip(left, right, strict=True))
+
+    return fold_rows(problems, settings, terms, add)
+
+
+def find_origin(problems: Problems, settings: Settings) -> Origin | None:
+    """A point near the weighted mean, at which a constant column becomes exactly zero."""
+    if not settings.fit_intercept:
+        return None
+    xp = problems.place.xp
+    design, targets, weights, kept = problems
+    if weights is None:
+        step = max(1, design.shape[1] // _ORIGIN_ROWS)
+        design, targets = design[:, ::step, :], targets[:, ::step, :]
+        shares = xp.full_like(widened(design[:, :, :1]), 1 / design.shape[1])
+    else:
+        weights = widened(weights)
+        # Their sum may overflow where no weight does.
+        weights = weights / power_of_two_below(xp.max(weights, axis=1, keepdims=True))
+        total = xp.sum(weights, axis=1, keepdims=True)
+        shares = weights / xp.where(total > 0, total, 1.0)
+    # Averaging differences from a row that counts is what keeps constant columns exact.
+    heaviest = xp.argmax(shares, axis=1, keepdims=True)
+    sample = Problems(design, targets, None, kept)
+    heaviest_rows = Problems._make(
+        None if part is None else xp.take_along_axis(part, heaviest, axis=1) for part in sample
+    )
+    anchors = given_rows(heaviest_rows, slice(None))
+
+    def offsets(rows: slice) -> tuple[Array, ...]:
+        return tuple(
+            exact_matmul(shares[:, rows, :].mT, part - anchor)
+            for part, anchor in zip(given_rows(sample, rows), anchors, strict=True)
+        )
+
+    design_offset, target_offset = sum_over_rows(sample, settings, offsets)
+    return Origin(anchors[0] + design_offset, anchors[1] + target_offset)

@@ -1,0 +1,176 @@
+"""Metrics whose keys a matrix product can bound.
+
+Rows are ranked by their *key*, computed in the widest float in one fixed order. The product of
+*lifted* queries and rows gives a cheap lower *bound*. Bounds only decide which keys are worth
+computing, so their rounding never shows in a result.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..._arrays import Array, namespace
+from ..._arrays.elementwise import clip
+from .neighbor_metrics import Metric, Scaling, scaled
+
+# Clipping moves no two points apart, so bounds stay bounds and outliers cannot overflow float32.
+COORDINATE_LIMIT = 2.0**40
+# Taken off every bound, once for each feature: more than underflow can add.
+UNDERFLOW_SLACK = 2.0**-100
+# Beyond every real bound.
+OUT_OF_REACH = 2.0**120
+
+
+class LiftedQueries(NamedTuple):
+    """A row's bound is `factors @ coordinates + constant`, from `lift_rows`.
+
+    It matters only if that is at most `(stretched key + shift) * gain + offset`.
+    """
+
+    factors: Array  # (members, n, d), in the dtype of bounds
+    shift: Array  # (members, n), like the next two in the widest float
+    gain: Array
+    offset: Array
+
+
+def folded_sum(terms: Array) -> Array:
+    """Along the last axis and in place, with the same bits on every library.
+
+    Each library's `sum` has an order of its own, so the terms are folded in half until one is left.
+    """
+    width = terms.shape[-1]
+    while width > 1:
+        half = width // 2
+        terms[..., :half] += terms[..., width - half : width]
+        width -= half
+    return terms[..., 0]
+
+
+def squared_distances(a: Array, b: Array) -> Array:
+    terms = a - b
+    terms *= terms
+    return folded_sum(terms)
+
+
+def rounding_share(n_features: int, eps: float) -> float:
+    """The share of |q|² + |r|² by which |q|² + |r|² - 2 q·r may exceed the key.
+
+    In units of eps/2, the product errs by at most 2d + 2, the norms by d + 2, the coordinates by 8,
+    and the key itself by 2 log2(d) + 8.
+    """
+    return (2 * n_features + 16) * eps
+
+
+class ProductMetric(Metric):
+    @abstractmethod
+    def keys(self, a: Array, b: Array) -> Array:
+        """Between scaled points, along the last axis."""
+
+    def embedded(self, points: Array) -> Array:
+        """Scaled points, in the space where bounds are taken."""
+        return points
+
+    def stretched(self, keys: Array) -> Array:
+        """Keys as that space measures them."""
+        return keys
+
+    def lift_rows(self, rows: Array, scaling: Scaling, dtype: Any) -> tuple[Array, Array]:
+        """Coordinates and constants; for a distance, those are the discounted squared norms."""
+        xp = namespace(rows)
+        n_features = rows.shape[-1]
+        coordinates = (self.embedded(scaled(rows, scaling.scale)) - scaling.centre) * scaling.zoom
+        coordinates = xp.astype(clip(coordinates, -COORDINATE_LIMIT, COORDINATE_LIMIT), dtype)
+        share = rounding_share(n_features, float(xp.finfo(dtype).eps))
+        norms = xp.sum(coordinates * coordinates, axis=-1)
+        return coordinates, self.constants(norms, share, n_features)
+
+    def constants(self, norms: Array, share: float, n_features: int) -> Array:
+        return norms * (1 - share) - n_features * UNDERFLOW_SLACK
+
+    def lift_queries(self, queries: Array, scaling: Scaling, dtype: Any) -> LiftedQueries:
+        xp = namespace(queries)
+        coordinates, norms = self.lift_rows(queries, scaling, dtype)
+        offset = -xp.astype(norms, scaling.zoom.dtype)
+        zeros = xp.zeros_like(offset)
+        return LiftedQueries(-2 * coordinates, zeros, zeros + scaling.zoom[..., 0] ** 2, offset)
+
+
+@dataclass(frozen=True)
+class Euclidean(ProductMetric):
+    squared: bool = False
+    degree = 2.0
+
+    def keys(self, a: Array, b: Array) -> Array:
+        return squared_distances(a, b)
+
+    def distances(self, keys: Array, scale: Array) -> Array:
+        return keys / scale / scale if self.squared else namespace(keys).sqrt(keys) / scale
+
+
+class GreatCircle(Euclidean):
+    """The angle between points on the unit sphere, from their chord."""
+
+    def distances(self, keys: Array, scale: Array) -> Array:
+        return 2 * namespace(keys).asin(clip(super().distances(keys, scale) / 2, high=1.0))
+
+
+class Cosine(ProductMetric):
+    """The key is -cos * |cos|. It needs no root, so cosines that tie on paper tie here."""
+
+    degree = 4.0
+
+    def keys(self, a: Array, b: Array) -> Array:
+        return self.from_products(folded_sum(a * b), folded_sum(a * a) * folded_sum(b * b))
+
+    def from_products(self, dots: Array, norms: Array) -> Array:
+        """A row of zeros is at right angles to every other."""
+        xp = namespace(dots)
+        return clip(-dots * xp.abs(dots) / xp.where(norms > 0, norms, 1.0), -1.0, 1.0)
+
+    def distances(self, keys: Array, _scale: Array) -> Array:
+        return self.stretched(keys) / 2
+
+    def embedded(self, points: Array) -> Array:
+        xp = namespace(points)
+        lengths = xp.sqrt(xp.sum(points * points, axis=-1, keepdims=True))
+        return points / xp.where(lengths > 0, lengths, 1.0)
+
+    def stretched(self, keys: Array) -> Array:
+        xp = namespace(keys)
+        return 2 + 2 * xp.copysign(xp.sqrt(xp.abs(keys)), keys)
+
+    def lift_queries(self, queries: Array, scaling: Scaling, dtype: Any) -> LiftedQueries:
+        lifted = super().lift_queries(queries, scaling, dtype)
+        eps = float(namespace(queries).finfo(scaling.scale.dtype).eps)
+        # The key and the directions are rounded on the scale of 1, however near the rows are.
+        return lifted._replace(shift=lifted.shift + 4 * rounding_share(queries.shape[-1], eps))
+
+
+class InnerProduct(ProductMetric):
+    """Largest first: -q·r is |q| times the product of -q / |q| with the centred row, less q·c."""
+
+    degree = 2.0
+
+    def keys(self, a: Array, b: Array) -> Array:
+        return -folded_sum(a * b)
+
+    def distances(self, keys: Array, scale: Array) -> Array:
+        return (0.0 - keys) / scale / scale
+
+    def constants(self, norms: Array, share: float, n_features: int) -> Array:
+        """Less the product's rounding error. A row that may have been clipped has no bound."""
+        xp = namespace(norms)
+        error = share * xp.sqrt(norms + n_features * UNDERFLOW_SLACK)
+        return -xp.where(norms < COORDINATE_LIMIT**2, error, OUT_OF_REACH)
+
+    def lift_queries(self, queries: Array, scaling: Scaling, dtype: Any) -> LiftedQueries:
+        xp = namespace(queries)
+        points = scaled(queries, scaling.scale)
+        lengths = xp.sqrt(xp.sum(points * points, axis=-1))
+        centre = scaling.centre
+        share = rounding_share(queries.shape[-1], float(xp.finfo(points.dtype).eps))
+        shift = xp.sum(points * centre + share * xp.abs(points * centre), axis=-1)
+        offset = xp.where(lengths > 0, xp.zeros_like(lengths), xp.inf)
+        lengths = xp.where(lengths > 0, lengths, 1.0)
+        factors = xp.astype(-points / lengths[..., None], dtype)
+        return LiftedQueries(factors, shift, scaling.zoom[..., 0] / lengths, offset)

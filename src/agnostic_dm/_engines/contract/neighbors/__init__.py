@@ -1,1 +1,0 @@
-"""The contract for the neighbour search, and the metrics."""

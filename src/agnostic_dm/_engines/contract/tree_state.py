@@ -1,0 +1,239 @@
+"""The arrays that pass between the grower and an engine's primitives.
+
+All sums are int64, so the order of addition cannot change a tree. A node's sums form *channels*:
+the weight of each class, or the weight followed by the weighted sum of each numeric target. In
+boosting the hessian is the weight, and minus the gradient takes the place of a target's sum.
+"""
+
+from typing import Any, NamedTuple
+
+from ..._arrays import Array
+from .tree_scores import NewtonScore, Score
+
+MISSING_BIN = 0
+NOT_STORED = -1
+LEAF = -1  # in `children_left`
+NO_FEATURE = -2  # in `feature` and `threshold` at a leaf, as in scikit-learn
+
+# A node's fixed-point weights add up to under 4 * FULL_SCALE and its scaled targets lie in
+# [0, 2), so even the sum of squares fits int64.
+FULL_SCALE = 2.0**58
+# Sums become floats near 1, whose fourth powers fit float32.
+UNIT = 1 / FULL_SCALE
+# A target counts as no narrower than this beside a node's widest. Its term of a score would
+# otherwise underflow, and not at the same point on every engine.
+LEAST_RELATIVE_SPREAD = 2.0**-200
+# Up to this many categories, every subset is tried where no order of them is known to be best.
+MOST_CATEGORIES_FOR_SUBSETS = 12
+# A `category_key` has its owner above these bits, so one sorted array holds all splits' sets.
+CATEGORY_BITS = 32
+CATEGORY_MASK = 2**CATEGORY_BITS - 1
+
+
+class Stored(NamedTuple):
+    """Of a sparse table: the rows that may lie outside their feature's usual bin. Else empty."""
+
+    starts: Array  # (features + 1,)
+    rows: Array
+    usual_bin: Array  # (features,) or NOT_STORED
+
+
+class Binned(NamedTuple):
+    codes: Array  # (rows, features) uint8, int16 or int32; a category's bin is its number + 1
+    n_bins: Array  # (features,) counting the missing bin
+    is_nominal: Array  # (features,)
+    width: int  # the largest of n_bins
+    most_categories: int  # the largest n_bins of a nominal feature; 0 if there is none
+    first_bins: Array  # (features + 1,) in `lows`; both are empty unless thresholds are drawn
+    lows: Array  # the least value in each bin
+    stored: Stored
+
+
+class Targets(NamedTuple):
+    """Either classes or numbers; the other array is empty."""
+
+    classes: Array  # (rows,) int64
+    numbers: Array  # (targets, rows) float
+    n_classes: int  # 0 for numbers
+
+    @property
+    def n_channels(self) -> int:
+        return self.n_classes or 1 + self.numbers.shape[0]
+
+
+class Gradients(NamedTuple):
+    """A round of boosting in fixed point. All nodes have one scale, so histograms subtract."""
+
+    amounts: Array  # (trees, rows, 2): the hessian, which is at least 1, and minus the gradient
+    kept: dict[str, Any]  # whatever an engine wants to find again in the fit's next round
+
+    @property
+    def n_classes(self) -> int:
+        return 0
+
+    @property
+    def n_channels(self) -> int:
+        return 2
+
+
+def count_bits(n_rows: int) -> int:
+    """A tree's hessians add up to so many bits under 63, so that a count can share their word."""
+    return n_rows.bit_length()
+
+
+class Frontier(NamedTuple):
+    """The nodes at one depth of a group of trees. Node i owns `rows[bounds[i]:bounds[i + 1]]`."""
+
+    rows: Array  # (positions,) int64
+    weights: Array  # (positions,) float, above 0
+    bounds: Array  # (nodes + 1,)
+    keys: Array  # (nodes,) a hash of the seed and the path from the root
+
+    @property
+    def sizes(self) -> Array:
+        return self.bounds[1:] - self.bounds[:-1]
+
+
+class NodeSums(NamedTuple):
+    """A frontier in fixed point. Each node and target has its own scale, so none blurs another."""
+
+    amounts: Array  # (1 + targets, positions): the weight, and its product with each target
+    classes: Array  # (positions,) the channel that takes the weight; empty for numbers
+    totals: Array  # (channels, nodes)
+    squares: Array  # (targets, nodes) weighted sums of the squared scaled targets
+    weight_scale: Array  # (nodes,) a power of two: weight = amount * UNIT * weight_scale
+    origin: Array  # (targets, nodes) the least target
+    spread: Array  # (targets, nodes) a power of two: target = origin + scaled target * spread
+
+
+class Rules(NamedTuple):
+    """What counts as a candidate split, and how it is scored. The same for every node.
+
+    A kernel names the fields that it knows, so a new one needs a default that turns it off.
+    """
+
+    score: Score | NewtonScore
+    n_weight_channels: int  # the leading channels that add up to the weight
+    max_features: int  # features are drawn until this many have been seen,
+    min_varying_features: int = 1  # and this many of them were not constant in the node
+    min_samples_leaf: int = 1
+    shuffle: bool = False  # whether features come in a random order, or by index
+    use_subsets: bool = False  # whether to try all subsets of a few categories
+    divide_by_share: bool = False  # whether a class counts inversely to its share of the node
+    is_bounded: bool = False  # whether the search has `Bounds`
+    penalty: float = 0.0  # added to a node's weight, as amount * UNIT, to shrink its value
+    is_random: bool = False  # whether each feature offers only the cut at a drawn threshold
+
+
+class Bounds(NamedTuple):
+    """On the values of nodes and of their children."""
+
+    lower: Array  # (nodes,)
+    upper: Array  # (nodes,)
+    directions: Array  # (features,) 1.0 where values must rise with the feature, -1.0 where fall
+
+
+class Interactions(NamedTuple):
+    """The features on a path from the root all lie in one group, and are at most so many."""
+
+    groups: Array  # (groups, features) flags
+    most_features: int
+
+
+class Search(NamedTuple):
+    """What `best_splits` and `feature_splits` are asked about a frontier."""
+
+    table: Binned
+    frontier: Frontier
+    node_sums: NodeSums
+    rules: Rules
+    channel_weights: Array  # (channels, nodes) each channel's factor in the quadratic score
+    sort_channel: Array  # (nodes,) the channel by whose mean categories are ordered
+    min_weight: Array  # (nodes,) in each child, as amount * UNIT
+    bounds: Bounds | None = None  # in each node's own scale
+    allowed: Array | None = None  # (nodes, features): any other counts as constant in the node
+
+
+class Splits(NamedTuple):
+    """Where the score is -inf there is no split, and only `feature` and `n_groups` have meaning."""
+
+    score: Array  # (splits,) comparable within a node; higher is better
+    feature: Array  # (splits,)
+    last_left: Array  # (splits,) the highest occupied bin on the left
+    first_right: Array  # (splits,) the lowest on the right; MISSING_BIN if only missing go there
+    missing_left: Array  # (splits,)
+    has_missing: Array  # (splits,)
+    n_groups: Array  # (splits,) occupied bins, the missing one included
+    left: Array  # (channels, splits) the left child's sums
+    categories: Array  # the sorted keys of those that do not go the way of missing values
+
+
+class Unfinished(NamedTuple):
+    """Nodes to grow to their leaves. Beside purity, these are all the stopping rules."""
+
+    table: Binned
+    targets: Targets
+    frontier: Frontier
+    rules: Rules
+    max_depth: int  # below the frontier
+    min_samples_split: int
+    min_weight: Array  # (nodes of the frontier,) in each leaf
+
+
+class Subtrees(NamedTuple):
+    """Some nodes from `finish_subtrees`. A leaf has no split."""
+
+    root: Array  # (nodes,) the node of the frontier above each
+    depth: Array  # (nodes,) below that
+    n_rows: Array  # (nodes,)
+    node_sums: NodeSums  # only its figures by node have meaning
+    splits: Splits
+
+
+class BestFirst(NamedTuple):
+    """The trees of a round of boosting, each on all the rows."""
+
+    table: Binned
+    gradients: Gradients
+    keys: Array  # (trees,) of the roots
+    rules: Rules
+    max_leaves: int
+    max_depth: int
+    min_samples_split: int
+    min_weight: float  # in each leaf, as amount * UNIT
+    bounds: Bounds  # of the roots
+    interactions: Interactions | None
+
+
+class BestTrees(NamedTuple):
+    """The nodes from `grow_best_first`: tree after tree, each breadth first."""
+
+    tree: Array  # (nodes,)
+    depth: Array
+    n_rows: Array
+    totals: Array  # (2, nodes)
+    bounds: Bounds
+    split_nodes: Array
+    splits: Splits  # of those
+    leaves: Array  # (trees, rows) the node of each
+
+
+class Descent(NamedTuple):
+    """Rows that start from given nodes. Each may have another value for one feature."""
+
+    rows: Array
+    nodes: Array
+    swapped_feature: Array | None = None
+    swapped_value: Array | None = None  # in the widest float
+
+
+class Routes(NamedTuple):
+    """What it takes to route rows through fitted trees, whose nodes lie one tree after another."""
+
+    starts: Array  # (trees + 1,) each tree's root
+    feature: Array  # (nodes,)
+    threshold: Array  # (nodes,) x <= threshold goes left; NaN at a nominal split
+    children_left: Array  # (nodes,) counted from the tree's root; the right child is the next node
+    missing_left: Array  # (nodes,)
+    categories: Array  # sorted category keys, as in `Splits`
+    depth: int  # of the deepest tree

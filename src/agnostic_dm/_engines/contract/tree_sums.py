@@ -1,0 +1,121 @@
+"""What follows from sums in fixed point. They come as (channels, nodes)."""
+
+import math
+
+from ..._arrays import Array, namespace, place_of
+from ..._arrays.elementwise import clip, scaled_floats
+from ..._arrays.segments import ordered_sum
+from .tree_state import LEAST_RELATIVE_SPREAD, UNIT, NodeSums, Rules, count_bits
+
+
+def as_fraction(sums: Array) -> Array:
+    return scaled_floats(sums, UNIT)
+
+
+def weight_of(sums: Array, n_weight_channels: int) -> Array:
+    if n_weight_channels <= 2:  # the usual case, and quicker than a reduction
+        return sums[0, ...] if n_weight_channels == 1 else sums[0, ...] + sums[1, ...]
+    return namespace(sums).sum(sums[:n_weight_channels, ...], axis=0)
+
+
+def class_shares(sums: Array) -> Array:
+    shares = as_fraction(sums)
+    shares /= as_fraction(namespace(sums).sum(sums, axis=0))
+    return shares
+
+
+def scaled_means(sums: Array) -> Array:
+    return as_fraction(sums[1:, :]) / as_fraction(sums[0, :])
+
+
+def scaled_variances(sums: NodeSums) -> Array:
+    means = scaled_means(sums.totals)
+    variances = as_fraction(sums.squares) / as_fraction(sums.totals[0, :]) - means * means
+    return namespace(means).where(variances > 0, variances, 0.0)
+
+
+def target_means(sums: NodeSums) -> Array:
+    return sums.origin + scaled_means(sums.totals) * sums.spread
+
+
+def mean_over_targets(squares: Array, spread: Array) -> Array:
+    """Of (targets, nodes) squares of scaled targets, in the targets' own units."""
+    # Some devices divide by a scalar through its reciprocal, so all of them must.
+    return ordered_sum(squares * (1 / squares.shape[0]) * spread * spread)
+
+
+def target_factors(spread: Array) -> Array:
+    """(targets, nodes): they bring squares of scaled targets to the scale of the node's widest."""
+    relative = clip(spread / namespace(spread).max(spread, axis=0), low=LEAST_RELATIVE_SPREAD)
+    return relative * relative
+
+
+def is_pure(sums: NodeSums) -> Array:
+    xp = namespace(sums.totals)
+    if sums.squares.shape[0]:
+        return xp.all(sums.totals[1:, :] == 0, axis=0)
+    return xp.max(sums.totals, axis=0) == xp.sum(sums.totals, axis=0)
+
+
+def gradient_sums(totals: Array, amounts: Array) -> NodeSums:
+    """In boosting, every node has the scale 1."""
+    place = place_of(totals)
+    ones = place.full((1, totals.shape[1]), 1.0, place.widest_float)
+    no_squares = place.xp.zeros_like(totals[:1, :])
+    return NodeSums(amounts, amounts[0, :0], totals, no_squares, ones[0, :], ones - 1, ones)
+
+
+def channel_weights(sums: NodeSums, rules: Rules) -> Array:
+    """(channels, nodes): each channel's factor in the quadratic score."""
+    place = place_of(sums.totals)
+    xp = place.xp
+    factors = place.full(sums.totals.shape, 1.0, place.widest_float)
+    if sums.squares.shape[0]:
+        factors[0, :] = 0.0
+        if sums.squares.shape[0] > 1:
+            factors[1:, :] = target_factors(sums.spread)
+        return factors
+    if rules.divide_by_share:
+        factors /= xp.where(sums.totals > 0, class_shares(sums.totals), 1.0)
+    # Where a node has two classes, they differ by the same amount: the second alone is scored.
+    n_present = xp.cumulative_sum(xp.astype(sums.totals > 0, xp.int64), axis=0)
+    return xp.where(n_present[-1:, :] == 2, xp.astype(n_present == 2, factors.dtype), factors)
+
+
+def sort_channel(sums: NodeSums) -> Array:
+    """(nodes,): the channel by whose mean the categories of a nominal feature are sorted."""
+    place = place_of(sums.totals)
+    if sums.totals.shape[0] == 2:
+        return place.full(sums.totals.shape[1], 1, place.xp.int64)
+    if sums.squares.shape[0]:
+        return 1 + place.xp.argmax(scaled_variances(sums) * target_factors(sums.spread), axis=0)
+    return place.xp.argmax(sums.totals, axis=0)
+
+
+# What 1 is worth in a round's `Gradients`. Units are powers of two, so dividing is exact.
+
+_LEAST_EXPONENT = -1022
+# Any sum of a tree's amounts is exact as a float64.
+_BITS = 52
+
+
+def _unit(bound: float, bits: int) -> float:
+    """Such that `bound` is under 2**bits units."""
+    return math.ldexp(1.0, max(math.frexp(bound)[1] - bits, _LEAST_EXPONENT))
+
+
+def gradient_unit(largest: float, n_rows: int) -> float:
+    return _unit(largest, _BITS - count_bits(n_rows))
+
+
+def coarse_hessian_unit(largest: float, n_rows: int) -> float:
+    """In which the hessians can be added up, to learn their sum."""
+    return gradient_unit(largest, n_rows)
+
+
+def hessian_unit(coarse_unit: float, largest_sum: int, n_rows: int) -> float:
+    """By the sum, so that a few large hessians cost the others no digits.
+
+    One bit is spare, since each row's is rounded, and up to at least 1.
+    """
+    return _unit(largest_sum * coarse_unit, min(_BITS, 62 - count_bits(n_rows)))

@@ -1,1 +1,0 @@
-"""The contract for trees, and the scores and rules that all engines run."""

@@ -1,0 +1,76 @@
+"""A frontier's weights and targets in fixed point, and their sums by node."""
+
+from ...._arrays import Array, namespace, scatter_add, scatter_max, scatter_min
+from ...._arrays.elementwise import clip, power_of_two_floor
+from ...._arrays.segments import Segments
+from ...._arrays.selection import gather
+from ...contract.tree_state import FULL_SCALE, Frontier, NodeSums, Targets
+from ...contract.tree_sums import coarse_hessian_unit, gradient_unit, hessian_unit
+from ...contract.tuning import Resources
+
+
+def sum_nodes(engine: Resources, targets: Targets, frontier: Frontier) -> NodeSums:
+    """Scales are powers of two, so that counts and whole-number targets stay exact."""
+    place = engine.place
+    xp = place.xp
+    wide = place.widest_float
+    sizes = frontier.sizes
+    n_nodes = sizes.shape[0]
+    nodes = Segments(sizes, frontier.rows.shape[0])
+    owner = nodes.owner
+
+    def whole(values: Array) -> Array:
+        return xp.astype(xp.round(values), xp.int64)
+
+    heaviest = power_of_two_floor(scatter_max(owner, frontier.weights, n_nodes, 0.0))
+    rows = power_of_two_floor(xp.astype(sizes, wide))
+    weights = frontier.weights / nodes.spread(heaviest)
+    weights *= nodes.spread(FULL_SCALE / rows)
+    weights = clip(xp.round(weights), low=1.0)  # A row that takes part always weighs something.
+    amounts = [xp.astype(weights, xp.int64)]
+
+    if targets.n_classes:
+        classes = gather(targets.classes, frontier.rows)
+        totals = scatter_add(classes * n_nodes + owner, amounts[0], targets.n_classes * n_nodes)
+        return NodeSums(
+            amounts=amounts[0][None, :],
+            classes=classes,
+            totals=xp.reshape(totals, (targets.n_classes, n_nodes)),
+            squares=place.zeros((0, n_nodes), xp.int64),
+            weight_scale=heaviest * rows,
+            origin=place.zeros((0, n_nodes), wide),
+            spread=place.zeros((0, n_nodes), wide),
+        )
+
+    numbers = [gather(target, frontier.rows) for target in xp.unstack(targets.numbers)]
+    origins = [scatter_min(owner, target, n_nodes, xp.inf) for target in numbers]
+    offsets = [target - nodes.spread(least) for target, least in zip(numbers, origins, strict=True)]
+    spreads = [power_of_two_floor(scatter_max(owner, offset, n_nodes, 0.0)) for offset in offsets]
+    scaled = [offset / nodes.spread(unit) for offset, unit in zip(offsets, spreads, strict=True)]
+    amounts += [whole(weights * target) for target in scaled]
+    return NodeSums(
+        amounts=xp.stack(amounts),
+        classes=targets.classes,
+        totals=xp.stack(list(map(nodes.sum, amounts))),
+        squares=xp.stack([nodes.sum(whole(weights * t * t)) for t in scaled]),
+        weight_scale=heaviest * rows,
+        origin=xp.stack(origins),
+        spread=xp.stack(spreads),
+    )
+
+
+# A round's hessians and gradients in fixed point.
+
+
+def fixed_point(hessians: Array, gradients: Array) -> tuple[Array, float, float]:
+    xp = namespace(hessians)
+    n_rows = hessians.shape[1]
+
+    def whole(values: Array, unit: float) -> Array:
+        return xp.astype(xp.round(values / unit), xp.int64)
+
+    coarse = coarse_hessian_unit(float(xp.max(hessians)), n_rows)
+    of_hessians = hessian_unit(coarse, int(xp.max(xp.sum(whole(hessians, coarse), axis=1))), n_rows)
+    of_gradients = gradient_unit(float(xp.max(xp.abs(gradients))), n_rows)
+    amounts = [clip(whole(hessians, of_hessians), low=1), whole(gradients, of_gradients)]
+    return xp.stack(amounts, axis=2), of_hessians, of_gradients

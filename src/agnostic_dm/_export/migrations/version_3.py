@@ -1,0 +1,47 @@
+"""Up to release 0.3, `coef_` and `intercept_` could be assigned, and were stored but never used."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import to_numpy
+from ..._linear.model.fitted import FittedPlane, signed_scores
+from ..._runtime.callers import caller_stacklevel
+
+# Of the largest number that enters a coefficient. It is far above float32's rounding.
+_TOLERANCE = 1e-4
+
+
+def showing_what_it_uses(model: Any) -> Any:
+    """Give a stored linear model the coefficients that it predicts with, if it has others."""
+    if not isinstance(model, FittedPlane):
+        return model
+    point, height, slopes = (to_numpy(part).astype(float) for part in model.plane)
+    changes = {}
+    with np.errstate(all="ignore"):
+        used = {
+            "coefficients": (slopes, abs(slopes)),
+            "intercept": (height - point @ slopes, abs(height) + abs(point) @ abs(slopes)),
+        }
+        for name, (values, sizes) in used.items():
+            if model.penalty and model.n_classes:
+                values, sizes = signed_scores(values), sizes.sum(axis=-1, keepdims=True)
+            stored = getattr(model, name)
+            shown = to_numpy(stored)
+            if shown.size != values.size or shown.dtype.kind != "f":
+                continue
+            values, sizes = (v.T.reshape(shown.shape) for v in np.broadcast_arrays(values, sizes))
+            limits = np.finfo(shown.dtype)
+            is_close = abs(shown - values) <= _TOLERANCE * sizes + limits.tiny
+            if not np.all(is_close | ~(sizes < limits.max / 2)):
+                changes[name] = model.place.asarray(values, stored.dtype)[()]
+    if not changes:
+        return model
+    warnings.warn(
+        "This model was stored with an assigned coef_ or intercept_, which its predictions never "
+        "followed. It now shows the values that it predicts with.",
+        stacklevel=caller_stacklevel(),
+    )
+    return replace(model, **changes)

@@ -1,0 +1,146 @@
+"""Wald's F test of linear restrictions. It works on the host, where a fit has unit covariance."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..._arrays import HOST, Array, detach, is_array
+from ..._data.arrays import as_numbers, require_finite
+from ..._data.matching import near_match
+from ..._model.report import Report
+from ..._runtime.parameters import bad_parameter
+from .spread import Scatter, Spread
+
+_ROUNDING = 1e-10  # of a singular value, beside the largest
+_IN_ROW_SPACE = 1e-6
+
+
+class _Vanishing:
+    """A p-value too small for a float. It is not text, so that a table aligns it with numbers."""
+
+    def __str__(self) -> str:
+        return "<1e-307"
+
+
+def shown_p(p: float) -> Any:
+    return _Vanishing() if p < sys.float_info.min else float(f"{p:.3g}")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WaldTest(Report):
+    """The F test that some linear restrictions on the coefficients all hold.
+
+    Attributes
+    ----------
+    f, p : float
+        NaN if the errors give a restriction no variance. The printed test says why.
+    df : int
+        The number of independent restrictions.
+    df_residual : int
+        The other degrees of freedom; under clustered errors, the clusters less one.
+    errors : str
+        The kind of standard errors behind it.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> model = adm.LinearRegression().fit([[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0])
+    >>> round(model.test("x0").p, 4)
+    0.0352
+    """
+
+    f: float
+    p: float
+    df: int
+    df_residual: int
+    errors: str
+    _obstacle: str = ""
+
+    def _columns(self) -> dict[str, Any]:
+        return {name: [getattr(self, name)] for name in ("f", "p", "df", "df_residual", "errors")}
+
+    def _shown_columns(self) -> dict[str, Any]:
+        return self._columns() | {"p": [shown_p(self.p)]}
+
+    def _notes(self) -> list[str]:
+        return [f"No F or p: {self._obstacle}."] if self._obstacle else []
+
+
+def wald_f(rows: np.ndarray, scatter: Scatter, misses: np.ndarray) -> tuple[float, int, str]:
+    """For estimates `misses` with covariance `rows @ scatter @ rows.T`: F, and their rank.
+
+    If `scatter` leaves one without variance, F is NaN and the last result says why.
+    """
+    sizes = np.abs(rows).max(axis=1)
+    sizes[sizes == 0] = 1
+    left, values, right = np.linalg.svd(rows / sizes[:, None], full_matrices=False)
+    rank = int(np.count_nonzero(values > _ROUNDING * values[0]))
+    left, right, misses = left[:, :rank], right[:rank], misses / sizes
+    allowed = _IN_ROW_SPACE * np.abs(misses).max()
+    if rank and (obstacle := scatter.obstacle(right)):
+        return np.nan, rank, obstacle
+    if not (rank and np.allclose(left @ (left.T @ misses), misses, 0, allowed)):
+        raise ValueError("The restrictions are empty or contradict each other. Test fewer.")
+    whitened = left.T @ misses / values[:rank]
+    f = whitened @ np.linalg.solve(right @ scatter.matrix @ right.T, whitened) / rank
+    return float(f), rank, ""
+
+
+def wald_test(summary: Any, hidden: Spread, hypothesis: Any, value: Any) -> WaldTest:
+    matrix = _restrictions(hypothesis, summary.terms, dict(hidden.inputs))
+    values = HOST.asarray(detach(as_numbers("value", value)), np.float64)
+    if values.shape not in ((), (len(matrix),)) or not np.isfinite(values).all():
+        raise bad_parameter("value", value, f"a number, or one for each of {len(matrix)} rows")
+    null_space = np.array(hidden.null_space)
+    if (np.abs(matrix @ null_space) > _IN_ROW_SPACE * (np.abs(matrix) @ np.abs(null_space))).any():
+        raise ValueError(
+            f"The data cannot test this hypothesis: {', '.join(summary.not_estimable)} are "
+            "collinear. Drop the redundant columns, or test a combination that is estimable."
+        )
+    misses = matrix @ HOST.asarray(summary.coefficients, np.float64) - values
+    f, df, obstacle = wald_f(matrix @ hidden.root, hidden.scatter, misses)
+    p = float(special.fdtrc(df, hidden.freedom, f))
+    return WaldTest(f, p, df, hidden.freedom, summary.errors, obstacle)
+
+
+def _restrictions(hypothesis: Any, terms: tuple[str, ...], inputs: dict[str, Any]) -> np.ndarray:
+    def positions(name: str) -> tuple[int, ...]:
+        found = tuple(index for index, term in enumerate(terms) if term == name)
+        if len(found) > 1:
+            raise ValueError(f"Several terms are called {name!r}. Pass a matrix.")
+        if not (found := inputs.get(name, found)):
+            near = near_match(str(name), [*terms, *inputs])
+            hint = f"; did you mean {near!r}?" if near else ". See summary().terms."
+            raise ValueError(f"hypothesis has {name!r}, which is no term or input{hint}")
+        return found
+
+    def rows_of(item: Any) -> np.ndarray:
+        if isinstance(item, str):
+            return np.equal.outer(positions(item), np.arange(len(terms))) * 1.0
+        if any(len(positions(name)) > 1 for name in item):
+            raise ValueError("A dict in hypothesis takes single terms. See summary().terms.")
+        return sum(
+            (factor * rows_of(name) for name, factor in item.items()), np.zeros((1, len(terms)))
+        )
+
+    items = [hypothesis] if isinstance(hypothesis, str | Mapping) else hypothesis
+    matrix: Array
+    if (
+        not is_array(items)
+        and np.iterable(items)
+        and all(isinstance(item, str | Mapping) for item in items)
+    ):
+        matrix = np.concatenate([np.zeros((0, len(terms))), *map(rows_of, items)])
+    else:
+        matrix = np.atleast_2d(HOST.asarray(detach(as_numbers("hypothesis", items)), np.float64))
+    if matrix.ndim != 2 or matrix.shape[1] != len(terms) or not len(matrix):
+        raise ValueError(
+            f"hypothesis must name terms, or be a matrix with a column for each of the "
+            f"{len(terms)} terms of the summary, the intercept too; got shape {matrix.shape}."
+        )
+    require_finite("hypothesis", matrix)
+    return matrix

@@ -1,0 +1,318 @@
+"""The table that R prints for a linear model, from the kept factor alone."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ..._arrays import Array, map_arrays, place_of, to_numpy
+from ..._model.report import Report
+from ..._runtime.parameters import bad_parameter, is_real
+from ..model.rounding import residual_noise
+from ..model.terms import Coding
+from ..solver.batch import residual_freedom, root_at_zero, row_lengths
+from ..solver.merging import Part
+from ..solver.solving import solution_and_intercept
+from .hypotheses import WaldTest, shown_p, wald_f, wald_test
+from .spread import EXACT_FIT, NO_SPARE_ROWS, Scatter, Spread, wide_on_host
+
+INTERCEPT = "(Intercept)"
+_MOST_NAMED = 8
+_STARS = {"***": 0.001, "**": 0.01, "*": 0.05, ".": 0.1}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary(Report):
+    """A linear fit's coefficients and statistics. Without an intercept, R² and F are uncentred.
+
+    A statistic that does not exist is NaN, and the printed summary says why.
+
+    Attributes
+    ----------
+    terms : tuple of str
+        The intercept is first. The five arrays that follow have an entry for each term.
+    coefficients, standard_errors : array of shape (n_terms,)
+    t, p : array of shape (n_terms,)
+        The two-sided test that a coefficient is zero.
+    confidence_intervals : array of shape (n_terms, 2)
+    level : float
+        The confidence level of those intervals.
+    not_estimable : tuple of str
+        The terms that the data cannot tell from others. Their standard errors are NaN.
+    n_rows : int
+        The rows that have weight and were not omitted.
+    df_model, df_residual : int
+        The degrees of freedom. The intercept counts in neither.
+    sigma : float
+        The residual standard error.
+    r_squared, adjusted_r_squared : float
+    f, f_p : float
+        The F statistic for all the slopes together, and its p-value.
+    log_likelihood, aic, bic : float
+        Under normal errors, whose variance counts as a parameter.
+    covariance : array of shape (n_terms, n_terms)
+        Of the coefficients. NaN for one that is not estimable.
+    errors : str
+        Which standard errors they are: "classical", "HC3" and so on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import agnostic_dm as adm
+    >>> X = np.array([[0.0], [1.0], [2.0], [3.0]])
+    >>> y = np.array([1.0, 3.0, 4.0, 8.0])
+    >>> summary = adm.LinearRegression().fit(X, y).summary()
+    >>> summary.coefficients.round(2), summary.standard_errors.round(2)
+    (array([0.7, 2.2]), array([0.79, 0.42]))
+    >>> round(summary.r_squared, 3), summary.df_residual
+    (0.931, 2)
+    """
+
+    terms: tuple[str, ...]
+    coefficients: Array
+    standard_errors: Array
+    t: Array
+    p: Array
+    confidence_intervals: Array
+    level: float
+    not_estimable: tuple[str, ...]
+    n_rows: int
+    df_model: int
+    df_residual: int
+    sigma: float
+    r_squared: float
+    adjusted_r_squared: float
+    f: float
+    f_p: float
+    log_likelihood: float
+    aic: float
+    bic: float
+    _constant_term: int = -1  # the position of a constant column that stands in for the intercept
+    # Older pickles lack these.
+    covariance: Array = None
+    errors: str = "classical"
+    _spread: tuple = ()  # the fields of a `Spread`, so that a pickle names no private class
+    _gaps: tuple[str, ...] = ()  # sentences that say why statistics are NaN
+
+    def test(self, hypothesis: Any, *, value: Any = 0.0) -> WaldTest:
+        """Test linear restrictions on the coefficients, with this summary's errors.
+
+        Parameters
+        ----------
+        hypothesis : str, dict, list of those, or array of shape (n_restrictions, n_terms)
+            The name of a term, or of an input for all its terms; a dict of terms with their
+            factors in one sum; or a matrix with a column for each of the summary's terms.
+        value : float or array of shape (n_restrictions,), default=0.0
+            What each restriction equals.
+
+        Returns
+        -------
+        WaldTest
+            The F test that all of them hold.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> model = adm.LinearRegression().fit(X, y)
+        >>> model.summary().test([[1, 0], [0, 1]], value=[1, 2]).df
+        2
+        """
+        return wald_test(self, Spread(*self._spread), hypothesis, value)
+
+    def _columns(self) -> dict[str, Any]:
+        return {
+            "term": self.terms,
+            "estimate": self.coefficients,
+            "std_error": self.standard_errors,
+            "lower": self.confidence_intervals[:, 0],
+            "upper": self.confidence_intervals[:, 1],
+            "t": self.t,
+            "p": self.p,
+        }
+
+    def _shown_columns(self) -> dict[str, Any]:
+        p = to_numpy(self.p)
+        stars = [next((s for s, limit in _STARS.items() if value < limit), "") for value in p]
+        rounded = list(map(shown_p, p))
+        return self._columns() | {"t": to_numpy(self.t).round(3), "p": rounded, "": stars}
+
+    def _notes(self) -> list[str]:
+        marks = ", ".join(f"{stars} {limit}" for stars, limit in _STARS.items())
+        freedom = Spread(*self._spread).freedom if self._spread else self.df_residual
+        notes = [
+            f"{self.n_rows} rows. Intervals hold {100 * self.level:g}%. p is below: {marks}",
+            f"Residual standard error: {self.sigma:.6g} on {self.df_residual} degrees of freedom",
+            f"R-squared: {self.r_squared:.4f}, adjusted: {self.adjusted_r_squared:.4f}",
+            f"F: {self.f:.6g} on {self.df_model} and {freedom} degrees of freedom, "
+            f"p: {shown_p(self.f_p)}",
+            f"Log-likelihood: {self.log_likelihood:.6g}, AIC: {self.aic:.6g}, BIC: {self.bic:.6g}",
+        ]
+        if self.errors != "classical":
+            notes.insert(0, f"Robust standard errors: {self.errors}. F is Wald's.")
+        if self.df_model + self.df_residual == self.n_rows:
+            notes.append(
+                "There is no intercept, so R-squared and F are uncentred: they compare the fit "
+                "with zero, not with the mean."
+            )
+        if self._constant_term >= 0:
+            notes.append(
+                f"A constant column is present, {self.terms[self._constant_term]}, and they credit "
+                "it with the mean. Drop it and pass fit_intercept=True for the centred ones."
+            )
+        if self.not_estimable:
+            names = ", ".join(self.not_estimable)
+            notes.append(
+                f"Collinear, so not estimable (the values of least norm are shown): {names}"
+            )
+        return [*notes, *self._gaps]
+
+
+class Sandwich(NamedTuple):
+    """Robust errors."""
+
+    name: str
+    scatter: Scatter
+    freedom: int
+
+
+def summarize(part: Part, coding: Coding, level: float, robust: Sandwich | None = None) -> Summary:
+    """`part` has one target."""
+    place = place_of(part.fit.squares)
+    noise = residual_noise(part).of_data
+    part = map_arrays(wide_on_host, part)
+    fit = part.fit
+    n_rows = part.n_rows
+    first = int(fit.origin is not None)
+    terms = [INTERCEPT] * first + coding.terms
+    df_model = int(fit.rank[0])
+    slopes, intercept = solution_and_intercept(fit)
+    coefficients = np.append(intercept[0, :first], slopes)
+    with np.errstate(all="ignore"):
+        freedom = residual_freedom(fit, np.array([n_rows]))[0]
+        residual = fit.squares[0, 0]
+        root = root_at_zero(fit)[0] * fit.units.targets[0, 0, 0]
+        scatter = (
+            robust.scatter if robust else Scatter(np.eye(root.shape[1]) * (residual / freedom))
+        )
+        errors, covariance, obstacles = term_errors(part, scatter)
+        covariance = place.asarray(covariance)
+        t_freedom = robust.freedom if robust else freedom
+        t = coefficients / np.where(errors > 0, errors, np.nan)
+        bounds = coefficients[:, None] + np.outer(errors * t_quantile(level, t_freedom), [-1, 1])
+        total = np.sum(part.factor.targets[0, first:] ** 2) + part.factor.leftover[0, 0]
+        explained = np.maximum(total - residual, 0) if df_model else np.float64(0)
+        is_constant = not residual and total <= noise
+        r_squared = np.nan if is_constant else explained / (explained + residual)
+        f, f_obstacle = explained / df_model / (residual / freedom), ""
+        if df_model and (robust or not residual):
+            f, f_obstacle = _wald_f_of_slopes(part, scatter)
+        root_unit, target_unit = (unit[0, 0, 0] for unit in fit.units)
+        sigma = np.sqrt(residual / freedom) * root_unit * target_unit
+        log_variance = np.log((residual or np.nan) / n_rows) + 2 * (
+            np.log(root_unit) + np.log(target_unit)
+        )
+        deviance = n_rows * (np.log(2 * np.pi) + log_variance + 1) - part.log_weights
+    gaps = gap_notes(terms, obstacles) + [f"No F: {f_obstacle}."] * bool(f_obstacle)
+    if not residual:
+        gaps = [f"No tests and no likelihood: {EXACT_FIT if freedom > 0 else NO_SPARE_ROWS}."]
+    gaps += ["No R-squared: the target is constant."] * bool(is_constant)
+    gaps += ["No F: no slope can be estimated."] * (not df_model)
+    constant_terms = [] if part.constants is None else np.flatnonzero(part.constants).tolist()
+    inputs = tuple((own.name, tuple(first + term for term in own.terms)) for own in coding.inputs)
+    n_parameters = df_model + first + 1  # The variance is one.
+    return Summary(
+        terms=tuple(terms),
+        coefficients=place.asarray(coefficients),
+        standard_errors=place.asarray(errors),
+        t=place.asarray(t),
+        p=place.asarray(2 * special.stdtr(t_freedom, -np.abs(t))),
+        confidence_intervals=place.asarray(bounds),
+        level=level,
+        not_estimable=tuple(np.array(terms, object)[~part.factor.is_estimable[0]]),
+        n_rows=n_rows,
+        df_model=df_model,
+        df_residual=n_rows - df_model - first,
+        sigma=float(sigma),
+        r_squared=float(r_squared),
+        adjusted_r_squared=float(1 - (1 - r_squared) * (n_rows - first) / freedom),
+        f=float(f),
+        f_p=float(special.fdtrc(df_model, t_freedom, f)),
+        log_likelihood=float(-deviance / 2),
+        aic=float(deviance + 2 * n_parameters),
+        bic=float(deviance + math.log(n_rows) * n_parameters),
+        _constant_term=constant_terms[0] if constant_terms else -1,
+        covariance=covariance,
+        errors=robust.name if robust else "classical",
+        _spread=(
+            root,
+            scatter.matrix,
+            _null_space(part),
+            robust.freedom if robust else n_rows - df_model - first,
+            inputs,
+            scatter[1:],
+        ),
+        _gaps=tuple(gaps),
+    )
+
+
+def term_errors(part: Part, scatter: Scatter) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Each term's standard error, their covariance, and why an estimable term has none.
+
+    `part` is on the host. The errors of an exact fit are 0.
+    """
+    root = root_at_zero(part.fit)[0] * part.fit.units.targets[0, 0, 0]
+    is_estimable = part.factor.is_estimable[0]
+    lengths = row_lengths(root)
+    directions = root / lengths
+    reasons = zip(scatter.obstacles(directions), is_estimable, strict=True)
+    obstacles = [why if is_known and why != EXACT_FIT else "" for why, is_known in reasons]
+    directions[~is_estimable | (np.array(obstacles) != "")] = np.nan
+    covariance = directions @ scatter.matrix @ directions.T
+    return lengths[:, 0] * np.sqrt(np.diag(covariance)), covariance * lengths * lengths.T, obstacles
+
+
+def gap_notes(terms: list[str], obstacles: list[str]) -> list[str]:
+    """A sentence for each reason why terms have no standard error."""
+    notes = []
+    for obstacle in filter(None, dict.fromkeys(obstacles)):
+        names = [term for term, own in zip(terms, obstacles, strict=True) if own == obstacle]
+        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+        notes.append(f"No standard error for {', '.join(names[:_MOST_NAMED])}{more}: {obstacle}.")
+    return notes
+
+
+def _wald_f_of_slopes(part: Part, scatter: Scatter) -> tuple[float, str]:
+    """Without slopes, the whitened coefficients would lie along the column of ones."""
+    first, df_model = int(part.fit.origin is not None), int(part.fit.rank[0])
+    triangle = part.factor.triangle[0]
+    basis = triangle @ part.factor.root[0]
+    directions = np.linalg.svd(basis[first:], full_matrices=False).Vh[:df_model]
+    f, _, why = wald_f(directions, scatter, directions @ basis.T @ part.factor.targets[0, :, 0])
+    return f, why
+
+
+def _null_space(part: Part) -> np.ndarray:
+    triangle, is_estimable = part.factor.triangle[0], part.factor.is_estimable[0]
+    if is_estimable.all():
+        return np.zeros((len(is_estimable), 0))
+    sizes = np.abs(triangle).max(axis=0)
+    sizes[sizes == 0] = 1
+    rank = int(part.fit.rank[0]) + (part.fit.origin is not None)
+    changes = np.linalg.svd(triangle / sizes).Vh[rank:].T / sizes[:, None]
+    if part.fit.origin is not None:
+        changes[0] -= part.fit.origin.design[0, 0] @ changes[1:]
+    return np.where(is_estimable[:, None], 0.0, changes)
+
+
+def t_quantile(level: float, freedom: float) -> float:
+    """How many standard errors an interval reaches to each side."""
+    return float(-special.stdtrit(freedom, (1 - level) / 2))
+
+
+def check_level(level: Any) -> float:
+    if not (is_real(level) and 0 < level < 1):
+        raise bad_parameter("level", level, "a number between 0 and 1, such as 0.95")
+    return float(level)

@@ -1,0 +1,1 @@
+"""The fitted linear model: its terms, its fit, its ridge penalty and its predictions."""

@@ -1,0 +1,112 @@
+"""A fitted plane's values at given rows, and the classes and probabilities that they give."""
+
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import Array, exact_matmul, float_dtype, namespace, place_of
+from ..._arrays.elementwise import clip
+from ..._model.rows import RowCost, Run, map_rows
+from .fitted import FittedPlane, signed_scores
+from .reading import refuse_gaps
+
+# Rows to evaluate at a time on the host: their centred copy stays in cache.
+_HOST_BLOCK_BYTES = 2**20
+# The copies of a block's terms that coding and centring hold at once; and of its fitted values.
+_COPIES_OF_TERMS = 4
+_COPIES_OF_VALUES = 2
+_COPIES_FOR_PROBABILITIES = 8
+
+
+def predict_values(model: FittedPlane, X: Any, omits: bool, run: Run) -> Array:
+    """(rows,) or (rows, targets), as `y` was."""
+    is_one_number = model.coefficients.ndim == 1
+
+    def shaped(fitted: Array) -> Array:
+        return fitted[:, 0] if is_one_number else fitted
+
+    return _map_values(model, X, omits, run, shaped, model.n_targets)[0]
+
+
+def predict_scores(model: FittedPlane, X: Any, omits: bool, run: Run) -> Array:
+    """(rows, classes); for two classes (rows,), the second's lead."""
+    if model.n_classes == 2:
+        return _map_values(model, X, omits, run, lambda both: both[:, 1] - both[:, 0], 1)[0]
+    scores = signed_scores if model.penalty else lambda fitted: fitted
+    return _map_values(model, X, omits, run, scores, model.n_classes)[0]
+
+
+def predict_probabilities(model: FittedPlane, X: Any, omits: bool, run: Run) -> Array:
+    """(rows, classes)"""
+    return _map_values(
+        model, X, omits, run, nearest_probabilities, model.n_classes, _COPIES_FOR_PROBABILITIES
+    )[0]
+
+
+def predict_classes(model: FittedPlane, X: Any, omits: bool, run: Run) -> Array:
+    """(rows,) positions. The fitted values of all the rows are never held at once."""
+
+    def largest(fitted: Array) -> Array:
+        return namespace(fitted).argmax(fitted, axis=1)
+
+    positions, is_finite = _map_values(model, X, omits, run, largest, 1)
+    if omits and (count := int(model.place.xp.count_nonzero(~is_finite))):
+        raise ValueError(
+            f"X is incomplete in {count} of {positions.shape[0]} rows, and no label stands for a "
+            "missing one. Fill or drop those rows, or use predict_proba, which gives NaN for them."
+        )
+    return positions
+
+
+def row_cost(model: FittedPlane, result_bytes: int, scratch_bytes: int) -> RowCost:
+    """Of making a row's terms, beside the given costs of what is done with them."""
+    n_terms, n_outputs = model.plane.slopes.shape
+    cost = RowCost(result_bytes, scratch_bytes + 8 * _COPIES_OF_TERMS * n_terms)
+    if not model.place.is_host:
+        return cost
+    return cost._replace(most_rows=_HOST_BLOCK_BYTES // (8 * (n_terms + n_outputs)))
+
+
+def _map_values(
+    model: FittedPlane,
+    X: Any,
+    omits: bool,
+    run: Run,
+    then: Callable[[Array], Array],
+    width: int,
+    copies: int = _COPIES_OF_VALUES,
+) -> tuple[Array, Array]:
+    """`then(fitted values)`, which has `width` numbers a row; and which rows' values are finite."""
+    rows = model.read_rows(X)
+    place = model.place
+    point, height, slopes = model.plane
+    coding = model.coding
+    dtype = float_dtype(rows, model.coefficients)
+
+    def answer(block: Array, _span: slice) -> tuple[Array, Array]:
+        centred = place.asarray(coding.design(block), point.dtype) - point
+        fitted = place.asarray(exact_matmul(centred, slopes) + height, dtype)
+        # A gap in a row spoils all its values, so the first tells.
+        return then(fitted), place.xp.isfinite(fitted[:, 0])
+
+    cost = row_cost(model, 8 * width + 1, 8 * copies * slopes.shape[1])
+    with np.errstate(all="ignore"):
+        results, is_finite = map_rows(answer, rows, cost, run.verbose, "Predicting")
+    if not place.xp.all(is_finite):
+        refuse_gaps(rows, model.schema, omits)
+    return results, is_finite
+
+
+def nearest_probabilities(fitted: Array) -> Array:
+    """The nearest numbers to each row that are at least 0 and sum to 1."""
+    place = place_of(fitted)
+    xp = place.xp
+    fitted = fitted - xp.max(fitted, axis=1, keepdims=True)
+    # If the largest j stay positive, all are lowered by their sum's excess over 1, over j.
+    # No `cumulative_sum`: torch's deterministic mode refuses it for floats on a GPU.
+    descending = xp.unstack(-xp.sort(-fitted, axis=1), axis=1)
+    excess = xp.stack(list(accumulate(descending)), axis=1) - 1
+    counts = place.asarray(place.arange(1, fitted.shape[1] + 1), fitted.dtype)
+    return clip(fitted - xp.max(excess / counts, axis=1, keepdims=True), low=0.0)

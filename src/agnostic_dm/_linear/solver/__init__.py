@@ -1,0 +1,1 @@
+"""Solving stacks of least-squares problems."""

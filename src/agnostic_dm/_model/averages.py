@@ -1,0 +1,114 @@
+"""Means and quantiles of rows, with the same bits on every library."""
+
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, namespace, place_of, scatter_add, scatter_max
+from .._arrays.elementwise import as_integer_weights, clip, power_of_two_floor, unit_of
+from .._arrays.linalg import power_of_two_below
+from .._arrays.segments import segment_bounds
+from .._arrays.selection import gather
+from .._data.arrays import as_weights, mean_of_rows
+from .._data.targets import as_targets
+
+
+def mean(values: Array, weights: Array | None) -> float:
+    if weights is None:
+        return _total(values) / values.shape[0]
+    weights = weights / unit_of(weights)
+    return _total(values * weights) / _total(weights)
+
+
+def _total(values: Array) -> float:
+    """In fixed point, so that the order of addition does not count."""
+    xp = namespace(values)
+    unit = unit_of(xp.abs(values))
+    stretch = 2.0 ** (61 - values.shape[0].bit_length())
+    whole = xp.astype(xp.round(values / unit * stretch), xp.int64)
+    return int(xp.sum(whole)) / stretch * float(unit[0])
+
+
+def group_sums(values: Array, group: Array, count: int) -> Array:
+    """The sum of finite values in each of `count` groups, each in its own fixed point."""
+    xp = namespace(values)
+    unit = power_of_two_floor(scatter_max(group, xp.abs(values), count, 0.0))
+    stretch = 2.0 ** (61 - values.shape[0].bit_length())
+    whole = xp.astype(xp.round(values / gather(unit, group) * stretch), xp.int64)
+    return xp.astype(scatter_add(group, whole, count), values.dtype) / stretch * unit
+
+
+def quantile(values: Array, weights: Array | None, q: float) -> float:
+    place = place_of(values)
+    one_group = place.zeros(values.shape[0], place.xp.int64)
+    return float(quantiles(values, weights, one_group, 1, q)[0])
+
+
+def typical_size(sizes: Array, weights: Array | None) -> float:
+    """The median of the sizes that are above 0, or 1 if none is. Outliers do not move it."""
+    is_positive = sizes > 0
+    if not namespace(sizes).any(is_positive):
+        return 1.0
+    return quantile(sizes[is_positive], None if weights is None else weights[is_positive], 0.5)
+
+
+def quantiles(values: Array, weights: Array | None, group: Array, count: int, q: float) -> Array:
+    """The value with the least pinball loss in each of `count` groups. An empty one's is arbitrary.
+
+    If all of a stretch between two values is as good, it is their midpoint. Interpolating by
+    position, as NumPy does by default, would miss the least loss.
+    """
+    place = place_of(values)
+    xp = place.xp
+    order = xp.argsort(values, stable=False)
+    if count > 1:
+        short = xp.astype(group, xp.int16) if count < 2**15 else group  # Short keys sort by radix.
+        order = gather(order, xp.argsort(gather(short, order), stable=True))
+    bounds = segment_bounds(scatter_add(group, xp.ones_like(group), count))
+    first, last = bounds[:-1], bounds[1:] - 1
+
+    def value_at(position: Array) -> Array:
+        inside = xp.minimum(xp.maximum(position, first), last)
+        return gather(values, gather(order, clip(inside, low=0)))
+
+    amounts = xp.ones_like(order) if weights is None else as_integer_weights(weights)[0]
+    before = segment_bounds(gather(amounts, order))
+    start = gather(before, first)
+    due = xp.astype(gather(before, last + 1) - start, values.dtype) * q
+    low = value_at(xp.searchsorted(before, start + xp.astype(xp.ceil(due), xp.int64)) - 1)
+    high = value_at(xp.searchsorted(before, start + xp.astype(xp.floor(due), xp.int64) + 1) - 1)
+    return low + (high - low) / 2
+
+
+# A regressor's default score.
+
+
+def r_squared(y: Any, predicted: Array, sample_weight: Any = None) -> float:
+    """The mean over the targets. It does not depend on their units, or on those of the weights."""
+    if not predicted.shape[0]:
+        raise ValueError("X has no rows, so there is no R² to give. Pass at least one row.")
+    place = place_of(predicted)
+    xp = place.xp
+    weights = as_weights(sample_weight, predicted)
+    targets, predicted = (
+        xp.reshape(place.asarray(values, place.widest_float), (values.shape[0], -1))
+        for values in (as_targets(y, predicted), predicted)
+    )
+    if targets.shape != predicted.shape:
+        raise ValueError(
+            f"y has {targets.shape[1]} targets, but the model predicts {predicted.shape[1]}."
+        )
+    if weights is not None:
+        has_weight = weights > 0
+        targets, predicted, weights = (v[has_weight] for v in (targets, predicted, weights))
+        weights = weights / power_of_two_below(xp.max(weights, keepdims=True))
+    units = power_of_two_below(xp.max(xp.abs(targets), axis=0))
+    with np.errstate(over="ignore"):  # Predictions that are far enough off score -inf.
+        targets = targets / units
+        misses = targets - predicted / units
+        error = mean_of_rows(misses**2, weights)
+        shifted = targets - targets[:1, :]  # so that a constant target has a variance of exactly 0
+        variance = mean_of_rows((shifted - mean_of_rows(shifted, weights)) ** 2, weights)
+        unexplained = error / xp.where(variance > 0, variance, 1.0)
+    is_missed = xp.sign(xp.max(xp.abs(misses), axis=0))
+    return float(xp.mean(1 - xp.where(variance > 0, unexplained, is_missed)))

@@ -1,0 +1,257 @@
+"""The built-in losses. Raw scores and targets come as (outputs, rows).
+
+The values are those of scikit-learn: halves of deviances, less terms that depend on `y` alone.
+"""
+
+import math
+import sys
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from .._arrays import Array, namespace, place_of
+from .._arrays.elementwise import clip
+from .._arrays.segments import ordered_sum
+from .._data.targets import warn_of_column_vector
+from .._engines.contract import elementary
+from .._engines.contract.tree_primitives import TreePrimitives
+from .averages import mean, quantile, quantiles, typical_size
+
+_EPSILON = sys.float_info.epsilon
+
+
+# A row's slope is halved once its residual is down to this share of its size at the start.
+_FADING_SHARE = 0.2
+
+
+class Rows(NamedTuple):
+    """The rows that are fitted, or those that are held out."""
+
+    targets: Array  # (outputs, rows)
+    weights: Array | None
+    raw: Array  # (outputs, rows); each round adds to it
+
+    def mean_loss(self, loss: "Loss") -> float:
+        """Infinite if a raw score is outside the domain of the loss."""
+        values = loss.values(self.raw, self.targets)
+        xp = namespace(values)
+        return mean(values, self.weights) if xp.all(xp.isfinite(values)) else math.inf
+
+
+class Derivatives(NamedTuple):
+    hessians: Array
+    descents: Array  # minus the gradients
+
+
+@dataclass(frozen=True)
+class Loss(ABC):
+    primitives: TreePrimitives  # for `exp` and `log`
+    link: ClassVar[str] = "identity"
+    least_hessian: ClassVar[float] = 1e-3  # of a leaf, as in scikit-learn and LightGBM
+
+    def targets(self, y: Array) -> Array:
+        """Checked, and in the form that the other methods take."""
+        if y.ndim > 1 and y.shape[1] > 1:
+            raise ValueError(
+                f"y should be a 1d array, but it has {y.shape[1]} targets. Fit one model for each."
+            )
+        if y.ndim > 1:
+            warn_of_column_vector()
+        place = place_of(y)
+        return place.xp.reshape(place.asarray(y, place.widest_float), (1, -1))
+
+    @abstractmethod
+    def baseline(self, y: Array, weights: Array | None) -> tuple[float, ...]:
+        """The best constant raw scores."""
+
+    @abstractmethod
+    def derivatives(self, raw: Array, y: Array) -> Derivatives: ...
+
+    @abstractmethod
+    def values(self, raw: Array, y: Array) -> Array:
+        """(rows,)"""
+
+    def checked_values(self, raw: Array, y: Array) -> Array:
+        """The same, but a loss that can be undefined raises an error if it is."""
+        return self.values(raw, y)
+
+    def least_values(self, y: Array) -> Array:
+        """(rows,): the loss of a perfect prediction."""
+        return namespace(y).zeros_like(y[0, :], dtype=place_of(y).widest_float)
+
+    def starting_at(self, _rows: Rows, /) -> Self:
+        """The loss for these training rows, whose raw scores are still the baseline."""
+        return self
+
+    def leaf_steps(self, _rows: Rows, _leaves: Array, newton_steps: Array, /) -> Array:
+        """What each node adds to the raw scores. Newton's steps have the learning rate in them."""
+        return newton_steps
+
+    def safe_steps(self, _rows: Rows, _leaves: Array, steps: Array, /) -> Array:
+        """The steps that are taken. A loss may shorten all of them by one factor."""
+        return steps
+
+
+def _log(value: float) -> float:
+    return float(elementary.log(np.array([max(value, sys.float_info.min)]))[0])
+
+
+class SquaredError(Loss):
+    def baseline(self, y: Array, weights: Array | None) -> tuple[float, ...]:
+        return (mean(y[0, :], weights),)
+
+    def derivatives(self, raw: Array, y: Array) -> Derivatives:
+        return Derivatives(namespace(raw).ones_like(raw), y - raw)
+
+    def values(self, raw: Array, y: Array) -> Array:
+        residuals = (y - raw)[0, :]
+        return 0.5 * residuals * residuals
+
+
+@dataclass(frozen=True)
+class Pinball(Loss):
+    """It has no curvature. Trees are grown on its slopes, and leaves take their rows' quantile.
+
+    The true slopes are only signs, and a row keeps its sign however near it comes to its target.
+    Trees would go on making the same splits for steps that shrink to nothing, and with tied targets
+    they might make none. So a row's slope fades to 0 with its residual.
+    """
+
+    quantile: float
+    learning_rate: float
+    factor: float = 1.0  # 2 for the absolute error
+    fading_widths: Array = 0.0  # (rows,), from `starting_at`
+
+    def baseline(self, y: Array, weights: Array | None) -> tuple[float, ...]:
+        return (quantile(y[0, :], weights, self.quantile),)
+
+    def starting_at(self, rows: Rows) -> Self:
+        sizes = namespace(rows.raw).abs(rows.targets - rows.raw)[0, :]
+        return replace(self, fading_widths=fading_widths(sizes, rows.weights))
+
+    def derivatives(self, raw: Array, y: Array) -> Derivatives:
+        xp = namespace(raw)
+        sizes = xp.abs(y - raw)
+        fading = sizes / (sizes + self.fading_widths)
+        return Derivatives(xp.ones_like(raw), self._slopes(raw, y) * fading)
+
+    def values(self, raw: Array, y: Array) -> Array:
+        return (self._slopes(raw, y) * (y - raw))[0, :]
+
+    def leaf_steps(self, rows: Rows, leaves: Array, newton_steps: Array) -> Array:
+        residuals, n_nodes = (rows.targets - rows.raw)[0, :], newton_steps.shape[0]
+        found = quantiles(residuals, rows.weights, leaves[0, :], n_nodes, self.quantile)
+        return found * self.learning_rate
+
+    def _slopes(self, raw: Array, y: Array) -> Array:
+        return (self.quantile - namespace(raw).astype(y < raw, raw.dtype)) * self.factor
+
+
+def fading_widths(sizes: Array, weights: Array | None) -> Array:
+    """From the size of each row's error at the start. Rows that start without one get the usual."""
+    return _FADING_SHARE * (sizes + typical_size(sizes, weights))
+
+
+class Poisson(Loss):
+    link = "log"
+
+    def targets(self, y: Array) -> Array:
+        if namespace(y).any(y < 0):
+            raise ValueError("loss='poisson' requires non-negative y and sum(y) > 0.")
+        return super().targets(y)
+
+    def baseline(self, y: Array, weights: Array | None) -> tuple[float, ...]:
+        if not (average := mean(y[0, :], weights)) > 0:
+            raise ValueError("loss='poisson' requires non-negative y and sum(y) > 0.")
+        return (_log(average),)
+
+    def derivatives(self, raw: Array, y: Array) -> Derivatives:
+        expected = self.primitives.exp(raw)
+        return Derivatives(expected, y - expected)
+
+    def values(self, raw: Array, y: Array) -> Array:
+        return (self.primitives.exp(raw) - y * raw)[0, :]
+
+    def least_values(self, y: Array) -> Array:
+        tiniest = namespace(y).finfo(y.dtype).smallest_normal
+        return (y - y * self.primitives.log(clip(y, low=float(tiniest))))[0, :]
+
+
+class Gamma(Loss):
+    link = "log"
+
+    def targets(self, y: Array) -> Array:
+        if namespace(y).any(y <= 0):
+            raise ValueError("loss='gamma' requires strictly positive y. For zeros, try 'poisson'.")
+        return super().targets(y)
+
+    def baseline(self, y: Array, weights: Array | None) -> tuple[float, ...]:
+        return (_log(mean(y[0, :], weights)),)
+
+    def derivatives(self, raw: Array, y: Array) -> Derivatives:
+        ratio = y * self.primitives.exp(-raw)
+        return Derivatives(ratio, ratio - 1)
+
+    def values(self, raw: Array, y: Array) -> Array:
+        return (raw + y * self.primitives.exp(-raw))[0, :]
+
+    def least_values(self, y: Array) -> Array:
+        return (self.primitives.log(y) + 1)[0, :]
+
+
+def _share(flags: Array, weights: Array | None) -> float:
+    return min(max(mean(flags, weights), _EPSILON), 1 - _EPSILON)
+
+
+class Binomial(Loss):
+    """The raw score is the log-odds of the second class."""
+
+    link = "logit"
+
+    def baseline(self, y: Array, weights: Array | None) -> tuple[float, ...]:
+        share = _share(y[0, :], weights)
+        return (_log(share / (1 - share)),)
+
+    def derivatives(self, raw: Array, y: Array) -> Derivatives:
+        odds = self.primitives.exp(raw)
+        of_first = 1 / (1 + odds)
+        odds *= of_first  # now the probability of the second class
+        of_first *= odds
+        return Derivatives(of_first, y - odds)
+
+    def values(self, raw: Array, y: Array) -> Array:
+        size = namespace(raw).abs(raw)
+        softplus = (raw + size) / 2 + self.primitives.log(1 + self.primitives.exp(-size))
+        return (softplus - y * raw)[0, :]
+
+
+@dataclass(frozen=True)
+class Multinomial(Loss):
+    n_classes: int
+    link = "softmax"
+
+    def targets(self, y: Array) -> Array:
+        return y == place_of(y).arange(self.n_classes)[:, None]
+
+    def baseline(self, y: Array, weights: Array | None) -> tuple[float, ...]:
+        place = place_of(y)
+        flags = (place.asarray(row, place.widest_float) for row in place.xp.unstack(y))
+        logs = [_log(_share(of_class, weights)) for of_class in flags]
+        return tuple(value - math.fsum(logs) / len(logs) for value in logs)
+
+    def derivatives(self, raw: Array, y: Array) -> Derivatives:
+        xp = namespace(raw)
+        shares = self.primitives.exp(raw - xp.max(raw, axis=0))
+        shares *= 1 / ordered_sum(shares)
+        descents = xp.astype(y, raw.dtype)
+        descents -= shares
+        shares *= 1 - shares
+        return Derivatives(shares, descents)
+
+    def values(self, raw: Array, y: Array) -> Array:
+        xp = namespace(raw)
+        below_top = raw - xp.max(raw, axis=0)
+        log_total = self.primitives.log(ordered_sum(self.primitives.exp(below_top)))
+        return log_total - xp.min(xp.where(y, below_top, 0.0), axis=0)

@@ -1,0 +1,1 @@
+"""The fitted neighbour model: its training rows, and the questions that it answers."""

@@ -1,0 +1,1 @@
+"""Finding nearest rows, and distances between rows."""

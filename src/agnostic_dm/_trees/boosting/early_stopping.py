@@ -1,0 +1,191 @@
+"""Early stopping: how many rows are held out, and when the score has stopped rising."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from sklearn.utils import _safe_indexing
+
+from ..._arrays import Array, is_array, namespace, place_of, to_numpy
+from ..._arrays.hashing import one_from_each_stretch
+from ..._arrays.selection import gather
+from ..._data.dataset import Dataset
+from ..._engines import Engine
+from ..._model.averages import mean
+from ..._model.fitted import Encoded
+from ..._model.losses import Loss, Rows
+from ..._model.rows import QUIET
+from ..._runtime.parameters import (
+    bad_parameter,
+    check_flag,
+    check_integer,
+    check_real,
+    is_integer,
+    is_real,
+)
+from ..._runtime.progress import unreported
+from ..fitted.nodes import Trees, join_trees
+from ..fitted.predicting import RawScores, leaf_totals
+from .model import FittedBoosting, History, finish_nodes
+from .parameters import BoostingParameters
+from .tables import subset
+
+_MOST_ROWS_WITHOUT_STOPPING = 10_000  # under "auto"
+
+
+class Stopping(NamedTuple):
+    is_on: bool
+    n_held_out: int  # of the rows of `X`
+    patience: int
+    tolerance: float
+
+    @classmethod
+    def of(cls, given: BoostingParameters, n_rows: int, *, has_validation: bool) -> "Stopping":
+        """`n_rows` counts those that have weight."""
+        choice = given.early_stopping
+        if isinstance(choice, str):
+            if choice != "auto":
+                raise bad_parameter("early_stopping", choice, '"auto", True or False')
+            choice = has_validation or n_rows > _MOST_ROWS_WITHOUT_STOPPING
+        is_on = check_flag("early_stopping", choice)
+        if has_validation and not is_on:
+            raise ValueError(
+                "X_val and y_val are passed to fit while early_stopping is False. Set it to "
+                '"auto" or True, or leave them out.'
+            )
+        n_held_out = (
+            _held_out_count(given.validation_fraction, n_rows) * is_on * (not has_validation)
+        )
+        if n_held_out >= n_rows:
+            raise ValueError(
+                f"validation_fraction={given.validation_fraction!r} holds out all of the "
+                f"{n_rows} samples. Lower it, or set early_stopping=False."
+            )
+        patience = check_integer("n_iter_no_change", given.n_iter_no_change, 1)
+        return cls(is_on, n_held_out, patience, check_real("tol", given.tol, 0))
+
+    def is_due(self, scores: tuple[float, ...], starting_size: float) -> bool:
+        """Whether none of the last rounds has beaten the one before them.
+
+        The tolerance is a share of `starting_size`, so that the units of y do not matter.
+        """
+        reference, *later = scores[-self.patience - 1 :]
+        has_risen = any(score > reference + self.tolerance * starting_size for score in later)
+        return len(later) == self.patience and not has_risen
+
+
+def _held_out_count(size: Any, n_rows: int) -> int:
+    if size is None:
+        return 0
+    if is_integer(size) and size >= 1:
+        return int(size)
+    if is_real(size) and 0 < size < 1:
+        return math.ceil(size * n_rows)
+    raise bad_parameter("validation_fraction", size, "None, a share in (0, 1), or a number of rows")
+
+
+# Scoring a model after each round, for early stopping.
+
+_MOST_TRAINING_ROWS_FOR_A_SCORER = 10_000
+
+
+class Scorer(NamedTuple):
+    score: Callable[[FittedBoosting, Any, Array, Array | None], float]  # of X, y and the weights
+    # A caller's function gets the rows as they were given, and a model with the trees so far.
+    # Other scorers only ask for predictions, which the raw scores give without any routing.
+    reads_rows: bool
+
+
+class Part(NamedTuple):
+    """Some rows of a table that was passed to `fit`."""
+
+    given: Any  # the whole X, as the caller holds it
+    data: Dataset  # the whole table, as it was read
+    positions: Array  # of the rows in both
+    rows: Rows
+
+
+class Monitor:
+    """It starts from a model without rounds. Without a scorer, a score is minus the mean loss."""
+
+    def __init__(
+        self,
+        model: FittedBoosting,
+        engine: Engine,
+        loss: Loss,
+        scorer: Scorer | None,
+        training: Part,
+        held_out: Part | None,
+    ) -> None:
+        self.model, self.engine, self.loss, self.scorer = model, engine, loss, scorer
+        self.history = model.history
+        self._rounds: list[Trees] = []
+        self._held_out = held_out
+        self._held_out_X = held_out and subset(held_out.data, held_out.positions).X
+        n_scored = _MOST_TRAINING_ROWS_FOR_A_SCORER
+        self._scores = [self._scoring(training, n_scored)]
+        if held_out:
+            self._scores.append(self._scoring(held_out, held_out.positions.shape[0]))
+        self._record()
+        # What `tol` is a share of. A loss is counted from that of a perfect prediction.
+        targets, weights, _ = (held_out or training).rows
+        best_score = 0.0 if scorer else -mean(loss.least_values(targets), weights)
+        self.starting_size = abs(best_score - self.history.watched[0])
+
+    def add_round(self, trees: Trees) -> None:
+        """The training rows' raw scores must already hold the round's steps."""
+        if self._held_out:
+            with unreported():
+                steps = leaf_totals(trees, trees.n_trees, self._held_out_X, QUIET)
+            self._held_out.rows.raw[...] += self.engine.enter(steps).T
+        if self.scorer and self.scorer.reads_rows:
+            self._rounds.append(finish_nodes(trees))
+            self.model = replace(self.model, trees=join_trees(self._rounds))
+        self._record()
+
+    def _record(self) -> None:
+        with unreported():
+            scores = [score() for score in self._scores]
+        if math.isnan(scores[-1]):
+            raise ValueError(
+                "The score for early stopping is NaN. Hold out more rows, or change scoring."
+            )
+        scoring, training, validation = self.history
+        self.history = History(scoring, (*training, scores[0]), (*validation, *scores[1:]))
+
+    def _scoring(self, part: Part, most_rows: int) -> Callable[[], float]:
+        """Return a function that scores the present model on the part."""
+        if (scorer := self.scorer) is None:
+            return _loss_scoring(self.loss, part.rows)
+        n_rows = part.positions.shape[0]
+        sampled = one_from_each_stretch(self.model.place, n_rows, min(n_rows, most_rows))
+        positions = gather(part.positions, sampled)
+        _, _, y, _, weights = subset(part.data, positions)
+        if scorer.reads_rows:
+            X = _take_rows(part.given, positions)
+            return lambda: scorer.score(self.model, X, y, weights)
+
+        def score() -> float:
+            raw = gather(self.engine.leave(part.rows.raw).T, sampled)
+            return scorer.score(self.model, Encoded(RawScores(raw)), y, weights)
+
+        return score
+
+
+def _loss_scoring(loss: Loss, rows: Rows) -> Callable[[], float]:
+    """A held-out row can leave the domain of a caller's loss. It then counts as it did at first."""
+    xp = namespace(rows.raw)
+    at_first = loss.checked_values(rows.raw, rows.targets)
+
+    def score() -> float:
+        values = loss.values(rows.raw, rows.targets)
+        return -mean(xp.where(xp.isfinite(values), values, at_first), rows.weights)
+
+    return score
+
+
+def _take_rows(X: Any, positions: Array) -> Any:
+    if is_array(X):
+        return gather(X, place_of(X).asarray(positions))
+    return _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, to_numpy(positions))

@@ -1,0 +1,208 @@
+"""Fitting a boosted model, or adding rounds to one."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import Array, Place, namespace, place_of, require_memory
+from ..._arrays.segments import put
+from ..._arrays.sparse import SparseTable
+from ..._data.arrays import require_finite
+from ..._data.class_weights import weigh_classes
+from ..._data.dataset import Dataset, Task, read_dataset
+from ..._engines import Engine, choose_engine
+from ..._model.averages import mean
+from ..._model.losses import Loss, Rows
+from ..._model.rows import QUIET
+from ..._runtime.parameters import check_flag, check_integer
+from ..._runtime.progress import advance, progress
+from ..._runtime.threads import checkpoint
+from ..fitted.model import Combination
+from ..fitted.nodes import Trees, join_trees, lone_roots
+from ..fitted.predicting import leaf_totals
+from ..fitted.targets import is_weighted, require_moderate
+from ..growing.binning import bin_features
+from ..growing.bins import Bins
+from ..growing.parameters import read_max_bins, read_seed
+from .early_stopping import Monitor, Part, Scorer, Stopping
+from .model import FittedBoosting, History, finish_nodes, rounds_of
+from .parameters import BoostingParameters, read_growth, read_loss
+from .rounds import Booster, least_hessian
+from .tables import Given, hold_out, of_rows, read_like, read_validation, rows_with_weight, subset
+from .warm_start import check_continuation, with_new_levels
+
+# By how much array code is slower than the kernels: for a round, and for each value of each tree.
+_SECONDS_LOST_ON_A_ROUND = 0.01
+_SECONDS_LOST_ON_A_VALUE = 3e-8
+_SECONDS_TO_LOAD_KERNELS = 0.1
+_BYTES_FOR_A_ROW_AND_TREE = 48
+# With more, a hessian would have too few bits left beside the count of rows.
+_MOST_ROWS = 2**26 - 1
+
+
+def fit_boosting(
+    kind: str | None,
+    arguments: tuple[Given, Given],
+    given: BoostingParameters,
+    earlier: FittedBoosting | None,
+    scorer: Scorer | None,
+) -> FittedBoosting:
+    """`arguments` are the training and the validation data."""
+    training, validation = arguments
+    earlier = earlier if check_flag("warm_start", given.warm_start) else None
+    if earlier:
+        earlier = with_new_levels(earlier, training, given.reading)
+        unweighed = read_like(earlier, training, "y")
+    else:
+        unweighed = read_dataset(*training, Task(kind), given.reading)
+    data = weigh_classes(unweighed, given.class_weight, by_weight=False)
+    n_rounds = check_integer("max_iter", given.max_iter, 1)
+    growth = read_growth(given, data)
+    engine = _engine_for(data, n_rounds)
+    loss = read_loss(given, data, engine.trees)
+    if earlier:
+        check_continuation(earlier, loss.link, growth, n_rounds)
+    seed = earlier.seed if earlier else read_seed(given.random_state)
+
+    fitted = rows_with_weight(data)
+    stopping = Stopping.of(given, fitted.shape[0], has_validation=validation.is_present)
+    if stopping.n_held_out:
+        fitted, others = hold_out(data, fitted, stopping.n_held_out, seed)
+    targets, weights = _targets_and_weights(engine, loss, data, fitted)
+    baseline = earlier.combination.offset if earlier else loss.baseline(targets, weights)
+    rows = Rows(targets, weights, _constant(engine.place, baseline, fitted.shape[0]))
+    model = FittedBoosting(
+        schema=data.schema,
+        engine=engine.name,
+        classes=data.classes,
+        trees=_bare_roots(engine, rows, data.X.shape[1]),
+        combination=Combination(1, baseline, loss.link, len(baseline)),
+        seed=seed,
+        n_rows=fitted.shape[0],
+        max_features=growth.max_features,
+        float32_will_do=data.classes is not None or data.y.dtype == engine.home.xp.float32,
+        weighted=is_weighted(data.weights),
+        stops_early=stopping.is_on,
+        history=History(given.scoring_name),
+    )
+
+    def held_out_part(X: Any, table: Dataset, positions: Array) -> Part:
+        raw = _constant(engine.place, baseline, positions.shape[0])
+        checked = Rows(*_targets_and_weights(engine, loss, table, positions), raw)
+        return Part(X, table, positions, checked)
+
+    held_out = held_out_part(training.X, data, others) if stopping.n_held_out else None
+    if validation.is_present:
+        table, positions = read_validation(model, validation, given.class_weight, unweighed)
+        _check_values(subset(table, positions))
+        held_out = held_out_part(validation.X, table, positions)
+    monitor = None
+    if stopping.is_on:
+        monitor = Monitor(
+            model, engine, loss, scorer, Part(training.X, data, fitted, rows), held_out
+        )
+
+    loss = loss.starting_at(rows)
+    least = least_hessian(loss, rows)
+    n_earlier = earlier.n_rounds if earlier else 0
+    if earlier:
+        _replay(engine, earlier, of_rows(data.X, fitted), rows.raw, monitor)
+    bins = _bins(engine, data, fitted, read_max_bins(given.max_bins, fitted.shape[0]))
+    booster = Booster(engine, bins, rows, loss, growth, given.shrinkage, least, seed)
+    with progress(given.verbose, "Boosting", n_rounds - n_earlier, "rounds"):
+        grown = _boost(booster, range(n_earlier, n_rounds), stopping, monitor)
+    parts = [earlier.trees] if earlier and n_earlier else []
+    parts += [engine.leave(finish_nodes(join_trees(grown)))] if grown else []
+    return replace(
+        model, trees=join_trees(parts or [model.trees]), history=(monitor or model).history
+    )
+
+
+def _boost(
+    booster: Booster, rounds: range, stopping: Stopping, monitor: Monitor | None
+) -> list[Trees]:
+    """Return the trees of each new round. Early stopping keeps those up to the best score."""
+    grown = []
+    for number in rounds:
+        checkpoint()
+        grown.append(booster.boost(number))
+        advance(1)
+        if monitor:
+            monitor.add_round(booster.engine.leave(grown[-1]))
+            if stopping.is_due(monitor.history.watched[rounds.start :], monitor.starting_size):
+                break
+    return grown[: np.argmax(monitor.history.watched[rounds.start :])] if monitor else grown
+
+
+def _replay(
+    engine: Engine, model: FittedBoosting, X: Array, raw: Array, monitor: Monitor | None
+) -> None:
+    """Add the earlier rounds to the raw scores one by one, and score each on the present rows."""
+    for trees in rounds_of(model):
+        raw += engine.enter(leaf_totals(trees, trees.n_trees, X, QUIET)).T
+        if monitor:
+            monitor.add_round(trees)
+
+
+def _bare_roots(engine: Engine, rows: Rows, n_features: int) -> Trees:
+    """The trees of a model that predicts its baseline. Each has all of the rows."""
+    n_trees, n_rows = rows.raw.shape
+    weight = n_rows * (1.0 if rows.weights is None else mean(rows.weights, None))
+    roots = lone_roots(engine.home, n_trees)
+    return replace(
+        roots,
+        n_features=n_features,
+        n_node_samples=roots.n_node_samples + n_rows,
+        weighted_n_node_samples=roots.weighted_n_node_samples + weight,
+    )
+
+
+def _check_values(data: Dataset) -> None:
+    require_finite("X", data.X, allow_nan=True)
+    if data.weights is not None:
+        require_moderate("sample_weight", data.weights)
+    if data.classes is None:
+        by_target = namespace(data.y).reshape(data.y, (data.y.shape[0], -1)).T
+        require_moderate("y", by_target, None if data.weights is None else data.weights > 0)
+
+
+def _engine_for(data: Dataset, n_rounds: int) -> Engine:
+    """Once the fit is known to be possible."""
+    n_rows, n_features = data.X.shape
+    if n_rows > _MOST_ROWS:
+        raise ValueError(f"X has {n_rows:,} rows; boosting takes {_MOST_ROWS:,}. Pass a sample.")
+    place = place_of(data.X)
+    n_classes = 0 if data.classes is None else data.classes.shape[0]
+    n_trees = n_classes if n_classes > 2 else 1
+    n_bytes = n_rows * (2 * n_features + _BYTES_FOR_A_ROW_AND_TREE * n_trees)
+    what = f"boosting {n_trees:,} trees a round on {n_rows:,} x {n_features:,} values"
+    require_memory(place, n_bytes, what, "Pass fewer rows, columns or classes")
+    _check_values(data)
+    n_values = n_trees * n_rows * n_features
+    lost = n_rounds * (_SECONDS_LOST_ON_A_ROUND + n_values * _SECONDS_LOST_ON_A_VALUE)
+    return choose_engine("trees", place, small=lost < _SECONDS_TO_LOAD_KERNELS, lost_seconds=lost)
+
+
+def _targets_and_weights(
+    engine: Engine, loss: Loss, data: Dataset, rows: Array
+) -> tuple[Array, Array | None]:
+    y, weights = engine.enter((of_rows(data.y, rows), of_rows(data.weights, rows)))
+    return loss.targets(y), weights
+
+
+def _constant(place: Place, baseline: tuple[float, ...], n_rows: int) -> Array:
+    column = place.asarray(baseline, place.widest_float)[:, None]
+    return place.zeros((len(baseline), n_rows), place.widest_float) + column
+
+
+def _bins(engine: Engine, data: Dataset, fitted: Array, max_bins: int | None) -> Bins:
+    """Of the `fitted` rows alone."""
+    X, fitted = engine.enter((data.X, fitted))
+    if isinstance(X, SparseTable):
+        return bin_features(engine, of_rows(X, fitted), max_bins, data.schema.n_nominal_categories)
+    counted = None
+    if fitted.shape[0] < X.shape[0]:
+        counted = put(fitted, engine.place.xp.ones_like(fitted), X.shape[0]) > 0
+    bins = bin_features(engine, X, max_bins, data.schema.n_nominal_categories, counted)
+    return bins._replace(table=bins.table._replace(codes=of_rows(bins.table.codes, fitted)))

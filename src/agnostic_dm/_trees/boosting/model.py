@@ -1,0 +1,108 @@
+"""A fitted boosted model, and what it remembers of its fit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._arrays import Array, place_of, to_numpy
+from ..._model.rows import Run
+from ..fitted.model import FittedTrees
+from ..fitted.nodes import Trees, take_trees
+from ..fitted.predicting import leaf_totals
+from ..fitted.skeleton import Skeleton
+from ..growing.parameters import bounds_by_node
+
+
+class History(NamedTuple):
+    """Scores before the first round and after each that was tried. Higher is better.
+
+    There are none without early stopping.
+    """
+
+    scoring: str
+    training: tuple[float, ...] = ()
+    validation: tuple[float, ...] = ()
+
+    @property
+    def watched(self) -> tuple[float, ...]:
+        return self.validation or self.training
+
+    @property
+    def train_score(self) -> np.ndarray:
+        return np.array(self.training)
+
+    @property
+    def validation_score(self) -> np.ndarray:
+        return np.array(self.validation)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FittedBoosting(FittedTrees):
+    """A leaf's value is its shrunken step, and any other node's the weighted mean of its leaves'.
+
+    A node's impurity is what the splits below it gain, for each unit of its weight.
+    """
+
+    stops_early: bool
+    history: History
+
+    @property
+    def n_rounds(self) -> int:
+        """A model needs trees. Where early stopping kept none, it has one round of bare roots."""
+        n_rounds = self.trees.n_trees // self.combination.cycle
+        return 0 if self.stops_early and n_rounds == 1 and not self.trees.max_depth else n_rounds
+
+
+# The figures of boosted trees' inner nodes, from those of their leaves. It works on the host.
+
+
+def finish_nodes(trees: Trees) -> Trees:
+    """As `FittedBoosting` has them. Until now, an impurity is the node's change in the loss."""
+    skeleton = Skeleton.of(trees)
+    weight, value = _weights_and_means(skeleton, skeleton.trees.values[:, 0])
+    gained = skeleton.fall(skeleton.trees.impurity.astype(float))
+    for nodes in reversed(skeleton.splits_by_depth):
+        gained[nodes] += gained[skeleton.left[nodes]] + gained[skeleton.left[nodes] + 1]
+    here = place_of(trees.feature).asarray
+    figures = {"impurity": here(gained / weight), "weighted_n_node_samples": here(weight)}
+    return replace(trees, value=here(value[:, None, None]), **figures)
+
+
+def monotone_steps(trees: Trees, steps: Array, directions: tuple[int, ...]) -> Array:
+    """For leaves whose steps were found after growth, and so know nothing of its bounds."""
+    skeleton = Skeleton.of(trees)
+    _, means = _weights_and_means(skeleton, to_numpy(steps))
+    return place_of(steps).asarray(np.clip(means, *bounds_by_node(skeleton, means, directions)))
+
+
+def _weights_and_means(skeleton: Skeleton, of_leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    weight = skeleton.trees.weighted_n_node_samples.astype(float)
+    mean = of_leaves.astype(float)
+    for nodes in reversed(skeleton.splits_by_depth):
+        left = skeleton.left[nodes]
+        weight[nodes] = weight[left] + weight[left + 1]
+        mean[nodes] = mean[left] + (mean[left + 1] - mean[left]) * (
+            weight[left + 1] / weight[nodes]
+        )
+    return weight, mean
+
+
+# Predictions round by round.
+
+
+def rounds_of(model: FittedBoosting) -> Iterator[Trees]:
+    """The trees of each round."""
+    cycle = model.combination.cycle
+    for number in range(model.n_rounds):
+        yield take_trees(model.trees, number * cycle, (number + 1) * cycle)
+
+
+def staged_totals(model: FittedBoosting, rows: Array, run: Run) -> Iterator[Array]:
+    """The sums of the leaves so far. The last has the bits that a prediction starts from."""
+    totals = None
+    for trees in rounds_of(model):
+        steps = leaf_totals(trees, trees.n_trees, rows, run)
+        totals = steps if totals is None else totals + steps
+        yield totals

@@ -1,0 +1,154 @@
+"""Checking the parameters of boosting."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._data.dataset import Dataset
+from ..._data.learning import Reading, column_position
+from ..._data.schema import Schema
+from ..._engines.contract.tree_primitives import TreePrimitives
+from ..._engines.contract.tree_state import Interactions
+from ..._model.losses import Binomial, Gamma, Loss, Multinomial, Pinball, Poisson, SquaredError
+from ..._runtime.parameters import (
+    bad_parameter,
+    check_choice,
+    check_integer,
+    check_real,
+    is_integer,
+    is_real,
+)
+from ..growing.criteria import Newton
+from ..growing.growth import Growth
+from ..growing.parameters import TreeParameters, read_directions, tree_reading
+from .own_loss import OwnLoss
+
+# What `loss` is in a model that was fitted with a function, saved, and loaded.
+SAVED_FUNCTION = "a function that was not saved"
+_PLAIN_LOSSES: dict[str, Any] = {"squared_error": SquaredError, "poisson": Poisson, "gamma": Gamma}
+_MOST_FEATURES_ON_A_PATH = {"no_interactions": 1, "pairwise": 2}
+
+
+class BoostingParameters(NamedTuple):
+    """As the caller gave them."""
+
+    loss: Any
+    learning_rate: Any
+    max_iter: Any
+    max_leaf_nodes: Any
+    max_depth: Any
+    min_samples_leaf: Any
+    l2_regularization: Any
+    max_features: Any
+    max_bins: Any
+    categorical_features: Any
+    monotonic_cst: Any
+    interaction_cst: Any
+    warm_start: Any
+    early_stopping: Any
+    scoring: Any
+    validation_fraction: Any
+    n_iter_no_change: Any
+    tol: Any
+    verbose: Any
+    random_state: Any
+    quantile: Any = None
+    class_weight: Any = None
+
+    @property
+    def reading(self) -> Reading:
+        columns = {"max_bins": self.max_bins, "categorical_features": self.categorical_features}
+        return replace(tree_reading(TreeParameters(None, **columns)), notes_nulls=False)
+
+    @property
+    def scoring_name(self) -> str:
+        return self.scoring if isinstance(self.scoring, str) else "score"
+
+    @property
+    def shrinkage(self) -> float:
+        if not (rate := check_real("learning_rate", self.learning_rate, 0)):
+            raise bad_parameter("learning_rate", self.learning_rate, "a number above 0")
+        return rate
+
+    @property
+    def penalty(self) -> float:
+        return check_real("l2_regularization", self.l2_regularization, 0)
+
+
+def lost_function(method: str) -> ValueError:
+    return ValueError(
+        "This model was fitted with a function as its loss, and a file holds no code. To "
+        f"{method} it, call set_params(loss=...) with that function first."
+    )
+
+
+def read_loss(given: BoostingParameters, data: Dataset, primitives: TreePrimitives) -> Loss:
+    if data.classes is not None:
+        if callable(given.loss):
+            raise ValueError(
+                "A function as the loss gives raw scores, not probabilities. Pass it to "
+                "HistGradientBoostingRegressor, with the labels as numbers."
+            )
+        check_choice("loss", given.loss, ["log_loss"])
+        n_classes = data.classes.shape[0]
+        return Binomial(primitives) if n_classes == 2 else Multinomial(primitives, n_classes)
+    if isinstance(given.loss, type):
+        raise bad_parameter("loss", given.loss, "a function or an instance, not a class")
+    if callable(given.loss):
+        return OwnLoss(primitives, given.loss, given.shrinkage, given.penalty)
+    if isinstance(given.loss, str) and given.loss == SAVED_FUNCTION:
+        raise lost_function("fit")
+    name = check_choice("loss", given.loss, [*_PLAIN_LOSSES, "absolute_error", "quantile"])
+    if name == "absolute_error":
+        return Pinball(primitives, 0.5, given.shrinkage, factor=2.0)
+    if name != "quantile":
+        return _PLAIN_LOSSES[name](primitives)
+    if not (is_real(given.quantile) and 0 < given.quantile < 1):
+        raise bad_parameter("quantile", given.quantile, 'a number in (0, 1) for loss="quantile"')
+    return Pinball(primitives, float(given.quantile), given.shrinkage)
+
+
+def read_growth(given: BoostingParameters, data: Dataset) -> Growth:
+    """Its penalty is still in the loss's own units."""
+    n_rows, n_features = data.X.shape
+    min_leaf = min(check_integer("min_samples_leaf", given.min_samples_leaf, 1), n_rows + 1)
+    depth = math.inf if given.max_depth is None else check_integer("max_depth", given.max_depth, 1)
+    if (max_leaves := given.max_leaf_nodes) is not None:
+        max_leaves = min(check_integer("max_leaf_nodes", max_leaves, 2), n_rows + 1)
+        depth = min(depth, max_leaves - 1)
+    share = given.max_features
+    if is_integer(share) or not (is_real(share) and 0 < share <= 1):
+        raise bad_parameter("max_features", share, "a float in (0, 1], the share of the inputs")
+    n_classes = 0 if data.classes is None else data.classes.shape[0]
+    return Growth(
+        criterion=Newton(penalty=given.penalty),
+        max_features=math.ceil(share * n_features),
+        max_depth=depth,
+        min_samples_split=2 * min_leaf,
+        min_samples_leaf=min_leaf,
+        max_leaf_nodes=max_leaves,
+        monotonic=read_directions(given.monotonic_cst, data.schema, n_classes, 1),
+        interactions=_read_interactions(given.interaction_cst, data.schema),
+    )
+
+
+def _read_interactions(given: Any, schema: Schema) -> Interactions | None:
+    """The features that no group lists form one more."""
+    names = schema.names
+    if given is None:
+        return None
+    if isinstance(given, str):
+        name = check_choice("interaction_cst", given, _MOST_FEATURES_ON_A_PATH)
+        return Interactions(np.ones((1, len(names)), bool), _MOST_FEATURES_ON_A_PATH[name])
+    listed = list(given) if np.iterable(given) else [given]
+    if any(isinstance(group, str) or not np.iterable(group) for group in listed):
+        expected = 'None, "pairwise", "no_interactions", or a list of lists of columns'
+        raise bad_parameter("interaction_cst", given, expected)
+    groups = np.zeros((len(listed) + 1, len(names)), bool)
+    for flags, group in zip(groups, listed, strict=False):
+        for key in group:
+            flags[column_position("interaction_cst", key, names, named=schema.named)] = True
+    groups[-1] = ~groups.any(axis=0)
+    return Interactions(groups, len(names))

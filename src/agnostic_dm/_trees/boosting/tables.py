@@ -1,0 +1,93 @@
+"""The rows that boosting fits, and those that it holds out."""
+
+from typing import Any, NamedTuple
+
+from ..._arrays import Array, caller_home, namespace, place_of
+from ..._arrays.hashing import random_bits
+from ..._arrays.segments import put
+from ..._arrays.selection import gather
+from ..._data.class_weights import class_factors
+from ..._data.dataset import Dataset, with_targets
+from ..fitted.model import FittedTrees
+
+
+class Given(NamedTuple):
+    """Arguments of `fit`."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+
+    @property
+    def is_present(self) -> bool:
+        """For the validation data."""
+        if (self.X is None) != (self.y is None):
+            given, lacking = ("y_val", "X_val") if self.X is None else ("X_val", "y_val")
+            raise ValueError(f"{given} is provided, but {lacking} was not provided. Pass both.")
+        if self.X is None and self.sample_weight is not None:
+            raise ValueError(
+                "sample_weight_val is provided without X_val and y_val. Pass them too."
+            )
+        return self.X is not None
+
+
+def read_like(model: FittedTrees, given: Given, name: str) -> Dataset:
+    """With the model's columns and classes. `name` is that of the targets."""
+    rows = model.with_home(caller_home()).read_rows(given.X, allow_none=False)
+    data = with_targets(rows, model.schema, given.y, given.sample_weight, model.task)
+    if model.n_classes and namespace(rows).any(
+        of_rows(data.y, rows_with_weight(data)) == model.n_classes
+    ):
+        raise ValueError(
+            f"{name} has labels that are not among the model's classes {model.class_names}. Drop "
+            "those rows, or fit afresh on rows of every class."
+        )
+    return data
+
+
+def read_validation(
+    model: FittedTrees, given: Given, class_weight: Any, training: Dataset
+) -> tuple[Dataset, Array]:
+    """Return the validation data, and the positions of its rows that have weight.
+
+    Its classes get the factors that those of `training` get, which has not been weighed yet.
+    """
+    data = read_like(model, given, "y_val")
+    if class_weight is not None and data.classes is not None:
+        counts = None if training.weights is None else namespace(data.y).sign(training.weights)
+        factors = gather(class_factors(class_weight, data.classes, training.y, counts), data.y)
+        data = data._replace(weights=factors if data.weights is None else factors * data.weights)
+    rows = rows_with_weight(data)
+    if not rows.shape[0]:
+        raise ValueError("With this class_weight every row of X_val weighs zero. Pass other rows.")
+    return data, rows
+
+
+def rows_with_weight(data: Dataset) -> Array:
+    place = place_of(data.X)
+    if data.weights is None:
+        return place.arange(data.X.shape[0])
+    return place.xp.nonzero(data.weights > 0)[0]
+
+
+def hold_out(data: Dataset, rows: Array, count: int, seed: int) -> tuple[Array, Array]:
+    """Deal `rows` into those to fit and `count` others, which have each class's share."""
+    place = place_of(rows)
+    xp = place.xp
+    n_rows = rows.shape[0]
+    order = xp.argsort(random_bits(place.full(1, ~seed, xp.int64), place.arange(n_rows)))
+    if data.classes is not None:
+        order = order[xp.argsort(data.y[rows[order]], stable=True)]
+    evenly_spaced = (2 * place.arange(count) + 1) * n_rows // (2 * count)
+    is_held_out = put(order[evenly_spaced], xp.ones_like(evenly_spaced), n_rows) > 0
+    return rows[~is_held_out], rows[is_held_out]
+
+
+def of_rows(values: Array | None, rows: Array) -> Array:
+    """`rows` ascend, so all of them need no copy."""
+    return values if values is None or values.shape[0] == rows.shape[0] else gather(values, rows)
+
+
+def subset(data: Dataset, rows: Array) -> Dataset:
+    X, y, weights = (of_rows(values, rows) for values in (data.X, data.y, data.weights))
+    return data._replace(X=X, y=y, weights=weights)

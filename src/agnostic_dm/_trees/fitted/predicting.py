@@ -1,0 +1,148 @@
+"""Sending rows to their leaves, and combining the leaves' values."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from ..._arrays import HOST, Array, namespace, place_of, require_memory, to_numpy
+from ..._arrays.segments import segment_bounds
+from ..._data.arrays import require_finite
+from ..._engines import Engine, choose_engine
+from ..._model.rows import QUIET, RowCost, Run, map_rows
+from .model import INVERSE_LINKS, FittedTrees
+from .nodes import Trees, routes_of
+from .skeleton import Skeleton
+
+# Up to this many steps down a tree, array code is done before kernels could load.
+_SMALL_PREDICTION = 5_000_000
+_SECONDS_LOST_ON_A_STEP = 5e-9
+# On the host a block of rows should stay in cache beside one tree after another.
+_MOST_ROWS_ON_HOST = 8192
+_STEPS_WORTH_A_THREAD = 2**18
+
+
+class RawScores(NamedTuple):
+    """In the place of rows that need no routing, as while a boosted model is being fitted."""
+
+    values: Array  # (rows, outputs)
+
+
+def map_leaves(
+    function: Callable[[Engine, Array], Array], trees: Trees, X: Array, cost: RowCost, run: Run
+) -> Array:
+    """Join `function(engine, leaves)` over blocks of rows. `leaves` is (trees, rows).
+
+    `cost` is that of the function.
+    """
+    n_rows, n_features = X.shape
+    steps_per_row = trees.n_trees * (trees.max_depth + 1)
+    small = n_rows * steps_per_row <= _SMALL_PREDICTION
+    lost = n_rows * steps_per_row * _SECONDS_LOST_ON_A_STEP
+    engine = choose_engine("trees", place_of(X), small=small, lost_seconds=lost, n_jobs=run.n_jobs)
+    routes = routes_of(engine, trees)
+    cost = cost._replace(
+        scratch_bytes=cost.scratch_bytes + 80 * trees.n_trees + 8 * n_features,
+        n_threads=min(engine.n_threads, 1 + n_rows * steps_per_row // _STEPS_WORTH_A_THREAD),
+    )
+    if engine.place.is_host:
+        in_cache = max(_MOST_ROWS_ON_HOST, _STEPS_WORTH_A_THREAD // steps_per_row)
+        cost = cost._replace(most_rows=in_cache)
+
+    def answer(block: Array, _span: slice) -> Array:
+        require_finite("X", block, allow_nan=True)
+        return function(engine, engine.trees.find_leaves(engine, routes, block))
+
+    return engine.leave(map_rows(answer, engine.enter(X), cost, run.verbose, "Predicting"))
+
+
+def leaves_in_forest(trees: Trees, X: Array, run: Run = QUIET) -> Array:
+    """(rows, trees), with nodes counted through all the trees."""
+    return map_leaves(lambda _, leaves: leaves.T, trees, X, RowCost(8 * trees.n_trees), run)
+
+
+def apply(model: FittedTrees, X: Any, run: Run = QUIET) -> Array:
+    """(rows, trees), with nodes counted from each tree's root."""
+    trees = model.trees
+
+    def within_trees(engine: Engine, leaves: Array) -> Array:
+        return leaves.T - engine.enter(trees.starts)[:-1]
+
+    return map_leaves(within_trees, trees, model.read_rows(X), RowCost(8 * trees.n_trees), run)
+
+
+def predict_values(model: FittedTrees, rows: Array, run: Run) -> Array:
+    """(rows, classes or targets)"""
+    return _map_values(model, rows, run, lambda values: values, model.n_predicted)
+
+
+def predict_classes(model: FittedTrees, rows: Array, run: Run) -> Array:
+    """(rows,) positions. The probabilities of all the rows are never held at once."""
+    return _map_values(model, rows, run, lambda shares: namespace(shares).argmax(shares, axis=1), 1)
+
+
+def _map_values(
+    model: FittedTrees, rows: Array, run: Run, then: Callable[[Array], Array], width: int
+) -> Array:
+    if isinstance(rows, RawScores):
+        return then(INVERSE_LINKS[model.combination.link](namespace(rows.values), rows.values))
+    is_narrow = model.value_dtype(rows) == namespace(rows).float32
+
+    def combine(engine: Engine, leaves: Array) -> Array:
+        place = engine.place
+        totals = _sum_leaves(model.trees, model.combination.cycle, engine, leaves)
+        return then(
+            from_totals(model, totals, place.xp.float32 if is_narrow else place.widest_float)
+        )
+
+    return map_leaves(combine, model.trees, rows, RowCost(8 * width, 40 * model.n_predicted), run)
+
+
+def leaf_totals(trees: Trees, cycle: int, rows: Array, run: Run) -> Array:
+    """(rows, outputs), before they are combined."""
+    cost = RowCost(8 * cycle * trees.values.shape[1])
+    return map_leaves(partial(_sum_leaves, trees, cycle), trees, rows, cost, run)
+
+
+def from_totals(model: FittedTrees, totals: Array, dtype: Any) -> Array:
+    place = place_of(totals)
+    raw = model.combination.raw(totals)
+    return place.asarray(INVERSE_LINKS[model.combination.link](place.xp, raw), dtype)
+
+
+def _sum_leaves(trees: Trees, cycle: int, engine: Engine, leaves: Array) -> Array:
+    values = engine.enter(trees.values)
+    if cycle == 1:
+        return engine.trees.sum_leaves(engine, values, leaves)
+    xp = engine.place.xp
+    by_round = xp.reshape(leaves, (trees.n_trees // cycle, -1))
+    return xp.reshape(engine.trees.sum_leaves(engine, values, by_round), (cycle, -1)).T
+
+
+# The nodes that rows pass through.
+
+
+def decision_path(model: FittedTrees, X: Any, run: Run = QUIET) -> csr_matrix:
+    """(rows, nodes of all the trees)"""
+    return paths_to(model.trees, to_numpy(apply(model, X, run)))
+
+
+def paths_to(trees: Trees, leaves: np.ndarray) -> csr_matrix:
+    """`leaves` is (rows, trees), counted from each tree's root."""
+    skeleton = Skeleton.of(trees)
+    nodes = (leaves + skeleton.roots).ravel()
+    bounds = segment_bounds(skeleton.depth[nodes] + 1)
+    what = f"the paths of {len(leaves):,} rows"
+    require_memory(HOST, 20 * int(bounds[-1]), what, "Pass X in blocks of rows")
+    passed = np.empty(bounds[-1], np.int64)
+    slots = bounds[1:] - 1  # Each path is filled in from its leaf up.
+    while len(nodes):
+        passed[slots] = nodes
+        goes_on = skeleton.depth[nodes] > 0
+        nodes = skeleton.parent[nodes[goes_on]]
+        slots = slots[goes_on] - 1
+    row_bounds = bounds[:: trees.n_trees]
+    shape = len(leaves), trees.node_count
+    return csr_matrix((np.ones_like(passed), passed, row_bounds), shape=shape)

@@ -1,0 +1,203 @@
+"""Fitting a forest in memory, or adding trees to one."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ..._arrays import Array, Place, namespace
+from ..._data.dataset import Dataset
+from ..._data.learning import Reading
+from ..._engines import Engine
+from ..._engines.contract.tree_state import Targets
+from ..._engines.contract.tuning import changed_options
+from ..._model.fitted import copy_to
+from ..._runtime.callers import caller_stacklevel
+from ..._runtime.parameters import check_flag, check_integer, is_integer
+from ..._runtime.progress import advance, progress
+from ..._runtime.threads import spans, thread_map
+from ..fitted.nodes import Trees, join_trees
+from ..growing.bins import Bins
+from ..growing.builder import Grown, join_grown
+from ..growing.footprint import growing_bytes, require_memory_for_nodes, require_memory_for_trees
+from ..growing.grower import grow
+from ..growing.growth import Growth
+from ..growing.parameters import TreeParameters, read_growth, read_max_bins, read_seed, tree_reading
+from ..growing.training import Training, fitting_engine, require_memory_to_grow
+from .model import Checksums, FittedForest, Sampling, checksums, target_table
+from .out_of_bag import Bags, require_bootstrap, require_memory_for_predictions, score_out_of_bag
+from .sampling import Sampler, read_draws, tree_seeds
+
+# Sharing a forest's trees out into groups, and the groups among threads.
+
+# Rows of all the trees of a group. More of them share the Python time of a depth; on the host
+# fewer stay in cache. Kernels spend little time in Python.
+_MOST_ROWS_ON_HOST = 2**20
+_MOST_ROWS_FOR_KERNELS = 2**17
+_ROWS_WORTH_A_THREAD = 2**15
+
+
+def grow_forest(
+    engine: Engine, bins: Bins, targets: Targets, sampler: Sampler, seeds: list[int], growth: Growth
+) -> Trees:
+    n_trees = len(seeds)
+    rows_per_tree = min(sampler.n_draws or sampler.n_rows, sampler.n_rows)
+    bytes_per_tree = growing_bytes(rows_per_tree, targets.n_channels)
+    n_threads = max(1, min(engine.n_threads, n_trees * rows_per_tree // _ROWS_WORTH_A_THREAD))
+    n_workers = max(1, min(n_threads, n_trees, engine.memory_limit // bytes_per_tree))
+    group_size = engine.memory_limit // (n_workers * bytes_per_tree)
+    if engine.place.is_host:
+        most_rows = _MOST_ROWS_FOR_KERNELS if engine.name == "numba" else _MOST_ROWS_ON_HOST
+        group_size = min(group_size, most_rows // rows_per_tree)
+    # Equal groups, and the same number of them for every worker.
+    n_groups = n_workers * -(-n_trees // (n_workers * max(1, group_size)))
+    worker = replace(
+        engine, n_threads=n_threads // n_workers, memory_limit=engine.memory_limit // n_workers
+    )
+
+    def grow_group(group: slice) -> Grown:
+        roots = sampler.roots(worker, seeds[group])
+        if group.start == 0:
+            require_memory_for_trees(bins.table, targets, roots, growth, n_trees)
+        grown = grow(worker, bins, targets, roots, growth)
+        if group.start == 0:  # The first trees show how large the others will be.
+            n_nodes = grown.trees.node_count * n_trees / group.stop
+            require_memory_for_nodes(engine.place, n_trees, n_nodes, targets)
+        advance(group.stop - group.start)
+        return grown
+
+    groups = thread_map(grow_group, spans(n_trees, -(-n_trees // n_groups)), n_workers)
+    return join_grown(groups, n_threads)
+
+
+class ForestParameters(NamedTuple):
+    """As the caller gave them, beside the trees' own."""
+
+    tree: TreeParameters
+    n_estimators: Any
+    bootstrap: Any
+    max_samples: Any
+    oob_score: Any
+    warm_start: Any
+    n_shards: Any
+    n_jobs: Any
+    verbose: Any
+
+    @property
+    def balances_each_sample(self) -> bool:
+        class_weight = self.tree.class_weight
+        return isinstance(class_weight, str) and class_weight == "balanced_subsample"
+
+    @property
+    def reading(self) -> Reading:
+        return replace(tree_reading(self.tree), counts_every_row=bool(self.bootstrap))
+
+    def training(self, data: Dataset) -> Training:
+        tree = self.tree
+        if self.balances_each_sample:  # The sampler does that, if there is a bootstrap.
+            tree = tree._replace(class_weight=None if self.bootstrap else "balanced")
+        drawn = check_flag("bootstrap", self.bootstrap)
+        return Training.of(data, tree, in_forest=True, drawn=drawn)
+
+    def sampler(self, place: Place, n_rows: int, targets: Targets, weights: Array) -> Sampler:
+        n_draws = read_draws(self.bootstrap, self.max_samples, n_rows, weights)
+        sampler = Sampler.create(place, n_rows, n_draws, weights)
+        return replace(sampler, balanced=targets) if self.balances_each_sample else sampler
+
+    def settings(self, training: Training) -> dict[str, Any]:
+        others = {"max_bins": training.max_bins, "balanced_subsample": self.balances_each_sample}
+        growth = changed_options(training.growth) | {"criterion": training.growth.criterion.name}
+        return growth | {name: value for name, value in others.items() if value}
+
+
+def fit_forest(
+    read: Callable[[Reading], Dataset], given: ForestParameters, earlier: FittedForest | None
+) -> FittedForest:
+    """With a warm start, the trees of `earlier` are the first."""
+    earlier = earlier if check_flag("warm_start", given.warm_start) else None
+    data = read(given.reading)
+    if earlier and data.schema != earlier.schema:  # Some stored forests counted every row.
+        data = read(replace(given.reading, counts_every_row=True))
+    training = given.training(data)
+    if check_integer("n_shards", given.n_shards, 1) > 1:
+        raise ValueError(
+            f"n_shards={given.n_shards} is for Dask arrays. In memory, max_samples grows each "
+            "tree on fewer rows."
+        )
+    n_rows = data.X.shape[0]
+    n_trees = check_integer("n_estimators", given.n_estimators, 1)
+    engine = fitting_engine(data.X, training.data.weights, n_trees, given.n_jobs, training.growth)
+    X, targets, weights = engine.enter((data.X, training.targets, training.data.weights))
+    reduced = engine.enter(training.reduced)
+    sampler = given.sampler(engine.place, n_rows, reduced.targets, reduced.weights)
+    if wants_oob := callable(given.oob_score) or check_flag("oob_score", given.oob_score):
+        require_bootstrap(sampler.n_draws)
+        require_memory_for_predictions(engine.home, data)
+    if earlier:
+        _check_warm_start(earlier, training, given, sampler.n_draws)
+        seed = earlier.seed
+        groups = [engine.enter(earlier.trees)]
+    else:
+        seed = read_seed(given.tree.random_state)
+        groups = []
+
+    require_memory_to_grow(engine, training, n_trees, sampler.n_draws or n_rows)
+    n_grown = sum(group.n_trees for group in groups)
+    if new := tree_seeds(seed, n_trees)[n_grown:]:
+        with progress(given.verbose, "Growing", len(new), "trees"):
+            bins = training.bins(engine)
+            grown = grow_forest(engine, bins, reduced.targets, sampler, new, training.growth)
+        groups.append(reduced.restore(grown))
+    trees = join_trees(groups, engine.n_threads)
+
+    sums = (checksums(table, engine.n_threads) for table in (X, target_table(targets)))
+    forest = FittedForest(
+        **vars(training.fitted(engine.leave(trees), seed, engine.name)),
+        sampling=Sampling(sampler.n_draws, copy_to(engine.home, weights)),
+        checksums=Checksums(*map(engine.home.asarray, sums)),
+        settings=given.settings(training),
+    )
+    if not wants_oob:
+        return forest
+    bags = Bags(engine, forest, data.X, training.targets, given.verbose)
+    return replace(forest, out_of_bag=score_out_of_bag(forest, bags, data, given.oob_score))
+
+
+def _check_warm_start(
+    earlier: FittedForest, training: Training, given: ForestParameters, n_draws: int | None
+) -> None:
+    earlier.require_no_shards()
+    n_grown = earlier.trees.n_trees
+    if given.n_estimators < n_grown:
+        raise ValueError(
+            f"n_estimators={given.n_estimators} must be larger or equal to the {n_grown} trees "
+            "that there are when warm_start=True."
+        )
+    X, schema, _, classes, weights = training.data
+    earlier.require_same_place(X)
+    earlier.require_training_data(X, training.targets, given.n_jobs)
+    # Some stored forests counted rows of weight 0 for "auto" and for shares of the rows.
+    of_every_row = training._replace(
+        growth=read_growth(given.tree, training.targets, X.shape[0], schema),
+        max_bins=read_max_bins(given.tree.max_bins, X.shape[0]),
+    )
+    seed = given.tree.random_state
+    if (
+        earlier.settings not in (given.settings(training), given.settings(of_every_row))
+        or (schema, n_draws) != (earlier.schema, earlier.sampling.n_draws)
+        or not (_equal(weights, earlier.sampling.weights) and _equal(classes, earlier.classes))
+        or (is_integer(seed) and seed != earlier.seed and given.n_estimators > n_grown)
+    ):
+        raise ValueError(
+            "warm_start adds trees to the same forest, but the weights, labels or settings "
+            "have changed. Set them back, or pass warm_start=False."
+        )
+    if given.n_estimators == n_grown:
+        message = "Warm-start fitting without increasing n_estimators does not fit new trees."
+        warnings.warn(message, stacklevel=caller_stacklevel())
+
+
+def _equal(a: Array | None, b: Array | None) -> bool:
+    if a is None or b is None:
+        return a is b
+    return a.shape == b.shape and bool(namespace(a).all(a == b))

@@ -1,0 +1,127 @@
+"""A fitted forest, and what it remembers of its fit."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._arrays import Array, Place, exact_matmul, map_arrays, place_of, to_numpy
+from ..._arrays.hashing import random_bits
+from ..._arrays.sparse import SparseTable
+from ..._engines.contract.tree_state import Targets
+from ..._runtime.threads import serial_blas, spans, thread_count, thread_map
+from ..fitted.model import FittedTrees
+from ..fitted.targets import tree_targets
+from .sampling import Sampler, tree_seeds
+
+# A few numbers by which a forest knows its training data again, without a copy of it.
+
+_VALUES_AT_A_TIME = {True: 2**16, False: 2**23}  # on the host, and on a device
+
+
+def target_table(targets: Targets) -> Array:
+    return targets.classes[:, None] if targets.n_classes else targets.numbers.T
+
+
+def checksums(
+    table: Array, n_threads: int, *, absolute: bool = False, first_row: int = 0
+) -> np.ndarray:
+    """(2, columns): sums of the values and of the flags of missing ones, with a factor by row."""
+    place = place_of(table)
+    xp = place.xp
+    wide = place.widest_float
+    hashes = random_bits(place.arange(1), first_row + place.arange(table.shape[0])) >> 43
+    factors = xp.astype(hashes + 2**20, wide)[None, :] * 2.0**-21
+
+    if isinstance(table, SparseTable):
+        data = table.matrix.data.astype(wide)
+        parts = np.where(np.isnan(data), 0.0, np.abs(data) if absolute else data), np.isnan(data)
+        return np.concatenate([factors @ table.with_data(part).matrix for part in parts])
+
+    def of_block(rows: slice) -> Array:
+        values = place.asarray(table[rows, :], wide)
+        values = xp.abs(values) if absolute else values
+        if place.is_host:  # A device would wait, block after block, to learn of the shortcut.
+            sums = exact_matmul(factors[:, rows], values)
+            if not xp.any(xp.isnan(sums)):
+                return xp.concat([sums, xp.zeros_like(sums)])
+        parts = (xp.where(xp.isnan(values), 0.0, values), xp.astype(xp.isnan(values), wide))
+        return xp.concat([exact_matmul(factors[:, rows], part) for part in parts])
+
+    blocks = spans(table.shape[0], _VALUES_AT_A_TIME[place.is_host] // table.shape[1])
+    with np.errstate(all="ignore"), serial_blas():
+        return to_numpy(sum(thread_map(of_block, blocks, n_threads if xp is np else 1)))
+
+
+def same_checksums(table: Array, expected: Array, n_threads: int) -> bool:
+    """To the rounding of sums, whose order differs between libraries."""
+    expected = to_numpy(expected)
+    found, sizes = (checksums(table, n_threads, absolute=flag) for flag in (False, True))
+    if found.shape != expected.shape:
+        return False
+    eps = max(np.finfo(sums.dtype).eps for sums in (found, expected))
+    with np.errstate(all="ignore"):
+        tolerance = 8 * eps * math.log2(4 * table.shape[0]) * sizes
+        return not (np.abs(found - expected) > tolerance).any()
+
+
+class Sampling(NamedTuple):
+    """With the seed, it is enough to draw each tree's rows again."""
+
+    n_draws: int | None  # None without a bootstrap
+    weights: Array | None
+    n_shards: int = 1
+
+
+class Checksums(NamedTuple):
+    """By which the training data is known again."""
+
+    X: Array
+    y: Array
+
+
+class OutOfBag(NamedTuple):
+    predictions: Array  # the shares of the classes, or the targets; NaN for a row in every bag
+    score: float
+    error: float
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FittedForest(FittedTrees):
+    sampling: Sampling
+    checksums: Checksums
+    settings: dict[str, Any]  # which a warm start must repeat; those at their defaults are left out
+    out_of_bag: OutOfBag | None = None
+
+    @property
+    def seeds(self) -> list[int]:
+        return tree_seeds(self.seed, self.trees.n_trees)
+
+    def sampler(self, place: Place) -> Sampler:
+        self.require_no_shards()
+        n_draws, weights, _ = map_arrays(place.asarray, self.sampling)
+        return Sampler.create(place, self.n_rows, n_draws, weights)
+
+    def require_no_shards(self) -> None:
+        if self.sampling.n_shards > 1:
+            raise ValueError(
+                "This forest was grown on shards, and does not know each tree's rows. Assess it on "
+                "held-out rows, or fit it with n_shards=1."
+            )
+
+    def read_training_data(self, X: Any, y: Any, n_jobs: Any) -> tuple[Array, Targets]:
+        self.require_no_shards()
+        data = self.read(X, y)
+        targets = tree_targets(data, with_unseen=True)
+        self.require_training_data(data.X, targets, n_jobs)
+        return data.X, targets
+
+    def require_training_data(self, X: Array, targets: Targets, n_jobs: Any) -> None:
+        n_threads = thread_count(n_jobs)
+        for name, table, sums in zip("Xy", (X, target_table(targets)), self.checksums, strict=True):
+            if table.shape[0] != self.n_rows or not same_checksums(table, sums, n_threads):
+                raise ValueError(
+                    f"{name} is not what the forest was fitted on. Pass the same {self.n_rows} "
+                    "training rows, unchanged and in the same order."
+                )

@@ -1,0 +1,333 @@
+"""Forests on Dask arrays: blocks are binned where they lie, and workers share out the trees."""
+
+from collections.abc import Mapping
+from functools import reduce
+from itertools import accumulate, pairwise
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._arrays import HOST, Array, map_arrays, namespace, place_of, require_memory
+from ..._arrays.hashing import random_bits
+from ..._arrays.segments import segment_bounds
+from ..._data.arrays import as_numbers, require_finite, require_some_weight
+from ..._data.class_weights import rows_with_weight
+from ..._data.dask_blocks import Counts, RowBlocks, merge_counts, read_block, survey
+from ..._data.dask_tasks import (
+    Delayed,
+    compute,
+    count_threads,
+    current_client,
+    fetch,
+    merge_in_a_tree,
+    on_host,
+    once,
+    task,
+)
+from ..._data.dataset import Dataset
+from ..._data.schema import Schema
+from ..._engines import choose_engine
+from ..._runtime.config import config_context
+from ..._runtime.parameters import check_integer
+from ..._runtime.progress import advance, progress
+from ..._runtime.threads import spans
+from ..fitted.nodes import Trees, join_trees
+from ..fitted.targets import tree_targets
+from ..growing.binning import (
+    Binning,
+    Edges,
+    as_bins,
+    assign_bins,
+    distinct_values,
+    edges_of,
+    edges_of_sample,
+    sample_positions,
+)
+from ..growing.bins import Bins
+from ..growing.growth import Growth
+from ..growing.parameters import read_growth, read_max_bins, read_seed
+from ..growing.reduced import Reduced
+from ..growing.training import Training, check_row_count, fitting_engine
+from .fitting import ForestParameters, grow_forest
+from .model import Checksums, FittedForest, Sampling, checksums, target_table
+from .sampling import Sampler, read_draws, tree_seeds
+
+# The bins of a Dask array's features: the same as `bin_features` finds on one machine.
+
+
+class CountedRows(NamedTuple):
+    """The rows of `X` that decide the bins."""
+
+    n_rows: int
+    pieces: list[tuple[int, Delayed]]  # how many of them precede each block, and its own
+
+    @classmethod
+    def all_of(cls, blocks: RowBlocks) -> "CountedRows":
+        return cls(blocks.X.shape[0], blocks.pieces(blocks.X))
+
+    @classmethod
+    def with_weight(cls, blocks: RowBlocks, example: Dataset, class_weight: Any) -> "CountedRows":
+        """It takes a pass to count them."""
+        parts = blocks.map(_rows_with_weight, once(example), once(class_weight))
+        *starts, n_rows = accumulate(compute([task(len, part) for part in parts]), initial=0)
+        require_some_weight(n_rows > 0)
+        return cls(n_rows, list(zip(starts, parts, strict=True)))
+
+
+def _rows_with_weight(
+    example: Dataset, class_weight: Any, _start: int, X: Array, y: Any, weights: Any
+) -> Array:
+    data = read_block(example.schema, example.task, X, y, weights)
+    return X[rows_with_weight(data, class_weight)]
+
+
+def survey_binning(
+    counted: CountedRows, schema: Schema, max_bins: int | None
+) -> tuple[Binning, bool]:
+    """The bins, on the host, and whether the blocks turned out to lie on GPUs.
+
+    One pass takes a sample. A second counts the values of features that showed few.
+    """
+    n_rows, pieces = counted
+    max_bins = min(max_bins or n_rows, n_rows)
+    samples = [task(_sample_block, n_rows, max_bins, *piece) for piece in pieces]
+    of_samples = task(_edges_of_samples, once(schema), n_rows, max_bins, *samples)
+    edges, is_on_gpu = fetch(of_samples, task(_is_on_gpu, samples[0]))
+    if open_features := [feature for feature, found in enumerate(edges) if found is None]:
+        counts = [task(_count_values, X, open_features) for _, X in pieces]
+        (of_counts,) = fetch(
+            task(_edges_of_counts, merge_in_a_tree(merge_counts, counts), max_bins)
+        )
+        for feature, found in zip(open_features, of_counts, strict=True):
+            edges[feature] = found
+    return Binning.of(HOST, edges, schema.n_nominal_categories), is_on_gpu
+
+
+def _is_on_gpu(block: Array) -> bool:
+    return not place_of(block).is_host
+
+
+def _sample_block(n_rows: int, max_bins: int, start: int, X: Array) -> Array:
+    X = as_numbers("X", X)
+    positions = sample_positions(HOST, n_rows, max_bins)
+    if positions is None:
+        return X
+    own = positions[(positions >= start) & (positions < start + X.shape[0])]
+    return X[place_of(X).asarray(own - start)]
+
+
+def _edges_of_samples(
+    schema: Schema, n_rows: int, max_bins: int, *parts: Array
+) -> list[Edges | None]:
+    sample = namespace(parts[0]).concat(parts)
+    return [
+        edges_of_sample(sample[:, feature], n_categories, n_rows, max_bins)
+        for feature, n_categories in enumerate(schema.n_nominal_categories)
+    ]
+
+
+def _count_values(X: Array, features: list[int]) -> Counts:
+    X = as_numbers("X", X)
+    found = (distinct_values(X[:, feature]) for feature in features)
+    return [(values, bounds[1:] - bounds[:-1]) for values, bounds in found]
+
+
+def _edges_of_counts(counts: Counts, max_bins: int) -> list[Edges]:
+    return [edges_of(values, segment_bounds(sizes), max_bins) for values, sizes in counts]
+
+
+# A task on the host grows trees on so many rows in all, unless fewer tasks than this would remain.
+_ROWS_PER_TASK = 2**19
+_LEAST_TASKS = 32
+
+
+class _Plan(NamedTuple):
+    """What every task knows."""
+
+    given: ForestParameters
+    example: Dataset
+    binning: Binning
+    growth: Growth
+    seed: int
+    counts_every_row: bool
+
+
+class _Rows(NamedTuple):
+    codes: Array
+    y: Array
+    weights: Array | None
+
+
+class _Summary(NamedTuple):
+    low: Array
+    high: Array
+    of_inputs: np.ndarray  # checksums
+    of_targets: np.ndarray
+
+
+class _Table(NamedTuple):
+    """All that it takes to grow trees on a shard."""
+
+    bins: Bins
+    reduced: Reduced
+    weights: Array | None  # as the forest keeps them
+    sampler: Sampler
+    engine: str
+
+
+def fit_forest_on_blocks(
+    blocks: RowBlocks, kind: str | None, given: ForestParameters
+) -> FittedForest:
+    """With one shard it is the forest of a fit on one machine."""
+    n_rows = blocks.X.shape[0]
+    n_trees = check_integer("n_estimators", given.n_estimators, 1)
+    n_shards = check_integer("n_shards", given.n_shards, 1, min(n_trees, n_rows))
+    shard_size = -(-n_rows // n_shards)
+    max_bins = read_max_bins(given.tree.max_bins, n_rows)
+    for name in ("oob_score", "warm_start"):
+        if getattr(given, name):
+            raise ValueError(f"{name} has no Dask form. Pass {name}=False.")
+    read_draws(given.bootstrap, given.max_samples, shard_size, None)
+    _require_memory_on_a_worker(blocks, shard_size, max_bins, n_shards)
+
+    example = survey(blocks, kind, given.reading)
+    targets = tree_targets(example)
+    counted = CountedRows.all_of(blocks)
+    may_lack_weight = blocks.weights is not None or isinstance(given.tree.class_weight, Mapping)
+    if may_lack_weight and not given.bootstrap:
+        counted = CountedRows.with_weight(blocks, example, given.tree.class_weight)
+    max_bins = read_max_bins(given.tree.max_bins, counted.n_rows)
+    growth = read_growth(given.tree, targets, -(-counted.n_rows // n_shards), example.schema)
+    binning, is_on_gpu = survey_binning(counted, example.schema, max_bins)
+    seed = read_seed(given.tree.random_state)
+    plan = once(_Plan(given, example, binning, growth, seed, counted.n_rows == n_rows))
+
+    binned = blocks.map(_bin_block, plan)
+    summary = merge_in_a_tree(_merge_summaries, [block[n_shards] for block in binned])
+    tables = [task(_join_shard, plan, summary, *(b[i] for b in binned)) for i in range(n_shards)]
+    seeds = tree_seeds(seed, n_trees)
+    step = _trees_per_task(n_trees, shard_size, is_on_gpu)
+    groups = []
+    for shard, table in enumerate(tables):
+        own = seeds[n_trees * shard // n_shards : n_trees * (shard + 1) // n_shards]
+        groups += [task(_grow_trees, plan, table, own[span]) for span in spans(len(own), step)]
+    about = task(_describe_table, tables[0], n_shards)
+    with progress(given.verbose, "Growing", n_trees, "trees"):
+        *grown, summary, (sampling, engine) = _gather([*groups, summary, about])
+
+    data = example._replace(X=blocks.X, weights=sampling.weights)
+    training = Training(data, targets, Reduced(targets, None), growth, max_bins)
+    forest = FittedForest(
+        **vars(training.fitted(join_trees(grown), seed, engine)),
+        sampling=sampling,
+        checksums=Checksums(summary.of_inputs, summary.of_targets),
+        settings=given.settings(training),
+    )
+    return forest if blocks.place.is_host else forest.to(blocks.place)
+
+
+def _trees_per_task(n_trees: int, n_rows: int, is_on_gpu: bool) -> int:
+    """A GPU grows as many trees at once as fit in its memory, in the calls that one would take."""
+    if is_on_gpu:
+        return -(-n_trees // count_threads())
+    return min(_ROWS_PER_TASK // n_rows, n_trees // _LEAST_TASKS)
+
+
+def _require_memory_on_a_worker(
+    blocks: RowBlocks, n_rows: int, max_bins: int | None, n_shards: int
+) -> None:
+    """The blocks' codes and targets lie beside the joined ones, and then a tree grows."""
+    n_bytes = n_rows * (2 * blocks.X.shape[1] * (1 if max_bins and max_bins < 256 else 4) + 160)
+    what = "the binned table" if n_shards == 1 else f"one of {n_shards} shards"
+    way_out = "Raise n_shards, which grows each tree on a random part of the rows"
+    client = current_client()
+    workers = client.scheduler_info()["workers"].values() if client else ()
+    limit = min((w["memory_limit"] for w in workers if w["memory_limit"]), default=None)
+    if client is None:
+        require_memory(blocks.place, n_bytes, what, way_out)
+    elif limit and blocks.place.is_host and n_bytes > limit:
+        raise MemoryError(
+            f"Growing on {what} takes {n_bytes / 1e9:,.1f} GB, and a worker has "
+            f"{limit / 1e9:,.1f} GB. {way_out}."
+        )
+    check_row_count(n_rows, way_out)
+
+
+def _bin_block(plan: _Plan, start: int, X: Array, y: Array, weights: Any) -> list[Any]:
+    """Its rows for each shard, and then its summary."""
+    place = place_of(X)
+    n_shards = int(plan.given.n_shards)
+    require_finite("X", X, allow_nan=True)
+    data = read_block(plan.example.schema, plan.example.task, X, y, weights)
+    engine = choose_engine("trees", place, small=X.size < 2**19, lost_seconds=X.size * 5e-8)
+    class_weight = plan.given.tree.class_weight
+    counted = None if plan.counts_every_row else rows_with_weight(data, class_weight)
+    binning = map_arrays(place.asarray, plan.binning)
+    codes, low, high = assign_bins(engine, data.X, binning, counted)
+    tables = data.X, target_table(tree_targets(data))
+    summary = _Summary(low, high, *(checksums(table, 1, first_row=start) for table in tables))
+    rows = _Rows(codes, data.y, data.weights)
+    if n_shards == 1:
+        return [rows, summary]
+    # Each run of `n_shards` rows is dealt out from a random start, so no order can bias a shard.
+    index = place.arange(start, start + X.shape[0])
+    turn = random_bits(place.full(1, plan.seed, place.xp.int64), index // n_shards) % n_shards
+    shard = (index + turn) % n_shards
+    order = place.xp.argsort(shard, stable=True)
+    bounds = place.xp.searchsorted(shard[order], place.arange(n_shards + 1)).tolist()
+    parts = (order[first:last] for first, last in pairwise(bounds))
+    return [*(map_arrays(itemgetter(part), rows) for part in parts), summary]
+
+
+def _merge_summaries(*parts: _Summary) -> _Summary:
+    xp = namespace(parts[0].low)
+    lows, highs, of_inputs, of_targets = zip(*parts, strict=True)
+    with np.errstate(all="ignore"):
+        sums = reduce(np.add, of_inputs), reduce(np.add, of_targets)
+    return _Summary(reduce(xp.minimum, lows), reduce(xp.maximum, highs), *sums)
+
+
+def _join_shard(plan: _Plan, summary: _Summary, *parts: _Rows) -> _Table:
+    place = place_of(parts[0].codes)
+    codes, y, weights = (
+        None if field[0] is None else place.xp.concat(field) for field in zip(*parts, strict=True)
+    )
+    require_some_weight(weights is None or place.xp.any(weights > 0))
+    training = plan.given.training(plan.example._replace(X=codes, y=y, weights=weights))
+    data, reduced = training.data, training.reduced
+    engine = fitting_engine(data.X, data.weights, plan.given.n_estimators, None, plan.growth)
+    sampler = plan.given.sampler(place, data.X.shape[0], reduced.targets, reduced.weights)
+    bins = as_bins(map_arrays(place.asarray, plan.binning), codes, summary.low, summary.high)
+    bins = bins.with_lows() if plan.growth.is_random else bins
+    return _Table(bins, reduced, data.weights, sampler, engine.name)
+
+
+def _describe_table(table: _Table, n_shards: int) -> tuple[Sampling, str]:
+    weights = table.weights if n_shards == 1 else None
+    return Sampling(table.sampler.n_draws, weights, n_shards), table.engine
+
+
+def _grow_trees(plan: _Plan, table: _Table, seeds: list[int]) -> Trees:
+    bins, reduced, _, sampler, engine_name = table
+    with config_context(engine=engine_name):
+        engine = choose_engine("trees", sampler.place, small=False)
+    return reduced.restore(grow_forest(engine, bins, reduced.targets, sampler, seeds, plan.growth))
+
+
+def _gather(tasks: list[Delayed]) -> list[Any]:
+    """On a cluster the bar moves as trees arrive; local threads move it themselves."""
+    if (client := current_client()) is None:
+        return fetch(*tasks)
+    from distributed import as_completed
+
+    futures = client.compute([task(on_host, each) for each in tasks])
+    results = {}
+    try:
+        for future, result in as_completed(futures, with_results=True):
+            results[future.key] = result
+            advance(result.n_trees if isinstance(result, Trees) else 0)
+        return [results[future.key] for future in futures]
+    finally:
+        for future in futures:  # `cancel` would also drop the caller's persisted blocks.
+            future.release()

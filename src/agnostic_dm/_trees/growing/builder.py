@@ -1,0 +1,254 @@
+"""The nodes and splits of a group of trees as they are grown, and the trees that they make."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._arrays import HOST, Array, namespace, to_numpy
+from ..._arrays.hashing import random_bits, random_share
+from ..._arrays.segments import put, segment_bounds, segment_ids
+from ..._arrays.selection import gather
+from ..._engines import Engine
+from ..._engines.contract.tree_state import (
+    LEAF,
+    NO_FEATURE,
+    Bounds,
+    Frontier,
+    Gradients,
+    NodeSums,
+    Splits,
+    Targets,
+)
+from ..._runtime.threads import thread_map
+from ..fitted.nodes import Trees, join_trees, renumber_owners
+from .bins import Bins
+from .growth import Growth
+
+# Groups of trees between growing and joining.
+#
+# Most nodes of a deep tree hold few of many classes, and their shares are most of the model. So
+# only
+# the shares above 0 are kept, until the one table of the whole forest is filled.
+
+
+class Shares(NamedTuple):
+    """Entries of a (nodes, classes) table on the host."""
+
+    positions: np.ndarray  # flat
+    values: np.ndarray
+    n_classes: int
+
+    @classmethod
+    def of(cls, by_class: np.ndarray) -> "Shares":
+        """From (classes, nodes)."""
+        n_classes, n_nodes = by_class.shape
+        found = np.flatnonzero(by_class > 0)
+        label = found // n_nodes
+        return cls((found - label * n_nodes) * n_classes + label, by_class.take(found), n_classes)
+
+    def renumbered(self, new_numbers: np.ndarray) -> "Shares":
+        """After each node i has become node `new_numbers[i]`."""
+        moves = (new_numbers - np.arange(len(new_numbers))) * self.n_classes
+        return self._replace(positions=self.positions + moves[self.positions // self.n_classes])
+
+
+class Grown(NamedTuple):
+    trees: Trees
+    shares: Sequence[Shares] = ()  # If there are any, `trees.value` is empty.
+    leaves: Array | None = None  # (trees, rows) counted through all the trees; only in boosting
+
+
+def join_grown(groups: Sequence[Grown], n_threads: int = 1) -> Trees:
+    trees = join_trees([group.trees for group in groups], n_threads)
+    if not groups[0].shares:
+        return trees
+    value = np.zeros((trees.node_count, 1, groups[0].shares[0].n_classes))
+
+    def fill(task: tuple[Grown, int]) -> None:
+        group, first_node = task
+        table = value[first_node:].reshape(-1)
+        for positions, values, _ in group.shares:
+            table[positions] = values
+
+    first_nodes = accumulate((group.trees.node_count for group in groups[:-1]), initial=0)
+    thread_map(fill, zip(groups, first_nodes, strict=True), n_threads)
+    return replace(trees, value=value)
+
+
+_LEAST_SPARSE_CLASSES = 8
+
+
+class Nodes(NamedTuple):
+    """What is kept of a frontier's nodes."""
+
+    tree: Array
+    depth: Array
+    n_rows: Array
+    weight: Array
+    impurity: Array
+    variance: Array  # empty, unless the impurity of numbers is another figure
+
+
+class _Branches(NamedTuple):
+    """What is kept of a frontier's splits. Nodes are counted through all the depths so far."""
+
+    node: Array
+    feature: Array
+    threshold: Array
+    missing_left: Array
+    category_keys: Array
+    adjustment: Array  # Bonferroni's, or empty
+
+
+class TreeBuilder:
+    def __init__(
+        self,
+        engine: Engine,
+        bins: Bins,
+        targets: Targets | Gradients,
+        growth: Growth,
+        root_keys: Array | None = None,
+    ) -> None:
+        self.engine = engine
+        self.root_keys = root_keys  # for drawn thresholds
+        self.bins = bins
+        self.targets = targets
+        self.growth = growth
+        self.rules = growth.rules(bins.table, targets)
+        self.nodes: list[Nodes] = []
+        self.values: list[Array] = []  # (nodes, outputs)
+        self.shares: list[Shares] = []
+        has_many_classes = targets.n_classes >= _LEAST_SPARSE_CLASSES
+        self.is_sparse = has_many_classes and engine.place == HOST and not growth.cuts_back
+        self.branches: list[_Branches] = []
+        self.deepest: Array | None = None  # (trees * rows,) each row's last node, in boosting
+        self.n_nodes = 0
+        self.n_earlier = 0  # nodes before the last that were added
+
+    def min_leaf_weight(self, tree: Array) -> Array:
+        """For nodes of the given trees."""
+        if fraction := self.growth.min_weight_fraction_leaf:
+            return fraction * self.nodes[0].weight[tree]
+        place = self.engine.place
+        return place.full(tree.shape[0], self.growth.min_weight_leaf, place.widest_float)
+
+    def add_nodes(
+        self, sums: NodeSums, n_rows: Array, tree: Array, depth: Array, bounds: Bounds | None = None
+    ) -> Nodes:
+        """The first to be added begin with the roots."""
+        self.n_earlier = self.n_nodes
+        self.n_nodes += tree.shape[0]
+        criterion = self.growth.criterion
+        weight = criterion.weight(sums.totals) * sums.weight_scale
+        value, impurity = criterion.value_and_impurity(sums, bounds)
+        if self.is_sparse:
+            self.shares.append(Shares.of(value))
+        self.values.append(value[:0, :].copy().T if self.is_sparse else value.T)
+        self.nodes.append(Nodes(tree, depth, n_rows, weight, impurity, criterion.variance(sums)))
+        return self.nodes[-1]
+
+    def note_rows(self, frontier: Frontier, n_rows: int) -> None:
+        """Of the nodes that were added last."""
+        place = self.engine.place
+        owner = segment_ids(frontier.sizes, frontier.rows.shape[0])
+        cells = gather(self.nodes[-1].tree, owner) * n_rows + frontier.rows
+        node = put(cells, owner + self.n_earlier, self.nodes[0].tree.shape[0] * n_rows)
+        self.deepest = node if self.deepest is None else place.xp.maximum(self.deepest, node)
+
+    def add_splits(self, nodes: Array, splits: Splits, adjustment: Array) -> None:
+        """`nodes` are among the last that were added."""
+        place = self.engine.place
+        share = self._drawn_shares(nodes, splits) if self.growth.is_random else 0.5
+        threshold = self.bins.thresholds(splits, share)
+        nodes = nodes + self.n_earlier
+        keys = renumber_owners(splits.categories, nodes)
+        adjustment = place.asarray(adjustment, place.widest_float)
+        found = _Branches(nodes, splits.feature, threshold, splits.missing_left, keys, adjustment)
+        self.branches.append(found)
+
+    def _drawn_shares(self, nodes: Array, splits: Splits) -> Array:
+        """A threshold that was drawn into a gap between two values is uniform within it."""
+        assert self.root_keys is not None
+        last = self.nodes[-1]
+        key = random_bits(self.root_keys[last.tree[nodes]], last.depth[nodes])
+        return random_share(random_bits(key, splits.feature), splits.last_left)
+
+    def assemble(self, n_trees: int) -> Grown:
+        """Put the nodes in their final order: tree after tree, each breadth first."""
+        place = self.engine.place
+        xp = place.xp
+        nodes = Nodes._make(map(xp.concat, zip(*self.nodes, strict=True)))
+        n_nodes = nodes.tree.shape[0]
+        order = _breadth_first(nodes, n_trees)
+        tree = nodes.tree[order]
+        starts = xp.searchsorted(tree, place.arange(n_trees + 1))
+
+        splits = self._all_branches()
+        # Each node's entry in `splits`, which is 0 for a leaf.
+        entry = put(splits.node[1:], place.arange(1, splits.node.shape[0]), n_nodes)[order]
+        keys = splits.category_keys
+        final_numbers = put(order, place.arange(n_nodes), n_nodes)
+        if keys.shape[0]:
+            keys = xp.sort(renumber_owners(keys, final_numbers))
+        last_of_tree = order[starts[1:] - 1]
+        value = gather(xp.concat(self.values), order)
+        is_adjusted = self.growth.bonferroni
+        trees = Trees(
+            feature=xp.astype(splits.feature, xp.int32)[entry],
+            threshold=splits.threshold[entry],
+            children_left=_left_children(entry > 0, tree, starts),
+            missing_go_to_left=splits.missing_left[entry],
+            value=value[:, None, :] if self.targets.n_classes else value[:, :, None],
+            impurity=nodes.impurity[order],
+            n_node_samples=xp.astype(nodes.n_rows[order], xp.int32),
+            weighted_n_node_samples=nodes.weight[order],
+            bonferroni_adjustments=splits.adjustment[entry] if is_adjusted else splits.adjustment,
+            variances=nodes.variance[order] if nodes.variance.shape[0] else nodes.variance,
+            n_features=self.bins.table.codes.shape[1],
+            category_keys=keys,
+            starts=starts,
+            depths=tuple(to_numpy(nodes.depth[last_of_tree]).tolist()),
+        )
+        leaves = self.deepest
+        if leaves is not None:
+            leaves = xp.reshape(gather(final_numbers, leaves), (n_trees, -1))
+        return Grown(trees, self._final_shares(final_numbers), leaves)
+
+    def _final_shares(self, final_numbers: Array) -> list[Shares]:
+        """Each part's nodes were counted from its own first one."""
+        bounds = pairwise(accumulate((nodes.tree.shape[0] for nodes in self.nodes), initial=0))
+        numbers = (final_numbers[start:stop] for start, stop in bounds)
+        return list(map(Shares.renumbered, self.shares, numbers))
+
+    def _all_branches(self) -> _Branches:
+        """The splits of all depths, after an entry 0 that stands for every leaf."""
+        place = self.engine.place
+        xp = place.xp
+        leaf = _Branches(
+            node=place.zeros(1, xp.int64),
+            feature=place.full(1, NO_FEATURE, xp.int64),
+            threshold=place.full(1, NO_FEATURE, place.widest_float),
+            missing_left=place.zeros(1, xp.bool),
+            category_keys=place.zeros(0, xp.int64),
+            adjustment=place.zeros(int(self.growth.bonferroni), place.widest_float),
+        )
+        return _Branches(*(xp.concat(field) for field in zip(leaf, *self.branches, strict=True)))
+
+
+def _breadth_first(nodes: Nodes, n_trees: int) -> Array:
+    """The order by tree and then depth. Within those, nodes were added from left to right."""
+    xp = namespace(nodes.tree)
+    n_depths = int(xp.max(nodes.depth)) + 1
+    dtype = xp.int16 if n_trees * n_depths < 2**15 else xp.int64  # Short keys sort by radix.
+    return xp.argsort(xp.astype(nodes.tree * n_depths + nodes.depth, dtype), stable=True)
+
+
+def _left_children(is_split: Array, tree: Array, starts: Array) -> Array:
+    """Breadth first, the children of a tree's split number s are its nodes 2s + 1 and 2s + 2."""
+    xp = namespace(tree)
+    splits_before = segment_bounds(is_split)
+    split_number = splits_before[:-1] - splits_before[starts][tree]
+    return xp.astype(xp.where(is_split, 2 * split_number + 1, LEAF), xp.int32)

@@ -1,0 +1,158 @@
+"""The values of one input that a branch, or a whole path, lets through."""
+
+import json
+import math
+import re
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..._data.schema import NOMINAL, ORDINAL, Column
+from ..._data.values import NANOSECONDS, time_text
+
+
+class Interval(NamedTuple):
+    """low < x <= high, where an ordinal category counts as its position."""
+
+    low: float
+    high: float
+    missing: bool  # whether a missing value passes
+
+    @property
+    def is_empty(self) -> bool:
+        return self.low >= self.high
+
+    def intersect(self, other: "Interval") -> "Interval":
+        low = max(self.low, other.low)
+        high = min(self.high, other.high)
+        return Interval(low, high, self.missing and other.missing)
+
+    def as_subset(self, n_categories: int) -> "Subset":
+        passes = (self.low < np.arange(n_categories)) & (np.arange(n_categories) <= self.high)
+        return Subset(frozenset(np.flatnonzero(passes != self.missing).tolist()), self.missing)
+
+
+class Subset(NamedTuple):
+    """The listed categories; or, if missing values pass, all but those."""
+
+    listed: frozenset[int]
+    missing: bool
+
+    def intersect(self, other: "Subset") -> "Subset":
+        if self.missing and other.missing:
+            return Subset(self.listed | other.listed, True)
+        if self.missing:
+            return Subset(other.listed - self.listed, False)
+        kept = self.listed - other.listed if other.missing else self.listed & other.listed
+        return Subset(kept, False)
+
+
+Condition: TypeAlias = Interval | Subset
+
+
+def branch(
+    column: Column, threshold: float, listed: np.ndarray, missing_left: bool, *, left: bool
+) -> Condition:
+    """What goes to one side of a split."""
+    missing = missing_left == left
+    if column.kind == NOMINAL:
+        return Subset(frozenset(listed.tolist()), missing)
+    return Interval(*((-math.inf, threshold) if left else (threshold, math.inf)), missing)
+
+
+def last_integer(threshold: float) -> int:
+    """The largest integer that goes left. Beyond 2**53 integers are rounded before comparing."""
+    if abs(threshold) < 2**53:
+        return math.floor(threshold)
+    midpoint = (int(threshold) + int(math.nextafter(threshold, math.inf))) // 2
+    return midpoint if float(midpoint) <= threshold else midpoint - 1
+
+
+def exact_number(threshold: float) -> str:
+    """Text that floats and 64-bit integers compare with as they do with `threshold`."""
+    if 2**53 <= abs(threshold) < 2**64:
+        return str(last_integer(threshold))
+    return repr(threshold).removesuffix(".0")
+
+
+def first_time_beyond(column: Column, threshold: float) -> int:
+    """In nanoseconds. Times are rounded down to their unit, so all before this one go left."""
+    return (last_integer(threshold) + 1) * NANOSECONDS[column.unit]
+
+
+# Conditions as people read them.
+
+# So few categories are named even where naming the others would be shorter.
+_FEW_CATEGORIES = 4
+_CATEGORIES_IN_A_PICTURE = 6
+_DIGITS_IN_A_PICTURE = 6
+_OWN_WORDS = {"and", "or", "not", "in", "is", "missing"}
+
+
+def printable(text: str) -> str:
+    """Line breaks and other control characters are spelled out."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def in_words(
+    column: Column, condition: Condition, *, brief: bool = False, plain: bool = False
+) -> str:
+    """Exact, unless `brief`: that rounds, cuts lists short and quotes no name.
+
+    `plain` says nothing of missing values where training met none.
+    """
+    name = column.name
+    is_plain = re.fullmatch(r"[^\W\d][\w.]*", name) and name not in _OWN_WORDS
+    name = printable(name if brief or is_plain else json.dumps(name, ensure_ascii=False))
+    if isinstance(condition, Subset):
+        test = _subset(name, column, condition, brief)
+    elif condition.low == -math.inf and condition.high == math.inf:
+        return f"{name} is not missing"
+    else:
+        test = None if condition.is_empty else _interval(name, column, condition, brief)
+    if test is None:
+        return f"{name} is missing"
+    if not condition.missing or (plain and not column.may_be_null):
+        return test
+    return f"{test} or missing" if brief else f"({test} or missing)"
+
+
+def _subset(name: str, column: Column, subset: Subset, brief: bool) -> str | None:
+    codes = subset.listed
+    n_others = len(column.categories) - len(codes)
+    is_negative = subset.missing and n_others > max(len(codes), _FEW_CATEGORIES)
+    if subset.missing and not is_negative:
+        codes = frozenset(range(len(column.categories))) - codes
+    categories = [repr(column.categories[code]) for code in sorted(codes)]
+    if not categories:
+        return None
+    if len(categories) == 1:
+        return f"{name} {'!=' if is_negative else '='} {categories[0]}"
+    if brief and len(categories) > _CATEGORIES_IN_A_PICTURE:
+        shown = _CATEGORIES_IN_A_PICTURE - 1
+        categories[shown:] = [f"and {len(categories) - shown} more"]
+    return f"{name} {'not in' if is_negative else 'in'} {{{', '.join(categories)}}}"
+
+
+def _interval(name: str, column: Column, interval: Interval, brief: bool) -> str:
+    def bound(threshold: float, *, is_low: bool) -> str:
+        if column.kind == ORDINAL:
+            return repr(column.categories[math.floor(threshold) + is_low])
+        if column.time:
+            return time_text(first_time_beyond(column, threshold), column.time)
+        return _rounded(threshold) if brief else exact_number(threshold)
+
+    low, high, _ = interval
+    or_equal = "=" if column.kind == ORDINAL or column.time else ""
+    below = "<" if column.time else "<="
+    upper = "" if high == math.inf else f" {below} {bound(high, is_low=False)}"
+    if low == -math.inf:
+        return name + upper
+    lower = bound(low, is_low=True)
+    return f"{lower} <{or_equal} {name}{upper}" if upper else f"{name} >{or_equal} {lower}"
+
+
+def _rounded(threshold: float) -> str:
+    whole_digits = len(str(int(abs(threshold)))) if abs(threshold) < 2**53 else 0
+    text = f"{threshold:.{max(_DIGITS_IN_A_PICTURE, whole_digits + 1)}g}"
+    return text if float(text) == threshold else f"≈{text}"
