@@ -13,14 +13,6 @@ from agnostic_dm._arrays import HOST
 
 from . import backends
 
-# Left out of the plain run, which must stay quick while it also compiles the kernels.
-LONG = (
-    *("boosting/test_same_everywhere", "files/test_past", "forest/test_resources", "on_dask/"),
-    *("neighbors/test_growth", "neighbors/test_index", "neighbors/test_screening", "pruning/"),
-    *("tables/test_real_tables", "test_first_call", "test_manual", "test_package"),
-    *("test_resources", "test_scikit_learn", "tree/test_invariance", "tree/test_same_everywhere"),
-    *("forest/test_explaining", "reading/test_sql", "test_sparse"),
-)
 DEVICE_FAULT = re.compile(r"illegal memory access|misaligned address|device-side assert")
 
 settings.register_profile(
@@ -37,7 +29,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--backend", choices=backends.NAMES, default="numpy", help="array library")
     parser.addoption("--require-data", action="store_true", help="fail without the reference data")
-    parser.addoption("--long", action="store_true", help="run the longest files too")
+    parser.addoption("--long", action="store_true", help="run the tests marked long too")
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -69,8 +61,8 @@ def pytest_collection_modifyitems(config, items):
         items.sort(key=_turn)
     if not (names_files or config.getoption("long")):
         for item in items:
-            if item.nodeid.removeprefix("tests/").startswith(LONG):
-                item.add_marker(pytest.mark.skip("is in a long file: pass --long, or its path"))
+            if item.get_closest_marker("long"):
+                item.add_marker(pytest.mark.skip("is long: pass --long, or its path"))
     if config.getoption("backend") != "numpy":
         for item in items:
             if "backend" not in item.fixturenames:

@@ -16,8 +16,8 @@ from agnostic_dm._arrays import (
     public_call,
     scatter_min,
 )
-from agnostic_dm._arrays.elementwise import power_of_two_floor
-from agnostic_dm._arrays.linalg import power_of_two_below, triangularize
+from agnostic_dm._arrays.elementwise import power_of_two_below, power_of_two_floor
+from agnostic_dm._arrays.linalg import triangularize
 from agnostic_dm._arrays.segments import _minimum_as_unsigned
 from agnostic_dm._arrays.torch_quirks import _float32_products_are_shortened
 

@@ -9,6 +9,8 @@ from agnostic_dm import _engines
 from agnostic_dm._arrays import HOST
 from agnostic_dm._engines.numba import ledger
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def new_process(monkeypatch, tmp_path):

@@ -13,6 +13,8 @@ import agnostic_dm as adm
 
 from .serving.runtimes import NO_RUNTIME
 
+pytestmark = pytest.mark.long
+
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)

@@ -108,6 +108,7 @@ def test_every_report_is_in_results():
         assert getattr(adm.results, name).__dataclass_params__.frozen
 
 
+@pytest.mark.long
 def test_an_edit_to_an_inlined_rule_reaches_the_cached_kernel(on_numpy_only, tmp_path, monkeypatch):
     shutil.copytree(PACKAGE, tmp_path / "agnostic_dm", ignore=shutil.ignore_patterns("__pycache__"))
     engine = tmp_path / "agnostic_dm" / "_engines" / "numba"

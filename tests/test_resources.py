@@ -16,6 +16,8 @@ import agnostic_dm as adm
 from agnostic_dm._arrays import HOST, devices as memory
 from agnostic_dm._runtime import cgroups
 
+pytestmark = pytest.mark.long
+
 posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs forks, pipes and links")
 GB = 10**9
 

@@ -13,6 +13,8 @@ import agnostic_dm as adm
 
 from .files.past import plain
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(autouse=True)
 def on_numpy(backend):

@@ -7,6 +7,8 @@ from sklearn import ensemble
 
 from .helpers import LOSSES, for_loss, stages, table
 
+pytestmark = pytest.mark.long
+
 # Under the other two our slopes fade. test_lowering_the_loss.py has their plain loop.
 SMOOTH = [loss for loss in LOSSES if loss not in ("absolute_error", "quantile")]
 WEIGHTS = np.random.default_rng(1).uniform(0.5, 2, 240)

@@ -15,6 +15,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 from .helpers import Classifier, Regressor, table
 
+pytestmark = pytest.mark.long
+
 SHAPES = ["ties", "mostly zeros", "outliers", "nearly tied", "noisy"]
 
 

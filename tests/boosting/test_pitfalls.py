@@ -10,6 +10,8 @@ from sklearn.metrics import log_loss
 from ..tree.helpers import assert_same_trees
 from .helpers import LOSSES, SMALL, Classifier, Regressor, for_loss, raw, table
 
+pytestmark = pytest.mark.long
+
 X, Y = table()
 
 

@@ -21,6 +21,8 @@ from agnostic_dm._trees.forest.sampling import tree_seeds
 from ..reading.tables import awkward_table
 from ..tree.helpers import assert_same_trees, classes_of, mixed_table
 
+pytestmark = pytest.mark.long
+
 N = 50
 
 

@@ -11,6 +11,8 @@ import agnostic_dm as adm
 from agnostic_dm._arrays import devices as memory
 from agnostic_dm._trees.forest import fitting, proximity, proximity as leaf_mates, quantiles
 
+pytestmark = pytest.mark.long
+
 LIMIT = 2**20
 
 

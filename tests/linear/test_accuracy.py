@@ -13,6 +13,8 @@ import agnostic_dm as adm
 from .calls import solve, solve_twice
 from .exact import exact_lstsq, rational
 
+pytestmark = pytest.mark.long
+
 EPS = np.finfo(np.float64).eps
 
 

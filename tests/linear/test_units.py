@@ -12,6 +12,8 @@ from agnostic_dm._model.averages import r_squared
 from ..optional import da
 from .calls import solve, solve_twice
 
+pytestmark = pytest.mark.long
+
 # Of the columns, the targets and the weights.
 SCALES = [
     (1e-250, 1.0, 1e-150),

@@ -12,6 +12,8 @@ from agnostic_dm._arrays import to_numpy
 from ..optional import da
 from .calls import solve, solve_twice
 
+pytestmark = pytest.mark.long
+
 
 def assert_same_fields(found, expected, rows=None):
     for name, value in vars(expected).items():

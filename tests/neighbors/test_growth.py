@@ -9,6 +9,8 @@ from numpy.testing import assert_array_equal
 import agnostic_dm as adm
 from agnostic_dm._neighbors.search import blocks as search, duplicates, kd_tree
 
+pytestmark = pytest.mark.long
+
 METRICS = [
     *({"metric": name} for name in ("euclidean", "sqeuclidean", "cosine", "inner_product")),
     *({"metric": name} for name in ("manhattan", "chebyshev", "hamming", "gower")),

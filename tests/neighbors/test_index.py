@@ -18,6 +18,8 @@ from ..optional import da
 from .oracle import brute_force
 from .test_kd_tree import points
 
+pytestmark = pytest.mark.long
+
 ALGORITHMS = ["auto", "brute", "kd_tree", "ball_tree"]
 X = points("plain")
 Y = X[:, 0] + np.sin(3 * X[:, 1])

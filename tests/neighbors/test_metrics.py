@@ -12,6 +12,8 @@ import agnostic_dm as adm
 
 from ..optional import pl
 
+pytestmark = pytest.mark.long
+
 PLAIN = ["sqeuclidean", "cosine", "inner_product", "manhattan", "chebyshev", "hamming", "gower"]
 METRICS = [{"metric": name} for name in PLAIN]
 METRICS += [{"metric": "minkowski", "p": p} for p in (0.5, 1.5, 3, 20)]

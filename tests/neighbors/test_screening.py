@@ -9,6 +9,8 @@ from agnostic_dm._engines.numba.neighbors import screening, screening as byte_pr
 
 from .oracle import brute_force
 
+pytestmark = pytest.mark.long
+
 SHAPE = 3070, 37  # Neither fills its last panel or word.
 TABLES = {
     "normal": lambda random: random.normal(size=SHAPE),

@@ -10,6 +10,8 @@ import agnostic_dm as adm
 
 from ..tree.helpers import assert_same_trees
 
+pytestmark = pytest.mark.long
+
 X = np.random.default_rng(0).normal(size=(600, 4)).round(2)
 Y = X[:, 0] * X[:, 1] + X[:, 2]
 

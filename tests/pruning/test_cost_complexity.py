@@ -14,6 +14,8 @@ from agnostic_dm._arrays import to_numpy
 from ..tree.helpers import assert_same_trees, classes_of
 from .naive import Rows, Subtrees, as_loss, close, labels_of, least, loss_of, predictions
 
+pytestmark = pytest.mark.long
+
 
 def untied_rows(n_classes, n_targets=1, n_rows=120):
     """Uneven weights leave no ties between splits, which scikit-learn would break at random.

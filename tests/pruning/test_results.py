@@ -11,6 +11,8 @@ import agnostic_dm as adm
 from ..tree.helpers import assert_same_trees
 from .naive import Subtrees, close, predictions, random_rows
 
+pytestmark = pytest.mark.long
+
 ROWS = random_rows(0, 160, n_classes=2)
 
 

@@ -24,6 +24,8 @@ from .naive import (
     random_rows,
 )
 
+pytestmark = pytest.mark.long
+
 
 def grow(backend, rows, *, classify, **options):
     kind = adm.DecisionTreeClassifier if classify else adm.DecisionTreeRegressor

@@ -16,7 +16,7 @@ from ..optional import pl
 from .databases import DATABASES, in_duckdb, in_polars, in_sqlite
 from .tables import awkward_table
 
-pytestmark = pytest.mark.filterwarnings("ignore:Column 'x'")
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore:Column 'x'")]
 TYPED = (in_duckdb, in_polars)  # for what pandas cannot write to SQLite
 
 

@@ -13,6 +13,8 @@ import agnostic_dm as adm
 from ..optional import pl
 from ..tree.helpers import assert_same_trees
 
+pytestmark = pytest.mark.long
+
 Arrow = pd.ArrowDtype
 TOKYO = dt.timezone(dt.timedelta(hours=9))
 INTEGERS = [1, 2, 3, 4]

@@ -9,6 +9,8 @@ import agnostic_dm as adm
 from ..optional import pl
 from ..tree.helpers import assert_same_trees
 
+pytestmark = pytest.mark.long
+
 
 def read_twice(data_dir, name):
     path = data_dir / "large" / f"{name}.parquet"

@@ -19,7 +19,7 @@ import agnostic_dm as adm
 from ..optional import pl
 from ..tree.helpers import assert_same_trees
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("error::UserWarning")]
 
 X4 = np.arange(4.0)[:, None]
 CLASSIFIERS = [

@@ -8,6 +8,8 @@ import agnostic_dm as adm
 from . import naive
 from .helpers import classes_of, one_decimal_table
 
+pytestmark = pytest.mark.long
+
 
 def assert_matches_cart(backend, X, y, weights, criterion, **limits):
     regression = criterion == "squared_error"

@@ -12,6 +12,8 @@ from agnostic_dm._arrays import to_numpy
 from .helpers import classes_of, mixed_table, rows_of_nodes
 from .test_same_everywhere import assert_reproduced
 
+pytestmark = pytest.mark.long
+
 N = 120
 SPLITS = ("feature", "threshold", "children_left", "missing_go_to_left", "category_keys")
 NO_BOOTSTRAP = {"n_estimators": 2, "bootstrap": False, "max_features": 2}

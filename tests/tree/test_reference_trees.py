@@ -11,6 +11,8 @@ import agnostic_dm as adm
 
 from .helpers import rows_of_nodes
 
+pytestmark = pytest.mark.long
+
 RPART_TREES = [
     "car_test_frame_anova",
     "cu_summary_price_anova",

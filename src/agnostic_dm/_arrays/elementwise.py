@@ -49,9 +49,22 @@ def power_of_two_floor(values: Array) -> Array:
     return powers[xp.searchsorted(powers[1:], values, side="right")]
 
 
-def unit_of(weights: Array) -> Array:
-    """(1,): dividing by it is exact, and brings the largest weight to [1, 2)."""
-    return power_of_two_floor(place_of(weights).xp.max(weights, keepdims=True))
+def power_of_two_below(magnitudes: Array) -> Array:
+    """A divisor that brings each magnitude to about [1, 2) without rounding; 1 for zero."""
+    xp = place_of(magnitudes).xp
+    limits = xp.finfo(magnitudes.dtype)
+    usable = clip(magnitudes, high=float(limits.max) / 4)
+    return power_of_two_floor(xp.where(magnitudes > 0, usable, 1.0))
+
+
+def unit_of(values: Array, axis: int | None = None) -> Array:
+    """The divisor that brings the largest magnitude along `axis` to about 1 without rounding.
+
+    Dividing by it first keeps squares and sums of extreme values from overflow and underflow. The
+    axis is kept, with length 1.
+    """
+    xp = place_of(values).xp
+    return power_of_two_below(xp.max(xp.abs(values), axis=axis, keepdims=True))
 
 
 def power_of_two(exponents: Array) -> Array:
@@ -78,6 +91,6 @@ def exponent_of(values: Array) -> Array:
 def as_integer_weights(weights: Array, bits: int = 62) -> tuple[Array, Array]:
     """Integers in proportion to the weights, with a sum under 2**bits, and what one is worth."""
     xp = namespace(weights)
-    heaviest = unit_of(weights)
+    heaviest = power_of_two_floor(place_of(weights).xp.max(weights, keepdims=True))
     stretch = 2.0 ** (bits - 1 - weights.shape[0].bit_length())
     return xp.astype(xp.ceil(weights / heaviest * stretch), xp.int64), heaviest / stretch

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 from scipy.spatial import distance
 
 from .._runtime.threads import spans
-from .elementwise import clip, power_of_two_floor
+from .elementwise import power_of_two_floor
 from .place import Array, Place, copy_of, namespace, place_of
 from .torch_quirks import exact_matmul, is_mps
 
@@ -91,14 +91,6 @@ def diagonal_matrices(diagonals: Array) -> Array:
     place = place_of(diagonals)
     index = place.arange(diagonals.shape[-1])
     return place.xp.where(index[:, None] == index, diagonals[..., None], 0.0)
-
-
-def power_of_two_below(magnitudes: Array) -> Array:
-    """A divisor that brings each magnitude to about [1, 2) without rounding; 1 for zero."""
-    xp = place_of(magnitudes).xp
-    limits = xp.finfo(magnitudes.dtype)
-    usable = clip(magnitudes, high=float(limits.max) / 4)
-    return power_of_two_floor(xp.where(magnitudes > 0, usable, 1.0))
 
 
 def cholesky_and_inverse(matrices: Array) -> tuple[Array, Array]:

@@ -21,8 +21,8 @@ from .._arrays.dtypes import computable
 from .._arrays.sparse import SparseTable
 from .._arrays.torch_quirks import refuse_vmap
 from .._runtime.threads import spans
+from .data_warnings import odd_text
 from .frames import is_frame, is_series, plain_array
-from .suspicions import odd_text
 from .values import null_flags, unreadable_numbers
 
 # Values tested at a time: the flags stay in cache and never amount to a copy of the data.

@@ -12,10 +12,10 @@ from .._arrays import Array, is_array, namespace, to_numpy
 from .._arrays.sparse import SparseTable
 from .._runtime.parameters import bad_parameter, is_integer
 from .arrays import check_matrix_shape, missing_by_column, require_finite
+from .data_warnings import check_training_text
 from .frames import Table, array_names
 from .matching import name_positions, name_text, near_match
 from .schema import AS_MISSING, NOMINAL, ORDINAL, Column, Schema, require_distinct
-from .suspicions import check_training_text
 from .values import (
     NANOSECONDS,
     Category,

@@ -10,9 +10,9 @@ from scipy.sparse import csr_array, hstack
 
 from .._arrays import Array, float_dtype, place_of, to_numpy
 from .._arrays.sparse import SparseTable
+from .data_warnings import check_mostly_unseen, check_unseen, odd_text, resembled
 from .frames import Table, array_names, as_table
 from .matching import name_positions, near_match, positions_among
-from .suspicions import check_mostly_unseen, check_unseen, odd_text, resembled
 from .values import (
     DATES,
     NANOSECONDS,

@@ -29,9 +29,8 @@ from .._data.dask_blocks import answer_by_blocks
 from .._data.dataset import CLASSES, NUMBERS
 from .._data.frames import is_dask_frame
 from .._data.targets import decode_labels
-from .._export.migrations import version_1
-from .._export.migrations.version_3 import showing_what_it_uses
-from .._export.records import from_record, to_record
+from .._export.migrations import open_record, open_state
+from .._export.records import to_record
 from .._model.averages import r_squared
 from .._model.fitted import FittedModel, copy_to
 from .._model.rows import Run
@@ -133,9 +132,10 @@ class Estimator(BaseEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(version_1.upgrade_pickled_state(state))
+        ours: Any = next(k for k in type(self).__mro__ if k.__module__.startswith("agnostic_dm"))
+        self.__dict__.update(open_state(state, ours.__init__))
         if "_record" in vars(self):
-            self._fitted = showing_what_it_uses(from_record(self.__dict__.pop("_record")))
+            self._fitted = open_record(self.__dict__.pop("_record"))
         if "_address" in vars(self):
             self._fitted = self._fitted.moved(array_at(self.__dict__.pop("_address")))
 

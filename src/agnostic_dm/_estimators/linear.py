@@ -14,11 +14,11 @@ from .._model.report import with_index_of
 from .._runtime.parameters import check_flag, check_real
 from .base import FittedAttribute, fitted_model
 from .docstrings import IndicatorDescriptions, LinearDescriptions, documented
-from .linear_base import PlaneClassifier, PlaneRegressor
+from .linear_base import LinearClassifier, LinearRegressor
 
 
 @documented(LinearDescriptions)
-class LinearRegression(PlaneRegressor):
+class LinearRegression(LinearRegressor):
     """Least squares on the array library and device of `X`, with R's statistics.
 
     Collinear features get the coefficients of least norm.
@@ -32,11 +32,10 @@ class LinearRegression(PlaneRegressor):
     ([2.2], 0.7)
     """
 
-    # Older pickles lack these.
-    copy_X: Any = True
-    tol: Any = None
-    positive: Any = False
-    interactions: Any = None
+    copy_X: Any
+    tol: Any
+    positive: Any
+    interactions: Any
 
     rank_ = FittedAttribute("rank")
     singular_ = FittedAttribute("singular_values")
@@ -313,7 +312,7 @@ class LinearRegression(PlaneRegressor):
 
 
 @documented(IndicatorDescriptions)
-class LeastSquaresClassifier(PlaneClassifier):
+class LeastSquaresClassifier(LinearClassifier):
     """One least-squares fit to each class's 0/1 indicator; the largest fitted value wins.
 
     Examples

@@ -5,10 +5,10 @@ from typing import Any, Self
 from .._arrays import Array, is_dask
 from .._data.dask_blocks import RowBlocks
 from .._data.targets import decode_labels
-from .._export.sql import plane_to_sql
-from .._linear.model.fitted import FittedPlane
-from .._linear.model.fitting import LinearParameters, fit_plane, read_training
-from .._linear.model.on_dask import fit_plane_on_blocks
+from .._export.sql import linear_to_sql
+from .._linear.model.fitted import FittedLinearModel
+from .._linear.model.fitting import LinearParameters, fit_linear_model, read_training
+from .._linear.model.on_dask import fit_linear_model_on_blocks
 from .._linear.model.predicting import (
     predict_classes,
     predict_probabilities,
@@ -24,7 +24,7 @@ class LinearEstimator(Estimator):
     fit_intercept: Any
     nan_policy: Any = "raise"  # for a classifier that was pickled without one
     n_jobs: Any
-    _fitted: FittedPlane
+    _fitted: FittedLinearModel
 
     coef_ = FittedAttribute("coefficients")
     intercept_ = FittedAttribute("intercept")
@@ -69,9 +69,9 @@ class LinearEstimator(Estimator):
         """
         if is_dask(X):
             blocks = RowBlocks.read(X, y, sample_weight)
-            return self._keep(fit_plane_on_blocks(blocks, self._kind, self._parameters))
+            return self._keep(fit_linear_model_on_blocks(blocks, self._kind, self._parameters))
         data, _ = read_training(X, y, sample_weight, self._kind, omits=self._omits)
-        return self._keep(fit_plane(data, self._parameters))
+        return self._keep(fit_linear_model(data, self._parameters))
 
     def to_onnx(self) -> Any:
         """The model as an ONNX graph, with the encoding of its columns. It needs the `onnx` extra.
@@ -89,9 +89,9 @@ class LinearEstimator(Estimator):
         >>> graph.input[0].name, graph.output[0].name
         ('X', 'prediction')
         """
-        from .._export.onnx_models import plane_to_onnx
+        from .._export.onnx_models import linear_to_onnx
 
-        return plane_to_onnx(self._fitted)
+        return linear_to_onnx(self._fitted)
 
     def to_sql(
         self,
@@ -129,7 +129,7 @@ class LinearEstimator(Estimator):
         >>> '"age"' in model.to_sql(feature_names=["age"])
         True
         """
-        return plane_to_sql(self._fitted, output, target, feature_names, dialect)
+        return linear_to_sql(self._fitted, output, target, feature_names, dialect)
 
     def to_torch(self) -> Any:
         """The model as a module of plain torch operations.
@@ -158,7 +158,7 @@ class LinearEstimator(Estimator):
         return tags
 
 
-class PlaneRegressor(Regressor, LinearEstimator):
+class LinearRegressor(Regressor, LinearEstimator):
     @with_dask_form
     def predict(self, X: Any) -> Array:
         """The fitted values of the rows of `X`.
@@ -184,7 +184,7 @@ class PlaneRegressor(Regressor, LinearEstimator):
         return predict_values(self._fitted, X, self._omits, self._run)
 
 
-class PlaneClassifier(Classifier, LinearEstimator):
+class LinearClassifier(Classifier, LinearEstimator):
     @with_dask_form
     def decision_function(self, X: Any) -> Array:
         """The fitted value of each class's indicator; under a ridge penalty, from -1 to 1.

@@ -40,12 +40,11 @@ class NeighborsEstimator(Estimator):
     n_neighbors: Any
     metric: Any
     _fitted: ReferenceSet
-    # Older pickles lack these.
-    metric_params: Any = None
-    temperature: Any = 1.0
-    algorithm: Any = "auto"
-    leaf_size: Any = 30
-    copy_X: Any = True
+    metric_params: Any
+    temperature: Any
+    algorithm: Any
+    leaf_size: Any
+    copy_X: Any
 
     n_samples_fit_ = FittedAttribute("n_rows")
     effective_metric_ = FittedAttribute("metric_name")

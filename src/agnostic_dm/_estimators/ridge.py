@@ -9,13 +9,13 @@ from .._arrays import HOST, detach, is_dask
 from .._data.arrays import as_numbers
 from .._data.dask_blocks import RowBlocks
 from .._linear.model.fitted import Penalty
-from .._linear.model.fitting import LinearParameters, fit_plane, read_training
+from .._linear.model.fitting import LinearParameters, fit_linear_model, read_training
 from .._linear.model.leave_one_out import Candidates, best_penalty_by_folds, validate_in_memory
-from .._linear.model.on_dask import fit_plane_on_blocks
+from .._linear.model.on_dask import fit_linear_model_on_blocks
 from .._runtime.parameters import bad_parameter, check_flag
 from .base import FittedAttribute
 from .docstrings import RidgeDescriptions, documented
-from .linear_base import LinearEstimator, PlaneClassifier, PlaneRegressor
+from .linear_base import LinearClassifier, LinearEstimator, LinearRegressor
 
 
 def _penalties(name: str, given: Any, *, allow_zero: bool) -> np.ndarray:
@@ -79,9 +79,9 @@ class Penalized(LinearEstimator):
                     "their defaults; sample_weight can weigh the classes."
                 )
             blocks = RowBlocks.read(X, y, sample_weight)
-            return self._keep(fit_plane_on_blocks(blocks, self._kind, given, candidates))
+            return self._keep(fit_linear_model_on_blocks(blocks, self._kind, given, candidates))
         data, _ = read_training(X, y, sample_weight, self._kind, class_weight=class_weight)
-        model = fit_plane(data, given)
+        model = fit_linear_model(data, given)
         if candidates:
             model = validate_in_memory(model, data, given, candidates)
         return self._keep(model)
@@ -100,17 +100,17 @@ class Penalized(LinearEstimator):
                 "store_cv_results, alpha_per_target and Dask arrays need cv=None, which is "
                 "leave-one-out."
             )
-        plain: Any = RidgeClassifier() if isinstance(self, PlaneClassifier) else Ridge()
+        plain: Any = RidgeClassifier() if isinstance(self, LinearClassifier) else Ridge()
         plain.set_params(**{k: v for k, v in self.get_params().items() if k in plain.get_params()})
         class_weight = self.get_params().get("class_weight")
         data, own = read_training(X, y, sample_weight, self._kind, class_weight=class_weight)
         alpha, score = best_penalty_by_folds(plain, data, own, candidates, self.cv)
-        model = fit_plane(data, self._parameters._replace(alphas=(alpha,)))
+        model = fit_linear_model(data, self._parameters._replace(alphas=(alpha,)))
         return self._keep(replace(model, penalty=Penalty((alpha,), (score,))))
 
 
 @documented(RidgeDescriptions)
-class Ridge(PlaneRegressor, Penalized):
+class Ridge(LinearRegressor, Penalized):
     """Least squares with a penalty on the squares of the coefficients.
 
     Examples
@@ -133,7 +133,7 @@ class Ridge(PlaneRegressor, Penalized):
 
 
 @documented(RidgeDescriptions)
-class RidgeCV(PlaneRegressor, Penalized):
+class RidgeCV(LinearRegressor, Penalized):
     """Ridge regression with the best of some penalties, by exact leave-one-out.
 
     Examples
@@ -162,7 +162,7 @@ class RidgeCV(PlaneRegressor, Penalized):
 
 
 @documented(RidgeDescriptions)
-class RidgeClassifier(PlaneClassifier, Penalized):
+class RidgeClassifier(LinearClassifier, Penalized):
     """One ridge fit for each class, to +1 for its rows and -1 for the others.
 
     Examples
@@ -185,7 +185,7 @@ class RidgeClassifier(PlaneClassifier, Penalized):
 
 
 @documented(RidgeDescriptions)
-class RidgeClassifierCV(PlaneClassifier, Penalized):
+class RidgeClassifierCV(LinearClassifier, Penalized):
     """`RidgeClassifier` with the best of some penalties, by exact leave-one-out: a linear probe.
 
     Examples

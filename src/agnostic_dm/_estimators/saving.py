@@ -9,8 +9,8 @@ import numpy as np
 
 from .._arrays import is_array, to_numpy
 from .._data.values import as_category, is_interval, is_time
-from .._export.migrations.version_3 import showing_what_it_uses
-from .._export.records import from_record, to_record
+from .._export.migrations import open_file, open_record
+from .._export.records import to_record
 from .._export.soundness import check_model
 from .._export.storage import (
     Contents,
@@ -204,7 +204,7 @@ def load(path: File, to: Any = None) -> Any:
     ['b']
     """
     with faults_as(f"Cannot load {file_name(path, 'rb')}"):
-        model = _estimator_of(unpack(read_file(path)))
+        model = _estimator_of(open_file(read_file(path)))
     return model if to is None else model.to(to)
 
 
@@ -212,10 +212,10 @@ def _estimator_of(contents: Contents) -> Any:
     name, parameters, record = contents
     if (kind := _estimator_named(name)) is None:
         raise ValueError(f"this release has no {name!r}. Upgrade agnostic-dm")
-    fitted = from_record(record)
+    fitted = open_record(record)
     check_model(fitted)
     check_parameters(parameters)
-    model = holding(kind(**parameters), showing_what_it_uses(fitted))
+    model = holding(kind(**parameters), fitted)
     if not suits(model, fitted):
         raise ValueError(f"its model does not belong in a {name}")
     return model

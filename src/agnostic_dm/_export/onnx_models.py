@@ -7,7 +7,7 @@ import numpy as np
 from .._arrays import to_numpy
 from .._data.targets import is_text
 from .._engines.contract.tree_state import LEAF
-from .._linear.model.fitted import FittedPlane, column_effects, product_effects
+from .._linear.model.fitted import FittedLinearModel, column_effects, product_effects
 from .._model.fitted import FittedModel
 from .._trees.fitted.model import FittedTrees
 from .._trees.fitted.nodes import categories_of
@@ -154,7 +154,7 @@ def trees_to_onnx(model: FittedTrees) -> Any:
     return graph.finish("trees")
 
 
-def plane_to_onnx(model: FittedPlane) -> Any:
+def linear_to_onnx(model: FittedLinearModel) -> Any:
     graph = Graph(model.schema)
     rows = graph.read_rows()
     height, effects = column_effects(model)
@@ -206,7 +206,9 @@ def _give(
         labels = to_numpy(model.classes)
         labels = np.array(model.class_names, object) if is_text(labels) else labels
         winners = graph("ArgMax", scores, axis=1, keepdims=0)
-        if isinstance(model, FittedPlane):  # A row with a gap or an unknown level has no class.
+        if isinstance(
+            model, FittedLinearModel
+        ):  # A row with a gap or an unknown level has no class.
             has_gap = graph("IsNaN", graph("Gather", scores, 0, axis=1))
             winners = graph("Where", has_gap, model.n_classes, winners)
             labels = np.concatenate([labels, _no_label(labels, graph.null)])

@@ -16,7 +16,7 @@ from .._arrays.sparse import SparseTable
 from .._data.schema import Column, Schema
 from .._engines.contract.linear_problems import Fit, KeptFactor, Origin, Units
 from .._engines.contract.neighbor_metrics import Gower
-from .._linear.model.fitted import FittedPlane, Penalty, Plane
+from .._linear.model.fitted import FittedLinearModel, Penalty, Plane
 from .._linear.solver.merging import Part
 from .._model.fitted import FittedModel
 from .._neighbors.model.reference_set import LeaveOneOutCurve, ReferenceSet, RowSummary
@@ -27,7 +27,6 @@ from .._trees.fitted.model import Combination, FittedTrees
 from .._trees.fitted.nodes import Trees
 from .._trees.forest.model import Checksums, FittedForest, OutOfBag, Sampling
 from .._trees.pruning.results import CrossValidatedPath, CrossValidatedTree
-from .migrations import version_2
 
 VERSION = 3
 Record: TypeAlias = dict[str, Any]
@@ -118,7 +117,7 @@ LAYOUTS = {
         history=_Group(History, scoring=str, training=[float], validation=[float]),
     ),
     "plane": _Group(
-        FittedPlane,
+        FittedLinearModel,
         **_MODEL | _arrays("coefficients intercept"),
         plane=_Group(Plane, **_arrays("point height slopes")),
         parts=[_PART],
@@ -154,8 +153,6 @@ def to_record(model: FittedModel) -> Record:
 def from_record(record: Record) -> Any:
     if record["version"] > VERSION:
         raise ValueError("This model comes from a later release. Upgrade agnostic-dm")
-    if record["version"] == 2:
-        record = version_2.upgrade(record)
     return read(LAYOUTS[record["kind"]], record)
 
 

@@ -12,7 +12,7 @@ from .._arrays.sparse import SparseTable
 from .._data.schema import APART, AS_MISSING, NOMINAL, ORDINAL, QUANTITATIVE, REFUSED, Schema
 from .._data.values import DATES, DURATIONS, NANOSECONDS, ZONED_DATES
 from .._engines.contract.tree_state import CATEGORY_BITS, CATEGORY_MASK, LEAF, NO_FEATURE
-from .._linear.model.fitted import FittedPlane
+from .._linear.model.fitted import FittedLinearModel
 from .._linear.solver.merging import Part
 from .._model.fitted import FittedModel
 from .._neighbors.model.reference_set import LeaveOneOutCurve, ReferenceSet
@@ -37,7 +37,7 @@ def check_model(model: FittedModel) -> None:
         _check_tree_model(model)
     if isinstance(model, ReferenceSet):
         _check_neighbors(model)
-    if isinstance(model, FittedPlane):
+    if isinstance(model, FittedLinearModel):
         _check_linear(model)
 
 
@@ -271,7 +271,7 @@ def _check_curve(curve: LeaveOneOutCurve, n_rows: int) -> None:
     _require(curve.best_n_neighbors in candidates.tolist(), what)
 
 
-def _check_linear(model: FittedPlane) -> None:
+def _check_linear(model: FittedLinearModel) -> None:
     pairs = model.interactions
     _require(all(len(p) == 2 and 0 <= p[0] <= p[1] < model.n_features for p in pairs), "terms")
     levels = model.schema.columns, model.coded_categories, model.indicated_categories

@@ -21,7 +21,6 @@ from safetensors.numpy import load, save
 
 from .._arrays import HOST, require_memory
 from .codec import decode, encode
-from .migrations import version_1
 from .records import VERSION, Record
 
 # Putting bytes in a file so that a failure leaves the earlier contents as they were.
@@ -152,8 +151,6 @@ def pack(contents: Contents) -> Packed:
 def unpack(packed: Packed) -> Contents:
     arrays, metadata = packed
     description = json.loads(metadata["model"])
-    if metadata["version"] == "1":
-        return Contents(*version_1.upgrade_file(description, arrays))
     parts = (decode({"fields": description[part]}, arrays) for part in ("parameters", "record"))
     return Contents(description["class"], *parts)
 

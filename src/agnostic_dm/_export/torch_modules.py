@@ -11,7 +11,7 @@ from .._arrays.torch_quirks import is_mps
 from .._data.schema import QUANTITATIVE
 from .._engines.contract.tree_rules import goes_left
 from .._engines.contract.tree_state import CATEGORY_BITS, LEAF
-from .._linear.model.fitted import FittedPlane, signed_scores
+from .._linear.model.fitted import FittedLinearModel, signed_scores
 from .._model.fitted import FittedModel
 from .._trees.fitted.model import INVERSE_LINKS, FittedTrees
 from .._trees.fitted.nodes import as_routes
@@ -256,7 +256,7 @@ def _terms(rows: torch.Tensor, sources: torch.Tensor) -> torch.Tensor:
 class PlaneModule(_TableModule):
     """A linear model's fitted values. Gradients flow to the columns of numbers."""
 
-    def __init__(self, model: FittedPlane) -> None:
+    def __init__(self, model: FittedLinearModel) -> None:
         known = [(column, c) for column, codes in enumerate(model.coded_categories) for c in codes]
         point, height, slopes = map(_tensor, model.plane)
         is_flat = model.coefficients.ndim == 1 and not model.n_classes

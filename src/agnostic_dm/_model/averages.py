@@ -5,8 +5,12 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, namespace, place_of, scatter_add, scatter_max
-from .._arrays.elementwise import as_integer_weights, clip, power_of_two_floor, unit_of
-from .._arrays.linalg import power_of_two_below
+from .._arrays.elementwise import (
+    as_integer_weights,
+    clip,
+    power_of_two_floor,
+    unit_of,
+)
 from .._arrays.segments import segment_bounds
 from .._arrays.selection import gather
 from .._data.arrays import as_weights, mean_of_rows
@@ -23,7 +27,7 @@ def mean(values: Array, weights: Array | None) -> float:
 def _total(values: Array) -> float:
     """In fixed point, so that the order of addition does not count."""
     xp = namespace(values)
-    unit = unit_of(xp.abs(values))
+    unit = power_of_two_floor(xp.max(xp.abs(values), keepdims=True))
     stretch = 2.0 ** (61 - values.shape[0].bit_length())
     whole = xp.astype(xp.round(values / unit * stretch), xp.int64)
     return int(xp.sum(whole)) / stretch * float(unit[0])
@@ -101,8 +105,8 @@ def r_squared(y: Any, predicted: Array, sample_weight: Any = None) -> float:
     if weights is not None:
         has_weight = weights > 0
         targets, predicted, weights = (v[has_weight] for v in (targets, predicted, weights))
-        weights = weights / power_of_two_below(xp.max(weights, keepdims=True))
-    units = power_of_two_below(xp.max(xp.abs(targets), axis=0))
+        weights = weights / unit_of(weights)
+    units = unit_of(targets, axis=0)
     with np.errstate(over="ignore"):  # Predictions that are far enough off score -inf.
         targets = targets / units
         misses = targets - predicted / units

@@ -26,7 +26,7 @@ _EPSILON = sys.float_info.epsilon
 _FADING_SHARE = 0.2
 
 
-class Rows(NamedTuple):
+class ScoredRows(NamedTuple):
     """The rows that are fitted, or those that are held out."""
 
     targets: Array  # (outputs, rows)
@@ -81,15 +81,15 @@ class Loss(ABC):
         """(rows,): the loss of a perfect prediction."""
         return namespace(y).zeros_like(y[0, :], dtype=place_of(y).widest_float)
 
-    def starting_at(self, _rows: Rows, /) -> Self:
+    def starting_at(self, _rows: ScoredRows, /) -> Self:
         """The loss for these training rows, whose raw scores are still the baseline."""
         return self
 
-    def leaf_steps(self, _rows: Rows, _leaves: Array, newton_steps: Array, /) -> Array:
+    def leaf_steps(self, _rows: ScoredRows, _leaves: Array, newton_steps: Array, /) -> Array:
         """What each node adds to the raw scores. Newton's steps have the learning rate in them."""
         return newton_steps
 
-    def safe_steps(self, _rows: Rows, _leaves: Array, steps: Array, /) -> Array:
+    def safe_steps(self, _rows: ScoredRows, _leaves: Array, steps: Array, /) -> Array:
         """The steps that are taken. A loss may shorten all of them by one factor."""
         return steps
 
@@ -127,7 +127,7 @@ class Pinball(Loss):
     def baseline(self, y: Array, weights: Array | None) -> tuple[float, ...]:
         return (quantile(y[0, :], weights, self.quantile),)
 
-    def starting_at(self, rows: Rows) -> Self:
+    def starting_at(self, rows: ScoredRows) -> Self:
         sizes = namespace(rows.raw).abs(rows.targets - rows.raw)[0, :]
         return replace(self, fading_widths=fading_widths(sizes, rows.weights))
 
@@ -140,7 +140,7 @@ class Pinball(Loss):
     def values(self, raw: Array, y: Array) -> Array:
         return (self._slopes(raw, y) * (y - raw))[0, :]
 
-    def leaf_steps(self, rows: Rows, leaves: Array, newton_steps: Array) -> Array:
+    def leaf_steps(self, rows: ScoredRows, leaves: Array, newton_steps: Array) -> Array:
         residuals, n_nodes = (rows.targets - rows.raw)[0, :], newton_steps.shape[0]
         found = quantiles(residuals, rows.weights, leaves[0, :], n_nodes, self.quantile)
         return found * self.learning_rate

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from ..._arrays import HOST, Array, exact_matmul, place_of
-from ..._arrays.linalg import power_of_two_below
+from ..._arrays.elementwise import power_of_two_below, unit_of
 from ..._runtime.threads import checkpoint, serial_blas, spans, thread_map
 from .linear_problems import Origin, Problems, Settings
 
@@ -115,7 +115,7 @@ def find_origin(problems: Problems, settings: Settings) -> Origin | None:
     else:
         weights = widened(weights)
         # Their sum may overflow where no weight does.
-        weights = weights / power_of_two_below(xp.max(weights, axis=1, keepdims=True))
+        weights = weights / unit_of(weights, axis=1)
         total = xp.sum(weights, axis=1, keepdims=True)
         shares = weights / xp.where(total > 0, total, 1.0)
     # Averaging differences from a row that counts is what keeps constant columns exact.

@@ -3,13 +3,8 @@
 import math
 
 from ..._arrays import Array, exact_matmul
-from ..._arrays.elementwise import clip
-from ..._arrays.linalg import (
-    cholesky_and_inverse,
-    diagonal_matrices,
-    power_of_two_below,
-    triangularize,
-)
+from ..._arrays.elementwise import clip, power_of_two_below
+from ..._arrays.linalg import cholesky_and_inverse, diagonal_matrices, triangularize
 from ..contract.linear_problems import (
     Factor,
     Fit,

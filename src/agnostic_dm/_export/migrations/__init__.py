@@ -1,1 +1,35 @@
-"""All that opens the files and pickles of earlier releases."""
+"""All that opens the files and pickles of earlier releases.
+
+Whatever is read comes in through these three functions, which pass today's data on unchanged.
+Each `version_N.py` knows what format version N stored.
+"""
+
+import inspect
+import json
+from typing import Any
+
+from ..records import Record, from_record
+from ..storage import Contents, Packed, unpack
+from . import version_1, version_2, version_3
+
+
+def open_file(packed: Packed) -> Contents:
+    """Return the estimator's name, parameters and record from a file of any version."""
+    if packed.metadata["version"] == "1":
+        description = json.loads(packed.metadata["model"])
+        return Contents(*version_1.upgrade_file(description, packed.arrays))
+    return unpack(packed)
+
+
+def open_state(state: dict[str, Any], constructor: Any) -> dict[str, Any]:
+    """Return a pickled estimator's state. A parameter that was added since gets its default."""
+    parameters = inspect.signature(constructor).parameters.values()
+    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+    return defaults | version_1.upgrade_pickled_state(state)
+
+
+def open_record(record: Record) -> Any:
+    """Return the fitted model that a record of version 2 or later describes."""
+    if record["version"] == 2:
+        record = version_2.upgrade(record)
+    return version_3.showing_what_it_uses(from_record(record))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import to_numpy
-from ..._linear.model.fitted import FittedPlane, signed_scores
+from ..._linear.model.fitted import FittedLinearModel, signed_scores
 from ..._runtime.callers import caller_stacklevel
 
 # Of the largest number that enters a coefficient. It is far above float32's rounding.
@@ -16,7 +16,7 @@ _TOLERANCE = 1e-4
 
 def showing_what_it_uses(model: Any) -> Any:
     """Give a stored linear model the coefficients that it predicts with, if it has others."""
-    if not isinstance(model, FittedPlane):
+    if not isinstance(model, FittedLinearModel):
         return model
     point, height, slopes = (to_numpy(part).astype(float) for part in model.plane)
     changes = {}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._linear.model.fitted import Effect, FittedPlane, column_effects, product_effects
+from ..._linear.model.fitted import Effect, FittedLinearModel, column_effects, product_effects
 from .columns import SqlColumn
 from .dialects import STANDARD
 from .writer import Writer, wanted_position
@@ -10,8 +10,8 @@ from .writer import Writer, wanted_position
 MOST_CHARACTERS = 10_000_000  # MariaDB takes a query of 16 MB by default.
 
 
-def plane_to_sql(
-    model: FittedPlane, output: str, target: Any, feature_names: Any, dialect: Any
+def linear_to_sql(
+    model: FittedLinearModel, output: str, target: Any, feature_names: Any, dialect: Any
 ) -> str:
     writer = Writer(model, feature_names, dialect)
     position = wanted_position(model, output, target)
@@ -29,7 +29,7 @@ def _check_size(n_characters: int) -> None:
         )
 
 
-def _answer(model: FittedPlane, position: int | None, writer: Writer) -> str:
+def _answer(model: FittedLinearModel, position: int | None, writer: Writer) -> str:
     columns = list(map(writer.column, range(model.n_features)))
     height, effects = column_effects(model)
     products = product_effects(model)

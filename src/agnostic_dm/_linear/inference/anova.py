@@ -10,7 +10,7 @@ from scipy import special
 from ..._arrays import HOST, map_arrays, to_numpy
 from ..._model.report import Report
 from ..lstsq import lstsq
-from ..model.fitted import FittedPlane
+from ..model.fitted import FittedLinearModel
 from ..solver.solving import tolerances
 from .hypotheses import shown_p
 from .spread import EXACT_FIT, NO_SPARE_ROWS, wide_on_host
@@ -74,7 +74,7 @@ class _Reduced(NamedTuple):
     rcond: float
 
     @classmethod
-    def of(cls, model: FittedPlane, target: Any, *, centred: bool) -> "_Reduced":
+    def of(cls, model: FittedLinearModel, target: Any, *, centred: bool) -> "_Reduced":
         """Unless `centred`, an intercept is the first column."""
         part = map_arrays(wide_on_host, model.part(target))
         fit, factor = part.fit, part.factor
@@ -121,7 +121,7 @@ class _Reduced(NamedTuple):
         )
 
 
-def type_two(model: FittedPlane, target: Any) -> Anova:
+def type_two(model: FittedLinearModel, target: Any) -> Anova:
     part = model.part(target)
     reduced = _Reduced.of(model, target, centred=True)
     first = int(part.fit.origin is not None)
@@ -153,7 +153,7 @@ def type_two(model: FittedPlane, target: Any) -> Anova:
     return reduced.table(rows)
 
 
-def compare_nested(one: FittedPlane, other: FittedPlane, target: Any) -> Anova:
+def compare_nested(one: FittedLinearModel, other: FittedLinearModel, target: Any) -> Anova:
     """Columns are matched by their sums, since an array's names are only positions."""
     models = one, other.to(one.place)
     parts = [model.part(target) for model in models]

@@ -11,7 +11,7 @@ from ..._arrays.elementwise import clip
 from ..._data.dataset import Dataset
 from ..._model.report import Report
 from ..._model.rows import Run, map_rows
-from ..model.fitted import FittedPlane
+from ..model.fitted import FittedLinearModel
 from ..model.fitting import LinearParameters, solve_rows, without_row
 from ..model.rounding import leverage_error, residual_noise, without_noise
 from ..solver.merging import Part
@@ -124,7 +124,9 @@ class RowScatter:
         return Scatter.robust(self.part, matrix, np.abs(matrix).max(), blind, LONE_ROW)
 
 
-def weigh_rows(model: FittedPlane, part: Part, data: Dataset, block: Array, span: slice) -> Weighed:
+def weigh_rows(
+    model: FittedLinearModel, part: Part, data: Dataset, block: Array, span: slice
+) -> Weighed:
     place = place_of(block)
     xp, wide = place.xp, place.widest_float
     base = base_height(part)
@@ -142,7 +144,7 @@ def weigh_rows(model: FittedPlane, part: Part, data: Dataset, block: Array, span
 
 
 def diagnose(
-    model: FittedPlane, part: Part, data: Dataset, given: LinearParameters, run: Run
+    model: FittedLinearModel, part: Part, data: Dataset, given: LinearParameters, run: Run
 ) -> Diagnostics:
     """`part` and `data` have one target."""
     xp = namespace(data.X)
@@ -196,7 +198,12 @@ def _dominant_rows(rows: _Rows, freedom: float) -> list[int]:
 
 
 def _correct_by_refit(
-    rows: _Rows, row: int, model: FittedPlane, part: Part, data: Dataset, given: LinearParameters
+    rows: _Rows,
+    row: int,
+    model: FittedLinearModel,
+    part: Part,
+    data: Dataset,
+    given: LinearParameters,
 ) -> None:
     """Overwrite a row's statistics with what the fit of all the other rows says of it."""
     place = place_of(data.X)

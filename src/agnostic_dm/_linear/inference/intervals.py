@@ -11,7 +11,7 @@ from ..._data.arrays import as_weights
 from ..._model.report import Report
 from ..._model.rows import RowCost, Run, map_rows
 from ..._runtime.parameters import check_choice
-from ..model.fitted import FittedPlane
+from ..model.fitted import FittedLinearModel
 from ..model.predicting import row_cost
 from ..solver.batch import residual_freedom, row_lengths
 from ..solver.merging import Part
@@ -56,7 +56,7 @@ class Evaluated(NamedTuple):
     whitened: Array  # (rows, r): in coordinates where the coefficients have unit covariance
 
 
-def evaluate(model: FittedPlane, part: Part, rows: Array) -> Evaluated:
+def evaluate(model: FittedLinearModel, part: Part, rows: Array) -> Evaluated:
     """`part` has one target. The weights behind `whitened` are in the fit's units."""
     place = place_of(rows)
     xp = place.xp
@@ -70,7 +70,7 @@ def evaluate(model: FittedPlane, part: Part, rows: Array) -> Evaluated:
     return Evaluated(design, rise, exact_matmul(design, root))
 
 
-def evaluation_cost(model: FittedPlane, n_results: int) -> RowCost:
+def evaluation_cost(model: FittedLinearModel, n_results: int) -> RowCost:
     """Of `evaluate`, and of arithmetic on a few copies of what it gives."""
     n_unknowns = model.plane.slopes.shape[0] + 1
     return row_cost(model, 8 * n_results, 8 * (6 * n_unknowns + 2 * n_results))
@@ -89,7 +89,7 @@ def freedom_and_sigma(part: Part) -> tuple[float, float]:
 
 
 def predict_interval(
-    model: FittedPlane,
+    model: FittedLinearModel,
     part: Part,
     rows: Array,
     kind: str,

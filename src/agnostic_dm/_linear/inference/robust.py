@@ -9,7 +9,7 @@ from ..._arrays.segments import scatter_sum
 from ..._data.dataset import Dataset
 from ..._model.rows import Run, map_rows
 from ..._runtime.parameters import check_choice, check_integer
-from ..model.fitted import FittedPlane
+from ..model.fitted import FittedLinearModel
 from ..model.rounding import leverage_error
 from ..solver.grouping import read_clusters
 from ..solver.merging import Part
@@ -30,7 +30,7 @@ class _FittedRows(NamedTuple):
 
 
 def sandwich(
-    model: FittedPlane, part: Part, data: Dataset, kind: str, groups: Any, lags: Any, run: Run
+    model: FittedLinearModel, part: Part, data: Dataset, kind: str, groups: Any, lags: Any, run: Run
 ) -> Sandwich:
     """`part` has one target."""
     check_choice("kind", kind, ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC"))
@@ -104,7 +104,7 @@ def _absorbed(part: Part, rows: _FittedRows, codes: Array, count: int) -> np.nda
 
 
 def _sum_rows(
-    model: FittedPlane, part: Part, data: Dataset, kind: str, run: Run
+    model: FittedLinearModel, part: Part, data: Dataset, kind: str, run: Run
 ) -> tuple[_FittedRows, Array, Scatter]:
     """The fitted rows, flags that say which they are, and their scatter if they are independent."""
     xp = place_of(data.X).xp

@@ -41,7 +41,7 @@ class Penalty(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class FittedPlane(FittedModel):
+class FittedLinearModel(FittedModel):
     coefficients: Array  # (terms,) or (outputs, terms), in the dtype of results
     intercept: Array
     plane: Plane
@@ -114,13 +114,13 @@ class Effect(NamedTuple):
     values: np.ndarray  # (outputs,) slopes, or (levels, outputs) with NaN for one that has no fit
 
 
-def product_effects(model: FittedPlane) -> list[tuple[tuple[Source, Source], Effect]]:
+def product_effects(model: FittedLinearModel) -> list[tuple[tuple[Source, Source], Effect]]:
     point, _, slopes = (to_numpy(part).astype(np.float64) for part in model.plane)
     terms = enumerate(model.coding.products, len(model.coding.sources))
     return [(pair, Effect(float(point[term]), slopes[term])) for term, pair in terms]
 
 
-def column_effects(model: FittedPlane) -> tuple[np.ndarray, list[Effect]]:
+def column_effects(model: FittedLinearModel) -> tuple[np.ndarray, list[Effect]]:
     point, height, slopes = (to_numpy(part).astype(np.float64) for part in model.plane)
     owners, codes = np.array(model.coding.sources).T
     effects = []

@@ -29,7 +29,7 @@ from ..._runtime.threads import spans
 from ..solver.merging import Part, Parts, fit_parts, fullest, merge_parts
 from ..solver.solving import MOST_INFLATION, engine_for, solution_and_intercept
 from .class_weights import weigh_classes
-from .fitted import NO_ROWS_LEFT, FittedPlane, Penalty, Plane, signed_scores
+from .fitted import NO_ROWS_LEFT, FittedLinearModel, Penalty, Plane, signed_scores
 from .reading import read_more, refuse_gaps, with_known_categories
 from .ridge import with_ridge
 from .terms import MOST_INDICATORS, Coding, read_interactions
@@ -82,7 +82,7 @@ class LinearParameters(NamedTuple):
     alphas: tuple[float, ...] = ()  # of a ridge model
 
 
-def fit_plane(data: Dataset, given: LinearParameters) -> FittedPlane:
+def fit_linear_model(data: Dataset, given: LinearParameters) -> FittedLinearModel:
     used = None
     if given.omits and any(column.categories for column in data.schema.columns):
         has_target = ~np.isnan(data.y.reshape(len(data.X), -1)).all(axis=1)
@@ -91,12 +91,12 @@ def fit_plane(data: Dataset, given: LinearParameters) -> FittedPlane:
     coding = Coding.learn(
         data.schema, used, intercept=given.fit_intercept, interactions=given.interactions
     )
-    return as_plane(data, coding, given, *solve_rows(data, coding, given, None))
+    return as_linear_model(data, coding, given, *solve_rows(data, coding, given, None))
 
 
 def add_rows(
-    model: FittedPlane | None, X: Any, y: Any, sample_weight: Any, given: LinearParameters
-) -> FittedPlane:
+    model: FittedLinearModel | None, X: Any, y: Any, sample_weight: Any, given: LinearParameters
+) -> FittedLinearModel:
     if model is None:  # Later chunks may hold any category that this one's dtypes declare.
         reading = replace(LINEAR_READING, keep_categories=lambda counts, _: counts >= 0)
         task = Task(NUMBERS, allow_nan=given.omits)
@@ -104,13 +104,15 @@ def add_rows(
         coding = Coding.learn(
             data.schema, None, intercept=given.fit_intercept, interactions=given.interactions
         )
-        return as_plane(data, coding, given, *solve_rows(data, coding, given, ()))
+        return as_linear_model(data, coding, given, *solve_rows(data, coding, given, ()))
     data = read_more(model, X, y, sample_weight, given.omits)
     if given.fit_intercept != (model.parts[0].fit.origin is not None):
         raise ValueError("fit_intercept has changed. Set it back, or start anew with fit.")
     if read_interactions(given.interactions, model.schema) != model.interactions:
         raise ValueError("interactions have changed. Set them back, or start anew with fit.")
-    return as_plane(data, model.coding, given, *solve_rows(data, model.coding, given, model.parts))
+    return as_linear_model(
+        data, model.coding, given, *solve_rows(data, model.coding, given, model.parts)
+    )
 
 
 def solve_rows(
@@ -186,9 +188,9 @@ def _solve_sparse_rows(
     return parts, engine
 
 
-def as_plane(
+def as_linear_model(
     data: Dataset, coding: Coding, given: LinearParameters, parts: Parts, engine: str
-) -> FittedPlane:
+) -> FittedLinearModel:
     """Of the rows and targets only the form counts."""
     xp = namespace(data.X)
     classes = data.classes
@@ -206,7 +208,7 @@ def as_plane(
     coefficients = xp.astype(slopes.mT, dtype)
     intercept = xp.astype(intercept, dtype)
     is_one_number = data.classes is None and data.y.ndim == 1
-    return FittedPlane(
+    return FittedLinearModel(
         schema=data.schema,
         engine=engine,
         classes=classes,
@@ -224,7 +226,7 @@ def as_plane(
     )
 
 
-def ridge_plane(part: Part, alpha: float, dtype: Any, n_jobs: int | None) -> Plane:
+def ridge_model(part: Part, alpha: float, dtype: Any, n_jobs: int | None) -> Plane:
     """All the part's targets under one penalty. `dtype` is that of the rows."""
     alphas = (alpha,) * (max(part.targets) + 1)
     return _plane_and_intercept((with_ridge(part, alphas, dtype, n_jobs),))[0]

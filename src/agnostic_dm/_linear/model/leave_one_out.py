@@ -16,8 +16,8 @@ from ..._data.matching import label_positions
 from ..._model.rows import RowCost, map_rows
 from ..solver.merging import Parts
 from .class_weights import class_factors
-from .fitted import FittedPlane, Penalty, Plane, signed_scores
-from .fitting import LinearParameters, as_plane, ridge_plane, solve_rows, without_row
+from .fitted import FittedLinearModel, Penalty, Plane, signed_scores
+from .fitting import LinearParameters, as_linear_model, ridge_model, solve_rows, without_row
 from .predicting import nearest_probabilities
 from .reading import refuse_gaps, with_known_categories
 from .ridge import Spectrum
@@ -62,7 +62,7 @@ class Errors(NamedTuple):
 
 
 def leave_one_out_errors(
-    model: FittedPlane,
+    model: FittedLinearModel,
     spectrum: Spectrum,
     refits: Refits,
     data: Dataset,
@@ -120,14 +120,14 @@ def leave_one_out_errors(
     return Errors(squares, misses, observed, doubts)
 
 
-def _present_classes(model: FittedPlane, data: Dataset) -> np.ndarray:
+def _present_classes(model: FittedLinearModel, data: Dataset) -> np.ndarray:
     """The model's classes as positions among the data's, which include those without weight."""
     return np.array(label_positions(data.classes, to_numpy(model.classes)))
 
 
 def validate_in_memory(
-    model: FittedPlane, data: Dataset, given: LinearParameters, candidates: Candidates
-) -> FittedPlane:
+    model: FittedLinearModel, data: Dataset, given: LinearParameters, candidates: Candidates
+) -> FittedLinearModel:
     def errors_of(spectrum: Spectrum, refits: Refits) -> Errors:
         return leave_one_out_errors(model, spectrum, refits, data, candidates.needs_rows)
 
@@ -138,13 +138,13 @@ def validate_in_memory(
 
 
 def with_best_penalty(
-    model: FittedPlane,
+    model: FittedLinearModel,
     data: Dataset,
     given: LinearParameters,
     candidates: Candidates,
     errors_of: Callable[[Spectrum, Refits], Errors],
     fit_without: Callable[[int], Parts],
-) -> FittedPlane:
+) -> FittedLinearModel:
     """`model` has no penalty yet. Of equally good ones, the first wins."""
     (part,) = model.parts
     if part.n_rows < 2:
@@ -164,7 +164,7 @@ def with_best_penalty(
         for penalty in penalties:
             alpha = float(candidates.alphas[penalty])
             refits.append(
-                (row, penalty, ridge_plane(others, alpha, float_dtype(data.X), given.n_jobs))
+                (row, penalty, ridge_model(others, alpha, float_dtype(data.X), given.n_jobs))
             )
     errors = errors_of(spectrum, refits) if refits else errors
     scores = -to_numpy(errors.squares) / part.n_rows
@@ -179,7 +179,7 @@ def with_best_penalty(
     if not np.isfinite(scores).any(axis=0).all():
         raise ValueError("No penalty has a finite score. Rescale X or y, or change scoring.")
     best = np.nanargmax(scores, axis=0)
-    chosen = as_plane(
+    chosen = as_linear_model(
         data._replace(classes=model.classes),
         model.coding,
         given._replace(alphas=tuple(candidates.alphas[best].tolist())),
@@ -239,7 +239,7 @@ def labels_for_scorers(classes: Array) -> np.ndarray:
 
 
 def _scores(
-    predictions: Array, data: Dataset, candidates: Candidates, model: FittedPlane
+    predictions: Array, data: Dataset, candidates: Candidates, model: FittedLinearModel
 ) -> np.ndarray:
     """(alphas, outputs or 1), by scikit-learn's scorer, on the host."""
     y, predictions, echo = to_numpy(data.y), to_numpy(predictions), _Echo()

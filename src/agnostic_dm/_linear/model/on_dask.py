@@ -14,19 +14,19 @@ from ..._engines.contract.linear_problems import Problems, Settings
 from ..solver.batch import Fields, Request, fields_of_parts, require_no_gaps, require_no_negative
 from ..solver.merging import Parts, fit_parts, merge_parts
 from ..solver.solving import engine_for
-from .fitted import FittedPlane
-from .fitting import LINEAR_READING, LinearParameters, as_plane, solve_rows, without_row
+from .fitted import FittedLinearModel
+from .fitting import LINEAR_READING, LinearParameters, as_linear_model, solve_rows, without_row
 from .leave_one_out import Candidates, Errors, Refits, leave_one_out_errors, with_best_penalty
 from .ridge import Spectrum
 from .terms import Coding
 
 
-def fit_plane_on_blocks(
+def fit_linear_model_on_blocks(
     blocks: RowBlocks,
     kind: str | None,
     given: LinearParameters,
     candidates: Candidates | None = None,
-) -> FittedPlane:
+) -> FittedLinearModel:
     example = survey(blocks, kind, LINEAR_READING)
     coding = Coding.learn(
         example.schema, None, intercept=given.fit_intercept, interactions=given.interactions
@@ -39,7 +39,9 @@ def fit_plane_on_blocks(
 
     parts = fit_without(None)
     require_some_weight(given.omits or parts[0].n_rows)
-    plane = as_plane(example, coding, given, parts, engine_for(blocks.place, blocks.X.shape).name)
+    plane = as_linear_model(
+        example, coding, given, parts, engine_for(blocks.place, blocks.X.shape).name
+    )
     if candidates:
 
         def errors_of(spectrum: Spectrum, refits: Refits) -> Errors:

@@ -9,7 +9,7 @@ import numpy as np
 from ..._arrays import Array, exact_matmul, float_dtype, namespace, place_of
 from ..._arrays.elementwise import clip
 from ..._model.rows import RowCost, Run, map_rows
-from .fitted import FittedPlane, signed_scores
+from .fitted import FittedLinearModel, signed_scores
 from .reading import refuse_gaps
 
 # Rows to evaluate at a time on the host: their centred copy stays in cache.
@@ -20,7 +20,7 @@ _COPIES_OF_VALUES = 2
 _COPIES_FOR_PROBABILITIES = 8
 
 
-def predict_values(model: FittedPlane, X: Any, omits: bool, run: Run) -> Array:
+def predict_values(model: FittedLinearModel, X: Any, omits: bool, run: Run) -> Array:
     """(rows,) or (rows, targets), as `y` was."""
     is_one_number = model.coefficients.ndim == 1
 
@@ -30,7 +30,7 @@ def predict_values(model: FittedPlane, X: Any, omits: bool, run: Run) -> Array:
     return _map_values(model, X, omits, run, shaped, model.n_targets)[0]
 
 
-def predict_scores(model: FittedPlane, X: Any, omits: bool, run: Run) -> Array:
+def predict_scores(model: FittedLinearModel, X: Any, omits: bool, run: Run) -> Array:
     """(rows, classes); for two classes (rows,), the second's lead."""
     if model.n_classes == 2:
         return _map_values(model, X, omits, run, lambda both: both[:, 1] - both[:, 0], 1)[0]
@@ -38,14 +38,14 @@ def predict_scores(model: FittedPlane, X: Any, omits: bool, run: Run) -> Array:
     return _map_values(model, X, omits, run, scores, model.n_classes)[0]
 
 
-def predict_probabilities(model: FittedPlane, X: Any, omits: bool, run: Run) -> Array:
+def predict_probabilities(model: FittedLinearModel, X: Any, omits: bool, run: Run) -> Array:
     """(rows, classes)"""
     return _map_values(
         model, X, omits, run, nearest_probabilities, model.n_classes, _COPIES_FOR_PROBABILITIES
     )[0]
 
 
-def predict_classes(model: FittedPlane, X: Any, omits: bool, run: Run) -> Array:
+def predict_classes(model: FittedLinearModel, X: Any, omits: bool, run: Run) -> Array:
     """(rows,) positions. The fitted values of all the rows are never held at once."""
 
     def largest(fitted: Array) -> Array:
@@ -60,7 +60,7 @@ def predict_classes(model: FittedPlane, X: Any, omits: bool, run: Run) -> Array:
     return positions
 
 
-def row_cost(model: FittedPlane, result_bytes: int, scratch_bytes: int) -> RowCost:
+def row_cost(model: FittedLinearModel, result_bytes: int, scratch_bytes: int) -> RowCost:
     """Of making a row's terms, beside the given costs of what is done with them."""
     n_terms, n_outputs = model.plane.slopes.shape
     cost = RowCost(result_bytes, scratch_bytes + 8 * _COPIES_OF_TERMS * n_terms)
@@ -70,7 +70,7 @@ def row_cost(model: FittedPlane, result_bytes: int, scratch_bytes: int) -> RowCo
 
 
 def _map_values(
-    model: FittedPlane,
+    model: FittedLinearModel,
     X: Any,
     omits: bool,
     run: Run,

@@ -14,11 +14,11 @@ from ..._data.matching import name_positions
 from ..._data.schema import Schema
 from ..._data.targets import as_targets
 from ..._model.fitted import Encoded
-from .fitted import FittedPlane
+from .fitted import FittedLinearModel
 from .terms import Coding
 
 
-def read_more(model: FittedPlane, X: Any, y: Any, sample_weight: Any, omits: bool) -> Dataset:
+def read_more(model: FittedLinearModel, X: Any, y: Any, sample_weight: Any, omits: bool) -> Dataset:
     """Further rows with their targets. All of them may be without weight."""
     if omits and not model.coding.is_plain and (table := model.schema.table_of(X)):
         sample_weight = _without_incomplete_rows(model.schema, table, y, sample_weight)
@@ -43,7 +43,7 @@ def _without_incomplete_rows(schema: Schema, table: Table, y: Any, sample_weight
     return np.where(is_omitted, 0.0, 1.0 if weights is None else weights)
 
 
-def rows_to_score(model: FittedPlane, X: Any, sample_weight: Any) -> Any:
+def rows_to_score(model: FittedLinearModel, X: Any, sample_weight: Any) -> Any:
     """`X`, such that the model refuses no row that has no weight."""
     if sample_weight is None:
         return X
@@ -60,7 +60,7 @@ def rows_to_score(model: FittedPlane, X: Any, sample_weight: Any) -> Any:
 
 
 def _rows_and_weights(
-    model: FittedPlane, X: Any, sample_weight: Any, *, allow_none: bool, allow_nan: bool
+    model: FittedLinearModel, X: Any, sample_weight: Any, *, allow_none: bool, allow_nan: bool
 ) -> tuple[Array, Array | None]:
     def weights_beside(rows: Array) -> Array | None:
         return as_weights(sample_weight, rows, allow_nan=allow_nan, allow_all_zero=True)

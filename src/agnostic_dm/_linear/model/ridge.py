@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._arrays import Array, exact_matmul, namespace, place_of
-from ..._arrays.linalg import power_of_two_below, thin_svd
+from ..._arrays.elementwise import power_of_two_below
+from ..._arrays.linalg import thin_svd
 from ..._engines.contract.linear_problems import Problems, Settings
 from ..solver.merging import Part
 from ..solver.solving import engine_for, solve, tolerances

@@ -20,7 +20,7 @@ from ..._arrays import (
     needs_gradient,
     place_of,
 )
-from ..._arrays.linalg import power_of_two_below
+from ..._arrays.elementwise import unit_of
 from ..._data.arrays import as_numbers, require_finite
 from ..._engines import Engine
 from ..._engines.contract.linear_problems import Fit, Problems, Settings
@@ -63,7 +63,7 @@ def standard_errors(fit: Fit, n_rows: Array) -> Array:
 def row_lengths(matrices: Array) -> Array:
     """(..., rows, 1), without overflow in the squares."""
     xp = namespace(matrices)
-    scales = power_of_two_below(xp.max(xp.abs(matrices), axis=-1, keepdims=True))
+    scales = unit_of(matrices, axis=-1)
     return scales * xp.sqrt(xp.sum((matrices / scales) ** 2, axis=-1, keepdims=True))
 
 

@@ -8,10 +8,9 @@ import math
 from typing import NamedTuple
 
 from ..._arrays import Array, copy_of, exact_matmul, namespace, place_of, to_numpy
-from ..._arrays.elementwise import clip, sign
+from ..._arrays.elementwise import clip, power_of_two_below, sign
 from ..._arrays.linalg import (
     diagonal_matrices,
-    power_of_two_below,
     singular_values,
     solve_upper,
     thin_svd,

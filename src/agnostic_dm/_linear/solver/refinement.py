@@ -8,8 +8,7 @@ import math
 from typing import NamedTuple
 
 from ..._arrays import Array, exact_matmul, namespace
-from ..._arrays.elementwise import clip, sign
-from ..._arrays.linalg import power_of_two_below
+from ..._arrays.elementwise import clip, sign, unit_of
 from ..._engines.contract.linear_problems import Fit, Origin, Problems, Settings
 from ..._engines.contract.linear_rows import fold_rows, given_rows, widened
 
@@ -68,10 +67,9 @@ class Sliced(NamedTuple):
 
     @classmethod
     def of(cls, matrices: Twofold, longest_sum: int) -> "Sliced":
-        xp = namespace(matrices.high)
         precision = significant_bits(matrices.high)
         bits = max(1, (precision - (longest_sum - 1).bit_length()) // 2)
-        scales = 2 * power_of_two_below(xp.max(xp.abs(matrices.high), axis=1, keepdims=True))
+        scales = 2 * unit_of(matrices.high, axis=1)
         rest, low = matrices.high / scales, matrices.low / scales
         slices, rests = [], []
         for taken in range(bits, precision + bits, bits):
@@ -111,7 +109,7 @@ def refine(problems: Problems, settings: Settings, fit: Fit) -> Fit:
     xp = problems.place.xp
     eps = float(xp.finfo(fit.coefficients.dtype).eps)
     # Times these the gradient stays in range, whatever the units of the columns.
-    scales = power_of_two_below(xp.max(xp.abs(fit.factor.root), axis=2, keepdims=True))
+    scales = unit_of(fit.factor.root, axis=2)
     root = fit.factor.root / scales
     best = trial = _exactly(fit.coefficients / fit.units.targets)
     squares = fit.squares[:, None, :]

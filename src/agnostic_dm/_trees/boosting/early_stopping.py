@@ -14,7 +14,7 @@ from ..._data.dataset import Dataset
 from ..._engines import Engine
 from ..._model.averages import mean
 from ..._model.fitted import Encoded
-from ..._model.losses import Loss, Rows
+from ..._model.losses import Loss, ScoredRows
 from ..._model.rows import QUIET
 from ..._runtime.parameters import (
     bad_parameter,
@@ -103,7 +103,7 @@ class Part(NamedTuple):
     given: Any  # the whole X, as the caller holds it
     data: Dataset  # the whole table, as it was read
     positions: Array  # of the rows in both
-    rows: Rows
+    rows: ScoredRows
 
 
 class Monitor:
@@ -173,7 +173,7 @@ class Monitor:
         return score
 
 
-def _loss_scoring(loss: Loss, rows: Rows) -> Callable[[], float]:
+def _loss_scoring(loss: Loss, rows: ScoredRows) -> Callable[[], float]:
     """A held-out row can leave the domain of a caller's loss. It then counts as it did at first."""
     xp = namespace(rows.raw)
     at_first = loss.checked_values(rows.raw, rows.targets)

@@ -13,7 +13,7 @@ from ..._data.class_weights import weigh_classes
 from ..._data.dataset import Dataset, Task, read_dataset
 from ..._engines import Engine, choose_engine
 from ..._model.averages import mean
-from ..._model.losses import Loss, Rows
+from ..._model.losses import Loss, ScoredRows
 from ..._model.rows import QUIET
 from ..._runtime.parameters import check_flag, check_integer
 from ..._runtime.progress import advance, progress
@@ -71,7 +71,7 @@ def fit_boosting(
         fitted, others = hold_out(data, fitted, stopping.n_held_out, seed)
     targets, weights = _targets_and_weights(engine, loss, data, fitted)
     baseline = earlier.combination.offset if earlier else loss.baseline(targets, weights)
-    rows = Rows(targets, weights, _constant(engine.place, baseline, fitted.shape[0]))
+    rows = ScoredRows(targets, weights, _constant(engine.place, baseline, fitted.shape[0]))
     model = FittedBoosting(
         schema=data.schema,
         engine=engine.name,
@@ -89,7 +89,7 @@ def fit_boosting(
 
     def held_out_part(X: Any, table: Dataset, positions: Array) -> Part:
         raw = _constant(engine.place, baseline, positions.shape[0])
-        checked = Rows(*_targets_and_weights(engine, loss, table, positions), raw)
+        checked = ScoredRows(*_targets_and_weights(engine, loss, table, positions), raw)
         return Part(X, table, positions, checked)
 
     held_out = held_out_part(training.X, data, others) if stopping.n_held_out else None
@@ -145,7 +145,7 @@ def _replay(
             monitor.add_round(trees)
 
 
-def _bare_roots(engine: Engine, rows: Rows, n_features: int) -> Trees:
+def _bare_roots(engine: Engine, rows: ScoredRows, n_features: int) -> Trees:
     """The trees of a model that predicts its baseline. Each has all of the rows."""
     n_trees, n_rows = rows.raw.shape
     weight = n_rows * (1.0 if rows.weights is None else mean(rows.weights, None))

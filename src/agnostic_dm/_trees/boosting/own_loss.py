@@ -11,7 +11,7 @@ from ..._arrays import Array, namespace, place_of, scatter_add
 from ..._arrays.selection import gather
 from ..._arrays.torch_quirks import elementwise_derivatives
 from ..._model.averages import group_sums, mean, typical_size
-from ..._model.losses import Derivatives, Loss, Rows, fading_widths
+from ..._model.losses import Derivatives, Loss, ScoredRows, fading_widths
 
 # Each leaf's own step, for a loss whose hessian may be no guide. All leaves search at once.
 
@@ -130,10 +130,12 @@ class OwnLoss(Loss):
         # The least loss may lie on a kink at a target, which the search only comes near.
         best = start + offset
         target = float(y[0, int(xp.argmin(xp.abs(y[0, :] - best)))])
-        at_best, at_target = (Rows(y, weights, at * ones).mean_loss(self) for at in (best, target))
+        at_best, at_target = (
+            ScoredRows(y, weights, at * ones).mean_loss(self) for at in (best, target)
+        )
         return (target if at_target <= at_best else best,)
 
-    def starting_at(self, rows: Rows) -> Self:
+    def starting_at(self, rows: ScoredRows) -> Self:
         values = self.values(rows.raw, rows.targets)
         floor = 2 * min(0.0, float(namespace(values).min(values)))
         return replace(self, floor=floor, fading_widths=fading_widths(values - floor, rows.weights))
@@ -163,14 +165,14 @@ class OwnLoss(Loss):
         _require_finite("value", values := self.values(raw, y), raw)
         return values
 
-    def leaf_steps(self, rows: Rows, leaves: Array, newton_steps: Array) -> Array:
+    def leaf_steps(self, rows: ScoredRows, leaves: Array, newton_steps: Array) -> Array:
         def evaluate(steps: Array, order: int) -> list[Array]:
             return self._evaluate(rows.raw + steps, rows.targets, order)
 
         of_tree = Leaves(evaluate, leaves[0, :], newton_steps.shape[0], rows.weights, self.penalty)
         return find_steps(of_tree, self.learning_rate)
 
-    def safe_steps(self, rows: Rows, leaves: Array, steps: Array) -> Array:
+    def safe_steps(self, rows: ScoredRows, leaves: Array, steps: Array) -> Array:
         """Halve the steps until they do not raise the loss, as constraints or a high rate may."""
         before = rows.mean_loss(self)
         for _ in range(_MOST_HALVINGS):

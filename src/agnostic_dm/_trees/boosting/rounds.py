@@ -11,7 +11,7 @@ from ..._arrays.selection import gather
 from ..._engines import Engine
 from ..._engines.contract.tree_state import UNIT, Gradients
 from ..._model.averages import mean
-from ..._model.losses import Loss, Rows
+from ..._model.losses import Loss, ScoredRows
 from ..fitted.nodes import Trees
 from ..growing.bins import Bins
 from ..growing.criteria import Newton
@@ -23,7 +23,7 @@ from .model import monotone_steps
 _LARGEST_STEP = 4.0
 
 
-def least_hessian(loss: Loss, rows: Rows) -> float:
+def least_hessian(loss: Loss, rows: ScoredRows) -> float:
     """At the baseline. Tiny weights or counts must not forbid every split."""
     hessians = loss.derivatives(rows.raw, rows.targets).hessians
     weighted = hessians if rows.weights is None else hessians * rows.weights
@@ -34,7 +34,7 @@ def least_hessian(loss: Loss, rows: Rows) -> float:
 class Booster:
     engine: Engine
     bins: Bins
-    rows: Rows
+    rows: ScoredRows
     loss: Loss
     growth: Growth
     shrinkage: float

@@ -22,7 +22,7 @@ from ..growing.builder import Grown, join_grown
 from ..growing.footprint import growing_bytes, require_memory_for_nodes, require_memory_for_trees
 from ..growing.grower import grow
 from ..growing.growth import Growth
-from ..growing.parameters import TreeParameters, read_growth, read_max_bins, read_seed, tree_reading
+from ..growing.parameters import TreeParameters, read_seed, tree_reading
 from ..growing.training import Training, fitting_engine, require_memory_to_grow
 from .model import Checksums, FittedForest, Sampling, checksums, target_table
 from .out_of_bag import Bags, require_bootstrap, require_memory_for_predictions, score_out_of_bag
@@ -116,8 +116,6 @@ def fit_forest(
     """With a warm start, the trees of `earlier` are the first."""
     earlier = earlier if check_flag("warm_start", given.warm_start) else None
     data = read(given.reading)
-    if earlier and data.schema != earlier.schema:  # Some stored forests counted every row.
-        data = read(replace(given.reading, counts_every_row=True))
     training = given.training(data)
     if check_integer("n_shards", given.n_shards, 1) > 1:
         raise ValueError(
@@ -176,14 +174,9 @@ def _check_warm_start(
     X, schema, _, classes, weights = training.data
     earlier.require_same_place(X)
     earlier.require_training_data(X, training.targets, given.n_jobs)
-    # Some stored forests counted rows of weight 0 for "auto" and for shares of the rows.
-    of_every_row = training._replace(
-        growth=read_growth(given.tree, training.targets, X.shape[0], schema),
-        max_bins=read_max_bins(given.tree.max_bins, X.shape[0]),
-    )
     seed = given.tree.random_state
     if (
-        earlier.settings not in (given.settings(training), given.settings(of_every_row))
+        earlier.settings != given.settings(training)
         or (schema, n_draws) != (earlier.schema, earlier.sampling.n_draws)
         or not (_equal(weights, earlier.sampling.weights) and _equal(classes, earlier.classes))
         or (is_integer(seed) and seed != earlier.seed and given.n_estimators > n_grown)
