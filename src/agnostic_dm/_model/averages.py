@@ -1,4 +1,4 @@
-"""Means and quantiles of rows, with the same bits on every library."""
+"""Means, quantiles and R² of rows. Means and quantiles have the same bits on every library."""
 
 from typing import Any
 
@@ -25,12 +25,12 @@ def mean(values: Array, weights: Array | None) -> float:
 
 
 def _total(values: Array) -> float:
-    """In fixed point, so that the order of addition does not count."""
+    """Add the values in fixed point, so that the order of addition does not matter."""
     xp = namespace(values)
     unit = power_of_two_floor(xp.max(xp.abs(values), keepdims=True))
     stretch = 2.0 ** (61 - values.shape[0].bit_length())
-    whole = xp.astype(xp.round(values / unit * stretch), xp.int64)
-    return int(xp.sum(whole)) / stretch * float(unit[0])
+    integers = xp.astype(xp.round(values / unit * stretch), xp.int64)
+    return int(xp.sum(integers)) / stretch * float(unit[0])
 
 
 def group_sums(values: Array, group: Array, count: int) -> Array:
@@ -38,8 +38,8 @@ def group_sums(values: Array, group: Array, count: int) -> Array:
     xp = namespace(values)
     unit = power_of_two_floor(scatter_max(group, xp.abs(values), count, 0.0))
     stretch = 2.0 ** (61 - values.shape[0].bit_length())
-    whole = xp.astype(xp.round(values / gather(unit, group) * stretch), xp.int64)
-    return xp.astype(scatter_add(group, whole, count), values.dtype) / stretch * unit
+    integers = xp.astype(xp.round(values / gather(unit, group) * stretch), xp.int64)
+    return xp.astype(scatter_add(group, integers, count), values.dtype) / stretch * unit
 
 
 def quantile(values: Array, weights: Array | None, q: float) -> float:
@@ -84,11 +84,8 @@ def quantiles(values: Array, weights: Array | None, group: Array, count: int, q:
     return low + (high - low) / 2
 
 
-# A regressor's default score.
-
-
 def r_squared(y: Any, predicted: Array, sample_weight: Any = None) -> float:
-    """The mean over the targets. It does not depend on their units, or on those of the weights."""
+    """Return R², averaged over the targets. Their units and the weights' do not matter."""
     if not predicted.shape[0]:
         raise ValueError("X has no rows, so there is no R² to give. Pass at least one row.")
     place = place_of(predicted)

@@ -37,7 +37,7 @@ class Encoded(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class FittedModel(ABC):
-    """Its arrays are all at one place, but for labels that only NumPy can hold."""
+    """What every fitted model has. Its arrays are at one place, but for labels of text."""
 
     schema: Schema
     engine: str  # that fitted it
@@ -47,12 +47,12 @@ class FittedModel(ABC):
     @property
     @abstractmethod
     def anchor(self) -> Array:
-        """Any of its arrays."""
+        """Any one of the model's arrays, which tells where all of them are."""
 
     @property
     @abstractmethod
     def n_targets(self) -> int:
-        """The columns of `y`."""
+        """The number of columns of `y`."""
 
     @property
     def place(self) -> Place:
@@ -73,7 +73,7 @@ class FittedModel(ABC):
 
     @property
     def n_classes(self) -> int:
-        """0 for a regressor."""
+        """The number of classes, which is 0 for a regressor."""
         return 0 if self.classes is None else self.classes.shape[0]
 
     @property
@@ -85,7 +85,7 @@ class FittedModel(ABC):
         return Task(CLASSES if self.n_classes else NUMBERS, self.classes)
 
     def read_rows(self, X: Any, *, allow_none: bool = True) -> Array:
-        """`X` as numbers: with the model's columns, at its place."""
+        """Return `X` as a matrix of numbers with the model's columns, at the model's place."""
         if isinstance(X, Encoded):
             return X.rows
         if table := self.schema.table_of(X):
@@ -103,7 +103,7 @@ class FittedModel(ABC):
         return self.schema.encode_array(X)
 
     def read(self, X: Any, y: Any, sample_weight: Any = None, allow_nan: bool = False) -> Dataset:
-        """Further rows with their targets, coded as the training data was."""
+        """Read further rows with their targets, and code them as the training data was."""
         task = self.task._replace(allow_nan=allow_nan)
         data = with_targets(
             self.read_rows(X, allow_none=False), self.schema, y, sample_weight, task
@@ -115,18 +115,18 @@ class FittedModel(ABC):
         return data
 
     def require_same_place(self, X: Array) -> None:
-        given = caller_home() or place_of(X)
+        of_rows = caller_home() or place_of(X)
         own = self.home or self.place
-        if given != own:
-            argument = '"numpy"' if given.xp is np else "X"
+        if of_rows != own:
+            argument = '"numpy"' if of_rows.xp is np else "X"
             raise ValueError(
-                f"In {estimator_in_use()[1]}, X is on {given} but the model is on "
+                f"In {estimator_in_use()[1]}, X is on {of_rows} but the model is on "
                 f"{own}; both must use the same namespace and device. "
                 f"Move the model with model = model.to({argument})."
             )
 
     def output_position(self, target: Any) -> int:
-        """The column of outputs that `target` means: a label, or one of several targets."""
+        """Return the column of outputs that `target` means: a label, or one of several targets."""
         if self.classes is None:
             is_plain = target is None and self.n_targets == 1
             return 0 if is_plain else check_integer("target", target, 0, self.n_targets - 1)
@@ -147,7 +147,7 @@ class FittedModel(ABC):
         return self if home == self.home else replace(self, home=home)
 
     def moved(self, where: Any) -> Self:
-        """A copy for callers at `where`, which is as for an estimator's `to`."""
+        """Return a copy for callers at `where`: an array, a torch device or its name, or NumPy."""
         return self.to(place_named(viewed(where))).with_home(home_of(where))
 
 

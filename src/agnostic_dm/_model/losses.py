@@ -27,14 +27,14 @@ _FADING_SHARE = 0.2
 
 
 class ScoredRows(NamedTuple):
-    """The rows that are fitted, or those that are held out."""
+    """Targets and weights, with the rows' present raw scores."""
 
     targets: Array  # (outputs, rows)
     weights: Array | None
     raw: Array  # (outputs, rows); each round adds to it
 
     def mean_loss(self, loss: "Loss") -> float:
-        """Infinite if a raw score is outside the domain of the loss."""
+        """Return the mean loss. It is infinite if a raw score is outside the loss's domain."""
         values = loss.values(self.raw, self.targets)
         xp = namespace(values)
         return mean(values, self.weights) if xp.all(xp.isfinite(values)) else math.inf
@@ -47,12 +47,14 @@ class Derivatives(NamedTuple):
 
 @dataclass(frozen=True)
 class Loss(ABC):
+    """A loss of raw scores and targets, with all that a boosted fit needs to know of it."""
+
     primitives: TreePrimitives  # for `exp` and `log`
     link: ClassVar[str] = "identity"
     least_hessian: ClassVar[float] = 1e-3  # of a leaf, as in scikit-learn and LightGBM
 
     def targets(self, y: Array) -> Array:
-        """Checked, and in the form that the other methods take."""
+        """Check `y`, and return it in the form that the other methods take."""
         if y.ndim > 1 and y.shape[1] > 1:
             raise ValueError(
                 f"y should be a 1d array, but it has {y.shape[1]} targets. Fit one model for each."
@@ -64,33 +66,33 @@ class Loss(ABC):
 
     @abstractmethod
     def baseline(self, y: Array, weights: Array | None) -> tuple[float, ...]:
-        """The best constant raw scores."""
+        """Return the constant raw scores with the least loss."""
 
     @abstractmethod
     def derivatives(self, raw: Array, y: Array) -> Derivatives: ...
 
     @abstractmethod
     def values(self, raw: Array, y: Array) -> Array:
-        """(rows,)"""
+        """Return each row's loss, as (rows,)."""
 
     def checked_values(self, raw: Array, y: Array) -> Array:
-        """The same, but a loss that can be undefined raises an error if it is."""
+        """Return each row's loss. A loss that can be undefined raises an error if it is."""
         return self.values(raw, y)
 
     def least_values(self, y: Array) -> Array:
-        """(rows,): the loss of a perfect prediction."""
+        """Return each row's loss under a perfect prediction, as (rows,)."""
         return namespace(y).zeros_like(y[0, :], dtype=place_of(y).widest_float)
 
     def starting_at(self, _rows: ScoredRows, /) -> Self:
-        """The loss for these training rows, whose raw scores are still the baseline."""
+        """Return the loss for these training rows, whose raw scores are still the baseline."""
         return self
 
     def leaf_steps(self, _rows: ScoredRows, _leaves: Array, newton_steps: Array, /) -> Array:
-        """What each node adds to the raw scores. Newton's steps have the learning rate in them."""
+        """Return what each node adds to the raw scores. Newton's steps are shrunk already."""
         return newton_steps
 
     def safe_steps(self, _rows: ScoredRows, _leaves: Array, steps: Array, /) -> Array:
-        """The steps that are taken. A loss may shorten all of them by one factor."""
+        """Return the steps that are taken. A loss may shorten all of them by one factor."""
         return steps
 
 
@@ -112,7 +114,7 @@ class SquaredError(Loss):
 
 @dataclass(frozen=True)
 class Pinball(Loss):
-    """It has no curvature. Trees are grown on its slopes, and leaves take their rows' quantile.
+    """The quantile loss. Trees are grown on its slopes, and leaves take their rows' quantile.
 
     The true slopes are only signs, and a row keeps its sign however near it comes to its target.
     Trees would go on making the same splits for steps that shrink to nothing, and with tied targets
@@ -150,7 +152,10 @@ class Pinball(Loss):
 
 
 def fading_widths(sizes: Array, weights: Array | None) -> Array:
-    """From the size of each row's error at the start. Rows that start without one get the usual."""
+    """Return, for each row, the error at which its slope is halved.
+
+    `sizes` are the rows' errors at the start. The typical one is added, since some may be 0.
+    """
     return _FADING_SHARE * (sizes + typical_size(sizes, weights))
 
 
@@ -206,7 +211,7 @@ def _share(flags: Array, weights: Array | None) -> float:
 
 
 class Binomial(Loss):
-    """The raw score is the log-odds of the second class."""
+    """The log loss of two classes. The raw score is the log-odds of the second."""
 
     link = "logit"
 

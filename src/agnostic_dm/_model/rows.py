@@ -21,16 +21,16 @@ QUIET = Run()
 
 
 class RowCost(NamedTuple):
-    """Of one row."""
+    """The memory that answering one row takes, and how blocks of such rows are to be run."""
 
     result_bytes: int
     scratch_bytes: int = 0
-    most_rows: int = 2**62  # of a block, such as stay in a host's cache
+    most_rows: int = 2**62  # in one block; a caller may want a block to stay in cache
     n_threads: int = 1
 
 
 def row_blocks(rows: Array, cost: RowCost) -> list[slice]:
-    """Such that the threads' scratch space, a block's results included, keeps to the limit."""
+    """Cut the rows into blocks whose scratch space and results, over all threads, fit the limit."""
     row_bytes = cost.n_threads * (cost.scratch_bytes + cost.result_bytes)
     step = min(memory_limit_at(place_of(rows)) // row_bytes, cost.most_rows)
     return even_spans(rows.shape[0], step, cost.n_threads) if rows.shape[0] else []
@@ -45,9 +45,11 @@ def map_rows(
     *,
     keeps_sparse: bool = False,
 ) -> Any:
-    """Join `answer(block, span)`: an array with an entry for each row, or a tuple of them.
+    """Call `answer(block, span)` on each block of rows, and join the results.
 
-    Results that cannot fit are refused before any work. Only they take memory for all the rows.
+    An answer is an array with an entry for each row, or a tuple of such arrays. Results that cannot
+    fit in memory are refused before any work. A sparse table's blocks are made dense, unless
+    `keeps_sparse` is set.
     """
     place = place_of(rows)
     n_rows = rows.shape[0]

@@ -1,4 +1,4 @@
-"""Early stopping: how many rows are held out, and when the score has stopped rising."""
+"""Early stopping: its settings, and the monitor that scores the model after each round."""
 
 import math
 from collections.abc import Callable
@@ -32,18 +32,21 @@ from .parameters import BoostingParameters
 from .tables import subset
 
 _MOST_ROWS_WITHOUT_STOPPING = 10_000  # under "auto"
+_MOST_TRAINING_ROWS_FOR_A_SCORER = 10_000
 
 
 class Stopping(NamedTuple):
+    """The checked settings of early stopping."""
+
     is_on: bool
     n_held_out: int  # of the rows of `X`
     patience: int
     tolerance: float
 
     @classmethod
-    def of(cls, given: BoostingParameters, n_rows: int, *, has_validation: bool) -> "Stopping":
-        """`n_rows` counts those that have weight."""
-        choice = given.early_stopping
+    def of(cls, parameters: BoostingParameters, n_rows: int, *, has_validation: bool) -> "Stopping":
+        """Check the parameters. `n_rows` counts the rows that have weight."""
+        choice = parameters.early_stopping
         if isinstance(choice, str):
             if choice != "auto":
                 raise bad_parameter("early_stopping", choice, '"auto", True or False')
@@ -55,15 +58,15 @@ class Stopping(NamedTuple):
                 '"auto" or True, or leave them out.'
             )
         n_held_out = (
-            _held_out_count(given.validation_fraction, n_rows) * is_on * (not has_validation)
+            _held_out_count(parameters.validation_fraction, n_rows) * is_on * (not has_validation)
         )
         if n_held_out >= n_rows:
             raise ValueError(
-                f"validation_fraction={given.validation_fraction!r} holds out all of the "
+                f"validation_fraction={parameters.validation_fraction!r} holds out all of the "
                 f"{n_rows} samples. Lower it, or set early_stopping=False."
             )
-        patience = check_integer("n_iter_no_change", given.n_iter_no_change, 1)
-        return cls(is_on, n_held_out, patience, check_real("tol", given.tol, 0))
+        patience = check_integer("n_iter_no_change", parameters.n_iter_no_change, 1)
+        return cls(is_on, n_held_out, patience, check_real("tol", parameters.tol, 0))
 
     def is_due(self, scores: tuple[float, ...], starting_size: float) -> bool:
         """Whether none of the last rounds has beaten the one before them.
@@ -85,14 +88,9 @@ def _held_out_count(size: Any, n_rows: int) -> int:
     raise bad_parameter("validation_fraction", size, "None, a share in (0, 1), or a number of rows")
 
 
-# Scoring a model after each round, for early stopping.
-
-_MOST_TRAINING_ROWS_FOR_A_SCORER = 10_000
-
-
 class Scorer(NamedTuple):
     score: Callable[[FittedBoosting, Any, Array, Array | None], float]  # of X, y and the weights
-    # A caller's function gets the rows as they were given, and a model with the trees so far.
+    # A caller's function gets the rows as they were parameters, and a model with the trees so far.
     # Other scorers only ask for predictions, which the raw scores give without any routing.
     reads_rows: bool
 
@@ -100,14 +98,17 @@ class Scorer(NamedTuple):
 class Part(NamedTuple):
     """Some rows of a table that was passed to `fit`."""
 
-    given: Any  # the whole X, as the caller holds it
+    X: Any  # the whole table, as the caller holds it
     data: Dataset  # the whole table, as it was read
     positions: Array  # of the rows in both
     rows: ScoredRows
 
 
 class Monitor:
-    """It starts from a model without rounds. Without a scorer, a score is minus the mean loss."""
+    """Keeps the scores by round. It starts from a model without rounds.
+
+    Without a scorer, a score is minus the mean loss.
+    """
 
     def __init__(
         self,
@@ -134,7 +135,7 @@ class Monitor:
         self.starting_size = abs(best_score - self.history.watched[0])
 
     def add_round(self, trees: Trees) -> None:
-        """The training rows' raw scores must already hold the round's steps."""
+        """Score one more round. The training rows' raw scores must already hold its steps."""
         if self._held_out:
             with unreported():
                 steps = leaf_totals(trees, trees.n_trees, self._held_out_X, QUIET)
@@ -163,7 +164,7 @@ class Monitor:
         positions = gather(part.positions, sampled)
         _, _, y, _, weights = subset(part.data, positions)
         if scorer.reads_rows:
-            X = _take_rows(part.given, positions)
+            X = _take_rows(part.X, positions)
             return lambda: scorer.score(self.model, X, y, weights)
 
         def score() -> float:
@@ -174,7 +175,10 @@ class Monitor:
 
 
 def _loss_scoring(loss: Loss, rows: ScoredRows) -> Callable[[], float]:
-    """A held-out row can leave the domain of a caller's loss. It then counts as it did at first."""
+    """Return a function that gives minus the mean loss of the rows' present raw scores.
+
+    A held-out row can leave the domain of a caller's loss. It then counts with its starting loss.
+    """
     xp = namespace(rows.raw)
     at_first = loss.checked_values(rows.raw, rows.targets)
 

@@ -32,41 +32,44 @@ from .rounds import Booster, least_hessian
 from .tables import Given, hold_out, of_rows, read_like, read_validation, rows_with_weight, subset
 from .warm_start import check_continuation, with_new_levels
 
-# By how much array code is slower than the kernels: for a round, and for each value of each tree.
+# The time that array code loses to the kernels on a round, and on each value of each tree.
 _SECONDS_LOST_ON_A_ROUND = 0.01
 _SECONDS_LOST_ON_A_VALUE = 3e-8
 _SECONDS_TO_LOAD_KERNELS = 0.1
 _BYTES_FOR_A_ROW_AND_TREE = 48
-# With more, a hessian would have too few bits left beside the count of rows.
+# With more rows, a hessian would have too few bits left beside the count of rows.
 _MOST_ROWS = 2**26 - 1
 
 
 def fit_boosting(
     kind: str | None,
     arguments: tuple[Given, Given],
-    given: BoostingParameters,
+    parameters: BoostingParameters,
     earlier: FittedBoosting | None,
     scorer: Scorer | None,
 ) -> FittedBoosting:
-    """`arguments` are the training and the validation data."""
+    """Fit a model, or add rounds to `earlier`. `arguments` holds the training and validation data.
+
+    `kind` says whether y holds classes or numbers.
+    """
     training, validation = arguments
-    earlier = earlier if check_flag("warm_start", given.warm_start) else None
+    earlier = earlier if check_flag("warm_start", parameters.warm_start) else None
     if earlier:
-        earlier = with_new_levels(earlier, training, given.reading)
+        earlier = with_new_levels(earlier, training, parameters.reading)
         unweighed = read_like(earlier, training, "y")
     else:
-        unweighed = read_dataset(*training, Task(kind), given.reading)
-    data = weigh_classes(unweighed, given.class_weight, by_weight=False)
-    n_rounds = check_integer("max_iter", given.max_iter, 1)
-    growth = read_growth(given, data)
+        unweighed = read_dataset(*training, Task(kind), parameters.reading)
+    data = weigh_classes(unweighed, parameters.class_weight, by_weight=False)
+    n_rounds = check_integer("max_iter", parameters.max_iter, 1)
+    growth = read_growth(parameters, data)
     engine = _engine_for(data, n_rounds)
-    loss = read_loss(given, data, engine.trees)
+    loss = read_loss(parameters, data, engine.trees)
     if earlier:
         check_continuation(earlier, loss.link, growth, n_rounds)
-    seed = earlier.seed if earlier else read_seed(given.random_state)
+    seed = earlier.seed if earlier else read_seed(parameters.random_state)
 
     fitted = rows_with_weight(data)
-    stopping = Stopping.of(given, fitted.shape[0], has_validation=validation.is_present)
+    stopping = Stopping.of(parameters, fitted.shape[0], has_validation=validation.is_present)
     if stopping.n_held_out:
         fitted, others = hold_out(data, fitted, stopping.n_held_out, seed)
     targets, weights = _targets_and_weights(engine, loss, data, fitted)
@@ -84,7 +87,7 @@ def fit_boosting(
         float32_will_do=data.classes is not None or data.y.dtype == engine.home.xp.float32,
         weighted=is_weighted(data.weights),
         stops_early=stopping.is_on,
-        history=History(given.scoring_name),
+        history=History(parameters.scoring_name),
     )
 
     def held_out_part(X: Any, table: Dataset, positions: Array) -> Part:
@@ -94,7 +97,7 @@ def fit_boosting(
 
     held_out = held_out_part(training.X, data, others) if stopping.n_held_out else None
     if validation.is_present:
-        table, positions = read_validation(model, validation, given.class_weight, unweighed)
+        table, positions = read_validation(model, validation, parameters.class_weight, unweighed)
         _check_values(subset(table, positions))
         held_out = held_out_part(validation.X, table, positions)
     monitor = None
@@ -108,9 +111,9 @@ def fit_boosting(
     n_earlier = earlier.n_rounds if earlier else 0
     if earlier:
         _replay(engine, earlier, of_rows(data.X, fitted), rows.raw, monitor)
-    bins = _bins(engine, data, fitted, read_max_bins(given.max_bins, fitted.shape[0]))
-    booster = Booster(engine, bins, rows, loss, growth, given.shrinkage, least, seed)
-    with progress(given.verbose, "Boosting", n_rounds - n_earlier, "rounds"):
+    bins = _bins(engine, data, fitted, read_max_bins(parameters.max_bins, fitted.shape[0]))
+    booster = Booster(engine, bins, rows, loss, growth, parameters.shrinkage, least, seed)
+    with progress(parameters.verbose, "Boosting", n_rounds - n_earlier, "rounds"):
         grown = _boost(booster, range(n_earlier, n_rounds), stopping, monitor)
     parts = [earlier.trees] if earlier and n_earlier else []
     parts += [engine.leave(finish_nodes(join_trees(grown)))] if grown else []
@@ -146,7 +149,7 @@ def _replay(
 
 
 def _bare_roots(engine: Engine, rows: ScoredRows, n_features: int) -> Trees:
-    """The trees of a model that predicts its baseline. Each has all of the rows."""
+    """Return the trees of a model that predicts its baseline. Each root has all of the rows."""
     n_trees, n_rows = rows.raw.shape
     weight = n_rows * (1.0 if rows.weights is None else mean(rows.weights, None))
     roots = lone_roots(engine.home, n_trees)
@@ -168,7 +171,7 @@ def _check_values(data: Dataset) -> None:
 
 
 def _engine_for(data: Dataset, n_rounds: int) -> Engine:
-    """Once the fit is known to be possible."""
+    """Check the limits, then choose the engine."""
     n_rows, n_features = data.X.shape
     if n_rows > _MOST_ROWS:
         raise ValueError(f"X has {n_rows:,} rows; boosting takes {_MOST_ROWS:,}. Pass a sample.")
@@ -197,7 +200,7 @@ def _constant(place: Place, baseline: tuple[float, ...], n_rows: int) -> Array:
 
 
 def _bins(engine: Engine, data: Dataset, fitted: Array, max_bins: int | None) -> Bins:
-    """Of the `fitted` rows alone."""
+    """Bin the `fitted` rows. The rows that are held out have no say in the edges."""
     X, fitted = engine.enter((data.X, fitted))
     if isinstance(X, SparseTable):
         return bin_features(engine, of_rows(X, fitted), max_bins, data.schema.n_nominal_categories)

@@ -1,4 +1,4 @@
-"""A fitted boosted model, and what it remembers of its fit."""
+"""A fitted boosted model: its scores by round, its inner nodes' figures, and its stages."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -40,9 +40,11 @@ class History(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class FittedBoosting(FittedTrees):
-    """A leaf's value is its shrunken step, and any other node's the weighted mean of its leaves'.
+    """Boosted trees, in the order of their rounds.
 
-    A node's impurity is what the splits below it gain, for each unit of its weight.
+    A leaf's value is its step, with the learning rate in it. An inner node's value is the weighted
+    mean of its leaves' values, and its impurity is what the splits below it gain for each unit of
+    its weight.
     """
 
     stops_early: bool
@@ -55,11 +57,11 @@ class FittedBoosting(FittedTrees):
         return 0 if self.stops_early and n_rounds == 1 and not self.trees.max_depth else n_rounds
 
 
-# The figures of boosted trees' inner nodes, from those of their leaves. It works on the host.
-
-
 def finish_nodes(trees: Trees) -> Trees:
-    """As `FittedBoosting` has them. Until now, an impurity is the node's change in the loss."""
+    """Give the inner nodes the values, weights and impurities that `FittedBoosting` describes.
+
+    On the way in, only leaves have values and weights, and an impurity is the change in the loss.
+    """
     skeleton = Skeleton.of(trees)
     weight, value = _weights_and_means(skeleton, skeleton.trees.values[:, 0])
     gained = skeleton.fall(skeleton.trees.impurity.astype(float))
@@ -71,13 +73,14 @@ def finish_nodes(trees: Trees) -> Trees:
 
 
 def monotone_steps(trees: Trees, steps: Array, directions: tuple[int, ...]) -> Array:
-    """For leaves whose steps were found after growth, and so know nothing of its bounds."""
+    """Clip steps that were found after the tree was grown, so that they keep its constraints."""
     skeleton = Skeleton.of(trees)
     _, means = _weights_and_means(skeleton, to_numpy(steps))
     return place_of(steps).asarray(np.clip(means, *bounds_by_node(skeleton, means, directions)))
 
 
 def _weights_and_means(skeleton: Skeleton, of_leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each node's weight, and the weighted mean of its leaves' values."""
     weight = skeleton.trees.weighted_n_node_samples.astype(float)
     mean = of_leaves.astype(float)
     for nodes in reversed(skeleton.splits_by_depth):
@@ -89,18 +92,15 @@ def _weights_and_means(skeleton: Skeleton, of_leaves: np.ndarray) -> tuple[np.nd
     return weight, mean
 
 
-# Predictions round by round.
-
-
 def rounds_of(model: FittedBoosting) -> Iterator[Trees]:
-    """The trees of each round."""
+    """Yield the trees of each round."""
     cycle = model.combination.cycle
     for number in range(model.n_rounds):
         yield take_trees(model.trees, number * cycle, (number + 1) * cycle)
 
 
 def staged_totals(model: FittedBoosting, rows: Array, run: Run) -> Iterator[Array]:
-    """The sums of the leaves so far. The last has the bits that a prediction starts from."""
+    """Yield each row's sum of leaves after each round. The last is exactly that of `predict`."""
     totals = None
     for trees in rounds_of(model):
         steps = leaf_totals(trees, trees.n_trees, rows, run)

@@ -1,4 +1,4 @@
-"""A loss that the caller wrote in torch."""
+"""A loss that the caller wrote in torch, and the search for each leaf's step under it."""
 
 import math
 from collections.abc import Callable
@@ -13,85 +13,11 @@ from ..._arrays.torch_quirks import elementwise_derivatives
 from ..._model.averages import group_sums, mean, typical_size
 from ..._model.losses import Derivatives, Loss, ScoredRows, fading_widths
 
-# Each leaf's own step, for a loss whose hessian may be no guide. All leaves search at once.
-
 _MOST_TRIALS = 60
 # A search ends once it knows the step to this share, or the slope is down to this share.
 _TOLERANCE = 0.01
 # A leaf whose rows sit on a kink has no step to find. Its search ends at this share of its guess.
 _LEAST_SHARE = 1e-9
-
-
-class Leaves(NamedTuple):
-    """A tree's leaves. The loss of each is a function of its step, with a ridge on that step."""
-
-    # The rows' losses and their derivatives up to an order, once each row has taken a step.
-    evaluate: Callable[[Array, int], list[Array]]
-    of_rows: Array  # (rows,) the node that each row is in
-    n_nodes: int
-    weights: Array | None
-    penalty: float
-
-    def total(self, values: Array) -> Array:
-        weighted = values if self.weights is None else values * self.weights
-        return group_sums(weighted, self.of_rows, self.n_nodes)
-
-    def after(self, steps: Array, before: Array) -> tuple[Array, Array]:
-        """Return flags of the leaves whose loss is finite and no higher, and each leaf's slope."""
-        xp = namespace(steps)
-        values, gradients = self.evaluate(gather(steps, self.of_rows), 1)
-        is_finite = xp.isfinite(values) & xp.isfinite(gradients)
-        n_lost = scatter_add(self.of_rows, xp.astype(~is_finite, xp.int64), self.n_nodes)
-        rises = self.total(xp.where(is_finite, values - before, 0.0))
-        slopes = self.total(xp.where(is_finite, gradients, 0.0))
-        return (n_lost == 0) & (rises <= 0), slopes + self.penalty * steps
-
-
-def find_steps(leaves: Leaves, learning_rate: float) -> Array:
-    """Return each node's step, with the learning rate in it.
-
-    A leaf takes Newton's step if that lowers its loss, and its slope changes by between half and
-    twice as much as its hessian promises. Any other leaf searches for its least loss.
-    """
-    values, gradients, hessians = leaves.evaluate(0.0, 2)
-    xp = namespace(values)
-    slopes, curvatures = leaves.total(gradients), leaves.total(hessians) + leaves.penalty
-    # The step at which a straight line would bring the leaf's loss down to 0.
-    steepness = leaves.total(xp.abs(gradients))
-    guesses = leaves.total(xp.abs(values)) / xp.where(steepness > 0, steepness, 1.0)
-
-    is_curved = curvatures * guesses > xp.abs(slopes) * _LEAST_SHARE
-    newton = xp.where(is_curved, -slopes / xp.where(is_curved, curvatures, 1.0), 0.0)
-    newton *= learning_rate
-    is_lower, new_slopes = leaves.after(newton, values)
-    promised, change = learning_rate * xp.abs(slopes), (slopes - new_slopes) * xp.sign(slopes)
-    is_guide = (is_lower & (promised <= 2 * change) & (change <= 2 * promised)) | (slopes == 0)
-    if xp.all(is_guide):
-        return newton
-    found = _search(leaves, values, slopes, xp.where(is_guide, 0.0, guesses))
-    return xp.where(is_guide, newton, learning_rate * found)
-
-
-def _search(leaves: Leaves, values: Array, slopes: Array, guesses: Array) -> Array:
-    """Bracket the least loss of each leaf whose guess is above 0, and then bisect the bracket."""
-    xp = namespace(values)
-    direction = -xp.sign(slopes)
-    short, long = xp.zeros_like(guesses), xp.full_like(guesses, xp.inf)
-    trial, is_open = guesses, guesses > 0
-    for _ in range(_MOST_TRIALS):
-        is_lower, new_slopes = leaves.after(direction * trial, values)
-        is_level = is_lower & (xp.abs(new_slopes) <= _TOLERANCE * xp.abs(slopes))
-        is_short = is_level | (is_lower & (direction * new_slopes < 0))
-        short = xp.where(is_open & is_short, trial, short)
-        long = xp.where(is_open & ~is_short, trial, long)
-        is_open &= ~is_level & (long - short > _TOLERANCE * short) & (long > _LEAST_SHARE * guesses)
-        if not xp.any(is_open):
-            break
-        inside = xp.where(short > 0, (short + long) / 2, long / 8)
-        trial = xp.where(is_open, xp.where(xp.isinf(long), 4 * short, inside), short)
-    return direction * short
-
-
 _MOST_DOUBLINGS = 600
 _MOST_HALVINGS = 60
 # A row's loss counts as straight if it curves this many times less than a parabola would.
@@ -100,7 +26,7 @@ _LEAST_BEND = 16
 
 @dataclass(frozen=True)
 class OwnLoss(Loss):
-    """Nothing is known of it, so each use of its hessian is checked."""
+    """A caller's function of raw scores and targets. Its hessian is checked wherever it is used."""
 
     function: Callable[[Any, Any], Any]
     learning_rate: float
@@ -111,7 +37,7 @@ class OwnLoss(Loss):
     least_hessian = 0.0  # A leaf's step is checked, so a tiny hessian does no harm.
 
     def targets(self, y: Array) -> Array:
-        """It takes any number of columns."""
+        """Return the targets as (columns, rows). There may be any number of columns."""
         return _by_column(y)
 
     def baseline(self, y: Array, weights: Array | None) -> tuple[float, ...]:
@@ -141,7 +67,7 @@ class OwnLoss(Loss):
         return replace(self, floor=floor, fading_widths=fading_widths(values - floor, rows.weights))
 
     def derivatives(self, raw: Array, y: Array) -> Derivatives:
-        """What the tree is grown on. It decides only the splits, since leaves find their steps."""
+        """Return what the tree is grown on. It decides only the splits, not the leaves' steps."""
         xp = namespace(raw)
         values, gradients, hessians = self._checked(raw, y)
         excess = xp.abs(values - self.floor)
@@ -218,6 +144,76 @@ def mean_own_loss(
     """The mean loss of (rows,) raw scores. It is infinite if a row is outside the domain."""
     (values,) = _evaluate(function, raw, _by_column(y), 0)
     return mean(values, weights) if _is_finite(values) else math.inf
+
+
+class Leaves(NamedTuple):
+    """A tree's leaves. The loss of each is a function of its step, with a ridge on that step."""
+
+    # The rows' losses and their derivatives up to an order, once each row has taken a step.
+    evaluate: Callable[[Array, int], list[Array]]
+    of_rows: Array  # (rows,) the node that each row is in
+    n_nodes: int
+    weights: Array | None
+    penalty: float
+
+    def total(self, values: Array) -> Array:
+        weighted = values if self.weights is None else values * self.weights
+        return group_sums(weighted, self.of_rows, self.n_nodes)
+
+    def after(self, steps: Array, before: Array) -> tuple[Array, Array]:
+        """Return flags of the leaves whose loss is finite and no higher, and each leaf's slope."""
+        xp = namespace(steps)
+        values, gradients = self.evaluate(gather(steps, self.of_rows), 1)
+        is_finite = xp.isfinite(values) & xp.isfinite(gradients)
+        n_lost = scatter_add(self.of_rows, xp.astype(~is_finite, xp.int64), self.n_nodes)
+        rises = self.total(xp.where(is_finite, values - before, 0.0))
+        slopes = self.total(xp.where(is_finite, gradients, 0.0))
+        return (n_lost == 0) & (rises <= 0), slopes + self.penalty * steps
+
+
+def find_steps(leaves: Leaves, learning_rate: float) -> Array:
+    """Return each node's step, with the learning rate in it.
+
+    A leaf takes Newton's step if that lowers its loss, and its slope changes by between half and
+    twice as much as its hessian promises. Any other leaf searches for its least loss.
+    """
+    values, gradients, hessians = leaves.evaluate(0.0, 2)
+    xp = namespace(values)
+    slopes, curvatures = leaves.total(gradients), leaves.total(hessians) + leaves.penalty
+    # The step at which a straight line would bring the leaf's loss down to 0.
+    steepness = leaves.total(xp.abs(gradients))
+    guesses = leaves.total(xp.abs(values)) / xp.where(steepness > 0, steepness, 1.0)
+
+    is_curved = curvatures * guesses > xp.abs(slopes) * _LEAST_SHARE
+    newton = xp.where(is_curved, -slopes / xp.where(is_curved, curvatures, 1.0), 0.0)
+    newton *= learning_rate
+    is_lower, new_slopes = leaves.after(newton, values)
+    promised, change = learning_rate * xp.abs(slopes), (slopes - new_slopes) * xp.sign(slopes)
+    is_guide = (is_lower & (promised <= 2 * change) & (change <= 2 * promised)) | (slopes == 0)
+    if xp.all(is_guide):
+        return newton
+    found = _search(leaves, values, slopes, xp.where(is_guide, 0.0, guesses))
+    return xp.where(is_guide, newton, learning_rate * found)
+
+
+def _search(leaves: Leaves, values: Array, slopes: Array, guesses: Array) -> Array:
+    """Bracket the least loss of each leaf whose guess is above 0, and then bisect the bracket."""
+    xp = namespace(values)
+    direction = -xp.sign(slopes)
+    short, long = xp.zeros_like(guesses), xp.full_like(guesses, xp.inf)
+    trial, is_open = guesses, guesses > 0
+    for _ in range(_MOST_TRIALS):
+        is_lower, new_slopes = leaves.after(direction * trial, values)
+        is_level = is_lower & (xp.abs(new_slopes) <= _TOLERANCE * xp.abs(slopes))
+        is_short = is_level | (is_lower & (direction * new_slopes < 0))
+        short = xp.where(is_open & is_short, trial, short)
+        long = xp.where(is_open & ~is_short, trial, long)
+        is_open &= ~is_level & (long - short > _TOLERANCE * short) & (long > _LEAST_SHARE * guesses)
+        if not xp.any(is_open):
+            break
+        inside = xp.where(short > 0, (short + long) / 2, long / 8)
+        trial = xp.where(is_open, xp.where(xp.isinf(long), 4 * short, inside), short)
+    return direction * short
 
 
 def _by_column(y: Array) -> Array:

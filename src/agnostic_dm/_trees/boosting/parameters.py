@@ -32,7 +32,7 @@ _MOST_FEATURES_ON_A_PATH = {"no_interactions": 1, "pairwise": 2}
 
 
 class BoostingParameters(NamedTuple):
-    """As the caller gave them."""
+    """The estimator's parameters, unchecked. The functions below check them as they read them."""
 
     loss: Any
     learning_rate: Any
@@ -84,68 +84,74 @@ def lost_function(method: str) -> ValueError:
     )
 
 
-def read_loss(given: BoostingParameters, data: Dataset, primitives: TreePrimitives) -> Loss:
+def read_loss(parameters: BoostingParameters, data: Dataset, primitives: TreePrimitives) -> Loss:
     if data.classes is not None:
-        if callable(given.loss):
+        if callable(parameters.loss):
             raise ValueError(
                 "A function as the loss gives raw scores, not probabilities. Pass it to "
                 "HistGradientBoostingRegressor, with the labels as numbers."
             )
-        check_choice("loss", given.loss, ["log_loss"])
+        check_choice("loss", parameters.loss, ["log_loss"])
         n_classes = data.classes.shape[0]
         return Binomial(primitives) if n_classes == 2 else Multinomial(primitives, n_classes)
-    if isinstance(given.loss, type):
-        raise bad_parameter("loss", given.loss, "a function or an instance, not a class")
-    if callable(given.loss):
-        return OwnLoss(primitives, given.loss, given.shrinkage, given.penalty)
-    if isinstance(given.loss, str) and given.loss == SAVED_FUNCTION:
+    if isinstance(parameters.loss, type):
+        raise bad_parameter("loss", parameters.loss, "a function or an instance, not a class")
+    if callable(parameters.loss):
+        return OwnLoss(primitives, parameters.loss, parameters.shrinkage, parameters.penalty)
+    if isinstance(parameters.loss, str) and parameters.loss == SAVED_FUNCTION:
         raise lost_function("fit")
-    name = check_choice("loss", given.loss, [*_PLAIN_LOSSES, "absolute_error", "quantile"])
+    name = check_choice("loss", parameters.loss, [*_PLAIN_LOSSES, "absolute_error", "quantile"])
     if name == "absolute_error":
-        return Pinball(primitives, 0.5, given.shrinkage, factor=2.0)
+        return Pinball(primitives, 0.5, parameters.shrinkage, factor=2.0)
     if name != "quantile":
         return _PLAIN_LOSSES[name](primitives)
-    if not (is_real(given.quantile) and 0 < given.quantile < 1):
-        raise bad_parameter("quantile", given.quantile, 'a number in (0, 1) for loss="quantile"')
-    return Pinball(primitives, float(given.quantile), given.shrinkage)
+    if not (is_real(parameters.quantile) and 0 < parameters.quantile < 1):
+        raise bad_parameter(
+            "quantile", parameters.quantile, 'a number in (0, 1) for loss="quantile"'
+        )
+    return Pinball(primitives, float(parameters.quantile), parameters.shrinkage)
 
 
-def read_growth(given: BoostingParameters, data: Dataset) -> Growth:
-    """Its penalty is still in the loss's own units."""
+def read_growth(parameters: BoostingParameters, data: Dataset) -> Growth:
+    """Return the rules that shape each tree. Their penalty is still in the loss's own units."""
     n_rows, n_features = data.X.shape
-    min_leaf = min(check_integer("min_samples_leaf", given.min_samples_leaf, 1), n_rows + 1)
-    depth = math.inf if given.max_depth is None else check_integer("max_depth", given.max_depth, 1)
-    if (max_leaves := given.max_leaf_nodes) is not None:
+    min_leaf = min(check_integer("min_samples_leaf", parameters.min_samples_leaf, 1), n_rows + 1)
+    depth = (
+        math.inf
+        if parameters.max_depth is None
+        else check_integer("max_depth", parameters.max_depth, 1)
+    )
+    if (max_leaves := parameters.max_leaf_nodes) is not None:
         max_leaves = min(check_integer("max_leaf_nodes", max_leaves, 2), n_rows + 1)
         depth = min(depth, max_leaves - 1)
-    share = given.max_features
+    share = parameters.max_features
     if is_integer(share) or not (is_real(share) and 0 < share <= 1):
         raise bad_parameter("max_features", share, "a float in (0, 1], the share of the inputs")
     n_classes = 0 if data.classes is None else data.classes.shape[0]
     return Growth(
-        criterion=Newton(penalty=given.penalty),
+        criterion=Newton(penalty=parameters.penalty),
         max_features=math.ceil(share * n_features),
         max_depth=depth,
         min_samples_split=2 * min_leaf,
         min_samples_leaf=min_leaf,
         max_leaf_nodes=max_leaves,
-        monotonic=read_directions(given.monotonic_cst, data.schema, n_classes, 1),
-        interactions=_read_interactions(given.interaction_cst, data.schema),
+        monotonic=read_directions(parameters.monotonic_cst, data.schema, n_classes, 1),
+        interactions=_read_interactions(parameters.interaction_cst, data.schema),
     )
 
 
-def _read_interactions(given: Any, schema: Schema) -> Interactions | None:
-    """The features that no group lists form one more."""
+def _read_interactions(value: Any, schema: Schema) -> Interactions | None:
+    """Return the groups of features that may share a path. Unlisted ones form one more group."""
     names = schema.names
-    if given is None:
+    if value is None:
         return None
-    if isinstance(given, str):
-        name = check_choice("interaction_cst", given, _MOST_FEATURES_ON_A_PATH)
+    if isinstance(value, str):
+        name = check_choice("interaction_cst", value, _MOST_FEATURES_ON_A_PATH)
         return Interactions(np.ones((1, len(names)), bool), _MOST_FEATURES_ON_A_PATH[name])
-    listed = list(given) if np.iterable(given) else [given]
+    listed = list(value) if np.iterable(value) else [value]
     if any(isinstance(group, str) or not np.iterable(group) for group in listed):
         expected = 'None, "pairwise", "no_interactions", or a list of lists of columns'
-        raise bad_parameter("interaction_cst", given, expected)
+        raise bad_parameter("interaction_cst", value, expected)
     groups = np.zeros((len(listed) + 1, len(names)), bool)
     for flags, group in zip(groups, listed, strict=False):
         for key in group:

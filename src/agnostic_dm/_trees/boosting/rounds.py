@@ -24,7 +24,10 @@ _LARGEST_STEP = 4.0
 
 
 def least_hessian(loss: Loss, rows: ScoredRows) -> float:
-    """At the baseline. Tiny weights or counts must not forbid every split."""
+    """Return the least hessian that a leaf needs. The raw scores must still be the baseline.
+
+    It is lowered where weights or counts are tiny, since it would otherwise forbid every split.
+    """
     hessians = loss.derivatives(rows.raw, rows.targets).hessians
     weighted = hessians if rows.weights is None else hessians * rows.weights
     return min(loss.least_hessian, mean(namespace(weighted).reshape(weighted, (-1,)), None) / 16)
@@ -32,6 +35,8 @@ def least_hessian(loss: Loss, rows: ScoredRows) -> float:
 
 @dataclass(frozen=True)
 class Booster:
+    """Grows one round after another on the same binned rows."""
+
     engine: Engine
     bins: Bins
     rows: ScoredRows
@@ -68,6 +73,7 @@ class Booster:
         return replace(trees, value=steps[:, None, None], impurity=changes)
 
     def _gradients(self) -> tuple[Gradients, float, float]:
+        """Return the weighted derivatives as int64, and what 1 is worth in each of the two."""
         hessians, descents = self.loss.derivatives(self.rows.raw, self.rows.targets)
         if self.rows.weights is not None:
             hessians *= self.rows.weights
@@ -76,6 +82,7 @@ class Booster:
         return Gradients(amounts, self.kept), units[0], units[1]
 
     def _scaled_growth(self, hessian_unit: float, step_unit: float) -> Growth:
+        """Return the rules of growth with their limits in this round's int64 units."""
         assert isinstance(self.growth.criterion, Newton)
         is_capped = self.loss.link != "identity" and step_unit > 0
         return self.growth._replace(
@@ -88,7 +95,7 @@ class Booster:
         place = self.engine.place
         if self.rows.weights is None:
             return place.asarray(trees.n_node_samples, place.widest_float)
-        whole, unit = as_integer_weights(self.rows.weights)
-        of_rows = place.xp.tile(whole, (trees.n_trees,))
+        integers, unit = as_integer_weights(self.rows.weights)
+        of_rows = place.xp.tile(integers, (trees.n_trees,))
         sums = scatter_add(place.xp.reshape(leaves, (-1,)), of_rows, trees.node_count)
         return place.asarray(sums, place.widest_float) * unit

@@ -12,7 +12,7 @@ from ..fitted.model import FittedTrees
 
 
 class Given(NamedTuple):
-    """Arguments of `fit`."""
+    """The arguments of `fit` that describe one set of rows."""
 
     X: Any
     y: Any
@@ -20,10 +20,10 @@ class Given(NamedTuple):
 
     @property
     def is_present(self) -> bool:
-        """For the validation data."""
+        """Whether validation data was passed. A part of it without the rest is an error."""
         if (self.X is None) != (self.y is None):
-            given, lacking = ("y_val", "X_val") if self.X is None else ("X_val", "y_val")
-            raise ValueError(f"{given} is provided, but {lacking} was not provided. Pass both.")
+            arguments, lacking = ("y_val", "X_val") if self.X is None else ("X_val", "y_val")
+            raise ValueError(f"{arguments} is provided, but {lacking} was not provided. Pass both.")
         if self.X is None and self.sample_weight is not None:
             raise ValueError(
                 "sample_weight_val is provided without X_val and y_val. Pass them too."
@@ -31,10 +31,10 @@ class Given(NamedTuple):
         return self.X is not None
 
 
-def read_like(model: FittedTrees, given: Given, name: str) -> Dataset:
-    """With the model's columns and classes. `name` is that of the targets."""
-    rows = model.with_home(caller_home()).read_rows(given.X, allow_none=False)
-    data = with_targets(rows, model.schema, given.y, given.sample_weight, model.task)
+def read_like(model: FittedTrees, arguments: Given, name: str) -> Dataset:
+    """Read rows with the model's columns and classes. Errors call the targets `name`."""
+    rows = model.with_home(caller_home()).read_rows(arguments.X, allow_none=False)
+    data = with_targets(rows, model.schema, arguments.y, arguments.sample_weight, model.task)
     if model.n_classes and namespace(rows).any(
         of_rows(data.y, rows_with_weight(data)) == model.n_classes
     ):
@@ -46,13 +46,13 @@ def read_like(model: FittedTrees, given: Given, name: str) -> Dataset:
 
 
 def read_validation(
-    model: FittedTrees, given: Given, class_weight: Any, training: Dataset
+    model: FittedTrees, arguments: Given, class_weight: Any, training: Dataset
 ) -> tuple[Dataset, Array]:
     """Return the validation data, and the positions of its rows that have weight.
 
     Its classes get the factors that those of `training` get, which has not been weighed yet.
     """
-    data = read_like(model, given, "y_val")
+    data = read_like(model, arguments, "y_val")
     if class_weight is not None and data.classes is not None:
         counts = None if training.weights is None else namespace(data.y).sign(training.weights)
         factors = gather(class_factors(class_weight, data.classes, training.y, counts), data.y)
@@ -84,7 +84,7 @@ def hold_out(data: Dataset, rows: Array, count: int, seed: int) -> tuple[Array, 
 
 
 def of_rows(values: Array | None, rows: Array) -> Array:
-    """`rows` ascend, so all of them need no copy."""
+    """Take the `rows`, which must ascend. If they are all of the rows, nothing is copied."""
     return values if values is None or values.shape[0] == rows.shape[0] else gather(values, rows)
 
 

@@ -21,7 +21,7 @@ from .tables import Given
 _AFRESH = "or pass warm_start=False to fit afresh"
 
 
-def with_new_levels(model: FittedBoosting, given: Given, reading: Reading) -> FittedBoosting:
+def with_new_levels(model: FittedBoosting, arguments: Given, reading: Reading) -> FittedBoosting:
     """Add the levels that first appear in these rows, after the known ones.
 
     The earlier trees list none of them, so they go on treating them as missing.
@@ -34,11 +34,11 @@ def with_new_levels(model: FittedBoosting, given: Given, reading: Reading) -> Fi
             f"categorical_features has {numeric[0]!r}, which the earlier rounds split as a number. "
             f"Set it back, {_AFRESH}."
         )
-    if not any(is_coded) or (X := _with_columns_of(schema, given.X)) is None:
+    if not any(is_coded) or (X := _with_columns_of(schema, arguments.X)) is None:
         return model
     marks = [bool(c.categories) or index in marked for index, c in enumerate(schema.columns)]
     shaped_like_rows = np.empty((X.n_rows, 0)) if isinstance(X, Table) else X
-    weights = Task(None).read_weights(given.sample_weight, shaped_like_rows)
+    weights = Task(None).read_weights(arguments.sample_weight, shaped_like_rows)
     _, found = learn_table(X, replace(reading, categorical_features=marks), weights)
     columns = tuple(map(_merged, schema.columns, found.columns))
     return replace(model, schema=replace(schema, columns=columns))

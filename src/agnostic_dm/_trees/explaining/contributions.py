@@ -1,4 +1,4 @@
-"""A prediction as the root's value plus the changes in value along the row's path."""
+"""A prediction, split into the root's value and the changes in value along the row's path."""
 
 from typing import NamedTuple
 
@@ -14,27 +14,27 @@ from ..fitted.skeleton import Skeleton
 
 
 class Steps(NamedTuple):
-    """For each node, the step that leads to it. A root leads to itself and changes nothing."""
+    """The step from each node's parent to it. A root is its own parent, and changes nothing."""
 
-    parent: Array
-    feature: Array
+    parent: Array  # (nodes,)
+    feature: Array  # (nodes,) that the parent splits on
     change: Array  # (nodes, outputs)
 
 
 def contributions(model: FittedTrees, rows: Array, run: Run) -> tuple[Array, Array]:
-    """The baseline and the parts, on the scale of the link."""
+    """Return the baseline and each input's part of each row's prediction, before any link."""
     place = model.place
     skeleton = Skeleton.of(model.trees)
     parent = skeleton.parent
     values = skeleton.trees.values
     feature = np.maximum(skeleton.trees.feature[parent], 0).astype(np.int64)
     steps = Steps(*map(place.asarray, (parent, feature, values - values[parent])))
-    is_narrow = model.value_dtype(rows) == place.xp.float32
+    is_float32 = model.value_dtype(rows) == place.xp.float32
 
     def parts_of(engine: Engine, leaves: Array) -> Array:
         totals = _sum_steps(engine.enter(steps), leaves, model)
         parts = totals / model.combination.scale
-        return engine.place.asarray(parts, engine.place.xp.float32) if is_narrow else parts
+        return engine.place.asarray(parts, engine.place.xp.float32) if is_float32 else parts
 
     row_bytes = 8 * model.n_features * model.n_raw
     parts = map_leaves(parts_of, model.trees, rows, RowCost(row_bytes, 3 * row_bytes), run)
@@ -44,7 +44,7 @@ def contributions(model: FittedTrees, rows: Array, run: Run) -> tuple[Array, Arr
 
 
 def _sum_steps(steps: Steps, leaves: Array, model: FittedTrees) -> Array:
-    """(rows, features, outputs), from the leaves (trees, rows), summed over the trees."""
+    """Walk up from the (trees, rows) leaves, and sum the changes as (rows, features, outputs)."""
     place = place_of(leaves)
     n_rows = leaves.shape[1]
     xp = place.xp

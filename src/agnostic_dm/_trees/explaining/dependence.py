@@ -1,4 +1,4 @@
-"""The mean prediction when one input, or two, is set to each value of a grid."""
+"""Partial dependence: the mean prediction when one input, or two, is set to each grid value."""
 
 import math
 from collections.abc import Sized
@@ -24,11 +24,12 @@ from ..fitted.predicting import predict_values
 from ..reading.conditions import printable
 
 MOST_GRID_POINTS = 10_000
-_LONG_TAIL = 3  # a column's range over that of its grid
+# A column has a long tail if its range is over this many times that of its grid.
+_LONG_TAIL = 3
 
 
 class Axes(NamedTuple):
-    """Of the averages, as the model has them."""
+    """What the axes of the averages mean, in the model's own coding. Plots are drawn from it."""
 
     inputs: tuple[tuple[Column, np.ndarray], ...]  # each feature's column, and its encoded grid
     classes: Array | None
@@ -86,7 +87,7 @@ def encoded_axes(result: PartialDependence) -> Axes:
 
 
 def output_position(result: PartialDependence, target: Any) -> int:
-    """Of a label, of its name in the table, or of one of several targets; or else -1."""
+    """Return the position of a label or target along the last axis, or -1 if it is not there."""
     classes = encoded_axes(result).classes
     position = -1 if classes is None else label_positions(classes, [target])[0]
     return position if position >= 0 else positions_among(result.outputs, [str(target)])[0]
@@ -109,8 +110,8 @@ def partial_dependence(
     elif len(chosen) == 2 and not (isinstance(grid, Sized) and len(grid) == 2):
         raise bad_parameter("grid", grid, "a list of values for each of the two features")
     else:
-        given = cast(Any, grid) if len(chosen) == 2 else [grid]
-        grids = list(map(partial(encode_grid, model.schema), columns, given))
+        lists = cast(Any, grid) if len(chosen) == 2 else [grid]
+        grids = list(map(partial(encode_grid, model.schema), columns, lists))
     if (n_points := math.prod(map(len, grids))) > MOST_GRID_POINTS:
         raise ValueError(
             f"The grid has {n_points} points; the limit is {MOST_GRID_POINTS}. Pass fewer."
@@ -133,6 +134,7 @@ def partial_dependence(
 
 
 def _room_for_curves(model: FittedTrees, rows: Array, n_points: int) -> Array:
+    """Allocate (rows, points, outputs) for the rows' own predictions, if that fits."""
     shape = rows.shape[0], n_points, model.n_predicted
     require_memory(model.place, 8 * math.prod(shape), f"{shape[0]:,} curves", "Pass fewer rows")
     return model.place.zeros(shape, model.value_dtype(rows))
@@ -141,7 +143,7 @@ def _room_for_curves(model: FittedTrees, rows: Array, n_points: int) -> Array:
 def _mean_over_rows(
     model: FittedTrees, rows: Array, features: list[int], points: list[Any], curves: Array, run: Run
 ) -> Array:
-    """(points, outputs). Each row's predictions go into `curves`, unless that is None."""
+    """Return the (points, outputs) mean predictions. Any `curves` are filled with each row's."""
     place = model.place
     xp = place.xp
     n_outputs = model.n_predicted
@@ -160,7 +162,7 @@ def _mean_over_rows(
 
 
 def default_grid(column: Column, values: np.ndarray, resolution: int) -> np.ndarray:
-    """Every category or distinct value, or even steps between the 5% and the 95% point."""
+    """Return every level or distinct value, or else even steps from the 5% to the 95% quantile."""
     if column.kind != QUANTITATIVE and column.categories:
         return np.arange(float(len(column.categories)))
     present = values[values == values].astype(np.float64)
@@ -176,7 +178,10 @@ def default_grid(column: Column, values: np.ndarray, resolution: int) -> np.ndar
 
 
 def _left_out(column: Column, values: np.ndarray, grid: np.ndarray) -> str:
-    """The effect of a column with a long tail may lie wholly beyond its middle 90%."""
+    """Return a warning if the grid covers little of the column's range, and otherwise no text.
+
+    The effect of a column with a long tail may lie wholly beyond its middle 90%.
+    """
     if column.kind != QUANTITATIVE or column.time:
         return ""
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
@@ -186,12 +191,12 @@ def _left_out(column: Column, values: np.ndarray, grid: np.ndarray) -> str:
     return f"{name} runs from {low:.6g} to {high:.6g}; this is its middle 90%. grid= shows more."
 
 
-def encode_grid(schema: Schema, column: Column, given: Any) -> np.ndarray:
-    """As a column of these values would be, but that an unknown category is an error."""
+def encode_grid(schema: Schema, column: Column, grid: Any) -> np.ndarray:
+    """Encode the caller's grid as the model would a column. An unknown level is an error."""
     kind = column.time or ("numbers" if column.kind == QUANTITATIVE else "known levels")
-    refusal = f"The grid for {column.name!r} must be a list of {kind}; got {given!r}."
+    refusal = f"The grid for {column.name!r} must be a list of {kind}; got {grid!r}."
     try:
-        values = read_list("It", given)
+        values = read_list("It", grid)
         if column.time and not values.missing.all():
             values = _as_times(values, column)
         encoded = np.full(len(values.missing), np.nan)
@@ -205,7 +210,7 @@ def encode_grid(schema: Schema, column: Column, given: Any) -> np.ndarray:
 
 
 def _as_times(values: Values, column: Column) -> Values:
-    """A grid may spell its dates in ISO form. One without a zone is in UTC, as it is printed."""
+    """Read a grid as times. It may spell dates in ISO form, and one without a zone is in UTC."""
     content = values.content
     if isinstance(content, Labels):
         spelt = np.array(as_numpy(content).tolist(), _time_kind(column))
@@ -216,6 +221,7 @@ def _as_times(values: Values, column: Column) -> Values:
 
 
 def decode_grid(column: Column, encoded: np.ndarray) -> np.ndarray:
+    """Turn an encoded grid back into numbers, levels or times."""
     is_null = np.isnan(encoded)
     if column.kind != QUANTITATIVE:
         positions = np.where(is_null, -1, encoded).astype(np.int64)

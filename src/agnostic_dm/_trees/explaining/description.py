@@ -1,4 +1,4 @@
-"""A model at a glance."""
+"""A model at a glance: its size, and each input's importance by the decrease in impurity."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,42 +10,6 @@ from ..._data.schema import Column
 from ..._model.report import Report
 from ..fitted.model import FittedTrees
 from ..fitted.skeleton import Skeleton
-
-# Importance by the decrease in impurity.
-
-
-def impurity_importances(model: FittedTrees) -> Array:
-    """A forest's trees count equally, and boosted ones by what they gain. All 0 without a gain."""
-    skeleton = Skeleton.of(model.trees)
-    tree = skeleton.tree[skeleton.splits]
-    gain = (
-        _gains_of_means(skeleton)
-        if _has_tiny_targets(model, skeleton)
-        else skeleton.gain[skeleton.splits]
-    )
-    of_tree = np.ones_like(gain) if model.is_boosted else np.bincount(tree, gain)[tree]
-    feature = skeleton.trees.feature[skeleton.splits]
-    shares = np.bincount(feature, gain / np.where(of_tree > 0, of_tree, 1), model.n_features)
-    return model.place.asarray(shares / (shares.sum() or 1.0))
-
-
-def _has_tiny_targets(model: FittedTrees, skeleton: Skeleton) -> bool:
-    """Whether some impurities, which are squares, may have underflowed."""
-    impurity = skeleton.trees.impurity
-    return model.classes is None and impurity.max() < np.finfo(impurity.dtype).tiny ** 0.5
-
-
-def _gains_of_means(skeleton: Skeleton) -> np.ndarray:
-    """In proportion to the splits' gains, from the gaps between their children's means."""
-    nodes = skeleton.splits
-    left = skeleton.left[nodes]
-    weight = skeleton.trees.weighted_n_node_samples.astype(np.float64)
-    share = weight / weight[skeleton.roots][skeleton.tree]
-    means = skeleton.trees.values.astype(np.float64)
-    gap = means[left] - means[left + 1]
-    gap /= np.abs(gap).max(initial=0) or 1.0
-    return share[left] * share[left + 1] / share[nodes] * np.sum(gap * gap, axis=1)
-
 
 _MOST_CLASSES_NAMED = 10
 
@@ -126,17 +90,6 @@ class Description(Report):
         return notes
 
 
-def _range(counts: np.ndarray) -> str:
-    low = counts.min()
-    high = counts.max()
-    return f"{low:,}" if low == high else f"{low:,} to {high:,}, on average {counts.mean():,.1f}"
-
-
-def _kind(column: Column) -> str:
-    levels = f", {len(column.categories):,} levels" if column.categories else ""
-    return column.time or column.kind + levels
-
-
 def describe(model: FittedTrees, name: str, oob_error: float | None) -> Description:
     importances = to_numpy(impurity_importances(model))
     trees = model.trees
@@ -156,3 +109,50 @@ def describe(model: FittedTrees, name: str, oob_error: float | None) -> Descript
         oob_error=oob_error,
         n_rounds=getattr(model, "n_rounds", None),
     )
+
+
+def impurity_importances(model: FittedTrees) -> Array:
+    """Return each input's share of the decrease in impurity, or zeros if no split gains.
+
+    A forest's trees count equally. Boosted trees count by how much they gain.
+    """
+    skeleton = Skeleton.of(model.trees)
+    tree = skeleton.tree[skeleton.splits]
+    gain = (
+        _gains_of_means(skeleton)
+        if _has_tiny_targets(model, skeleton)
+        else skeleton.gain[skeleton.splits]
+    )
+    of_tree = np.ones_like(gain) if model.is_boosted else np.bincount(tree, gain)[tree]
+    feature = skeleton.trees.feature[skeleton.splits]
+    shares = np.bincount(feature, gain / np.where(of_tree > 0, of_tree, 1), model.n_features)
+    return model.place.asarray(shares / (shares.sum() or 1.0))
+
+
+def _has_tiny_targets(model: FittedTrees, skeleton: Skeleton) -> bool:
+    """Say whether impurities, which are squares of the targets, may have underflowed."""
+    impurity = skeleton.trees.impurity
+    return model.classes is None and impurity.max() < np.finfo(impurity.dtype).tiny ** 0.5
+
+
+def _gains_of_means(skeleton: Skeleton) -> np.ndarray:
+    """Return numbers in proportion to the splits' gains, from the gaps between child means."""
+    nodes = skeleton.splits
+    left = skeleton.left[nodes]
+    weight = skeleton.trees.weighted_n_node_samples.astype(np.float64)
+    share = weight / weight[skeleton.roots][skeleton.tree]
+    means = skeleton.trees.values.astype(np.float64)
+    gap = means[left] - means[left + 1]
+    gap /= np.abs(gap).max(initial=0) or 1.0
+    return share[left] * share[left + 1] / share[nodes] * np.sum(gap * gap, axis=1)
+
+
+def _range(counts: np.ndarray) -> str:
+    low = counts.min()
+    high = counts.max()
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}, on average {counts.mean():,.1f}"
+
+
+def _kind(column: Column) -> str:
+    levels = f", {len(column.categories):,} levels" if column.categories else ""
+    return column.time or column.kind + levels

@@ -1,4 +1,8 @@
-"""Exact Shapley values. For an unknown input a row goes both ways, as the training weight did."""
+"""Exact Shapley values of trees, and each row's reasons in the user's names.
+
+Where an input counts as unknown, a row goes down both sides of a split on it, in the shares in
+which the training weight did.
+"""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -22,13 +26,18 @@ from ..fitted.nodes import as_routes, routes_of
 from ..fitted.skeleton import Skeleton
 from ..reading.conditions import printable
 
-# Shapley values as a result: each row's reasons, in the user's names.
-
 _REASONS_PRINTED = 3
 _SCALES = {"log": "log of the prediction", "logit": "log-odds", "softmax": "raw score"}
+# Work is counted in terms. There is one for each node, integration point, output and row.
+_FEW_TERMS = 5_000_000
+_TERMS_WORTH_A_THREAD = 2**20
+_SECONDS_LOST_ON_A_TERM = 2e-8
+_MOST_ROWS_ON_HOST = 512
 
 
 class Inputs(NamedTuple):
+    """What a result keeps of the model and the rows, so that it can name its reasons."""
+
     columns: tuple[Column, ...]
     rows: Array  # encoded
     classes: Array | None
@@ -86,6 +95,102 @@ class ShapValues(Report):
         return {"row": range(n_rows)} | dict(zip(headings, cells.T.tolist(), strict=True))
 
 
+def shap_values(model: FittedTrees, rows: Array, run: Run) -> ShapValues:
+    place = model.place
+    skeleton = Skeleton.of(model.trees)
+    paths = _paths(skeleton, model)
+    n_terms = paths.values.size * len(paths.points) * rows.shape[0]
+    lost = n_terms * _SECONDS_LOST_ON_A_TERM
+    engine = choose_engine(
+        "trees", place, small=n_terms <= _FEW_TERMS, lost_seconds=lost, n_jobs=run.n_jobs
+    )
+    prepared = engine.trees.prepare_paths(engine, paths)
+    routes = routes_of(engine, model.trees)
+    xp = engine.place.xp
+    is_float32 = model.value_dtype(rows) == place.xp.float32
+
+    def answer(block: Array, _span: slice) -> Array:
+        require_finite("X", block, allow_nan=True)
+        totals = engine.trees.shapley_values(engine, prepared, routes, block)
+        values = (
+            xp.reshape(totals, (block.shape[0], model.n_features, -1)) / model.combination.scale
+        )
+        return xp.astype(values, xp.float32) if is_float32 else values
+
+    row_bytes = 8 * model.n_features * (model.n_raw + 1)
+    n_threads = min(engine.n_threads, 1 + n_terms // _TERMS_WORTH_A_THREAD)
+    cost = RowCost(row_bytes, 4 * row_bytes, n_threads=n_threads)
+    if place.is_host:
+        cost = cost._replace(most_rows=_MOST_ROWS_ON_HOST)
+    values = engine.leave(map_rows(answer, engine.enter(rows), cost, run.verbose, "Explaining"))
+    base = place.asarray(
+        model.combination.raw(_expected_totals(skeleton, paths, model)), values.dtype
+    )
+    return ShapValues(
+        values=values if model.has_raw_axis else values[:, :, 0],
+        base_values=base if model.has_raw_axis else base[0],
+        feature_names=tuple(model.schema.names),
+        outputs=model.output_names if model.has_raw_axis else (),
+        _inputs=Inputs(
+            model.schema.columns, copy_of(dense(rows)), model.classes, model.combination.link
+        ),
+    )
+
+
+def _paths(skeleton: Skeleton, model: FittedTrees) -> Paths:
+    """Describe each node's path from the root, as the engines need it for Shapley values.
+
+    A Shapley value is the integral of a polynomial over [0, 1], whose degree is below the number of
+    distinct inputs on a path. Gauss-Legendre points give that integral exactly.
+    """
+    trees, parent, depth = skeleton.trees, skeleton.parent, skeleton.depth
+    tested = np.where(depth > 0, trees.feature[parent], -1)
+    # For each node, find the nearest ancestor that was reached by a test of the same input.
+    earlier = parent.copy()
+    seeking = np.flatnonzero(depth > 1)
+    while len(seeking):
+        seeking = seeking[tested[earlier[seeking]] != tested[seeking]]
+        earlier[seeking] = parent[earlier[seeking]]
+        seeking = seeking[depth[earlier[seeking]] > 0]
+
+    # `fraction` is of the parent's weight, and `share` its product over this input's tests so far.
+    fraction, share = np.ones((2, len(parent)))
+    n_inputs = np.zeros(len(parent), np.int64)
+    for splits in skeleton.splits_by_depth:
+        nodes = skeleton.left[splits, None] + [0, 1]
+        weights = trees.weighted_n_node_samples[nodes].astype(np.float64)
+        weights[weights.sum(axis=1) == 0] = 1  # Both children's weights were rounded to 0.
+        fraction[nodes] = weights / weights.sum(axis=1, keepdims=True)
+        share[nodes] = share[earlier[nodes]] * fraction[nodes]
+        n_inputs[nodes] = n_inputs[splits, None] + (depth[earlier[nodes]] == 0)
+    points, weights = np.polynomial.legendre.leggauss(max(1, (n_inputs.max() + 1) // 2))
+    cycle = model.combination.cycle
+    return Paths(
+        routes=as_routes(trees),
+        depth=depth,
+        earlier=earlier,
+        fraction=fraction,
+        share=share,
+        cell=np.maximum(tested, 0).astype(np.int64) * cycle + skeleton.tree % cycle,
+        values=trees.values.astype(np.float64, copy=False),
+        points=(points + 1) / 2,
+        weights=weights / 2,
+        n_cells=model.n_features * cycle,
+    )
+
+
+def _expected_totals(skeleton: Skeleton, paths: Paths, model: FittedTrees) -> np.ndarray:
+    """Return the mean of the leaves. Under monotonic bounds, a root's own value differs from it."""
+    reach = np.ones(len(paths.depth))
+    for splits in skeleton.splits_by_depth:
+        nodes = skeleton.left[splits, None] + [0, 1]
+        reach[nodes] = reach[splits, None] * paths.fraction[nodes]
+    of_trees = np.add.reduceat(
+        paths.values * (reach * (skeleton.left == LEAF))[:, None], skeleton.roots
+    )
+    return of_trees.reshape(-1, model.n_raw).sum(axis=0)
+
+
 def inputs_of(result: ShapValues) -> Inputs:
     return result._inputs
 
@@ -93,9 +198,10 @@ def inputs_of(result: ShapValues) -> Inputs:
 def one_output(
     result: ShapValues, target: Any, row: int | None = None
 ) -> tuple[str, float, np.ndarray]:
-    """What is explained, its base, and the (rows, features) values of one row or of all.
+    """Return a caption, the base value and the (rows, features) values for one output.
 
-    By default that is the second of two classes, one row's likeliest class, or the first target.
+    With `row`, only that row is taken. Without `target`, the output is the second of two classes,
+    the row's likeliest of more, or the first numeric target.
     """
     inputs = inputs_of(result)
     rows = slice(None) if row is None else slice(row, row + 1)
@@ -121,6 +227,7 @@ def one_output(
 
 
 def input_text(result: ShapValues, row: int, feature: int) -> str:
+    """Return one input of one row as text, such as `age = 42`."""
     inputs = inputs_of(result)
     column = inputs.columns[feature]
     value = float(inputs.rows[row, int(feature)])
@@ -133,99 +240,3 @@ def input_text(result: ShapValues, row: int, feature: int) -> str:
     else:
         text = f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
     return printable(f"{column.name} = {text}")
-
-
-# A term is one node, point, output and row.
-_FEW_TERMS = 5_000_000
-_TERMS_WORTH_A_THREAD = 2**20
-_SECONDS_LOST_ON_A_TERM = 2e-8
-_MOST_ROWS_ON_HOST = 512
-
-
-def shap_values(model: FittedTrees, rows: Array, run: Run) -> ShapValues:
-    place = model.place
-    skeleton = Skeleton.of(model.trees)
-    paths = _paths(skeleton, model)
-    n_terms = paths.values.size * len(paths.points) * rows.shape[0]
-    lost = n_terms * _SECONDS_LOST_ON_A_TERM
-    engine = choose_engine(
-        "trees", place, small=n_terms <= _FEW_TERMS, lost_seconds=lost, n_jobs=run.n_jobs
-    )
-    prepared = engine.trees.prepare_paths(engine, paths)
-    routes = routes_of(engine, model.trees)
-    xp = engine.place.xp
-    is_narrow = model.value_dtype(rows) == place.xp.float32
-
-    def answer(block: Array, _span: slice) -> Array:
-        require_finite("X", block, allow_nan=True)
-        totals = engine.trees.shapley_values(engine, prepared, routes, block)
-        values = (
-            xp.reshape(totals, (block.shape[0], model.n_features, -1)) / model.combination.scale
-        )
-        return xp.astype(values, xp.float32) if is_narrow else values
-
-    row_bytes = 8 * model.n_features * (model.n_raw + 1)
-    n_threads = min(engine.n_threads, 1 + n_terms // _TERMS_WORTH_A_THREAD)
-    cost = RowCost(row_bytes, 4 * row_bytes, n_threads=n_threads)
-    if place.is_host:
-        cost = cost._replace(most_rows=_MOST_ROWS_ON_HOST)
-    values = engine.leave(map_rows(answer, engine.enter(rows), cost, run.verbose, "Explaining"))
-    base = place.asarray(
-        model.combination.raw(_expected_totals(skeleton, paths, model)), values.dtype
-    )
-    return ShapValues(
-        values=values if model.has_raw_axis else values[:, :, 0],
-        base_values=base if model.has_raw_axis else base[0],
-        feature_names=tuple(model.schema.names),
-        outputs=model.output_names if model.has_raw_axis else (),
-        _inputs=Inputs(
-            model.schema.columns, copy_of(dense(rows)), model.classes, model.combination.link
-        ),
-    )
-
-
-def _paths(skeleton: Skeleton, model: FittedTrees) -> Paths:
-    trees, parent, depth = skeleton.trees, skeleton.parent, skeleton.depth
-    tested = np.where(depth > 0, trees.feature[parent], -1)
-    earlier = parent.copy()
-    seeking = np.flatnonzero(depth > 1)
-    while len(seeking):
-        seeking = seeking[tested[earlier[seeking]] != tested[seeking]]
-        earlier[seeking] = parent[earlier[seeking]]
-        seeking = seeking[depth[earlier[seeking]] > 0]
-
-    fraction, share = np.ones((2, len(parent)))
-    n_inputs = np.zeros(len(parent), np.int64)
-    for splits in skeleton.splits_by_depth:
-        nodes = skeleton.left[splits, None] + [0, 1]
-        weights = trees.weighted_n_node_samples[nodes].astype(np.float64)
-        weights[weights.sum(axis=1) == 0] = 1  # So light that they were rounded away.
-        fraction[nodes] = weights / weights.sum(axis=1, keepdims=True)
-        share[nodes] = share[earlier[nodes]] * fraction[nodes]
-        n_inputs[nodes] = n_inputs[splits, None] + (depth[earlier[nodes]] == 0)
-    points, weights = np.polynomial.legendre.leggauss(max(1, (n_inputs.max() + 1) // 2))
-    cycle = model.combination.cycle
-    return Paths(
-        routes=as_routes(trees),
-        depth=depth,
-        earlier=earlier,
-        fraction=fraction,
-        share=share,
-        cell=np.maximum(tested, 0).astype(np.int64) * cycle + skeleton.tree % cycle,
-        values=trees.values.astype(np.float64, copy=False),
-        points=(points + 1) / 2,
-        weights=weights / 2,
-        n_cells=model.n_features * cycle,
-    )
-
-
-def _expected_totals(skeleton: Skeleton, paths: Paths, model: FittedTrees) -> np.ndarray:
-    """From the leaves: under monotonic bounds, a root's value is not their mean."""
-    reach = np.ones(len(paths.depth))
-    for splits in skeleton.splits_by_depth:
-        nodes = skeleton.left[splits, None] + [0, 1]
-        reach[nodes] = reach[splits, None] * paths.fraction[nodes]
-    of_trees = np.add.reduceat(
-        paths.values * (reach * (skeleton.left == LEAF))[:, None], skeleton.roots
-    )
-    return of_trees.reshape(-1, model.n_raw).sum(axis=0)

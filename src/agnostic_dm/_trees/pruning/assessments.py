@@ -1,4 +1,4 @@
-"""How well a subtree predicts, from the sums of the rows in its nodes."""
+"""How well a subtree predicts, and the best subtrees where the loss is a sum over the leaves."""
 
 from typing import Any
 
@@ -14,10 +14,12 @@ from ..fitted.statistics import NodeStatistics
 HIGHER_IS_BETTER = ("accuracy", "concordance")
 # Two means that differ by less than this share of the node's standard deviation differ by rounding.
 _SAME_MEAN = 1e-10
+# Losses that differ by less than this share are tied.
+TIE = 1e-12
 
 
 def check_assessment(assessment: Any, n_classes: int) -> str:
-    """`n_classes` is 0 for a regressor."""
+    """Check that the assessment suits the model. A regressor has `n_classes` of 0."""
     for_classes = ("accuracy", "misclassification", "concordance") if n_classes else ()
     assessment = check_choice("assessment", assessment, ("squared_error", *for_classes))
     if assessment == "concordance" and n_classes != 2:
@@ -29,7 +31,7 @@ def check_assessment(assessment: Any, n_classes: int) -> str:
 
 
 def node_losses(assessment: str, skeleton: Skeleton, sums: NodeStatistics) -> np.ndarray:
-    """For an additive assessment: what each node would add to the error if it were a leaf."""
+    """Return what each node would add to the mean loss if it were a leaf."""
     value = skeleton.trees.values.astype(np.float64)
     if not sums.of_class.shape[1]:
         bias = np.mean((sums.mean - value) ** 2, axis=1)
@@ -45,25 +47,22 @@ def node_losses(assessment: str, skeleton: Skeleton, sums: NodeStatistics) -> np
 
 
 def _of_other_classes(sums: NodeStatistics) -> np.ndarray:
-    """(nodes, classes). Summed, since taking a heavy class from the total would lose the ties."""
+    """Return, for each node and class, the weight of the node's other classes.
+
+    They are added up, since subtracting a heavy class from the total would round ties apart.
+    """
     others = np.cumsum(sums.of_class[:, :0:-1], axis=1)[:, ::-1]
     others[:, 1:] += np.cumsum(sums.of_class[:, :-2], axis=1)
     return others
 
 
 def as_assessment(assessment: str, loss: np.ndarray) -> np.ndarray:
-    """Also its own inverse."""
+    """Turn a loss into the assessment's own scale, or back."""
     return 1 - loss if assessment in HIGHER_IS_BETTER else loss
 
 
-# The best subtrees for a loss that is a sum over the leaves.
-
-# Losses that differ by less than this share are tied.
-TIE = 1e-12
-
-
 def simplest_best(skeleton: Skeleton, losses: np.ndarray) -> np.ndarray:
-    """Flags of the splits that stay: those with a subtree that does better than a leaf."""
+    """Flag the splits that stay: those with a subtree that does better than a leaf would."""
     best = losses.copy()
     kept = np.zeros(len(losses), bool)
     for nodes in reversed(skeleton.splits_by_depth):
@@ -82,7 +81,8 @@ class BestBySize:
 
     def __init__(self, skeleton: Skeleton, amounts: np.ndarray, most_leaves: int) -> None:
         self.left = skeleton.left.tolist()
-        self.left_leaves: dict[int, np.ndarray] = {}  # of the node's best with k leaves, at k - 1
+        # For each split, the leaves on the left in its best subtree of k leaves, at index k - 2.
+        self.left_leaves: dict[int, np.ndarray] = {}
         tables: dict[int, np.ndarray] = {}
         for node in reversed(range(len(self.left))):
             table = amounts[:, node, None]
@@ -96,7 +96,7 @@ class BestBySize:
         self.totals = tables[0]
 
     def splits(self, n_leaves: int) -> np.ndarray:
-        """Flags of the splits of the best subtree with `n_leaves`."""
+        """Flag the splits of the best subtree with `n_leaves`."""
         kept = np.zeros(len(self.left), bool)
         waiting = [(0, n_leaves)]
         while waiting:
@@ -109,7 +109,10 @@ class BestBySize:
 
 
 def _join(left: np.ndarray, right: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The best sums for 2, 3, ... leaves in two branches, and how many of them are on the left."""
+    """Combine two branches' tables into the best sums for 2, 3, ... leaves.
+
+    Also return how many of those leaves lie in the left branch.
+    """
     left_is_short = left.shape[1] <= right.shape[1]
     short, long = (left, right) if left_is_short else (right, left)
     size = min(short.shape[1] + long.shape[1] - 1, most)

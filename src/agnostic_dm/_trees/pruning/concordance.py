@@ -1,4 +1,7 @@
-"""Pruning by concordance. It is no sum over the leaves, so splits are removed one at a time."""
+"""Pruning by concordance: the chance that a positive row is ranked above a negative one.
+
+That is not a sum over the leaves, so splits are removed greedily, one at a time.
+"""
 
 from typing import NamedTuple
 
@@ -32,7 +35,7 @@ class Ranking:
         self.n_ranks = len(distinct)
 
     def by_rank(self, leaves: np.ndarray) -> np.ndarray:
-        """(2, ranks): the shares of the two classes in the leaves of each rank."""
+        """Return the shares of the two classes in the leaves of each rank, as (2, ranks)."""
         rank = self.rank[leaves]
         return np.stack([np.bincount(rank, of[leaves], self.n_ranks) for of in self.shares])
 
@@ -41,7 +44,7 @@ class Ranking:
 
 
 def _below(by_rank: np.ndarray) -> np.ndarray:
-    """For each rank: the share of a class in leaves that rank lower, and half of the tied."""
+    """Return, for each rank, a class's share in lower ranks plus half of its share in that one."""
     return np.cumsum(by_rank, axis=-1) - by_rank / 2
 
 
@@ -51,7 +54,10 @@ def _concordance(by_rank: np.ndarray) -> float:
 
 
 class Merging:
-    """A tree's ranking while its families merge. A family is a split and its two children."""
+    """A tree's ranking while it is pruned.
+
+    A family is a split with its two children. Merging a family turns the split into a leaf.
+    """
 
     def __init__(self, skeleton: Skeleton, sums: NodeStatistics, families: np.ndarray) -> None:
         ranking = Ranking(skeleton, sums)
@@ -63,7 +69,7 @@ class Merging:
         self.among_moved = np.einsum("af,bf,abf->f", positive, negative, in_order)
 
     def changes(self, ready: np.ndarray) -> np.ndarray:
-        """What merging each of these families would add. Their children are leaves."""
+        """Return the change in concordance from merging each of these families of two leaves."""
         rank = self.rank.take(ready, axis=-1)
         negative, positive = self.moved.take(ready, axis=-1)
         negative_below, positive_below = _below(self.by_rank).take(rank, axis=-1)
@@ -80,6 +86,8 @@ class Merging:
 
 
 class Removals(NamedTuple):
+    """The order in which splits are removed, and the concordance of each subtree on the way."""
+
     order: np.ndarray  # the splits, in the order in which they go
     training: np.ndarray  # concordance with 1, 2, ... leaves
     validation: np.ndarray
@@ -96,9 +104,9 @@ class Removals(NamedTuple):
 def remove_one_at_a_time(
     skeleton: Skeleton, training_sums: NodeStatistics, validation_sums: NodeStatistics
 ) -> Removals:
-    """Of the splits into two leaves, drop the one that validation misses least.
+    """Repeatedly remove the split into two leaves that the validation rows miss least.
 
-    A removal changes what every other would add, so each step weighs all that are ready.
+    A removal changes the effect of every other, so each step weighs all such splits again.
     """
     splits = skeleton.splits
     families = np.stack([splits, skeleton.left[splits], skeleton.left[splits] + 1])

@@ -1,4 +1,7 @@
-"""Assessing the cost-complexity path on held-out folds."""
+"""Cost-complexity pruning, and choosing its alpha by cross-validation.
+
+For each alpha, the best subtree minimises its impurity plus alpha times its leaves.
+"""
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator
@@ -20,71 +23,9 @@ from .assessments import TIE, as_assessment, check_assessment, node_losses
 from .concordance import Ranking
 from .results import CrossValidatedPath, CrossValidatedTree, PruningPath
 
-# Subtrees that minimise impurity + alpha * leaves.
-
 # An alpha taken from the path must remove its own link, whatever the rounding.
 _TIE = 1e-9
-
-
-def splits_worth(skeleton: Skeleton, alpha: float) -> np.ndarray:
-    """Flags of the splits whose best subtree gains more than `alpha` a split."""
-    profit = np.zeros(len(skeleton.left))
-    for nodes in reversed(skeleton.splits_by_depth):
-        left = skeleton.left[nodes]
-        total = skeleton.gain[nodes] - alpha * (1 + _TIE) + profit[left] + profit[left + 1]
-        profit[nodes] = np.maximum(total, 0)
-    return profit > 0
-
-
-class Link(NamedTuple):
-    """Splits that go together: a node's, and those below it that are stronger."""
-
-    minus_alpha: float  # so that a heap yields the strongest first
-    minus_node: int
-    gain: float
-    n_splits: int
-
-
-def weakest_links(skeleton: Skeleton) -> list[Link]:
-    """One tree's links, weakest first."""
-    heaps: dict[int, list[Link]] = {}
-    left = skeleton.left.tolist()
-    gains = skeleton.gain.tolist()
-    for node in reversed(skeleton.splits.tolist()):
-        fewer, heap = sorted((heaps.pop(left[node] + side, []) for side in (0, 1)), key=len)
-        for link in fewer:
-            heapq.heappush(heap, link)
-        gain = gains[node]
-        n_splits = 1
-        while heap and -heap[0].minus_alpha >= gain / n_splits * (1 - _TIE):
-            link = heapq.heappop(heap)
-            gain += link.gain
-            n_splits += link.n_splits
-        heapq.heappush(heap, Link(-gain / n_splits, -node, gain, n_splits))
-        heaps[node] = heap
-    return sorted(heaps.get(0, []), reverse=True)
-
-
-def pruning_path(skeleton: Skeleton) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each link's alpha, after a first 0, with the impurity and the leaves that are then left."""
-    links = [Link(0.0, 0, 0.0, 0), *weakest_links(skeleton)]
-    minus_alpha, _, gain, n_splits = map(np.array, zip(*links, strict=True))
-    impurity = np.delete(skeleton.cost, skeleton.splits).sum() + np.cumsum(gain)
-    return 0.0 - minus_alpha, impurity, skeleton.trees.n_leaves - np.cumsum(n_splits)
-
-
-def removal_alphas(skeleton: Skeleton) -> np.ndarray:
-    """For each split, the least alpha at which it is gone; 0 at a leaf."""
-    alphas = np.zeros(len(skeleton.left))
-    alphas[skeleton.splits] = np.inf
-    for link in weakest_links(skeleton):
-        alphas[-link.minus_node] = -link.minus_alpha / (1 + _TIE)
-    for nodes in skeleton.splits_by_depth:
-        for child in (skeleton.left[nodes], skeleton.left[nodes] + 1):
-            alphas[child] = np.minimum(alphas[child], alphas[nodes])
-    return alphas
-
-
+# An alpha this small, as a share of the next, removes only the splits that gain nothing.
 _NEGLIGIBLE = 1e-12
 
 
@@ -101,7 +42,10 @@ def prune_by_folds(
     assessment: str,
     verbose: Any,
 ) -> tuple[float, CrossValidatedTree]:
-    """The chosen alpha and tree. `rows` is X, y and weights; `grow` fits with other weights."""
+    """Return the chosen alpha and its subtree.
+
+    `rows` is (X, y, weights), and `grow` fits a tree on them with other weights.
+    """
     X, y, sample_weight = rows
     data = model.read(X, y, 1.0 if sample_weight is None else sample_weight)
     weights: Any = data.weights
@@ -133,15 +77,10 @@ def prune_by_folds(
     return alpha, CrossValidatedTree(**vars(pruned), cv_path=map_arrays(place.asarray, table))
 
 
-def _alphas_for(place: Place, alphas: np.ndarray) -> np.ndarray:
-    """For a device without float64, round up, so that each alpha still removes its link."""
-    return -rounded_down_for(place, -alphas)
-
-
 def folds(
     cv: Any, has_weight: np.ndarray, classes: np.ndarray | None
 ) -> Iterator[list[np.ndarray]]:
-    """How often each row is in the training part of a fold, and in its held-out part."""
+    """Yield, for each fold, how often each row is among those grown on and those held out."""
     n_rows = len(has_weight)
     if is_real(cv):
         cv = _deal_rows(cv, np.flatnonzero(has_weight), classes)
@@ -161,7 +100,7 @@ def folds(
 
 
 def _deal_rows(cv: Any, rows: np.ndarray, classes: np.ndarray | None) -> list[list[np.ndarray]]:
-    """Tables are often sorted, so the rows are shuffled. The seed is fixed, so a call repeats."""
+    """Deal the rows into folds. Tables are often sorted, so it shuffles, with a fixed seed."""
     from sklearn.model_selection import KFold, StratifiedKFold  # slow to import
 
     n_folds = check_integer("cv", cv, 2, len(rows))
@@ -177,7 +116,11 @@ def _times_chosen(rows: Any, n_rows: int) -> np.ndarray:
 
 
 class PathAssessor:
-    """Gathers each fold's loss at an alpha typical of each subtree of the whole data's tree."""
+    """Collects each fold's loss for each subtree on the path of the tree of all the rows.
+
+    A subtree is best for a range of alphas. As in CART, a fold's own tree is pruned at the
+    geometric mean of that range.
+    """
 
     def __init__(self, skeleton: Skeleton, assessment: str) -> None:
         alphas, _, n_leaves = pruning_path(skeleton)
@@ -212,7 +155,7 @@ class PathAssessor:
         self.weights.append(held_out.weight[0])
 
     def choose(self) -> tuple[float, CrossValidatedPath]:
-        """The alpha of the one-standard-error rule, and the table behind it."""
+        """Return the alpha of the one-standard-error rule, and the table behind it."""
         if len(self.losses) < 2:
             raise ValueError("cv must give at least 2 folds with weight, for a standard error.")
         mean = np.average(self.losses, axis=0, weights=self.weights)
@@ -225,3 +168,67 @@ class PathAssessor:
         columns = self.alphas, self.n_leaves, as_assessment(self.assessment, mean), error
         table = CrossValidatedPath(*columns, self.assessment, int(self.n_leaves[chosen]))
         return float(self.alphas[chosen]), table
+
+
+def _alphas_for(place: Place, alphas: np.ndarray) -> np.ndarray:
+    """For a device without float64, round up, so that each alpha still removes its link."""
+    return -rounded_down_for(place, -alphas)
+
+
+class Link(NamedTuple):
+    """Splits that are removed together: a node's own, and the stronger ones below it."""
+
+    minus_alpha: float  # so that a heap yields the strongest first
+    minus_node: int
+    gain: float
+    n_splits: int
+
+
+def splits_worth(skeleton: Skeleton, alpha: float) -> np.ndarray:
+    """Flag the splits whose best subtree gains more than `alpha` for each split in it."""
+    profit = np.zeros(len(skeleton.left))
+    for nodes in reversed(skeleton.splits_by_depth):
+        left = skeleton.left[nodes]
+        total = skeleton.gain[nodes] - alpha * (1 + _TIE) + profit[left] + profit[left + 1]
+        profit[nodes] = np.maximum(total, 0)
+    return profit > 0
+
+
+def weakest_links(skeleton: Skeleton) -> list[Link]:
+    """Return one tree's links in the order in which a rising alpha removes them."""
+    heaps: dict[int, list[Link]] = {}
+    left = skeleton.left.tolist()
+    gains = skeleton.gain.tolist()
+    for node in reversed(skeleton.splits.tolist()):
+        fewer, heap = sorted((heaps.pop(left[node] + side, []) for side in (0, 1)), key=len)
+        for link in fewer:
+            heapq.heappush(heap, link)
+        gain = gains[node]
+        n_splits = 1
+        while heap and -heap[0].minus_alpha >= gain / n_splits * (1 - _TIE):
+            link = heapq.heappop(heap)
+            gain += link.gain
+            n_splits += link.n_splits
+        heapq.heappush(heap, Link(-gain / n_splits, -node, gain, n_splits))
+        heaps[node] = heap
+    return sorted(heaps.get(0, []), reverse=True)
+
+
+def pruning_path(skeleton: Skeleton) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return 0 and each link's alpha, with the impurity and the leaves that then remain."""
+    links = [Link(0.0, 0, 0.0, 0), *weakest_links(skeleton)]
+    minus_alpha, _, gain, n_splits = map(np.array, zip(*links, strict=True))
+    impurity = np.delete(skeleton.cost, skeleton.splits).sum() + np.cumsum(gain)
+    return 0.0 - minus_alpha, impurity, skeleton.trees.n_leaves - np.cumsum(n_splits)
+
+
+def removal_alphas(skeleton: Skeleton) -> np.ndarray:
+    """Return the least alpha at which each split is removed, and 0 for each leaf."""
+    alphas = np.zeros(len(skeleton.left))
+    alphas[skeleton.splits] = np.inf
+    for link in weakest_links(skeleton):
+        alphas[-link.minus_node] = -link.minus_alpha / (1 + _TIE)
+    for nodes in skeleton.splits_by_depth:
+        for child in (skeleton.left[nodes], skeleton.left[nodes] + 1):
+            alphas[child] = np.minimum(alphas[child], alphas[nodes])
+    return alphas

@@ -1,4 +1,4 @@
-"""What pruning returns."""
+"""The tables that pruning returns, and the model that `prune_cv` fits."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,9 @@ from ..fitted.model import FittedTrees
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Arrays(Report):
+class _SubtreeTable(Report):
+    """A table with a row for each subtree, in which the chosen one is marked."""
+
     def _columns(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if is_array(value)}
 
@@ -24,7 +26,7 @@ class _Arrays(Report):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SubtreeSequence(_Arrays):
+class SubtreeSequence(_SubtreeTable):
     """The best subtree of each size, from the whole tree down to its root.
 
     Attributes
@@ -68,7 +70,7 @@ class SubtreeSequence(_Arrays):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PruningPath(_Arrays):
+class PruningPath(_SubtreeTable):
     """The alphas at which cost-complexity pruning removes a link, and what is then left.
 
     Attributes
@@ -102,7 +104,7 @@ class PruningPath(_Arrays):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidatedPath(_Arrays):
+class CrossValidatedPath(_SubtreeTable):
     """The cross-validated assessment of each subtree of the cost-complexity path.
 
     Attributes

@@ -18,17 +18,17 @@ from .concordance import remove_one_at_a_time
 from .results import SubtreeSequence
 
 
-def _bar(model: FittedTrees, verbose: Any) -> AbstractContextManager[None]:
+def _progress_bar(model: FittedTrees, verbose: Any) -> AbstractContextManager[None]:
     return progress(verbose, "Pruning", model.trees.n_leaves - 1, "splits")
 
 
 def subtree_sequence(
     model: FittedTrees, data: Dataset, assessment: str, verbose: Any
 ) -> SubtreeSequence:
-    skeleton, training, validation = _assess(model, data, assessment)
+    skeleton, training, validation = _sums_by_node(model, data, assessment)
     n_leaves = model.trees.n_leaves
     if assessment == "concordance":
-        with _bar(model, verbose):
+        with _progress_bar(model, verbose):
             removals = remove_one_at_a_time(skeleton, training, validation)
         gains = np.append(0, skeleton.gain[removals.order[::-1]])
         impurity = np.maximum(skeleton.cost[0] - np.cumsum(gains), 0)
@@ -36,7 +36,7 @@ def subtree_sequence(
         best = removals.best_size()
     else:
         amounts = _amounts(assessment, skeleton, training, validation)
-        with _bar(model, verbose):
+        with _progress_bar(model, verbose):
             totals = BestBySize(skeleton, amounts, n_leaves).totals
         impurity = totals[1]
         on_validation, on_training = as_assessment(assessment, totals[::2])
@@ -51,8 +51,8 @@ def prune(
 ) -> FittedTrees:
     if n_leaves is not None:
         n_leaves = check_integer("n_leaves", n_leaves, 1, model.trees.n_leaves)
-    skeleton, training, validation = _assess(model, data, assessment)
-    with _bar(model, verbose):
+    skeleton, training, validation = _sums_by_node(model, data, assessment)
+    with _progress_bar(model, verbose):
         if assessment == "concordance":
             removals = remove_one_at_a_time(skeleton, training, validation)
             kept = removals.splits(n_leaves or removals.best_size())
@@ -65,9 +65,10 @@ def prune(
     return model.with_tree(skeleton.cut(kept, like=model.trees))
 
 
-def _assess(
+def _sums_by_node(
     model: FittedTrees, data: Dataset, assessment: Any
 ) -> tuple[Skeleton, NodeStatistics, NodeStatistics]:
+    """Return the tree on the host, and each node's sums of the training and validation rows."""
     check_assessment(assessment, model.n_classes)
     skeleton = Skeleton.of(model.trees)
     if data.weights is not None:
@@ -85,6 +86,9 @@ def _assess(
 def _amounts(
     assessment: str, skeleton: Skeleton, training: NodeStatistics, validation: NodeStatistics
 ) -> np.ndarray:
-    """Of subtrees that tie on validation, the purer one is the better."""
+    """Stack each node's validation loss, impurity and training loss, for `BestBySize`.
+
+    The impurity comes second, so that the purer of two subtrees wins a tie on validation.
+    """
     on_validation = node_losses(assessment, skeleton, validation)
     return np.stack([on_validation, skeleton.cost, node_losses(assessment, skeleton, training)])

@@ -1,4 +1,4 @@
-"""The values of one input that a branch, or a whole path, lets through."""
+"""Conditions on one input: the values that a branch or a path lets through, and their words."""
 
 import json
 import math
@@ -10,9 +10,16 @@ import numpy as np
 from ..._data.schema import NOMINAL, ORDINAL, Column
 from ..._data.values import NANOSECONDS, time_text
 
+# Up to this many levels are listed, even where a list of the others would be shorter.
+_FEW_CATEGORIES = 4
+_CATEGORIES_IN_A_PICTURE = 6
+_DIGITS_IN_A_PICTURE = 6
+# A column with one of these names is quoted, since conditions are written with them.
+_OWN_WORDS = {"and", "or", "not", "in", "is", "missing"}
+
 
 class Interval(NamedTuple):
-    """low < x <= high, where an ordinal category counts as its position."""
+    """The values with low < x <= high. An ordinal level counts as its position."""
 
     low: float
     high: float
@@ -33,7 +40,7 @@ class Interval(NamedTuple):
 
 
 class Subset(NamedTuple):
-    """The listed categories; or, if missing values pass, all but those."""
+    """The listed levels of a nominal input or, if missing values pass, all levels but those."""
 
     listed: frozenset[int]
     missing: bool
@@ -53,7 +60,7 @@ Condition: TypeAlias = Interval | Subset
 def branch(
     column: Column, threshold: float, listed: np.ndarray, missing_left: bool, *, left: bool
 ) -> Condition:
-    """What goes to one side of a split."""
+    """Return the condition that sends a row to one side of a split."""
     missing = missing_left == left
     if column.kind == NOMINAL:
         return Subset(frozenset(listed.tolist()), missing)
@@ -61,7 +68,7 @@ def branch(
 
 
 def last_integer(threshold: float) -> int:
-    """The largest integer that goes left. Beyond 2**53 integers are rounded before comparing."""
+    """Return the largest integer that goes left. Beyond 2**53, integers are rounded first."""
     if abs(threshold) < 2**53:
         return math.floor(threshold)
     midpoint = (int(threshold) + int(math.nextafter(threshold, math.inf))) // 2
@@ -69,37 +76,32 @@ def last_integer(threshold: float) -> int:
 
 
 def exact_number(threshold: float) -> str:
-    """Text that floats and 64-bit integers compare with as they do with `threshold`."""
+    """Write `threshold` so that floats and 64-bit integers compare with the text as with it."""
     if 2**53 <= abs(threshold) < 2**64:
         return str(last_integer(threshold))
     return repr(threshold).removesuffix(".0")
 
 
 def first_time_beyond(column: Column, threshold: float) -> int:
-    """In nanoseconds. Times are rounded down to their unit, so all before this one go left."""
+    """Return the first time that goes right, in nanoseconds.
+
+    Times are rounded down to their column's unit before they meet a split.
+    """
     return (last_integer(threshold) + 1) * NANOSECONDS[column.unit]
 
 
-# Conditions as people read them.
-
-# So few categories are named even where naming the others would be shorter.
-_FEW_CATEGORIES = 4
-_CATEGORIES_IN_A_PICTURE = 6
-_DIGITS_IN_A_PICTURE = 6
-_OWN_WORDS = {"and", "or", "not", "in", "is", "missing"}
-
-
 def printable(text: str) -> str:
-    """Line breaks and other control characters are spelled out."""
+    """Spell out line breaks and other control characters."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def in_words(
     column: Column, condition: Condition, *, brief: bool = False, plain: bool = False
 ) -> str:
-    """Exact, unless `brief`: that rounds, cuts lists short and quotes no name.
+    """Write a condition for people to read.
 
-    `plain` says nothing of missing values where training met none.
+    It is exact, unless `brief` asks to round numbers, shorten lists and quote no name. With
+    `plain`, missing values are not mentioned for a column that had none in training.
     """
     name = column.name
     is_plain = re.fullmatch(r"[^\W\d][\w.]*", name) and name not in _OWN_WORDS
@@ -118,6 +120,7 @@ def in_words(
 
 
 def _subset(name: str, column: Column, subset: Subset, brief: bool) -> str | None:
+    """Write a test of levels, or return None if no level passes."""
     codes = subset.listed
     n_others = len(column.categories) - len(codes)
     is_negative = subset.missing and n_others > max(len(codes), _FEW_CATEGORIES)
@@ -153,6 +156,7 @@ def _interval(name: str, column: Column, interval: Interval, brief: bool) -> str
 
 
 def _rounded(threshold: float) -> str:
+    """Write a threshold with few digits, and mark it with ≈ if that loses any."""
     whole_digits = len(str(int(abs(threshold)))) if abs(threshold) < 2**53 else 0
     text = f"{threshold:.{max(_DIGITS_IN_A_PICTURE, whole_digits + 1)}g}"
     return text if float(text) == threshold else f"≈{text}"

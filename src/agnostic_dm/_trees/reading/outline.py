@@ -1,4 +1,4 @@
-"""A fitted tree node by node, in the user's names."""
+"""A fitted tree node by node in the user's names, as indented text or in Graphviz's DOT."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,22 +16,15 @@ from ..fitted.skeleton import Skeleton
 from .conditions import Condition, Subset, branch, in_words, printable
 
 
-def read_names(argument: str, given: Any, default: list[str]) -> list[str]:
-    if given is None:
-        return default
-    is_list = np.iterable(given) and not isinstance(given, str)
-    if not is_list or len(names := list(given)) != len(default):
-        raise bad_parameter(argument, given, f"None or a list of {len(default)} names")
-    return list(map(str, names))
-
-
 @dataclass(frozen=True)
 class Outline:
+    """One tree on the host, with the names in which its splits and predictions are written."""
+
     skeleton: Skeleton
     columns: tuple[Column, ...]
     class_names: list[str]  # empty for a regressor
     weighted: bool  # whether a node's shares of the weight may differ from those of the rows
-    plain: bool  # as for `in_words`
+    plain: bool  # whether missing values go unmentioned for a column that had none in training
 
     @classmethod
     def of(
@@ -55,7 +48,7 @@ class Outline:
 
     @cached_property
     def values(self) -> np.ndarray:
-        """(nodes, classes or targets)"""
+        """Each node's prediction, as (nodes, classes or targets)."""
         return self.skeleton.trees.values
 
     def children(self, node: int) -> tuple[int, ...]:
@@ -63,7 +56,7 @@ class Outline:
         return () if left == LEAF else (left, left + 1)
 
     def walk(self, max_depth: Any = None) -> Iterator[tuple[int, int, int]]:
-        """(node, parent, depth), each node before its descendants and left before right."""
+        """Yield (node, parent, depth), each node before its descendants, left before right."""
         limit = np.inf if max_depth is None else check_integer("max_depth", max_depth, 0)
         pending = [(0, LEAF, 0)]
         while pending:
@@ -73,7 +66,7 @@ class Outline:
                 pending += [(child, node, depth + 1) for child in self.children(node)[::-1]]
 
     def step(self, parent: int, child: int) -> tuple[int, Condition]:
-        """The input that `parent` tests, and the values of it that lead to `child`."""
+        """Return the input that `parent` tests, and the condition that leads to `child`."""
         trees = self.skeleton.trees
         feature = int(trees.feature[parent])
         return feature, branch(
@@ -93,7 +86,7 @@ class Outline:
         return in_words(self.columns[feature], condition, brief=brief, plain=self.plain)
 
     def _of_those_that_arrive(self, node: int, feature: int, condition: Condition) -> Condition:
-        """Levels that an earlier split sent elsewhere would read as if they came here."""
+        """Leave out the levels that an earlier split sent elsewhere: none arrives here."""
         while isinstance(condition, Subset) and node:
             node, child = int(self.skeleton.parent[node]), node
             if self.skeleton.trees.feature[node] == feature:
@@ -111,11 +104,8 @@ class Outline:
         if not self.class_names:
             return rows
         share = self.values[node].max()  # Only a pure node may read 100%.
-        whole = f"the weight of {rows}" if self.weighted else rows
-        return f"{share if share == 1 else min(share, 0.99):.0%} of {whole}"
-
-
-# A tree as indented text, and in Graphviz's DOT language.
+        total = f"the weight of {rows}" if self.weighted else rows
+        return f"{share if share == 1 else min(share, 0.99):.0%} of {total}"
 
 
 def as_text(outline: Outline, max_depth: Any) -> str:
@@ -140,6 +130,17 @@ def as_dot(outline: Outline, max_depth: Any) -> str:
 
 
 def _label(*lines: str) -> str:
+    """Quote lines of text as one label."""
     # Graphviz reads backslash escapes and HTML entities even in a quoted string.
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
     return '"' + "\\n".join(line.translate(escapes) for line in lines) + '"'
+
+
+def read_names(argument: str, value: Any, default: list[str]) -> list[str]:
+    """Check a list of names that the caller passed in place of the model's own."""
+    if value is None:
+        return default
+    is_list = np.iterable(value) and not isinstance(value, str)
+    if not is_list or len(names := list(value)) != len(default):
+        raise bad_parameter(argument, value, f"None or a list of {len(default)} names")
+    return list(map(str, names))

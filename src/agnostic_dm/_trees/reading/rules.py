@@ -1,4 +1,4 @@
-"""One rule for each leaf."""
+"""A tree as a table with one rule for each leaf."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -69,7 +69,7 @@ class LeafRules(Report):
 def leaf_rules(
     model: FittedTrees, rows: Any, class_weight: Any, names: Any, plain: Any
 ) -> LeafRules:
-    """`rows` is X, y and weights, or three times None for the training rows."""
+    """Count the rules on `rows`, which is (X, y, weights). Three Nones mean the training rows."""
     X, y, sample_weight = rows
     outline = Outline.of(model, names, plain=plain)
     if X is None and y is None and sample_weight is None:
@@ -97,7 +97,7 @@ def leaf_rules(
 
 
 def _rule_texts(outline: Outline) -> dict[int, str]:
-    """A path's tests of one input are merged into one condition."""
+    """Return each leaf's rule. A path's tests of one input are merged into one condition."""
     texts = {}
     path: list[dict[int, Any]] = []  # at each depth, the condition on each input so far
     for node, parent, depth in outline.walk():

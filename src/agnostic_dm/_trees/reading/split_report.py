@@ -1,4 +1,4 @@
-"""The inputs' best splits of one node, side by side."""
+"""Each input's best split of one node, side by side."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -49,9 +49,10 @@ class SplitReport(FeatureSplits):
 
 
 def split_report(
-    model: FittedTrees, data: Dataset, given: TreeParameters, node: int
+    model: FittedTrees, data: Dataset, parameters: TreeParameters, node: int
 ) -> SplitReport:
-    training = Training.of(data, given._replace(splitter="best"))
+    """Search the rows that reach `node` again, and list the inputs' best splits by merit."""
+    training = Training.of(data, parameters._replace(splitter="best"))
     in_node = None
     skeleton = Skeleton.of(model.trees)
     bounds: tuple[float, ...] = ()
