@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import agnostic_dm as adm
 from agnostic_dm._arrays import devices as memory
-from agnostic_dm._trees.forest import fitting, proximity, proximity as leaf_mates, quantiles
+from agnostic_dm._trees.forest import fitting, proximity, quantiles
 
 pytestmark = pytest.mark.long
 
@@ -147,7 +147,7 @@ def test_bisection_in_more_leaves_than_int64_can_add_up(monkeypatch):
 @pytest.mark.parametrize(("n_trees", "depth"), [(5, 3), (20, 1), (3, None)])
 def test_quantiles_of_ten_times_the_rows_take_about_ten_times_the_work(monkeypatch, n_trees, depth):
     work = []
-    list_items, search = leaf_mates.Segments.chosen, np.searchsorted
+    list_items, search = proximity.Segments.chosen, np.searchsorted
 
     def listing(*arguments):
         segments, position = list_items(*arguments)
@@ -163,7 +163,7 @@ def test_quantiles_of_ten_times_the_rows_take_about_ten_times_the_work(monkeypat
         model = adm.RandomForestRegressor(n_trees, max_depth=depth, random_state=0).fit(X, y)
         work.append(0)
         with monkeypatch.context() as patch:
-            patch.setattr(leaf_mates.Segments, "chosen", listing)
+            patch.setattr(proximity.Segments, "chosen", listing)
             patch.setattr(np, "searchsorted", searching)
             model.predict_quantiles(X, [0.1, 0.9], X_train=X, y_train=y)
     assert 0 < work[1] < 16 * work[0]

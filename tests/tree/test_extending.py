@@ -11,7 +11,7 @@ from agnostic_dm._arrays import namespace, to_numpy
 from agnostic_dm._engines.contract.tree_state import Rules
 from agnostic_dm._estimators.base import fitted_model, holding
 from agnostic_dm._trees.fitted.model import Combination
-from agnostic_dm._trees.growing import training as single
+from agnostic_dm._trees.growing import training
 from agnostic_dm._trees.growing.criteria import CLASS_CRITERIA, ClassCriterion
 from agnostic_dm._trees.growing.growth import Growth
 
@@ -96,8 +96,10 @@ def test_kernels_decline_an_option_that_they_do_not_know(monkeypatch, of, is_on)
         rules = Growth.rules
         monkeypatch.setattr(Growth, "rules", lambda *a: with_new_option(rules(*a), is_on))
     else:
-        grow = single.grow
-        monkeypatch.setattr(single, "grow", lambda *a: grow(*a[:-1], with_new_option(a[-1], is_on)))
+        grow = training.grow
+        monkeypatch.setattr(
+            training, "grow", lambda *a: grow(*a[:-1], with_new_option(a[-1], is_on))
+        )
     X, y = one_decimal_table(0)
     with adm.config_context(engine="numba", n_threads=1):
         assert adm.DecisionTreeRegressor().fit(X, y).score(X, y) == pytest.approx(1)

@@ -46,14 +46,6 @@ def test_refused_before_a_node_is_grown(
         model.fit(backend.asarray(rng.random((n_rows, 4))), y)
 
 
-def test_a_tree_of_unknown_size_is_watched(backend, engine, monkeypatch):
-    monkeypatch.setattr("agnostic_dm._arrays.devices.ALWAYS_FITS", 0)
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=300_000))
-    X = backend.asarray(np.arange(100.0)[:, None])
-    with pytest.raises(MemoryError, match=r"growing .* nodes with 100 classes.* max_depth"):
-        adm.DecisionTreeClassifier(criterion="entropy", max_depth=20).fit(X, np.arange(100))
-
-
 @pytest.mark.parametrize(("n_values", "max_depth"), [(2, None), (4, 1)])
 def test_a_small_tree_of_many_classes_is_grown(backend, engine, n_values, max_depth):
     if backend.name == "strict":

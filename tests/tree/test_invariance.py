@@ -204,14 +204,6 @@ def test_extreme_targets_count_only_with_weight(backend):
         model.prune(X, y)
 
 
-def test_a_warm_start_of_a_forest_that_counted_rows_of_weight_0():
-    X, y = mixed_table(0, N)
-    weights = np.arange(N) % 2
-    forest = adm.RandomForestRegressor(1, bootstrap=False, min_samples_leaf=12).fit(X, y, weights)
-    forest.set_params(n_estimators=2, warm_start=True, min_samples_leaf=0.1).fit(X, y, weights)
-    assert len(forest.estimators_) == 2
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_the_order_of_columns_at_prediction(engine, seed):
     X, y = mixed_table(seed, N)

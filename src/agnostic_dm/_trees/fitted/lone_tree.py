@@ -1,4 +1,4 @@
-"""The methods of `tree_`, which has the nodes but not the model's schema."""
+"""The methods of an estimator's `tree_`. They take plain numbers, as `tree_` has no schema."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ from .skeleton import Skeleton
 
 
 def leaves(tree: Trees, X: Any) -> Array:
+    """Return the (rows,) leaves that the rows of `X` reach."""
     tree = map_arrays(viewed, tree)
     rows = detach(as_matrix("X", X, allow_no_rows=True))
     place = place_of(tree.feature)
@@ -27,19 +28,23 @@ def leaves(tree: Trees, X: Any) -> Array:
 
 
 def values(tree: Trees, X: Any) -> Array:
+    """Return the value of each row's leaf, in scikit-learn's shape."""
     found = gather(viewed(tree.value), leaves(tree, X))
     return found if tree.n_outputs > 1 else found[:, 0, :]
 
 
 def paths(tree: Trees, X: Any) -> csr_matrix:
+    """Return (rows, nodes) flags of the nodes that each row passes."""
     return paths_to(tree, to_numpy(leaves(tree, X))[:, None])
 
 
 def depths(tree: Trees) -> Array:
+    """Return the (nodes,) depths, with the root at 1."""
     return place_of(viewed(tree.feature)).asarray(Skeleton.of(tree).depth + 1)
 
 
 def importances(tree: Trees, normalize: Any) -> Array:
+    """Return the (features,) sums of the gains of each feature's splits."""
     skeleton = Skeleton.of(tree)
     splits = skeleton.splits
     falls = np.bincount(skeleton.trees.feature[splits], skeleton.gain[splits], tree.n_features)

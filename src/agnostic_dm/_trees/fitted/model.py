@@ -1,4 +1,4 @@
-"""A fitted model of trees: one tree, or many whose leaves combine."""
+"""A fitted model of one tree or many, and how its leaves combine into a prediction."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -12,29 +12,11 @@ from ..._model.fitted import FittedModel, copy_to
 from .nodes import Trees, rounded_down_for
 
 
-def _softmax(xp: Any, raw: Array) -> Array:
-    odds = xp.exp(raw - xp.max(raw, axis=-1, keepdims=True))
-    return odds / xp.sum(odds, axis=-1, keepdims=True)
-
-
-def _both_shares(xp: Any, log_odds: Array) -> Array:
-    """Each from its own exponential, so that a small share keeps its digits."""
-    against = xp.concat([log_odds, -log_odds], axis=-1)
-    with np.errstate(over="ignore") if xp is np else nullcontext():
-        return 1 / (1 + xp.exp(against))
-
-
-# From (rows, outputs) combined leaves to the prediction, with the functions of an array library.
-INVERSE_LINKS: dict[str, Callable[[Any, Array], Array]] = {
-    "identity": lambda _xp, raw: raw,
-    "log": lambda xp, raw: xp.exp(raw),
-    "logit": _both_shares,
-    "softmax": _softmax,
-}
-
-
 class Combination(NamedTuple):
-    """link(prediction) = offset + the sum of a row's leaves / scale. A forest takes the mean."""
+    """How leaves combine: link(prediction) = offset + the sum of a row's leaves / scale.
+
+    A forest takes the mean, so its scale is its number of trees.
+    """
 
     scale: float
     offset: tuple[float, ...] = ()  # for each output; empty for 0
@@ -42,7 +24,7 @@ class Combination(NamedTuple):
     cycle: int = 1  # above 1, leaves hold one value, and tree t adds to output t % cycle
 
     def raw(self, totals: Array) -> Array:
-        """From (..., outputs) sums of leaves."""
+        """Turn (..., outputs) sums of leaves into raw scores, on the scale of the link."""
         place = place_of(totals)
         # An array, because some devices divide by a scalar through its reciprocal.
         raw = totals / place.full(1, self.scale, totals.dtype)
@@ -51,12 +33,14 @@ class Combination(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class FittedTrees(FittedModel):
+    """A fitted tree. Forests and boosted models add their own fields."""
+
     trees: Trees
     combination: Combination
     seed: int
-    n_rows: int
+    n_rows: int  # of the training data
     max_features: int
-    float32_will_do: bool  # for the values of the targets
+    float32_will_do: bool  # whether float32 rows may get float32 predictions
     weighted: bool = False  # whether the training rows had weights other than 0 and 1
 
     @property
@@ -73,11 +57,12 @@ class FittedTrees(FittedModel):
 
     @property
     def n_raw(self) -> int:
-        """Outputs on the scale of the link. The log-odds of two classes are one."""
+        """The number of raw scores of a row. The log-odds of two classes are one score."""
         return self.combination.cycle * self.trees.values.shape[1]
 
     @property
     def n_predicted(self) -> int:
+        """The number of columns of a prediction: the classes, or the targets."""
         return self.n_classes or self.n_targets
 
     @property
@@ -87,18 +72,43 @@ class FittedTrees(FittedModel):
 
     @property
     def output_names(self) -> tuple[str, ...]:
-        """Empty for one numeric target, whose results have no such axis."""
+        """The classes' or targets' names. Empty for one target, whose results lack that axis."""
         return tuple(self.class_names or map(str, range(self.n_targets * (self.n_targets > 1))))
 
     def value_dtype(self, X: Array) -> Any:
+        """Return the dtype of the predictions for `X`."""
         return float_dtype(X) if self.float32_will_do else place_of(X).widest_float
 
     def with_tree(self, tree: Trees, **changes: Any) -> "FittedTrees":
-        """A model of that tree alone, which keeps nothing that was worked out for these."""
+        """Return a model of `tree` alone, without what a forest or boosting has added."""
         shared = {field.name: getattr(self, field.name) for field in fields(FittedTrees)}
         return replace(FittedTrees(**shared), trees=tree, combination=Combination(1), **changes)
 
     def to(self, place: Place) -> Self:
-        """Thresholds are rounded down, so that float32 rows keep their way."""
+        """Copy the model to `place`.
+
+        Without float64, thresholds are rounded down, so that float32 rows still go the same way.
+        """
         trees = replace(self.trees, threshold=rounded_down_for(place, self.trees.threshold))
         return copy_to(place, replace(self, trees=trees))
+
+
+def _softmax(xp: Any, raw: Array) -> Array:
+    odds = xp.exp(raw - xp.max(raw, axis=-1, keepdims=True))
+    return odds / xp.sum(odds, axis=-1, keepdims=True)
+
+
+def _binary_probabilities(xp: Any, log_odds: Array) -> Array:
+    """Give each of two classes its own exponential, so that a small probability stays precise."""
+    negated = xp.concat([log_odds, -log_odds], axis=-1)
+    with np.errstate(over="ignore") if xp is np else nullcontext():
+        return 1 / (1 + xp.exp(negated))
+
+
+# Each turns (rows, outputs) raw scores into predictions, with the functions of the library `xp`.
+INVERSE_LINKS: dict[str, Callable[[Any, Array], Array]] = {
+    "identity": lambda _xp, raw: raw,
+    "log": lambda xp, raw: xp.exp(raw),
+    "logit": _binary_probabilities,
+    "softmax": _softmax,
+}

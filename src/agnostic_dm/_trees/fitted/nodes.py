@@ -1,4 +1,9 @@
-"""Fitted trees as flat arrays."""
+"""Fitted trees as flat arrays with an entry for each node, and ways to slice and join them.
+
+A nominal split lists the categories that do not go the way of missing values. Each is stored as a
+category key, which has the node's number in its high bits and the category in its low bits. One
+sorted array of keys so holds the lists of all the splits.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -29,7 +34,7 @@ from ..._engines import Engine
 from ..._engines.contract.tree_state import CATEGORY_BITS, CATEGORY_MASK, LEAF, NO_FEATURE, Routes
 from ..._runtime.forks import import_whole
 from ..._runtime.threads import thread_map
-from .significance import class_logworth, f_logworth, number_effect
+from .significance import class_logworth, explained_variance, f_logworth
 
 _on_device_of_nodes = partial(on_own_device, array_of_model=attrgetter("feature"))
 _public_method = partial(
@@ -37,11 +42,6 @@ _public_method = partial(
     array_of_model=lambda tree: viewed(tree.feature),
     home_of_model=lambda tree: home_of(tree.feature),
 )
-
-
-def _lone_tree() -> Any:
-    """That module imports this one."""
-    return import_whole(f"{__package__}.lone_tree")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,12 +100,12 @@ class Trees:
     n_node_samples: Array
     weighted_n_node_samples: Array
     # The rest is no part of the public interface.
-    bonferroni_adjustments: Array  # what Bonferroni takes off each logworth; empty if it is off
+    bonferroni_adjustments: Array  # (nodes,) taken off each logworth; empty if that is off
     category_keys: Internal  # sorted: the categories that do not go the way of missing values
     starts: Array  # (trees + 1,) where each tree's nodes begin
-    depths: tuple[int, ...]
-    # Some pickles lack these two.
-    variances: Array = None  # empty where that is the impurity
+    depths: tuple[int, ...]  # of each tree
+    # An old pickle of a bare `tree_` lacks these two, and gets the defaults.
+    variances: Array = None  # (nodes,) of numeric targets; empty if the impurity is the variance
     n_features: int = 0
 
     @property
@@ -142,7 +142,7 @@ class Trees:
     @property
     @_on_device_of_nodes
     def values(self) -> Array:
-        """(nodes, classes or targets)"""
+        """The values as (nodes, classes or targets)."""
         return namespace(self.value).reshape(self.value, (self.node_count, -1))
 
     @property
@@ -280,72 +280,12 @@ PER_NODE = tuple(field.name for field in fields(Trees) if field.name not in _NOT
 _prepared_routes: WeakKeyDictionary[Trees, dict[str, Any]] = WeakKeyDictionary()
 
 
-def variances_of(trees: Trees) -> Array:
-    """Of numeric targets."""
-    has_own = trees.variances is not None and trees.variances.shape[0]
-    return trees.variances if has_own else trees.impurity
-
-
-def _logworths(trees: Trees, nodes: np.ndarray) -> np.ndarray:
-    root = trees.starts[np.searchsorted(trees.starts, nodes, side="right") - 1]
-    left = root + trees.children_left[nodes]
-    weight = trees.weighted_n_node_samples.astype(float)
-    value = trees.value[:, 0].T.astype(float)
-    balance = (weight[left] / weight[nodes]) * (weight[left + 1] / weight[nodes])
-    size = weight[nodes] / weight[root] * trees.n_node_samples[root]
-    gap = value[:, left] - value[:, left + 1]
-    if len(value) > 1:
-        logworth = class_logworth(balance, gap, value[:, nodes], size)
-    else:
-        variance = variances_of(trees).astype(float)
-        effect = number_effect(balance, gap[0], variance[nodes])
-        # Near 1 it is the rest that counts, which the means of a target far from 0 have lost.
-        within = sum(weight[side] / weight[nodes] * variance[side] for side in (left, left + 1))
-        rest = within / np.where(variance[nodes] > 0, variance[nodes], 1.0)
-        logworth = f_logworth(np.where(effect > 0.5, 1 - rest, effect), size)
-        # A node that was split is impure, so its variance has underflowed: the test is unknown.
-        logworth[variance[nodes] < np.finfo(trees.impurity.dtype).tiny] = np.nan
-    adjustments = trees.bonferroni_adjustments
-    return np.maximum(logworth - adjustments[nodes], 0) if adjustments.size else logworth
-
-
-def categories_of(keys: np.ndarray, owner: int) -> np.ndarray:
-    """The categories that sorted category keys list for one split."""
-    first, last = np.searchsorted(keys, np.array([owner, owner + 1]) << CATEGORY_BITS)
-    return keys[first:last] & CATEGORY_MASK
-
-
-def renumber_owners(keys: Array, new_numbers: Array) -> Array:
-    """Category keys, after each node i has become node `new_numbers[i]`."""
-    return new_numbers[keys >> CATEGORY_BITS] << CATEGORY_BITS | keys & CATEGORY_MASK
-
-
-def take_nodes(trees: Trees, chosen: Any, **others: Any) -> Trees:
-    """With the `chosen` part of each array by node, and `others` for the remaining fields."""
-    arrays = {name: getattr(trees, name) for name in PER_NODE}
-    taken = {name: array[chosen, ...] for name, array in arrays.items() if array.shape[0]}
-    return replace(trees, **taken, **others)
-
-
-def as_routes(trees: Trees) -> Routes:
-    splits = trees.feature, trees.threshold, trees.children_left, trees.missing_go_to_left
-    return Routes(trees.starts, *splits, trees.category_keys, trees.max_depth)
-
-
-def routes_of(engine: Engine, trees: Trees) -> Any:
-    """As the engine takes them. They are kept as long as the trees."""
-    known = _prepared_routes.setdefault(trees, {})
-    if engine.name not in known:
-        known[engine.name] = engine.trees.prepare_routes(engine.enter(as_routes(trees)))
-    return known[engine.name]
-
-
 def take_tree(trees: Trees, index: int) -> Trees:
     return take_trees(trees, index, index + 1)
 
 
 def take_trees(trees: Trees, first_tree: int, stop_tree: int) -> Trees:
-    """Some of the trees, sharing their memory."""
+    """Return the trees from `first_tree` up to `stop_tree`, sharing their memory."""
     bounds = trees.starts[first_tree : stop_tree + 1]
     start, stop = int(bounds[0]), int(bounds[-1])
     keys = trees.category_keys
@@ -356,28 +296,15 @@ def take_trees(trees: Trees, first_tree: int, stop_tree: int) -> Trees:
     return take_nodes(trees, nodes, category_keys=keys, starts=bounds - start, depths=depths)
 
 
-def lone_roots(place: Place, count: int) -> Trees:
-    """Trees without a split, whose one value is 0."""
-    xp = place.xp
-    zeros = place.zeros(count, place.widest_float)
-    return Trees(
-        feature=place.full(count, NO_FEATURE, xp.int32),
-        threshold=zeros + NO_FEATURE,
-        children_left=place.full(count, LEAF, xp.int32),
-        missing_go_to_left=place.zeros(count, xp.bool),
-        value=zeros[:, None, None],
-        impurity=zeros,
-        n_node_samples=place.zeros(count, xp.int32),
-        weighted_n_node_samples=zeros,
-        bonferroni_adjustments=zeros[:0],
-        variances=zeros[:0],
-        category_keys=place.zeros(0, xp.int64),
-        starts=place.arange(count + 1),
-        depths=(0,) * count,
-    )
+def take_nodes(trees: Trees, chosen: Any, **others: Any) -> Trees:
+    """Keep the `chosen` nodes in each per-node array. `others` replaces the remaining fields."""
+    arrays = {name: getattr(trees, name) for name in PER_NODE}
+    taken = {name: array[chosen, ...] for name, array in arrays.items() if array.shape[0]}
+    return replace(trees, **taken, **others)
 
 
 def join_trees(groups: Sequence[Trees], n_threads: int = 1) -> Trees:
+    """Put groups of trees one after another."""
     if len(groups) == 1:
         return groups[0]
     xp = namespace(groups[0].feature)
@@ -398,8 +325,90 @@ def join_trees(groups: Sequence[Trees], n_threads: int = 1) -> Trees:
     )
 
 
+def lone_roots(place: Place, count: int) -> Trees:
+    """Return `count` trees that have no split and the value 0."""
+    xp = place.xp
+    zeros = place.zeros(count, place.widest_float)
+    return Trees(
+        feature=place.full(count, NO_FEATURE, xp.int32),
+        threshold=zeros + NO_FEATURE,
+        children_left=place.full(count, LEAF, xp.int32),
+        missing_go_to_left=place.zeros(count, xp.bool),
+        value=zeros[:, None, None],
+        impurity=zeros,
+        n_node_samples=place.zeros(count, xp.int32),
+        weighted_n_node_samples=zeros,
+        bonferroni_adjustments=zeros[:0],
+        variances=zeros[:0],
+        category_keys=place.zeros(0, xp.int64),
+        starts=place.arange(count + 1),
+        depths=(0,) * count,
+    )
+
+
+def as_routes(trees: Trees) -> Routes:
+    """Return the arrays that are needed to send a row to its leaf."""
+    splits = trees.feature, trees.threshold, trees.children_left, trees.missing_go_to_left
+    return Routes(trees.starts, *splits, trees.category_keys, trees.max_depth)
+
+
+def routes_of(engine: Engine, trees: Trees) -> Any:
+    """Return the routes in the engine's own layout. They are cached while the trees live."""
+    known = _prepared_routes.setdefault(trees, {})
+    if engine.name not in known:
+        known[engine.name] = engine.trees.prepare_routes(engine.enter(as_routes(trees)))
+    return known[engine.name]
+
+
+def categories_of(keys: np.ndarray, owner: int) -> np.ndarray:
+    """Return the categories that the sorted category `keys` list for the split `owner`."""
+    first, last = np.searchsorted(keys, np.array([owner, owner + 1]) << CATEGORY_BITS)
+    return keys[first:last] & CATEGORY_MASK
+
+
+def renumber_category_keys(keys: Array, new_numbers: Array) -> Array:
+    """Return the category keys after each node i has become node `new_numbers[i]`."""
+    return new_numbers[keys >> CATEGORY_BITS] << CATEGORY_BITS | keys & CATEGORY_MASK
+
+
+def variances_of(trees: Trees) -> Array:
+    """Return the (nodes,) variances of a regression tree's targets."""
+    has_own = trees.variances is not None and trees.variances.shape[0]
+    return trees.variances if has_own else trees.impurity
+
+
 def rounded_down_for(place: Place, exact: Array) -> Array:
-    """On a device without float64, the float32 at or below each value; elsewhere no change."""
+    """Round values down to float32 if `place` has no float64, and else leave them alone."""
     if place.widest_float != place.xp.float32:
         return exact
     return as_float32(to_numpy(exact), -np.inf)
+
+
+def _logworths(trees: Trees, nodes: np.ndarray) -> np.ndarray:
+    """Work out -log10 p of the splits at `nodes`, from the figures of trees on the host."""
+    root = trees.starts[np.searchsorted(trees.starts, nodes, side="right") - 1]
+    left = root + trees.children_left[nodes]
+    weight = trees.weighted_n_node_samples.astype(float)
+    value = trees.value[:, 0].T.astype(float)
+    balance = (weight[left] / weight[nodes]) * (weight[left + 1] / weight[nodes])
+    size = weight[nodes] / weight[root] * trees.n_node_samples[root]
+    gap = value[:, left] - value[:, left + 1]
+    if len(value) > 1:
+        logworth = class_logworth(balance, gap, value[:, nodes], size)
+    else:
+        variance = variances_of(trees).astype(float)
+        effect = explained_variance(balance, gap[0], variance[nodes])
+        # Near 1, p depends on the unexplained share. The means of a target far from 0 have lost
+        # those digits, so the share comes from the children's variances.
+        within = sum(weight[side] / weight[nodes] * variance[side] for side in (left, left + 1))
+        rest = within / np.where(variance[nodes] > 0, variance[nodes], 1.0)
+        logworth = f_logworth(np.where(effect > 0.5, 1 - rest, effect), size)
+        # A node that was split is impure, so a variance of 0 has underflowed, and p is unknown.
+        logworth[variance[nodes] < np.finfo(trees.impurity.dtype).tiny] = np.nan
+    adjustments = trees.bonferroni_adjustments
+    return np.maximum(logworth - adjustments[nodes], 0) if adjustments.size else logworth
+
+
+def _lone_tree() -> Any:
+    """Import `lone_tree` on first use, because that module imports this one."""
+    return import_whole(f"{__package__}.lone_tree")

@@ -1,4 +1,7 @@
-"""Sending rows to their leaves, and combining the leaves' values."""
+"""Sending rows to their leaves, and combining the leaves' values into predictions.
+
+Nodes are counted through all the trees, except where a function says otherwise.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,24 +21,91 @@ from .skeleton import Skeleton
 
 # Up to this many steps down a tree, array code is done before kernels could load.
 _SMALL_PREDICTION = 5_000_000
-_SECONDS_LOST_ON_A_STEP = 5e-9
-# On the host a block of rows should stay in cache beside one tree after another.
+_SECONDS_LOST_ON_A_STEP = 5e-9  # by array code, compared with kernels
+# On the host, a block of rows should stay in cache while it passes one tree after another.
 _MOST_ROWS_ON_HOST = 8192
 _STEPS_WORTH_A_THREAD = 2**18
 
 
+def predict_values(model: FittedTrees, rows: Array, run: Run) -> Array:
+    """Return the (rows, classes) probabilities, or the (rows, targets) predictions."""
+    return _map_values(model, rows, run, lambda values: values, model.n_predicted)
+
+
+def predict_classes(model: FittedTrees, rows: Array, run: Run) -> Array:
+    """Return each row's most probable class, without holding all the probabilities at once."""
+    return _map_values(model, rows, run, lambda shares: namespace(shares).argmax(shares, axis=1), 1)
+
+
 class RawScores(NamedTuple):
-    """In the place of rows that need no routing, as while a boosted model is being fitted."""
+    """Scores that are already known. Boosting passes them in place of rows while it fits."""
 
     values: Array  # (rows, outputs)
+
+
+def _map_values(
+    model: FittedTrees, rows: Array, run: Run, finish: Callable[[Array], Array], n_results: int
+) -> Array:
+    """Predict each block of rows, and pass it to `finish`, which gives `n_results` a row."""
+    if isinstance(rows, RawScores):
+        return finish(INVERSE_LINKS[model.combination.link](namespace(rows.values), rows.values))
+    is_float32 = model.value_dtype(rows) == namespace(rows).float32
+
+    def combine(engine: Engine, leaves: Array) -> Array:
+        place = engine.place
+        totals = _sum_leaves(model.trees, model.combination.cycle, engine, leaves)
+        return finish(
+            from_totals(model, totals, place.xp.float32 if is_float32 else place.widest_float)
+        )
+
+    return map_leaves(
+        combine, model.trees, rows, RowCost(8 * n_results, 40 * model.n_predicted), run
+    )
+
+
+def leaf_totals(trees: Trees, cycle: int, rows: Array, run: Run) -> Array:
+    """Return the (rows, outputs) sums of the leaves' values. Tree t adds to output t % cycle."""
+    cost = RowCost(8 * cycle * trees.values.shape[1])
+    return map_leaves(partial(_sum_leaves, trees, cycle), trees, rows, cost, run)
+
+
+def from_totals(model: FittedTrees, totals: Array, dtype: Any) -> Array:
+    """Turn (rows, outputs) sums of leaves into predictions."""
+    place = place_of(totals)
+    raw = model.combination.raw(totals)
+    return place.asarray(INVERSE_LINKS[model.combination.link](place.xp, raw), dtype)
+
+
+def _sum_leaves(trees: Trees, cycle: int, engine: Engine, leaves: Array) -> Array:
+    values = engine.enter(trees.values)
+    if cycle == 1:
+        return engine.trees.sum_leaves(engine, values, leaves)
+    xp = engine.place.xp
+    by_round = xp.reshape(leaves, (trees.n_trees // cycle, -1))
+    return xp.reshape(engine.trees.sum_leaves(engine, values, by_round), (cycle, -1)).T
+
+
+def apply(model: FittedTrees, X: Any, run: Run = QUIET) -> Array:
+    """Read `X`, and return its (rows, trees) leaves, counted from each tree's root."""
+    trees = model.trees
+
+    def within_trees(engine: Engine, leaves: Array) -> Array:
+        return leaves.T - engine.enter(trees.starts)[:-1]
+
+    return map_leaves(within_trees, trees, model.read_rows(X), RowCost(8 * trees.n_trees), run)
+
+
+def leaves_in_forest(trees: Trees, X: Array, run: Run = QUIET) -> Array:
+    """Return the (rows, trees) leaves that the rows of `X` reach."""
+    return map_leaves(lambda _, leaves: leaves.T, trees, X, RowCost(8 * trees.n_trees), run)
 
 
 def map_leaves(
     function: Callable[[Engine, Array], Array], trees: Trees, X: Array, cost: RowCost, run: Run
 ) -> Array:
-    """Join `function(engine, leaves)` over blocks of rows. `leaves` is (trees, rows).
+    """Call `function(engine, leaves)` on each block of rows, and join the results.
 
-    `cost` is that of the function.
+    `leaves` is (trees, rows). `cost` is the memory that `function` needs for a row.
     """
     n_rows, n_features = X.shape
     steps_per_row = trees.n_trees * (trees.max_depth + 1)
@@ -58,79 +128,13 @@ def map_leaves(
     return engine.leave(map_rows(answer, engine.enter(X), cost, run.verbose, "Predicting"))
 
 
-def leaves_in_forest(trees: Trees, X: Array, run: Run = QUIET) -> Array:
-    """(rows, trees), with nodes counted through all the trees."""
-    return map_leaves(lambda _, leaves: leaves.T, trees, X, RowCost(8 * trees.n_trees), run)
-
-
-def apply(model: FittedTrees, X: Any, run: Run = QUIET) -> Array:
-    """(rows, trees), with nodes counted from each tree's root."""
-    trees = model.trees
-
-    def within_trees(engine: Engine, leaves: Array) -> Array:
-        return leaves.T - engine.enter(trees.starts)[:-1]
-
-    return map_leaves(within_trees, trees, model.read_rows(X), RowCost(8 * trees.n_trees), run)
-
-
-def predict_values(model: FittedTrees, rows: Array, run: Run) -> Array:
-    """(rows, classes or targets)"""
-    return _map_values(model, rows, run, lambda values: values, model.n_predicted)
-
-
-def predict_classes(model: FittedTrees, rows: Array, run: Run) -> Array:
-    """(rows,) positions. The probabilities of all the rows are never held at once."""
-    return _map_values(model, rows, run, lambda shares: namespace(shares).argmax(shares, axis=1), 1)
-
-
-def _map_values(
-    model: FittedTrees, rows: Array, run: Run, then: Callable[[Array], Array], width: int
-) -> Array:
-    if isinstance(rows, RawScores):
-        return then(INVERSE_LINKS[model.combination.link](namespace(rows.values), rows.values))
-    is_narrow = model.value_dtype(rows) == namespace(rows).float32
-
-    def combine(engine: Engine, leaves: Array) -> Array:
-        place = engine.place
-        totals = _sum_leaves(model.trees, model.combination.cycle, engine, leaves)
-        return then(
-            from_totals(model, totals, place.xp.float32 if is_narrow else place.widest_float)
-        )
-
-    return map_leaves(combine, model.trees, rows, RowCost(8 * width, 40 * model.n_predicted), run)
-
-
-def leaf_totals(trees: Trees, cycle: int, rows: Array, run: Run) -> Array:
-    """(rows, outputs), before they are combined."""
-    cost = RowCost(8 * cycle * trees.values.shape[1])
-    return map_leaves(partial(_sum_leaves, trees, cycle), trees, rows, cost, run)
-
-
-def from_totals(model: FittedTrees, totals: Array, dtype: Any) -> Array:
-    place = place_of(totals)
-    raw = model.combination.raw(totals)
-    return place.asarray(INVERSE_LINKS[model.combination.link](place.xp, raw), dtype)
-
-
-def _sum_leaves(trees: Trees, cycle: int, engine: Engine, leaves: Array) -> Array:
-    values = engine.enter(trees.values)
-    if cycle == 1:
-        return engine.trees.sum_leaves(engine, values, leaves)
-    xp = engine.place.xp
-    by_round = xp.reshape(leaves, (trees.n_trees // cycle, -1))
-    return xp.reshape(engine.trees.sum_leaves(engine, values, by_round), (cycle, -1)).T
-
-
-# The nodes that rows pass through.
-
-
 def decision_path(model: FittedTrees, X: Any, run: Run = QUIET) -> csr_matrix:
-    """(rows, nodes of all the trees)"""
+    """Read `X`, and return (rows, nodes) flags of the nodes that each row passes."""
     return paths_to(model.trees, to_numpy(apply(model, X, run)))
 
 
 def paths_to(trees: Trees, leaves: np.ndarray) -> csr_matrix:
-    """`leaves` is (rows, trees), counted from each tree's root."""
+    """Flag the nodes on the paths to (rows, trees) `leaves`, counted from each tree's root."""
     skeleton = Skeleton.of(trees)
     nodes = (leaves + skeleton.roots).ravel()
     bounds = segment_bounds(skeleton.depth[nodes] + 1)

@@ -1,7 +1,7 @@
-"""The shape and gains of fitted trees on the host, and cutting branches off.
+"""The structure and gains of fitted trees on the host, and cutting branches off them.
 
-Pruning and reading walk from node to node. Nodes are the model, not the data, so they may leave
-the device.
+Pruning and reading walk from node to node, which is slow on a device. The nodes are the model and
+not the data, so they may be copied to the host.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ import numpy as np
 from ..._arrays import map_arrays, place_of, to_numpy
 from ..._engines.contract.tree_state import CATEGORY_BITS, LEAF, NO_FEATURE
 from ..._runtime.forks import cached_property
-from .nodes import Trees, renumber_owners, take_nodes
+from .nodes import Trees, renumber_category_keys, take_nodes
 
 # A gain below this share of the node's impurity is rounding.
 _NOISE = 1e-13
@@ -19,7 +19,10 @@ _NOISE = 1e-13
 
 @dataclass(frozen=True)
 class Skeleton:
-    """Nodes are counted through all the trees."""
+    """Trees on the host, with their nodes counted through all the trees.
+
+    Arrays have the shape (nodes,), except for those that list nodes.
+    """
 
     trees: Trees  # of NumPy arrays
 
@@ -33,21 +36,23 @@ class Skeleton:
 
     @cached_property
     def tree(self) -> np.ndarray:
+        """The number of each node's tree."""
         return np.repeat(np.arange(len(self.roots)), np.diff(self.trees.starts))
 
     @cached_property
     def left(self) -> np.ndarray:
-        """The left child, which the right one follows, or LEAF."""
+        """Each node's left child, or LEAF. The right child is the next node."""
         within = self.trees.children_left
         return np.where(within == LEAF, LEAF, within + self.roots[self.tree])
 
     @cached_property
     def splits(self) -> np.ndarray:
+        """The nodes that are not leaves."""
         return np.flatnonzero(self.left != LEAF)
 
     @cached_property
     def parent(self) -> np.ndarray:
-        """A root is its own."""
+        """Each node's parent. A root is its own parent."""
         parent = np.arange(len(self.left))
         left = self.left[self.splits]
         parent[left] = parent[left + 1] = self.splits
@@ -55,6 +60,7 @@ class Skeleton:
 
     @cached_property
     def splits_by_depth(self) -> list[np.ndarray]:
+        """The nodes that are not leaves, in one array for each depth from the roots down."""
         by_depth = []
         nodes = self.roots
         while len(nodes := nodes[self.left[nodes] != LEAF]):
@@ -71,25 +77,25 @@ class Skeleton:
 
     @cached_property
     def cost(self) -> np.ndarray:
-        """Impurity times the share of the tree's weight: its sum over the leaves is the tree's."""
+        """Impurity times the node's share of the weight. The leaves' sum is the tree's impurity."""
         weight = self.trees.weighted_n_node_samples.astype(np.float64)
         return self.trees.impurity * (weight / weight[self.roots][self.tree])
 
     @cached_property
     def gain(self) -> np.ndarray:
-        """The fall in cost from a node to its children."""
+        """The fall in cost from each node to its children."""
         gain = self.fall(self.cost)
         return np.where(gain > _NOISE * self.cost, gain, 0.0)
 
     def fall(self, amounts: np.ndarray) -> np.ndarray:
-        """Each node's amount less its children's; 0 at a leaf."""
+        """Return each node's amount less its children's amounts, and 0 at a leaf."""
         fall = np.zeros(len(amounts))
         left = self.left[self.splits]
         fall[self.splits] = amounts[self.splits] - (amounts[left] + amounts[left + 1])
         return fall
 
     def reached(self, kept: np.ndarray) -> np.ndarray:
-        """Flags of the nodes that are left when only the splits flagged in `kept` stay."""
+        """Flag the nodes that are left when only the splits flagged in `kept` stay."""
         reached = np.zeros(len(kept), bool)
         reached[self.roots] = True
         for nodes in self.splits_by_depth:
@@ -98,12 +104,12 @@ class Skeleton:
         return reached
 
     def below(self, node: int) -> np.ndarray:
-        """Flags of `node` and its descendants."""
+        """Flag `node` and its descendants."""
         is_node = np.arange(len(self.left)) == node
         return is_node | ~self.reached(~is_node)
 
     def numbers_after_cut(self, kept: np.ndarray) -> np.ndarray:
-        """The number in `cut(kept)` of each node, or of the leaf that takes its place."""
+        """Return each node's number in `cut(kept)`, or that of the leaf that replaces it."""
         stays = self.reached(kept)
         number = np.cumsum(stays) - 1
         for nodes in self.splits_by_depth:
@@ -112,7 +118,7 @@ class Skeleton:
         return number
 
     def cut(self, kept: np.ndarray, like: Trees) -> Trees:
-        """The trees with only the splits flagged in `kept`, at the place of `like`."""
+        """Return the trees with only the splits flagged in `kept`, on the device of `like`."""
         trees = self.trees
         stays = self.reached(kept)
         is_split = stays & kept & (self.left != LEAF)
@@ -128,7 +134,7 @@ class Skeleton:
             bonferroni_adjustments=adjustments * is_split[: len(adjustments)],
         )
         keys = trees.category_keys
-        keys = renumber_owners(keys[is_split[keys >> CATEGORY_BITS]], number)
+        keys = renumber_category_keys(keys[is_split[keys >> CATEGORY_BITS]], number)
         starts = np.append(number[self.roots], stays.sum())
         depths = tuple(np.maximum.reduceat(self.depth * stays, self.roots).tolist())
         rest = take_nodes(with_new_leaves, stays, category_keys=keys, starts=starts, depths=depths)

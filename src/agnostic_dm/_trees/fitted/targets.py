@@ -1,4 +1,4 @@
-"""A dataset's targets and weights, as the primitives take them."""
+"""A dataset's targets and weights, in the form that the engines take."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ class Sample(NamedTuple):
 
 
 def tree_targets(data: Dataset, *, with_unseen: bool = False) -> Targets:
-    """`with_unseen` adds a last class, for labels that the model has not met."""
+    """Return the targets of `data`. `with_unseen` adds a class for labels that `fit` never met."""
     place = place_of(data.X)
     if data.classes is not None:
         n_classes = data.classes.shape[0] + with_unseen
@@ -27,7 +27,10 @@ def tree_targets(data: Dataset, *, with_unseen: bool = False) -> Targets:
 
 
 def require_moderate(name: str, values: Array, counted: Array | None = None) -> None:
-    """Squares and sums of the values must stay finite. `counted` flags the last axis."""
+    """Refuse values so large that their squares or sums could overflow.
+
+    If `counted` flags some entries of the last axis, only those are checked.
+    """
     place = place_of(values)
     if counted is not None:
         values = place.xp.where(counted, values, 0.0)
@@ -37,12 +40,12 @@ def require_moderate(name: str, values: Array, counted: Array | None = None) -> 
 
 
 def is_weighted(weights: Array | None) -> bool:
-    """Whether any weight is other than 0 and 1."""
+    """Return whether any weight is other than 0 and 1."""
     return weights is not None and bool(place_of(weights).xp.any((weights > 0) & (weights != 1)))
 
 
-def whole_sample(place: Place, n_rows: int, weights: Array | None, seed: int) -> Sample:
-    """Every row that has weight."""
+def sample_of_all_rows(place: Place, n_rows: int, weights: Array | None, seed: int) -> Sample:
+    """Return the sample of all the rows whose weight is above 0."""
     if weights is None:
         return Sample(place.arange(n_rows), place.full(n_rows, 1.0, place.widest_float), seed)
     (rows,) = place.xp.nonzero(weights > 0)

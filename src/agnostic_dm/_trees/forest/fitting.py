@@ -1,4 +1,4 @@
-"""Fitting a forest in memory, or adding trees to one."""
+"""Fitting a forest in memory, or adding trees to a fitted one."""
 
 import warnings
 from collections.abc import Callable
@@ -18,60 +18,26 @@ from ..._runtime.progress import advance, progress
 from ..._runtime.threads import spans, thread_map
 from ..fitted.nodes import Trees, join_trees
 from ..growing.bins import Bins
-from ..growing.builder import Grown, join_grown
-from ..growing.footprint import growing_bytes, require_memory_for_nodes, require_memory_for_trees
+from ..growing.builder import GrownTrees, join_groups
+from ..growing.footprint import require_memory_for_sample, require_memory_for_trees, scratch_bytes
 from ..growing.grower import grow
 from ..growing.growth import Growth
 from ..growing.parameters import TreeParameters, read_seed, tree_reading
 from ..growing.training import Training, fitting_engine, require_memory_to_grow
 from .model import Checksums, FittedForest, Sampling, checksums, target_table
 from .out_of_bag import Bags, require_bootstrap, require_memory_for_predictions, score_out_of_bag
-from .sampling import Sampler, read_draws, tree_seeds
+from .sampling import Sampler, read_sample_size, tree_seeds
 
-# Sharing a forest's trees out into groups, and the groups among threads.
-
-# Rows of all the trees of a group. More of them share the Python time of a depth; on the host
-# fewer stay in cache. Kernels spend little time in Python.
+# Limits on the rows of all the trees of a group. A large group shares the Python time of each
+# depth, and a small one stays in cache. Kernels spend little time in Python, so their groups are
+# smaller.
 _MOST_ROWS_ON_HOST = 2**20
 _MOST_ROWS_FOR_KERNELS = 2**17
 _ROWS_WORTH_A_THREAD = 2**15
 
 
-def grow_forest(
-    engine: Engine, bins: Bins, targets: Targets, sampler: Sampler, seeds: list[int], growth: Growth
-) -> Trees:
-    n_trees = len(seeds)
-    rows_per_tree = min(sampler.n_draws or sampler.n_rows, sampler.n_rows)
-    bytes_per_tree = growing_bytes(rows_per_tree, targets.n_channels)
-    n_threads = max(1, min(engine.n_threads, n_trees * rows_per_tree // _ROWS_WORTH_A_THREAD))
-    n_workers = max(1, min(n_threads, n_trees, engine.memory_limit // bytes_per_tree))
-    group_size = engine.memory_limit // (n_workers * bytes_per_tree)
-    if engine.place.is_host:
-        most_rows = _MOST_ROWS_FOR_KERNELS if engine.name == "numba" else _MOST_ROWS_ON_HOST
-        group_size = min(group_size, most_rows // rows_per_tree)
-    # Equal groups, and the same number of them for every worker.
-    n_groups = n_workers * -(-n_trees // (n_workers * max(1, group_size)))
-    worker = replace(
-        engine, n_threads=n_threads // n_workers, memory_limit=engine.memory_limit // n_workers
-    )
-
-    def grow_group(group: slice) -> Grown:
-        roots = sampler.roots(worker, seeds[group])
-        if group.start == 0:
-            require_memory_for_trees(bins.table, targets, roots, growth, n_trees)
-        grown = grow(worker, bins, targets, roots, growth)
-        if group.start == 0:  # The first trees show how large the others will be.
-            n_nodes = grown.trees.node_count * n_trees / group.stop
-            require_memory_for_nodes(engine.place, n_trees, n_nodes, targets)
-        advance(group.stop - group.start)
-        return grown
-
-    groups = thread_map(grow_group, spans(n_trees, -(-n_trees // n_groups)), n_workers)
-    return join_grown(groups, n_threads)
-
-
 class ForestParameters(NamedTuple):
-    """As the caller gave them, beside the trees' own."""
+    """The parameters of a forest as the caller gave them, not yet checked."""
 
     tree: TreeParameters
     n_estimators: Any
@@ -90,61 +56,70 @@ class ForestParameters(NamedTuple):
 
     @property
     def reading(self) -> Reading:
+        """How the table is read. Under a bootstrap, rows of weight 0 count too."""
         return replace(tree_reading(self.tree), counts_every_row=bool(self.bootstrap))
 
     def training(self, data: Dataset) -> Training:
+        """Check the trees' parameters against the data, and apply the class weights."""
         tree = self.tree
-        if self.balances_each_sample:  # The sampler does that, if there is a bootstrap.
+        if self.balances_each_sample:  # With a bootstrap, the sampler balances the classes.
             tree = tree._replace(class_weight=None if self.bootstrap else "balanced")
-        drawn = check_flag("bootstrap", self.bootstrap)
-        return Training.of(data, tree, in_forest=True, drawn=drawn)
+        bootstrap = check_flag("bootstrap", self.bootstrap)
+        return Training.of(data, tree, in_forest=True, bootstrap=bootstrap)
 
     def sampler(self, place: Place, n_rows: int, targets: Targets, weights: Array) -> Sampler:
-        n_draws = read_draws(self.bootstrap, self.max_samples, n_rows, weights)
+        """Check `max_samples`, and return what draws each tree's rows."""
+        n_draws = read_sample_size(self.bootstrap, self.max_samples, n_rows, weights)
         sampler = Sampler.create(place, n_rows, n_draws, weights)
         return replace(sampler, balanced=targets) if self.balances_each_sample else sampler
 
     def settings(self, training: Training) -> dict[str, Any]:
+        """Return the options that a warm start must repeat, without those at their defaults."""
         others = {"max_bins": training.max_bins, "balanced_subsample": self.balances_each_sample}
         growth = changed_options(training.growth) | {"criterion": training.growth.criterion.name}
         return growth | {name: value for name, value in others.items() if value}
 
 
 def fit_forest(
-    read: Callable[[Reading], Dataset], given: ForestParameters, earlier: FittedForest | None
+    read: Callable[[Reading], Dataset], parameters: ForestParameters, earlier: FittedForest | None
 ) -> FittedForest:
-    """With a warm start, the trees of `earlier` are the first."""
-    earlier = earlier if check_flag("warm_start", given.warm_start) else None
-    data = read(given.reading)
-    training = given.training(data)
-    if check_integer("n_shards", given.n_shards, 1) > 1:
+    """Read the data with `read`, grow the trees, and score them out of bag if asked.
+
+    With a warm start, the trees of `earlier` are kept as the first trees.
+    """
+    earlier = earlier if check_flag("warm_start", parameters.warm_start) else None
+    data = read(parameters.reading)
+    training = parameters.training(data)
+    if check_integer("n_shards", parameters.n_shards, 1) > 1:
         raise ValueError(
-            f"n_shards={given.n_shards} is for Dask arrays. In memory, max_samples grows each "
+            f"n_shards={parameters.n_shards} is for Dask arrays. In memory, max_samples grows each "
             "tree on fewer rows."
         )
     n_rows = data.X.shape[0]
-    n_trees = check_integer("n_estimators", given.n_estimators, 1)
-    engine = fitting_engine(data.X, training.data.weights, n_trees, given.n_jobs, training.growth)
+    n_trees = check_integer("n_estimators", parameters.n_estimators, 1)
+    engine = fitting_engine(
+        data.X, training.data.weights, n_trees, parameters.n_jobs, training.growth
+    )
     X, targets, weights = engine.enter((data.X, training.targets, training.data.weights))
     reduced = engine.enter(training.reduced)
-    sampler = given.sampler(engine.place, n_rows, reduced.targets, reduced.weights)
-    if wants_oob := callable(given.oob_score) or check_flag("oob_score", given.oob_score):
+    sampler = parameters.sampler(engine.place, n_rows, reduced.targets, reduced.weights)
+    if wants_oob := callable(parameters.oob_score) or check_flag("oob_score", parameters.oob_score):
         require_bootstrap(sampler.n_draws)
         require_memory_for_predictions(engine.home, data)
     if earlier:
-        _check_warm_start(earlier, training, given, sampler.n_draws)
+        _check_warm_start(earlier, training, parameters, sampler.n_draws)
         seed = earlier.seed
         groups = [engine.enter(earlier.trees)]
     else:
-        seed = read_seed(given.tree.random_state)
+        seed = read_seed(parameters.tree.random_state)
         groups = []
 
     require_memory_to_grow(engine, training, n_trees, sampler.n_draws or n_rows)
     n_grown = sum(group.n_trees for group in groups)
-    if new := tree_seeds(seed, n_trees)[n_grown:]:
-        with progress(given.verbose, "Growing", len(new), "trees"):
+    if new_seeds := tree_seeds(seed, n_trees)[n_grown:]:
+        with progress(parameters.verbose, "Growing", len(new_seeds), "trees"):
             bins = training.bins(engine)
-            grown = grow_forest(engine, bins, reduced.targets, sampler, new, training.growth)
+            grown = grow_forest(engine, bins, reduced.targets, sampler, new_seeds, training.growth)
         groups.append(reduced.restore(grown))
     trees = join_trees(groups, engine.n_threads)
 
@@ -153,39 +128,75 @@ def fit_forest(
         **vars(training.fitted(engine.leave(trees), seed, engine.name)),
         sampling=Sampling(sampler.n_draws, copy_to(engine.home, weights)),
         checksums=Checksums(*map(engine.home.asarray, sums)),
-        settings=given.settings(training),
+        settings=parameters.settings(training),
     )
     if not wants_oob:
         return forest
-    bags = Bags(engine, forest, data.X, training.targets, given.verbose)
-    return replace(forest, out_of_bag=score_out_of_bag(forest, bags, data, given.oob_score))
+    bags = Bags(engine, forest, data.X, training.targets, parameters.verbose)
+    return replace(forest, out_of_bag=score_out_of_bag(forest, bags, data, parameters.oob_score))
+
+
+def grow_forest(
+    engine: Engine, bins: Bins, targets: Targets, sampler: Sampler, seeds: list[int], growth: Growth
+) -> Trees:
+    """Grow a tree for each seed. Threads take groups of trees that keep to the memory limit."""
+    n_trees = len(seeds)
+    rows_per_tree = min(sampler.n_draws or sampler.n_rows, sampler.n_rows)
+    bytes_per_tree = scratch_bytes(rows_per_tree, targets.n_channels)
+    n_threads = max(1, min(engine.n_threads, n_trees * rows_per_tree // _ROWS_WORTH_A_THREAD))
+    n_workers = max(1, min(n_threads, n_trees, engine.memory_limit // bytes_per_tree))
+    group_size = engine.memory_limit // (n_workers * bytes_per_tree)
+    if engine.place.is_host:
+        most_rows = _MOST_ROWS_FOR_KERNELS if engine.name == "numba" else _MOST_ROWS_ON_HOST
+        group_size = min(group_size, most_rows // rows_per_tree)
+    # Make the groups equal, with the same number of them for every worker.
+    n_groups = n_workers * -(-n_trees // (n_workers * max(1, group_size)))
+    worker = replace(
+        engine, n_threads=n_threads // n_workers, memory_limit=engine.memory_limit // n_workers
+    )
+
+    def grow_group(group: slice) -> GrownTrees:
+        roots = sampler.roots(worker, seeds[group])
+        if group.start == 0:
+            first_sample = roots.rows[: int(roots.bounds[1])]
+            require_memory_for_sample(bins.table, targets, first_sample, growth, n_trees)
+        grown = grow(worker, bins, targets, roots, growth)
+        if group.start == 0:  # The first trees show how large the others will be.
+            n_leaves = grown.trees.n_leaves // group.stop
+            require_memory_for_trees(engine.place, n_trees, n_leaves, targets)
+        advance(group.stop - group.start)
+        return grown
+
+    groups = thread_map(grow_group, spans(n_trees, -(-n_trees // n_groups)), n_workers)
+    return join_groups(groups, n_threads)
 
 
 def _check_warm_start(
-    earlier: FittedForest, training: Training, given: ForestParameters, n_draws: int | None
+    earlier: FittedForest, training: Training, parameters: ForestParameters, n_draws: int | None
 ) -> None:
+    """Refuse to add trees unless the data and the parameters are those of the earlier fit."""
     earlier.require_no_shards()
     n_grown = earlier.trees.n_trees
-    if given.n_estimators < n_grown:
+    if parameters.n_estimators < n_grown:
         raise ValueError(
-            f"n_estimators={given.n_estimators} must be larger or equal to the {n_grown} trees "
-            "that there are when warm_start=True."
+            f"n_estimators={parameters.n_estimators} must be larger or equal to the {n_grown} "
+            "trees that there are when warm_start=True."
         )
     X, schema, _, classes, weights = training.data
     earlier.require_same_place(X)
-    earlier.require_training_data(X, training.targets, given.n_jobs)
-    seed = given.tree.random_state
+    earlier.require_training_data(X, training.targets, parameters.n_jobs)
+    seed = parameters.tree.random_state
     if (
-        earlier.settings != given.settings(training)
+        earlier.settings != parameters.settings(training)
         or (schema, n_draws) != (earlier.schema, earlier.sampling.n_draws)
         or not (_equal(weights, earlier.sampling.weights) and _equal(classes, earlier.classes))
-        or (is_integer(seed) and seed != earlier.seed and given.n_estimators > n_grown)
+        or (is_integer(seed) and seed != earlier.seed and parameters.n_estimators > n_grown)
     ):
         raise ValueError(
             "warm_start adds trees to the same forest, but the weights, labels or settings "
             "have changed. Set them back, or pass warm_start=False."
         )
-    if given.n_estimators == n_grown:
+    if parameters.n_estimators == n_grown:
         message = "Warm-start fitting without increasing n_estimators does not fit new trees."
         warnings.warn(message, stacklevel=caller_stacklevel())
 

@@ -1,4 +1,8 @@
-"""A fitted forest, and what it remembers of its fit."""
+"""A fitted forest, and what it remembers of its fit.
+
+A forest keeps no copy of its training data. It keeps enough to draw each tree's rows again, and
+checksums by which it recognises the data when a method is given it.
+"""
 
 import math
 from dataclasses import dataclass
@@ -15,19 +19,87 @@ from ..fitted.model import FittedTrees
 from ..fitted.targets import tree_targets
 from .sampling import Sampler, tree_seeds
 
-# A few numbers by which a forest knows its training data again, without a copy of it.
+_VALUES_AT_A_TIME = {True: 2**16, False: 2**23}  # by whether the table is on the host
 
-_VALUES_AT_A_TIME = {True: 2**16, False: 2**23}  # on the host, and on a device
+
+class Sampling(NamedTuple):
+    """With the forest's seed, this is enough to draw each tree's rows again."""
+
+    n_draws: int | None  # None without a bootstrap
+    weights: Array | None  # (rows,) including the class weights; None for equal weights
+    n_shards: int = 1  # above 1, each tree was grown on one part of a Dask array's rows
+
+
+class Checksums(NamedTuple):
+    """The checksums of the training data."""
+
+    X: Array  # (2, features)
+    y: Array  # (2, targets)
+
+
+class OutOfBag(NamedTuple):
+    """The training rows' predictions by the trees that did not draw them."""
+
+    predictions: Array  # (rows, outputs), or (rows,) for one target; NaN if always drawn
+    score: float  # accuracy, R², or the caller's own score
+    error: float  # misclassification or mean squared error
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FittedForest(FittedTrees):
+    sampling: Sampling
+    checksums: Checksums
+    settings: dict[str, Any]  # what a warm start must repeat, without the defaults
+    out_of_bag: OutOfBag | None = None
+
+    @property
+    def seeds(self) -> list[int]:
+        return tree_seeds(self.seed, self.trees.n_trees)
+
+    def sampler(self, place: Place) -> Sampler:
+        """Return a sampler that draws each tree's training rows again, at `place`."""
+        self.require_no_shards()
+        n_draws, weights, _ = map_arrays(place.asarray, self.sampling)
+        return Sampler.create(place, self.n_rows, n_draws, weights)
+
+    def require_no_shards(self) -> None:
+        if self.sampling.n_shards > 1:
+            raise ValueError(
+                "This forest was grown on shards, and does not know each tree's rows. Assess it on "
+                "held-out rows, or fit it with n_shards=1."
+            )
+
+    def read_training_data(self, X: Any, y: Any, n_jobs: Any) -> tuple[Array, Targets]:
+        """Read `X` and `y`, and refuse them unless the forest was fitted on them."""
+        self.require_no_shards()
+        data = self.read(X, y)
+        targets = tree_targets(data, with_unseen=True)
+        self.require_training_data(data.X, targets, n_jobs)
+        return data.X, targets
+
+    def require_training_data(self, X: Array, targets: Targets, n_jobs: Any) -> None:
+        n_threads = thread_count(n_jobs)
+        for name, table, sums in zip("Xy", (X, target_table(targets)), self.checksums, strict=True):
+            if table.shape[0] != self.n_rows or not _matches_checksums(table, sums, n_threads):
+                raise ValueError(
+                    f"{name} is not what the forest was fitted on. Pass the same {self.n_rows} "
+                    "training rows, unchanged and in the same order."
+                )
 
 
 def target_table(targets: Targets) -> Array:
+    """Return the targets as a (rows, columns) table, for `checksums`."""
     return targets.classes[:, None] if targets.n_classes else targets.numbers.T
 
 
 def checksums(
     table: Array, n_threads: int, *, absolute: bool = False, first_row: int = 0
 ) -> np.ndarray:
-    """(2, columns): sums of the values and of the flags of missing ones, with a factor by row."""
+    """Return (2, columns) checksums: of each column's values, and of where it has NaN.
+
+    Each row is weighted by a hash of its number, so that another order of the rows shows. The
+    checksums of blocks add up, if each gives its `first_row`.
+    """
     place = place_of(table)
     xp = place.xp
     wide = place.widest_float
@@ -42,7 +114,8 @@ def checksums(
     def of_block(rows: slice) -> Array:
         values = place.asarray(table[rows, :], wide)
         values = xp.abs(values) if absolute else values
-        if place.is_host:  # A device would wait, block after block, to learn of the shortcut.
+        # Try without looking for NaN first. On a device, that test would wait in every block.
+        if place.is_host:
             sums = exact_matmul(factors[:, rows], values)
             if not xp.any(xp.isnan(sums)):
                 return xp.concat([sums, xp.zeros_like(sums)])
@@ -54,8 +127,8 @@ def checksums(
         return to_numpy(sum(thread_map(of_block, blocks, n_threads if xp is np else 1)))
 
 
-def same_checksums(table: Array, expected: Array, n_threads: int) -> bool:
-    """To the rounding of sums, whose order differs between libraries."""
+def _matches_checksums(table: Array, expected: Array, n_threads: int) -> bool:
+    """Compare a table's checksums up to rounding, as libraries add in different orders."""
     expected = to_numpy(expected)
     found, sizes = (checksums(table, n_threads, absolute=flag) for flag in (False, True))
     if found.shape != expected.shape:
@@ -64,64 +137,3 @@ def same_checksums(table: Array, expected: Array, n_threads: int) -> bool:
     with np.errstate(all="ignore"):
         tolerance = 8 * eps * math.log2(4 * table.shape[0]) * sizes
         return not (np.abs(found - expected) > tolerance).any()
-
-
-class Sampling(NamedTuple):
-    """With the seed, it is enough to draw each tree's rows again."""
-
-    n_draws: int | None  # None without a bootstrap
-    weights: Array | None
-    n_shards: int = 1
-
-
-class Checksums(NamedTuple):
-    """By which the training data is known again."""
-
-    X: Array
-    y: Array
-
-
-class OutOfBag(NamedTuple):
-    predictions: Array  # the shares of the classes, or the targets; NaN for a row in every bag
-    score: float
-    error: float
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class FittedForest(FittedTrees):
-    sampling: Sampling
-    checksums: Checksums
-    settings: dict[str, Any]  # which a warm start must repeat; those at their defaults are left out
-    out_of_bag: OutOfBag | None = None
-
-    @property
-    def seeds(self) -> list[int]:
-        return tree_seeds(self.seed, self.trees.n_trees)
-
-    def sampler(self, place: Place) -> Sampler:
-        self.require_no_shards()
-        n_draws, weights, _ = map_arrays(place.asarray, self.sampling)
-        return Sampler.create(place, self.n_rows, n_draws, weights)
-
-    def require_no_shards(self) -> None:
-        if self.sampling.n_shards > 1:
-            raise ValueError(
-                "This forest was grown on shards, and does not know each tree's rows. Assess it on "
-                "held-out rows, or fit it with n_shards=1."
-            )
-
-    def read_training_data(self, X: Any, y: Any, n_jobs: Any) -> tuple[Array, Targets]:
-        self.require_no_shards()
-        data = self.read(X, y)
-        targets = tree_targets(data, with_unseen=True)
-        self.require_training_data(data.X, targets, n_jobs)
-        return data.X, targets
-
-    def require_training_data(self, X: Array, targets: Targets, n_jobs: Any) -> None:
-        n_threads = thread_count(n_jobs)
-        for name, table, sums in zip("Xy", (X, target_table(targets)), self.checksums, strict=True):
-            if table.shape[0] != self.n_rows or not same_checksums(table, sums, n_threads):
-                raise ValueError(
-                    f"{name} is not what the forest was fitted on. Pass the same {self.n_rows} "
-                    "training rows, unchanged and in the same order."
-                )

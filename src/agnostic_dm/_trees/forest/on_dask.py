@@ -1,4 +1,9 @@
-"""Forests on Dask arrays: blocks are binned where they lie, and workers share out the trees."""
+"""Fitting a forest on Dask arrays.
+
+The edges of the bins are found first, and each block of rows is binned where it lies. The codes are
+then joined into one table, or dealt out into a few smaller ones, the shards. Workers grow groups of
+trees, each on one shard.
+"""
 
 from collections.abc import Mapping
 from functools import reduce
@@ -47,161 +52,44 @@ from ..growing.binning import (
 from ..growing.bins import Bins
 from ..growing.growth import Growth
 from ..growing.parameters import read_growth, read_max_bins, read_seed
-from ..growing.reduced import Reduced
+from ..growing.reduced import ReducedData
 from ..growing.training import Training, check_row_count, fitting_engine
 from .fitting import ForestParameters, grow_forest
 from .model import Checksums, FittedForest, Sampling, checksums, target_table
-from .sampling import Sampler, read_draws, tree_seeds
+from .sampling import Sampler, read_sample_size, tree_seeds
 
-# The bins of a Dask array's features: the same as `bin_features` finds on one machine.
-
-
-class CountedRows(NamedTuple):
-    """The rows of `X` that decide the bins."""
-
-    n_rows: int
-    pieces: list[tuple[int, Delayed]]  # how many of them precede each block, and its own
-
-    @classmethod
-    def all_of(cls, blocks: RowBlocks) -> "CountedRows":
-        return cls(blocks.X.shape[0], blocks.pieces(blocks.X))
-
-    @classmethod
-    def with_weight(cls, blocks: RowBlocks, example: Dataset, class_weight: Any) -> "CountedRows":
-        """It takes a pass to count them."""
-        parts = blocks.map(_rows_with_weight, once(example), once(class_weight))
-        *starts, n_rows = accumulate(compute([task(len, part) for part in parts]), initial=0)
-        require_some_weight(n_rows > 0)
-        return cls(n_rows, list(zip(starts, parts, strict=True)))
-
-
-def _rows_with_weight(
-    example: Dataset, class_weight: Any, _start: int, X: Array, y: Any, weights: Any
-) -> Array:
-    data = read_block(example.schema, example.task, X, y, weights)
-    return X[rows_with_weight(data, class_weight)]
-
-
-def survey_binning(
-    counted: CountedRows, schema: Schema, max_bins: int | None
-) -> tuple[Binning, bool]:
-    """The bins, on the host, and whether the blocks turned out to lie on GPUs.
-
-    One pass takes a sample. A second counts the values of features that showed few.
-    """
-    n_rows, pieces = counted
-    max_bins = min(max_bins or n_rows, n_rows)
-    samples = [task(_sample_block, n_rows, max_bins, *piece) for piece in pieces]
-    of_samples = task(_edges_of_samples, once(schema), n_rows, max_bins, *samples)
-    edges, is_on_gpu = fetch(of_samples, task(_is_on_gpu, samples[0]))
-    if open_features := [feature for feature, found in enumerate(edges) if found is None]:
-        counts = [task(_count_values, X, open_features) for _, X in pieces]
-        (of_counts,) = fetch(
-            task(_edges_of_counts, merge_in_a_tree(merge_counts, counts), max_bins)
-        )
-        for feature, found in zip(open_features, of_counts, strict=True):
-            edges[feature] = found
-    return Binning.of(HOST, edges, schema.n_nominal_categories), is_on_gpu
-
-
-def _is_on_gpu(block: Array) -> bool:
-    return not place_of(block).is_host
-
-
-def _sample_block(n_rows: int, max_bins: int, start: int, X: Array) -> Array:
-    X = as_numbers("X", X)
-    positions = sample_positions(HOST, n_rows, max_bins)
-    if positions is None:
-        return X
-    own = positions[(positions >= start) & (positions < start + X.shape[0])]
-    return X[place_of(X).asarray(own - start)]
-
-
-def _edges_of_samples(
-    schema: Schema, n_rows: int, max_bins: int, *parts: Array
-) -> list[Edges | None]:
-    sample = namespace(parts[0]).concat(parts)
-    return [
-        edges_of_sample(sample[:, feature], n_categories, n_rows, max_bins)
-        for feature, n_categories in enumerate(schema.n_nominal_categories)
-    ]
-
-
-def _count_values(X: Array, features: list[int]) -> Counts:
-    X = as_numbers("X", X)
-    found = (distinct_values(X[:, feature]) for feature in features)
-    return [(values, bounds[1:] - bounds[:-1]) for values, bounds in found]
-
-
-def _edges_of_counts(counts: Counts, max_bins: int) -> list[Edges]:
-    return [edges_of(values, segment_bounds(sizes), max_bins) for values, sizes in counts]
-
-
-# A task on the host grows trees on so many rows in all, unless fewer tasks than this would remain.
+# A task on the host grows trees on so many rows in all, unless that leaves too few tasks.
 _ROWS_PER_TASK = 2**19
 _LEAST_TASKS = 32
 
 
-class _Plan(NamedTuple):
-    """What every task knows."""
-
-    given: ForestParameters
-    example: Dataset
-    binning: Binning
-    growth: Growth
-    seed: int
-    counts_every_row: bool
-
-
-class _Rows(NamedTuple):
-    codes: Array
-    y: Array
-    weights: Array | None
-
-
-class _Summary(NamedTuple):
-    low: Array
-    high: Array
-    of_inputs: np.ndarray  # checksums
-    of_targets: np.ndarray
-
-
-class _Table(NamedTuple):
-    """All that it takes to grow trees on a shard."""
-
-    bins: Bins
-    reduced: Reduced
-    weights: Array | None  # as the forest keeps them
-    sampler: Sampler
-    engine: str
-
-
 def fit_forest_on_blocks(
-    blocks: RowBlocks, kind: str | None, given: ForestParameters
+    blocks: RowBlocks, kind: str | None, parameters: ForestParameters
 ) -> FittedForest:
-    """With one shard it is the forest of a fit on one machine."""
+    """Fit a forest on blocks of rows. With one shard, it equals the forest fitted in memory."""
     n_rows = blocks.X.shape[0]
-    n_trees = check_integer("n_estimators", given.n_estimators, 1)
-    n_shards = check_integer("n_shards", given.n_shards, 1, min(n_trees, n_rows))
+    n_trees = check_integer("n_estimators", parameters.n_estimators, 1)
+    n_shards = check_integer("n_shards", parameters.n_shards, 1, min(n_trees, n_rows))
     shard_size = -(-n_rows // n_shards)
-    max_bins = read_max_bins(given.tree.max_bins, n_rows)
+    max_bins = read_max_bins(parameters.tree.max_bins, n_rows)
     for name in ("oob_score", "warm_start"):
-        if getattr(given, name):
+        if getattr(parameters, name):
             raise ValueError(f"{name} has no Dask form. Pass {name}=False.")
-    read_draws(given.bootstrap, given.max_samples, shard_size, None)
+    read_sample_size(parameters.bootstrap, parameters.max_samples, shard_size, None)
     _require_memory_on_a_worker(blocks, shard_size, max_bins, n_shards)
 
-    example = survey(blocks, kind, given.reading)
+    example = survey(blocks, kind, parameters.reading)
     targets = tree_targets(example)
-    counted = CountedRows.all_of(blocks)
-    may_lack_weight = blocks.weights is not None or isinstance(given.tree.class_weight, Mapping)
-    if may_lack_weight and not given.bootstrap:
-        counted = CountedRows.with_weight(blocks, example, given.tree.class_weight)
-    max_bins = read_max_bins(given.tree.max_bins, counted.n_rows)
-    growth = read_growth(given.tree, targets, -(-counted.n_rows // n_shards), example.schema)
-    binning, is_on_gpu = survey_binning(counted, example.schema, max_bins)
-    seed = read_seed(given.tree.random_state)
-    plan = once(_Plan(given, example, binning, growth, seed, counted.n_rows == n_rows))
+    counted = _CountedRows.all_of(blocks)
+    class_weight = parameters.tree.class_weight
+    may_lack_weight = blocks.weights is not None or isinstance(class_weight, Mapping)
+    if may_lack_weight and not parameters.bootstrap:
+        counted = _CountedRows.with_weight(blocks, example, class_weight)
+    max_bins = read_max_bins(parameters.tree.max_bins, counted.n_rows)
+    growth = read_growth(parameters.tree, targets, -(-counted.n_rows // n_shards), example.schema)
+    binning, is_on_gpu = _find_binning(counted, example.schema, max_bins)
+    seed = read_seed(parameters.tree.random_state)
+    plan = once(_Plan(parameters, example, binning, growth, seed, counted.n_rows == n_rows))
 
     binned = blocks.map(_bin_block, plan)
     summary = merge_in_a_tree(_merge_summaries, [block[n_shards] for block in binned])
@@ -212,32 +100,25 @@ def fit_forest_on_blocks(
     for shard, table in enumerate(tables):
         own = seeds[n_trees * shard // n_shards : n_trees * (shard + 1) // n_shards]
         groups += [task(_grow_trees, plan, table, own[span]) for span in spans(len(own), step)]
-    about = task(_describe_table, tables[0], n_shards)
-    with progress(given.verbose, "Growing", n_trees, "trees"):
+    about = task(_sampling_and_engine, tables[0], n_shards)
+    with progress(parameters.verbose, "Growing", n_trees, "trees"):
         *grown, summary, (sampling, engine) = _gather([*groups, summary, about])
 
     data = example._replace(X=blocks.X, weights=sampling.weights)
-    training = Training(data, targets, Reduced(targets, None), growth, max_bins)
+    training = Training(data, targets, ReducedData(targets, None), growth, max_bins)
     forest = FittedForest(
         **vars(training.fitted(join_trees(grown), seed, engine)),
         sampling=sampling,
-        checksums=Checksums(summary.of_inputs, summary.of_targets),
-        settings=given.settings(training),
+        checksums=Checksums(summary.X_checksums, summary.y_checksums),
+        settings=parameters.settings(training),
     )
     return forest if blocks.place.is_host else forest.to(blocks.place)
-
-
-def _trees_per_task(n_trees: int, n_rows: int, is_on_gpu: bool) -> int:
-    """A GPU grows as many trees at once as fit in its memory, in the calls that one would take."""
-    if is_on_gpu:
-        return -(-n_trees // count_threads())
-    return min(_ROWS_PER_TASK // n_rows, n_trees // _LEAST_TASKS)
 
 
 def _require_memory_on_a_worker(
     blocks: RowBlocks, n_rows: int, max_bins: int | None, n_shards: int
 ) -> None:
-    """The blocks' codes and targets lie beside the joined ones, and then a tree grows."""
+    """Raise MemoryError unless a worker can join a shard's codes and grow a tree on them."""
     n_bytes = n_rows * (2 * blocks.X.shape[1] * (1 if max_bins and max_bins < 256 else 4) + 160)
     what = "the binned table" if n_shards == 1 else f"one of {n_shards} shards"
     way_out = "Raise n_shards, which grows each tree on a random part of the rows"
@@ -254,20 +135,132 @@ def _require_memory_on_a_worker(
     check_row_count(n_rows, way_out)
 
 
+class _CountedRows(NamedTuple):
+    """The rows of `X` that decide the bins."""
+
+    n_rows: int
+    pieces: list[tuple[int, Delayed]]  # for each block: how many such rows precede it, and its own
+
+    @classmethod
+    def all_of(cls, blocks: RowBlocks) -> "_CountedRows":
+        return cls(blocks.X.shape[0], blocks.pieces(blocks.X))
+
+    @classmethod
+    def with_weight(cls, blocks: RowBlocks, example: Dataset, class_weight: Any) -> "_CountedRows":
+        """Keep the rows whose weight is above 0. Counting them takes a pass over the blocks."""
+        parts = blocks.map(_rows_with_weight, once(example), once(class_weight))
+        *starts, n_rows = accumulate(compute([task(len, part) for part in parts]), initial=0)
+        require_some_weight(n_rows > 0)
+        return cls(n_rows, list(zip(starts, parts, strict=True)))
+
+
+def _rows_with_weight(
+    example: Dataset, class_weight: Any, _start: int, X: Array, y: Any, weights: Any
+) -> Array:
+    data = read_block(example.schema, example.task, X, y, weights)
+    return X[rows_with_weight(data, class_weight)]
+
+
+def _find_binning(
+    counted: _CountedRows, schema: Schema, max_bins: int | None
+) -> tuple[Binning, bool]:
+    """Find the edges that a fit in memory would, and tell whether the blocks lie on GPUs.
+
+    One pass takes a sample. A second pass counts all the values of the features that showed few
+    distinct ones in the sample.
+    """
+    n_rows, pieces = counted
+    max_bins = min(max_bins or n_rows, n_rows)
+    samples = [task(_sample_block, n_rows, max_bins, *piece) for piece in pieces]
+    of_samples = task(_edges_of_samples, once(schema), n_rows, max_bins, *samples)
+    edges, is_on_gpu = fetch(of_samples, task(_is_on_gpu, samples[0]))
+    if unsettled := [feature for feature, found in enumerate(edges) if found is None]:
+        counts = [task(_count_values, X, unsettled) for _, X in pieces]
+        (of_counts,) = fetch(
+            task(_edges_of_counts, merge_in_a_tree(merge_counts, counts), max_bins)
+        )
+        for feature, found in zip(unsettled, of_counts, strict=True):
+            edges[feature] = found
+    return Binning.of(HOST, edges, schema.n_nominal_categories), is_on_gpu
+
+
+def _sample_block(n_rows: int, max_bins: int, start: int, X: Array) -> Array:
+    """Return this block's part of the sample. Its first row is row `start` of `n_rows`."""
+    X = as_numbers("X", X)
+    positions = sample_positions(HOST, n_rows, max_bins)
+    if positions is None:
+        return X
+    own = positions[(positions >= start) & (positions < start + X.shape[0])]
+    return X[place_of(X).asarray(own - start)]
+
+
+def _is_on_gpu(block: Array) -> bool:
+    return not place_of(block).is_host
+
+
+def _edges_of_samples(
+    schema: Schema, n_rows: int, max_bins: int, *parts: Array
+) -> list[Edges | None]:
+    sample = namespace(parts[0]).concat(parts)
+    return [
+        edges_of_sample(sample[:, feature], n_categories, n_rows, max_bins)
+        for feature, n_categories in enumerate(schema.n_nominal_categories)
+    ]
+
+
+def _count_values(X: Array, features: list[int]) -> Counts:
+    """Return the distinct values of some features in one block, and how often each occurs."""
+    X = as_numbers("X", X)
+    found = (distinct_values(X[:, feature]) for feature in features)
+    return [(values, bounds[1:] - bounds[:-1]) for values, bounds in found]
+
+
+def _edges_of_counts(counts: Counts, max_bins: int) -> list[Edges]:
+    return [edges_of(values, segment_bounds(sizes), max_bins) for values, sizes in counts]
+
+
+class _Plan(NamedTuple):
+    """What every task knows."""
+
+    parameters: ForestParameters
+    example: Dataset  # one dummy row, with the schema and the classes of all the blocks
+    binning: Binning
+    growth: Growth
+    seed: int
+    counts_every_row: bool  # False if rows of weight 0 must be left out of the bins
+
+
+class _BinnedRows(NamedTuple):
+    """The rows that one block gives to one shard."""
+
+    codes: Array  # (rows, features)
+    y: Array  # (rows,) or (rows, targets)
+    weights: Array | None  # (rows,)
+
+
+class _BlockSummary(NamedTuple):
+    """What must be merged over all the blocks."""
+
+    low: Array  # (features, bins) the least value in each bin
+    high: Array  # (features, bins) the greatest
+    X_checksums: np.ndarray  # (2, features)
+    y_checksums: np.ndarray  # (2, targets)
+
+
 def _bin_block(plan: _Plan, start: int, X: Array, y: Array, weights: Any) -> list[Any]:
-    """Its rows for each shard, and then its summary."""
+    """Bin one block. Return its `_BinnedRows` for each shard, followed by its summary."""
     place = place_of(X)
-    n_shards = int(plan.given.n_shards)
+    n_shards = int(plan.parameters.n_shards)
     require_finite("X", X, allow_nan=True)
     data = read_block(plan.example.schema, plan.example.task, X, y, weights)
     engine = choose_engine("trees", place, small=X.size < 2**19, lost_seconds=X.size * 5e-8)
-    class_weight = plan.given.tree.class_weight
+    class_weight = plan.parameters.tree.class_weight
     counted = None if plan.counts_every_row else rows_with_weight(data, class_weight)
     binning = map_arrays(place.asarray, plan.binning)
     codes, low, high = assign_bins(engine, data.X, binning, counted)
     tables = data.X, target_table(tree_targets(data))
-    summary = _Summary(low, high, *(checksums(table, 1, first_row=start) for table in tables))
-    rows = _Rows(codes, data.y, data.weights)
+    summary = _BlockSummary(low, high, *(checksums(table, 1, first_row=start) for table in tables))
+    rows = _BinnedRows(codes, data.y, data.weights)
     if n_shards == 1:
         return [rows, summary]
     # Each run of `n_shards` rows is dealt out from a random start, so no order can bias a shard.
@@ -280,35 +273,53 @@ def _bin_block(plan: _Plan, start: int, X: Array, y: Array, weights: Any) -> lis
     return [*(map_arrays(itemgetter(part), rows) for part in parts), summary]
 
 
-def _merge_summaries(*parts: _Summary) -> _Summary:
+def _merge_summaries(*parts: _BlockSummary) -> _BlockSummary:
     xp = namespace(parts[0].low)
-    lows, highs, of_inputs, of_targets = zip(*parts, strict=True)
+    lows, highs, X_checksums, y_checksums = zip(*parts, strict=True)
     with np.errstate(all="ignore"):
-        sums = reduce(np.add, of_inputs), reduce(np.add, of_targets)
-    return _Summary(reduce(xp.minimum, lows), reduce(xp.maximum, highs), *sums)
+        sums = reduce(np.add, X_checksums), reduce(np.add, y_checksums)
+    return _BlockSummary(reduce(xp.minimum, lows), reduce(xp.maximum, highs), *sums)
 
 
-def _join_shard(plan: _Plan, summary: _Summary, *parts: _Rows) -> _Table:
+class _Shard(NamedTuple):
+    """All that it takes to grow trees on a shard."""
+
+    bins: Bins
+    reduced: ReducedData
+    weights: Array | None  # as the forest keeps them
+    sampler: Sampler
+    engine: str
+
+
+def _join_shard(plan: _Plan, summary: _BlockSummary, *parts: _BinnedRows) -> _Shard:
+    """Join the rows that the blocks gave to one shard, and prepare to grow trees on them."""
     place = place_of(parts[0].codes)
     codes, y, weights = (
         None if field[0] is None else place.xp.concat(field) for field in zip(*parts, strict=True)
     )
     require_some_weight(weights is None or place.xp.any(weights > 0))
-    training = plan.given.training(plan.example._replace(X=codes, y=y, weights=weights))
+    training = plan.parameters.training(plan.example._replace(X=codes, y=y, weights=weights))
     data, reduced = training.data, training.reduced
-    engine = fitting_engine(data.X, data.weights, plan.given.n_estimators, None, plan.growth)
-    sampler = plan.given.sampler(place, data.X.shape[0], reduced.targets, reduced.weights)
+    engine = fitting_engine(data.X, data.weights, plan.parameters.n_estimators, None, plan.growth)
+    sampler = plan.parameters.sampler(place, data.X.shape[0], reduced.targets, reduced.weights)
     bins = as_bins(map_arrays(place.asarray, plan.binning), codes, summary.low, summary.high)
-    bins = bins.with_lows() if plan.growth.is_random else bins
-    return _Table(bins, reduced, data.weights, sampler, engine.name)
+    bins = bins.with_lower_ends() if plan.growth.is_random else bins
+    return _Shard(bins, reduced, data.weights, sampler, engine.name)
 
 
-def _describe_table(table: _Table, n_shards: int) -> tuple[Sampling, str]:
+def _sampling_and_engine(table: _Shard, n_shards: int) -> tuple[Sampling, str]:
     weights = table.weights if n_shards == 1 else None
     return Sampling(table.sampler.n_draws, weights, n_shards), table.engine
 
 
-def _grow_trees(plan: _Plan, table: _Table, seeds: list[int]) -> Trees:
+def _trees_per_task(n_trees: int, n_rows: int, is_on_gpu: bool) -> int:
+    """Choose the size of a task. A GPU gets all its trees at once, as they share its calls."""
+    if is_on_gpu:
+        return -(-n_trees // count_threads())
+    return min(_ROWS_PER_TASK // n_rows, n_trees // _LEAST_TASKS)
+
+
+def _grow_trees(plan: _Plan, table: _Shard, seeds: list[int]) -> Trees:
     bins, reduced, _, sampler, engine_name = table
     with config_context(engine=engine_name):
         engine = choose_engine("trees", sampler.place, small=False)
@@ -316,7 +327,10 @@ def _grow_trees(plan: _Plan, table: _Table, seeds: list[int]) -> Trees:
 
 
 def _gather(tasks: list[Delayed]) -> list[Any]:
-    """On a cluster the bar moves as trees arrive; local threads move it themselves."""
+    """Compute the tasks, and return their results on the host.
+
+    On a cluster the progress bar moves as trees arrive. Local threads move it themselves.
+    """
     if (client := current_client()) is None:
         return fetch(*tasks)
     from distributed import as_completed

@@ -1,4 +1,8 @@
-"""How much each tree's out-of-bag error rises when one input is shuffled among those rows."""
+"""Permutation importance: how much shuffling an input raises each tree's out-of-bag error.
+
+A row takes the shuffled input's value from another row, its donor. Only the inputs that are tested
+on a row's path can change its leaf, so only those are tried.
+"""
 
 import math
 import threading
@@ -17,12 +21,12 @@ from ..fitted.nodes import Trees, take_tree
 from ..fitted.skeleton import Skeleton
 from ..growing.parameters import read_seed
 from .model import FittedForest
-from .out_of_bag import NONE_LEFT_OUT, Bags, LeftOut
+from .out_of_bag import NO_ROWS_LEFT_OUT, Bags, LeftOutRows
 from .sampling import tree_seeds
 
 _BYTES_PER_TEST = 128
-# Rises are added up so many rows at a time, whatever the memory limit. On the host, their tests
-# then stay in cache.
+# Rises are summed so many rows at a time, so that the memory limit cannot change their rounding.
+# The key says whether the work is on the host, where a small piece stays in cache.
 _ROWS_PER_PIECE = {True: 2**11, False: 2**20}
 
 
@@ -59,25 +63,15 @@ class PermutationImportance(Report):
 
     def _shown_columns(self) -> dict[str, Any]:
         order = np.argsort(-to_numpy(self.importances_mean), stable=True)
-        spreads = {
-            name: to_numpy(getattr(self, name))[order]
-            for name in ("importances_mean", "importances_std")
+        return {
+            "feature": [self.feature[index] for index in order],
+            "importances_mean": to_numpy(self.importances_mean)[order],
+            "importances_std": to_numpy(self.importances_std)[order],
         }
-        return {"feature": [self.feature[index] for index in order]} | spreads
-
-
-def donors(key: int, rows: Array, n_features: int) -> tuple[Array, Array]:
-    """A random order of the rows, and for each feature how far along it a row takes its value.
-
-    That is a permutation for each feature, in which every other row is an equally likely donor.
-    """
-    place = place_of(rows)
-    seed = place.full(1, key, place.xp.int64)
-    shifts = 1 + random_bits(seed, ~place.arange(n_features)) % max(1, rows.shape[0] - 1)
-    return place.xp.argsort(random_bits(seed, rows), stable=True), shifts
 
 
 def permutation_importance(forest: FittedForest, bags: Bags, seed: Any) -> PermutationImportance:
+    """Shuffle each input in each tree, and average the rises in error over the trees."""
     seed = forest.seed if seed is None else read_seed(seed)
     keys = tree_seeds(~seed, len(bags.seeds))  # not the keys that grew the trees
     place = bags.engine.place
@@ -88,13 +82,15 @@ def permutation_importance(forest: FittedForest, bags: Bags, seed: Any) -> Permu
     local = place.zeros(n_rows * n_features, place.widest_float)
     counts = place.zeros(n_rows, place.widest_float)
     of_trees = []
-    for whole in bags.blocks(row_bytes=0):  # A shuffle needs all of a tree's rows.
-        for shuffle in bags.each(whole, lambda out: _Shuffle.of(bags, out, keys[out.tree])):
+    for all_rows in bags.blocks(row_bytes=0):  # A shuffle needs all of a tree's rows.
+        for shuffle in bags.map_trees(
+            all_rows, lambda left_out: _Shuffle.of(bags, left_out, keys[left_out.tree])
+        ):
             if n_left_out := shuffle.rows.shape[0]:
                 add_at_distinct(counts, shuffle.rows, place.full(n_left_out, 1.0, counts.dtype))
                 of_trees.append(_add_rises(local, bags, shuffle) / n_left_out)
     if not of_trees:
-        raise ValueError(NONE_LEFT_OUT)
+        raise ValueError(NO_ROWS_LEFT_OUT)
     by_tree = xp.stack(of_trees)
     local = xp.reshape(local, (n_rows, n_features))
     local /= xp.where(counts > 0, counts, math.nan)[:, None]
@@ -103,38 +99,50 @@ def permutation_importance(forest: FittedForest, bags: Bags, seed: Any) -> Permu
 
 
 class _Shuffle(NamedTuple):
-    """One tree, and the rows that it did not draw."""
+    """One tree, the rows that it did not draw, and their donors."""
 
-    number: int
-    tree: Trees  # whose nodes count from its own root, as they do below
-    verdicts: Array  # by node
-    above: Array  # by node, as `_first_tests_above` gives it
-    rows: Array
-    leaves: Array
-    shuffled: Array  # the rows, in a random order
-    rank: Array  # of each row in `shuffled`
-    shifts: Array  # by feature, as `donors` gives them
+    number: int  # of the tree in the forest
+    tree: Trees  # Its nodes, and all nodes in these fields, are counted from its own root.
+    predictions: Array  # (nodes,) classes, or (nodes, targets)
+    test_above: Array  # (nodes + 1,) from `_first_tests_above`
+    rows: Array  # (rows left out,)
+    leaves: Array  # (rows left out,) before any shuffle
+    shuffled: Array  # (rows left out,) the rows in a random order
+    rank: Array  # (rows left out,) each row's position in `shuffled`
+    shifts: Array  # (features,) from a row's position to its donor's
 
     @classmethod
-    def of(cls, bags: Bags, out: LeftOut, key: int) -> "_Shuffle":
+    def of(cls, bags: Bags, left_out: LeftOutRows, key: int) -> "_Shuffle":
         place = bags.engine.place
-        tree = take_tree(bags.trees, out.tree)
-        order, shifts = donors(key, out.rows, bags.X.shape[1])
+        tree = take_tree(bags.trees, left_out.tree)
+        order, shifts = donors(key, left_out.rows, bags.X.shape[1])
         return cls(
-            out.tree,
+            left_out.tree,
             tree,
-            verdicts=bags.verdicts(tree.values),
-            above=place.asarray(_first_tests_above(Skeleton.of(tree))),
-            rows=out.rows,
-            leaves=out.leaves - bags.trees.starts[out.tree : out.tree + 1],
-            shuffled=out.rows[order],
+            predictions=bags.predictions(tree.values),
+            test_above=place.asarray(_first_tests_above(Skeleton.of(tree))),
+            rows=left_out.rows,
+            leaves=left_out.leaves - bags.trees.starts[left_out.tree : left_out.tree + 1],
+            shuffled=left_out.rows[order],
             rank=scatter_add(order, place.arange(order.shape[0]), order.shape[0]),
             shifts=shifts,
         )
 
 
+def donors(key: int, rows: Array, n_features: int) -> tuple[Array, Array]:
+    """Return a random order of the rows, and a random shift for each feature.
+
+    A row's donor lies that many places further along the order. That gives a permutation for each
+    feature, in which every other row is an equally likely donor.
+    """
+    place = place_of(rows)
+    seed = place.full(1, key, place.xp.int64)
+    shifts = 1 + random_bits(seed, ~place.arange(n_features)) % max(1, rows.shape[0] - 1)
+    return place.xp.argsort(random_bits(seed, rows), stable=True), shifts
+
+
 def _add_rises(local: Array, bags: Bags, shuffle: _Shuffle) -> Array:
-    """Adds one tree's rises to `local`, and returns their sum for each input."""
+    """Add one tree's rises to the flat (rows, inputs) `local`, and return each input's sum."""
     engine = bags.engine
     xp = engine.place.xp
     n_features = bags.X.shape[1]
@@ -159,9 +167,9 @@ def _add_rises(local: Array, bags: Bags, shuffle: _Shuffle) -> Array:
 
 
 def _rises(bags: Bags, shuffle: _Shuffle, span: slice) -> tuple[Array, Array, Array]:
-    """The rows and inputs for which the error changes, and by how much.
+    """Return the rows and inputs for which a shuffle changes the error, and the changes.
 
-    A row is rerouted only for the inputs on its path, from the node that first tests each.
+    For each input on its path, a row is routed again from the first node that tests that input.
     """
     engine = bags.engine
     xp = engine.place.xp
@@ -169,11 +177,11 @@ def _rises(bags: Bags, shuffle: _Shuffle, span: slice) -> tuple[Array, Array, Ar
     root = bags.trees.starts[shuffle.number : shuffle.number + 1]
 
     def errors(rows: Array, leaves: Array) -> Array:
-        return bags.errors(rows, xp.take(shuffle.verdicts, leaves, axis=0))
+        return bags.errors(rows, xp.take(shuffle.predictions, leaves, axis=0))
 
     leaves = shuffle.leaves[span]
     before = errors(shuffle.rows[span], leaves)
-    at, nodes = _tests_on_paths(shuffle.above, leaves, min(tree.max_depth, bags.X.shape[1]))
+    at, nodes = _tests_on_paths(shuffle.test_above, leaves, min(tree.max_depth, bags.X.shape[1]))
     rows = shuffle.rows[span][at]
     features = xp.astype(tree.feature[nodes], xp.int64)
     donor_ranks = (shuffle.rank[span][at] + shuffle.shifts[features]) % shuffle.rows.shape[0]
@@ -185,19 +193,25 @@ def _rises(bags: Bags, shuffle: _Shuffle, span: slice) -> tuple[Array, Array, Ar
     return rows[changed], features[changed], rises[changed]
 
 
-def _tests_on_paths(above: Array, leaves: Array, most_tests: int) -> tuple[Array, Array]:
-    """Pairs of a position in `leaves` and a node on its path that is the first to test an input."""
+def _tests_on_paths(test_above: Array, leaves: Array, most_tests: int) -> tuple[Array, Array]:
+    """List the nodes on each leaf's path that are the first to test their input.
+
+    Returns two arrays of equal length: positions in `leaves`, and those nodes.
+    """
     xp = namespace(leaves)
-    tests = [above[leaves]]
+    tests = [test_above[leaves]]
     for _ in range(most_tests - 1):
-        tests.append(above[tests[-1]])
+        tests.append(test_above[tests[-1]])
     nodes = xp.reshape(xp.stack(tests, axis=1), (-1,))
     (cells,) = xp.nonzero(nodes >= 0)
     return cells // len(tests), nodes[cells]
 
 
 def _first_tests_above(tree: Skeleton) -> np.ndarray:
-    """For each node, the nearest ancestor whose input no higher node tests; -1 for the root."""
+    """Return each node's nearest ancestor that is the first on its path to test its input.
+
+    The root has no such ancestor, and gets -1.
+    """
     feature = tree.trees.feature
     is_first = np.ones(len(feature), bool)
     # All the splits climb together. Each stops at the root, or where its input is tested too.
@@ -207,8 +221,10 @@ def _first_tests_above(tree: Skeleton) -> np.ndarray:
         climbing = climbing[goes_on]
         ancestors = tree.parent[ancestors[goes_on]]
         is_first[climbing] = feature[ancestors] != feature[climbing]
-    above = np.full(len(feature) + 1, -1)  # With one more entry, -1 leads to -1 again.
+    test_above = np.full(len(feature) + 1, -1)  # With one more entry, -1 leads to -1 again.
     for nodes in tree.splits_by_depth:
         left = tree.left[nodes]
-        above[left] = above[left + 1] = np.where(is_first[nodes], nodes, above[nodes])
-    return above
+        test_above[left] = test_above[left + 1] = np.where(
+            is_first[nodes], nodes, test_above[nodes]
+        )
+    return test_above

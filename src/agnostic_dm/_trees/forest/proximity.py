@@ -1,4 +1,8 @@
-"""The share of trees in which two rows meet in a leaf."""
+"""Proximity: the share of a forest's trees in which two rows reach the same leaf.
+
+Each time that a query and a row share a leaf is a meeting. The closest rows are found by listing
+the meetings where those are few, and otherwise by comparing the leaves of every pair of rows.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,58 +29,8 @@ from ..._runtime.threads import spans
 from ..fitted.predicting import leaves_in_forest
 from .model import FittedForest
 
-# The rows that share a leaf with a query, in any tree: what proximity and quantiles count.
-
-MOST_QUERIES = 2**12  # of a block
+MOST_QUERIES = 2**12  # in one block
 _BYTES_PER_MEETING = 128
-
-
-class Meetings(NamedTuple):
-    """Each time that a query of a block and a row are in one leaf, query after query."""
-
-    n_queries: int
-    query: Array
-    leaf: Array
-    row: Array
-
-
-class LeafMates(NamedTuple):
-    rows: Array  # int32, leaf after leaf, and ascending within each
-    bounds: Array  # (nodes + 1,) in `rows`
-
-    @classmethod
-    def of(cls, leaves: Array, n_nodes: int) -> "LeafMates":
-        """`leaves` is (rows, trees), and counts nodes through all the trees."""
-        xp = namespace(leaves)
-        orders = (xp.argsort(tree, stable=True) for tree in xp.unstack(leaves, axis=1))
-        rows = xp.concat([xp.astype(order, xp.int32) for order in orders])
-        flat = xp.reshape(leaves, (-1,))
-        sizes = scatter_add(flat, xp.broadcast_to(xp.ones_like(flat[:1]), flat.shape), n_nodes)
-        return cls(rows, segment_bounds(sizes))
-
-    def n_meetings(self, leaves: Array) -> Array:
-        """(queries,)"""
-        return namespace(leaves).sum(self.bounds[leaves + 1] - self.bounds[leaves], axis=1)
-
-    def meet(self, leaves: Array, extra: int, memory: int) -> Iterator[Meetings]:
-        """In blocks that leave `memory` for `extra` more items a query."""
-        xp = namespace(leaves)
-        n_queries, n_trees = leaves.shape
-        most = memory // _BYTES_PER_MEETING
-        for outer in spans(n_queries, MOST_QUERIES):
-            for inner in node_spans(self.n_meetings(leaves[outer, :]) + extra, most // 2):
-                flat = xp.reshape(leaves[outer, :][inner, :], (-1,))
-                segments, position = Segments.chosen(self.bounds, flat)
-                owner = segments.owner
-                rows = xp.astype(self.rows[position], xp.int64)
-                yield Meetings(inner.stop - inner.start, owner // n_trees, flat[owner], rows)
-
-
-def require_memory_for_mates(place: Place, n_rows: int, n_trees: int, item_bytes: int) -> None:
-    what = f"the leaves of {n_rows:,} rows in {n_trees:,} trees"
-    require_memory(place, item_bytes * n_rows * n_trees, what, "Use fewer rows or trees")
-
-
 # Listing a meeting costs about as much as comparing this many leaves.
 _COST_OF_MEETING = 100
 
@@ -110,14 +64,15 @@ class ClosestRows:
 
 
 def proximity(forest: FittedForest, X: Any, Y: Any, k: int | None, run: Run) -> Any:
+    """Return the (rows of X, rows of Y) proximities, or with `k` each row's `ClosestRows`."""
     trees = forest.trees
     place = forest.place
     queries = forest.read_rows(X)
     rows = queries if Y is None else forest.read_rows(Y, allow_none=False)
     n_queries, n_rows = queries.shape[0], rows.shape[0]
-    if n_rows == 0:  # No rows against themselves.
-        none = place.zeros((0, 0 if k is None else check_integer("k", k, 1)), place.widest_float)
-        return none if k is None else ClosestRows(none, place.xp.astype(none, place.xp.int64))
+    if n_rows == 0:  # An empty X is compared with itself.
+        empty = place.zeros((0, 0 if k is None else check_integer("k", k, 1)), place.widest_float)
+        return empty if k is None else ClosestRows(empty, place.xp.astype(empty, place.xp.int64))
     if k is None:
         cost = RowCost(8 * n_rows, 8 * n_rows + 8 * trees.n_trees)
         way_out = "Pass X in blocks of rows, or pass k for the closest rows only"
@@ -127,7 +82,7 @@ def proximity(forest: FittedForest, X: Any, Y: Any, k: int | None, run: Run) -> 
         way_out = "Lower k, or pass X in blocks of rows"
     what = f"the proximities of {n_queries:,} rows"
     require_memory(place, n_queries * cost.result_bytes, what, way_out)
-    require_memory_for_mates(place, n_rows, trees.n_trees, 16)
+    require_memory_for_leaves(place, n_rows, trees.n_trees, 16)
     quiet = Run(run.n_jobs)
     others = leaves_in_forest(trees, rows, quiet)
 
@@ -141,15 +96,15 @@ def proximity(forest: FittedForest, X: Any, Y: Any, k: int | None, run: Run) -> 
 
     if k is None:
         return map_rows(to_all, queries, cost, run.verbose, "Proximity")
-    mates = LeafMates.of(others, trees.node_count)
+    by_leaf = RowsByLeaf.of(others, trees.node_count)
 
     def to_closest(block: Array, span: slice) -> tuple[Array, Array]:
         leaves = leaves_of(block, span)
         own = place.arange(span.start, span.stop) if Y is None else None
-        n_meetings = int(place.xp.sum(mates.n_meetings(leaves)))
+        n_meetings = int(place.xp.sum(by_leaf.n_meetings(leaves)))
         if n_meetings * _COST_OF_MEETING > block.shape[0] * n_rows * trees.n_trees:
             return _by_comparing(leaves, own, others, k, run.n_jobs)
-        return _by_meetings(leaves, own, mates, k)
+        return _by_listing(leaves, own, by_leaf, k)
 
     return ClosestRows(*map_rows(to_closest, queries, cost, run.verbose, "Proximity"))
 
@@ -157,7 +112,10 @@ def proximity(forest: FittedForest, X: Any, Y: Any, k: int | None, run: Run) -> 
 def _by_comparing(
     leaves: Array, own: Array | None, others: Array, k: int, n_jobs: Any
 ) -> tuple[Array, Array]:
-    """`own` is the row that each query leaves out."""
+    """Find the `k` closest rows as the nearest neighbours by Hamming distance between leaves.
+
+    `own` holds the row that each query must leave out, if any.
+    """
     n_trees = leaves.shape[1]
     wide = place_of(leaves).widest_float
     own_of = None if own is None else own.__getitem__
@@ -165,16 +123,65 @@ def _by_comparing(
     return _as_shares(distances, n_trees), indices
 
 
-def _by_meetings(leaves: Array, own: Array | None, mates: LeafMates, k: int) -> tuple[Array, Array]:
+class _Meetings(NamedTuple):
+    """The meetings of a block of queries, query after query. Each array is (meetings,)."""
+
+    n_queries: int
+    query: Array
+    leaf: Array
+    row: Array
+
+
+class RowsByLeaf(NamedTuple):
+    """An index from each leaf of a forest to the rows that reach it."""
+
+    rows: Array  # (trees * rows,) int32, leaf after leaf, and ascending within a leaf
+    bounds: Array  # (nodes + 1,) where each leaf begins in `rows`
+
+    @classmethod
+    def of(cls, leaves: Array, n_nodes: int) -> "RowsByLeaf":
+        """Index (rows, trees) `leaves`, whose nodes are counted through all the trees."""
+        xp = namespace(leaves)
+        orders = (xp.argsort(tree, stable=True) for tree in xp.unstack(leaves, axis=1))
+        rows = xp.concat([xp.astype(order, xp.int32) for order in orders])
+        flat = xp.reshape(leaves, (-1,))
+        sizes = scatter_add(flat, xp.broadcast_to(xp.ones_like(flat[:1]), flat.shape), n_nodes)
+        return cls(rows, segment_bounds(sizes))
+
+    def n_meetings(self, leaves: Array) -> Array:
+        """Count the meetings of each query, from its row of the (queries, trees) `leaves`."""
+        return namespace(leaves).sum(self.bounds[leaves + 1] - self.bounds[leaves], axis=1)
+
+    def meet(self, leaves: Array, extra: int, memory: int) -> Iterator[_Meetings]:
+        """Yield the meetings of blocks of queries.
+
+        A block keeps to `memory`, with room for `extra` more items for each query.
+        """
+        xp = namespace(leaves)
+        n_queries, n_trees = leaves.shape
+        most = memory // _BYTES_PER_MEETING
+        for outer in spans(n_queries, MOST_QUERIES):
+            for inner in node_spans(self.n_meetings(leaves[outer, :]) + extra, most // 2):
+                flat = xp.reshape(leaves[outer, :][inner, :], (-1,))
+                segments, position = Segments.chosen(self.bounds, flat)
+                owner = segments.owner
+                rows = xp.astype(self.rows[position], xp.int64)
+                yield _Meetings(inner.stop - inner.start, owner // n_trees, flat[owner], rows)
+
+
+def _by_listing(
+    leaves: Array, own: Array | None, by_leaf: RowsByLeaf, k: int
+) -> tuple[Array, Array]:
+    """Find the `k` closest rows by counting each query's meetings with each row."""
     place = place_of(leaves)
     xp = place.xp
     n_trees = leaves.shape[1]
-    n_rows = mates.rows.shape[0] // n_trees
+    n_rows = by_leaf.rows.shape[0] // n_trees
     shares = []
     indices = []
     done = 0
-    for size, query, _, row in mates.meet(leaves, k + 1, memory_limit_at(place)):
-        # The first rows are listed with no meeting, for a query that has too few mates.
+    for size, query, _, row in by_leaf.meet(leaves, k + 1, memory_limit_at(place)):
+        # The first rows are always listed, to fill up a query that meets fewer than k rows.
         fillers = place.arange(size)[:, None] * n_rows + place.arange(min(k + 1, n_rows))
         listed = xp.concat([query * n_rows + row, xp.reshape(fillers, (-1,))])
         pairs, which = distinct_keys(listed, size * n_rows)
@@ -191,9 +198,17 @@ def _by_meetings(leaves: Array, own: Array | None, mates: LeafMates, k: int) -> 
 
 
 def _as_shares(distances: Array, n_trees: int) -> Array:
-    """By way of the count, so that 3 of 10 is 0.3. `distances` is used up."""
+    """Turn Hamming distances into proximities, overwriting `distances`.
+
+    They are rounded to counts of trees first, so that 3 of 10 is exactly 0.3.
+    """
     distances *= -n_trees
     shares = namespace(distances).round(distances)
     shares += n_trees
     shares /= n_trees
     return shares
+
+
+def require_memory_for_leaves(place: Place, n_rows: int, n_trees: int, item_bytes: int) -> None:
+    what = f"the leaves of {n_rows:,} rows in {n_trees:,} trees"
+    require_memory(place, item_bytes * n_rows * n_trees, what, "Use fewer rows or trees")

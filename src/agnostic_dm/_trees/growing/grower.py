@@ -1,4 +1,9 @@
-"""The one grower. It grows a group of trees together, a depth at a time, until rules stop it."""
+"""The grower, which takes a group of trees down together, one depth at a time.
+
+The frontier is the nodes at the present depth, with their rows. At each depth the grower sums the
+nodes, searches them for their best splits, splits them, and stops where a rule says so. An engine
+may have a fast path that grows the same trees in an order that suits its cache.
+"""
 
 import heapq
 import math
@@ -35,269 +40,106 @@ from ..fitted.skeleton import Skeleton
 from ..fitted.targets import Sample
 from ..pruning.cross_validation import splits_worth
 from .bins import Bins
-from .builder import Grown, Nodes, TreeBuilder
+from .builder import GrownTrees, Nodes, TreeBuilder
 from .criteria import Newton, Poisson
-from .footprint import require_memory_for_depth, surely_fits
-from .growth import FREE, Constraints, Growth
+from .growth import UNCONSTRAINED, Constraints, Growth
 
-# One depth of a group of trees: its split search, and the worth of the splits found.
-
-
-class FrontierSearch:
-    """The frontier's nodes are the last that were added to `builder`."""
-
-    def __init__(
-        self,
-        builder: TreeBuilder,
-        frontier: Frontier,
-        sums: NodeSums,
-        constraints: Constraints = FREE,
-    ) -> None:
-        self.engine = builder.engine
-        self.growth = builder.growth
-        self.roots = builder.nodes[0]
-        self.nodes = nodes = builder.nodes[-1]
-        least = self.engine.place.xp.minimum(builder.min_leaf_weight(nodes.tree), nodes.weight)
-        rules = builder.rules
-        criterion = self.growth.criterion
-        by_node = (
-            criterion.channel_weights(sums, rules),
-            criterion.sort_channel(sums),
-            least / sums.weight_scale,
-        )
-        limits = constraints.scaled_bounds(sums), constraints.allowed_features()
-        self.search = Search(builder.bins.table, frontier, sums, rules, *by_node, *limits)
-
-    def best_splits(self, nodes: Array) -> Splits:
-        engine = self.engine
-
-        def merit(splits: Splits, owners: Array) -> Array:
-            logworth = engine.place.asarray(self.logworth(owners, splits), splits.score.dtype)
-            return engine.place.xp.where(splits.score > -np.inf, logworth, -np.inf)
-
-        # Within a node, p falls as the search's own score rises, unless it is adjusted by feature.
-        is_adjusted = self.growth.bonferroni and self.growth.criterion.by_logworth
-        return engine.trees.best_splits(engine, self.search, nodes, merit if is_adjusted else None)
-
-    def left_sums(self, nodes: Array, splits: Splits) -> Array:
-        """Halving the node stands in for a split that was not found, so that no child is empty."""
-        xp = self.engine.place.xp
-        halves = xp.take(self.search.node_sums.totals, nodes, axis=1) // 2
-        return xp.where(splits.score > -xp.inf, splits.left, halves)
-
-    def share(self, nodes: Array) -> Array:
-        """Of the weight of the node's tree."""
-        return self.nodes.weight[nodes] / self.roots.weight[self.nodes.tree[nodes]]
-
-    def gain(self, nodes: Array, splits: Splits) -> Array:
-        """The fall in the impurity of the whole tree."""
-        if isinstance(self.growth.criterion, Newton):
-            return splits.score + self.nodes.impurity[nodes]
-        decrease = self.growth.criterion.decrease(self.search.node_sums, nodes, splits.left)
-        return self.share(nodes) * decrease
-
-    def logworth(self, nodes: Array, splits: Splits) -> np.ndarray:
-        """Below 0 where the adjustment takes p past 1."""
-        # Weights are rescaled to sum to the tree's number of rows.
-        size = to_numpy(self.share(nodes)) * to_numpy(self.roots.n_rows[self.nodes.tree[nodes]])
-        left = self.left_sums(nodes, splits)
-        logworth = self.growth.criterion.logworth(self.search.node_sums, nodes, left, size)
-        return logworth - self.adjustment(splits) if self.growth.bonferroni else logworth
-
-    def adjustment(self, splits: Splits) -> np.ndarray:
-        nominal = self.search.table.is_nominal[splits.feature]
-        return log_candidates(*map(to_numpy, (splits.n_groups, nominal, splits.has_missing)))
-
-
-# Offering an engine whole trees, which a kernel can grow in an order that suits its cache.
-
-# The options that each task conveys, or that apply afterwards. Any other needs whole frontiers.
-_KNOWN: tuple[str, ...] = ("criterion", "max_features", "min_varying_features")
-_KNOWN += ("max_depth", "min_samples_split", "min_samples_leaf")
-_KNOWN_DEPTH_FIRST = (*_KNOWN, "min_weight_fraction_leaf", "ccp_alpha", "is_random")
-_KNOWN_BEST_FIRST = (*_KNOWN, "max_leaf_nodes", "monotonic", "interactions")
-_KNOWN_BEST_FIRST += ("min_weight_leaf", "largest_value")
-
-
-def finish_depth_first(builder: TreeBuilder, frontier: Frontier, tree: Array, depth: int) -> bool:
-    """Offer the engine the rest of the trees. Returns whether it grew them."""
-    engine = builder.engine
-    growth = builder.growth
-    targets = builder.targets
-    if isinstance(targets, Gradients):
-        return False
-    lacks_root_weights = growth.min_weight_fraction_leaf and depth == 0
-    if lacks_root_weights or not uses_only(growth, _KNOWN_DEPTH_FIRST):
-        return False
-    max_depth = int(min(growth.max_depth - depth, frontier.rows.shape[0]))
-    if not surely_fits(targets, frontier, max_depth):
-        return False
-    limits = max_depth, growth.min_samples_split, builder.min_leaf_weight(tree)
-    task = Unfinished(builder.bins.table, targets, frontier, builder.rules, *limits)
-    pieces = engine.trees.finish_subtrees(engine, task)
-    for piece in pieces or ():
-        builder.add_nodes(piece.node_sums, piece.n_rows, tree[piece.root], depth + piece.depth)
-        (nodes,) = engine.place.xp.nonzero(piece.splits.score > -math.inf)
-        without_sums = piece.splits._replace(left=piece.splits.left[:0, :])  # They are not kept.
-        builder.add_splits(nodes, take_splits(without_sums, nodes), [])
-    return pieces is not None
-
-
-def grow_best_first(builder: TreeBuilder, keys: Array) -> Grown | None:
-    """Offer the engine a round of boosting."""
-    engine = builder.engine
-    growth = builder.growth
-    gradients = builder.targets
-    assert isinstance(gradients, Gradients)
-    if not uses_only(growth, _KNOWN_BEST_FIRST):
-        return None
-    table = builder.bins.table
-    n_rows, n_features = table.codes.shape
-    bounds, _, interactions = Constraints.of_roots(engine.place, growth, keys.shape[0], n_features)
-    assert bounds is not None
-    task = BestFirst(
-        *(table, gradients, keys, builder.rules),
-        max_leaves=growth.max_leaf_nodes or n_rows,
-        max_depth=int(min(growth.max_depth, n_rows)),
-        min_samples_split=growth.min_samples_split,
-        min_weight=growth.min_weight_leaf,
-        bounds=bounds,
-        interactions=interactions,
-    )
-    if (found := engine.trees.grow_best_first(engine, task)) is None:
-        return None
-    sums = gradient_sums(found.totals, found.totals[:, :0])
-    builder.add_nodes(sums, found.n_rows, found.tree, found.depth, found.bounds)
-    builder.add_splits(found.split_nodes, found.splits, [])
-    return builder.assemble(keys.shape[0])._replace(leaves=found.leaves)
-
-
-# `max_leaf_nodes`: a best-first tree, cut from one grown depth by depth.
-
-
-class LeafBudget:
-    """Tells the grower which splits can still be among a tree's first `max_leaves - 1`.
-
-    A split's turn comes no sooner than that of the weakest split on its path. So it is out once
-    enough others have a stronger weakest one.
-    """
-
-    def __init__(self, max_leaves: int, n_trees: int) -> None:
-        self.n_splits = max_leaves - 1
-        self.n_trees = n_trees
-        self.inherited = np.full(n_trees, np.inf)  # for each node of the frontier
-        self.tree = np.zeros(0, np.int64)  # of the strongest splits so far
-        self.strength = np.zeros(0)
-
-    def admit(self, nodes: Array, tree: Array, gain: Array) -> np.ndarray:
-        tree = to_numpy(tree)
-        strength = np.clip(to_numpy(gain), 0, self.inherited[to_numpy(nodes)])
-        trees = np.r_[self.tree, tree]
-        strengths = np.r_[self.strength, strength]
-        order = np.lexsort((-strengths, trees))
-        rank = np.arange(len(order)) - np.searchsorted(trees[order], trees[order])  # in its tree
-        self.tree = trees[order[rank < self.n_splits]]
-        self.strength = strengths[order[rank < self.n_splits]]
-        weakest = order[rank == self.n_splits - 1]
-        bar = np.bincount(trees[weakest], strengths[weakest], self.n_trees)  # 0 with too few splits
-        admitted = strength >= bar[tree] * (1 - 1e-5)  # Near-ties are settled by the final cut.
-        self.inherited = np.repeat(strength[admitted], 2)
-        return admitted
-
-
-def best_first_splits(skeleton: Skeleton, gains: np.ndarray, max_leaves: int) -> np.ndarray:
-    """Flags of the nodes that stay split."""
-    mantissa, exponent = np.frexp(gains)
-    gain = np.ldexp(rounded_gain(mantissa), exponent).tolist()
-    left = skeleton.left.tolist()
-    kept = np.zeros(len(gain), bool)
-    for root in skeleton.roots.tolist():
-        waiting = [(0.0, root)] * (left[root] != LEAF)
-        for _ in range(max_leaves - 1):
-            if not waiting:
-                break
-            node = heapq.heappop(waiting)[1]
-            kept[node] = True
-            for child in (left[node], left[node] + 1):
-                if left[child] != LEAF:
-                    heapq.heappush(waiting, (-gain[child], child))
-    return kept
-
-
-# Lets a figure that equals its limit on paper count as equal.
+# The options of `Growth` that each fast path applies, or that apply after growing. If any other
+# option is in use, the trees are grown depth by depth.
+_SEARCH_OPTIONS = ("criterion", "max_features", "min_varying_features")
+_SHARED_OPTIONS = (*_SEARCH_OPTIONS, "max_depth", "min_samples_split", "min_samples_leaf")
+_CONSTRAINT_OPTIONS = ("monotonic", "interactions", "min_weight_leaf", "largest_value")
+_DEPTH_FIRST_OPTIONS = (*_SHARED_OPTIONS, "min_weight_fraction_leaf", "ccp_alpha", "is_random")
+_BEST_FIRST_OPTIONS = (*_SHARED_OPTIONS, *_CONSTRAINT_OPTIONS, "max_leaf_nodes")
+# A figure that equals its limit in exact arithmetic must count as equal, despite rounding.
 _SLACK = 1e-12
 
 
-def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth) -> Grown:
+def grow(
+    engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth
+) -> GrownTrees:
     """Grow a tree from each root in `frontier`."""
     if targets.n_classes or not growth.max_leaf_nodes or isinstance(growth.criterion, Poisson):
-        return _grow(engine, bins, targets, frontier, growth)
-    # Best first compares the gains of different nodes, and those of tiny targets would underflow.
-    unit = min(_widest_spread(targets, frontier.rows), 1.0)
-    trees = _grow(engine, bins, targets, frontier, growth.in_target_unit(unit)).trees
-    return Grown(replace(trees, impurity=trees.impurity * unit * unit))
+        return _grow_by_depth(engine, bins, targets, frontier, growth)
+    # Best-first growth compares the gains of different nodes. The gains of tiny targets would
+    # underflow, so impurities are measured in a unit near the targets' range.
+    unit = min(_target_unit(targets, frontier.rows), 1.0)
+    trees = _grow_by_depth(engine, bins, targets, frontier, growth.in_target_unit(unit)).trees
+    return GrownTrees(replace(trees, impurity=trees.impurity * unit * unit))
 
 
 def grow_round(
     engine: Engine, bins: Bins, gradients: Gradients, keys: Array, growth: Growth
-) -> Grown:
-    """Boosting's trees, each on all the rows, with the leaves of those."""
+) -> GrownTrees:
+    """Grow the trees of one round of boosting, each on all the rows, and note each row's leaf.
+
+    `keys` holds the hash that seeds each tree's draws.
+    """
     place = engine.place
     n_trees, n_rows, _ = gradients.amounts.shape
-    if grown := grow_best_first(TreeBuilder(engine, bins, gradients, growth), keys):
+    if grown := _grow_best_first(TreeBuilder(engine, bins, gradients, growth), keys):
         return grown
     rows = place.xp.tile(place.arange(n_rows), (n_trees,))
     ones = place.full(n_trees * n_rows, 1.0, place.widest_float)
     frontier = Frontier(rows, ones, place.arange(n_trees + 1) * n_rows, keys)
-    return _grow(engine, bins, gradients, frontier, growth)
+    return _grow_by_depth(engine, bins, gradients, frontier, growth)
 
 
-def _widest_spread(targets: Targets, rows: Array) -> float:
-    """A power of two."""
+def root_frontier(engine: Engine, samples: Iterable[Sample]) -> Frontier:
+    """Return the first frontier of a group of trees: one root for each sample."""
+    place = engine.place
+    rows, weights, seeds = zip(*samples, strict=True)
+    bounds = segment_bounds(place.asarray([of_tree.shape[0] for of_tree in rows]))
+    keys = root_keys(place.asarray(seeds, place.xp.int64))
+    return Frontier(place.xp.concat(rows), place.xp.concat(weights), bounds, keys)
+
+
+def root_keys(seeds: Array) -> Array:
+    """Return the hash that seeds the draws of each root."""
+    return random_bits(seeds, namespace(seeds).ones_like(seeds))
+
+
+def _target_unit(targets: Targets, rows: Array) -> float:
+    """Return a power of two near the widest range that any target has in `rows`."""
     xp = namespace(rows)
     numbers = xp.take(targets.numbers, rows, axis=1)
     return float(unit_of(xp.max(numbers, axis=1) - xp.min(numbers, axis=1))[0])
 
 
-def _grow(
+def _grow_by_depth(
     engine: Engine, bins: Bins, targets: Targets | Gradients, frontier: Frontier, growth: Growth
-) -> Grown:
-    """Sum, search, stop or split, and go down."""
+) -> GrownTrees:
+    """Sum, search and split each depth's nodes, until no node can be split."""
     place = engine.place
     n_trees = frontier.keys.shape[0]
     tree = place.arange(n_trees)  # of each node of the frontier
-    budget = LeafBudget(growth.max_leaf_nodes, n_trees) if growth.max_leaf_nodes else None
+    budget = _LeafBudget(growth.max_leaf_nodes, n_trees) if growth.max_leaf_nodes else None
     builder = TreeBuilder(engine, bins, targets, growth, frontier.keys)
     constraints = Constraints.of_roots(place, growth, n_trees, bins.table.codes.shape[1])
     for depth in count():
         checkpoint()
-        if finish_depth_first(builder, frontier, tree, depth):
+        if _finish_depth_first(builder, frontier, tree, depth):
             break
-        require_memory_for_depth(targets, frontier, builder.n_nodes)
         sums = _sum_nodes(engine, targets, frontier, tree)
         depths = place.xp.full_like(tree, depth)
-        described = builder.add_nodes(sums, frontier.sizes, tree, depths, constraints.bounds)
+        summary = builder.add_nodes(sums, frontier.sizes, tree, depths, constraints.bounds)
         if isinstance(targets, Gradients):
             builder.note_rows(frontier, targets.amounts.shape[1])
         if depth >= growth.max_depth:
             break
-        nodes = open_nodes(growth, sums, described)
+        nodes = _splittable_nodes(growth, sums, summary)
         if not nodes.shape[0]:
             break
 
         search = FrontierSearch(builder, frontier, sums, constraints)
-        nodes, splits = worthwhile(search, nodes, search.best_splits(nodes), budget)
+        nodes, splits = _worthwhile_splits(search, nodes, search.best_splits(nodes), budget)
         if not nodes.shape[0]:
             break
         builder.add_splits(nodes, splits, search.adjustment(splits) if growth.bonferroni else [])
         constraints = constraints.of_children(search.search, nodes, splits)
         del sums, search  # The next depth can use their memory.
 
-        rows, weights, sizes = engine.trees.partition(engine, bins.table, frontier, nodes, splits)
-        child = place.arange(sizes.shape[0])
-        parent = nodes[child >> 1]
-        keys = child_key(frontier.keys[parent], child & 1)
-        frontier = Frontier(rows, weights, segment_bounds(sizes), keys)
+        frontier, parent = _split_nodes(engine, bins, frontier, nodes, splits)
         tree = tree[parent]
     return _cut_back(builder.assemble(n_trees), growth)
 
@@ -305,6 +147,7 @@ def _grow(
 def _sum_nodes(
     engine: Engine, targets: Targets | Gradients, frontier: Frontier, tree: Array
 ) -> NodeSums:
+    """Sum the weights and targets, or the gradients, of each node of the frontier."""
     if isinstance(targets, Targets):
         return engine.trees.sum_nodes(engine, targets, frontier)
     xp = engine.place.xp
@@ -314,18 +157,147 @@ def _sum_nodes(
     return gradient_sums(xp.stack(list(map(nodes.sum, amounts))), xp.stack(amounts))
 
 
-def open_nodes(growth: Growth, sums: NodeSums, nodes: Nodes) -> Array:
-    """The nodes that are large and impure enough to be searched."""
+class FrontierSearch:
+    """The split search of one frontier, and measures of the splits that it finds.
+
+    The frontier's nodes must be the last that were added to `builder`. In the methods, `nodes`
+    holds positions in the frontier, and `splits` has one split for each of them.
+    """
+
+    def __init__(
+        self,
+        builder: TreeBuilder,
+        frontier: Frontier,
+        sums: NodeSums,
+        constraints: Constraints = UNCONSTRAINED,
+    ) -> None:
+        self.engine = builder.engine
+        self.growth = builder.growth
+        self.roots = builder.nodes[0]
+        self.nodes = nodes = builder.nodes[-1]
+        least = self.engine.place.xp.minimum(builder.min_leaf_weight(nodes.tree), nodes.weight)
+        rules = builder.rules
+        criterion = self.growth.criterion
+        self.search = Search(
+            builder.bins.table,
+            frontier,
+            sums,
+            rules,
+            channel_weights=criterion.channel_weights(sums, rules),
+            sort_channel=criterion.sort_channel(sums),
+            min_weight=least / sums.weight_scale,
+            bounds=constraints.scaled_bounds(sums),
+            allowed=constraints.allowed_features(),
+        )
+
+    def best_splits(self, nodes: Array) -> Splits:
+        """Find each node's best split. Its score is -inf if the node has none."""
+        engine = self.engine
+
+        def merit(splits: Splits, owners: Array) -> Array:
+            logworth = engine.place.asarray(self.logworth(owners, splits), splits.score.dtype)
+            return engine.place.xp.where(splits.score > -np.inf, logworth, -np.inf)
+
+        # Within a node, p falls as the search's own score rises. Bonferroni's adjustment differs
+        # between features, so with it the features must be compared by logworth.
+        is_adjusted = self.growth.bonferroni and self.growth.criterion.by_logworth
+        return engine.trees.best_splits(engine, self.search, nodes, merit if is_adjusted else None)
+
+    def left_sums(self, nodes: Array, splits: Splits) -> Array:
+        """Return the (channels, splits) sums of the left children.
+
+        Where no split was found, half of the node stands in, so that no formula meets an empty
+        child.
+        """
+        xp = self.engine.place.xp
+        halves = xp.take(self.search.node_sums.totals, nodes, axis=1) // 2
+        return xp.where(splits.score > -xp.inf, splits.left, halves)
+
+    def share(self, nodes: Array) -> Array:
+        """Return each node's share of the weight of its tree."""
+        return self.nodes.weight[nodes] / self.roots.weight[self.nodes.tree[nodes]]
+
+    def gain(self, nodes: Array, splits: Splits) -> Array:
+        """Return how much each split lowers the impurity of its whole tree."""
+        if isinstance(self.growth.criterion, Newton):
+            return splits.score + self.nodes.impurity[nodes]
+        decrease = self.growth.criterion.decrease(self.search.node_sums, nodes, splits.left)
+        return self.share(nodes) * decrease
+
+    def logworth(self, nodes: Array, splits: Splits) -> np.ndarray:
+        """Return -log10 p of each split. It is negative if the adjustment takes p past 1."""
+        # Weights are rescaled to sum to the tree's number of rows.
+        size = to_numpy(self.share(nodes)) * to_numpy(self.roots.n_rows[self.nodes.tree[nodes]])
+        left = self.left_sums(nodes, splits)
+        logworth = self.growth.criterion.logworth(self.search.node_sums, nodes, left, size)
+        return logworth - self.adjustment(splits) if self.growth.bonferroni else logworth
+
+    def adjustment(self, splits: Splits) -> np.ndarray:
+        """Return what Bonferroni's adjustment takes off each split's logworth."""
+        nominal = self.search.table.is_nominal[splits.feature]
+        return log_candidates(*map(to_numpy, (splits.n_groups, nominal, splits.has_missing)))
+
+
+def _split_nodes(
+    engine: Engine, bins: Bins, frontier: Frontier, nodes: Array, splits: Splits
+) -> tuple[Frontier, Array]:
+    """Send the rows of `nodes` to their children. Return the new frontier, and each parent."""
+    rows, weights, sizes = engine.trees.partition(engine, bins.table, frontier, nodes, splits)
+    child = engine.place.arange(sizes.shape[0])  # Split i has the children 2i and 2i + 1.
+    parent = nodes[child >> 1]
+    keys = child_key(frontier.keys[parent], child & 1)
+    return Frontier(rows, weights, segment_bounds(sizes), keys), parent
+
+
+def _splittable_nodes(growth: Growth, sums: NodeSums, nodes: Nodes) -> Array:
+    """Return the nodes that are large and impure enough to be searched."""
     is_open = can_split(nodes.n_rows, growth.criterion.is_pure(sums), growth.min_samples_split)
     if growth.min_impurity:
         is_open &= nodes.impurity > growth.min_impurity * (1 + _SLACK)
     return namespace(is_open).nonzero(is_open)[0]
 
 
-def worthwhile(
-    search: FrontierSearch, nodes: Array, splits: Splits, budget: LeafBudget | None
+class _LeafBudget:
+    """Tells which splits can still be among the first `max_leaves - 1` of a best-first tree.
+
+    A split cannot be made before the splits above it, so its priority is the lowest gain on its
+    path. Drop it once `max_leaves - 1` splits rank higher.
+    """
+
+    def __init__(self, max_leaves: int, n_trees: int) -> None:
+        self.n_splits = max_leaves - 1
+        self.n_trees = n_trees
+        self.inherited = np.full(n_trees, np.inf)  # (frontier,) the priority of each node's parent
+        self.tree = np.zeros(0, np.int64)  # the tree and priority of the best splits so far
+        self.priority = np.zeros(0)
+
+    def admit(self, nodes: Array, tree: Array, gain: Array) -> np.ndarray:
+        """Record the splits of `nodes`, and flag those that may still be needed."""
+        tree = to_numpy(tree)
+        priority = np.clip(to_numpy(gain), 0, self.inherited[to_numpy(nodes)])
+        trees = np.r_[self.tree, tree]
+        priorities = np.r_[self.priority, priority]
+        order = np.lexsort((-priorities, trees))
+        rank = np.arange(len(order)) - np.searchsorted(trees[order], trees[order])  # in its tree
+        self.tree = trees[order[rank < self.n_splits]]
+        self.priority = priorities[order[rank < self.n_splits]]
+        last_kept = order[rank == self.n_splits - 1]
+        # A tree that has fewer splits than its budget gets 0, and so admits any split.
+        least_priority = np.bincount(trees[last_kept], priorities[last_kept], self.n_trees)
+        # Near-ties are settled by the final cut.
+        admitted = priority >= least_priority[tree] * (1 - 1e-5)
+        self.inherited = np.repeat(priority[admitted], 2)
+        return admitted
+
+
+def _worthwhile_splits(
+    search: FrontierSearch, nodes: Array, splits: Splits, budget: _LeafBudget | None
 ) -> tuple[Array, Splits]:
-    """A split that gains nothing is kept by default: its children may gain, as in exclusive-or."""
+    """Drop the splits that a stopping rule forbids, and return the rest with their nodes.
+
+    By default a split that gains nothing is kept, because its children may gain, as in
+    exclusive-or.
+    """
     place = search.engine.place
 
     def keep(condition: Array) -> tuple[Array, Splits]:
@@ -349,32 +321,93 @@ def worthwhile(
     return nodes, splits
 
 
-def roots(engine: Engine, samples: Iterable[Sample]) -> Frontier:
-    place = engine.place
-    rows, weights, seeds = zip(*samples, strict=True)
-    bounds = segment_bounds(place.asarray([of_tree.shape[0] for of_tree in rows]))
-    keys = root_keys(place.asarray(seeds, place.xp.int64))
-    return Frontier(place.xp.concat(rows), place.xp.concat(weights), bounds, keys)
-
-
-def root_keys(seeds: Array) -> Array:
-    return random_bits(seeds, namespace(seeds).ones_like(seeds))
-
-
-def _cut_back(grown: Grown, growth: Growth) -> Grown:
+def _cut_back(grown: GrownTrees, growth: Growth) -> GrownTrees:
+    """Prune the grown trees to `max_leaf_nodes`, and then by `ccp_alpha`."""
     if growth.max_leaf_nodes:
         skeleton = Skeleton.of(grown.trees)
         is_newton = isinstance(growth.criterion, Newton)
         gains = skeleton.fall(skeleton.trees.impurity) if is_newton else skeleton.gain
-        grown = _cut(grown, skeleton, best_first_splits(skeleton, gains, growth.max_leaf_nodes))
+        grown = _cut(grown, skeleton, _best_first_splits(skeleton, gains, growth.max_leaf_nodes))
     if growth.ccp_alpha:
         skeleton = Skeleton.of(grown.trees)
         grown = _cut(grown, skeleton, splits_worth(skeleton, growth.ccp_alpha))
     return grown
 
 
-def _cut(grown: Grown, skeleton: Skeleton, kept: np.ndarray) -> Grown:
+def _cut(grown: GrownTrees, skeleton: Skeleton, kept: np.ndarray) -> GrownTrees:
+    """Keep only the splits flagged in `kept`, and move the rows' leaves up to match."""
     leaves = grown.leaves
     if leaves is not None:
         leaves = gather(place_of(leaves).asarray(skeleton.numbers_after_cut(kept)), leaves)
-    return Grown(skeleton.cut(kept, like=grown.trees), leaves=leaves)
+    return GrownTrees(skeleton.cut(kept, like=grown.trees), leaves=leaves)
+
+
+def _best_first_splits(skeleton: Skeleton, gains: np.ndarray, max_leaves: int) -> np.ndarray:
+    """Flag the splits that are made if each tree always splits its best leaf next."""
+    mantissa, exponent = np.frexp(gains)
+    gain = np.ldexp(rounded_gain(mantissa), exponent).tolist()
+    left = skeleton.left.tolist()
+    kept = np.zeros(len(gain), bool)
+    for root in skeleton.roots.tolist():
+        waiting = [(0.0, root)] * (left[root] != LEAF)
+        for _ in range(max_leaves - 1):
+            if not waiting:
+                break
+            node = heapq.heappop(waiting)[1]
+            kept[node] = True
+            for child in (left[node], left[node] + 1):
+                if left[child] != LEAF:
+                    heapq.heappush(waiting, (-gain[child], child))
+    return kept
+
+
+def _finish_depth_first(builder: TreeBuilder, frontier: Frontier, tree: Array, depth: int) -> bool:
+    """Let the engine's fast path grow the rest of the trees. Return whether it did."""
+    engine = builder.engine
+    growth = builder.growth
+    targets = builder.targets
+    if isinstance(targets, Gradients):
+        return False
+    lacks_root_weights = growth.min_weight_fraction_leaf and depth == 0
+    if lacks_root_weights or not uses_only(growth, _DEPTH_FIRST_OPTIONS):
+        return False
+    max_depth = int(min(growth.max_depth - depth, frontier.rows.shape[0]))
+    limits = max_depth, growth.min_samples_split, builder.min_leaf_weight(tree)
+    task = Unfinished(builder.bins.table, targets, frontier, builder.rules, *limits)
+    pieces = engine.trees.finish_subtrees(engine, task)
+    for piece in pieces or ():
+        builder.add_nodes(piece.node_sums, piece.n_rows, tree[piece.root], depth + piece.depth)
+        (nodes,) = engine.place.xp.nonzero(piece.splits.score > -math.inf)
+        # The builder keeps no sums.
+        without_sums = piece.splits._replace(left=piece.splits.left[:0, :])
+        builder.add_splits(nodes, take_splits(without_sums, nodes), [])
+    return pieces is not None
+
+
+def _grow_best_first(builder: TreeBuilder, keys: Array) -> GrownTrees | None:
+    """Let the engine's fast path grow a round of boosting. Return None if it has none."""
+    engine = builder.engine
+    growth = builder.growth
+    gradients = builder.targets
+    assert isinstance(gradients, Gradients)
+    if not uses_only(growth, _BEST_FIRST_OPTIONS):
+        return None
+    table = builder.bins.table
+    n_rows, n_features = table.codes.shape
+    bounds, _, interactions = Constraints.of_roots(engine.place, growth, keys.shape[0], n_features)
+    assert bounds is not None
+    task = BestFirst(
+        *(table, gradients, keys, builder.rules),
+        max_leaves=growth.max_leaf_nodes or n_rows,
+        max_depth=int(min(growth.max_depth, n_rows)),
+        min_samples_split=growth.min_samples_split,
+        min_weight=growth.min_weight_leaf,
+        bounds=bounds,
+        interactions=interactions,
+    )
+    if (found := engine.trees.grow_best_first(engine, task)) is None:
+        return None
+    sums = gradient_sums(found.totals, found.totals[:, :0])
+    builder.add_nodes(sums, found.n_rows, found.tree, found.depth, found.bounds)
+    builder.add_splits(found.split_nodes, found.splits, [])
+    return builder.assemble(keys.shape[0])._replace(leaves=found.leaves)

@@ -1,4 +1,4 @@
-"""The checked parameters that decide a tree's shape."""
+"""What limits a growing tree: the checked parameters, and the constraints on each node."""
 
 import math
 from dataclasses import replace
@@ -25,41 +25,47 @@ from .criteria import Criterion, Newton, SquaredError
 
 
 class Growth(NamedTuple):
-    """A forest stores the fields that are not at their defaults, so a new one needs a default."""
+    """The checked parameters that decide a tree's shape.
+
+    A forest stores the fields that are not at their defaults, so a new field needs a default.
+    """
 
     criterion: Criterion
     max_features: int
-    min_varying_features: int = 1
+    min_varying_features: int = 1  # features are drawn until this many of them vary in the node
     max_depth: float = math.inf
     min_samples_split: int = 2
     min_samples_leaf: int = 1
     min_weight_fraction_leaf: float = 0.0
     min_impurity: float = 0.0
     min_impurity_decrease: float = 0.0
-    min_logworth: float = 0.0
+    min_logworth: float = 0.0  # -log10 of max_p_value
     bonferroni: bool = False
     max_leaf_nodes: int | None = None
     ccp_alpha: float = 0.0
-    monotonic: tuple[int, ...] = ()  # each feature's direction
-    is_random: bool = False
+    monotonic: tuple[int, ...] = ()  # 1, 0 or -1 for each feature; empty if none is constrained
+    is_random: bool = False  # whether thresholds are drawn, as in extra trees
     interactions: Interactions | None = None
-    # These two are in the scale of a round's `Gradients`.
+    # Boosting's least hessian of a leaf and largest step, in the scale of the round's `Gradients`.
     min_weight_leaf: float = 0.0
     largest_value: float = math.inf
 
     @property
     def is_bounded(self) -> bool:
+        """Whether the nodes' values have bounds."""
         return bool(self.monotonic) or isinstance(self.criterion, Newton)
 
     def directions(self, n_features: int) -> np.ndarray:
+        """Return each feature's monotonic direction, as (features,) floats."""
         return np.array(self.monotonic, float) if self.monotonic else np.zeros(n_features)
 
     @property
     def cuts_back(self) -> bool:
+        """Whether the trees are pruned after they are grown."""
         return bool(self.max_leaf_nodes or self.ccp_alpha)
 
     def in_target_unit(self, unit: float) -> "Growth":
-        """The same rules for numeric targets, with impurities in squares of `unit`."""
+        """Return the same rules, with numeric targets' impurity measured in `unit` squared."""
         assert isinstance(self.criterion, SquaredError)
         return self._replace(
             criterion=replace(self.criterion, unit=unit),
@@ -69,7 +75,7 @@ class Growth(NamedTuple):
         )
 
     def rules(self, table: Binned, targets: Targets | Gradients) -> Rules:
-        """The part that the split search applies."""
+        """Return the options that the engine's split search applies."""
         return Rules(
             score=self.criterion.score,
             n_weight_channels=targets.n_classes or 1,
@@ -85,17 +91,17 @@ class Growth(NamedTuple):
         )
 
 
-# What the path from the root imposes on a node: bounds on its value, and the features it may use.
-#
-# Below a split on a monotone feature, the midpoint of the children's values separates their
-# subtrees.
-
-
 class Constraints(NamedTuple):
-    """Of the nodes of a frontier. Each part is None where it is not in use."""
+    """What the path from the root imposes on each node of a frontier.
+
+    Below a split on a monotone feature, the midpoint of the children's values bounds the values in
+    both subtrees. Interaction constraints limit the features that a path may combine. A field is
+    None if its constraint is not in use.
+    """
 
     bounds: Bounds | None = None  # in the units of the nodes' values
-    used: Array | None = None  # (nodes, features) flags of those split on above the node
+    # (nodes, features) flags of the features that the node's ancestors split on
+    used: Array | None = None
     interactions: Interactions | None = None
 
     @classmethod
@@ -110,7 +116,7 @@ class Constraints(NamedTuple):
         return cls(bounds, used, map_arrays(place.asarray, growth.interactions))
 
     def scaled_bounds(self, sums: NodeSums) -> Bounds | None:
-        """As the search takes them: in each node's own scale."""
+        """Return the bounds in each node's own scale, as the search takes them."""
         if self.bounds is None or not sums.spread.shape[0]:
             return self.bounds
         with np.errstate(over="ignore"):  # A pure node has next to no spread.
@@ -120,7 +126,10 @@ class Constraints(NamedTuple):
         return Bounds(lower, upper, self.bounds.directions)
 
     def allowed_features(self) -> Array | None:
-        """(nodes, features): those of every group that holds all the used ones."""
+        """Return (nodes, features) flags of the features that each node may split on.
+
+        A feature is allowed if some group holds both it and all the features used so far.
+        """
         if self.interactions is None:
             return None
         xp = namespace(self.used)
@@ -130,6 +139,7 @@ class Constraints(NamedTuple):
         return xp.where(is_full[:, None], self.used, holds_all @ groups > 0)
 
     def of_children(self, search: Search, nodes: Array, splits: Splits) -> "Constraints":
+        """Return the constraints of the next frontier, after `nodes` have been split."""
         if self.bounds is None and self.used is None:
             return self
         place = place_of(nodes)
@@ -138,7 +148,7 @@ class Constraints(NamedTuple):
         bounds = used = None
         if self.bounds is not None:
             lower, upper = self.bounds.lower[nodes], self.bounds.upper[nodes]
-            middle = _middle(search, nodes, splits, lower, upper)
+            middle = _midpoints(search, nodes, splits, lower, upper)
             towards_right = place.asarray(2 * (child & 1) - 1, middle.dtype)
             side = self.bounds.directions[splits.feature][split] * towards_right
             ends = child_bounds(lower[split], upper[split], middle[split], side)
@@ -149,11 +159,11 @@ class Constraints(NamedTuple):
         return Constraints(bounds, used, self.interactions)
 
 
-FREE = Constraints()
+UNCONSTRAINED = Constraints()
 
 
-def _middle(search: Search, nodes: Array, splits: Splits, lower: Array, upper: Array) -> Array:
-    """Between the values of each split's children."""
+def _midpoints(search: Search, nodes: Array, splits: Splits, lower: Array, upper: Array) -> Array:
+    """Return the midpoint of the values of each split's children, within the node's bounds."""
     sums, rules = search.node_sums, search.rules
 
     def value(side: Array) -> Array:

@@ -1,4 +1,4 @@
-"""From the parameters that trees and forests share to the grower's `Growth`."""
+"""Checking the parameters that trees, forests and boosting share."""
 
 import math
 from collections.abc import Mapping
@@ -21,74 +21,14 @@ from ..._runtime.parameters import (
     is_real,
 )
 from ..fitted.skeleton import Skeleton
-from .binning import MOST_ROWS_BINNED_EXACTLY
 from .bins import BYTE_BINS
 from .criteria import CLASS_CRITERIA, NUMBER_CRITERIA, Poisson
 from .growth import Growth
 
-# Reading `monotonic_cst`, and the bounds that it puts on the nodes of fitted trees.
-
-
-def read_directions(given: Any, schema: Schema, n_classes: int, n_targets: int) -> tuple[int, ...]:
-    """1, 0 or -1 for each feature; empty if all are free."""
-    if given is None:
-        return ()
-    directions = _by_position(given, schema)
-    if not all(is_real(direction) and direction in (-1, 0, 1) for direction in directions):
-        raise bad_parameter("monotonic_cst", given, "made of -1, 0 and 1")
-    if not any(directions):
-        return ()
-    if n_classes > 2 or n_targets > 1:
-        raise ValueError(
-            "Monotonicity constraints are not supported with "
-            f"{'multiclass classification' if n_classes > 2 else 'multiple outputs'}. Leave "
-            "monotonic_cst at None, or fit one model for each class or target."
-        )
-    for column, direction in zip(schema.columns, directions, strict=True):
-        if direction and column.kind == NOMINAL:
-            raise ValueError(
-                f"Categorical features cannot have monotonic constraints, and the levels of "
-                f"{column.name!r} have no order. Make it a number or an ordered category."
-            )
-    return tuple(map(int, directions))
-
-
-def _by_position(given: Any, schema: Schema) -> list[Any]:
-    names = schema.names
-    if hasattr(given, "to_dict") and not hasattr(given, "columns"):  # A pandas series has names.
-        given = given.to_dict()
-    if isinstance(given, Mapping):
-        directions = [0] * len(names)
-        for key, direction in given.items():
-            directions[column_position("monotonic_cst", key, names, named=schema.named)] = direction
-        return directions
-    if isinstance(given, str) or not (is_array(given) or np.iterable(given)):
-        raise bad_parameter("monotonic_cst", given, "None, a list, or a dict by column")
-    directions = to_numpy(given).tolist() if is_array(given) else list(given)
-    if np.shape(directions) != (len(names),):
-        raise ValueError(
-            f"monotonic_cst has shape {np.shape(directions)} but the input data X has "
-            f"{len(names)} features. Give one entry for each, or a dict by column."
-        )
-    return directions
-
-
-def bounds_by_node(
-    skeleton: Skeleton, values: np.ndarray, directions: tuple[int, ...]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Lower and upper. Values that are clipped to them are monotone."""
-    lower, upper = np.full(len(values), -np.inf), np.full(len(values), np.inf)
-    for nodes in skeleton.splits_by_depth:
-        children = skeleton.left[nodes, None] + [0, 1]
-        ends = lower[nodes, None], upper[nodes, None]
-        middle = np.clip(values[children], *ends).sum(axis=1, keepdims=True) / 2
-        side = np.array(directions)[skeleton.trees.feature[nodes], None] * [-1, 1]
-        lower[children], upper[children] = child_bounds(*ends, middle, side)
-    return lower, upper
-
-
+_MOST_ROWS_BINNED_EXACTLY = 10_000  # under max_bins="auto"
 _ROWS_OF_A_COMMON_CATEGORY = 5
-_LEFT_OUT = {
+# What to use in place of the criteria of scikit-learn that are left out.
+_ALTERNATIVES = {
     "friedman_mse": 'Use "squared_error", which chooses the same splits.',
     "absolute_error": "For medians, use a forest's predict_quantiles, or "
     'HistGradientBoostingRegressor(loss="absolute_error").',
@@ -96,7 +36,7 @@ _LEFT_OUT = {
 
 
 class TreeParameters(NamedTuple):
-    """As the caller gave them."""
+    """The parameters of a tree as the caller gave them, not yet checked."""
 
     criterion: Any
     splitter: Any = "best"
@@ -119,25 +59,28 @@ class TreeParameters(NamedTuple):
     random_state: Any = None
 
 
-def read_growth(given: TreeParameters, targets: Targets, n_rows: int, schema: Schema) -> Growth:
+def read_growth(
+    parameters: TreeParameters, targets: Targets, n_rows: int, schema: Schema
+) -> Growth:
+    """Check the parameters, and turn shares of the rows or features into counts."""
     n_features = len(schema.columns)
     criteria = CLASS_CRITERIA if targets.n_classes else NUMBER_CRITERIA | {"poisson": Poisson()}
-    if not targets.n_classes and isinstance(given.criterion, str) and given.criterion in _LEFT_OUT:
-        raise ValueError(
-            f"criterion={given.criterion!r} is not offered. {_LEFT_OUT[given.criterion]}"
-        )
-    criterion = criteria[check_choice("criterion", given.criterion, criteria)]
-    min_leaf = _row_count("min_samples_leaf", given.min_samples_leaf, 1, n_rows)
-    min_split = _row_count("min_samples_split", given.min_samples_split, 2, n_rows)
-    max_features = _feature_count(given.max_features, n_features)
-    skips_constants = check_flag("skip_constant_features", given.skip_constant_features)
-    depth = math.inf if given.max_depth is None else check_integer("max_depth", given.max_depth, 1)
-    if (max_leaves := given.max_leaf_nodes) is not None:
+    name = parameters.criterion
+    if not targets.n_classes and isinstance(name, str) and name in _ALTERNATIVES:
+        raise ValueError(f"criterion={name!r} is not offered. {_ALTERNATIVES[name]}")
+    criterion = criteria[check_choice("criterion", name, criteria)]
+    min_leaf = _read_row_count("min_samples_leaf", parameters.min_samples_leaf, 1, n_rows)
+    min_split = _read_row_count("min_samples_split", parameters.min_samples_split, 2, n_rows)
+    max_features = _read_max_features(parameters.max_features, n_features)
+    skips_constants = check_flag("skip_constant_features", parameters.skip_constant_features)
+    depth = parameters.max_depth
+    depth = math.inf if depth is None else check_integer("max_depth", depth, 1)
+    if (max_leaves := parameters.max_leaf_nodes) is not None:
         max_leaves = min(check_integer("max_leaf_nodes", max_leaves, 2), n_rows + 1)
         depth = min(depth, max_leaves - 1)
-    if not ((max_p := given.max_p_value) is None or (is_real(max_p) and 0 < max_p <= 1)):
+    if not ((max_p := parameters.max_p_value) is None or (is_real(max_p) and 0 < max_p <= 1)):
         raise bad_parameter("max_p_value", max_p, "None or a number in (0, 1]")
-    bonferroni = check_flag("bonferroni", given.bonferroni)
+    bonferroni = check_flag("bonferroni", parameters.bonferroni)
     if targets.numbers.shape[0] > 1 and (criterion.by_logworth or max_p or bonferroni):
         raise ValueError(
             'criterion="logworth", max_p_value and bonferroni test one target, and y has '
@@ -151,7 +94,7 @@ def read_growth(given: TreeParameters, targets: Targets, n_rows: int, schema: Sc
         )
 
     def at_least_0(name: str, most: float = math.inf) -> float:
-        return check_real(name, getattr(given, name), 0, most)
+        return check_real(name, getattr(parameters, name), 0, most)
 
     return Growth(
         criterion=criterion,
@@ -167,28 +110,30 @@ def read_growth(given: TreeParameters, targets: Targets, n_rows: int, schema: Sc
         bonferroni=bonferroni,
         max_leaf_nodes=max_leaves,
         ccp_alpha=at_least_0("ccp_alpha"),
-        is_random=check_choice("splitter", given.splitter, ("best", "random")) == "random",
+        is_random=check_choice("splitter", parameters.splitter, ("best", "random")) == "random",
         monotonic=read_directions(
-            given.monotonic_cst, schema, targets.n_classes, targets.numbers.shape[0]
+            parameters.monotonic_cst, schema, targets.n_classes, targets.numbers.shape[0]
         ),
     )
 
 
-def tree_reading(given: TreeParameters) -> Reading:
-    max_bins = given.max_bins
+def tree_reading(parameters: TreeParameters) -> Reading:
+    """Return how a table is read for trees: which columns are nominal, and which levels stay."""
+    max_bins, categorical = parameters.max_bins, parameters.categorical_features
 
     def keep_categories(counts: np.ndarray, n_rows: int) -> np.ndarray:
-        """The most frequent, a bin each; under "auto" also any other that is not rare."""
+        """Flag the most frequent categories, a bin each, and under "auto" all common ones."""
         kept = np.zeros(len(counts), bool)
         kept[np.argsort(-counts, kind="stable")[: read_max_bins(max_bins, n_rows)]] = True
         return kept | (counts >= _ROWS_OF_A_COMMON_CATEGORY) if max_bins == "auto" else kept
 
-    return Reading(given.categorical_features, keep_categories, whole_units=True, notes_nulls=True)
+    return Reading(categorical, keep_categories, whole_units=True, notes_nulls=True)
 
 
 def read_max_bins(max_bins: Any, n_rows: int) -> int | None:
+    """Check `max_bins`, and resolve "auto". None means exact splits."""
     if isinstance(max_bins, str) and max_bins == "auto":
-        return None if n_rows <= MOST_ROWS_BINNED_EXACTLY else BYTE_BINS
+        return None if n_rows <= _MOST_ROWS_BINNED_EXACTLY else BYTE_BINS
     if max_bins is None:
         return None
     if not is_integer(max_bins) or max_bins < 2:
@@ -197,7 +142,7 @@ def read_max_bins(max_bins: Any, n_rows: int) -> int | None:
 
 
 def read_seed(random_state: Any) -> int:
-    """None takes the seed from NumPy's global generator, as scikit-learn does."""
+    """Turn `random_state` into a seed. None draws one from NumPy's global generator."""
     if is_integer(random_state) and 0 <= random_state < 2**32:
         return int(random_state)
     if isinstance(random_state, np.random.Generator):
@@ -208,11 +153,74 @@ def read_seed(random_state: Any) -> int:
     raise bad_parameter("random_state", random_state, expected)
 
 
-def _is_share(value: Any) -> bool:
-    return is_real(value) and not is_integer(value) and 0 < value <= 1
+def read_directions(
+    monotonic_cst: Any, schema: Schema, n_classes: int, n_targets: int
+) -> tuple[int, ...]:
+    """Check `monotonic_cst`. Return 1, 0 or -1 for each feature, or nothing if all are 0."""
+    if monotonic_cst is None:
+        return ()
+    directions = _directions_by_position(monotonic_cst, schema)
+    if not all(is_real(direction) and direction in (-1, 0, 1) for direction in directions):
+        raise bad_parameter("monotonic_cst", monotonic_cst, "made of -1, 0 and 1")
+    if not any(directions):
+        return ()
+    if n_classes > 2 or n_targets > 1:
+        raise ValueError(
+            "Monotonicity constraints are not supported with "
+            f"{'multiclass classification' if n_classes > 2 else 'multiple outputs'}. Leave "
+            "monotonic_cst at None, or fit one model for each class or target."
+        )
+    for column, direction in zip(schema.columns, directions, strict=True):
+        if direction and column.kind == NOMINAL:
+            raise ValueError(
+                f"Categorical features cannot have monotonic constraints, and the levels of "
+                f"{column.name!r} have no order. Make it a number or an ordered category."
+            )
+    return tuple(map(int, directions))
 
 
-def _row_count(name: str, value: Any, least: int, n_rows: int) -> int:
+def _directions_by_position(value: Any, schema: Schema) -> list[Any]:
+    """Turn a list, an array or a dict by column into one direction for each feature."""
+    names = schema.names
+    # A pandas series has names.
+    if hasattr(value, "to_dict") and not hasattr(value, "columns"):
+        value = value.to_dict()
+    if isinstance(value, Mapping):
+        directions = [0] * len(names)
+        for key, direction in value.items():
+            directions[column_position("monotonic_cst", key, names, named=schema.named)] = direction
+        return directions
+    if isinstance(value, str) or not (is_array(value) or np.iterable(value)):
+        raise bad_parameter("monotonic_cst", value, "None, a list, or a dict by column")
+    directions = to_numpy(value).tolist() if is_array(value) else list(value)
+    if np.shape(directions) != (len(names),):
+        raise ValueError(
+            f"monotonic_cst has shape {np.shape(directions)} but the input data X has "
+            f"{len(names)} features. Give one entry for each, or a dict by column."
+        )
+    return directions
+
+
+def bounds_by_node(
+    skeleton: Skeleton, values: np.ndarray, directions: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (nodes,) lower and upper bounds that `directions` put on fitted trees.
+
+    Each split on a monotone feature bounds its two subtrees at the midpoint of its children's
+    `values`. Values that are clipped to these bounds are monotone.
+    """
+    lower, upper = np.full(len(values), -np.inf), np.full(len(values), np.inf)
+    for nodes in skeleton.splits_by_depth:
+        children = skeleton.left[nodes, None] + [0, 1]
+        ends = lower[nodes, None], upper[nodes, None]
+        middle = np.clip(values[children], *ends).sum(axis=1, keepdims=True) / 2
+        side = np.array(directions)[skeleton.trees.feature[nodes], None] * [-1, 1]
+        lower[children], upper[children] = child_bounds(*ends, middle, side)
+    return lower, upper
+
+
+def _read_row_count(name: str, value: Any, least: int, n_rows: int) -> int:
+    """Check a parameter that is a number of rows or a share of them, and return the number."""
     if is_integer(value) and value >= least:
         return min(int(value), n_rows + 1)
     if _is_share(value):
@@ -221,7 +229,7 @@ def _row_count(name: str, value: Any, least: int, n_rows: int) -> int:
     raise bad_parameter(name, value, expected)
 
 
-def _feature_count(max_features: Any, n_features: int) -> int:
+def _read_max_features(max_features: Any, n_features: int) -> int:
     if max_features is None:
         return n_features
     if isinstance(max_features, str) and max_features in ("sqrt", "log2"):
@@ -232,3 +240,7 @@ def _feature_count(max_features: Any, n_features: int) -> int:
         return max(1, int(max_features * n_features))
     expected = 'None, "sqrt", "log2", an integer of at least 1, or a share in (0, 1]'
     raise bad_parameter("max_features", max_features, expected)
+
+
+def _is_share(value: Any) -> bool:
+    return is_real(value) and not is_integer(value) and 0 < value <= 1

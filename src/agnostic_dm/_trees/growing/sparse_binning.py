@@ -1,4 +1,4 @@
-"""The bins of a sparse table, from its stored values. They are those of the dense one."""
+"""Binning a sparse table from its stored values. The bins equal those of the dense table."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,43 +13,32 @@ from ..._engines.contract.tree_state import MISSING_BIN, NOT_STORED, Stored
 from ..._runtime.threads import spans
 from .bins import Bins, binned_table, code_dtype
 
-# With more, going through a column's stored values is no quicker than through a node's rows.
+# In a denser table, a pass over a column's stored values is no faster than a pass over a node's
+# rows.
 _MOST_DENSITY = 1 / 16
 _BYTES_PER_DENSE_VALUE = 32
-
-
-class RaggedEnds(NamedTuple):
-    values: np.ndarray  # feature after feature
-    first_bins: np.ndarray
-
-    def at(self, feature: Array, code: Array) -> Array:
-        return self.values[self.first_bins[feature] + code]
-
-
-class _Ranks(NamedTuple):
-    of_stored: np.ndarray  # each stored value's code
-    of_zero: np.ndarray  # (features,)
-    distinct: np.ndarray  # the values, feature after feature
-    n_distinct: np.ndarray  # (features,)
 
 
 def bin_sparse(
     engine: Engine,
     X: SparseTable,
-    limits: tuple[int, tuple[int, ...]],
+    max_bins: int,
+    n_categories: tuple[int, ...],
     counted: np.ndarray | None,
     bin_dense: Callable[[np.ndarray, tuple[int, ...]], Bins],
 ) -> Bins:
-    """`limits` are the most bins, and each feature's categories.
+    """Bin `X`, with a bin for each distinct value of a feature that has at most `max_bins`.
 
-    Features that are nominal, or have more values than bins, go to `bin_dense` a few at a time.
+    Other features, and nominal ones, are made dense and passed to `bin_dense` a few at a time. The
+    codes are a dense array. Only the rows flagged in `counted` decide the bins.
     """
-    max_bins, n_categories = limits
     n_rows, n_features = X.shape
     by_column = X.matrix.tocsc()
     column = np.repeat(np.arange(n_features), np.diff(by_column.indptr))
-    ranks = _rank(by_column, column, np.ones(n_rows, bool) if counted is None else counted)
-    is_crowded = (ranks.n_distinct > max_bins) | (np.array(n_categories) > 0)
+    ranks = _rank_stored_values(
+        by_column, column, np.ones(n_rows, bool) if counted is None else counted
+    )
+    needs_dense = (ranks.n_distinct > max_bins) | (np.array(n_categories) > 0)
     n_bins = 1 + np.where(n_categories, n_categories, np.minimum(ranks.n_distinct, max_bins))
     first_bins = segment_bounds(n_bins)
     dtype = np.dtype(code_dtype(HOST, int(n_bins.max())))
@@ -61,16 +50,17 @@ def bin_sparse(
     codes[:] = ranks.of_zero.astype(dtype)
     codes[by_column.indices, column] = ranks.of_stored
     low = np.zeros(first_bins[-1])
-    owner = np.repeat(np.arange(n_features), ranks.n_distinct)
-    cell = (first_bins[:-1] + 1 - segment_bounds(ranks.n_distinct)[:-1])[owner] + np.arange(
-        len(owner)
-    )
-    low[cell[~is_crowded[owner]]] = ranks.distinct[~is_crowded[owner]]
+    feature_of = np.repeat(np.arange(n_features), ranks.n_distinct)
+    code = 1 + np.arange(len(feature_of)) - segment_bounds(ranks.n_distinct)[feature_of]
+    is_exact = ~needs_dense[feature_of]
+    low[(first_bins[feature_of] + code)[is_exact]] = ranks.distinct[is_exact]
     high = low.copy()
 
-    crowded = np.flatnonzero(is_crowded)
-    for span in spans(len(crowded), engine.memory_limit // (_BYTES_PER_DENSE_VALUE * n_rows)):
-        features = crowded[span]
+    dense_features = np.flatnonzero(needs_dense)
+    for span in spans(
+        len(dense_features), engine.memory_limit // (_BYTES_PER_DENSE_VALUE * n_rows)
+    ):
+        features = dense_features[span]
         bins = bin_dense(by_column[:, features].toarray(), tuple(n_categories[f] for f in features))
         codes[:, features] = bins.table.codes
         for position, feature in enumerate(features):
@@ -78,33 +68,53 @@ def bin_sparse(
             for ends, found in (low, bins.low), (high, bins.high):
                 ends[first_bins[feature] + own] = found.at(np.full_like(own, position), own)
 
+    # If few values are stored, the search gets each feature's stored rows, and skips the zeros.
     table = binned_table(codes, n_bins.tolist(), n_categories)
     if by_column.nnz <= _MOST_DENSITY * n_rows * n_features:
-        usual = np.where(is_crowded | (ranks.of_zero == MISSING_BIN), NOT_STORED, ranks.of_zero)
+        usual = np.where(needs_dense | (ranks.of_zero == MISSING_BIN), NOT_STORED, ranks.of_zero)
         lists = by_column.indptr.astype(np.int64), by_column.indices.astype(np.int64)
         table = table._replace(stored=Stored(*lists, usual))
-    return Bins.of(table, RaggedEnds(low, first_bins), RaggedEnds(high, first_bins))
+    return Bins.of(table, _RaggedEnds(low, first_bins), _RaggedEnds(high, first_bins))
 
 
-def _rank(by_column: Array, column: np.ndarray, counted: np.ndarray) -> _Ranks:
-    """One sort of the stored values, and of a zero for each feature that leaves some out."""
+class _Ranks(NamedTuple):
+    """The rank of each value among the distinct values of its feature, counted from 1."""
+
+    of_stored: np.ndarray  # (stored values,)
+    of_zero: np.ndarray  # (features,) MISSING_BIN where no zero is left out
+    distinct: np.ndarray  # (all distinct values,) feature after feature
+    n_distinct: np.ndarray  # (features,)
+
+
+def _rank_stored_values(by_column: Array, column: np.ndarray, counted: np.ndarray) -> _Ranks:
+    """Rank the stored values in one sort, with a zero for each feature that leaves zeros out."""
     n_features = by_column.shape[1]
     is_counted = counted[by_column.indices]
     n_stored = np.bincount(column[is_counted], minlength=n_features)
     with_zero = np.flatnonzero(n_stored < np.count_nonzero(counted))
     values = np.concatenate([by_column.data, np.zeros(len(with_zero), by_column.dtype)])
     values = values.astype(float_dtype(values), copy=False)
-    owner = np.concatenate([column, with_zero])
+    feature_of = np.concatenate([column, with_zero])
     present = np.flatnonzero(
         np.append(is_counted, np.ones(len(with_zero), bool)) & ~np.isnan(values)
     )
-    order = present[np.lexsort((values[present], owner[present]))]
-    ordered, owner = values[order], owner[order]
+    order = present[np.lexsort((values[present], feature_of[present]))]
+    ordered, feature_of = values[order], feature_of[order]
     is_first = np.ones(len(order), bool)
-    is_first[1:] = (ordered[1:] != ordered[:-1]) | (owner[1:] != owner[:-1])
-    n_distinct = np.bincount(owner[is_first], minlength=n_features)
+    is_first[1:] = (ordered[1:] != ordered[:-1]) | (feature_of[1:] != feature_of[:-1])
+    n_distinct = np.bincount(feature_of[is_first], minlength=n_features)
     codes = np.full(len(values), MISSING_BIN)
-    codes[order] = np.cumsum(is_first) - segment_bounds(n_distinct)[owner]
+    codes[order] = np.cumsum(is_first) - segment_bounds(n_distinct)[feature_of]
     of_zero = np.full(n_features, MISSING_BIN)
     of_zero[with_zero] = codes[len(column) :]
     return _Ranks(codes[: len(column)], of_zero, ordered[is_first], n_distinct)
+
+
+class _RaggedEnds(NamedTuple):
+    """The ends of bins, in one flat array because some features have far more bins than others."""
+
+    values: np.ndarray  # (all bins,) feature after feature
+    first_bins: np.ndarray  # (features + 1,) where each feature's bins begin
+
+    def at(self, feature: Array, code: Array) -> Array:
+        return self.values[self.first_bins[feature] + code]

@@ -1,4 +1,4 @@
-"""The histogram search by itself: each feature's best split of all the rows."""
+"""`split_search`: each feature's best split of one node, as a table for the user."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +14,10 @@ from ..._engines.contract.tree_state import Bounds, Targets
 from ..._model.report import Report
 from ..._runtime.parameters import check_choice
 from ..fitted.nodes import categories_of
-from ..fitted.targets import Sample, whole_sample
+from ..fitted.targets import Sample, sample_of_all_rows
 from .builder import TreeBuilder
 from .criteria import CLASS_CRITERIA, NUMBER_CRITERIA
-from .grower import FrontierSearch, roots
+from .grower import FrontierSearch, root_frontier
 from .growth import Constraints
 from .parameters import TreeParameters, tree_reading
 from .training import Training, fitting_engine
@@ -131,7 +131,7 @@ def split_search(
     [0.228, 0.127, 0.333, 0.333]
     """
     check_choice("criterion", criterion, CLASS_CRITERIA | NUMBER_CRITERIA)
-    given = TreeParameters(
+    parameters = TreeParameters(
         criterion,
         min_samples_leaf=min_samples_leaf,
         bonferroni=bonferroni,
@@ -143,16 +143,17 @@ def split_search(
         y = as_label_array(y)
         for_classes = is_text(y) or not namespace(y).isdtype(y.dtype, "real floating")
     task = Task(CLASSES if for_classes else NUMBERS)
-    data = read_dataset(X, y, sample_weight, task, tree_reading(given))
-    return search_features(Training.of(data, given))[0]
+    data = read_dataset(X, y, sample_weight, task, tree_reading(parameters))
+    return search_features(Training.of(data, parameters))[0]
 
 
 def search_features(
     training: Training, in_node: Array | None = None, bounds: tuple[float, ...] = ()
 ) -> tuple[FeatureSplits, list[np.ndarray]]:
-    """The best splits of the rows flagged `in_node`, and the categories that each lists.
+    """Find each feature's best split of the rows flagged in `in_node`, or of all the rows.
 
-    Under monotonic constraints, `bounds` are the lower and upper one on the node's value.
+    Also returns, for each feature, the categories that do not go the way of missing values. Under
+    monotonic constraints, `bounds` holds the lower and the upper bound on the node's value.
     """
     X, schema, _, _, weights = training.data
     reduced = training.reduced
@@ -161,7 +162,8 @@ def search_features(
     xp = place.xp
     targets, weights, in_node = engine.enter((reduced.targets, reduced.weights, in_node))
     builder = TreeBuilder(engine, training.bins(engine), targets, training.growth)
-    node = _search_of_node(builder, whole_sample(place, X.shape[0], weights, 0), in_node, bounds)
+    root = sample_of_all_rows(place, X.shape[0], weights, 0)
+    node = _search_of_node(builder, root, in_node, bounds)
     features = place.arange(X.shape[1])
     owners = xp.zeros_like(features)  # Every split is of the frontier's only node.
     splits = engine.trees.feature_splits(engine, node.search, owners[:1], features[None, :])
@@ -170,7 +172,7 @@ def search_features(
     left = node.left_sums(owners, splits)
 
     def if_found(values: Array) -> Array:
-        """0 without a split, and in place of a negative figure. NaN stays."""
+        """Put 0 where there is no split, and in place of a negative figure. NaN stays."""
         return xp.where(found & ~(values < 0), values, 0.0)
 
     criterion = training.growth.criterion
@@ -178,7 +180,7 @@ def search_features(
     measure = CLASS_CRITERIA["entropy"] if targets.n_classes else criterion
     _, impurity = measure.value_and_impurity(sums, None)
     quality = impurity - if_found(measure.decrease(sums, owners, left))
-    has_one_target = targets.numbers.shape[0] < 2  # Under Poisson's criterion there are two.
+    has_one_target = targets.numbers.shape[0] < 2  # Poisson's criterion adds a second target.
     logworth = node.logworth(owners, splits) if has_one_target else np.full(X.shape[1], np.nan)
     keys = to_numpy(splits.categories)
     listed = [categories_of(keys, feature) for feature in range(X.shape[1])]
@@ -199,7 +201,10 @@ def search_features(
 def _search_of_node(
     builder: TreeBuilder, root: Sample, in_node: Array | None, bounds: tuple[float, ...]
 ) -> FrontierSearch:
-    """The root is summed too, since a node's size and least weight are shares of the root's."""
+    """Prepare the search of the node that holds the rows flagged in `in_node`.
+
+    The root is summed too, because a node's size and least weight are shares of the root's.
+    """
     engine = builder.engine
     assert isinstance(builder.targets, Targets)
     samples = [root]
@@ -210,7 +215,7 @@ def _search_of_node(
         samples.append(Sample(root.rows[inside], root.weights[inside], 0))
     zero = engine.place.arange(1)
     for sample in samples:
-        frontier = roots(engine, [sample])
+        frontier = root_frontier(engine, [sample])
         sums = engine.trees.sum_nodes(engine, builder.targets, frontier)
         builder.add_nodes(sums, frontier.sizes, tree=zero, depth=zero)
     if not bounds:
@@ -221,7 +226,7 @@ def _search_of_node(
 
 
 def _left_levels(column: Column, listed: np.ndarray, missing_left: bool) -> tuple[Category, ...]:
-    """A split lists the categories that do not go the way of missing values."""
+    """Return the levels that go left. `listed` holds those that part from the missing values."""
     if not len(listed):
         return ()
     goes_left = np.isin(range(len(column.categories)), listed) != missing_left

@@ -1,4 +1,4 @@
-"""Training data, ready for the grower. A fit that cannot succeed is refused at its start."""
+"""Fitting one tree, and the steps that a forest's fit shares with it."""
 
 import math
 from typing import NamedTuple
@@ -11,21 +11,37 @@ from ..._engines import Engine, choose_engine
 from ..._engines.contract.tree_state import Targets
 from ..fitted.model import Combination, FittedTrees
 from ..fitted.nodes import Trees
-from ..fitted.targets import is_weighted, require_moderate, tree_targets, whole_sample
+from ..fitted.targets import is_weighted, require_moderate, sample_of_all_rows, tree_targets
 from .binning import bin_features
 from .bins import Bins
-from .builder import join_grown
+from .builder import join_groups
 from .criteria import Poisson, with_log_terms
-from .footprint import growing_bytes, require_memory_for_nodes, require_memory_for_trees
-from .grower import grow, roots
+from .footprint import require_memory_for_sample, require_memory_for_trees, scratch_bytes
+from .grower import grow, root_frontier
 from .growth import Growth
 from .parameters import TreeParameters, read_growth, read_max_bins, read_seed
-from .reduced import Reduced
+from .reduced import ReducedData
 
 # Up to this many values, summed over the trees, array code is done before kernels could load.
 _SMALL_FIT = 500_000
-_SECONDS_LOST_ON_A_VALUE = 3e-8
+_SECONDS_LOST_ON_A_VALUE = 3e-8  # by array code, compared with kernels
 _MOST_ROWS = 2**30  # so that a tree's node numbers fit int32
+
+
+def fit_tree(data: Dataset, parameters: TreeParameters) -> FittedTrees:
+    """Check the parameters, bin the features, and grow one tree on all the rows."""
+    training = Training.of(data, parameters)
+    n_rows = data.X.shape[0]
+    seed = read_seed(parameters.random_state)
+    engine = fitting_engine(data.X, training.data.weights, 1, None, training.growth)
+    require_memory_to_grow(engine, training, 1, n_rows)
+    targets, weights = engine.enter((training.reduced.targets, training.reduced.weights))
+    root = root_frontier(engine, [sample_of_all_rows(engine.place, n_rows, weights, seed)])
+    bins = training.bins(engine)
+    require_memory_for_sample(bins.table, targets, root.rows, training.growth, 1)
+    grown = grow(engine, bins, targets, root, training.growth)
+    trees = training.reduced.restore(join_groups([grown]))
+    return training.fitted(engine.leave(trees), seed, engine.name)
 
 
 class Training(NamedTuple):
@@ -33,40 +49,49 @@ class Training(NamedTuple):
 
     data: Dataset  # whose weights include the class weights
     targets: Targets
-    reduced: Reduced  # the targets and weights on which trees are grown
+    reduced: ReducedData  # the targets and weights on which trees are grown
     growth: Growth
     max_bins: int | None
 
     @classmethod
     def of(
-        cls, data: Dataset, given: TreeParameters, *, in_forest: bool = False, drawn: bool = False
+        cls,
+        data: Dataset,
+        parameters: TreeParameters,
+        *,
+        in_forest: bool = False,
+        bootstrap: bool = False,
     ) -> "Training":
-        """`drawn` says that the weights are the chances of a bootstrap, where every row counts."""
+        """Check the parameters against the data, and apply the class weights.
+
+        With `bootstrap`, the weights are the chances of the draws, so rows of weight 0 still count.
+        """
         # As in scikit-learn, "balanced" goes by rows in a single tree, and by weight in a forest.
-        weighed = weigh_classes(data, given.class_weight, by_weight=in_forest)
+        weighted = weigh_classes(data, parameters.class_weight, by_weight=in_forest)
         targets = tree_targets(data)
-        if drawn:
-            reduced = Reduced(targets, weighed.weights)
+        if bootstrap:
+            reduced = ReducedData(targets, weighted.weights)
         else:
-            reduced = Reduced.of(data, targets, given.class_weight, by_weight=in_forest)
+            reduced = ReducedData.of(data, targets, parameters.class_weight, by_weight=in_forest)
         if not targets.n_classes:
             require_moderate("y", targets.numbers, reduced.counted)
         n_rows = data.X.shape[0]
         if reduced.counted is not None:
             n_rows = int(namespace(reduced.counted).count_nonzero(reduced.counted))
-        growth = read_growth(given, targets, n_rows, data.schema)
+        growth = read_growth(parameters, targets, n_rows, data.schema)
         if isinstance(growth.criterion, Poisson):
             reduced = reduced._replace(targets=with_log_terms(targets, reduced.counted))
-        return cls(weighed, targets, reduced, growth, read_max_bins(given.max_bins, n_rows))
+        return cls(weighted, targets, reduced, growth, read_max_bins(parameters.max_bins, n_rows))
 
     def bins(self, engine: Engine) -> Bins:
+        """Bin the features."""
         n_categories = self.data.schema.n_nominal_categories
         X, counted = engine.enter((self.data.X, self.reduced.counted))
         bins = bin_features(engine, X, self.max_bins, n_categories, counted)
-        return bins.with_lows() if self.growth.is_random else bins
+        return bins.with_lower_ends() if self.growth.is_random else bins
 
     def fitted(self, trees: Trees, seed: int, engine: str) -> FittedTrees:
-        """The model that averages `trees`."""
+        """Return the model that averages `trees`."""
         X, schema, y, classes, weights = self.data
         return FittedTrees(
             schema=schema,
@@ -82,51 +107,34 @@ class Training(NamedTuple):
         )
 
 
-def check_row_count(n_rows: int, way_out: str) -> None:
-    if n_rows > _MOST_ROWS:
-        raise ValueError(f"X has {n_rows} rows; trees take at most {_MOST_ROWS}. {way_out}.")
-
-
 def fitting_engine(
     X: Array, weights: Array | None, n_trees: int, n_jobs: int | None, growth: Growth | None = None
 ) -> Engine:
-    """The engine for a fit, once the values that it will meet are known to be usable."""
+    """Check the limits on the rows and weights, then choose the engine."""
     check_row_count(X.shape[0], "Pass a sample")
     require_finite("X", X, allow_nan=True)
     if weights is not None:
         require_moderate("sample_weight", weights)
     small = X.shape[0] * X.shape[1] * n_trees <= _SMALL_FIT
-    passes = math.log2(X.shape[0])  # over each row of a tree; without `growth`, one at each depth
+    # Routing a row takes one pass at each depth. Growing takes one more for each drawn feature.
+    passes = math.log2(X.shape[0])
     if growth is not None:
         passes = min(passes, growth.max_depth) * (1 + growth.max_features)
     lost = _SECONDS_LOST_ON_A_VALUE * n_trees * X.shape[0] * passes
     return choose_engine("trees", place_of(X), small=small, lost_seconds=lost, n_jobs=n_jobs)
 
 
+def check_row_count(n_rows: int, way_out: str) -> None:
+    if n_rows > _MOST_ROWS:
+        raise ValueError(f"X has {n_rows} rows; trees take at most {_MOST_ROWS}. {way_out}.")
+
+
 def require_memory_to_grow(engine: Engine, training: Training, n_trees: int, n_draws: int) -> None:
-    """What is certain beforehand: the bins, one tree's scratch space, and the least of nodes."""
+    """Raise MemoryError unless the codes, one tree's scratch space and the roots can fit."""
     n_rows, n_features = training.data.X.shape
     targets = training.targets
-    scratch = growing_bytes(min(n_draws, n_rows), 1 + targets.numbers.shape[0])
+    scratch = scratch_bytes(min(n_draws, n_rows), 1 + targets.numbers.shape[0])
     what = f"growing on {n_rows:,} x {n_features:,} values"
     way_out = "Pass fewer rows, columns or targets"
     require_memory(engine.place, n_rows * n_features + scratch, what, way_out)
-    require_memory_for_nodes(engine.place, n_trees, n_trees, targets)
-
-
-# Fitting one tree.
-
-
-def fit_tree(data: Dataset, given: TreeParameters) -> FittedTrees:
-    training = Training.of(data, given)
-    n_rows = data.X.shape[0]
-    seed = read_seed(given.random_state)
-    engine = fitting_engine(data.X, training.data.weights, 1, None, training.growth)
-    require_memory_to_grow(engine, training, 1, n_rows)
-    targets, weights = engine.enter((training.reduced.targets, training.reduced.weights))
-    root = roots(engine, [whole_sample(engine.place, n_rows, weights, seed)])
-    bins = training.bins(engine)
-    require_memory_for_trees(bins.table, targets, root, training.growth, 1)
-    grown = grow(engine, bins, targets, root, training.growth)
-    trees = training.reduced.restore(join_grown([grown]))
-    return training.fitted(engine.leave(trees), seed, engine.name)
+    require_memory_for_trees(engine.place, n_trees, 1, targets)
