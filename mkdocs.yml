@@ -7,7 +7,7 @@ use_directory_urls: false  # so that the built site can be read from a folder
 exclude_docs: |
   *.py
   __pycache__/
-hooks: [docs/homes.py, docs/pictures.py]
+hooks: [docs/pictures.py]
 
 nav:
   - Getting started: index.md
@@ -55,7 +55,6 @@ plugins:
         python:
           paths: [src]
           options:
-            force_inspection: true  # Some docstrings are put together on import.
             inherited_members: true
             docstring_style: numpy
             docstring_section_style: list

@@ -5,13 +5,13 @@ import dataclasses
 import doctest
 import inspect
 import re
+from typing import Any
 
 import pytest
 from matplotlib import pyplot
 
 import agnostic_dm as adm
-from agnostic_dm._estimators.base import FittedAttribute
-from agnostic_dm._estimators.docstrings import Descriptions, documented
+from agnostic_dm._estimators.attributes import FittedAttribute
 from agnostic_dm._model.report import Report
 
 ORDER = ["Parameters", "Attributes", "Returns", "Raises", "See Also", "Notes", "Examples"]
@@ -107,6 +107,60 @@ def test_examples_run(name, monkeypatch, tmp_path):
     assert not failed, "".join(report)
 
 
-def test_a_class_may_lack_its_docstring():
-    """As all do under python -OO."""
-    assert documented(Descriptions)(type("Bare", (), {})).__doc__ is None
+ESTIMATORS = [name for name in adm.__all__ if name[0].isupper()]
+# A parameter or attribute has one description in all the estimators, but for the names here. The
+# estimators that match the same patterns share a description.
+OWN_DESCRIPTIONS = {
+    "class_weight": ["Forest|Extra"],
+    "coef_": ["Ridge", "LeastSquares"],
+    "copy_X": ["Neighbors"],
+    "criterion": ["Classifier"],
+    "feature_importances_": ["Boosting"],
+    "intercept_": ["LeastSquares"],
+    "loss": ["Classifier"],
+    "max_bins": ["Boosting"],
+    "max_features": ["Boosting"],
+    "min_samples_leaf": ["Boosting"],
+    "n_neighbors": ["CV"],
+    "nan_policy": ["Classifier"],
+    "positive": ["Ridge"],
+    "random_state": ["Boosting"],
+    "scoring": ["Boosting"],
+    "tol": ["Boosting"],
+    "verbose": ["Boosting", "Neighbors"],
+    "warm_start": ["Boosting"],
+    "categorical_features": ["Neighbors"],
+}
+
+
+def descriptions_in(estimator):
+    """Yield the name, and the type and text, of each parameter and attribute."""
+    sections = sections_of(getattr(adm, estimator))
+    text = sections["Parameters"] + sections["Attributes"]
+    for name, kind, meaning in re.findall(r"^(\w+) : (.+)((?:\n .+)*)", text, re.MULTILINE):
+        yield name, (split_default(kind)[0], " ".join(meaning.split()))
+
+
+def test_estimators_describe_what_they_share_in_the_same_words():
+    first = {}
+    for estimator in ESTIMATORS:
+        for name, description in descriptions_in(estimator):
+            group = [bool(re.search(p, estimator)) for p in OWN_DESCRIPTIONS.get(name, [])]
+            other, expected = first.setdefault((name, *group), (estimator, description))
+            assert description == expected, f"{name} differs between {other} and {estimator}"
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_the_source_shows_the_docstring_and_every_parameter(name):
+    estimator = getattr(adm, name)
+    source = inspect.getsource(estimator)
+    assert ast.get_docstring(ast.parse(source).body[0]) == inspect.getdoc(estimator)
+    for key, parameter in inspect.signature(estimator).parameters.items():
+        assert re.search(rf"self\.{key}(: .+)? = {key}\n", source)
+        assert parameter.annotation is not Any, key
+
+
+def test_boosting_does_not_claim_to_average_its_trees():
+    for name in "HistGradientBoostingClassifier", "HistGradientBoostingRegressor":
+        for _, member in inspect.getmembers(getattr(adm, name)):
+            assert "averaged over the trees" not in (member.__doc__ or "")

@@ -27,6 +27,9 @@ around them
     `results`, the classes that calls return
 """
 
+import copyreg as _copyreg
+from typing import Any as _Any
+
 from . import metrics, plot, results
 from ._estimators.boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from ._estimators.forests import (
@@ -84,7 +87,18 @@ __all__ = [
     "split_search",
 ]
 
-# Pickles then name this module alone, and stay valid wherever the classes move.
+
+def _new_estimator(name: str) -> _Any:
+    """Return an empty instance of the named class. Pickles call this, so it must keep its name."""
+    return object.__new__(globals()[name])
+
+
+def _reduce(estimator: _Any) -> tuple[_Any, ...]:
+    """Pickle an estimator by its public name, so that the pickle opens wherever its class moves."""
+    return _new_estimator, (type(estimator).__name__,), estimator.__getstate__()
+
+
+# `copyreg` gives `__reduce__` to exactly these classes. A user's subclass is pickled as usual.
 for _name in __all__:
     if isinstance(globals()[_name], type):
-        globals()[_name].__module__ = __name__
+        _copyreg.pickle(globals()[_name], _reduce)

@@ -15,10 +15,10 @@ from ._runtime.config import config_context
 
 
 def _trees(X: np.ndarray, max_bins: int | None) -> None:
-    """Codes take one of three types, by their number. A leaf budget is grown a depth at a time."""
+    """Fit and explain small forests. A limit on the leaves takes other kernels than no limit."""
     for max_leaf_nodes, y in product((None, 4), (X[:, 0] > 0, X[:, 0])):
-        kind = RandomForestClassifier if y.dtype == bool else RandomForestRegressor
-        forest = kind(8, max_bins=max_bins, max_leaf_nodes=max_leaf_nodes, oob_score=True)
+        forest_class = RandomForestClassifier if y.dtype == bool else RandomForestRegressor
+        forest = forest_class(8, max_bins=max_bins, max_leaf_nodes=max_leaf_nodes, oob_score=True)
         forest.fit(X, y).predict(X)
         forest.shap_values(X[:2])
         forest.oob_permutation_importance(X, y)
@@ -26,7 +26,7 @@ def _trees(X: np.ndarray, max_bins: int | None) -> None:
 
 def _boosting(X: np.ndarray, max_bins: int | None) -> None:
     model = HistGradientBoostingClassifier(max_iter=1, max_bins=max_bins, early_stopping=True)
-    with config_context(n_threads=2):  # Helpers have a kernel of their own.
+    with config_context(n_threads=2):  # Worker threads have a kernel of their own.
         model.fit(np.tile(X, (1, 2**17 // X.size + 1)), X[:, 0] > 0)
 
 
@@ -38,12 +38,13 @@ def _neighbors(X: np.ndarray) -> None:
 
 
 def compile_kernels() -> None:
-    """Kernels are compiled for the types that they meet, so this runs a small job of each kind."""
+    """Run a small job of each kind, since a kernel is compiled for the dtypes that it meets."""
     table = np.random.default_rng(0).normal(size=(300, 24))
     with config_context(engine="numba"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")  # No score is read.
         for X in tqdm([table, table.astype(np.float32)], "Compiling", unit=" dtypes"):
             long = np.linspace(-1, 1, 40_000, dtype=X.dtype)[:, None]
+            # The dtype of the bin codes depends on the number of bins. These cover all three.
             for rows, max_bins in (X, 255), (X, None), (long, None):
                 _trees(rows, max_bins)
                 _boosting(rows, max_bins)

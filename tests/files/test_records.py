@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 
@@ -38,6 +39,43 @@ def test_a_pickle_names_one_module_of_ours_at_most(name):
     assert our_modules_in(pickle.dumps(past.fit(name))) == expected
 
 
+def test_a_pickled_result_names_only_the_module_of_results():
+    X, y = past.ARRAY, past.Y
+    tree = adm.DecisionTreeRegressor(max_depth=2).fit(X, y)
+    forest = adm.RandomForestRegressor(20, max_depth=2).fit(X, y)
+    line = adm.LinearRegression().fit(X, y)
+    results = [
+        *(line.anova(), line.diagnostics(X, y), line.predict_interval(X), line.summary()),
+        *(line.test("x0"), adm.lstsq(X, y), adm.KNeighborsRegressorCV([1]).fit(X, y).curve_),
+        *(tree.describe(), tree.rules(), tree.partial_dependence(X, 0), tree.shap_values(X)),
+        *(tree.split_report(X, y), tree.subtree_sequence(X, y), tree.tree_),
+        *(tree.cost_complexity_pruning_path(X, y), tree.prune_cv(X, y, cv=2).cv_path_),
+        *(forest.oob_curve(X, y), forest.oob_permutation_importance(X, y)),
+        *(forest.proximity(X, k=1), adm.split_search(X, y, criterion="squared_error")),
+    ]
+    assert {type(result).__name__ for result in results} == set(adm.results.__all__)
+    for result in results:
+        pickled = pickle.dumps(result)
+        assert our_modules_in(pickled) == {"agnostic_dm.results"}
+        for copied in pickle.loads(pickled), copy.copy(result), copy.deepcopy(result):
+            assert (type(copied), repr(copied)) == (type(result), repr(result))
+
+
+@pytest.mark.parametrize("name", [name for name in adm.__all__ if name[0].isupper()])
+def test_an_unfitted_estimator_is_pickled_by_its_public_name(name):
+    model = getattr(adm, name)()
+    for dumps in pickle.dumps, pytest.importorskip("cloudpickle").dumps:
+        assert our_modules_in(dumps(model)) == {"agnostic_dm"}
+        assert pickle.loads(dumps(model)).get_params() == model.get_params()
+
+
+def test_joblib_stores_a_model_by_its_public_name():
+    model, file = past.fit("regression-array"), io.BytesIO()
+    joblib.dump(model, file)
+    assert b"agnostic_dm._" not in file.getvalue()
+    np.testing.assert_array_equal(joblib.load(io.BytesIO(file.getvalue())).coef_, model.coef_)
+
+
 @pytest.mark.parametrize("again", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
 def test_copies_keep_what_is_the_callers_own(backend, again):
     X = backend.asarray(past.ARRAY)
@@ -54,7 +92,7 @@ def test_an_old_pickle_opens_before_the_package_is_imported():
     code = "import pickle, sys; print(*(type(pickle.load(open(p, 'rb'))) for p in sys.argv[1:]))"
     paths = [SAVED / "version-1" / "past" / f"{name}.pickle" for name in ("vote-frame", "results")]
     done = subprocess.run([sys.executable, "-c", code, *paths], capture_output=True, text=True)
-    assert "agnostic_dm.KNeighborsClassifier" in done.stdout, done.stderr
+    assert str(adm.KNeighborsClassifier) in done.stdout, done.stderr
 
 
 def test_a_record_from_a_later_release_is_refused(monkeypatch):

@@ -1,4 +1,8 @@
-"""What all estimators share. An estimator holds its parameters and one frozen fitted model."""
+"""The base classes of all estimators.
+
+An estimator holds its constructor's parameters and, after `fit`, one frozen `FittedModel` in
+`_fitted`. Constructors only store their arguments; `fit` checks them.
+"""
 
 import copy
 import inspect
@@ -7,7 +11,8 @@ from functools import partial, wraps
 from operator import attrgetter
 from typing import Any, ClassVar, Self, TypeVar, cast
 
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier, is_regressor
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import (
@@ -36,28 +41,36 @@ from .._model.fitted import FittedModel, copy_to
 from .._model.rows import Run
 from .._runtime.forks import cached_property
 from ..metrics import accuracy
-from .attributes import FittedAttribute, allowing_assignments, assigned_attributes, public_method
+from .attributes import (
+    FittedAttribute,
+    allowing_assignments,
+    assigned_attributes,
+    is_built_in,
+    public_method,
+)
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Model = TypeVar("Model", bound="Estimator")
 _on_own_device = partial(on_own_device, array_of_model=attrgetter("_anchor"))
 
 
-def _callers_method(method: Callable[..., Any]) -> Callable[..., Any]:
+def _users_method(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a subclass's method, which runs on its data's device and gets the caller's arrays."""
     return overriding(_on_own_device(method))
 
 
 class Estimator(BaseEstimator):
-    _kind: ClassVar[str | None] = None  # of `y`
+    """Keeps the fitted model, pickles it, and moves it between devices."""
 
-    n_features_in_ = FittedAttribute("n_features")
-    feature_names_in_ = FittedAttribute("feature_names")
-    engine_ = FittedAttribute("engine")
+    _kind: ClassVar[str | None] = None  # What y holds: CLASSES, NUMBERS, or None if there is no y.
+
+    n_features_in_ = FittedAttribute[int]("n_features")
+    feature_names_in_ = FittedAttribute[np.ndarray]("feature_names")
+    engine_ = FittedAttribute[str]("engine")
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        """Every public method and property runs on the device of its data."""
-        is_ours = cls.__module__.startswith(f"{__package__}.")
-        on_device = public_method if is_ours else _callers_method
+        """Wrap every public method and property, so that it runs on the device of its data."""
+        on_device = public_method if is_built_in(cls) else _users_method
         for name, member in list(vars(cls).items()):
             if name.startswith("_"):
                 continue
@@ -65,57 +78,56 @@ class Estimator(BaseEstimator):
                 setattr(cls, name, on_device(member))
             elif isinstance(member, property) and member.fget is not None:
                 setattr(cls, name, member.getter(on_device(member.fget)))
-        for name in () if is_ours else ("fit", "partial_fit", "fit_predict", "fit_transform"):
+        for name in ("fit", "partial_fit", "fit_predict", "fit_transform"):
             fit = inspect.getattr_static(cls, name, None)  # It may be a mixin's.
-            if inspect.isfunction(fit) and not fit.__module__.startswith(f"{__package__}."):
+            if inspect.isfunction(fit) and not is_built_in(fit):
                 setattr(cls, name, allowing_assignments(fit))
         super().__init_subclass__(**kwargs)
 
     @cached_property
     def _fitted(self) -> FittedModel:
-        """`_keep` puts the model in the place of this."""
+        """Raise `NotFittedError`. After a fit, an instance attribute of this name hides it."""
         check_is_fitted(self)
-        return cast(FittedModel, self._earlier)
+        return cast(FittedModel, self._fitted_or_none)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
 
     @property
-    def _earlier(self) -> Any:
-        """The fitted model, if there is one."""
+    def _fitted_or_none(self) -> Any:
         return vars(self).get("_fitted")
 
     @property
     def _anchor(self) -> Array:
-        return self._earlier and self._earlier.anchor
+        """Any array of the fitted model, to tell its device by."""
+        return self._fitted_or_none and self._fitted_or_none.anchor
 
     @property
     def _home(self) -> Any:
-        return self._earlier and self._earlier.home
+        """The JAX device to which results go, or None if the model was not fitted on JAX."""
+        return self._fitted_or_none and self._fitted_or_none.home
 
     @property
     def _run(self) -> Run:
+        """The number of threads, and whether to show a progress bar."""
         return Run(getattr(self, "n_jobs", None), getattr(self, "verbose", False))
 
     def _rows_to_score(self, X: Any, _sample_weight: Any, /) -> Any:
-        """What `score` hands to `predict`, which may refuse rows that have no weight."""
+        """Return the X that `score` predicts on. Linear models fill in rows of weight 0."""
         return X
 
-    def _keep(self, fitted: FittedModel) -> Self:
-        """The last step of a fit, so that a failure leaves the earlier model whole."""
+    def _set_fitted(self, fitted: FittedModel) -> Self:
+        """Store the model. This is a fit's last step, so a failed fit keeps the earlier model."""
         fitted = fitted.with_home(caller_home())
         for name in assigned_attributes(self):
             del self.__dict__[name]
         self._fitted = fitted
         return self
 
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments as they are; `fit` checks them."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
-    def _given(self, kind: Any, **others: Any) -> Any:
-        """The parameters, as the named tuple that a family's functions take."""
-        return kind(**{n: getattr(self, n) for n in kind._fields if hasattr(self, n)}, **others)
+    def _parameters_as(self, named_tuple: Any, **others: Any) -> Any:
+        """Fill a named tuple's fields from the estimator's attributes of the same names."""
+        values = {name: getattr(self, name) for name in named_tuple._fields if hasattr(self, name)}
+        return named_tuple(**values, **others)
 
     def __copy__(self) -> Self:
         copied = object.__new__(type(self))
@@ -123,17 +135,18 @@ class Estimator(BaseEstimator):
         return copied
 
     def __getstate__(self) -> dict[str, Any]:
-        """The fitted model goes as its record, so that the pickle names none of its classes."""
+        """Store the fitted model as plain values, so that a pickle names no private class."""
         state = dict(vars(self))
         if fitted := state.pop("_fitted", None):
             state["_record"] = to_record(fitted)
+            # JAX and dpnp arrays are stored as NumPy arrays, with the address of their device.
             if address := address_of(fitted.home or fitted.place):
                 state.update(_record=map_arrays(to_numpy, state["_record"]), _address=address)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        ours: Any = next(k for k in type(self).__mro__ if k.__module__.startswith("agnostic_dm"))
-        self.__dict__.update(open_state(state, ours.__init__))
+        built_in_class: Any = next(filter(is_built_in, type(self).__mro__))
+        self.__dict__.update(open_state(state, built_in_class.__init__))
         if "_record" in vars(self):
             self._fitted = open_record(self.__dict__.pop("_record"))
         if "_address" in vars(self):
@@ -164,6 +177,7 @@ class Estimator(BaseEstimator):
         """
         fitted = self._fitted.moved(where)
         parameters = self.get_params(deep=False)
+        # Attributes that the user or a subclass added move with the model.
         own = {n: v for n, v in vars(self).items() if n not in parameters and n != "_fitted"}
         moved = holding(self, fitted)
         own = copy_to(fitted.place, own)
@@ -178,10 +192,7 @@ class Estimator(BaseEstimator):
 
 class Classifier(ClassifierMixin, Estimator):
     _kind = CLASSES
-    classes_ = FittedAttribute("classes")
-
-    def _most_likely(self, scores: Array) -> Array:
-        return most_likely(self.classes_, scores)
+    classes_ = FittedAttribute[Array]("classes")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of rows whose label is predicted.
@@ -252,30 +263,32 @@ class Regressor(RegressorMixin, Estimator):
 
 
 def most_likely(classes: Array, scores: Array) -> Array:
+    """Return the class with the highest score in each row; of several, the first."""
     return decode_labels(classes, namespace(scores).argmax(scores, axis=1))
 
 
 def fitted_model(estimator: Estimator) -> Any:
+    """Return the estimator's fitted model, or raise `NotFittedError`."""
     return estimator._fitted
 
 
 def holding(estimator: Model, fitted: FittedModel) -> Model:
-    """A copy of the estimator, with parameters of its own and another fitted model."""
+    """Return a copy of the estimator, with copies of its parameters and `fitted` as its model."""
     copied = copy.copy(estimator)
     copied.__dict__.update(copy.deepcopy(estimator.get_params(deep=False)), _fitted=fitted)
     return copied
 
 
 def with_dask_form(method: Method) -> Method:
-    """For a method of `X` whose results have one entry a row: Dask data gets a lazy answer."""
+    """Make a method with one result for each row of `X` answer Dask data lazily, by blocks."""
 
     @wraps(method)
     def call(estimator: Any, /, *args: Any, **kwargs: Any) -> Any:
         X = args[0] if args else kwargs.get("X")
         if not (is_dask(X) or is_dask_frame(X)) or fitted_model(estimator).is_on_dask:
             return method(estimator, *args, **kwargs)
-        given = inspect.signature(method).bind(estimator, *args, **kwargs).arguments
-        options = {name: value for name, value in given.items() if name not in ("self", "X")}
+        arguments = inspect.signature(method).bind(estimator, *args, **kwargs).arguments
+        options = {name: value for name, value in arguments.items() if name not in ("self", "X")}
         # A later fit must not change the answer, and a task starts no threads and no bars.
         snapshot = copy.copy(estimator)
         quiet = {"n_jobs": None, "verbose": False}
@@ -287,21 +300,7 @@ def with_dask_form(method: Method) -> Method:
 
 
 def _answer_block(estimator: Estimator, name: str, options: dict[str, Any], X: Any) -> Any:
-    """The model follows a block to its GPU, which the client may not have."""
+    """Call the method on one block. The model moves to a GPU here, as the client may have none."""
     if cupy_arrays_in(X) and place_of(X) != fitted_model(estimator).place:
         estimator = estimator.to(X)
     return getattr(estimator, name)(X, **options)
-
-
-def suits(estimator: Estimator, fitted: Any) -> bool:
-    """Whether `fitted` is of the type that the estimator's class declares, and for its task."""
-    declared = map(inspect.get_annotations, type(estimator).__mro__)
-    expected = next(types["_fitted"] for types in declared if "_fitted" in types)
-    if not isinstance(fitted, expected) or (fitted.n_classes > 0) != is_classifier(estimator):
-        return False
-    if hasattr(type(estimator), "tree_") and fitted.trees.n_trees > 1:
-        return False
-    has_targets = not is_regressor(estimator) or getattr(fitted, "targets", ()) is not None
-    return has_targets and all(
-        hasattr(estimator, name) for name in ("curve_", "alpha_") if hasattr(type(estimator), name)
-    )

@@ -1,10 +1,11 @@
-"""The boosting estimators."""
+"""Gradient boosting of trees, for classes and for numbers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from sklearn.metrics import check_scoring, get_scorer_names
 
 from .._arrays import (
@@ -30,15 +31,13 @@ from .._trees.boosting.own_loss import mean_own_loss
 from .._trees.boosting.parameters import SAVED_FUNCTION, BoostingParameters, lost_function
 from .._trees.boosting.tables import Given, rows_with_weight, subset
 from .._trees.fitted.predicting import from_totals, predict_values
-from .base import FittedAttribute, holding, most_likely, with_dask_form
-from .docstrings import BoostingDescriptions, documented
-from .tree_base import TreeClassifier, TreeEstimator, TreeRegressor
-
-# scikit-learn's scorers, for a boosted model that is still being fitted.
+from .attributes import FittedAttribute
+from .base import holding, most_likely, with_dask_form
+from .tree_base import Seed, TreeClassifier, TreeEstimator, TreeRegressor
 
 
-def read_scorer(estimator: Any) -> Scorer | None:
-    """Return None if early stopping watches the loss."""
+def _early_stopping_scorer(estimator: Any) -> Scorer | None:
+    """Turn `scoring` into a function of the model so far, or return None for "loss"."""
     scoring = estimator.scoring
     is_named = isinstance(scoring, str)
     if is_named and scoring == "loss":
@@ -47,12 +46,13 @@ def read_scorer(estimator: Any) -> Scorer | None:
         expected = '"loss", None, the name of a scorer of scikit-learn, or a callable'
         raise bad_parameter("scoring", scoring, expected)
     scorer = check_scoring(estimator, scoring)
-    # scikit-learn's scorers and our own `score` only pass X on to the model.
-    code = type(estimator).score if scoring is None else scorer
-    reads_rows = not getattr(code, "__module__", "").startswith(("sklearn.", "agnostic_dm."))
+    # scikit-learn's scorers and our own `score` only pass X on to the model, so X may stay encoded.
+    function = type(estimator).score if scoring is None else scorer
+    module = getattr(function, "__module__", "")
+    reads_rows = not module.startswith(("sklearn.", "agnostic_dm."))
 
     def score(model: FittedBoosting, X: Any, y: Array, weights: Array | None) -> float:
-        if is_named and model.place != HOST:  # Most of them take only NumPy arrays.
+        if is_named and model.place != HOST:  # Most named scorers take only NumPy arrays.
             model = model.to(HOST)
             X, y, weights = map_arrays(to_numpy, (X, y, weights))
         y = y if model.classes is None else decode_labels(model.classes, y)
@@ -72,21 +72,22 @@ def _one_column_as_vector(values: Array) -> Array:
 
 
 def _without_link(model: FittedBoosting) -> FittedBoosting:
+    """Return a copy of the model that predicts raw scores, such as log-odds."""
     return replace(model, combination=model.combination._replace(link="identity"))
 
 
 class HistGradientBoosting(TreeEstimator):
     _fitted: FittedBoosting
 
-    n_iter_ = FittedAttribute("n_rounds")
-    n_trees_per_iteration_ = FittedAttribute("combination.cycle")
-    do_early_stopping_ = FittedAttribute("stops_early")
-    train_score_ = FittedAttribute("history.train_score")
-    validation_score_ = FittedAttribute("history.validation_score")
+    n_iter_ = FittedAttribute[int]("n_rounds")
+    n_trees_per_iteration_ = FittedAttribute[int]("combination.cycle")
+    do_early_stopping_ = FittedAttribute[bool]("stops_early")
+    train_score_ = FittedAttribute[np.ndarray]("history.train_score")
+    validation_score_ = FittedAttribute[np.ndarray]("history.validation_score")
 
     @property
     def _parameters(self) -> Any:
-        return self._given(BoostingParameters)
+        return self._parameters_as(BoostingParameters)
 
     def fit(
         self,
@@ -105,7 +106,7 @@ class HistGradientBoosting(TreeEstimator):
         X : array or frame of shape (n_samples, n_features)
             A frame is pandas's or Polars's. NaN and null mark a missing value.
         y : array of shape (n_samples,)
-            Labels or a numeric target. A function as the loss may have several columns.
+            Labels or a numeric target. With a function as `loss`, y may have several columns.
         sample_weight : array of shape (n_samples,), optional
             Rows of weight 0 take no part.
         X_val : array or frame of shape (n_others, n_features), optional
@@ -133,28 +134,116 @@ class HistGradientBoosting(TreeEstimator):
                 "sample; or use a random forest. A fitted model does predict on Dask data."
             )
         arguments = Given(X, y, sample_weight), Given(X_val, y_val, sample_weight_val)
-        given = self._parameters
-        scorer = read_scorer(self)
-        return self._keep(fit_boosting(self._kind, arguments, given, self._earlier, scorer))
+        parameters = self._parameters
+        scorer = _early_stopping_scorer(self)
+        return self._set_fitted(
+            fit_boosting(self._kind, arguments, parameters, self._fitted_or_none, scorer)
+        )
 
     def _stages(
-        self, model: FittedBoosting, X: Any, then: Callable[[Array], Array]
+        self, model: FittedBoosting, X: Any, finish: Callable[[Array], Array]
     ) -> Iterator[Array]:
-        """`X` is read at once. Each stage is computed when it is asked for, outside this call."""
+        """Return a generator of `finish(prediction)` after each round. `X` is checked at once."""
         rows = model.read_rows(X)
         stages = staged_totals(model, rows, self._run._replace(verbose=False))
         dtype = model.value_dtype(rows)
 
         def next_stage(_round: int) -> Array:
+            # This runs after the public method has returned, so it selects the device itself.
             with current_device(model.place):
-                return for_caller(then(from_totals(model, next(stages), dtype)), model.home)
+                return for_caller(finish(from_totals(model, next(stages), dtype)), model.home)
 
         return (next_stage(number) for number in range(model.n_rounds))
 
 
-@documented(BoostingDescriptions)
 class HistGradientBoostingClassifier(TreeClassifier, HistGradientBoosting):
     """Gradient boosting of trees on the log loss, for two classes or more.
+
+    Parameters
+    ----------
+    loss : {"log_loss"}, default="log_loss"
+        Only "log_loss".
+    learning_rate : float, default=0.1
+        The factor on each leaf's step.
+    max_iter : int, default=100
+        The most rounds. Each grows one tree, or one for each of three classes or more.
+    max_leaf_nodes : int or None, default=31
+        The most leaves of a tree. The leaf that gains most is split first.
+    max_depth : int or None, default=None
+        The most splits on a path from the root.
+    min_samples_leaf : int, default=20
+        The fewest rows in a leaf.
+    l2_regularization : float, default=0.0
+        A penalty on the square of each leaf's step.
+    max_features : float, default=1.0
+        The share of the inputs that is drawn for each node.
+    max_bins : int or None, default=255
+        An input with more distinct values is split between this many bins. None makes every split
+        exact.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further nominal columns, by name, position or one flag a column. In a frame, text, booleans
+        and unordered categories always are.
+    monotonic_cst : list, dict or None, default=None
+        1 for an input with which predictions may only rise, -1 for one with which they may only
+        fall, and 0 for a free one: one entry a column, or a dict by name. For one target, or for
+        the probability of the second of two classes.
+    interaction_cst : list of lists, str or None, default=None
+        Groups of columns, by position or name; a path from the root uses those of one group.
+        Columns in none form one more. "pairwise" allows any two, and "no_interactions" one.
+    warm_start : bool, default=False
+        Whether `fit` keeps the fitted rounds and adds more.
+    early_stopping : bool or "auto", default="auto"
+        "auto" is True beyond 10,000 rows, and whenever `fit` gets `X_val`.
+    scoring : str, callable or None, default="loss"
+        What early stopping watches: "loss", the name of a scikit-learn scorer, None for `score`, or
+        ``scorer(model, X, y)``, which gets the model so far and the rows after every round.
+    validation_fraction : float, int or None, default=0.1
+        The share, or number, of rows that early stopping holds out. None watches the fitted rows.
+    n_iter_no_change : int, default=10
+        Early stopping ends the fit after this many rounds without improvement, and keeps the rounds
+        up to the best.
+    tol : float, default=1e-07
+        The least improvement that counts for early stopping, as a share of the loss or score before
+        the first round.
+    verbose : int or bool, default=0
+        Whether fitting and predicting show a progress bar.
+    random_state : int, NumPy Generator or RandomState, or None, default=None
+        The seed of the held-out rows and the drawn inputs. None takes one from NumPy's generator.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the weights of each class's rows. A dict maps labels to factors.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        The names of the columns. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    n_classes_ : int
+        The number of classes.
+    n_outputs_ : int
+        The number of targets; 1 for a classifier.
+    is_categorical_ : NumPy array of shape (n_features,), or None
+        Which inputs are nominal.
+    max_features_ : int
+        `max_features` as a count.
+    feature_importances_ : array of shape (n_features,)
+        Each input's share of what all the splits gain.
+    n_iter_ : int
+        The number of rounds that were kept. Early stopping keeps those up to the best score, which
+        may be none.
+    n_trees_per_iteration_ : int
+        1, or the number of classes if that is 3 or more.
+    do_early_stopping_ : bool
+        Whether early stopping was on.
+    train_score_ : NumPy array of shape (n_rounds_tried + 1,)
+        The score before the first round and after each; for "loss", minus the mean loss. Empty
+        without early stopping.
+    validation_score_ : NumPy array of shape (n_rounds_tried + 1,)
+        The same scores as in `train_score_`, for the held-out rows if there are any.
 
     Examples
     --------
@@ -177,24 +266,68 @@ class HistGradientBoostingClassifier(TreeClassifier, HistGradientBoosting):
         l2_regularization: float = 0.0,
         max_features: float = 1.0,
         max_bins: int | None = 255,
-        categorical_features: Any = "from_dtype",
-        monotonic_cst: Any = None,
-        interaction_cst: Any = None,
+        categorical_features: Iterable[str | int] | None = "from_dtype",
+        monotonic_cst: Iterable[int] | Mapping[str, int] | None = None,
+        interaction_cst: Iterable[Iterable[str | int]] | str | None = None,
         warm_start: bool = False,
         early_stopping: bool | str = "auto",
-        scoring: Any = "loss",
+        scoring: str | Callable[..., float] | None = "loss",
         validation_fraction: float | None = 0.1,
         n_iter_no_change: int = 10,
         tol: float = 1e-7,
         verbose: int = 0,
-        random_state: Any = None,
-        class_weight: Any = None,
+        random_state: Seed = None,
+        class_weight: Mapping[Any, float] | str | None = None,
     ) -> None:
-        self._store_parameters(locals())
+        self.loss = loss
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.max_leaf_nodes = max_leaf_nodes
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.l2_regularization = l2_regularization
+        self.max_features = max_features
+        self.max_bins = max_bins
+        self.categorical_features = categorical_features
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
+        self.warm_start = warm_start
+        self.early_stopping = early_stopping
+        self.scoring = scoring
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.class_weight = class_weight
+
+    @with_dask_form
+    def predict_proba(self, X: Any) -> Array:
+        """The sigmoid of `decision_function`, or for three classes or more its softmax.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i] for i in range(60)], ["a"] * 30 + ["b"] * 30
+        >>> model = adm.HistGradientBoostingClassifier(max_iter=1).fit(X, y)
+        >>> model.predict_proba([[57]]).round(2).tolist()
+        [[0.45, 0.55]]
+        """
+        return self._predict_values(X)
 
     @with_dask_form
     def decision_function(self, X: Any) -> Array:
-        """The raw scores: log-odds for two classes, and else one score a class.
+        """The raw scores, summed over the trees: log-odds for two classes, else one for each class.
 
         Parameters
         ----------
@@ -288,9 +421,91 @@ class HistGradientBoostingClassifier(TreeClassifier, HistGradientBoosting):
         return self._stages(self._fitted, X, lambda shares: most_likely(classes, shares))
 
 
-@documented(BoostingDescriptions)
 class HistGradientBoostingRegressor(TreeRegressor, HistGradientBoosting):
     """Gradient boosting of trees on a built-in loss, or on one written in torch.
+
+    Parameters
+    ----------
+    loss : str or callable, default="squared_error"
+        "squared_error", "absolute_error", "poisson", "gamma", "quantile", or a function
+        ``loss(raw, y)`` of tensors that returns one loss for each row.
+    quantile : float or None, default=None
+        The quantile to predict, for ``loss="quantile"``.
+    learning_rate : float, default=0.1
+        The factor on each leaf's step.
+    max_iter : int, default=100
+        The most rounds. Each grows one tree, or one for each of three classes or more.
+    max_leaf_nodes : int or None, default=31
+        The most leaves of a tree. The leaf that gains most is split first.
+    max_depth : int or None, default=None
+        The most splits on a path from the root.
+    min_samples_leaf : int, default=20
+        The fewest rows in a leaf.
+    l2_regularization : float, default=0.0
+        A penalty on the square of each leaf's step.
+    max_features : float, default=1.0
+        The share of the inputs that is drawn for each node.
+    max_bins : int or None, default=255
+        An input with more distinct values is split between this many bins. None makes every split
+        exact.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further nominal columns, by name, position or one flag a column. In a frame, text, booleans
+        and unordered categories always are.
+    monotonic_cst : list, dict or None, default=None
+        1 for an input with which predictions may only rise, -1 for one with which they may only
+        fall, and 0 for a free one: one entry a column, or a dict by name. For one target, or for
+        the probability of the second of two classes.
+    interaction_cst : list of lists, str or None, default=None
+        Groups of columns, by position or name; a path from the root uses those of one group.
+        Columns in none form one more. "pairwise" allows any two, and "no_interactions" one.
+    warm_start : bool, default=False
+        Whether `fit` keeps the fitted rounds and adds more.
+    early_stopping : bool or "auto", default="auto"
+        "auto" is True beyond 10,000 rows, and whenever `fit` gets `X_val`.
+    scoring : str, callable or None, default="loss"
+        What early stopping watches: "loss", the name of a scikit-learn scorer, None for `score`, or
+        ``scorer(model, X, y)``, which gets the model so far and the rows after every round.
+    validation_fraction : float, int or None, default=0.1
+        The share, or number, of rows that early stopping holds out. None watches the fitted rows.
+    n_iter_no_change : int, default=10
+        Early stopping ends the fit after this many rounds without improvement, and keeps the rounds
+        up to the best.
+    tol : float, default=1e-07
+        The least improvement that counts for early stopping, as a share of the loss or score before
+        the first round.
+    verbose : int or bool, default=0
+        Whether fitting and predicting show a progress bar.
+    random_state : int, NumPy Generator or RandomState, or None, default=None
+        The seed of the held-out rows and the drawn inputs. None takes one from NumPy's generator.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        The names of the columns. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    n_outputs_ : int
+        The number of targets; 1 for a classifier.
+    is_categorical_ : NumPy array of shape (n_features,), or None
+        Which inputs are nominal.
+    max_features_ : int
+        `max_features` as a count.
+    feature_importances_ : array of shape (n_features,)
+        Each input's share of what all the splits gain.
+    n_iter_ : int
+        The number of rounds that were kept. Early stopping keeps those up to the best score, which
+        may be none.
+    n_trees_per_iteration_ : int
+        1, or the number of classes if that is 3 or more.
+    do_early_stopping_ : bool
+        Whether early stopping was on.
+    train_score_ : NumPy array of shape (n_rounds_tried + 1,)
+        The score before the first round and after each; for "loss", minus the mean loss. Empty
+        without early stopping.
+    validation_score_ : NumPy array of shape (n_rounds_tried + 1,)
+        The same scores as in `train_score_`, for the held-out rows if there are any.
 
     Examples
     --------
@@ -314,19 +529,63 @@ class HistGradientBoostingRegressor(TreeRegressor, HistGradientBoosting):
         l2_regularization: float = 0.0,
         max_features: float = 1.0,
         max_bins: int | None = 255,
-        categorical_features: Any = "from_dtype",
-        monotonic_cst: Any = None,
-        interaction_cst: Any = None,
+        categorical_features: Iterable[str | int] | None = "from_dtype",
+        monotonic_cst: Iterable[int] | Mapping[str, int] | None = None,
+        interaction_cst: Iterable[Iterable[str | int]] | str | None = None,
         warm_start: bool = False,
         early_stopping: bool | str = "auto",
-        scoring: Any = "loss",
+        scoring: str | Callable[..., float] | None = "loss",
         validation_fraction: float | None = 0.1,
         n_iter_no_change: int = 10,
         tol: float = 1e-7,
         verbose: int = 0,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
-        self._store_parameters(locals())
+        self.loss = loss
+        self.quantile = quantile
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.max_leaf_nodes = max_leaf_nodes
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.l2_regularization = l2_regularization
+        self.max_features = max_features
+        self.max_bins = max_bins
+        self.categorical_features = categorical_features
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
+        self.warm_start = warm_start
+        self.early_stopping = early_stopping
+        self.scoring = scoring
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @with_dask_form
+    def predict(self, X: Any) -> Array:
+        """The baseline plus the sum of the trees' values, exponentiated under a log link.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw. A Dask array gets a lazy answer.
+
+        Returns
+        -------
+        array of shape (n_samples,)
+            With a function as `loss`, the raw scores.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[i] for i in range(60)], [1.0] * 30 + [5.0] * 30
+        >>> model = adm.HistGradientBoostingRegressor(max_iter=2, learning_rate=0.5).fit(X, y)
+        >>> model.predict([[57]]).tolist()
+        [4.5]
+        """
+        return _one_column_as_vector(self._predict_values(X))
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each round.
@@ -361,7 +620,7 @@ class HistGradientBoostingRegressor(TreeRegressor, HistGradientBoosting):
         X : array or frame of shape (n_samples, n_features)
             Rows with the columns that `fit` saw.
         y : array of shape (n_samples,)
-            Their true targets. A function as the loss may have several columns.
+            Their true targets. With a function as `loss`, y may have several columns.
         sample_weight : array of shape (n_samples,), optional
             The rows' weights.
 
@@ -378,7 +637,7 @@ class HistGradientBoostingRegressor(TreeRegressor, HistGradientBoosting):
         >>> model.score(X, y)
         0.75
         """
-        loss = self.get_params(deep=False)["loss"]
+        loss = self.loss
         if isinstance(loss, str) and loss == SAVED_FUNCTION:
             raise lost_function("score")
         if not callable(loss):

@@ -1,4 +1,4 @@
-"""What the forest estimators share."""
+"""The methods that random forests and extra trees share."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -19,13 +19,14 @@ from .._trees.forest.on_dask import fit_forest_on_blocks
 from .._trees.forest.out_of_bag import Bags, OobCurve, error_curve
 from .._trees.forest.permutation import PermutationImportance, permutation_importance
 from .._trees.forest.proximity import proximity
-from .base import FittedAttribute, holding, with_dask_form
-from .tree_base import TreeEstimator
+from .attributes import FittedAttribute
+from .base import holding, with_dask_form
+from .tree_base import Seed, TreeEstimator
 from .trees import DecisionTree
 
 
-class Members(Sequence[Any]):
-    """One item for each tree, made when it is asked for."""
+class LazySequence(Sequence[Any]):
+    """A sequence whose item i is `make(i)`, computed on the model's device at each access."""
 
     def __init__(self, place: Place, length: int, make: Callable[[int], Any]) -> None:
         self._place = place
@@ -42,20 +43,17 @@ class Members(Sequence[Any]):
                 list(map(self._make, chosen)) if isinstance(chosen, range) else self._make(chosen)
             )
 
-    def copy(self) -> list[Any]:
-        return list(self)
-
 
 class Forest(TreeEstimator):
-    verbose: Any
     _fitted: FittedForest
-    _member_class: ClassVar[Any]
+    _tree_class: ClassVar[Any]
+    splitter = "best"  # Extra trees have "random". It is no parameter of a forest.
 
-    oob_score_ = FittedAttribute("out_of_bag.score")
+    oob_score_ = FittedAttribute[float]("out_of_bag.score")
 
     @property
     def _forest_parameters(self) -> ForestParameters:
-        return self._given(ForestParameters, tree=self._parameters)
+        return self._parameters_as(ForestParameters, tree=self._parameters)
 
     def __len__(self) -> int:
         return self._fitted.trees.n_trees
@@ -64,7 +62,7 @@ class Forest(TreeEstimator):
         return self.estimators_[index]
 
     def __bool__(self) -> bool:
-        """Else Python would ask an unfitted forest for its length."""
+        """Always True. Without this, `bool` would call `__len__`, which raises before a fit."""
         return True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -92,12 +90,12 @@ class Forest(TreeEstimator):
         >>> len(forest.estimators_)
         10
         """
-        given = self._forest_parameters
+        parameters = self._forest_parameters
         if is_dask(X):
             blocks = RowBlocks.read(X, y, sample_weight)
-            return self._keep(fit_forest_on_blocks(blocks, self._kind, given))
+            return self._set_fitted(fit_forest_on_blocks(blocks, self._kind, parameters))
         read = partial(read_dataset, X, y, sample_weight, Task(self._kind))
-        return self._keep(fit_forest(read, given, self._earlier))
+        return self._set_fitted(fit_forest(read, parameters, self._fitted_or_none))
 
     def oob_curve(self, X: Any, y: Any) -> OobCurve:
         """The out-of-bag error against the number of trees.
@@ -125,7 +123,7 @@ class Forest(TreeEstimator):
         return error_curve(Bags.of(self._fitted, X, y, self._run))
 
     def oob_permutation_importance(
-        self, X: Any, y: Any, *, random_state: Any = None
+        self, X: Any, y: Any, *, random_state: Seed = None
     ) -> PermutationImportance:
         """How much a tree's out-of-bag error rises when an input is shuffled among those rows.
 
@@ -198,7 +196,7 @@ class Forest(TreeEstimator):
         >>> adm.ExtraTreesRegressor().estimator
         DecisionTreeRegressor(splitter='random')
         """
-        return self._member_class(splitter=self.splitter)
+        return self._tree_class(splitter=self.splitter)
 
     @property
     def estimator_params(self) -> tuple[str, ...]:
@@ -259,12 +257,11 @@ class Forest(TreeEstimator):
         parameters = self.estimator_.get_params()
 
         def make(index: int) -> DecisionTree:
-            member = self._member_class(**parameters | {"random_state": seeds[index]})
-            return holding(
-                member, forest.with_tree(take_tree(forest.trees, index), seed=seeds[index])
-            )
+            tree = self._tree_class(**parameters | {"random_state": seeds[index]})
+            fitted = forest.with_tree(take_tree(forest.trees, index), seed=seeds[index])
+            return holding(tree, fitted)
 
-        return Members(forest.place, len(seeds), make)
+        return LazySequence(forest.place, len(seeds), make)
 
     @property
     def estimators_samples_(self) -> Sequence[Array]:
@@ -288,11 +285,9 @@ class Forest(TreeEstimator):
         home = self._fitted.home
 
         def draw(index: int) -> Array:
-            rows = for_caller(sampler.drawn(seeds[index]), home)
-            # As in scikit-learn. Tensors stay int64, which torch wants for an index.
-            return rows.astype(np.int32) if isinstance(rows, np.ndarray) else rows
+            return for_caller(sampler.drawn(seeds[index]), home)
 
-        return Members(sampler.place, len(seeds), draw)
+        return LazySequence(sampler.place, len(seeds), draw)
 
     @with_dask_form
     def apply(self, X: Any) -> Array:

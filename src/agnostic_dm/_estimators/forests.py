@@ -1,19 +1,122 @@
-"""The forest estimators."""
+"""Random forests and extra trees. Most of their methods are in `forest_base.py`."""
 
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .._arrays import Array
 from .._trees.forest.quantiles import predict_quantiles
-from .base import FittedAttribute
-from .docstrings import TreeDescriptions, documented
+from .attributes import FittedAttribute
 from .forest_base import Forest
-from .tree_base import TreeClassifier, TreeRegressor
+from .tree_base import Seed, TreeClassifier, TreeRegressor
 from .trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 
-@documented(TreeDescriptions)
 class RandomForestClassifier(TreeClassifier, Forest):
     """A random forest that averages its trees' class probabilities.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees.
+    criterion : str, default="gini"
+        "gini", "entropy" or "log_loss" (both in bits), "deviance", or "logworth", which takes the
+        split with the smallest p-value in a chi-square test.
+    max_depth : int or None, default=None
+        The most splits on a path from the root.
+    min_samples_split : int or float, default=2
+        A node with fewer rows is a leaf. A float is a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf. A float is a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in a leaf.
+    min_impurity : float, default=0.0
+        A node with at most this impurity is a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least fall in the whole tree's impurity that a split must bring.
+    max_p_value : float or None, default=None
+        A node is a leaf if its best split has a larger p-value, under any criterion.
+    bonferroni : bool, default=False
+        Whether a split's p-value is multiplied by the number of candidate splits of its input.
+    max_leaf_nodes : int or None, default=None
+        The most leaves of a tree. The leaf that gains most is split first.
+    ccp_alpha : float, default=0.0
+        Prune to the subtree that minimises ``impurity + ccp_alpha * leaves``.
+    max_features : int, float, str or None, default="sqrt"
+        How many inputs are drawn for each node: a count, a share, "sqrt", "log2", or None for all.
+        More are drawn until one of them varies in the node.
+    skip_constant_features : bool, default=False
+        Whether only inputs that vary in the node count towards `max_features`. It often lowers the
+        error on one-hot or sparse columns, and takes longer.
+    max_bins : int, "auto" or None, default="auto"
+        An input with more distinct values is split between this many bins. None makes every split
+        exact. "auto" is None up to 10,000 rows, and 255 beyond.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further nominal columns, by name, position or one flag a column. In a frame, text, booleans
+        and unordered categories always are.
+    bootstrap : bool, default=True
+        Whether each tree gets rows drawn with replacement, with the weights as probabilities, or
+        all the rows.
+    max_samples : int, float or None, default=None
+        How many rows each tree draws: a count, a share of the rows (with weights, of their sum), or
+        None for as many as there are.
+    oob_score : bool or callable, default=False
+        Whether to score each row by the trees that did not draw it: by accuracy or R², or by a
+        function of the targets and predictions.
+    warm_start : bool, default=False
+        Whether `fit` on the same data keeps the fitted trees and adds more.
+    n_shards : int, default=1
+        For a Dask array that is too large for one worker even when binned: the rows are dealt into
+        this many random parts, and each tree grows on one.
+    n_jobs : int or None, default=None
+        The number of threads on the host. None follows `config_context`, or else uses all available
+        cores. -1 means all cores, -2 all but one, and so on.
+    verbose : bool, default=False
+        Whether growing, predicting and the out-of-bag methods show a progress bar.
+    class_weight : dict, str or None, default=None
+        A factor on the weights of each class's rows: a dict by label, "balanced", or
+        "balanced_subsample", which balances each bootstrap sample.
+    monotonic_cst : list, dict or None, default=None
+        1 for an input with which predictions may only rise, -1 for one with which they may only
+        fall, and 0 for a free one: one entry a column, or a dict by name. For one target, or for
+        the probability of the second of two classes.
+    random_state : int, NumPy Generator or RandomState, or None, default=None
+        The seed of the draws of rows and inputs. None takes one from NumPy's global generator.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        The names of the columns. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    n_classes_ : int
+        The number of classes.
+    n_outputs_ : int
+        The number of targets; 1 for a classifier.
+    is_categorical_ : NumPy array of shape (n_features,), or None
+        Which inputs are nominal.
+    max_features_ : int
+        `max_features` as a count.
+    feature_importances_ : array of shape (n_features,)
+        Each input's share of the decrease in impurity.
+    estimator : decision tree
+        An unfitted tree of the forest's kind.
+    estimator_params : tuple of str
+        The names of the parameters that the forest passes on to its trees.
+    estimator_ : decision tree
+        An unfitted tree with the forest's parameters.
+    estimators_ : sequence of decision trees
+        The trees, as fitted estimators.
+    estimators_samples_ : sequence of arrays
+        The rows that each tree drew.
+    oob_score_ : float
+        The score of the out-of-bag predictions. Only with `oob_score`.
+    oob_decision_function_ : array of shape (n_samples, n_classes)
+        Each training row's probabilities, from the trees that did not draw it; NaN if all did. Only
+        with `oob_score`.
 
     Examples
     --------
@@ -24,8 +127,8 @@ class RandomForestClassifier(TreeClassifier, Forest):
     ['a', 'b']
     """
 
-    _member_class = DecisionTreeClassifier
-    oob_decision_function_ = FittedAttribute("out_of_bag.predictions")
+    _tree_class = DecisionTreeClassifier
+    oob_decision_function_ = FittedAttribute[Array]("out_of_bag.predictions")
 
     def __init__(
         self,
@@ -45,24 +148,145 @@ class RandomForestClassifier(TreeClassifier, Forest):
         max_features: float | str | None = "sqrt",
         skip_constant_features: bool = False,
         max_bins: int | str | None = "auto",
-        categorical_features: Any = "from_dtype",
+        categorical_features: Iterable[str | int] | None = "from_dtype",
         bootstrap: bool = True,
         max_samples: float | None = None,
-        oob_score: Any = False,
+        oob_score: bool | Callable[[Array, Array], float] = False,
         warm_start: bool = False,
         n_shards: int = 1,
         n_jobs: int | None = None,
         verbose: bool = False,
-        class_weight: Any = None,
-        monotonic_cst: Any = None,
-        random_state: Any = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        monotonic_cst: Iterable[int] | Mapping[str, int] | None = None,
+        random_state: Seed = None,
     ) -> None:
-        self._store_parameters(locals())
+        self.n_estimators = n_estimators
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity = min_impurity
+        self.min_impurity_decrease = min_impurity_decrease
+        self.max_p_value = max_p_value
+        self.bonferroni = bonferroni
+        self.max_leaf_nodes = max_leaf_nodes
+        self.ccp_alpha = ccp_alpha
+        self.max_features = max_features
+        self.skip_constant_features = skip_constant_features
+        self.max_bins = max_bins
+        self.categorical_features = categorical_features
+        self.bootstrap = bootstrap
+        self.max_samples = max_samples
+        self.oob_score = oob_score
+        self.warm_start = warm_start
+        self.n_shards = n_shards
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.class_weight = class_weight
+        self.monotonic_cst = monotonic_cst
+        self.random_state = random_state
 
 
-@documented(TreeDescriptions)
 class RandomForestRegressor(TreeRegressor, Forest):
     """A random forest that averages its trees' predictions of one target or several.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees.
+    criterion : str, default="squared_error"
+        "squared_error", "poisson" for counts and rates, or "logworth", which takes the split with
+        the smallest p-value in an F test.
+    max_depth : int or None, default=None
+        The most splits on a path from the root.
+    min_samples_split : int or float, default=2
+        A node with fewer rows is a leaf. A float is a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf. A float is a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in a leaf.
+    min_impurity : float, default=0.0
+        A node with at most this impurity is a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least fall in the whole tree's impurity that a split must bring.
+    max_p_value : float or None, default=None
+        A node is a leaf if its best split has a larger p-value, under any criterion.
+    bonferroni : bool, default=False
+        Whether a split's p-value is multiplied by the number of candidate splits of its input.
+    max_leaf_nodes : int or None, default=None
+        The most leaves of a tree. The leaf that gains most is split first.
+    ccp_alpha : float, default=0.0
+        Prune to the subtree that minimises ``impurity + ccp_alpha * leaves``.
+    max_features : int, float, str or None, default=1.0
+        How many inputs are drawn for each node: a count, a share, "sqrt", "log2", or None for all.
+        More are drawn until one of them varies in the node.
+    skip_constant_features : bool, default=False
+        Whether only inputs that vary in the node count towards `max_features`. It often lowers the
+        error on one-hot or sparse columns, and takes longer.
+    max_bins : int, "auto" or None, default="auto"
+        An input with more distinct values is split between this many bins. None makes every split
+        exact. "auto" is None up to 10,000 rows, and 255 beyond.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further nominal columns, by name, position or one flag a column. In a frame, text, booleans
+        and unordered categories always are.
+    bootstrap : bool, default=True
+        Whether each tree gets rows drawn with replacement, with the weights as probabilities, or
+        all the rows.
+    max_samples : int, float or None, default=None
+        How many rows each tree draws: a count, a share of the rows (with weights, of their sum), or
+        None for as many as there are.
+    oob_score : bool or callable, default=False
+        Whether to score each row by the trees that did not draw it: by accuracy or R², or by a
+        function of the targets and predictions.
+    warm_start : bool, default=False
+        Whether `fit` on the same data keeps the fitted trees and adds more.
+    n_shards : int, default=1
+        For a Dask array that is too large for one worker even when binned: the rows are dealt into
+        this many random parts, and each tree grows on one.
+    n_jobs : int or None, default=None
+        The number of threads on the host. None follows `config_context`, or else uses all available
+        cores. -1 means all cores, -2 all but one, and so on.
+    verbose : bool, default=False
+        Whether growing, predicting and the out-of-bag methods show a progress bar.
+    monotonic_cst : list, dict or None, default=None
+        1 for an input with which predictions may only rise, -1 for one with which they may only
+        fall, and 0 for a free one: one entry a column, or a dict by name. For one target, or for
+        the probability of the second of two classes.
+    random_state : int, NumPy Generator or RandomState, or None, default=None
+        The seed of the draws of rows and inputs. None takes one from NumPy's global generator.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        The names of the columns. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    n_outputs_ : int
+        The number of targets; 1 for a classifier.
+    is_categorical_ : NumPy array of shape (n_features,), or None
+        Which inputs are nominal.
+    max_features_ : int
+        `max_features` as a count.
+    feature_importances_ : array of shape (n_features,)
+        Each input's share of the decrease in impurity.
+    estimator : decision tree
+        An unfitted tree of the forest's kind.
+    estimator_params : tuple of str
+        The names of the parameters that the forest passes on to its trees.
+    estimator_ : decision tree
+        An unfitted tree with the forest's parameters.
+    estimators_ : sequence of decision trees
+        The trees, as fitted estimators.
+    estimators_samples_ : sequence of arrays
+        The rows that each tree drew.
+    oob_score_ : float
+        The score of the out-of-bag predictions. Only with `oob_score`.
+    oob_prediction_ : array of shape (n_samples,) or (n_samples, n_targets)
+        Each training row's prediction, from the trees that did not draw it; NaN if all did. Only
+        with `oob_score`.
 
     Examples
     --------
@@ -73,8 +297,8 @@ class RandomForestRegressor(TreeRegressor, Forest):
     [1.0, 5.0]
     """
 
-    _member_class = DecisionTreeRegressor
-    oob_prediction_ = FittedAttribute("out_of_bag.predictions")
+    _tree_class = DecisionTreeRegressor
+    oob_prediction_ = FittedAttribute[Array]("out_of_bag.predictions")
 
     def __init__(
         self,
@@ -94,18 +318,42 @@ class RandomForestRegressor(TreeRegressor, Forest):
         max_features: float | str | None = 1.0,
         skip_constant_features: bool = False,
         max_bins: int | str | None = "auto",
-        categorical_features: Any = "from_dtype",
+        categorical_features: Iterable[str | int] | None = "from_dtype",
         bootstrap: bool = True,
         max_samples: float | None = None,
-        oob_score: Any = False,
+        oob_score: bool | Callable[[Array, Array], float] = False,
         warm_start: bool = False,
         n_shards: int = 1,
         n_jobs: int | None = None,
         verbose: bool = False,
-        monotonic_cst: Any = None,
-        random_state: Any = None,
+        monotonic_cst: Iterable[int] | Mapping[str, int] | None = None,
+        random_state: Seed = None,
     ) -> None:
-        self._store_parameters(locals())
+        self.n_estimators = n_estimators
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity = min_impurity
+        self.min_impurity_decrease = min_impurity_decrease
+        self.max_p_value = max_p_value
+        self.bonferroni = bonferroni
+        self.max_leaf_nodes = max_leaf_nodes
+        self.ccp_alpha = ccp_alpha
+        self.max_features = max_features
+        self.skip_constant_features = skip_constant_features
+        self.max_bins = max_bins
+        self.categorical_features = categorical_features
+        self.bootstrap = bootstrap
+        self.max_samples = max_samples
+        self.oob_score = oob_score
+        self.warm_start = warm_start
+        self.n_shards = n_shards
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.monotonic_cst = monotonic_cst
+        self.random_state = random_state
 
     def predict_quantiles(
         self, X: Any, q: Any, *, X_train: Any, y_train: Any, target: int | None = None
@@ -141,9 +389,112 @@ class RandomForestRegressor(TreeRegressor, Forest):
         return predict_quantiles(self._fitted, X, q, (X_train, y_train), target, self._run)
 
 
-@documented(TreeDescriptions)
 class ExtraTreesClassifier(TreeClassifier, Forest):
     """A forest whose trees draw their thresholds at random, and by default see all the rows.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees.
+    criterion : str, default="gini"
+        "gini", "entropy" or "log_loss" (both in bits), "deviance", or "logworth", which takes the
+        split with the smallest p-value in a chi-square test.
+    max_depth : int or None, default=None
+        The most splits on a path from the root.
+    min_samples_split : int or float, default=2
+        A node with fewer rows is a leaf. A float is a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf. A float is a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in a leaf.
+    min_impurity : float, default=0.0
+        A node with at most this impurity is a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least fall in the whole tree's impurity that a split must bring.
+    max_p_value : float or None, default=None
+        A node is a leaf if its best split has a larger p-value, under any criterion.
+    bonferroni : bool, default=False
+        Whether a split's p-value is multiplied by the number of candidate splits of its input.
+    max_leaf_nodes : int or None, default=None
+        The most leaves of a tree. The leaf that gains most is split first.
+    ccp_alpha : float, default=0.0
+        Prune to the subtree that minimises ``impurity + ccp_alpha * leaves``.
+    max_features : int, float, str or None, default="sqrt"
+        How many inputs are drawn for each node: a count, a share, "sqrt", "log2", or None for all.
+        More are drawn until one of them varies in the node.
+    skip_constant_features : bool, default=False
+        Whether only inputs that vary in the node count towards `max_features`. It often lowers the
+        error on one-hot or sparse columns, and takes longer.
+    max_bins : int, "auto" or None, default="auto"
+        An input with more distinct values is split between this many bins. None makes every split
+        exact. "auto" is None up to 10,000 rows, and 255 beyond.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further nominal columns, by name, position or one flag a column. In a frame, text, booleans
+        and unordered categories always are.
+    bootstrap : bool, default=False
+        Whether each tree gets rows drawn with replacement, with the weights as probabilities, or
+        all the rows.
+    max_samples : int, float or None, default=None
+        How many rows each tree draws: a count, a share of the rows (with weights, of their sum), or
+        None for as many as there are.
+    oob_score : bool or callable, default=False
+        Whether to score each row by the trees that did not draw it: by accuracy or R², or by a
+        function of the targets and predictions.
+    warm_start : bool, default=False
+        Whether `fit` on the same data keeps the fitted trees and adds more.
+    n_shards : int, default=1
+        For a Dask array that is too large for one worker even when binned: the rows are dealt into
+        this many random parts, and each tree grows on one.
+    n_jobs : int or None, default=None
+        The number of threads on the host. None follows `config_context`, or else uses all available
+        cores. -1 means all cores, -2 all but one, and so on.
+    verbose : bool, default=False
+        Whether growing, predicting and the out-of-bag methods show a progress bar.
+    class_weight : dict, str or None, default=None
+        A factor on the weights of each class's rows: a dict by label, "balanced", or
+        "balanced_subsample", which balances each bootstrap sample.
+    monotonic_cst : list, dict or None, default=None
+        1 for an input with which predictions may only rise, -1 for one with which they may only
+        fall, and 0 for a free one: one entry a column, or a dict by name. For one target, or for
+        the probability of the second of two classes.
+    random_state : int, NumPy Generator or RandomState, or None, default=None
+        The seed of the draws of rows and inputs. None takes one from NumPy's global generator.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        The names of the columns. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    n_classes_ : int
+        The number of classes.
+    n_outputs_ : int
+        The number of targets; 1 for a classifier.
+    is_categorical_ : NumPy array of shape (n_features,), or None
+        Which inputs are nominal.
+    max_features_ : int
+        `max_features` as a count.
+    feature_importances_ : array of shape (n_features,)
+        Each input's share of the decrease in impurity.
+    estimator : decision tree
+        An unfitted tree of the forest's kind.
+    estimator_params : tuple of str
+        The names of the parameters that the forest passes on to its trees.
+    estimator_ : decision tree
+        An unfitted tree with the forest's parameters.
+    estimators_ : sequence of decision trees
+        The trees, as fitted estimators.
+    estimators_samples_ : sequence of arrays
+        The rows that each tree drew.
+    oob_score_ : float
+        The score of the out-of-bag predictions. Only with `oob_score`.
+    oob_decision_function_ : array of shape (n_samples, n_classes)
+        Each training row's probabilities, from the trees that did not draw it; NaN if all did. Only
+        with `oob_score`.
 
     Examples
     --------
@@ -154,8 +505,8 @@ class ExtraTreesClassifier(TreeClassifier, Forest):
     ['a', 'b']
     """
 
-    _member_class = DecisionTreeClassifier
-    oob_decision_function_ = FittedAttribute("out_of_bag.predictions")
+    _tree_class = DecisionTreeClassifier
+    oob_decision_function_ = FittedAttribute[Array]("out_of_bag.predictions")
     splitter = "random"
 
     def __init__(
@@ -176,24 +527,145 @@ class ExtraTreesClassifier(TreeClassifier, Forest):
         max_features: float | str | None = "sqrt",
         skip_constant_features: bool = False,
         max_bins: int | str | None = "auto",
-        categorical_features: Any = "from_dtype",
+        categorical_features: Iterable[str | int] | None = "from_dtype",
         bootstrap: bool = False,
         max_samples: float | None = None,
-        oob_score: Any = False,
+        oob_score: bool | Callable[[Array, Array], float] = False,
         warm_start: bool = False,
         n_shards: int = 1,
         n_jobs: int | None = None,
         verbose: bool = False,
-        class_weight: Any = None,
-        monotonic_cst: Any = None,
-        random_state: Any = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        monotonic_cst: Iterable[int] | Mapping[str, int] | None = None,
+        random_state: Seed = None,
     ) -> None:
-        self._store_parameters(locals())
+        self.n_estimators = n_estimators
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity = min_impurity
+        self.min_impurity_decrease = min_impurity_decrease
+        self.max_p_value = max_p_value
+        self.bonferroni = bonferroni
+        self.max_leaf_nodes = max_leaf_nodes
+        self.ccp_alpha = ccp_alpha
+        self.max_features = max_features
+        self.skip_constant_features = skip_constant_features
+        self.max_bins = max_bins
+        self.categorical_features = categorical_features
+        self.bootstrap = bootstrap
+        self.max_samples = max_samples
+        self.oob_score = oob_score
+        self.warm_start = warm_start
+        self.n_shards = n_shards
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.class_weight = class_weight
+        self.monotonic_cst = monotonic_cst
+        self.random_state = random_state
 
 
-@documented(TreeDescriptions)
 class ExtraTreesRegressor(TreeRegressor, Forest):
     """A regression forest whose trees draw their thresholds, and by default see all the rows.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees.
+    criterion : str, default="squared_error"
+        "squared_error", "poisson" for counts and rates, or "logworth", which takes the split with
+        the smallest p-value in an F test.
+    max_depth : int or None, default=None
+        The most splits on a path from the root.
+    min_samples_split : int or float, default=2
+        A node with fewer rows is a leaf. A float is a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf. A float is a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in a leaf.
+    min_impurity : float, default=0.0
+        A node with at most this impurity is a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least fall in the whole tree's impurity that a split must bring.
+    max_p_value : float or None, default=None
+        A node is a leaf if its best split has a larger p-value, under any criterion.
+    bonferroni : bool, default=False
+        Whether a split's p-value is multiplied by the number of candidate splits of its input.
+    max_leaf_nodes : int or None, default=None
+        The most leaves of a tree. The leaf that gains most is split first.
+    ccp_alpha : float, default=0.0
+        Prune to the subtree that minimises ``impurity + ccp_alpha * leaves``.
+    max_features : int, float, str or None, default=1.0
+        How many inputs are drawn for each node: a count, a share, "sqrt", "log2", or None for all.
+        More are drawn until one of them varies in the node.
+    skip_constant_features : bool, default=False
+        Whether only inputs that vary in the node count towards `max_features`. It often lowers the
+        error on one-hot or sparse columns, and takes longer.
+    max_bins : int, "auto" or None, default="auto"
+        An input with more distinct values is split between this many bins. None makes every split
+        exact. "auto" is None up to 10,000 rows, and 255 beyond.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further nominal columns, by name, position or one flag a column. In a frame, text, booleans
+        and unordered categories always are.
+    bootstrap : bool, default=False
+        Whether each tree gets rows drawn with replacement, with the weights as probabilities, or
+        all the rows.
+    max_samples : int, float or None, default=None
+        How many rows each tree draws: a count, a share of the rows (with weights, of their sum), or
+        None for as many as there are.
+    oob_score : bool or callable, default=False
+        Whether to score each row by the trees that did not draw it: by accuracy or R², or by a
+        function of the targets and predictions.
+    warm_start : bool, default=False
+        Whether `fit` on the same data keeps the fitted trees and adds more.
+    n_shards : int, default=1
+        For a Dask array that is too large for one worker even when binned: the rows are dealt into
+        this many random parts, and each tree grows on one.
+    n_jobs : int or None, default=None
+        The number of threads on the host. None follows `config_context`, or else uses all available
+        cores. -1 means all cores, -2 all but one, and so on.
+    verbose : bool, default=False
+        Whether growing, predicting and the out-of-bag methods show a progress bar.
+    monotonic_cst : list, dict or None, default=None
+        1 for an input with which predictions may only rise, -1 for one with which they may only
+        fall, and 0 for a free one: one entry a column, or a dict by name. For one target, or for
+        the probability of the second of two classes.
+    random_state : int, NumPy Generator or RandomState, or None, default=None
+        The seed of the draws of rows and inputs. None takes one from NumPy's global generator.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        The names of the columns. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    n_outputs_ : int
+        The number of targets; 1 for a classifier.
+    is_categorical_ : NumPy array of shape (n_features,), or None
+        Which inputs are nominal.
+    max_features_ : int
+        `max_features` as a count.
+    feature_importances_ : array of shape (n_features,)
+        Each input's share of the decrease in impurity.
+    estimator : decision tree
+        An unfitted tree of the forest's kind.
+    estimator_params : tuple of str
+        The names of the parameters that the forest passes on to its trees.
+    estimator_ : decision tree
+        An unfitted tree with the forest's parameters.
+    estimators_ : sequence of decision trees
+        The trees, as fitted estimators.
+    estimators_samples_ : sequence of arrays
+        The rows that each tree drew.
+    oob_score_ : float
+        The score of the out-of-bag predictions. Only with `oob_score`.
+    oob_prediction_ : array of shape (n_samples,) or (n_samples, n_targets)
+        Each training row's prediction, from the trees that did not draw it; NaN if all did. Only
+        with `oob_score`.
 
     Examples
     --------
@@ -204,8 +676,8 @@ class ExtraTreesRegressor(TreeRegressor, Forest):
     [1.0, 5.0]
     """
 
-    _member_class = DecisionTreeRegressor
-    oob_prediction_ = FittedAttribute("out_of_bag.predictions")
+    _tree_class = DecisionTreeRegressor
+    oob_prediction_ = FittedAttribute[Array]("out_of_bag.predictions")
     predict_quantiles = RandomForestRegressor.predict_quantiles
     splitter = "random"
 
@@ -227,15 +699,39 @@ class ExtraTreesRegressor(TreeRegressor, Forest):
         max_features: float | str | None = 1.0,
         skip_constant_features: bool = False,
         max_bins: int | str | None = "auto",
-        categorical_features: Any = "from_dtype",
+        categorical_features: Iterable[str | int] | None = "from_dtype",
         bootstrap: bool = False,
         max_samples: float | None = None,
-        oob_score: Any = False,
+        oob_score: bool | Callable[[Array, Array], float] = False,
         warm_start: bool = False,
         n_shards: int = 1,
         n_jobs: int | None = None,
         verbose: bool = False,
-        monotonic_cst: Any = None,
-        random_state: Any = None,
+        monotonic_cst: Iterable[int] | Mapping[str, int] | None = None,
+        random_state: Seed = None,
     ) -> None:
-        self._store_parameters(locals())
+        self.n_estimators = n_estimators
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity = min_impurity
+        self.min_impurity_decrease = min_impurity_decrease
+        self.max_p_value = max_p_value
+        self.bonferroni = bonferroni
+        self.max_leaf_nodes = max_leaf_nodes
+        self.ccp_alpha = ccp_alpha
+        self.max_features = max_features
+        self.skip_constant_features = skip_constant_features
+        self.max_bins = max_bins
+        self.categorical_features = categorical_features
+        self.bootstrap = bootstrap
+        self.max_samples = max_samples
+        self.oob_score = oob_score
+        self.warm_start = warm_start
+        self.n_shards = n_shards
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.monotonic_cst = monotonic_cst
+        self.random_state = random_state

@@ -1,7 +1,9 @@
-"""The linear estimators."""
+"""Ordinary least squares: `LinearRegression` with its statistics, and a classifier."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
+from .._arrays import Array
 from .._linear.inference.anova import Anova, compare_nested, type_two
 from .._linear.inference.hypotheses import WaldTest
 from .._linear.inference.influence import Diagnostics, diagnose
@@ -12,16 +14,55 @@ from .._linear.model.fitting import LinearParameters, add_rows
 from .._linear.model.reading import read_more, refuse_gaps
 from .._model.report import with_index_of
 from .._runtime.parameters import check_flag, check_real
-from .base import FittedAttribute, fitted_model
-from .docstrings import IndicatorDescriptions, LinearDescriptions, documented
+from .attributes import FittedAttribute
+from .base import fitted_model
 from .linear_base import LinearClassifier, LinearRegressor
 
 
-@documented(LinearDescriptions)
 class LinearRegression(LinearRegressor):
     """Least squares on the array library and device of `X`, with R's statistics.
 
     Collinear features get the coefficients of least norm.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default=True
+        Whether the model has a constant term.
+    copy_X : bool, default=True
+        Accepted as in scikit-learn. `X` is never changed, whatever this says.
+    tol : float or None, default=None
+        A singular value below this share of the largest counts as 0, after the columns are scaled
+        alike. None chooses it from the precision of the data.
+    n_jobs : int or None, default=None
+        The number of threads on the host. None follows `config_context`, or else uses all available
+        cores. -1 means all cores, -2 all but one, and so on.
+    positive : bool, default=False
+        Whether no coefficient may be below 0. Such a fit has no standard errors, and `tol` then
+        sets only `rank_`.
+    nan_policy : {"raise", "omit"}, default="raise"
+        "omit" fits each target without its incomplete rows, and predicts NaN for such rows.
+    interactions : list of pairs, or None, default=None
+        Columns, by name or position, whose products are further terms, coded and named as in R. A
+        column with itself is its square.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        The names of the columns. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    coef_ : array of shape (n_terms,) or (n_targets, n_terms)
+        A numeric or boolean column is one term. A column of levels has a term for each level but
+        the first, and at least one. Without an intercept, the first such column keeps all its
+        levels.
+    intercept_ : array of shape () or (n_targets,)
+        Zero without `fit_intercept`.
+    rank_ : int
+        The rank of the weighted design matrix, centred if there is an intercept.
+    singular_ : array
+        The singular values of the same design matrix, in the units of `X`.
 
     Examples
     --------
@@ -32,13 +73,8 @@ class LinearRegression(LinearRegressor):
     ([2.2], 0.7)
     """
 
-    copy_X: Any
-    tol: Any
-    positive: Any
-    interactions: Any
-
-    rank_ = FittedAttribute("rank")
-    singular_ = FittedAttribute("singular_values")
+    rank_ = FittedAttribute[int]("rank")
+    singular_ = FittedAttribute[Array]("singular_values")
 
     def __init__(
         self,
@@ -49,9 +85,15 @@ class LinearRegression(LinearRegressor):
         n_jobs: int | None = None,
         positive: bool = False,
         nan_policy: str = "raise",
-        interactions: Any = None,
+        interactions: Iterable[Sequence[str | int]] | None = None,
     ) -> None:
-        self._store_parameters(locals())
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
+        self.nan_policy = nan_policy
+        self.interactions = interactions
 
     @property
     def _parameters(self) -> LinearParameters:
@@ -60,7 +102,12 @@ class LinearRegression(LinearRegressor):
         fit_intercept = check_flag("fit_intercept", self.fit_intercept)
         positive = check_flag("positive", self.positive)
         return LinearParameters(
-            fit_intercept, self._omits, self.n_jobs, rcond, positive, self.interactions
+            fit_intercept,
+            self._omits_incomplete_rows,
+            self.n_jobs,
+            rcond,
+            positive,
+            self.interactions,
         )
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -87,7 +134,9 @@ class LinearRegression(LinearRegressor):
         >>> model.partial_fit([[2], [3]], [4.0, 8.0]).coef_.round(2).tolist()
         [2.2]
         """
-        return self._keep(add_rows(self._earlier, X, y, sample_weight, self._parameters))
+        return self._set_fitted(
+            add_rows(self._fitted_or_none, X, y, sample_weight, self._parameters)
+        )
 
     def summary(self, *, level: float = 0.95, target: int | None = None) -> Summary:
         """The coefficients with their tests and intervals, and the statistics of the fit.
@@ -169,10 +218,10 @@ class LinearRegression(LinearRegressor):
         )
 
     def _training_rows(self, X: Any, y: Any, sample_weight: Any, target: Any) -> tuple[Any, Any]:
-        """The fit and the data of one target."""
+        """Read the training rows again, and return the fit and the data of one target."""
         model = self._fitted
-        data = read_more(model, X, y, sample_weight, self._omits)
-        refuse_gaps(data.X, model.schema, self._omits)
+        data = read_more(model, X, y, sample_weight, self._omits_incomplete_rows)
+        refuse_gaps(data.X, model.schema, self._omits_incomplete_rows)
         part = model.part(target)
         return part, data._replace(y=data.y if data.y.ndim == 1 else data.y[:, part.targets[0]])
 
@@ -204,7 +253,7 @@ class LinearRegression(LinearRegressor):
         """
         return self.summary(target=target).test(hypothesis, value=value)
 
-    def anova(self, other: Any = None, *, target: int | None = None) -> Anova:
+    def anova(self, other: "LinearRegression | None" = None, *, target: int | None = None) -> Anova:
         """A type II table with a row for each input, or the F test of two nested models.
 
         Parameters
@@ -273,7 +322,7 @@ class LinearRegression(LinearRegressor):
         """
         model = self._fitted
         rows = model.read_rows(X)
-        refuse_gaps(rows, model.schema, self._omits)
+        refuse_gaps(rows, model.schema, self._omits_incomplete_rows)
         part = model.part(target)
         found = predict_interval(model, part, rows, kind, sample_weight, level, self._run)
         return with_index_of(X, found)
@@ -311,9 +360,34 @@ class LinearRegression(LinearRegressor):
         return with_index_of(X, diagnose(self._fitted, part, data, self._parameters, self._run))
 
 
-@documented(IndicatorDescriptions)
 class LeastSquaresClassifier(LinearClassifier):
     """One least-squares fit to each class's 0/1 indicator; the largest fitted value wins.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default=True
+        Whether the model has a constant term.
+    n_jobs : int or None, default=None
+        The number of threads on the host. None follows `config_context`, or else uses all available
+        cores. -1 means all cores, -2 all but one, and so on.
+    nan_policy : {"raise", "omit"}, default="raise"
+        "omit" fits without the incomplete rows. `predict_proba` and `decision_function` give NaN
+        for such rows, and `predict` refuses them.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        The names of the columns. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    coef_ : array of shape (n_classes, n_terms)
+        The terms are those of `LinearRegression`.
+    intercept_ : array of shape (n_classes,)
+        Zero without `fit_intercept`.
 
     Examples
     --------

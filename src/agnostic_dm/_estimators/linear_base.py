@@ -1,4 +1,4 @@
-"""What the linear estimators share."""
+"""The methods that least squares and ridge estimators share."""
 
 from typing import Any, Self
 
@@ -17,26 +17,27 @@ from .._linear.model.predicting import (
 )
 from .._linear.model.reading import rows_to_score
 from .._runtime.parameters import check_choice, check_flag
-from .base import Classifier, Estimator, FittedAttribute, Regressor, with_dask_form
+from .attributes import FittedAttribute
+from .base import Classifier, Estimator, Regressor, with_dask_form
 
 
 class LinearEstimator(Estimator):
-    fit_intercept: Any
-    nan_policy: Any = "raise"  # for a classifier that was pickled without one
-    n_jobs: Any
+    fit_intercept: bool
+    n_jobs: int | None
+    nan_policy: str = "raise"  # The ridge estimators have no such parameter.
     _fitted: FittedLinearModel
 
-    coef_ = FittedAttribute("coefficients")
-    intercept_ = FittedAttribute("intercept")
+    coef_ = FittedAttribute[Array]("coefficients")
+    intercept_ = FittedAttribute[Array]("intercept")
 
     @property
-    def _omits(self) -> bool:
+    def _omits_incomplete_rows(self) -> bool:
         return check_choice("nan_policy", self.nan_policy, ("raise", "omit")) == "omit"
 
     @property
     def _parameters(self) -> LinearParameters:
         fit_intercept = check_flag("fit_intercept", self.fit_intercept)
-        return LinearParameters(fit_intercept, self._omits, self.n_jobs)
+        return LinearParameters(fit_intercept, self._omits_incomplete_rows, self.n_jobs)
 
     def _rows_to_score(self, X: Any, sample_weight: Any) -> Any:
         return rows_to_score(self._fitted, X, sample_weight)
@@ -69,9 +70,11 @@ class LinearEstimator(Estimator):
         """
         if is_dask(X):
             blocks = RowBlocks.read(X, y, sample_weight)
-            return self._keep(fit_linear_model_on_blocks(blocks, self._kind, self._parameters))
-        data, _ = read_training(X, y, sample_weight, self._kind, omits=self._omits)
-        return self._keep(fit_linear_model(data, self._parameters))
+            return self._set_fitted(
+                fit_linear_model_on_blocks(blocks, self._kind, self._parameters)
+            )
+        data, _ = read_training(X, y, sample_weight, self._kind, omits=self._omits_incomplete_rows)
+        return self._set_fitted(fit_linear_model(data, self._parameters))
 
     def to_onnx(self) -> Any:
         """The model as an ONNX graph, with the encoding of its columns. It needs the `onnx` extra.
@@ -181,7 +184,7 @@ class LinearRegressor(Regressor, LinearEstimator):
         >>> model.predict([[4]]).round(2).tolist()
         [9.5]
         """
-        return predict_values(self._fitted, X, self._omits, self._run)
+        return predict_values(self._fitted, X, self._omits_incomplete_rows, self._run)
 
 
 class LinearClassifier(Classifier, LinearEstimator):
@@ -197,7 +200,7 @@ class LinearClassifier(Classifier, LinearEstimator):
         Returns
         -------
         array of shape (n_samples, n_classes) or (n_samples,)
-            For two classes, the second's value less the first's.
+            For two classes, the second class's value minus the first's.
 
         Examples
         --------
@@ -207,7 +210,7 @@ class LinearClassifier(Classifier, LinearEstimator):
         >>> model.decision_function([[0], [2]]).round(2).tolist()
         [-1.2, 0.4]
         """
-        return predict_scores(self._fitted, X, self._omits, self._run)
+        return predict_scores(self._fitted, X, self._omits_incomplete_rows, self._run)
 
     @with_dask_form
     def predict(self, X: Any) -> Array:
@@ -231,12 +234,12 @@ class LinearClassifier(Classifier, LinearEstimator):
         >>> model.predict([[0], [2]]).tolist()
         ['a', 'b']
         """
-        positions = predict_classes(self._fitted, X, self._omits, self._run)
+        positions = predict_classes(self._fitted, X, self._omits_incomplete_rows, self._run)
         return decode_labels(self.classes_, positions)
 
     @with_dask_form
     def predict_proba(self, X: Any) -> Array:
-        """The nearest numbers to the fitted values that are at least 0 and sum to 1.
+        """The fitted values, projected onto the nearest numbers that are at least 0 and sum to 1.
 
         Parameters
         ----------
@@ -256,4 +259,4 @@ class LinearClassifier(Classifier, LinearEstimator):
         >>> model.predict_proba([[0], [2]]).round(2).tolist()
         [[1.0, 0.0], [0.3, 0.7]]
         """
-        return predict_probabilities(self._fitted, X, self._omits, self._run)
+        return predict_probabilities(self._fitted, X, self._omits_incomplete_rows, self._run)

@@ -1,20 +1,68 @@
-"""The neighbour estimators."""
+"""The neighbour estimators. Most of their methods are in `neighbors_base.py`."""
 
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from scipy.sparse import csr_matrix
 
-from .._arrays import to_numpy
+from .._arrays import Array, to_numpy
 from .._neighbors.model.queries import GRAPH_MODES, as_graph
 from .._neighbors.model.radius import by_query, check_radius, within_radius
 from .._runtime.parameters import check_choice, check_flag
-from .docstrings import ChoosingKDescriptions, NeighborDescriptions, documented
-from .neighbors_base import Averaging, ChoosingK, NeighborsEstimator, Voting
+from .neighbors_base import NeighborsClassifier, NeighborsCV, NeighborsEstimator, NeighborsRegressor
 
 
-@documented(NeighborDescriptions)
 class NearestNeighbors(NeighborsEstimator):
     """Exact search for the nearest training rows.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        The number of neighbours, k.
+    radius : float, default=1.0
+        The default for `radius_neighbors`.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
+        It changes no result. "auto" builds a k-d tree in `fit` where that makes searches quicker,
+        "kd_tree" and "ball_tree" wherever the metric, the device and the number of features allow
+        one, and "brute" never. No tree is kept of rows that were not copied.
+    leaf_size : int, default=30
+        The most rows in a leaf of the tree. It changes only time and memory.
+    metric : str, default="minkowski"
+        "minkowski", "euclidean", "sqeuclidean", "cosine", "inner_product", "manhattan",
+        "chebyshev", "seuclidean", "mahalanobis", "correlation", "haversine", "hamming", "gower",
+        "canberra", "braycurtis", "nan_euclidean", "precomputed", or one for sets, such as
+        "jaccard".
+    p : float, default=2
+        The power of "minkowski".
+    metric_params : dict or None, default=None
+        Weights ``w`` for the Minkowski metrics, variances ``V`` for "seuclidean", and for
+        "mahalanobis" the covariance ``V`` or its inverse ``VI``.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further nominal columns for "gower", by name, position or one flag a column.
+    copy_X : bool, default=True
+        Whether `fit` copies the rows, so that later changes to `X` do not show in the model. A
+        memory map and a Dask array are never copied. Without a copy, each call reads `X` as it is
+        then, and its values must stay finite.
+    n_jobs : int or None, default=None
+        The number of threads on the host. None follows `config_context`, or else uses all available
+        cores. -1 means all cores, -2 all but one, and so on.
+    verbose : bool, default=False
+        Whether a search shows a progress bar.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        The names of the columns. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    n_samples_fit_ : int
+        The number of training rows.
+    effective_metric_params_ : dict
+        The parameters of the metric in use.
+    effective_metric_ : str
+        The metric in use: "euclidean" for "minkowski" with ``p=2``, say.
 
     Examples
     --------
@@ -34,12 +82,22 @@ class NearestNeighbors(NeighborsEstimator):
         metric: str = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
-        categorical_features: Any = "from_dtype",
+        categorical_features: Iterable[str | int] | None = "from_dtype",
         copy_X: bool = True,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self._store_parameters(locals())
+        self.n_neighbors: int = n_neighbors
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.categorical_features = categorical_features
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]  # noqa: ARG002
         """Keep a copy of the rows of `X`. See `copy_X` for when there is none.
@@ -147,9 +205,63 @@ class NearestNeighbors(NeighborsEstimator):
         return as_graph(self._fitted, distances, indices, bounds, mode)
 
 
-@documented(NeighborDescriptions)
-class KNeighborsClassifier(Voting):
+class KNeighborsClassifier(NeighborsClassifier):
     """A vote among the nearest training rows. A tied vote goes to the first class in `classes_`.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        The number of neighbours, k.
+    weights : str or callable, default="uniform"
+        "uniform"; "distance" for 1 / distance, where exact matches alone count if there are any;
+        "softmax" for exp(-distance / temperature), or under "inner_product" exp(product /
+        temperature); or a function from the (n_queries, k) distances to weights.
+    temperature : float, default=1.0
+        For ``weights="softmax"``. The lower it is, the more the nearest rows count.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
+        It changes no result. "auto" builds a k-d tree in `fit` where that makes searches quicker,
+        "kd_tree" and "ball_tree" wherever the metric, the device and the number of features allow
+        one, and "brute" never. No tree is kept of rows that were not copied.
+    leaf_size : int, default=30
+        The most rows in a leaf of the tree. It changes only time and memory.
+    metric : str, default="minkowski"
+        "minkowski", "euclidean", "sqeuclidean", "cosine", "inner_product", "manhattan",
+        "chebyshev", "seuclidean", "mahalanobis", "correlation", "haversine", "hamming", "gower",
+        "canberra", "braycurtis", "nan_euclidean", "precomputed", or one for sets, such as
+        "jaccard".
+    p : float, default=2
+        The power of "minkowski".
+    metric_params : dict or None, default=None
+        Weights ``w`` for the Minkowski metrics, variances ``V`` for "seuclidean", and for
+        "mahalanobis" the covariance ``V`` or its inverse ``VI``.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further nominal columns for "gower", by name, position or one flag a column.
+    copy_X : bool, default=True
+        Whether `fit` copies the rows, so that later changes to `X` do not show in the model. A
+        memory map and a Dask array are never copied. Without a copy, each call reads `X` as it is
+        then, and its values must stay finite.
+    n_jobs : int or None, default=None
+        The number of threads on the host. None follows `config_context`, or else uses all available
+        cores. -1 means all cores, -2 all but one, and so on.
+    verbose : bool, default=False
+        Whether a search shows a progress bar.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        The names of the columns. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    n_samples_fit_ : int
+        The number of training rows.
+    effective_metric_params_ : dict
+        The parameters of the metric in use.
+    effective_metric_ : str
+        The metric in use: "euclidean" for "minkowski" with ``p=2``, say.
 
     Examples
     --------
@@ -164,24 +276,90 @@ class KNeighborsClassifier(Voting):
         self,
         n_neighbors: int = 5,
         *,
-        weights: Any = "uniform",
+        weights: str | Callable[[Array], Array] | None = "uniform",
         temperature: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
-        categorical_features: Any = "from_dtype",
+        categorical_features: Iterable[str | int] | None = "from_dtype",
         copy_X: bool = True,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self._store_parameters(locals())
+        self.n_neighbors: int = n_neighbors
+        self.weights = weights
+        self.temperature = temperature
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.categorical_features = categorical_features
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
 
-@documented(NeighborDescriptions)
-class KNeighborsRegressor(Averaging):
-    """The mean target of the nearest training rows, or a plane through them.
+class KNeighborsRegressor(NeighborsRegressor):
+    """The mean target of the nearest training rows, or a linear model fitted to them.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        The number of neighbours, k.
+    weights : str or callable, default="uniform"
+        "uniform"; "distance" for 1 / distance, where exact matches alone count if there are any;
+        "softmax" for exp(-distance / temperature), or under "inner_product" exp(product /
+        temperature); or a function from the (n_queries, k) distances to weights.
+    temperature : float, default=1.0
+        For ``weights="softmax"``. The lower it is, the more the nearest rows count.
+    degree : {0, 1}, default=0
+        0 averages the neighbours' targets. 1 fits a linear model to the neighbours, which is
+        unbiased at the edge of the data.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
+        It changes no result. "auto" builds a k-d tree in `fit` where that makes searches quicker,
+        "kd_tree" and "ball_tree" wherever the metric, the device and the number of features allow
+        one, and "brute" never. No tree is kept of rows that were not copied.
+    leaf_size : int, default=30
+        The most rows in a leaf of the tree. It changes only time and memory.
+    metric : str, default="minkowski"
+        "minkowski", "euclidean", "sqeuclidean", "cosine", "inner_product", "manhattan",
+        "chebyshev", "seuclidean", "mahalanobis", "correlation", "haversine", "hamming", "gower",
+        "canberra", "braycurtis", "nan_euclidean", "precomputed", or one for sets, such as
+        "jaccard".
+    p : float, default=2
+        The power of "minkowski".
+    metric_params : dict or None, default=None
+        Weights ``w`` for the Minkowski metrics, variances ``V`` for "seuclidean", and for
+        "mahalanobis" the covariance ``V`` or its inverse ``VI``.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further nominal columns for "gower", by name, position or one flag a column.
+    copy_X : bool, default=True
+        Whether `fit` copies the rows, so that later changes to `X` do not show in the model. A
+        memory map and a Dask array are never copied. Without a copy, each call reads `X` as it is
+        then, and its values must stay finite.
+    n_jobs : int or None, default=None
+        The number of threads on the host. None follows `config_context`, or else uses all available
+        cores. -1 means all cores, -2 all but one, and so on.
+    verbose : bool, default=False
+        Whether a search shows a progress bar.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        The names of the columns. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    n_samples_fit_ : int
+        The number of training rows.
+    effective_metric_params_ : dict
+        The parameters of the metric in use.
+    effective_metric_ : str
+        The metric in use: "euclidean" for "minkowski" with ``p=2``, say.
 
     Examples
     --------
@@ -197,7 +375,7 @@ class KNeighborsRegressor(Averaging):
         self,
         n_neighbors: int = 5,
         *,
-        weights: Any = "uniform",
+        weights: str | Callable[[Array], Array] | None = "uniform",
         temperature: float = 1.0,
         degree: int = 0,
         algorithm: str = "auto",
@@ -205,17 +383,87 @@ class KNeighborsRegressor(Averaging):
         metric: str = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
-        categorical_features: Any = "from_dtype",
+        categorical_features: Iterable[str | int] | None = "from_dtype",
         copy_X: bool = True,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self._store_parameters(locals())
+        self.n_neighbors: int = n_neighbors
+        self.weights = weights
+        self.temperature = temperature
+        self.degree = degree
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.categorical_features = categorical_features
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
 
-@documented(ChoosingKDescriptions)
-class KNeighborsClassifierCV(ChoosingK, Voting):
+class KNeighborsClassifierCV(NeighborsCV, NeighborsClassifier):
     """`KNeighborsClassifier` with the k of the best leave-one-out accuracy, from one search.
+
+    Parameters
+    ----------
+    n_neighbors : sequence of int, or None, default=None
+        The candidates. None tries 1 to 30, or as many as there are other rows.
+    weights : str or callable, default="uniform"
+        "uniform"; "distance" for 1 / distance, where exact matches alone count if there are any;
+        "softmax" for exp(-distance / temperature), or under "inner_product" exp(product /
+        temperature); or a function from the (n_queries, k) distances to weights.
+    temperature : float, default=1.0
+        For ``weights="softmax"``. The lower it is, the more the nearest rows count.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
+        It changes no result. "auto" builds a k-d tree in `fit` where that makes searches quicker,
+        "kd_tree" and "ball_tree" wherever the metric, the device and the number of features allow
+        one, and "brute" never. No tree is kept of rows that were not copied.
+    leaf_size : int, default=30
+        The most rows in a leaf of the tree. It changes only time and memory.
+    metric : str, default="minkowski"
+        "minkowski", "euclidean", "sqeuclidean", "cosine", "inner_product", "manhattan",
+        "chebyshev", "seuclidean", "mahalanobis", "correlation", "haversine", "hamming", "gower",
+        "canberra", "braycurtis", "nan_euclidean", "precomputed", or one for sets, such as
+        "jaccard".
+    p : float, default=2
+        The power of "minkowski".
+    metric_params : dict or None, default=None
+        Weights ``w`` for the Minkowski metrics, variances ``V`` for "seuclidean", and for
+        "mahalanobis" the covariance ``V`` or its inverse ``VI``.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further nominal columns for "gower", by name, position or one flag a column.
+    copy_X : bool, default=True
+        Whether `fit` copies the rows, so that later changes to `X` do not show in the model. A
+        memory map and a Dask array are never copied. Without a copy, each call reads `X` as it is
+        then, and its values must stay finite.
+    n_jobs : int or None, default=None
+        The number of threads on the host. None follows `config_context`, or else uses all available
+        cores. -1 means all cores, -2 all but one, and so on.
+    verbose : bool, default=False
+        Whether a search shows a progress bar.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        The names of the columns. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    n_samples_fit_ : int
+        The number of training rows.
+    effective_metric_params_ : dict
+        The parameters of the metric in use.
+    effective_metric_ : str
+        The metric in use: "euclidean" for "minkowski" with ``p=2``, say.
+    n_neighbors_ : int
+        The chosen k.
+    curve_ : LeaveOneOutCurve
+        Every candidate's score.
 
     Examples
     --------
@@ -228,26 +476,96 @@ class KNeighborsClassifierCV(ChoosingK, Voting):
 
     def __init__(
         self,
-        n_neighbors: Any = None,
+        n_neighbors: Iterable[int] | None = None,
         *,
-        weights: Any = "uniform",
+        weights: str | Callable[[Array], Array] | None = "uniform",
         temperature: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
-        categorical_features: Any = "from_dtype",
+        categorical_features: Iterable[str | int] | None = "from_dtype",
         copy_X: bool = True,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self._store_parameters(locals())
+        self.n_neighbors: Iterable[int] | None = n_neighbors
+        self.weights = weights
+        self.temperature = temperature
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.categorical_features = categorical_features
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
 
-@documented(ChoosingKDescriptions)
-class KNeighborsRegressorCV(ChoosingK, Averaging):
+class KNeighborsRegressorCV(NeighborsCV, NeighborsRegressor):
     """`KNeighborsRegressor` with the k of the least leave-one-out squared error, from one search.
+
+    Parameters
+    ----------
+    n_neighbors : sequence of int, or None, default=None
+        The candidates. None tries 1 to 30, or as many as there are other rows.
+    weights : str or callable, default="uniform"
+        "uniform"; "distance" for 1 / distance, where exact matches alone count if there are any;
+        "softmax" for exp(-distance / temperature), or under "inner_product" exp(product /
+        temperature); or a function from the (n_queries, k) distances to weights.
+    temperature : float, default=1.0
+        For ``weights="softmax"``. The lower it is, the more the nearest rows count.
+    degree : {0, 1}, default=0
+        0 averages the neighbours' targets. 1 fits a linear model to the neighbours, which is
+        unbiased at the edge of the data.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
+        It changes no result. "auto" builds a k-d tree in `fit` where that makes searches quicker,
+        "kd_tree" and "ball_tree" wherever the metric, the device and the number of features allow
+        one, and "brute" never. No tree is kept of rows that were not copied.
+    leaf_size : int, default=30
+        The most rows in a leaf of the tree. It changes only time and memory.
+    metric : str, default="minkowski"
+        "minkowski", "euclidean", "sqeuclidean", "cosine", "inner_product", "manhattan",
+        "chebyshev", "seuclidean", "mahalanobis", "correlation", "haversine", "hamming", "gower",
+        "canberra", "braycurtis", "nan_euclidean", "precomputed", or one for sets, such as
+        "jaccard".
+    p : float, default=2
+        The power of "minkowski".
+    metric_params : dict or None, default=None
+        Weights ``w`` for the Minkowski metrics, variances ``V`` for "seuclidean", and for
+        "mahalanobis" the covariance ``V`` or its inverse ``VI``.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further nominal columns for "gower", by name, position or one flag a column.
+    copy_X : bool, default=True
+        Whether `fit` copies the rows, so that later changes to `X` do not show in the model. A
+        memory map and a Dask array are never copied. Without a copy, each call reads `X` as it is
+        then, and its values must stay finite.
+    n_jobs : int or None, default=None
+        The number of threads on the host. None follows `config_context`, or else uses all available
+        cores. -1 means all cores, -2 all but one, and so on.
+    verbose : bool, default=False
+        Whether a search shows a progress bar.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        The names of the columns. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    n_samples_fit_ : int
+        The number of training rows.
+    effective_metric_params_ : dict
+        The parameters of the metric in use.
+    effective_metric_ : str
+        The metric in use: "euclidean" for "minkowski" with ``p=2``, say.
+    n_neighbors_ : int
+        The chosen k.
+    curve_ : LeaveOneOutCurve
+        Every candidate's score.
 
     Examples
     --------
@@ -259,9 +577,9 @@ class KNeighborsRegressorCV(ChoosingK, Averaging):
 
     def __init__(
         self,
-        n_neighbors: Any = None,
+        n_neighbors: Iterable[int] | None = None,
         *,
-        weights: Any = "uniform",
+        weights: str | Callable[[Array], Array] | None = "uniform",
         temperature: float = 1.0,
         degree: int = 0,
         algorithm: str = "auto",
@@ -269,9 +587,21 @@ class KNeighborsRegressorCV(ChoosingK, Averaging):
         metric: str = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
-        categorical_features: Any = "from_dtype",
+        categorical_features: Iterable[str | int] | None = "from_dtype",
         copy_X: bool = True,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self._store_parameters(locals())
+        self.n_neighbors: Iterable[int] | None = n_neighbors
+        self.weights = weights
+        self.temperature = temperature
+        self.degree = degree
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.categorical_features = categorical_features
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+        self.verbose = verbose

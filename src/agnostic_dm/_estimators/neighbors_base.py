@@ -1,4 +1,4 @@
-"""What the neighbour estimators share: searching, voting, averaging and choosing k."""
+"""The methods that the neighbour estimators share: search, vote, average and choose k."""
 
 import copy
 from typing import Any, Self
@@ -14,17 +14,23 @@ from .._neighbors.model.leave_one_out import choose_k
 from .._neighbors.model.on_dask import keep_blocks
 from .._neighbors.model.predicting import class_shares_of, estimates, predict, winning_labels
 from .._neighbors.model.queries import GRAPH_MODES, as_graph, kneighbors
-from .._neighbors.model.reference_set import ReferenceSet, keep_rows, schema_has_codes
+from .._neighbors.model.reference_set import (
+    LeaveOneOutCurve,
+    ReferenceSet,
+    keep_rows,
+    schema_has_codes,
+)
 from .._neighbors.search.embeddings import split_power
 from .._neighbors.search.measures import TAKE_NAN
 from .._neighbors.search.parameters import NeighborParameters
 from .._runtime.parameters import check_choice, check_integer
-from .base import Classifier, Estimator, FittedAttribute, Regressor, fitted_model, with_dask_form
+from .attributes import FittedAttribute
+from .base import Classifier, Estimator, Regressor, fitted_model, with_dask_form
 
 
 def _rows_of(X: Any) -> Any:
-    """As in scikit-learn, a fitted search or a tree stands for the rows that it holds."""
-    if hasattr(type(X), "get_arrays"):  # Importing its trees would slow our own import.
+    """Return the rows that a fitted neighbours model or a scikit-learn tree holds, or else X."""
+    if hasattr(type(X), "get_arrays"):  # A KDTree or BallTree; they are slow to import.
         return np.asarray(X.data)
     if not isinstance(X, NeighborsEstimator):
         return X
@@ -37,17 +43,13 @@ def _rows_of(X: Any) -> Any:
 
 
 class NeighborsEstimator(Estimator):
-    n_neighbors: Any
-    metric: Any
     _fitted: ReferenceSet
-    metric_params: Any
-    temperature: Any
-    algorithm: Any
-    leaf_size: Any
-    copy_X: Any
+    n_neighbors: Any  # Each constructor declares it: one k, or the candidates to choose from.
+    metric: str
+    metric_params: dict[str, Any] | None
 
-    n_samples_fit_ = FittedAttribute("n_rows")
-    effective_metric_ = FittedAttribute("metric_name")
+    n_samples_fit_ = FittedAttribute[int]("n_rows")
+    effective_metric_ = FittedAttribute[str]("metric_name")
 
     @property
     def effective_metric_params_(self) -> dict[str, Any]:
@@ -70,19 +72,20 @@ class NeighborsEstimator(Estimator):
 
     @property
     def _parameters(self) -> NeighborParameters:
-        return self._given(NeighborParameters)
+        return self._parameters_as(NeighborParameters)
 
     @property
-    def _k(self) -> Any:
+    def _n_neighbors_in_use(self) -> int:
         return self.n_neighbors
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> ReferenceSet:
-        given = self._parameters
-        given.check_weighting()
+    def _reference_set(self, X: Any, y: Any, sample_weight: Any) -> ReferenceSet:
+        """Read the training data, and return it as the model in which queries search."""
+        parameters = self._parameters
+        parameters.check_weighting()
         X = _rows_of(X)
         if is_dask(X):
-            return keep_blocks(RowBlocks.read(X, y, sample_weight), self._kind, given)
-        return keep_rows(X, y, sample_weight, self._kind, given)
+            return keep_blocks(RowBlocks.read(X, y, sample_weight), self._kind, parameters)
+        return keep_rows(X, y, sample_weight, self._kind, parameters)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Keep copies of the rows, targets and weights. See `copy_X` for when `X` is not copied.
@@ -112,7 +115,7 @@ class NeighborsEstimator(Estimator):
         4
         """
         check_integer("n_neighbors", self.n_neighbors, 1)
-        return self._keep(self._fit(X, y, sample_weight))
+        return self._set_fitted(self._reference_set(X, y, sample_weight))
 
     @with_dask_form
     def kneighbors(
@@ -145,7 +148,7 @@ class NeighborsEstimator(Estimator):
         >>> distances.tolist(), indices.tolist()
         ([[1.0, 3.0]], [[3, 2]])
         """
-        k = self._k if n_neighbors is None else n_neighbors
+        k = self._n_neighbors_in_use if n_neighbors is None else n_neighbors
         return kneighbors(self._fitted, X, k, return_distance, self._parameters)
 
     def kneighbors_graph(
@@ -187,16 +190,20 @@ class NeighborsEstimator(Estimator):
         return tags
 
 
-class _ClassesByColumn(FittedAttribute):
+class _ClassesByColumn(FittedAttribute[Array]):
+    """`classes_`, which is a list with an array for each column if y has several columns."""
+
     def _read(self, estimator: Any) -> Any:
         model = fitted_model(estimator)
         by_column = model.classes_by_column
         return (
-            [decode_labels(model.classes, own) for own in by_column] if by_column else model.classes
+            [decode_labels(model.classes, codes) for codes in by_column]
+            if by_column
+            else model.classes
         )
 
 
-class Voting(Classifier, NeighborsEstimator):
+class NeighborsClassifier(Classifier, NeighborsEstimator):
     classes_ = _ClassesByColumn("classes")
 
     def __sklearn_tags__(self) -> Any:
@@ -226,11 +233,14 @@ class Voting(Classifier, NeighborsEstimator):
         >>> model.predict_proba([[0]]).round(2).tolist()
         [[0.67, 0.33]]
         """
-        shares = predict(class_shares_of, self._fitted, X, self._k, self._parameters)
+        shares = predict(
+            class_shares_of, self._fitted, X, self._n_neighbors_in_use, self._parameters
+        )
         if not (by_column := self._fitted.classes_by_column):
             return shares
         return [
-            namespace(own).take(shares[:, i, :], own, axis=1) for i, own in enumerate(by_column)
+            namespace(codes).take(shares[:, column, :], codes, axis=1)
+            for column, codes in enumerate(by_column)
         ]
 
     @with_dask_form
@@ -255,13 +265,13 @@ class Voting(Classifier, NeighborsEstimator):
         >>> model.predict([[0], [3]]).tolist()
         ['a', 'b']
         """
-        return predict(winning_labels, self._fitted, X, self._k, self._parameters)
+        return predict(winning_labels, self._fitted, X, self._n_neighbors_in_use, self._parameters)
 
 
-class Averaging(Regressor, NeighborsEstimator):
+class NeighborsRegressor(Regressor, NeighborsEstimator):
     @with_dask_form
     def predict(self, X: Any) -> Array:
-        """The weighted mean of the neighbours' targets, or with ``degree=1`` their plane's value.
+        """The weighted mean of the neighbours' targets, or with ``degree=1`` a local linear fit.
 
         Parameters
         ----------
@@ -280,15 +290,17 @@ class Averaging(Regressor, NeighborsEstimator):
         >>> adm.KNeighborsRegressor(2).fit(X, y).predict([[0], [3]]).tolist()
         [2.0, 6.0]
         """
-        return predict(estimates, self._fitted, X, self._k, self._parameters)
+        return predict(estimates, self._fitted, X, self._n_neighbors_in_use, self._parameters)
 
 
-class ChoosingK(NeighborsEstimator):
-    n_neighbors_ = FittedAttribute("curve.best_n_neighbors")
-    curve_ = FittedAttribute("curve")
+class NeighborsCV(NeighborsEstimator):
+    """Chooses k by leave-one-out cross-validation."""
+
+    n_neighbors_ = FittedAttribute[int]("curve.best_n_neighbors")
+    curve_ = FittedAttribute[LeaveOneOutCurve]("curve")
 
     @property
-    def _k(self) -> Any:
+    def _n_neighbors_in_use(self) -> int:
         return self.n_neighbors_
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -317,4 +329,6 @@ class ChoosingK(NeighborsEstimator):
         [1.0, 1.0, 0.0]
         """
         refuse_dask("X", X)
-        return self._keep(choose_k(self._fit(X, y, sample_weight), self._parameters))
+        return self._set_fitted(
+            choose_k(self._reference_set(X, y, sample_weight), self._parameters)
+        )

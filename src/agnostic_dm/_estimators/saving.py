@@ -1,11 +1,17 @@
-"""Estimators as files."""
+"""`save` and `load`, with the checks that an estimator in a file must pass.
 
+`_export` reads and writes the file and checks the fitted model. This module checks the parameters,
+and that the model belongs in the estimator class that the file names.
+"""
+
+import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier, is_regressor
 
 from .._arrays import is_array, to_numpy
 from .._data.values import as_category, is_interval, is_time
@@ -25,12 +31,147 @@ from .._export.storage import (
 from .._runtime.parameters import is_integer, is_real
 from .._trees.boosting.parameters import SAVED_FUNCTION
 from .attributes import assigned_attributes
-from .base import Estimator, fitted_model, holding, suits
+from .base import Estimator, fitted_model, holding
 
-# The limits of each parameter that holds numbers or a flag, for a model in a file.
-#
-# `fit` checks parameters as it reads them, against the data and each other. A file has no data, so
-# each is checked here alone. tests/files/test_limits.py holds these limits to those of `fit`.
+
+def save(model: Estimator, path: File) -> None:
+    """Write a fitted model, from any device, as one safetensors file.
+
+    Parameters
+    ----------
+    model : estimator
+        One of this library's own, fitted, and with no callable parameter but a loss.
+    path : str, path or open binary file
+        A save that fails leaves an earlier file here as it was. An open file is written from its
+        position, and stays open.
+
+    Raises
+    ------
+    ValueError
+        If `load` would refuse the file, as for a parameter that `fit` would refuse.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+    >>> tree = adm.DecisionTreeClassifier().fit(X, y)
+    >>> adm.save(tree, "tree.safetensors")
+    """
+    name = type(model).__name__
+    if _estimator_named(name) is not type(model):
+        raise TypeError(
+            f"save(model, path) takes one of agnostic_dm's own estimators; got a {name}. Of a "
+            "search, pass best_estimator_. Pickle a pipeline, so that it keeps its other steps."
+        )
+    fitted = fitted_model(model)
+    for assigned in assigned_attributes(model):
+        raise ValueError(
+            f"This model's {assigned} was assigned, and a file holds only what fit found. "
+            f"Run del model.{assigned} first, or pickle the model."
+        )
+    parameters = model.get_params(deep=False)
+    if isinstance(parameters.get("random_state"), np.random.RandomState | np.random.Generator):
+        parameters["random_state"] = fitted.seed  # This seed grows the same trees again.
+    if callable(parameters.get("loss")):  # Predicting does not need it.
+        parameters["loss"] = SAVED_FUNCTION
+    parameters = {key: _plain(key, value) for key, value in parameters.items()}
+    packed = pack(Contents(name, parameters, to_record(fitted)))
+    with faults_as(f"Cannot save this {name}", " Call set_params, or fit the model again."):
+        _checked_estimator(unpack(packed))  # Whatever load would refuse is never written.
+    write_file(packed, path)
+
+
+def load(path: File, to: Any = None) -> Any:
+    """Read a model that `save` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str, path or open binary file
+        An open file is read from its position to its end, and stays open.
+    to : array, torch.device or str, optional
+        Where the model should live, as in its `to` method. The default is NumPy.
+
+    Returns
+    -------
+    estimator
+        Fitted, and of the class that was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is no model, or comes from a later release.
+
+    Examples
+    --------
+    >>> import agnostic_dm as adm
+    >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
+    >>> adm.save(adm.DecisionTreeClassifier().fit(X, y), "tree.safetensors")
+    >>> adm.load("tree.safetensors").predict([[3]]).tolist()
+    ['b']
+    """
+    with faults_as(f"Cannot load {file_name(path, 'rb')}"):
+        model = _checked_estimator(open_file(read_file(path)))
+    return model if to is None else model.to(to)
+
+
+def _estimator_named(name: str) -> Any:
+    """Return the public estimator class with this name, or None."""
+    found = getattr(import_module("agnostic_dm"), name, None)
+    return found if isinstance(found, type) and issubclass(found, Estimator) else None
+
+
+def _checked_estimator(contents: Contents) -> Any:
+    """Build the estimator that a file describes, or raise `ValueError` if it is not valid."""
+    name, parameters, record = contents
+    if (estimator_class := _estimator_named(name)) is None:
+        raise ValueError(f"this release has no {name!r}. Upgrade agnostic-dm")
+    fitted = open_record(record)
+    check_model(fitted)
+    _check_parameters(parameters)
+    model = holding(estimator_class(**parameters), fitted)
+    if not _belongs_in(model, fitted):
+        raise ValueError(f"its model does not belong in a {name}")
+    return model
+
+
+def _belongs_in(estimator: Estimator, fitted: Any) -> bool:
+    """Return whether the estimator's own `fit` could have made a model like `fitted`."""
+    # Each family's base class declares the type of its model, as in `_fitted: FittedForest`.
+    annotations = map(inspect.get_annotations, type(estimator).__mro__)
+    model_class = next(types["_fitted"] for types in annotations if "_fitted" in types)
+    if not isinstance(fitted, model_class) or (fitted.n_classes > 0) != is_classifier(estimator):
+        return False
+    if hasattr(type(estimator), "tree_") and fitted.trees.n_trees > 1:
+        return False
+    has_targets = not is_regressor(estimator) or getattr(fitted, "targets", ()) is not None
+    # An estimator that cross-validates needs the result of its search.
+    return has_targets and all(
+        hasattr(estimator, name) for name in ("curve_", "alpha_") if hasattr(type(estimator), name)
+    )
+
+
+def _plain(name: str, value: Any) -> Any:
+    """Convert a parameter to plain Python values: arrays, ranges and sets become lists."""
+    if callable(value):
+        raise ValueError(
+            f"{name} is a callable, which cannot be saved: a model's file holds no code. Replace "
+            f"it first, with model.set_params({name}=...)."
+        )
+    if is_time(value) or is_interval(value):  # The text matches the same level as the value did.
+        return as_category(value)
+    if is_array(value):
+        return to_numpy(value).tolist()
+    if isinstance(value, Mapping):
+        return {_plain(name, key): _plain(name, item) for key, item in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        items = [_plain(name, item) for item in value]
+        return tuple(items) if isinstance(value, tuple) else items
+    return value
+
+
+# `fit` checks parameters against the data and each other. A file has no data, so each numeric or
+# boolean parameter is checked here alone, by a function that says whether a value is allowed.
+# tests/files/test_limits.py checks that these limits agree with those of `fit`.
 
 Limit = Callable[[Any], Any]
 
@@ -60,7 +201,7 @@ def _either(*allowed: Limit | str | None) -> Limit:
 
 
 def _each(limit: Limit) -> Limit:
-    """For one value, a list of them, or the values of a dict."""
+    """Apply a limit to one value, to each item of a list, or to each value of a dict."""
 
     def holds(value: Any) -> bool:
         value = list(value.values()) if isinstance(value, dict) else value
@@ -110,131 +251,15 @@ _LIMITS: dict[str, Limit] = {
 }
 
 
-def check_parameters(parameters: dict[str, Any]) -> None:
+def _check_parameters(parameters: dict[str, Any]) -> None:
+    """Raise `ValueError` for a parameter that is outside its limits."""
     limits = _LIMITS.copy()
     if parameters.get("loss") == "quantile":
         limits["quantile"] = lambda value: _share(value) and value < 1
     if parameters.get("metric") != "inner_product":
         limits["radius"] = _each(lambda value: is_real(value) and value >= 0)
-    if "max_iter" not in parameters:  # A linear model's `tol` is a share.
+    if "max_iter" not in parameters:  # Outside boosting, `tol` is a share of a singular value.
         limits["tol"] = _either(None, _real(0, 1))
     for name, value in parameters.items():
         if name in limits and not limits[name](value):
             raise ValueError(f"it has {name}={value!r}, which fit would refuse")
-
-
-def _estimator_named(name: str) -> Any:
-    found = getattr(import_module("agnostic_dm"), name, None)
-    return found if isinstance(found, type) and issubclass(found, Estimator) else None
-
-
-def save(model: Estimator, path: File) -> None:
-    """Write a fitted model, from any device, as one safetensors file.
-
-    Parameters
-    ----------
-    model : estimator
-        One of this library's own, fitted, and with no callable parameter but a loss.
-    path : str, path or open binary file
-        A save that fails leaves an earlier file here as it was. An open file is written from its
-        position, and stays open.
-
-    Raises
-    ------
-    ValueError
-        If `load` would refuse the file, as for a parameter that `fit` would refuse.
-
-    Examples
-    --------
-    >>> import agnostic_dm as adm
-    >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
-    >>> tree = adm.DecisionTreeClassifier().fit(X, y)
-    >>> adm.save(tree, "tree.safetensors")
-    """
-    name = type(model).__name__
-    if _estimator_named(name) is not type(model):
-        raise TypeError(
-            f"save(model, path) takes one of agnostic_dm's own estimators; got a {name}. Of a "
-            "search, pass best_estimator_. Pickle a pipeline, so that it keeps its other steps."
-        )
-    fitted = fitted_model(model)
-    for assigned in assigned_attributes(model):
-        raise ValueError(
-            f"This model's {assigned} was assigned, and a file holds only what fit found. "
-            f"Run del model.{assigned} first, or pickle the model."
-        )
-    parameters = model.get_params(deep=False)
-    if isinstance(parameters.get("random_state"), np.random.RandomState | np.random.Generator):
-        parameters["random_state"] = fitted.seed  # It grows the same trees again.
-    if callable(parameters.get("loss")):  # Predicting does not need it.
-        parameters["loss"] = SAVED_FUNCTION
-    parameters = {key: _plain(key, value) for key, value in parameters.items()}
-    packed = pack(Contents(name, parameters, to_record(fitted)))
-    with faults_as(f"Cannot save this {name}", " Call set_params, or fit the model again."):
-        _estimator_of(unpack(packed))  # Whatever load would refuse is never written.
-    write_file(packed, path)
-
-
-def load(path: File, to: Any = None) -> Any:
-    """Read a model that `save` wrote. No code in the file is run.
-
-    Parameters
-    ----------
-    path : str, path or open binary file
-        An open file is read from its position to its end, and stays open.
-    to : array, torch.device or str, optional
-        Where the model should live, as in its `to` method. The default is NumPy.
-
-    Returns
-    -------
-    estimator
-        Fitted, and of the class that was saved.
-
-    Raises
-    ------
-    ValueError
-        If the file is damaged, is no model, or comes from a later release.
-
-    Examples
-    --------
-    >>> import agnostic_dm as adm
-    >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
-    >>> adm.save(adm.DecisionTreeClassifier().fit(X, y), "tree.safetensors")
-    >>> adm.load("tree.safetensors").predict([[3]]).tolist()
-    ['b']
-    """
-    with faults_as(f"Cannot load {file_name(path, 'rb')}"):
-        model = _estimator_of(open_file(read_file(path)))
-    return model if to is None else model.to(to)
-
-
-def _estimator_of(contents: Contents) -> Any:
-    name, parameters, record = contents
-    if (kind := _estimator_named(name)) is None:
-        raise ValueError(f"this release has no {name!r}. Upgrade agnostic-dm")
-    fitted = open_record(record)
-    check_model(fitted)
-    check_parameters(parameters)
-    model = holding(kind(**parameters), fitted)
-    if not suits(model, fitted):
-        raise ValueError(f"its model does not belong in a {name}")
-    return model
-
-
-def _plain(name: str, value: Any) -> Any:
-    """A parameter without arrays, ranges, sets and the like."""
-    if callable(value):
-        raise ValueError(
-            f"{name} is a callable, which cannot be saved: a model's file holds no code. Replace "
-            f"it first, with model.set_params({name}=...)."
-        )
-    if is_time(value) or is_interval(value):  # Its text is matched by value, as it would be.
-        return as_category(value)
-    if is_array(value):
-        return to_numpy(value).tolist()
-    if isinstance(value, Mapping):
-        return {_plain(name, key): _plain(name, item) for key, item in value.items()}
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
-        items = [_plain(name, item) for item in value]
-        return tuple(items) if isinstance(value, tuple) else items
-    return value

@@ -1,6 +1,6 @@
-"""What single trees and forests share."""
+"""The methods that single trees, forests and boosted models share."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,28 +17,29 @@ from .._trees.explaining.shapley import ShapValues, shap_values
 from .._trees.fitted.model import FittedTrees
 from .._trees.fitted.predicting import predict_classes, predict_values
 from .._trees.growing.parameters import TreeParameters
-from .base import Classifier, Estimator, FittedAttribute, Regressor, with_dask_form
+from .attributes import FittedAttribute, is_built_in
+from .base import Classifier, Estimator, Regressor, most_likely, with_dask_form
+
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
 
 class TreeEstimator(Estimator):
     _fitted: FittedTrees
-    # Some pickles lack these two.
-    monotonic_cst: Any = None
-    splitter: Any = "best"
 
-    n_outputs_ = FittedAttribute("n_targets")
-    max_features_ = FittedAttribute("max_features")
+    n_outputs_ = FittedAttribute[int]("n_targets")
+    max_features_ = FittedAttribute[int]("max_features")
 
     @property
     def _parameters(self) -> TreeParameters:
-        return self._given(TreeParameters)
+        return self._parameters_as(TreeParameters)
 
-    def _values(self, X: Any) -> Array:
+    def _predict_values(self, X: Any) -> Array:
+        """Return the predicted probabilities or targets, with shape (n_samples, n_outputs)."""
         return predict_values(self._fitted, self._fitted.read_rows(X), self._run)
 
     @property
     def feature_importances_(self) -> Array:
-        """Each input's share of the decrease in impurity, averaged over the trees.
+        """Each input's share of the decrease in impurity, or for boosting of the splits' gains.
 
         Returns
         -------
@@ -103,7 +104,7 @@ class TreeEstimator(Estimator):
         Returns
         -------
         baseline : array of shape () or (n_outputs,)
-            The roots' mean value. The outputs are the classes, or several targets.
+            The prediction before any split. The outputs are the classes, or several targets.
         parts : array of shape (n_samples, n_features) or (n_samples, n_features, n_outputs)
             ``baseline + parts.sum(1)`` is `predict`, or `predict_proba` for a classifier.
 
@@ -268,7 +269,7 @@ class TreeEstimator(Estimator):
 
 
 class TreeClassifier(Classifier, TreeEstimator):
-    n_classes_ = FittedAttribute("n_classes")
+    n_classes_ = FittedAttribute[int]("n_classes")
 
     @with_dask_form
     def predict_proba(self, X: Any) -> Array:
@@ -292,7 +293,7 @@ class TreeClassifier(Classifier, TreeEstimator):
         >>> tree.predict_proba([[3]]).tolist()
         [[0.0, 1.0]]
         """
-        return self._values(X)
+        return self._predict_values(X)
 
     @with_dask_form
     def predict_log_proba(self, X: Any) -> Array:
@@ -345,8 +346,9 @@ class TreeClassifier(Classifier, TreeEstimator):
         >>> tree.predict([[0], [3]]).tolist()
         ['a', 'b']
         """
-        if type(self).predict_proba is not TreeClassifier.predict_proba:  # as in scikit-learn
-            return self._most_likely(self.predict_proba(X))
+        # As in scikit-learn, a subclass that overrides `predict_proba` changes the labels too.
+        if not is_built_in(type(self).predict_proba):
+            return most_likely(self.classes_, self.predict_proba(X))
         positions = predict_classes(self._fitted, self._fitted.read_rows(X), self._run)
         return decode_labels(self.classes_, positions)
 
@@ -374,5 +376,5 @@ class TreeRegressor(Regressor, TreeEstimator):
         >>> tree.predict([[0], [3]]).tolist()
         [1.0, 7.0]
         """
-        means = self._values(X)
+        means = self._predict_values(X)
         return means if means.shape[1] > 1 else means[:, 0]

@@ -1,5 +1,6 @@
-"""The single-tree estimators."""
+"""Single decision trees, with the methods that prune and read them."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from scipy.sparse import csr_matrix
@@ -10,23 +11,24 @@ from .._data.dataset import Task, read_dataset, with_targets
 from .._export.sql import tree_to_sql
 from .._runtime.parameters import check_integer
 from .._trees.fitted.model import FittedTrees
+from .._trees.fitted.nodes import Trees
 from .._trees.fitted.predicting import apply, decision_path
 from .._trees.growing.parameters import tree_reading
 from .._trees.growing.training import fit_tree
 from .._trees.pruning.cross_validation import cost_complexity_path, prune_by_folds
-from .._trees.pruning.results import PruningPath, SubtreeSequence
+from .._trees.pruning.results import CrossValidatedPath, PruningPath, SubtreeSequence
 from .._trees.pruning.validation import prune, subtree_sequence
 from .._trees.reading.outline import Outline, as_dot, as_text
 from .._trees.reading.rules import LeafRules, leaf_rules
 from .._trees.reading.split_report import SplitReport, split_report
-from .base import FittedAttribute, fitted_model, holding, with_dask_form
-from .docstrings import TreeDescriptions, documented
-from .tree_base import TreeClassifier, TreeEstimator, TreeRegressor
+from .attributes import FittedAttribute
+from .base import fitted_model, holding, with_dask_form
+from .tree_base import Seed, TreeClassifier, TreeEstimator, TreeRegressor
 
 
 class DecisionTree(TreeEstimator):
-    tree_ = FittedAttribute("trees")
-    cv_path_ = FittedAttribute("cv_path")
+    tree_ = FittedAttribute[Trees]("trees")
+    cv_path_ = FittedAttribute[CrossValidatedPath]("cv_path")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree where `X` lives.
@@ -58,7 +60,7 @@ class DecisionTree(TreeEstimator):
                 "Fitting one tree has no Dask form. Fit a forest, or pass rows that fit in memory."
             )
         data = read_dataset(X, y, sample_weight, Task(self._kind), tree_reading(self._parameters))
-        return self._keep(fit_tree(data, self._parameters))
+        return self._set_fitted(fit_tree(data, self._parameters))
 
     @with_dask_form
     def apply(self, X: Any) -> Array:
@@ -164,8 +166,8 @@ class DecisionTree(TreeEstimator):
             Their labels or targets.
         assessment : str, default="squared_error"
             "squared_error", "accuracy", "misclassification" or "concordance", as in `adm.metrics`.
-            The search is exact, except for concordance: there the split that is missed least is
-            removed, one at a time.
+            The search is exact, except for concordance: there the splits are removed one at a time,
+            always the one whose loss costs least.
         sample_weight : array of shape (n_samples,), optional
             The validation rows' weights.
         verbose : bool, default=False
@@ -317,6 +319,7 @@ class DecisionTree(TreeEstimator):
         return holding(grown, pruned).set_params(ccp_alpha=alpha)
 
     def _unpruned(self, **parameters: Any) -> Self:
+        """Return an unfitted clone with cost-complexity pruning turned off."""
         return clone(self).set_params(ccp_alpha=0.0, **parameters)
 
     def rules(
@@ -512,9 +515,81 @@ class DecisionTree(TreeEstimator):
         return split_report(model, data, self._parameters, node)
 
 
-@documented(TreeDescriptions)
 class DecisionTreeClassifier(TreeClassifier, DecisionTree):
     """A classification tree, to predict with, prune and read.
+
+    Parameters
+    ----------
+    criterion : str, default="gini"
+        "gini", "entropy" or "log_loss" (both in bits), "deviance", or "logworth", which takes the
+        split with the smallest p-value in a chi-square test.
+    splitter : {"best", "random"}, default="best"
+        "random" tries one threshold for each input, drawn evenly between its values in the node.
+    max_depth : int or None, default=None
+        The most splits on a path from the root.
+    min_samples_split : int or float, default=2
+        A node with fewer rows is a leaf. A float is a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf. A float is a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in a leaf.
+    min_impurity : float, default=0.0
+        A node with at most this impurity is a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least fall in the whole tree's impurity that a split must bring.
+    max_p_value : float or None, default=None
+        A node is a leaf if its best split has a larger p-value, under any criterion.
+    bonferroni : bool, default=False
+        Whether a split's p-value is multiplied by the number of candidate splits of its input.
+    max_leaf_nodes : int or None, default=None
+        The most leaves of a tree. The leaf that gains most is split first.
+    ccp_alpha : float, default=0.0
+        Prune to the subtree that minimises ``impurity + ccp_alpha * leaves``.
+    max_features : int, float, str or None, default=None
+        How many inputs are drawn for each node: a count, a share, "sqrt", "log2", or None for all.
+        More are drawn until one of them varies in the node.
+    skip_constant_features : bool, default=False
+        Whether only inputs that vary in the node count towards `max_features`. It often lowers the
+        error on one-hot or sparse columns, and takes longer.
+    max_bins : int, "auto" or None, default="auto"
+        An input with more distinct values is split between this many bins. None makes every split
+        exact. "auto" is None up to 10,000 rows, and 255 beyond.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further nominal columns, by name, position or one flag a column. In a frame, text, booleans
+        and unordered categories always are.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the weights of each class's rows. A dict maps labels to factors.
+    monotonic_cst : list, dict or None, default=None
+        1 for an input with which predictions may only rise, -1 for one with which they may only
+        fall, and 0 for a free one: one entry a column, or a dict by name. For one target, or for
+        the probability of the second of two classes.
+    random_state : int, NumPy Generator or RandomState, or None, default=None
+        The seed of the draws of rows and inputs. None takes one from NumPy's global generator.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        The names of the columns. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    n_classes_ : int
+        The number of classes.
+    n_outputs_ : int
+        The number of targets; 1 for a classifier.
+    is_categorical_ : NumPy array of shape (n_features,), or None
+        Which inputs are nominal.
+    max_features_ : int
+        `max_features` as a count.
+    feature_importances_ : array of shape (n_features,)
+        Each input's share of the decrease in impurity.
+    tree_ : Trees
+        The nodes, numbered breadth first.
+    cv_path_ : CrossValidatedPath
+        The candidates and their assessments. Only on a tree that `prune_cv` returned.
 
     Examples
     --------
@@ -543,17 +618,101 @@ class DecisionTreeClassifier(TreeClassifier, DecisionTree):
         max_features: float | str | None = None,
         skip_constant_features: bool = False,
         max_bins: int | str | None = "auto",
-        categorical_features: Any = "from_dtype",
-        class_weight: Any = None,
-        monotonic_cst: Any = None,
-        random_state: Any = None,
+        categorical_features: Iterable[str | int] | None = "from_dtype",
+        class_weight: Mapping[Any, float] | str | None = None,
+        monotonic_cst: Iterable[int] | Mapping[str, int] | None = None,
+        random_state: Seed = None,
     ) -> None:
-        self._store_parameters(locals())
+        self.criterion = criterion
+        self.splitter = splitter
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity = min_impurity
+        self.min_impurity_decrease = min_impurity_decrease
+        self.max_p_value = max_p_value
+        self.bonferroni = bonferroni
+        self.max_leaf_nodes = max_leaf_nodes
+        self.ccp_alpha = ccp_alpha
+        self.max_features = max_features
+        self.skip_constant_features = skip_constant_features
+        self.max_bins = max_bins
+        self.categorical_features = categorical_features
+        self.class_weight = class_weight
+        self.monotonic_cst = monotonic_cst
+        self.random_state = random_state
 
 
-@documented(TreeDescriptions)
 class DecisionTreeRegressor(TreeRegressor, DecisionTree):
     """A regression tree for one target or several, to predict with, prune and read.
+
+    Parameters
+    ----------
+    criterion : str, default="squared_error"
+        "squared_error", "poisson" for counts and rates, or "logworth", which takes the split with
+        the smallest p-value in an F test.
+    splitter : {"best", "random"}, default="best"
+        "random" tries one threshold for each input, drawn evenly between its values in the node.
+    max_depth : int or None, default=None
+        The most splits on a path from the root.
+    min_samples_split : int or float, default=2
+        A node with fewer rows is a leaf. A float is a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf. A float is a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in a leaf.
+    min_impurity : float, default=0.0
+        A node with at most this impurity is a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least fall in the whole tree's impurity that a split must bring.
+    max_p_value : float or None, default=None
+        A node is a leaf if its best split has a larger p-value, under any criterion.
+    bonferroni : bool, default=False
+        Whether a split's p-value is multiplied by the number of candidate splits of its input.
+    max_leaf_nodes : int or None, default=None
+        The most leaves of a tree. The leaf that gains most is split first.
+    ccp_alpha : float, default=0.0
+        Prune to the subtree that minimises ``impurity + ccp_alpha * leaves``.
+    max_features : int, float, str or None, default=None
+        How many inputs are drawn for each node: a count, a share, "sqrt", "log2", or None for all.
+        More are drawn until one of them varies in the node.
+    skip_constant_features : bool, default=False
+        Whether only inputs that vary in the node count towards `max_features`. It often lowers the
+        error on one-hot or sparse columns, and takes longer.
+    max_bins : int, "auto" or None, default="auto"
+        An input with more distinct values is split between this many bins. None makes every split
+        exact. "auto" is None up to 10,000 rows, and 255 beyond.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further nominal columns, by name, position or one flag a column. In a frame, text, booleans
+        and unordered categories always are.
+    monotonic_cst : list, dict or None, default=None
+        1 for an input with which predictions may only rise, -1 for one with which they may only
+        fall, and 0 for a free one: one entry a column, or a dict by name. For one target, or for
+        the probability of the second of two classes.
+    random_state : int, NumPy Generator or RandomState, or None, default=None
+        The seed of the draws of rows and inputs. None takes one from NumPy's global generator.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : NumPy array of shape (n_features,)
+        The names of the columns. Only after a fit on a frame.
+    engine_ : str
+        The engine that fitted the model.
+    n_outputs_ : int
+        The number of targets; 1 for a classifier.
+    is_categorical_ : NumPy array of shape (n_features,), or None
+        Which inputs are nominal.
+    max_features_ : int
+        `max_features` as a count.
+    feature_importances_ : array of shape (n_features,)
+        Each input's share of the decrease in impurity.
+    tree_ : Trees
+        The nodes, numbered breadth first.
+    cv_path_ : CrossValidatedPath
+        The candidates and their assessments. Only on a tree that `prune_cv` returned.
 
     Examples
     --------
@@ -581,8 +740,25 @@ class DecisionTreeRegressor(TreeRegressor, DecisionTree):
         max_features: float | str | None = None,
         skip_constant_features: bool = False,
         max_bins: int | str | None = "auto",
-        categorical_features: Any = "from_dtype",
-        monotonic_cst: Any = None,
-        random_state: Any = None,
+        categorical_features: Iterable[str | int] | None = "from_dtype",
+        monotonic_cst: Iterable[int] | Mapping[str, int] | None = None,
+        random_state: Seed = None,
     ) -> None:
-        self._store_parameters(locals())
+        self.criterion = criterion
+        self.splitter = splitter
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity = min_impurity
+        self.min_impurity_decrease = min_impurity_decrease
+        self.max_p_value = max_p_value
+        self.bonferroni = bonferroni
+        self.max_leaf_nodes = max_leaf_nodes
+        self.ccp_alpha = ccp_alpha
+        self.max_features = max_features
+        self.skip_constant_features = skip_constant_features
+        self.max_bins = max_bins
+        self.categorical_features = categorical_features
+        self.monotonic_cst = monotonic_cst
+        self.random_state = random_state
