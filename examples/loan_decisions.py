@@ -43,7 +43,7 @@ chances = calibration.predict_proba(scores[new])[:, 1]
 observed, predicted = calibration_curve(defaulted[new], chances, n_bins=5, strategy="quantile")
 print(pd.DataFrame({"predicted": predicted, "observed": observed}).round(3))
 
-refused = applications[new][chances > 0.5].head(1)
+refused = applications.iloc[new].loc[chances > 0.5].head(1)
 print(f"\nThe reasons for one refusal:\n{model.shap_values(refused)}")
 
 with tempfile.TemporaryDirectory() as folder:
@@ -51,7 +51,7 @@ with tempfile.TemporaryDirectory() as folder:
     session = onnxruntime.InferenceSession(path)
 inputs = {name: refused[name].to_numpy(float) for name in directions}
 inputs["purpose"] = refused["purpose"].fillna("<null>").to_numpy(object)
-(shares,) = session.run(["probabilities"], inputs)
+shares = np.asarray(session.run(["probabilities"], inputs)[0])
 np.testing.assert_allclose(shares, model.predict_proba(refused))
 served = calibration.predict_proba(np.log(shares[:, 1:] / shares[:, :1]))[0, 1]
 print(f"\nThrough ONNX Runtime, its calibrated chance of default is {served:.3f}.")

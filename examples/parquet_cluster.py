@@ -38,7 +38,8 @@ def main(folder: Path) -> None:
 
 if __name__ == "__main__":  # Worker processes import this file.
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster,
+        # Dask's annotation leaves out None, which turns the dashboard off.
+        LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster,  # pyright: ignore[reportArgumentType]
         Client(cluster),
         tempfile.TemporaryDirectory() as scratch,
     ):

@@ -8,8 +8,8 @@ from sklearn.model_selection import train_test_split
 import agnostic_dm as adm
 
 penguins = pd.read_csv(Path(__file__).parent / "data" / "penguins.csv")
-train, rest = train_test_split(penguins, train_size=0.5, random_state=0)
-valid, test = train_test_split(rest, train_size=0.5, random_state=0)
+train, rest = map(pd.DataFrame, train_test_split(penguins, train_size=0.5, random_state=0))
+valid, test = map(pd.DataFrame, train_test_split(rest, train_size=0.5, random_state=0))
 X, y = train.drop(columns="species"), train["species"]
 
 grown = adm.DecisionTreeClassifier(criterion="logworth", bonferroni=True).fit(X, y)

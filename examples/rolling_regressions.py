@@ -15,6 +15,7 @@ asset[rng.random(len(asset)) < 0.05] = np.nan
 # The windows are views of the series, and are read a few thousand at a time.
 A, b = sliding_window_view(market, length)[:, :, None], sliding_window_view(asset, length)
 fit = adm.lstsq(A, b, fit_intercept=True, nan_policy="omit", standard_errors=True)
+assert fit.standard_errors is not None  # They are None unless asked for.
 
 for window in range(0, n_windows, 200_000):
     print(
