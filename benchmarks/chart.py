@@ -10,13 +10,18 @@ from matplotlib.figure import Figure
 
 from .harness import OURS
 
-COLOURS = {"scikit-learn": "#9aa5b1", "others": "#1f6fb2"}
-PEERS = ("scikit-learn", "oneDAL", "YDF", "XGBoost", "LightGBM", "FAISS", "cKDTree", "NumPy")
-PEERS += ("torch gels", "torch.cdist", "shap", "pandas", "polars-ols", "statsmodels")
+COLOURS = ("#9aa5b1", "#1f6fb2")  # of the usual peer, and of the fastest other
+# A job's usual peer is the first of these that it has.
+PEERS = ("scikit-learn", "NumPy", "statsmodels", "pandas", "shap", "torch gels", "torch.cdist")
+PEERS += ("oneDAL", "YDF", "XGBoost", "LightGBM", "FAISS", "cKDTree", "polars-ols")
 
 
 def peers_of(job: dict[str, Any]) -> dict[str, Any]:
-    return {name: result for name, result in job["results"].items() if name in PEERS}
+    """The results of the job's usual peer, and of the fastest of its other peers."""
+    results = job["results"]
+    names = [name for name in PEERS if name in results]
+    others = sorted(names[1:], key=lambda name: results[name]["ratio"])
+    return {name: results[name] for name in names[:1] + others[:1]}
 
 
 def draw(jobs: list[dict[str, Any]], path: Path) -> None:
@@ -24,16 +29,13 @@ def draw(jobs: list[dict[str, Any]], path: Path) -> None:
     ax = figure.subplots()
     for row, job in enumerate(jobs):
         ratios = {name: result["ratio"] for name, result in peers_of(job).items()}
-        others = [name for name in ratios if name != "scikit-learn"]
-        shown = [name for name in ratios if name not in others]
-        shown += [min(others, key=ratios.__getitem__)] if others else []
-        for lane, name in enumerate(shown):
-            ratio, at = ratios[name], row + 0.4 * (lane - (len(shown) - 1) / 2)
-            ax.barh(at, ratio - 1, 0.36, left=1, color=COLOURS.get(name, COLOURS["others"]))
+        for lane, name in enumerate(ratios):
+            ratio, at = ratios[name], row + 0.4 * (lane - (len(ratios) - 1) / 2)
+            ax.barh(at, ratio - 1, 0.36, left=1, color=COLOURS[lane])
             ax.text(max(ratio, 1) * 1.04, at, f"{ratio:.1f} x {name}", va="center", size=8)
     ax.axvline(1, color="black", linewidth=0.8)
     ax.set(xscale="log", xlim=(0.15, 1000), ylim=(len(jobs) - 0.5, -0.5))
-    ax.set_xlabel("times as fast as scikit-learn, and as the fastest other peer")
+    ax.set_xlabel("times as fast as the usual peer, and as the fastest other")
     ax.set_xticks(ticks := [0.2, 0.5, 1, 2, 5, 10, 20, 50], list(map(str, ticks)))
     ax.set_yticks(range(len(jobs)), [job["title"] for job in jobs], size=9)
     ax.minorticks_off()
@@ -43,17 +45,22 @@ def draw(jobs: list[dict[str, Any]], path: Path) -> None:
 
 
 def print_table(jobs: list[dict[str, Any]]) -> None:
-    print("| job | contender | seconds | ours is faster by | target | peak MB | answer |")
-    print("| --- " * 7 + "|")
+    """Where a cell has several values, they are ours and then the peers'. A loss is bold."""
+    print("| job | seconds | times as fast as | peak MB | answer |")
+    print("| --- " * 5 + "|")
     for job in jobs:
-        for name, result in ({OURS: job["results"][OURS]} | peers_of(job)).items():
-            target, ratio = job["targets"].get(name, ""), f"{result['ratio']:.2f} x"
-            if result["ratio"] < max(1, target or 0):
-                ratio = f"**{ratio}**"
-            title, ratio = (job["title"], "") if name == OURS else ("", ratio)
-            seconds, peak = f"{result['seconds']:.3g}", f"{result['peak_bytes'] / 1e6:.0f}"
-            cells = title, name, seconds, ratio, target, peak, result["answer"]
-            print(f"| {' | '.join(map(str, cells))} |")
+        peers = peers_of(job)
+        results = [job["results"][OURS], *peers.values()]
+        ratios = [
+            f"{name} {found['ratio']:.1f}"
+            if found["ratio"] >= 1
+            else f"**{name} {found['ratio']:.2f}**"
+            for name, found in peers.items()
+        ]
+        peaks = " / ".join(f"{found['peak_bytes'] / 1e6:,.0f}" for found in results)
+        answers = " / ".join(dict.fromkeys(found["answer"] for found in results))
+        seconds = f"{results[0]['seconds']:.2g}"
+        print(f"| {job['title']} | {seconds} | {', '.join(ratios)} | {peaks} | {answers} |")
 
 
 if __name__ == "__main__":
