@@ -1,1 +1,1 @@
-"""Least squares: `lstsq` checks and cuts up a batch, `solver` picks each problem's route."""
+"""Least squares: `lstsq`, the solver behind it, linear models, and their statistics."""

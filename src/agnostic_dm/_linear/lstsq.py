@@ -1,4 +1,4 @@
-"""`lstsq` and its checks."""
+"""`lstsq` and its result: check the arguments, and pass them to the solver as a batch."""
 
 import math
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ import numpy as np
 
 from .._arrays import (
     Array,
+    Place,
     is_array,
     is_dask,
     needs_gradient,
@@ -25,50 +26,18 @@ from .._engines.contract.linear_problems import Problems, Settings
 from .._runtime.parameters import check_choice, check_flag, check_integer, check_real
 from .model.on_dask import solve_lazily, solve_tall
 from .solver.batch import (
-    Fields,
     Request,
-    read_penalties,
-    require_no_gaps,
+    ResultFields,
+    require_finite_problem,
     solve_batch,
-    solve_with_penalties,
 )
 from .solver.grouping import read_groups, solve_groups
 from .solver.solving import MOST_INFLATION, engine_for
 
-# What `lstsq` found, as a data frame.
-
-
-def as_frame(result: Any, has_target_axis: bool) -> Any:
-    import pandas as pd
-
-    intercept, solution = to_numpy(result.intercept), to_numpy(result.solution)
-    # With several targets, theirs is the last axis and that of the columns comes before it.
-    axis = -2 if has_target_axis else -1
-    names = result.feature_names or array_names(solution.shape[axis])
-    columns = [("(Intercept)", intercept), *zip(names, np.moveaxis(solution, axis, 0), strict=True)]
-    if result.standard_errors is not None:
-        errors = (
-            to_numpy(result.intercept_standard_error),
-            *np.moveaxis(to_numpy(result.standard_errors), axis, 0),
-        )
-        columns += [(f"std_error: {name}", e) for (name, _), e in zip(columns, errors, strict=True)]
-    for name in "r_squared", "residual_sum_of_squares", "n_rows", "rank":
-        values = to_numpy(getattr(result, name))
-        values = values[..., None] if values.ndim < intercept.ndim else values
-        columns.append((name, np.broadcast_to(values, intercept.shape)))
-    levels = [pd.RangeIndex(size) for size in intercept.shape or (1,)]
-    if result.groups is not None:
-        levels[0] = pd.Index(to_numpy(result.groups), name="group")
-    if has_target_axis:
-        levels[-1] = levels[-1].rename("target")
-    index = pd.MultiIndex.from_product(levels) if levels[1:] else levels[0]
-    frame = pd.DataFrame({i: np.ravel(values) for i, (_, values) in enumerate(columns)}, index)
-    return frame.set_axis([name for name, _ in columns], axis=1)
-
 
 @dataclass(frozen=True)
 class LstsqResult:
-    """What `lstsq` found for each problem of a batch.
+    """The solution and statistics that `lstsq` found for each problem of a batch.
 
     With ``nan_policy="omit"`` each target has its own rows, so `rank`, `n_rows` and `condition`
     then have the shape of `intercept`.
@@ -92,7 +61,7 @@ class LstsqResult:
         None unless they were asked for. NaN for a coefficient that cannot be estimated, or with no
         rows to spare.
     intercept_standard_error : array of shape (...) or (..., k), or None
-        Likewise.
+        As `standard_errors`, for the intercept.
     r_squared : array of shape (...) or (..., k)
         The share of the targets' weighted squares that the fit explains: about their mean if there
         is an intercept, and else about 0. NaN if they have none.
@@ -127,7 +96,7 @@ class LstsqResult:
     _has_target_axis: bool = field(default=False, repr=False)
 
     def to_frame(self) -> Any:
-        """A row for each problem and target, as a data frame on the host. It needs pandas.
+        """Return a pandas data frame on the host, with a row for each problem and target.
 
         Returns
         -------
@@ -142,7 +111,7 @@ class LstsqResult:
         >>> result.to_frame()["x0"].round(2).to_dict()
         {'a': 2.0, 'b': 5.0}
         """
-        return as_frame(self, self._has_target_axis)
+        return _as_frame(self)
 
 
 @public_call
@@ -215,18 +184,16 @@ def lstsq(
            [0.5]])
     """
     refuse_vmap("ridge", ridge)
-    if not (is_array(ridge) and (ridge.ndim or needs_gradient(ridge))) and not isinstance(
-        ridge, list
-    ):
+    is_ridge_array = is_array(ridge) and (ridge.ndim or needs_gradient(ridge))
+    if not (is_ridge_array or isinstance(ridge, list)):
         ridge = check_real("ridge", ridge, 0)
     least_rows = 0 if min_rows is None else check_integer("min_rows", min_rows, 0)
     fit_intercept = check_flag("fit_intercept", fit_intercept)
     rcond = None if rcond is None else check_real("rcond", rcond, 0, 1)
     check_choice("nan_policy", nan_policy, ("propagate", "omit", "raise"))
     is_high = check_choice("precision", precision, ("standard", "high")) == "high"
-    if check_flag("standard_errors", standard_errors) and not (
-        isinstance(ridge, float) and ridge == 0
-    ):
+    has_ridge = not isinstance(ridge, float) or ridge != 0
+    if check_flag("standard_errors", standard_errors) and has_ridge:
         raise ValueError(
             "A ridge solution is biased, so it has no usual standard errors. "
             "Pass ridge=0 or standard_errors=False."
@@ -245,28 +212,25 @@ def lstsq(
         weights = None if weights is None else as_dask("weights", weights)
         if _batch_shape(A, b, weights):
             options |= {"nan_policy": nan_policy, "precision": precision, "min_rows": min_rows}
-            of_block = partial(lstsq, standard_errors=standard_errors, **options)
+            solve_block = partial(lstsq, standard_errors=standard_errors, **options)
             return LstsqResult(
-                **solve_lazily(of_block, A, b, weights), _has_target_axis=b.ndim == A.ndim
+                **solve_lazily(solve_block, A, b, weights), _has_target_axis=b.ndim == A.ndim
             )
         if is_high:
             raise ValueError(
                 'precision="high" has no Dask form for one tall problem. Leave it out.'
             )
-        found = solve_tall(A, b, weights, request, **options)
-        return LstsqResult(
-            **_without_spare_axes(found, b.ndim < A.ndim, request),
-            _has_target_axis=b.ndim == A.ndim,
-        )
+        results = solve_tall(A, b, weights, request, **options)
+        return _as_result(results, b.ndim == A.ndim, request)
 
     names = tuple(table.names) if is_frame(A) and (table := as_table("A", A)) else None
     A = as_numbers("A", A)
-    home = place_of(A)
-    b = as_numbers("b", b, home)
-    weights = None if weights is None else as_numbers("weights", weights, home)
+    place = place_of(A)
+    b = as_numbers("b", b, place)
+    weights = None if weights is None else as_numbers("weights", weights, place)
     settings = Settings(
         fit_intercept,
-        n_threads=1,  # This and the memory are the engine's to say.
+        n_threads=1,  # `_solve` takes the threads and the memory limit from the engine.
         memory_limit=0,
         rcond=rcond,
         keep_factor=is_high or standard_errors or gradients,
@@ -276,49 +240,14 @@ def lstsq(
     solve = partial(_solve, settings, request)
     shape, labels = _batch_shape(A, b, weights), None
     if groups is None:
-        found = solve(A, b, weights, read_penalties(ridge, shape, home))
+        results = solve(A, b, weights, _read_penalties(ridge, shape, place))
     elif shape:
         raise ValueError(f"With groups, A must be 2-D; got shape {tuple(A.shape)}.")
     else:
-        labels, codes = read_groups(groups, (A, b, weights), request.omit)
-        penalties = read_penalties(ridge, (labels.shape[0],), home)
-        found = solve_groups(solve, (A, b, weights), codes, penalties)
-    found = _without_spare_axes(found, b.ndim < A.ndim, request)
-    return LstsqResult(
-        **found, groups=labels, feature_names=names, _has_target_axis=b.ndim == A.ndim
-    )
-
-
-def _solve(
-    settings: Settings, request: Request, A: Array, b: Array, weights: Array | None, ridge: Any
-) -> Fields:
-    if not isinstance(ridge, float):
-        return solve_with_penalties(partial(_solve, settings, request), (A, b, weights), ridge)
-    home = place_of(A)
-    batch_shape = _batch_shape(A, b, weights)
-    one_target = b.ndim < A.ndim
-    count = math.prod(batch_shape)
-    n_values = count * (A.shape[-1] + 4) * (1 if one_target else b.shape[-1])
-    require_memory(home, 8 * n_values, f"{count:,} solutions", "Pass the batch in parts")
-
-    engine = engine_for(home, (*batch_shape, *A.shape[-2:]))
-    settings = settings._replace(
-        n_threads=engine.n_threads, memory_limit=engine.memory_limit, ridge=ridge
-    )
-    targets = b[..., None] if one_target else b
-    batch = Problems(A, targets, None if weights is None else weights[..., None])
-    found = solve_batch(batch, batch_shape, settings, request, engine)
-
-    # Bad values show in the solution, so clean data is never searched for them.
-    if request.refuse_gaps and home.xp.any(home.xp.isnan(found["solution"])):
-        require_no_gaps(A, b, weights)
-    return found
-
-
-def _without_spare_axes(found: Fields, one_target: bool, request: Request) -> dict[str, Any]:
-    """Without the axis of targets, where there is one target or all share the field."""
-    shared = () if request.omit else ("rank", "n_rows", "condition")
-    return {name: v[..., 0] if one_target or name in shared else v for name, v in found.items()}
+        labels, codes = read_groups(groups, (A, b, weights), request.omits_nan)
+        penalties = _read_penalties(ridge, (labels.shape[0],), place)
+        results = solve_groups(solve, (A, b, weights), codes, penalties)
+    return _as_result(results, b.ndim == A.ndim, request, groups=labels, feature_names=names)
 
 
 def _batch_shape(A: Array, b: Array, weights: Array | None) -> tuple[int, ...]:
@@ -349,5 +278,128 @@ def _batch_shape(A: Array, b: Array, weights: Array | None) -> tuple[int, ...]:
     try:
         return np.broadcast_shapes(*batches.values())
     except ValueError:
-        found = ", ".join(f"{name} has {axes}" for name, axes in batches.items())
-        raise ValueError(f"Batch axes must be equal or of length 1, but {found}.") from None
+        listed = ", ".join(f"{name} has {axes}" for name, axes in batches.items())
+        raise ValueError(f"Batch axes must be equal or of length 1, but {listed}.") from None
+
+
+def _read_penalties(ridge: Any, shape: tuple[int, ...], place: Place) -> Any:
+    """Check an array of ridge penalties against the batch axes `shape`. A float stays as it is."""
+    if isinstance(ridge, float):
+        return ridge
+    xp = place.xp
+    if isinstance(ridge, list) and ridge and all(map(is_array, ridge)):
+        ridge = xp.stack([place.asarray(one) for one in ridge])
+    penalties = place.asarray(as_numbers("ridge", ridge, place), place.widest_float)
+    axes = tuple(penalties.shape)
+    if len(axes) > len(shape) or any(
+        1 not in (a, b) and a != b for a, b in zip(axes[::-1], shape[::-1], strict=False)
+    ):
+        raise ValueError(
+            f"ridge has shape {axes}, which does not fit the batch axes {shape}. To share A and b "
+            "among several penalties, give them a batch axis of length 1."
+        )
+    if not xp.all((penalties >= 0) & xp.isfinite(penalties)):
+        raise ValueError("Every value of ridge must be finite and at least 0.")
+    if needs_gradient(penalties) and xp.any(penalties == 0):
+        raise ValueError("A ridge that needs a gradient must be above 0. Learn its logarithm.")
+    return penalties
+
+
+def _solve(
+    settings: Settings, request: Request, A: Array, b: Array, weights: Array | None, ridge: Any
+) -> ResultFields:
+    """Solve a batch in memory. `ridge` is a float, or an array with the batch axes."""
+    if not isinstance(ridge, float):
+        return _solve_with_penalties(settings, request, A, b, weights, ridge)
+    place = place_of(A)
+    batch_shape = _batch_shape(A, b, weights)
+    one_target = b.ndim < A.ndim
+    count = math.prod(batch_shape)
+    n_values = count * (A.shape[-1] + 4) * (1 if one_target else b.shape[-1])
+    require_memory(place, 8 * n_values, f"{count:,} solutions", "Pass the batch in parts")
+
+    engine = engine_for(place, (*batch_shape, *A.shape[-2:]))
+    settings = settings._replace(
+        n_threads=engine.n_threads, memory_limit=engine.memory_limit, ridge=ridge
+    )
+    targets = b[..., None] if one_target else b
+    batch = Problems(A, targets, None if weights is None else weights[..., None])
+    results = solve_batch(batch, batch_shape, settings, request, engine)
+
+    # NaN or infinity in the data shows in the solution, so clean data is never searched.
+    if request.refuses_nan and place.xp.any(place.xp.isnan(results["solution"])):
+        require_finite_problem(A, b, weights)
+    return results
+
+
+def _solve_with_penalties(
+    settings: Settings, request: Request, A: Array, b: Array, weights: Array | None, ridge: Array
+) -> ResultFields:
+    """Solve a batch whose ridge is an array: one for each problem, or one that needs a gradient.
+
+    The solver takes one number as the ridge. Dividing a problem's weights by its penalty gives a
+    problem with the same solution and a penalty of 1.
+    """
+    place = place_of(A)
+    xp = place.xp
+    is_penalized = ridge > 0
+    divisors = xp.where(is_penalized, ridge, 1.0)[..., None]
+    row_weights = (
+        place.full(A.shape[-2], 1.0, divisors.dtype)
+        if weights is None
+        else place.asarray(weights, divisors.dtype)
+    )
+    results = _solve(settings, request, A, b, row_weights / divisors, 1.0)
+    squares = results["residual_sum_of_squares"]
+    results["residual_sum_of_squares"] = xp.astype(squares * divisors, squares.dtype)
+    if xp.all(is_penalized):
+        return results
+    unpenalized = _solve(settings, request, A, b, weights, 0.0)
+    by_target = is_penalized[..., None]
+    return {
+        name: xp.where(
+            by_target[..., None] if name == "solution" else by_target, values, unpenalized[name]
+        )
+        for name, values in results.items()
+    }
+
+
+def _as_result(
+    results: ResultFields, has_target_axis: bool, request: Request, **labels: Any
+) -> LstsqResult:
+    """Drop each field's axis of targets if `b` had none, or if all targets share the field."""
+    shared = () if request.omits_nan else ("rank", "n_rows", "condition")
+    fields: dict[str, Any] = {
+        name: values if has_target_axis and name not in shared else values[..., 0]
+        for name, values in results.items()
+    }
+    return LstsqResult(**fields, **labels, _has_target_axis=has_target_axis)
+
+
+def _as_frame(result: LstsqResult) -> Any:
+    """Lay a result out with a row for each problem and target."""
+    import pandas as pd
+
+    intercept, solution = to_numpy(result.intercept), to_numpy(result.solution)
+    # With several targets, theirs is the last axis and that of the columns comes before it.
+    axis = -2 if result._has_target_axis else -1
+    names = result.feature_names or array_names(solution.shape[axis])
+    columns = [("(Intercept)", intercept), *zip(names, np.moveaxis(solution, axis, 0), strict=True)]
+    if result.standard_errors is not None:
+        errors = (
+            to_numpy(result.intercept_standard_error),
+            *np.moveaxis(to_numpy(result.standard_errors), axis, 0),
+        )
+        columns += [(f"std_error: {name}", e) for (name, _), e in zip(columns, errors, strict=True)]
+    for name in "r_squared", "residual_sum_of_squares", "n_rows", "rank":
+        values = to_numpy(getattr(result, name))
+        values = values[..., None] if values.ndim < intercept.ndim else values
+        columns.append((name, np.broadcast_to(values, intercept.shape)))
+    levels = [pd.RangeIndex(size) for size in intercept.shape or (1,)]
+    if result.groups is not None:
+        levels[0] = pd.Index(to_numpy(result.groups), name="group")
+    if result._has_target_axis:
+        levels[-1] = levels[-1].rename("target")
+    index = pd.MultiIndex.from_product(levels) if levels[1:] else levels[0]
+    frame = pd.DataFrame({i: np.ravel(values) for i, (_, values) in enumerate(columns)}, index)
+    return frame.set_axis([name for name, _ in columns], axis=1)

@@ -1,1 +1,1 @@
-"""What a linear fit says of its own uncertainty: summaries, tests, intervals and diagnostics."""
+"""The statistics of a linear fit: summaries, tests, intervals and diagnostics."""

@@ -1,4 +1,4 @@
-"""Wald's F test of linear restrictions. It works on the host, where a fit has unit covariance."""
+"""Wald's F test of linear restrictions on the coefficients, computed on the host."""
 
 import sys
 from collections.abc import Mapping
@@ -13,21 +13,10 @@ from ..._data.arrays import as_numbers, require_finite
 from ..._data.matching import near_match
 from ..._model.report import Report
 from ..._runtime.parameters import bad_parameter
-from .spread import Scatter, Spread
+from .covariance import KeptCovariance, WhitenedCovariance
 
-_ROUNDING = 1e-10  # of a singular value, beside the largest
-_IN_ROW_SPACE = 1e-6
-
-
-class _Vanishing:
-    """A p-value too small for a float. It is not text, so that a table aligns it with numbers."""
-
-    def __str__(self) -> str:
-        return "<1e-307"
-
-
-def shown_p(p: float) -> Any:
-    return _Vanishing() if p < sys.float_info.min else float(f"{p:.3g}")
+_ROUNDING = 1e-10  # Singular values up to this fraction of the largest count as zero.
+_IN_ROW_SPACE = 1e-6  # the relative error up to which a vector counts as lying in a subspace
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,9 +30,9 @@ class WaldTest(Report):
     df : int
         The number of independent restrictions.
     df_residual : int
-        The other degrees of freedom; under clustered errors, the clusters less one.
+        The denominator's degrees of freedom. Under clustered errors, the clusters less one.
     errors : str
-        The kind of standard errors behind it.
+        The kind of standard errors that the test used.
 
     Examples
     --------
@@ -58,7 +47,7 @@ class WaldTest(Report):
     df: int
     df_residual: int
     errors: str
-    _obstacle: str = ""
+    _obstacle: str = ""  # why F is NaN
 
     def _columns(self) -> dict[str, Any]:
         return {name: [getattr(self, name)] for name in ("f", "p", "df", "df_residual", "errors")}
@@ -70,53 +59,62 @@ class WaldTest(Report):
         return [f"No F or p: {self._obstacle}."] if self._obstacle else []
 
 
-def wald_f(rows: np.ndarray, scatter: Scatter, misses: np.ndarray) -> tuple[float, int, str]:
-    """For estimates `misses` with covariance `rows @ scatter @ rows.T`: F, and their rank.
-
-    If `scatter` leaves one without variance, F is NaN and the last result says why.
-    """
-    sizes = np.abs(rows).max(axis=1)
-    sizes[sizes == 0] = 1
-    left, values, right = np.linalg.svd(rows / sizes[:, None], full_matrices=False)
-    rank = int(np.count_nonzero(values > _ROUNDING * values[0]))
-    left, right, misses = left[:, :rank], right[:rank], misses / sizes
-    allowed = _IN_ROW_SPACE * np.abs(misses).max()
-    if rank and (obstacle := scatter.obstacle(right)):
-        return np.nan, rank, obstacle
-    if not (rank and np.allclose(left @ (left.T @ misses), misses, 0, allowed)):
-        raise ValueError("The restrictions are empty or contradict each other. Test fewer.")
-    whitened = left.T @ misses / values[:rank]
-    f = whitened @ np.linalg.solve(right @ scatter.matrix @ right.T, whitened) / rank
-    return float(f), rank, ""
-
-
-def wald_test(summary: Any, hidden: Spread, hypothesis: Any, value: Any) -> WaldTest:
-    matrix = _restrictions(hypothesis, summary.terms, dict(hidden.inputs))
+def wald_test(summary: Any, kept: KeptCovariance, hypothesis: Any, value: Any) -> WaldTest:
+    """Test a hypothesis, as `Summary.test` takes it, with the covariance that the summary kept."""
+    matrix = _restrictions(hypothesis, summary.terms, dict(kept.inputs))
     values = HOST.asarray(detach(as_numbers("value", value)), np.float64)
     if values.shape not in ((), (len(matrix),)) or not np.isfinite(values).all():
         raise bad_parameter("value", value, f"a number, or one for each of {len(matrix)} rows")
-    null_space = np.array(hidden.null_space)
+    null_space = np.array(kept.null_space)
     if (np.abs(matrix @ null_space) > _IN_ROW_SPACE * (np.abs(matrix) @ np.abs(null_space))).any():
         raise ValueError(
             f"The data cannot test this hypothesis: {', '.join(summary.not_estimable)} are "
             "collinear. Drop the redundant columns, or test a combination that is estimable."
         )
-    misses = matrix @ HOST.asarray(summary.coefficients, np.float64) - values
-    f, df, obstacle = wald_f(matrix @ hidden.root, hidden.scatter, misses)
-    p = float(special.fdtrc(df, hidden.freedom, f))
-    return WaldTest(f, p, df, hidden.freedom, summary.errors, obstacle)
+    deviations = matrix @ HOST.asarray(summary.coefficients, np.float64) - values
+    f, df, reason = wald_f(matrix @ kept.root, kept.covariance, deviations)
+    p = float(special.fdtrc(df, kept.df_residual, f))
+    return WaldTest(f, p, df, kept.df_residual, summary.errors, reason)
+
+
+def wald_f(
+    rows: np.ndarray, covariance: WhitenedCovariance, deviations: np.ndarray
+) -> tuple[float, int, str]:
+    """Return F, the number of independent restrictions, and the reason if F is NaN.
+
+    `deviations` (restrictions,) are the estimates less their hypothesised values. Their covariance
+    is `rows @ covariance.matrix @ rows.T`. F is NaN if some combination of them has no variance.
+    """
+    sizes = np.abs(rows).max(axis=1)
+    sizes[sizes == 0] = 1
+    left, values, right = np.linalg.svd(rows / sizes[:, None], full_matrices=False)
+    rank = int(np.count_nonzero(values > _ROUNDING * values[0]))
+    left, right, deviations = left[:, :rank], right[:rank], deviations / sizes
+    allowed = _IN_ROW_SPACE * np.abs(deviations).max()
+    if rank and (reason := covariance.why_no_variance(right)):
+        return np.nan, rank, reason
+    if not (rank and np.allclose(left @ (left.T @ deviations), deviations, 0, allowed)):
+        raise ValueError("The restrictions are empty or contradict each other. Test fewer.")
+    whitened = left.T @ deviations / values[:rank]
+    f = whitened @ np.linalg.solve(right @ covariance.matrix @ right.T, whitened) / rank
+    return float(f), rank, ""
 
 
 def _restrictions(hypothesis: Any, terms: tuple[str, ...], inputs: dict[str, Any]) -> np.ndarray:
+    """Read a hypothesis as a (restrictions, terms) matrix.
+
+    `inputs` maps the name of each column or interaction to the positions of its terms.
+    """
+
     def positions(name: str) -> tuple[int, ...]:
-        found = tuple(index for index, term in enumerate(terms) if term == name)
-        if len(found) > 1:
+        matches = tuple(index for index, term in enumerate(terms) if term == name)
+        if len(matches) > 1:
             raise ValueError(f"Several terms are called {name!r}. Pass a matrix.")
-        if not (found := inputs.get(name, found)):
+        if not (matches := inputs.get(name, matches)):
             near = near_match(str(name), [*terms, *inputs])
             hint = f"; did you mean {near!r}?" if near else ". See summary().terms."
             raise ValueError(f"hypothesis has {name!r}, which is no term or input{hint}")
-        return found
+        return matches
 
     def rows_of(item: Any) -> np.ndarray:
         if isinstance(item, str):
@@ -144,3 +142,15 @@ def _restrictions(hypothesis: Any, terms: tuple[str, ...], inputs: dict[str, Any
         )
     require_finite("hypothesis", matrix)
     return matrix
+
+
+def shown_p(p: float) -> Any:
+    """Round a p-value for a printed table."""
+    return _UnderflowedP() if p < sys.float_info.min else float(f"{p:.3g}")
+
+
+class _UnderflowedP:
+    """A p-value too small for a float. It is not text, so that a table aligns it with numbers."""
+
+    def __str__(self) -> str:
+        return "<1e-307"

@@ -1,7 +1,11 @@
-"""What each training row does to a linear fit."""
+"""Regression diagnostics: each training row's residual, leverage and influence on the fit.
+
+The pass over the rows is shared with robust standard errors. Every `part` here is the fit of one
+target, and r is the number of rows of its triangular factor.
+"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,22 +18,26 @@ from ..._model.rows import Run, map_rows
 from ..model.fitted import FittedLinearModel
 from ..model.fitting import LinearParameters, solve_rows, without_row
 from ..model.rounding import leverage_error, residual_noise, without_noise
-from ..solver.merging import Part
-from .intervals import base_height, evaluate, evaluation_cost, freedom_and_sigma, relative_error
-from .spread import EXACT_FIT, LONE_ROW, NO_SPARE_ROWS, Scatter, wide_on_host
-from .summary import INTERCEPT, gap_notes, term_errors
+from ..solver.parts import Part
+from .covariance import EXACT_FIT, LONE_ROW, NO_SPARE_ROWS, WhitenedCovariance, wide_on_host
+from .intervals import df_and_sigma, evaluate, evaluation_cost, relative_error, target_origin
+from .summary import INTERCEPT, missing_error_notes, term_errors
 
-# The rows must give the fit's sums again to this share. It leaves room for float32.
+# The rows must reproduce the fit's sums to this relative error, which leaves room for float32.
 _AGREEMENT = 1e-3
-# A difference that leaves less than this share of a sum has lost too many digits.
+# A subtraction that leaves less than this fraction of a sum has lost too many digits.
 _LEAST_REMAINDER = 1e-3
-# Each rare level gives a row of leverage 1, for which a refit finds nothing.
+# Refits are limited, because each level's only row has leverage 1 and gains nothing from one.
 _MOST_REFITS_FOR_LEVERAGE = 4
+# The first fields of `Diagnostics`, which have an entry for each row.
+_N_ROW_STATISTICS = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnostics(Report):
-    """One entry for each row, as in R. It is NaN for a row that was omitted or has no weight.
+    """The residuals and influence of each training row, as in R.
+
+    A row that was omitted or has no weight gets NaN.
 
     Attributes
     ----------
@@ -39,10 +47,10 @@ class Diagnostics(Report):
     leverage : array of shape (n_samples,)
         The diagonal of the hat matrix.
     standardized_residuals : array of shape (n_samples,)
-        Over their standard error. This and the next two are NaN at a leverage of 1, and if the
-        fit is exact.
+        The residuals divided by their standard errors. This and the next two are NaN at a
+        leverage of 1, and if the fit is exact.
     studentized_residuals : array of shape (n_samples,)
-        Over their standard error in the fit without the row. Infinite if that is exact.
+        The same, with sigma from the fit without the row. Infinite if that fit is exact.
     cooks_distance : array of shape (n_samples,)
         How far the fit moves without the row.
     hc3_standard_errors : array of shape (n_terms,)
@@ -72,174 +80,178 @@ class Diagnostics(Report):
     _gaps: tuple[str, ...] = ()  # sentences that say why statistics are NaN
 
     def _columns(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _Rows._fields}
+        return {field.name: getattr(self, field.name) for field in fields(self)[:_N_ROW_STATISTICS]}
 
     def _notes(self) -> list[str]:
         return list(self._gaps)
 
 
-class _Rows(NamedTuple):
-    """The first fields of `Diagnostics`."""
+class RowResiduals(NamedTuple):
+    """The residuals and leverages of a block of training rows."""
 
-    fitted: Array
-    residuals: Array
-    leverage: Array
-    standardized_residuals: Array
-    studentized_residuals: Array
-    cooks_distance: Array
-
-
-class Weighed(NamedTuple):
-    fitted: Array
-    residuals: Array
-    weighted: Array  # the residuals, in the fit's units
-    whitened: Array  # the weighted rows
-    leverage: Array
-    slack: Array  # 1 - leverage, or NaN for 0
-    is_used: Array
-
-
-class RowScatter:
-    """Adds up, block by block, the squares of the rows' pulls on the whitened coefficients."""
-
-    def __init__(self, part: Part, power_of_slack: float) -> None:
-        self.part, self.power_of_slack = part, power_of_slack
-        self.squares: Array = 0.0  # of the residuals
-        self.matrix: Array = 0.0
-        self.lone_rows = [np.zeros((0, part.factor.root.shape[2]))]  # those of leverage 1, whitened
-
-    def add(self, rows: Weighed) -> None:
-        xp = namespace(rows.weighted)
-        is_lone = rows.is_used & xp.isnan(rows.slack)
-        residuals = rows.weighted / rows.slack**self.power_of_slack
-        pulls = xp.where(
-            (rows.is_used & ~is_lone)[:, None], rows.whitened * residuals[:, None], 0.0
-        )
-        self.matrix = self.matrix + exact_matmul(pulls.mT, pulls)
-        self.squares = self.squares + xp.sum(xp.where(rows.is_used, rows.weighted**2, 0.0))
-        self.lone_rows.append(wide_on_host(rows.whitened[is_lone]))
-
-    def scatter(self) -> Scatter:
-        matrix, blind = wide_on_host(self.matrix), np.concatenate(self.lone_rows)
-        return Scatter.robust(self.part, matrix, np.abs(matrix).max(), blind, LONE_ROW)
-
-
-def weigh_rows(
-    model: FittedLinearModel, part: Part, data: Dataset, block: Array, span: slice
-) -> Weighed:
-    place = place_of(block)
-    xp, wide = place.xp, place.widest_float
-    base = base_height(part)
-    root_unit, target_unit = (unit[0, 0, 0] for unit in part.fit.units)
-    _, rise, whitened = evaluate(model, part, block)
-    weights = xp.ones_like(rise) if data.weights is None else data.weights[span]
-    roots = xp.sqrt(weights) / root_unit
-    residuals = (place.asarray(data.y[span], wide) - base) - rise
-    whitened = roots[:, None] * whitened
-    leverage = clip(xp.sum(whitened * whitened, axis=1), high=1.0)
-    slack = xp.where(leverage < 1 - leverage_error(part), 1 - leverage, math.nan)
-    is_used = (weights > 0) & ~xp.isnan(residuals)
-    weighted = roots * residuals / target_unit
-    return Weighed(rise + base, residuals, weighted, whitened, leverage, slack, is_used)
+    fitted: Array  # (rows,)
+    residuals: Array  # (rows,), in the caller's units
+    weighted: Array  # (rows,): the residuals times the weights' square roots, in the fit's units
+    whitened: Array  # (rows, r): the weighted rows, where the Gram matrix is the identity
+    leverage: Array  # (rows,)
+    one_minus_leverage: Array  # (rows,), NaN where the leverage is 1
+    is_used: Array  # (rows,): whether the row has weight and was not omitted
 
 
 def diagnose(
-    model: FittedLinearModel, part: Part, data: Dataset, given: LinearParameters, run: Run
+    model: FittedLinearModel, part: Part, data: Dataset, parameters: LinearParameters, run: Run
 ) -> Diagnostics:
-    """`part` and `data` have one target."""
+    """Compute the diagnostics of the training rows in `data`, which has one target."""
     xp = namespace(data.X)
-    freedom, sigma = freedom_and_sigma(part)
+    df_residual, sigma = df_and_sigma(part)
     sigma = sigma or math.nan
-    hc3 = RowScatter(part, 1.0)
+    hc3 = SandwichSum(part, 1.0)
 
-    def answer(block: Array, span: slice) -> _Rows:
-        weighed = weigh_rows(model, part, data, block, span)
-        fitted, residuals, weighted, _, leverage, slack, is_used = weighed
-        hc3.add(weighed)
-        standardized = weighted / (sigma * xp.sqrt(slack))
-        studentized = standardized * xp.sqrt((freedom - 1) / (freedom - standardized**2))
-        if not freedom > 1:  # Without the row no error can be estimated.
+    def diagnose_block(block: Array, span: slice) -> tuple[Array, ...]:
+        block_rows = row_residuals(model, part, data, block, span)
+        fitted, residuals, weighted, _, leverage, one_minus_leverage, is_used = block_rows
+        hc3.add(block_rows)
+        standardized = weighted / (sigma * xp.sqrt(one_minus_leverage))
+        studentized = standardized * xp.sqrt((df_residual - 1) / (df_residual - standardized**2))
+        if not df_residual > 1:  # Without the row no error can be estimated.
             studentized = xp.full_like(studentized, math.nan)
-        distance = standardized**2 * leverage / (slack * n_estimated(part))
-        found = (fitted, residuals, leverage, standardized, studentized, distance)
-        return _Rows._make(xp.where(is_used, values, math.nan) for values in found)
+        distance = standardized**2 * leverage / (one_minus_leverage * part.n_estimated)
+        statistics = (fitted, residuals, leverage, standardized, studentized, distance)
+        return tuple(xp.where(is_used, values, math.nan) for values in statistics)
 
     with np.errstate(all="ignore"):
-        cost = evaluation_cost(model, len(_Rows._fields))
-        rows = map_rows(answer, data.X, cost, run.verbose, "Diagnosing")
+        cost = evaluation_cost(model, _N_ROW_STATISTICS)
+        statistics = map_rows(diagnose_block, data.X, cost, run.verbose, "Diagnosing")
+        values: list[Any] = [*statistics, None]  # The standard errors are filled in at the end.
+        rows = Diagnostics(*values)
         require_training_rows(part, rows.leverage, float(hc3.squares))
-        for row in _dominant_rows(rows, freedom) if sigma > 0 else []:
-            _correct_by_refit(rows, row, model, part, data, given)
-        errors, _, obstacles = term_errors(map_arrays(wide_on_host, part), hc3.scatter())
-    gaps = gap_notes([INTERCEPT] * (part.fit.origin is not None) + model.coding.terms, obstacles)
+        for row in _dominant_rows(rows, df_residual) if sigma > 0 else []:
+            _correct_by_refit(rows, row, model, part, data, parameters)
+        errors, _, reasons = term_errors(map_arrays(wide_on_host, part), hc3.covariance())
+    notes = missing_error_notes([INTERCEPT] * part.n_intercepts + model.coding.terms, reasons)
     if not sigma > 0:
-        gaps = [f"No scaled residuals: {EXACT_FIT if freedom > 0 else NO_SPARE_ROWS}."]
-    if not freedom > 0:
+        notes = [f"No scaled residuals: {EXACT_FIT if df_residual > 0 else NO_SPARE_ROWS}."]
+    if not df_residual > 0:
         errors = np.full_like(errors, np.nan)
     errors = place_of(data.X).asarray(errors, rows.leverage.dtype)
-    return Diagnostics(**rows._asdict(), hc3_standard_errors=errors, _gaps=tuple(gaps))
+    return replace(rows, hc3_standard_errors=errors, _gaps=tuple(notes))
 
 
-def n_estimated(part: Part) -> int:
-    return int(part.fit.rank[0]) + (part.fit.origin is not None)
+def _dominant_rows(rows: Diagnostics, df_residual: float) -> list[int]:
+    """Return the rows for which the usual formulas lose their digits.
 
-
-def _dominant_rows(rows: _Rows, freedom: float) -> list[int]:
-    """Those whose share of the squares, or whose leverage, is too near 1 to subtract from 1."""
-    if not freedom > 1:
+    Those have a leverage near 1, or hold nearly all of the residual sum of squares.
+    """
+    if not df_residual > 1:
         return []
     xp = namespace(rows.leverage)
-    is_far = rows.leverage > 1 - float(xp.finfo(rows.leverage.dtype).eps) ** 0.5
-    is_outlier = xp.abs(rows.standardized_residuals) > math.sqrt((1 - _LEAST_REMAINDER) * freedom)
-    far = to_numpy(xp.nonzero(is_far)[0])
-    far = far[np.argsort(to_numpy(rows.leverage[is_far]), stable=True)]
-    outliers = to_numpy(xp.nonzero(is_outlier & ~is_far)[0])
-    return [*outliers.tolist(), *far[:_MOST_REFITS_FOR_LEVERAGE].tolist()]
+    is_near_one = rows.leverage > 1 - float(xp.finfo(rows.leverage.dtype).eps) ** 0.5
+    near_one = to_numpy(xp.nonzero(is_near_one)[0])
+    near_one = near_one[np.argsort(to_numpy(rows.leverage[is_near_one]), stable=True)]
+    limit = math.sqrt((1 - _LEAST_REMAINDER) * df_residual)
+    is_outlier = xp.abs(rows.standardized_residuals) > limit
+    outliers = to_numpy(xp.nonzero(is_outlier & ~is_near_one)[0])
+    return [*outliers.tolist(), *near_one[:_MOST_REFITS_FOR_LEVERAGE].tolist()]
 
 
 def _correct_by_refit(
-    rows: _Rows,
+    rows: Diagnostics,
     row: int,
     model: FittedLinearModel,
     part: Part,
     data: Dataset,
-    given: LinearParameters,
+    parameters: LinearParameters,
 ) -> None:
-    """Overwrite a row's statistics with what the fit of all the other rows says of it."""
+    """Overwrite a row's scaled residuals and Cook's distance, from a fit without that row."""
     place = place_of(data.X)
     xp = place.xp
-    wide = place.widest_float
-    given = given._replace(fit_intercept=part.fit.origin is not None)
-    (refit,), _ = solve_rows(without_row(data, row), model.coding, given, None)
-    if n_estimated(refit) < n_estimated(part):  # The leverage is 1 indeed.
-        for values in (
-            rows.standardized_residuals,
-            rows.studentized_residuals,
-            rows.cooks_distance,
-        ):
-            values[row] = math.nan
+    parameters = parameters._replace(fit_intercept=bool(part.n_intercepts))
+    (refit,), _ = solve_rows(without_row(data, row), model.coding, parameters, None)
+    if refit.n_estimated < part.n_estimated:  # The leverage is exactly 1.
+        rows.standardized_residuals[row] = rows.studentized_residuals[row] = math.nan
+        rows.cooks_distance[row] = math.nan
         return
     refit = without_noise(refit)
-    found = evaluate(model, refit, data.X[row : row + 1, :])
-    miss = (place.asarray(data.y[row], wide) - base_height(refit)) - found.rise[0]
+    evaluated = evaluate(model, refit, data.X[row : row + 1, :])
+    centred_target = place.asarray(data.y[row], place.widest_float) - target_origin(refit)
+    residual = centred_target - evaluated.centred_fitted[0]
     root = 1.0 if data.weights is None else xp.sqrt(data.weights[row])
-    error = (
-        root / refit.fit.units.roots[0, 0, 0] * relative_error(refit, found, float_dtype(data.X))[0]
-    )
-    # The miss has the row's own variance and that of the prediction: 1 / (1 - leverage) in all.
+    error = relative_error(refit, evaluated, float_dtype(data.X))[0]
+    error = root / refit.fit.units.roots[0, 0, 0] * error
+    # The left-out residual has the row's own variance plus the prediction's, which together are
+    # sigma**2 / (1 - leverage).
     inflation = xp.hypot(error, xp.ones_like(error))
 
-    def over_sigma(of: Part) -> Array:
-        root_unit, target_unit = (unit[0, 0, 0] for unit in of.fit.units)
-        return root / root_unit * (miss / inflation) / target_unit / freedom_and_sigma(of)[1]
+    def over_sigma(fitted_part: Part) -> Array:
+        root_unit, target_unit = (unit[0, 0, 0] for unit in fitted_part.fit.units)
+        _, sigma = df_and_sigma(fitted_part)
+        return root / root_unit * (residual / inflation) / target_unit / sigma
 
     rows.standardized_residuals[row] = over_sigma(part)
     rows.studentized_residuals[row] = over_sigma(refit)
-    rows.cooks_distance[row] = (over_sigma(part) * error) ** 2 / n_estimated(part)
+    rows.cooks_distance[row] = (over_sigma(part) * error) ** 2 / part.n_estimated
+
+
+def row_residuals(
+    model: FittedLinearModel, part: Part, data: Dataset, block: Array, span: slice
+) -> RowResiduals:
+    """Compute the residuals and leverages of `block`, which holds the rows `span` of `data`."""
+    place = place_of(block)
+    xp, wide = place.xp, place.widest_float
+    origin = target_origin(part)
+    root_unit, target_unit = (unit[0, 0, 0] for unit in part.fit.units)
+    _, centred_fitted, whitened = evaluate(model, part, block)
+    weights = xp.ones_like(centred_fitted) if data.weights is None else data.weights[span]
+    roots = xp.sqrt(weights) / root_unit
+    residuals = (place.asarray(data.y[span], wide) - origin) - centred_fitted
+    whitened = roots[:, None] * whitened
+    leverage = clip(xp.sum(whitened * whitened, axis=1), high=1.0)
+    one_minus_leverage = xp.where(leverage < 1 - leverage_error(part), 1 - leverage, math.nan)
+    is_used = (weights > 0) & ~xp.isnan(residuals)
+    weighted = roots * residuals / target_unit
+    fitted = centred_fitted + origin
+    return RowResiduals(
+        fitted, residuals, weighted, whitened, leverage, one_minus_leverage, is_used
+    )
+
+
+class SandwichSum:
+    """Sums the sandwich estimate of the whitened covariance, block by block.
+
+    Each row adds the outer product of its score: its whitened row times its residual. The residual
+    is first divided by `(1 - leverage) ** leverage_power`, where the power is 0 for HC0, 0.5 for
+    HC2 and 1 for HC3.
+    """
+
+    def __init__(self, part: Part, leverage_power: float) -> None:
+        self.part, self.leverage_power = part, leverage_power
+        self.squares: Array = 0.0  # the weighted residual sum of squares
+        self.matrix: Array = 0.0  # (r, r)
+        self.lone_rows = [np.zeros((0, part.factor.root.shape[2]))]  # whitened rows of leverage 1
+
+    def add(self, rows: RowResiduals) -> None:
+        xp = namespace(rows.weighted)
+        is_lone = rows.is_used & xp.isnan(rows.one_minus_leverage)
+        residuals = rows.weighted / rows.one_minus_leverage**self.leverage_power
+        scores = xp.where(
+            (rows.is_used & ~is_lone)[:, None], rows.whitened * residuals[:, None], 0.0
+        )
+        self.matrix = self.matrix + exact_matmul(scores.mT, scores)
+        self.squares = self.squares + xp.sum(xp.where(rows.is_used, rows.weighted**2, 0.0))
+        self.lone_rows.append(wide_on_host(rows.whitened[is_lone]))
+
+    def covariance(self) -> WhitenedCovariance:
+        matrix, absorbed = wide_on_host(self.matrix), np.concatenate(self.lone_rows)
+        return WhitenedCovariance.robust(
+            self.part, matrix, np.abs(matrix).max(), absorbed, LONE_ROW
+        )
 
 
 def require_training_rows(part: Part, leverage: Array, squares: float) -> None:
-    """The leverages of the training rows sum to the rank, and their squares to the fit's."""
+    """Raise an error unless these leverages and residual squares are those of the training rows.
+
+    The training rows' leverages sum to the rank, and their squared residuals to the fit's sum.
+    """
     xp = namespace(leverage)
     is_used = ~xp.isnan(leverage)
     expected = float(part.fit.squares[0, 0])
@@ -247,7 +259,7 @@ def require_training_rows(part: Part, leverage: Array, squares: float) -> None:
     rounding += sum(residual_noise(part))
     if (
         int(xp.count_nonzero(is_used)) != part.n_rows
-        or not math.isclose(float(xp.sum(leverage[is_used])), n_estimated(part), rel_tol=_AGREEMENT)
+        or not math.isclose(float(xp.sum(leverage[is_used])), part.n_estimated, rel_tol=_AGREEMENT)
         or abs(squares - expected) > _AGREEMENT * expected + rounding
     ):
         raise ValueError(

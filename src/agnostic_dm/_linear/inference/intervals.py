@@ -1,4 +1,8 @@
-"""How well the fit is known at given rows."""
+"""Prediction and confidence intervals, and the standard errors of fitted values behind them.
+
+Every `part` here is the fit of one target. It keeps its sums of squares and its factor in *units*:
+powers of two that divided the target and the square roots of the weights.
+"""
 
 import math
 from dataclasses import dataclass, fields
@@ -13,14 +17,16 @@ from ..._model.rows import RowCost, Run, map_rows
 from ..._runtime.parameters import check_choice
 from ..model.fitted import FittedLinearModel
 from ..model.predicting import row_cost
-from ..solver.batch import residual_freedom, row_lengths
-from ..solver.merging import Part
+from ..solver.parts import Part
+from ..solver.solving import row_lengths
 from .summary import check_level, t_quantile
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Intervals(Report):
-    """One entry a row. All but `fitted` are NaN where a collinear fit does not determine the row.
+    """An interval for each row.
+
+    All but `fitted` are NaN for a row whose value a collinear fit does not determine.
 
     Attributes
     ----------
@@ -28,7 +34,7 @@ class Intervals(Report):
     lower, upper : array of shape (n_samples,)
         The ends of the interval.
     standard_error : array of shape (n_samples,)
-        Of the fitted value.
+        The standard error of the fitted value.
 
     Examples
     --------
@@ -50,42 +56,14 @@ class Intervals(Report):
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
-class Evaluated(NamedTuple):
-    design: Array  # (rows, q): the working design, without weights
-    rise: Array  # (rows,): the fitted values, less the origin's target
-    whitened: Array  # (rows, r): in coordinates where the coefficients have unit covariance
+class EvaluatedRows(NamedTuple):
+    """A block of rows, as the fit sees them. They are not weighted."""
 
-
-def evaluate(model: FittedLinearModel, part: Part, rows: Array) -> Evaluated:
-    """`part` has one target. The weights behind `whitened` are in the fit's units."""
-    place = place_of(rows)
-    xp = place.xp
-    fit = part.fit
-    root = part.factor.root[0, ...]
-    design = place.asarray(model.coding.design(rows), root.dtype)
-    if fit.origin is not None:
-        centred = design - fit.origin.design[0, ...]
-        design = xp.concat([xp.ones_like(design[:, :1]), centred], axis=1)
-    rise = exact_matmul(design, fit.coefficients[0, ...])[:, 0]
-    return Evaluated(design, rise, exact_matmul(design, root))
-
-
-def evaluation_cost(model: FittedLinearModel, n_results: int) -> RowCost:
-    """Of `evaluate`, and of arithmetic on a few copies of what it gives."""
-    n_unknowns = model.plane.slopes.shape[0] + 1
-    return row_cost(model, 8 * n_results, 8 * (6 * n_unknowns + 2 * n_results))
-
-
-def base_height(part: Part) -> float:
-    """The origin's target, above which `Evaluated.rise` is measured."""
-    return 0.0 if part.fit.origin is None else float(part.fit.origin.targets[0, 0, 0])
-
-
-def freedom_and_sigma(part: Part) -> tuple[float, float]:
-    """The residual degrees of freedom, and the residual standard error in the fit's units."""
-    n_rows = place_of(part.fit.rank).asarray([part.n_rows])
-    freedom = float(residual_freedom(part.fit, n_rows)[0])
-    return freedom, math.sqrt(float(part.fit.squares[0, 0]) / freedom)
+    design: Array  # (rows, unknowns): centred, after a column of ones if there is an intercept
+    centred_fitted: (
+        Array  # (rows,): the fitted values less `target_origin`, which keeps their digits
+    )
+    whitened: Array  # (rows, r): the design in coordinates where the Gram matrix is the identity
 
 
 def predict_interval(
@@ -97,55 +75,90 @@ def predict_interval(
     level: float,
     run: Run,
 ) -> Intervals:
-    """For new observations or, with the kind "confidence", for their mean."""
+    """Return intervals for new observations or, if `kind` is "confidence", for their means."""
     is_for_mean = check_choice("kind", kind, ("prediction", "confidence")) == "confidence"
     if is_for_mean and sample_weight is not None:
         raise ValueError("A confidence interval does not depend on sample_weight. Leave it out.")
     weights = as_weights(sample_weight, rows, allow_all_zero=not rows.shape[0])
     xp = namespace(rows)
-    freedom, sigma = freedom_and_sigma(part)
-    quantile = t_quantile(check_level(level), freedom)
+    df_residual, sigma = df_and_sigma(part)
+    quantile = t_quantile(check_level(level), df_residual)
     root_unit, target_unit = (float(unit[0, 0, 0]) for unit in part.fit.units)
-    base = base_height(part)
+    origin = target_origin(part)
     dtype = float_dtype(rows, model.coefficients)
 
-    def answer(block: Array, span: slice) -> tuple[Array, ...]:
-        found = evaluate(model, part, block)
-        fitted = found.rise + base
-        spread = error = relative_error(part, found, float_dtype(rows))
+    def intervals_of_block(block: Array, span: slice) -> tuple[Array, ...]:
+        evaluated = evaluate(model, part, block)
+        fitted = evaluated.centred_fitted + origin
+        spread = error = relative_error(part, evaluated, float_dtype(rows))
         if not is_for_mean:
             noise = xp.full_like(error, root_unit)
             if weights is not None and rows.shape[0]:
                 noise = noise / xp.sqrt(weights[span])
             spread = xp.where(xp.isnan(error), math.nan, xp.hypot(error, noise))
-        reach = spread * (sigma * quantile) * target_unit
-        results = (fitted, fitted - reach, fitted + reach, error * sigma * target_unit)
+        half_width = spread * (sigma * quantile) * target_unit
+        results = (fitted, fitted - half_width, fitted + half_width, error * sigma * target_unit)
         return tuple(xp.astype(values, dtype) for values in results)
 
     with np.errstate(all="ignore"):
-        return Intervals(
-            *map_rows(answer, rows, evaluation_cost(model, 4), run.verbose, "Predicting")
-        )
+        cost = evaluation_cost(model, n_results=4)
+        return Intervals(*map_rows(intervals_of_block, rows, cost, run.verbose, "Predicting"))
 
 
-def relative_error(part: Part, found: Evaluated, dtype: Any) -> Array:
-    """(rows,): the fitted values' standard errors over sigma; NaN where they are not determined.
+def evaluate(model: FittedLinearModel, part: Part, rows: Array) -> EvaluatedRows:
+    """Code and centre the rows, and compute their fitted values and whitened coordinates."""
+    place = place_of(rows)
+    xp = place.xp
+    fit = part.fit
+    root = part.factor.root[0, ...]
+    design = place.asarray(model.coding.design(rows), root.dtype)
+    if fit.origin is not None:
+        centred = design - fit.origin.design[0, ...]
+        design = xp.concat([xp.ones_like(design[:, :1]), centred], axis=1)
+    centred_fitted = exact_matmul(design, fit.coefficients[0, ...])[:, 0]
+    return EvaluatedRows(design, centred_fitted, exact_matmul(design, root))
 
-    `dtype` is that of the rows.
+
+def evaluation_cost(model: FittedLinearModel, n_results: int) -> RowCost:
+    """Return a row's memory in `evaluate`, and in arithmetic that gives `n_results` numbers."""
+    n_unknowns = model.plane.slopes.shape[0] + 1
+    return row_cost(model, 8 * n_results, 8 * (6 * n_unknowns + 2 * n_results))
+
+
+def target_origin(part: Part) -> float:
+    """Return the value on which the target was centred, or 0 without an intercept."""
+    return 0.0 if part.fit.origin is None else float(part.fit.origin.targets[0, 0, 0])
+
+
+def df_and_sigma(part: Part) -> tuple[float, float]:
+    """Return the residual degrees of freedom, and the residual standard error in the fit's units.
+
+    Both are NaN if no degrees of freedom are left.
     """
-    xp = namespace(found.rise)
-    error = row_lengths(found.whitened)[:, 0]
+    df_residual = float(part.df_residual) if part.df_residual > 0 else math.nan
+    return df_residual, math.sqrt(float(part.fit.squares[0, 0]) / df_residual)
+
+
+def relative_error(part: Part, evaluated: EvaluatedRows, dtype: Any) -> Array:
+    """Return the (rows,) standard errors of the fitted values, divided by sigma.
+
+    They are NaN where a collinear fit does not determine the value. `dtype` is that of the rows.
+    """
+    xp = namespace(evaluated.centred_fitted)
+    error = row_lengths(evaluated.whitened)[:, 0]
     if xp.all(part.factor.is_estimable):
         return error
-    return xp.where(_in_row_space(part, found.design, found.whitened, dtype), error, math.nan)
+    return xp.where(
+        _in_row_space(part, evaluated.design, evaluated.whitened, dtype), error, math.nan
+    )
 
 
 def _in_row_space(part: Part, design: Array, whitened: Array, dtype: Any) -> Array:
-    """Such a row comes back whole from the whitened coordinates."""
+    """Flag the rows in the training design's row space: those that projection leaves unchanged."""
     xp = namespace(design)
     triangle = part.factor.triangle[0, ...]
     root = part.factor.root[0, ...]
-    back = exact_matmul(exact_matmul(whitened, exact_matmul(triangle, root).mT), triangle)
+    projected = exact_matmul(exact_matmul(whitened, exact_matmul(triangle, root).mT), triangle)
     spreads = row_lengths(triangle.mT).mT
     size = row_lengths(xp.where(spreads > 0, design / spreads, 0.0)) * spreads
-    return xp.all(xp.abs(design - back) <= float(xp.finfo(dtype).eps) ** 0.5 * size, axis=1)
+    return xp.all(xp.abs(design - projected) <= float(xp.finfo(dtype).eps) ** 0.5 * size, axis=1)

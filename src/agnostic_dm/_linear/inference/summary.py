@@ -1,4 +1,7 @@
-"""The table that R prints for a linear model, from the kept factor alone."""
+"""The summary that R prints for a linear model, computed from the fit's triangular factor alone.
+
+*Whitened* coordinates are those in which the weighted design has orthonormal columns.
+"""
 
 import math
 from dataclasses import dataclass
@@ -12,14 +15,13 @@ from ..._model.report import Report
 from ..._runtime.parameters import bad_parameter, is_real
 from ..model.rounding import residual_noise
 from ..model.terms import Coding
-from ..solver.batch import residual_freedom, root_at_zero, row_lengths
-from ..solver.merging import Part
-from ..solver.solving import solution_and_intercept
+from ..solver.parts import Part
+from ..solver.solving import residual_df, row_lengths, solution_and_intercept, uncentred_root
+from .covariance import EXACT_FIT, NO_SPARE_ROWS, KeptCovariance, WhitenedCovariance, wide_on_host
 from .hypotheses import WaldTest, shown_p, wald_f, wald_test
-from .spread import EXACT_FIT, NO_SPARE_ROWS, Scatter, Spread, wide_on_host
 
 INTERCEPT = "(Intercept)"
-_MOST_NAMED = 8
+_MOST_NAMED = 8  # terms in one note
 _STARS = {"***": 0.001, "**": 0.01, "*": 0.05, ".": 0.1}
 
 
@@ -53,7 +55,7 @@ class Summary(Report):
     log_likelihood, aic, bic : float
         Under normal errors, whose variance counts as a parameter.
     covariance : array of shape (n_terms, n_terms)
-        Of the coefficients. NaN for one that is not estimable.
+        The covariance of the coefficients. NaN for one that is not estimable.
     errors : str
         Which standard errors they are: "classical", "HC3" and so on.
 
@@ -90,10 +92,10 @@ class Summary(Report):
     aic: float
     bic: float
     _constant_term: int = -1  # the position of a constant column that stands in for the intercept
-    # Older pickles lack these.
+    # The defaults let a pickled summary that lacks these fields open.
     covariance: Array = None
     errors: str = "classical"
-    _spread: tuple = ()  # the fields of a `Spread`, so that a pickle names no private class
+    _spread: tuple = ()  # the fields of a `KeptCovariance`, so that a pickle names no private class
     _gaps: tuple[str, ...] = ()  # sentences that say why statistics are NaN
 
     def test(self, hypothesis: Any, *, value: Any = 0.0) -> WaldTest:
@@ -120,7 +122,7 @@ class Summary(Report):
         >>> model.summary().test([[1, 0], [0, 1]], value=[1, 2]).df
         2
         """
-        return wald_test(self, Spread(*self._spread), hypothesis, value)
+        return wald_test(self, KeptCovariance(*self._spread), hypothesis, value)
 
     def _columns(self) -> dict[str, Any]:
         return {
@@ -141,12 +143,14 @@ class Summary(Report):
 
     def _notes(self) -> list[str]:
         marks = ", ".join(f"{stars} {limit}" for stars, limit in _STARS.items())
-        freedom = Spread(*self._spread).freedom if self._spread else self.df_residual
+        df_residual = (
+            KeptCovariance(*self._spread).df_residual if self._spread else self.df_residual
+        )
         notes = [
             f"{self.n_rows} rows. Intervals hold {100 * self.level:g}%. p is below: {marks}",
             f"Residual standard error: {self.sigma:.6g} on {self.df_residual} degrees of freedom",
             f"R-squared: {self.r_squared:.4f}, adjusted: {self.adjusted_r_squared:.4f}",
-            f"F: {self.f:.6g} on {self.df_model} and {freedom} degrees of freedom, "
+            f"F: {self.f:.6g} on {self.df_model} and {df_residual} degrees of freedom, "
             f"p: {shown_p(self.f_p)}",
             f"Log-likelihood: {self.log_likelihood:.6g}, AIC: {self.aic:.6g}, BIC: {self.bic:.6g}",
         ]
@@ -171,148 +175,156 @@ class Summary(Report):
 
 
 class Sandwich(NamedTuple):
-    """Robust errors."""
+    """A robust estimate of the covariance, to use in place of the classical one."""
 
-    name: str
-    scatter: Scatter
-    freedom: int
+    name: str  # as the summary prints it
+    covariance: WhitenedCovariance
+    df_residual: int  # for t and F tests
 
 
 def summarize(part: Part, coding: Coding, level: float, robust: Sandwich | None = None) -> Summary:
-    """`part` has one target."""
+    """Summarize a one-target `part`, with classical errors unless `robust` is given."""
     place = place_of(part.fit.squares)
     noise = residual_noise(part).of_data
     part = map_arrays(wide_on_host, part)
     fit = part.fit
     n_rows = part.n_rows
-    first = int(fit.origin is not None)
-    terms = [INTERCEPT] * first + coding.terms
-    df_model = int(fit.rank[0])
+    n_intercepts = part.n_intercepts
+    terms = [INTERCEPT] * n_intercepts + coding.terms
+    df_model = part.rank
     slopes, intercept = solution_and_intercept(fit)
-    coefficients = np.append(intercept[0, :first], slopes)
+    coefficients = np.append(intercept[0, :n_intercepts], slopes)
     with np.errstate(all="ignore"):
-        freedom = residual_freedom(fit, np.array([n_rows]))[0]
-        residual = fit.squares[0, 0]
-        root = root_at_zero(fit)[0] * fit.units.targets[0, 0, 0]
-        scatter = (
-            robust.scatter if robust else Scatter(np.eye(root.shape[1]) * (residual / freedom))
-        )
-        errors, covariance, obstacles = term_errors(part, scatter)
-        covariance = place.asarray(covariance)
-        t_freedom = robust.freedom if robust else freedom
+        df_residual = residual_df(fit, np.array([n_rows]))[0]
+        residual_squares = fit.squares[0, 0]
+        root = uncentred_root(fit)[0] * fit.units.targets[0, 0, 0]
+        classical = WhitenedCovariance(np.eye(root.shape[1]) * (residual_squares / df_residual))
+        covariance = robust.covariance if robust else classical
+        errors, term_covariance, reasons = term_errors(part, covariance)
+        term_covariance = place.asarray(term_covariance)
+        df_tests = robust.df_residual if robust else df_residual
         t = coefficients / np.where(errors > 0, errors, np.nan)
-        bounds = coefficients[:, None] + np.outer(errors * t_quantile(level, t_freedom), [-1, 1])
-        total = np.sum(part.factor.targets[0, first:] ** 2) + part.factor.leftover[0, 0]
-        explained = np.maximum(total - residual, 0) if df_model else np.float64(0)
-        is_constant = not residual and total <= noise
-        r_squared = np.nan if is_constant else explained / (explained + residual)
-        f, f_obstacle = explained / df_model / (residual / freedom), ""
-        if df_model and (robust or not residual):
-            f, f_obstacle = _wald_f_of_slopes(part, scatter)
+        bounds = coefficients[:, None] + np.outer(errors * t_quantile(level, df_tests), [-1, 1])
+        total = np.sum(part.factor.targets[0, n_intercepts:] ** 2) + part.factor.leftover[0, 0]
+        explained = np.maximum(total - residual_squares, 0) if df_model else np.float64(0)
+        is_constant = not residual_squares and total <= noise
+        r_squared = np.nan if is_constant else explained / (explained + residual_squares)
+        f, why_no_f = explained / df_model / (residual_squares / df_residual), ""
+        if df_model and (robust or not residual_squares):
+            f, why_no_f = _wald_f_of_slopes(part, covariance)
         root_unit, target_unit = (unit[0, 0, 0] for unit in fit.units)
-        sigma = np.sqrt(residual / freedom) * root_unit * target_unit
-        log_variance = np.log((residual or np.nan) / n_rows) + 2 * (
-            np.log(root_unit) + np.log(target_unit)
-        )
+        sigma = np.sqrt(residual_squares / df_residual) * root_unit * target_unit
+        log_unit = np.log(root_unit) + np.log(target_unit)
+        log_variance = np.log((residual_squares or np.nan) / n_rows) + 2 * log_unit
         deviance = n_rows * (np.log(2 * np.pi) + log_variance + 1) - part.log_weights
-    gaps = gap_notes(terms, obstacles) + [f"No F: {f_obstacle}."] * bool(f_obstacle)
-    if not residual:
-        gaps = [f"No tests and no likelihood: {EXACT_FIT if freedom > 0 else NO_SPARE_ROWS}."]
-    gaps += ["No R-squared: the target is constant."] * bool(is_constant)
-    gaps += ["No F: no slope can be estimated."] * (not df_model)
+    notes = missing_error_notes(terms, reasons) + [f"No F: {why_no_f}."] * bool(why_no_f)
+    if not residual_squares:
+        notes = [f"No tests and no likelihood: {EXACT_FIT if df_residual > 0 else NO_SPARE_ROWS}."]
+    notes += ["No R-squared: the target is constant."] * bool(is_constant)
+    notes += ["No F: no slope can be estimated."] * (not df_model)
     constant_terms = [] if part.constants is None else np.flatnonzero(part.constants).tolist()
-    inputs = tuple((own.name, tuple(first + term for term in own.terms)) for own in coding.inputs)
-    n_parameters = df_model + first + 1  # The variance is one.
+    inputs = tuple(
+        (source.name, tuple(n_intercepts + term for term in source.terms))
+        for source in coding.inputs
+    )
+    n_parameters = df_model + n_intercepts + 1  # The error variance counts as a parameter.
     return Summary(
         terms=tuple(terms),
         coefficients=place.asarray(coefficients),
         standard_errors=place.asarray(errors),
         t=place.asarray(t),
-        p=place.asarray(2 * special.stdtr(t_freedom, -np.abs(t))),
+        p=place.asarray(2 * special.stdtr(df_tests, -np.abs(t))),
         confidence_intervals=place.asarray(bounds),
         level=level,
         not_estimable=tuple(np.array(terms, object)[~part.factor.is_estimable[0]]),
         n_rows=n_rows,
         df_model=df_model,
-        df_residual=n_rows - df_model - first,
+        df_residual=part.df_residual,
         sigma=float(sigma),
         r_squared=float(r_squared),
-        adjusted_r_squared=float(1 - (1 - r_squared) * (n_rows - first) / freedom),
+        adjusted_r_squared=float(1 - (1 - r_squared) * (n_rows - n_intercepts) / df_residual),
         f=float(f),
-        f_p=float(special.fdtrc(df_model, t_freedom, f)),
+        f_p=float(special.fdtrc(df_model, df_tests, f)),
         log_likelihood=float(-deviance / 2),
         aic=float(deviance + 2 * n_parameters),
         bic=float(deviance + math.log(n_rows) * n_parameters),
         _constant_term=constant_terms[0] if constant_terms else -1,
-        covariance=covariance,
+        covariance=term_covariance,
         errors=robust.name if robust else "classical",
         _spread=(
             root,
-            scatter.matrix,
+            covariance.matrix,
             _null_space(part),
-            robust.freedom if robust else n_rows - df_model - first,
+            robust.df_residual if robust else part.df_residual,
             inputs,
-            scatter[1:],
+            covariance[1:],
         ),
-        _gaps=tuple(gaps),
+        _gaps=tuple(notes),
     )
 
 
-def term_errors(part: Part, scatter: Scatter) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Each term's standard error, their covariance, and why an estimable term has none.
+def term_errors(
+    part: Part, covariance: WhitenedCovariance
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Return the terms' standard errors, their covariance, and why an estimable term has none.
 
-    `part` is on the host. The errors of an exact fit are 0.
+    `part` is on the host. The reason is "" for a term that has an error. Exact fits give 0.
     """
-    root = root_at_zero(part.fit)[0] * part.fit.units.targets[0, 0, 0]
+    root = uncentred_root(part.fit)[0] * part.fit.units.targets[0, 0, 0]
     is_estimable = part.factor.is_estimable[0]
     lengths = row_lengths(root)
     directions = root / lengths
-    reasons = zip(scatter.obstacles(directions), is_estimable, strict=True)
-    obstacles = [why if is_known and why != EXACT_FIT else "" for why, is_known in reasons]
-    directions[~is_estimable | (np.array(obstacles) != "")] = np.nan
-    covariance = directions @ scatter.matrix @ directions.T
-    return lengths[:, 0] * np.sqrt(np.diag(covariance)), covariance * lengths * lengths.T, obstacles
+    by_term = zip(covariance.why_no_variances(directions), is_estimable, strict=True)
+    reasons = [why if is_known and why != EXACT_FIT else "" for why, is_known in by_term]
+    directions[~is_estimable | (np.array(reasons) != "")] = np.nan
+    term_covariance = directions @ covariance.matrix @ directions.T
+    errors = lengths[:, 0] * np.sqrt(np.diag(term_covariance))
+    return errors, term_covariance * lengths * lengths.T, reasons
 
 
-def gap_notes(terms: list[str], obstacles: list[str]) -> list[str]:
-    """A sentence for each reason why terms have no standard error."""
+def missing_error_notes(terms: list[str], reasons: list[str]) -> list[str]:
+    """Return a sentence for each reason why some terms have no standard error."""
     notes = []
-    for obstacle in filter(None, dict.fromkeys(obstacles)):
-        names = [term for term, own in zip(terms, obstacles, strict=True) if own == obstacle]
+    for reason in filter(None, dict.fromkeys(reasons)):
+        names = [term for term, why in zip(terms, reasons, strict=True) if why == reason]
         more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        notes.append(f"No standard error for {', '.join(names[:_MOST_NAMED])}{more}: {obstacle}.")
+        notes.append(f"No standard error for {', '.join(names[:_MOST_NAMED])}{more}: {reason}.")
     return notes
 
 
-def _wald_f_of_slopes(part: Part, scatter: Scatter) -> tuple[float, str]:
-    """Without slopes, the whitened coefficients would lie along the column of ones."""
-    first, df_model = int(part.fit.origin is not None), int(part.fit.rank[0])
+def _wald_f_of_slopes(part: Part, covariance: WhitenedCovariance) -> tuple[float, str]:
+    """Return Wald's F for the hypothesis that all slopes are 0, and the reason if it is NaN.
+
+    Under that hypothesis, the whitened coefficients lie along the column of ones.
+    """
+    n_intercepts, df_model = part.n_intercepts, part.rank
     triangle = part.factor.triangle[0]
     basis = triangle @ part.factor.root[0]
-    directions = np.linalg.svd(basis[first:], full_matrices=False).Vh[:df_model]
-    f, _, why = wald_f(directions, scatter, directions @ basis.T @ part.factor.targets[0, :, 0])
+    directions = np.linalg.svd(basis[n_intercepts:], full_matrices=False).Vh[:df_model]
+    f, _, why = wald_f(directions, covariance, directions @ basis.T @ part.factor.targets[0, :, 0])
     return f, why
 
 
 def _null_space(part: Part) -> np.ndarray:
+    """Return a (terms, any) basis of the changes to the coefficients that move no fitted value."""
     triangle, is_estimable = part.factor.triangle[0], part.factor.is_estimable[0]
     if is_estimable.all():
         return np.zeros((len(is_estimable), 0))
     sizes = np.abs(triangle).max(axis=0)
     sizes[sizes == 0] = 1
-    rank = int(part.fit.rank[0]) + (part.fit.origin is not None)
-    changes = np.linalg.svd(triangle / sizes).Vh[rank:].T / sizes[:, None]
+    changes = np.linalg.svd(triangle / sizes).Vh[part.n_estimated :].T / sizes[:, None]
     if part.fit.origin is not None:
         changes[0] -= part.fit.origin.design[0, 0] @ changes[1:]
     return np.where(is_estimable[:, None], 0.0, changes)
 
 
-def t_quantile(level: float, freedom: float) -> float:
-    """How many standard errors an interval reaches to each side."""
-    return float(-special.stdtrit(freedom, (1 - level) / 2))
+def t_quantile(level: float, df_residual: float) -> float:
+    """Return the half-width of a two-sided t interval, in standard errors."""
+    return float(-special.stdtrit(df_residual, (1 - level) / 2))
 
 
 def check_level(level: Any) -> float:
+    """Check a confidence level, and return it as a float."""
     if not (is_real(level) and 0 < level < 1):
         raise bad_parameter("level", level, "a number between 0 and 1, such as 0.95")
     return float(level)

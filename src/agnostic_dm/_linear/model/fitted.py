@@ -1,4 +1,8 @@
-"""A fitted linear model."""
+"""The fitted linear model, and its coefficients column by column for exports.
+
+A *term* is a column of the design: a number, a level's indicator, or a product of two such. An
+*output* is a numeric target, or a class's 0/1 indicator.
+"""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,7 +13,7 @@ from ..._arrays import Array, namespace, to_numpy
 from ..._arrays.linalg import singular_values
 from ..._data.schema import QUANTITATIVE
 from ..._model.fitted import FittedModel
-from ..solver.merging import Part, Parts, fullest
+from ..solver.parts import Part, Parts, part_with_most_rows
 from .rounding import without_noise
 from .terms import Coding, Source
 
@@ -17,19 +21,23 @@ NO_ROWS_LEFT = "Every row was omitted, so there is no fit. Drop the emptiest col
 
 
 class Plane(NamedTuple):
-    """The fit through a point amid the data. Far from zero, the intercept has too few digits."""
+    """The coefficients in centred form: a prediction is `height + (terms - point) @ slopes`.
 
-    point: Array  # (p,)
-    height: Array  # (k,), the fitted values at the point
-    slopes: Array  # (p, k)
+    `point` lies amid the training rows. For data far from zero this form keeps digits that
+    `intercept + terms @ slopes` would lose.
+    """
+
+    point: Array  # (terms,)
+    height: Array  # (outputs,), the fitted values at the point
+    slopes: Array  # (terms, outputs)
 
 
 class Penalty(NamedTuple):
-    """Of a ridge model: one penalty, or one for each target."""
+    """A ridge model's penalty: one alpha, or one for each target."""
 
     alphas: tuple[float, ...]
-    scores: tuple[float, ...] = ()  # if they were chosen by validation
-    results: Array = None  # by row, if they were asked for
+    scores: tuple[float, ...] = ()  # the best scores, if validation chose the alphas
+    results: Array = None  # `cv_results_`, if it was asked for
 
     @property
     def alpha(self) -> Any:
@@ -42,14 +50,17 @@ class Penalty(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class FittedLinearModel(FittedModel):
+    """Everything that a linear estimator keeps from its fit."""
+
     coefficients: Array  # (terms,) or (outputs, terms), in the dtype of results
     intercept: Array
-    plane: Plane
-    parts: Parts  # without any constraint or penalty
+    plane: Plane  # the same fit in the widest float, which predictions use
+    parts: Parts  # the fits and factors before any constraint or penalty
     is_positive: bool
     penalty: Penalty | None
+    # The last three fields are those of the `Coding`, which turns columns into terms.
     interactions: tuple[tuple[int, ...], ...]
-    coded_categories: tuple[tuple[int, ...], ...]  # this and the next as in `Coding`
+    coded_categories: tuple[tuple[int, ...], ...]
     indicated_categories: tuple[tuple[int, ...], ...]
 
     @property
@@ -68,23 +79,24 @@ class FittedLinearModel(FittedModel):
 
     @property
     def rank(self) -> int:
-        return int(fullest(self.parts).fit.rank[0])
+        return part_with_most_rows(self.parts).rank
 
     @property
     def singular_values(self) -> Array:
-        part = fullest(self.parts)
-        first = int(part.fit.origin is not None)
-        centred = part.factor.triangle[0, first:, first:]
+        """The singular values of the centred, weighted design of the target with the most rows."""
+        part = part_with_most_rows(self.parts)
+        n_intercepts = part.n_intercepts
+        centred = part.factor.triangle[0, n_intercepts:, n_intercepts:]
         # Centring a wide design turns its last singular value into zero.
         count = min(part.n_rows, centred.shape[1])
         values = self.place.zeros(centred.shape[1], centred.dtype)
         if centred.shape[0] > 0:
-            found = singular_values(centred[None, ...])[0, :]
-            values[: centred.shape[0]] = found * part.fit.units.roots[0, 0, 0]
+            nonzero = singular_values(centred[None, ...])[0, :]
+            values[: centred.shape[0]] = nonzero * part.fit.units.roots[0, 0, 0]
         return self.place.xp.astype(values[:count], self.coefficients.dtype)
 
     def part(self, target: Any) -> Part:
-        """The fit of one target, for its statistics."""
+        """Return the fit of one target for statistics, with residuals of mere rounding set to 0."""
         if self.is_positive:
             raise ValueError(
                 "Standard errors and diagnostics do not hold for a fit with positive=True. Fit "
@@ -94,33 +106,28 @@ class FittedLinearModel(FittedModel):
         part = next(part for part in self.parts if position in part.targets)
         if not part.n_rows:
             raise ValueError(NO_ROWS_LEFT)
-        return without_noise(part.only((position,)))
+        return without_noise(part.select_targets((position,)))
 
 
 def signed_scores(of_indicators: Array) -> Array:
-    """From fits to 1 and 0, along the last axis, to fits to 1 and -1. Two classes have one."""
+    """Turn fits to 0/1 indicators, along the last axis, into fits to -1/+1 indicators.
+
+    For two classes, only the second one's score is returned.
+    """
     xp = namespace(of_indicators)
     scores = 2 * of_indicators - xp.sum(of_indicators, axis=-1, keepdims=True)
     return scores[..., 1:] if scores.shape[-1] == 2 else scores
 
 
-# A fitted plane column by column, for exports that have no table of terms.
-
-
 class Effect(NamedTuple):
-    """What one column adds to the plane's height."""
+    """What a column or product adds to a prediction: `(x - centre) * values`, or a level's row."""
 
     centre: float | None  # None for a column of levels
     values: np.ndarray  # (outputs,) slopes, or (levels, outputs) with NaN for one that has no fit
 
 
-def product_effects(model: FittedLinearModel) -> list[tuple[tuple[Source, Source], Effect]]:
-    point, _, slopes = (to_numpy(part).astype(np.float64) for part in model.plane)
-    terms = enumerate(model.coding.products, len(model.coding.sources))
-    return [(pair, Effect(float(point[term]), slopes[term])) for term, pair in terms]
-
-
 def column_effects(model: FittedLinearModel) -> tuple[np.ndarray, list[Effect]]:
+    """Return the (outputs,) base value of a prediction, and each input column's effect on it."""
     point, height, slopes = (to_numpy(part).astype(np.float64) for part in model.plane)
     owners, codes = np.array(model.coding.sources).T
     effects = []
@@ -135,3 +142,10 @@ def column_effects(model: FittedLinearModel) -> tuple[np.ndarray, list[Effect]]:
         by_level[codes[terms]] += slopes[terms]
         effects.append(Effect(None, by_level[:-1]))
     return height, effects
+
+
+def product_effects(model: FittedLinearModel) -> list[tuple[tuple[Source, Source], Effect]]:
+    """Return the two factors and the effect of each term of an interaction."""
+    point, _, slopes = (to_numpy(part).astype(np.float64) for part in model.plane)
+    terms = enumerate(model.coding.products, len(model.coding.sources))
+    return [(pair, Effect(float(point[term]), slopes[term])) for term, pair in terms]

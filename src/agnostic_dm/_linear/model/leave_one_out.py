@@ -1,4 +1,9 @@
-"""Choosing a ridge penalty by exact leave-one-out, in one more pass over the rows."""
+"""Choose a ridge penalty: by exact leave-one-out, or by the caller's folds.
+
+Leave-one-out takes one more pass over the rows, since a row's left-out residual is its residual
+divided by 1 - leverage. Where the leverage is too near 1 for that formula, the row is *doubtful*,
+and the model is fitted again without it.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,41 +16,42 @@ from sklearn.model_selection import GridSearchCV, PredefinedSplit, check_cv
 
 from ..._arrays import Array, exact_matmul, float_dtype, place_of, to_numpy
 from ..._arrays.sparse import SparseTable
+from ..._data.class_weights import class_factors
 from ..._data.dataset import Dataset
 from ..._data.matching import label_positions
 from ..._model.rows import RowCost, map_rows
-from ..solver.merging import Parts
-from .class_weights import class_factors
+from ..solver.parts import Parts
 from .fitted import FittedLinearModel, Penalty, Plane, signed_scores
-from .fitting import LinearParameters, as_linear_model, ridge_model, solve_rows, without_row
+from .fitting import LinearParameters, as_linear_model, ridge_coefficients, solve_rows, without_row
 from .predicting import nearest_probabilities
 from .reading import refuse_gaps, with_known_categories
 from .ridge import Spectrum
 from .terms import Coding
 
-_MOST_ROWS_ON_HOST = 2048
-# Rows are refitted until that has cost about this many operations, but within these counts.
+_MOST_ROWS_ON_HOST = 2048  # in a block
+# Doubtful rows are refitted until that has cost about this many operations, within these counts.
 _WORK_OF_REFITS, _FEWEST_REFITS, _MOST_REFITS = 2**32, 2, 64
 _WORK_OF_A_CALL = 2**23  # what a solve costs in Python, however small it is
 
 
 class Candidates(NamedTuple):
-    """Checked."""
+    """The penalties to choose among, and how to score them, after their checks."""
 
-    alphas: np.ndarray
+    alphas: np.ndarray  # (alphas,)
     scoring: Any
     stores_results: bool
-    per_target: bool
+    per_target: bool  # whether each target gets its own penalty
 
     @property
     def needs_rows(self) -> bool:
+        """Whether each row's residuals must be kept, and not only their sums."""
         return self.stores_results or self.scoring is not None
 
 
-class Doubt(NamedTuple):
-    """A row whose leverage is too near 1 for the formula. The least trusted sorts first."""
+class DoubtfulRow(NamedTuple):
+    """A row whose leverage is too near 1 for the formula. The least reliable sorts first."""
 
-    trust: float
+    reliability: float  # below 1
     row: int
     penalties: list[int]  # positions among the candidates
 
@@ -54,98 +60,42 @@ class Doubt(NamedTuple):
 Refits = list[tuple[int, int, Plane]]
 
 
-class Errors(NamedTuple):
-    squares: Array  # (alphas, scored outputs), weighted, in the spectrum's unit
-    misses: Array  # (rows, alphas, scored outputs), if they are needed
-    observed: Array  # (rows, scored outputs)
-    doubts: list[Doubt]
+class LeaveOneOutErrors(NamedTuple):
+    """The leave-one-out errors of some rows, under each candidate penalty."""
 
-
-def leave_one_out_errors(
-    model: FittedLinearModel,
-    spectrum: Spectrum,
-    refits: Refits,
-    data: Dataset,
-    keeps_rows: bool,
-    start: int = 0,
-) -> Errors:
-    """Classes are scored as +1 and -1, and two classes as one output.
-
-    `start` is the position of the first row of `data` among all the rows.
-    """
-    place = place_of(data.X)
-    xp, wide = place.xp, place.widest_float
-    rows = with_known_categories(data.X, data.weights, model.coding)
-    present = None if data.classes is None else place.asarray(_present_classes(model, data))
-    squares: Array = 0.0
-    doubts: list[Doubt] = []
-
-    def answer(block: Array, span: slice) -> tuple[Array, Array]:
-        nonlocal squares
-        weights = (
-            place.full(block.shape[0], 1.0, wide) if data.weights is None else data.weights[span]
-        )
-        if present is None:
-            targets = place.asarray(xp.reshape(data.y[span, ...], (block.shape[0], -1)), wide)
-        else:
-            targets = signed_scores(xp.astype(data.y[span][:, None] == present, wide))
-        design, first = place.asarray(model.coding.design(block), wide), start + span.start
-        misses, trust = spectrum.misses(design, targets / spectrum.unit, weights)
-        is_doubted = xp.any(trust < 1, axis=1)
-        positions = (to_numpy(xp.nonzero(is_doubted)[0]) + first).tolist()
-        for position, own in zip(positions, to_numpy(trust[is_doubted]), strict=True):
-            doubts.append(Doubt(float(own.min()), position, np.flatnonzero(own < 1).tolist()))
-        for position, penalty, (point, height, slopes) in refits:
-            if 0 <= (row := position - first) < block.shape[0]:
-                fitted = exact_matmul(design[row : row + 1, :] - point, slopes)[0, :] + height
-                fitted = fitted if present is None else signed_scores(fitted)
-                misses[row, penalty, :] = (targets[row, :] - fitted) / spectrum.unit
-        # A row without weight may hold numbers whose squares overflow.
-        counted = (
-            misses if data.weights is None else xp.where(weights[:, None, None] > 0, misses, 0.0)
-        )
-        squares = squares + xp.tensordot(weights, counted * counted, axes=1)
-        return (
-            (misses * spectrum.unit, targets)
-            if keeps_rows
-            else (xp.zeros_like(misses[:, :0, :]), targets[:, :0])
-        )
-
-    n_results = spectrum.shares.shape[0] * spectrum.projections.shape[1]
-    cost = RowCost(1 + 16 * n_results * keeps_rows, 40 * n_results + 40 * spectrum.mean.shape[0])
-    if place.is_host:
-        cost = cost._replace(most_rows=_MOST_ROWS_ON_HOST)
-    with np.errstate(all="ignore"):
-        misses, observed = map_rows(answer, rows, cost, False, "Validating")
-    return Errors(squares, misses, observed, doubts)
-
-
-def _present_classes(model: FittedLinearModel, data: Dataset) -> np.ndarray:
-    """The model's classes as positions among the data's, which include those without weight."""
-    return np.array(label_positions(data.classes, to_numpy(model.classes)))
+    squares: Array  # (alphas, outputs): weighted sums of squares, in the spectrum's unit
+    residuals: Array  # (rows, alphas, outputs), if they were kept
+    observed: Array  # (rows, outputs): the targets, if they were kept
+    doubtful_rows: list[DoubtfulRow]
 
 
 def validate_in_memory(
-    model: FittedLinearModel, data: Dataset, given: LinearParameters, candidates: Candidates
+    model: FittedLinearModel, data: Dataset, parameters: LinearParameters, candidates: Candidates
 ) -> FittedLinearModel:
-    def errors_of(spectrum: Spectrum, refits: Refits) -> Errors:
+    """Return the unpenalised `model` under the candidate with the best leave-one-out score."""
+
+    def errors_of(spectrum: Spectrum, refits: Refits) -> LeaveOneOutErrors:
         return leave_one_out_errors(model, spectrum, refits, data, candidates.needs_rows)
 
     def fit_without(row: int) -> Parts:
-        return solve_rows(without_row(data, row), model.coding, given, ())[0]
+        return solve_rows(without_row(data, row), model.coding, parameters, ())[0]
 
-    return with_best_penalty(model, data, given, candidates, errors_of, fit_without)
+    return with_best_penalty(model, data, parameters, candidates, errors_of, fit_without)
 
 
 def with_best_penalty(
     model: FittedLinearModel,
     data: Dataset,
-    given: LinearParameters,
+    parameters: LinearParameters,
     candidates: Candidates,
-    errors_of: Callable[[Spectrum, Refits], Errors],
+    errors_of: Callable[[Spectrum, Refits], LeaveOneOutErrors],
     fit_without: Callable[[int], Parts],
 ) -> FittedLinearModel:
-    """`model` has no penalty yet. Of equally good ones, the first wins."""
+    """Score the candidates, and apply the best to `model`. Of equal ones, the first wins.
+
+    The rows may be in memory or on Dask, so two functions reach them: `errors_of` makes a pass for
+    the leave-one-out errors, and `fit_without` fits all the rows but one.
+    """
     (part,) = model.parts
     if part.n_rows < 2:
         raise ValueError("Leave-one-out needs two rows with weight, and X has 1 sample. Pass more.")
@@ -157,67 +107,165 @@ def with_best_penalty(
         )
     errors = errors_of(spectrum, [])
     refits: Refits = []
-    for _, row, penalties in _affordable(errors.doubts, part.n_rows, spectrum.mean.shape[0]):
+    for _, row, penalties in _rows_to_refit(
+        errors.doubtful_rows, part.n_rows, spectrum.mean.shape[0]
+    ):
         (others,) = fit_without(row)
         if data.classes is not None:
-            others = others.only(tuple(_present_classes(model, data).tolist()))
+            others = others.select_targets(tuple(_present_classes(model, data).tolist()))
         for penalty in penalties:
             alpha = float(candidates.alphas[penalty])
-            refits.append(
-                (row, penalty, ridge_model(others, alpha, float_dtype(data.X), given.n_jobs))
-            )
+            coefficients = ridge_coefficients(others, alpha, float_dtype(data.X), parameters.n_jobs)
+            refits.append((row, penalty, coefficients))
     errors = errors_of(spectrum, refits) if refits else errors
     scores = -to_numpy(errors.squares) / part.n_rows
     results = None
     if candidates.scoring is not None:
-        results = errors.observed[:, None, :] - errors.misses
+        results = errors.observed[:, None, :] - errors.residuals
         scores = _scores(results, data, candidates, model)
     elif candidates.stores_results:
         roots = 1 if data.weights is None else data.weights[:, None, None] ** 0.5
-        results = (errors.misses * roots) ** 2
+        results = (errors.residuals * roots) ** 2
     scores = scores if candidates.per_target else scores.mean(axis=1, keepdims=True)
     if not np.isfinite(scores).any(axis=0).all():
         raise ValueError("No penalty has a finite score. Rescale X or y, or change scoring.")
     best = np.nanargmax(scores, axis=0)
+    parameters = parameters._replace(alphas=tuple(candidates.alphas[best].tolist()))
     chosen = as_linear_model(
-        data._replace(classes=model.classes),
-        model.coding,
-        given._replace(alphas=tuple(candidates.alphas[best].tolist())),
-        model.parts,
-        model.engine,
+        data._replace(classes=model.classes), model.coding, parameters, model.parts, model.engine
     )
     if results is not None:
         results = results.mT if data.classes is not None or data.y.ndim > 1 else results[:, :, 0]
-    assert chosen.penalty is not None
     unit = spectrum.unit if candidates.scoring is None else 1.0
     best_scores = tuple(score * unit * unit for score in np.nanmax(scores, axis=0).tolist())
-    return replace(
-        chosen,
-        penalty=Penalty(
-            chosen.penalty.alphas, best_scores, results if candidates.stores_results else None
-        ),
-    )
+    stored = results if candidates.stores_results else None
+    return replace(chosen, penalty=Penalty(parameters.alphas, best_scores, stored))
 
 
-def _affordable(doubts: list[Doubt], n_rows: int, n_terms: int) -> list[Doubt]:
-    """Those to settle by a refit. The formula takes a leverage that rounds to 1 as exactly 1.
+def leave_one_out_errors(
+    model: FittedLinearModel,
+    spectrum: Spectrum,
+    refits: Refits,
+    data: Dataset,
+    keeps_rows: bool,
+    start: int = 0,
+) -> LeaveOneOutErrors:
+    """Compute the errors of the rows of `data`, by the formula or from `refits`.
 
-    That is right for a lone level or a wide design, but not for a far outlier, which sorts first.
+    Classes are scored as +1 and -1, and two classes as one output. `start` is the position of the
+    first row of `data` among all the training rows.
+    """
+    place = place_of(data.X)
+    xp, wide = place.xp, place.widest_float
+    rows = with_known_categories(data.X, data.weights, model.coding)
+    present = None if data.classes is None else place.asarray(_present_classes(model, data))
+    squares: Array = 0.0
+    doubtful_rows: list[DoubtfulRow] = []
+
+    def validate_block(block: Array, span: slice) -> tuple[Array, Array]:
+        nonlocal squares
+        weights = (
+            place.full(block.shape[0], 1.0, wide) if data.weights is None else data.weights[span]
+        )
+        if present is None:
+            targets = place.asarray(xp.reshape(data.y[span, ...], (block.shape[0], -1)), wide)
+        else:
+            targets = signed_scores(xp.astype(data.y[span][:, None] == present, wide))
+        design, block_start = place.asarray(model.coding.design(block), wide), start + span.start
+        residuals, reliability = spectrum.leave_one_out_residuals(
+            design, targets / spectrum.unit, weights
+        )
+        is_doubtful = xp.any(reliability < 1, axis=1)
+        positions = (to_numpy(xp.nonzero(is_doubtful)[0]) + block_start).tolist()
+        for position, by_penalty in zip(positions, to_numpy(reliability[is_doubtful]), strict=True):
+            doubtful_rows.append(
+                DoubtfulRow(
+                    float(by_penalty.min()), position, np.flatnonzero(by_penalty < 1).tolist()
+                )
+            )
+        for position, penalty, (point, height, slopes) in refits:
+            if 0 <= (row := position - block_start) < block.shape[0]:
+                fitted = exact_matmul(design[row : row + 1, :] - point, slopes)[0, :] + height
+                fitted = fitted if present is None else signed_scores(fitted)
+                residuals[row, penalty, :] = (targets[row, :] - fitted) / spectrum.unit
+        # A row without weight may hold numbers whose squares overflow.
+        counted = (
+            residuals
+            if data.weights is None
+            else xp.where(weights[:, None, None] > 0, residuals, 0.0)
+        )
+        squares = squares + xp.tensordot(weights, counted * counted, axes=1)
+        if keeps_rows:
+            return residuals * spectrum.unit, targets
+        return xp.zeros_like(residuals[:, :0, :]), targets[:, :0]
+
+    n_results = spectrum.shares.shape[0] * spectrum.projections.shape[1]
+    cost = RowCost(1 + 16 * n_results * keeps_rows, 40 * n_results + 40 * spectrum.mean.shape[0])
+    if place.is_host:
+        cost = cost._replace(most_rows=_MOST_ROWS_ON_HOST)
+    with np.errstate(all="ignore"):
+        residuals, observed = map_rows(validate_block, rows, cost, False, "Validating")
+    return LeaveOneOutErrors(squares, residuals, observed, doubtful_rows)
+
+
+def _rows_to_refit(
+    doubtful_rows: list[DoubtfulRow], n_rows: int, n_terms: int
+) -> list[DoubtfulRow]:
+    """Return as many of the least reliable rows as there is time to refit.
+
+    For the others, the formula takes a leverage that rounds to 1 as exactly 1. That is right for a
+    level's only row or a wide design. It is wrong for a far outlier, but those sort first.
     """
     short = min(n_rows, n_terms)
-    n_penalties = max((len(doubt.penalties) for doubt in doubts), default=0)
+    n_penalties = max((len(row.penalties) for row in doubtful_rows), default=0)
     work = (n_rows + n_penalties * short) * n_terms * short + n_penalties * _WORK_OF_A_CALL
-    return sorted(doubts)[: min(max(_WORK_OF_REFITS // work, _FEWEST_REFITS), _MOST_REFITS)]
+    return sorted(doubtful_rows)[: min(max(_WORK_OF_REFITS // work, _FEWEST_REFITS), _MOST_REFITS)]
 
 
-class _Echo(RegressorMixin, BaseEstimator):
-    """A scorer wants an estimator. This one is handed its predictions."""
+def _present_classes(model: FittedLinearModel, data: Dataset) -> np.ndarray:
+    """Return the positions of the model's classes among the data's, which may have more."""
+    return np.array(label_positions(data.classes, to_numpy(model.classes)))
+
+
+def _scores(
+    predictions: Array, data: Dataset, candidates: Candidates, model: FittedLinearModel
+) -> np.ndarray:
+    """Score (rows, alphas, outputs) predictions with scikit-learn's scorer, on the host.
+
+    The result is (alphas, outputs) if each target gets its own penalty, and (alphas, 1) otherwise.
+    """
+    y, predictions, stand_in = to_numpy(data.y), to_numpy(predictions), _PrecomputedRegressor()
+    options = {}
+    if data.weights is not None:
+        weights = to_numpy(data.weights)
+        y, predictions, options["sample_weight"] = (
+            v[weights > 0] for v in (y, predictions, weights)
+        )
+    if data.classes is not None:
+        labels = _labels_for_scorers(data.classes)
+        y, stand_in = labels[y], _PrecomputedClassifier(labels[_present_classes(model, data)])
+    scorer = check_scoring(None, candidates.scoring)
+
+    def score_penalty(predicted: np.ndarray) -> list[float]:
+        if candidates.per_target and y.ndim > 1:
+            pairs = zip(predicted.T, y.T, strict=True)
+            return [scorer(stand_in, *pair, **options) for pair in pairs]
+        predicted = predicted[:, 0] if predicted.shape[1] == 1 else predicted
+        return [scorer(stand_in, predicted, y, **options)]
+
+    return np.array(list(map(score_penalty, predictions.swapaxes(0, 1))))
+
+
+class _PrecomputedRegressor(RegressorMixin, BaseEstimator):
+    """A stand-in estimator for a scorer. It is passed its predictions as `X`, and returns them."""
 
     def predict(self, predictions: np.ndarray) -> np.ndarray:
         return predictions
 
 
-class _EchoOfClasses(ClassifierMixin, BaseEstimator):
+class _PrecomputedClassifier(ClassifierMixin, BaseEstimator):
+    """A stand-in classifier for a scorer. It is passed its decision scores as `X`."""
+
     def __init__(self, classes_: np.ndarray) -> None:
         self.classes_ = classes_
 
@@ -231,66 +279,42 @@ class _EchoOfClasses(ClassifierMixin, BaseEstimator):
         return self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0) * 1]
 
 
-def labels_for_scorers(classes: Array) -> np.ndarray:
-    """scikit-learn takes numbers and text as labels. Dates and others become their positions."""
+def _labels_for_scorers(classes: Array) -> np.ndarray:
+    """Return labels that scikit-learn accepts: dates and the like become their positions."""
     labels = to_numpy(classes)
     is_plain = labels.dtype.kind in "biuf" or all(isinstance(label, str) for label in labels)
     return labels if is_plain else np.arange(len(labels))
 
 
-def _scores(
-    predictions: Array, data: Dataset, candidates: Candidates, model: FittedLinearModel
-) -> np.ndarray:
-    """(alphas, outputs or 1), by scikit-learn's scorer, on the host."""
-    y, predictions, echo = to_numpy(data.y), to_numpy(predictions), _Echo()
-    options = {}
-    if data.weights is not None:
-        weights = to_numpy(data.weights)
-        y, predictions, options["sample_weight"] = (
-            v[weights > 0] for v in (y, predictions, weights)
-        )
-    if data.classes is not None:
-        labels = labels_for_scorers(data.classes)
-        y, echo = labels[y], _EchoOfClasses(labels[_present_classes(model, data)])
-    scorer = check_scoring(None, candidates.scoring)
-
-    def of_penalty(found: np.ndarray) -> list[float]:
-        if candidates.per_target and y.ndim > 1:
-            return [scorer(echo, *pair, **options) for pair in zip(found.T, y.T, strict=True)]
-        return [scorer(echo, found[:, 0] if found.shape[1] == 1 else found, y, **options)]
-
-    return np.array(list(map(of_penalty, predictions.swapaxes(0, 1))))
-
-
-# Choosing a ridge penalty by folds, with scikit-learn's search.
-
-
 def best_penalty_by_folds(
-    plain: Any, data: Dataset, sample_weight: Array | None, candidates: Candidates, cv: Any
+    estimator: Any, data: Dataset, sample_weight: Array | None, candidates: Candidates, cv: Any
 ) -> tuple[float, float]:
-    """The penalty and its score. `plain` is the estimator that takes one penalty.
+    """Return the best penalty and its score, from scikit-learn's grid search over folds.
 
-    The weights of `data` include the classes' factors, and `sample_weight` does not.
+    `estimator` is the ridge estimator that takes one penalty. The weights of `data` include those
+    of the classes, and `sample_weight` does not.
     """
-    coding = Coding.learn(data.schema, None, intercept=plain.fit_intercept, interactions=None)
+    coding = Coding.learn(data.schema, estimator.fit_intercept)
     rows = with_known_categories(data.X, data.weights, coding)
     refuse_gaps(rows, data.schema, False)
     # The rows are coded once, since a fold may lack a rare level.
     design = rows.matrix if isinstance(rows, SparseTable) else coding.design(rows)
     y = to_numpy(data.y)
     if data.classes is not None:
-        labels = labels_for_scorers(data.classes)
+        labels = _labels_for_scorers(data.classes)
         y = labels[y]
-        if plain.class_weight not in (None, "balanced"):
-            factors = class_factors(data, plain.class_weight).tolist()
-            plain.set_params(class_weight=dict(zip(labels.tolist(), factors, strict=True)))
+        if estimator.class_weight not in (None, "balanced"):
+            factors = class_factors(
+                estimator.class_weight, data.classes, data.y, data.weights, ignore_weightless=True
+            )
+            factors = to_numpy(factors)[: len(labels)].tolist()
+            estimator.set_params(class_weight=dict(zip(labels.tolist(), factors, strict=True)))
     is_used = np.full(len(y), True) if sample_weight is None else to_numpy(sample_weight) > 0
-    folds = _folds(
-        check_cv(cv, y[is_used], classifier=data.classes is not None), design, y, is_used
-    )
+    splitter = check_cv(cv, y[is_used], classifier=data.classes is not None)
+    folds = _folds(splitter, design, y, is_used)
     grid = {"alpha": candidates.alphas.tolist()}
     search = GridSearchCV(
-        plain, grid, scoring=candidates.scoring, cv=folds, refit=False, error_score="raise"
+        estimator, grid, scoring=candidates.scoring, cv=folds, refit=False, error_score="raise"
     )
     options = {} if sample_weight is None else {"sample_weight": to_numpy(sample_weight)}
     search.fit(design, y, **options)
@@ -298,7 +322,10 @@ def best_penalty_by_folds(
 
 
 def _folds(splitter: Any, design: Any, y: np.ndarray, is_used: np.ndarray) -> list[Any]:
-    """Pairs of positions. Rows without weight are in no fold, and do not shift the others."""
+    """Return each fold's training and test positions.
+
+    Rows without weight are in no fold, and do not change the folds of the others.
+    """
     used = np.flatnonzero(is_used)
     has_own_positions = isinstance(splitter, PredefinedSplit) or hasattr(splitter, "cv")
     if type(splitter).__module__.startswith("sklearn.") and not has_own_positions:

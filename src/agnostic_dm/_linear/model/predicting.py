@@ -1,4 +1,7 @@
-"""A fitted plane's values at given rows, and the classes and probabilities that they give."""
+"""Predict values, scores, probabilities and classes with a fitted linear model.
+
+Rows go through in blocks. With `omits`, a row that holds NaN gets NaN in place of an error.
+"""
 
 from collections.abc import Callable
 from itertools import accumulate
@@ -12,26 +15,26 @@ from ..._model.rows import RowCost, Run, map_rows
 from .fitted import FittedLinearModel, signed_scores
 from .reading import refuse_gaps
 
-# Rows to evaluate at a time on the host: their centred copy stays in cache.
+# On the host a block of rows is this large, so that its centred copy stays in cache.
 _HOST_BLOCK_BYTES = 2**20
-# The copies of a block's terms that coding and centring hold at once; and of its fitted values.
+# How many copies of a block's terms, and of its fitted values, are held at once.
 _COPIES_OF_TERMS = 4
 _COPIES_OF_VALUES = 2
 _COPIES_FOR_PROBABILITIES = 8
 
 
 def predict_values(model: FittedLinearModel, X: Any, omits: bool, run: Run) -> Array:
-    """(rows,) or (rows, targets), as `y` was."""
-    is_one_number = model.coefficients.ndim == 1
+    """Return the fitted values, as (rows,) or (rows, targets) like the training `y`."""
+    is_single_target = model.coefficients.ndim == 1
 
     def shaped(fitted: Array) -> Array:
-        return fitted[:, 0] if is_one_number else fitted
+        return fitted[:, 0] if is_single_target else fitted
 
     return _map_values(model, X, omits, run, shaped, model.n_targets)[0]
 
 
 def predict_scores(model: FittedLinearModel, X: Any, omits: bool, run: Run) -> Array:
-    """(rows, classes); for two classes (rows,), the second's lead."""
+    """Return (rows, classes) scores, or for two classes the second one's (rows,) lead."""
     if model.n_classes == 2:
         return _map_values(model, X, omits, run, lambda both: both[:, 1] - both[:, 0], 1)[0]
     scores = signed_scores if model.penalty else lambda fitted: fitted
@@ -39,14 +42,14 @@ def predict_scores(model: FittedLinearModel, X: Any, omits: bool, run: Run) -> A
 
 
 def predict_probabilities(model: FittedLinearModel, X: Any, omits: bool, run: Run) -> Array:
-    """(rows, classes)"""
+    """Return (rows, classes) probabilities: the nearest ones to the fitted values."""
     return _map_values(
         model, X, omits, run, nearest_probabilities, model.n_classes, _COPIES_FOR_PROBABILITIES
     )[0]
 
 
 def predict_classes(model: FittedLinearModel, X: Any, omits: bool, run: Run) -> Array:
-    """(rows,) positions. The fitted values of all the rows are never held at once."""
+    """Return the (rows,) position of the class with the largest fitted value."""
 
     def largest(fitted: Array) -> Array:
         return namespace(fitted).argmax(fitted, axis=1)
@@ -60,8 +63,21 @@ def predict_classes(model: FittedLinearModel, X: Any, omits: bool, run: Run) -> 
     return positions
 
 
+def nearest_probabilities(fitted: Array) -> Array:
+    """Project each row onto the simplex: the nearest numbers that are at least 0 and sum to 1."""
+    place = place_of(fitted)
+    xp = place.xp
+    fitted = fitted - xp.max(fitted, axis=1, keepdims=True)
+    # If the largest j values stay positive, every value is lowered by (their sum - 1) / j.
+    # `cumulative_sum` will not do: torch's deterministic mode refuses it for floats on a GPU.
+    descending = xp.unstack(-xp.sort(-fitted, axis=1), axis=1)
+    excess = xp.stack(list(accumulate(descending)), axis=1) - 1
+    counts = place.asarray(place.arange(1, fitted.shape[1] + 1), fitted.dtype)
+    return clip(fitted - xp.max(excess / counts, axis=1, keepdims=True), low=0.0)
+
+
 def row_cost(model: FittedLinearModel, result_bytes: int, scratch_bytes: int) -> RowCost:
-    """Of making a row's terms, beside the given costs of what is done with them."""
+    """Add the scratch memory of a row's terms to the given costs, which size a block of rows."""
     n_terms, n_outputs = model.plane.slopes.shape
     cost = RowCost(result_bytes, scratch_bytes + 8 * _COPIES_OF_TERMS * n_terms)
     if not model.place.is_host:
@@ -74,39 +90,30 @@ def _map_values(
     X: Any,
     omits: bool,
     run: Run,
-    then: Callable[[Array], Array],
+    transform: Callable[[Array], Array],
     width: int,
     copies: int = _COPIES_OF_VALUES,
 ) -> tuple[Array, Array]:
-    """`then(fitted values)`, which has `width` numbers a row; and which rows' values are finite."""
+    """Apply `transform` to each block's (rows, outputs) fitted values, and join the results.
+
+    It returns `width` numbers for each row, and holds `copies` of the fitted values meanwhile. The
+    second result flags the rows whose fitted values are finite.
+    """
     rows = model.read_rows(X)
     place = model.place
     point, height, slopes = model.plane
     coding = model.coding
     dtype = float_dtype(rows, model.coefficients)
 
-    def answer(block: Array, _span: slice) -> tuple[Array, Array]:
+    def predict_block(block: Array, _span: slice) -> tuple[Array, Array]:
         centred = place.asarray(coding.design(block), point.dtype) - point
         fitted = place.asarray(exact_matmul(centred, slopes) + height, dtype)
-        # A gap in a row spoils all its values, so the first tells.
-        return then(fitted), place.xp.isfinite(fitted[:, 0])
+        # NaN in a row spoils all its fitted values, so it is enough to test the first.
+        return transform(fitted), place.xp.isfinite(fitted[:, 0])
 
     cost = row_cost(model, 8 * width + 1, 8 * copies * slopes.shape[1])
     with np.errstate(all="ignore"):
-        results, is_finite = map_rows(answer, rows, cost, run.verbose, "Predicting")
+        results, is_finite = map_rows(predict_block, rows, cost, run.verbose, "Predicting")
     if not place.xp.all(is_finite):
         refuse_gaps(rows, model.schema, omits)
     return results, is_finite
-
-
-def nearest_probabilities(fitted: Array) -> Array:
-    """The nearest numbers to each row that are at least 0 and sum to 1."""
-    place = place_of(fitted)
-    xp = place.xp
-    fitted = fitted - xp.max(fitted, axis=1, keepdims=True)
-    # If the largest j stay positive, all are lowered by their sum's excess over 1, over j.
-    # No `cumulative_sum`: torch's deterministic mode refuses it for floats on a GPU.
-    descending = xp.unstack(-xp.sort(-fitted, axis=1), axis=1)
-    excess = xp.stack(list(accumulate(descending)), axis=1) - 1
-    counts = place.asarray(place.arange(1, fitted.shape[1] + 1), fitted.dtype)
-    return clip(fitted - xp.max(excess / counts, axis=1, keepdims=True), low=0.0)

@@ -1,4 +1,7 @@
-"""Rows for a linear model: gaps are refused, and the levels of a row without weight are ignored."""
+"""Read further rows for a fitted linear model: to add them, to score them, or for statistics.
+
+A row of weight 0 counts as dropped, so it may hold a level that the fit has never seen.
+"""
 
 from typing import Any
 
@@ -19,7 +22,7 @@ from .terms import Coding
 
 
 def read_more(model: FittedLinearModel, X: Any, y: Any, sample_weight: Any, omits: bool) -> Dataset:
-    """Further rows with their targets. All of them may be without weight."""
+    """Read rows, targets and weights with the model's schema. All the weights may be 0."""
     if omits and not model.coding.is_plain and (table := model.schema.table_of(X)):
         sample_weight = _without_incomplete_rows(model.schema, table, y, sample_weight)
     rows, weights = _rows_and_weights(model, X, sample_weight, allow_none=False, allow_nan=omits)
@@ -28,23 +31,8 @@ def read_more(model: FittedLinearModel, X: Any, y: Any, sample_weight: Any, omit
     return model.read(Encoded(rows), y, allow_nan=omits)._replace(weights=weights)
 
 
-def _without_incomplete_rows(schema: Schema, table: Table, y: Any, sample_weight: Any) -> Any:
-    """Weights that are 0 in the rows that every target omits, whose levels then do not count."""
-    if not table.n_rows:
-        return sample_weight
-    rows = np.empty((table.n_rows, 0))
-    is_omitted = np.isnan(as_targets(y, rows, allow_nan=True)).reshape(table.n_rows, -1).all(axis=1)
-    by_name = schema.named and table.named
-    for column in name_positions(table.names, schema.names) if by_name else range(len(table.names)):
-        is_omitted |= column >= 0 and table.read(column).missing
-    if not is_omitted.any():
-        return sample_weight
-    weights = as_weights(sample_weight, rows, allow_nan=True, allow_all_zero=True)
-    return np.where(is_omitted, 0.0, 1.0 if weights is None else weights)
-
-
 def rows_to_score(model: FittedLinearModel, X: Any, sample_weight: Any) -> Any:
-    """`X`, such that the model refuses no row that has no weight."""
+    """Return `X` with harmless values in its weightless rows, so that `predict` accepts them."""
     if sample_weight is None:
         return X
     rows, weights = _rows_and_weights(model, X, sample_weight, allow_none=True, allow_nan=False)
@@ -59,9 +47,51 @@ def rows_to_score(model: FittedLinearModel, X: Any, sample_weight: Any) -> Any:
     return Encoded(with_known_categories(rows, weights, model.coding))
 
 
+def with_known_categories(rows: Array, weights: Array | None, coding: Coding) -> Array:
+    """Give weightless rows each column's reference level, since the fit may not know theirs."""
+    place = place_of(rows)
+    if weights is None or coding.is_plain or place.xp.all(weights > 0):
+        return rows
+    is_coded = place.asarray(np.array([bool(known) for known in coding.categories]))
+    references = np.array([known[0] if known else 0 for known in coding.categories])
+    is_replaced = (weights == 0)[:, None] & is_coded
+    return place.xp.where(is_replaced, place.asarray(references, rows.dtype), rows)
+
+
+def refuse_gaps(rows: Array, schema: Schema, omits: bool) -> None:
+    """Raise an error if the rows hold infinity, or hold NaN that is not to be omitted."""
+    require_finite("X", rows, allow_nan=True)
+    if omits:
+        return
+    counts = missing_by_column(rows)
+    if counts.any():
+        first = int(counts.argmax())
+        raise ValueError(
+            f"X contains NaN or null: column {schema.names[first]!r} lacks {counts[first]} of "
+            f'{rows.shape[0]} values. Fill them or drop those rows, or pass nan_policy="omit".'
+        )
+
+
+def _without_incomplete_rows(schema: Schema, table: Table, y: Any, sample_weight: Any) -> Any:
+    """Give weight 0 to the rows that every target omits, so that their levels are not checked."""
+    if not table.n_rows:
+        return sample_weight
+    rows = np.empty((table.n_rows, 0))
+    is_omitted = np.isnan(as_targets(y, rows, allow_nan=True)).reshape(table.n_rows, -1).all(axis=1)
+    by_name = schema.named and table.named
+    for column in name_positions(table.names, schema.names) if by_name else range(len(table.names)):
+        is_omitted |= column >= 0 and table.read(column).missing
+    if not is_omitted.any():
+        return sample_weight
+    weights = as_weights(sample_weight, rows, allow_nan=True, allow_all_zero=True)
+    return np.where(is_omitted, 0.0, 1.0 if weights is None else weights)
+
+
 def _rows_and_weights(
     model: FittedLinearModel, X: Any, sample_weight: Any, *, allow_none: bool, allow_nan: bool
 ) -> tuple[Array, Array | None]:
+    """Read the rows and their weights, without refusing an unseen level in a weightless row."""
+
     def weights_beside(rows: Array) -> Array | None:
         return as_weights(sample_weight, rows, allow_nan=allow_nan, allow_all_zero=True)
 
@@ -75,28 +105,3 @@ def _rows_and_weights(
         rows = model.schema.encode_frame(table, np.asarray(weights) > 0)
         model.require_same_place(rows)
     return rows, weights
-
-
-def with_known_categories(rows: Array, weights: Array | None, coding: Coding) -> Array:
-    """Rows of weight 0 get each column's reference. The fit may never have met their own."""
-    place = place_of(rows)
-    if weights is None or coding.is_plain or place.xp.all(weights > 0):
-        return rows
-    is_coded = place.asarray(np.array([bool(known) for known in coding.categories]))
-    references = np.array([known[0] if known else 0 for known in coding.categories])
-    is_replaced = (weights == 0)[:, None] & is_coded
-    return place.xp.where(is_replaced, place.asarray(references, rows.dtype), rows)
-
-
-def refuse_gaps(rows: Array, schema: Schema, omits: bool) -> None:
-    """Infinity, and NaN unless it is omitted."""
-    require_finite("X", rows, allow_nan=True)
-    if omits:
-        return
-    counts = missing_by_column(rows)
-    if counts.any():
-        first = int(counts.argmax())
-        raise ValueError(
-            f"X contains NaN or null: column {schema.names[first]!r} lacks {counts[first]} of "
-            f'{rows.shape[0]} values. Fill them or drop those rows, or pass nan_policy="omit".'
-        )

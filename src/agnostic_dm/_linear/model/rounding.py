@@ -1,4 +1,4 @@
-"""How large rounding errors are in a fit, so that no statistic divides by them."""
+"""Estimate the rounding errors of a fit, so that no statistic takes them for real residuals."""
 
 import math
 from typing import NamedTuple
@@ -6,32 +6,36 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._arrays import namespace, to_numpy
-from ..solver.merging import Part
+from ..solver.parts import Part
 from ..solver.solving import MOST_INFLATION
 
-# A column further from zero than this many spreads is taken as exact, as timestamps are.
+# A column whose mean is more than this many spreads from zero is taken as exact, like a timestamp.
 _FURTHEST_ROUNDED = 256
 
 
 class Noise(NamedTuple):
-    """Sums of squares that rounding alone can leave in the residuals, in the fit's units."""
+    """The residual sums of squares that rounding alone can cause, in the fit's units."""
 
     of_data: float  # from storing the targets, and independent from row to row
-    of_arithmetic: float
+    of_arithmetic: float  # from the solve
 
 
 def precision(part: Part) -> float:
+    """Return the machine epsilon of the fit's arithmetic."""
     return float(namespace(part.fit.squares).finfo(part.fit.squares.dtype).eps)
 
 
 def residual_noise(part: Part) -> Noise:
-    """`part` has one target. Each of the terms that add up to it is rounded in turn."""
+    """Estimate the noise of a part with one target.
+
+    A fitted value is a sum of slopes times terms, and each of those products is rounded.
+    """
     fit, eps = part.fit, precision(part)
-    first = int(fit.origin is not None)
+    n_intercepts = part.n_intercepts
     triangle = to_numpy(part.factor.triangle)[0].astype(np.float64)
     unit = float(fit.units.targets[0, 0, 0])
-    slopes = np.abs(to_numpy(fit.coefficients)[0, first:, 0].astype(np.float64)) / unit
-    spreads = np.hypot.reduce(triangle[:, first:], axis=0)
+    slopes = np.abs(to_numpy(fit.coefficients)[0, n_intercepts:, 0].astype(np.float64)) / unit
+    spreads = np.hypot.reduce(triangle[:, n_intercepts:], axis=0)
     with np.errstate(all="ignore"):
         stored = centred = spreads @ slopes
         if fit.origin is not None:
@@ -44,18 +48,18 @@ def residual_noise(part: Part) -> Noise:
 
 
 def without_noise(part: Part) -> Part:
-    """`part` has one target. If only rounding is left of it, its residual squares become 0."""
+    """Set a one-target part's residual sum of squares to 0 if rounding alone explains it."""
     fit = part.fit
-    has_spare_rows = part.n_rows > int(fit.rank[0]) + (fit.origin is not None)
-    if has_spare_rows and float(fit.squares[0, 0]) > sum(residual_noise(part)):
+    if part.df_residual > 0 and float(fit.squares[0, 0]) > sum(residual_noise(part)):
         return part
     return part._replace(fit=fit._replace(squares=namespace(fit.squares).zeros_like(fit.squares)))
 
 
 def leverage_error(part: Part) -> float:
-    """A leverage within this of 1 cannot be told from 1.
+    """Return the distance from 1 within which a leverage cannot be told from 1.
 
-    QR's factor errs by the condition number, and Cholesky's, where it is used, by its square.
+    The error of QR's factor grows with the condition number, and that of Cholesky's factor, where
+    it is used, with its square.
     """
     eps, condition = precision(part), float(part.fit.condition[0])
     of_cholesky = min(condition * condition, MOST_INFLATION * part.factor.root.shape[1])

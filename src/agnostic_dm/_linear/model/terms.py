@@ -1,4 +1,8 @@
-"""Treatment coding: from a table's columns to the terms of a design."""
+"""Treatment coding, as in R: turn a table's columns into the terms of a design.
+
+A column of numbers is one term. A column of categories gives a 0/1 indicator for each category but
+the first, which is the reference. Products of two columns come after those.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -13,29 +17,31 @@ from ..._data.learning import column_position
 from ..._data.schema import QUANTITATIVE, Column, Schema
 from ..._runtime.parameters import bad_parameter
 
-# The factor of so many terms takes 800 MB.
+# The triangular factor of this many terms takes 800 MB.
 MOST_INDICATORS = 10_000
 _UNITS = {"day": "days", "s": "seconds"}
 
-
-Source: TypeAlias = tuple[int, int]  # a column, and the position of a category; -1 for numbers
+# A term's column, and the position of the category that it indicates, or -1 for a number.
+Source: TypeAlias = tuple[int, int]
 
 
 class Input(NamedTuple):
     """A column or an interaction: one row of an analysis of variance."""
 
     name: str
-    columns: frozenset[int]
-    terms: tuple[int, ...]
+    columns: frozenset[int]  # positions in the table
+    terms: tuple[int, ...]  # positions in the design
     is_product: bool
 
 
 @dataclass(frozen=True)
 class Coding:
+    """The rule that turns columns into terms. Categories are named by their positions."""
+
     columns: tuple[Column, ...]
-    categories: tuple[tuple[int, ...], ...]  # each column's positions of those that the fit knows
-    # Each column's positions of the categories with a term. One past the last stands for a term
-    # of zeros, which keeps the place of a column that would have none.
+    categories: tuple[tuple[int, ...], ...]  # each column's categories that the fit knows
+    # Each column's categories that have an indicator. The position after the last category stands
+    # for a term of zeros, which a column gets if it would otherwise have no term.
     indicated: tuple[tuple[int, ...], ...]
     interactions: tuple[tuple[int, ...], ...] = ()  # pairs of columns, each ascending
 
@@ -43,12 +49,11 @@ class Coding:
     def learn(
         cls,
         schema: Schema,
-        used_rows: np.ndarray | None,
-        *,
         intercept: bool,
         interactions: Any = None,
+        used_rows: np.ndarray | None = None,
     ) -> "Coding":
-        """Categories that are not in `used_rows` get no term. With None, all do."""
+        """Choose the terms. If `used_rows` is given, a category that is not in them gets none."""
         columns = schema.columns
         nominal = [i for i, column in enumerate(columns) if _has_levels(column)]
         categories = [tuple(range(len(column.categories))) for column in columns]
@@ -67,10 +72,8 @@ class Coding:
                 f"takes at most {MOST_INDICATORS}. Drop that column or merge its levels."
             )
         pairs = read_interactions(interactions, schema)
-        if (
-            sum(max(len(categories[a]) - 1, 1) * max(len(categories[b]) - 1, 1) for a, b in pairs)
-            > MOST_INDICATORS
-        ):
+        n_contrasts = [max(len(known) - 1, 1) for known in categories]
+        if sum(n_contrasts[a] * n_contrasts[b] for a, b in pairs) > MOST_INDICATORS:
             raise ValueError(
                 f"interactions give over {MOST_INDICATORS} terms. Merge levels, or pass fewer."
             )
@@ -78,11 +81,12 @@ class Coding:
 
     @property
     def is_plain(self) -> bool:
-        """Whether the columns are the terms."""
+        """Whether the columns are the terms as they stand."""
         return not self.interactions and all(column.kind == QUANTITATIVE for column in self.columns)
 
     @property
     def terms(self) -> list[str]:
+        """The name of each term, as R would print it."""
         products = [_product_name(self._name(a), self._name(b), a == b) for a, b in self.products]
         return [*map(self._name, self.sources), *products]
 
@@ -94,7 +98,7 @@ class Coding:
 
     @property
     def products(self) -> list[tuple[Source, Source]]:
-        """The terms after `sources`. As in R, the first factor runs fastest."""
+        """The two factors of each term of an interaction. As in R, the first varies fastest."""
 
         def contrasts(index: int) -> list[Source]:
             column = self.columns[index]
@@ -105,21 +109,20 @@ class Coding:
 
     @property
     def inputs(self) -> list[Input]:
+        """Each column and each interaction, with the positions of its terms."""
         owners = [(index,) for index, _ in self.sources] + [(a[0], b[0]) for a, b in self.products]
-        found = []
+        inputs = []
         for owner, group in groupby(enumerate(owners), itemgetter(1)):
-            names = [self.columns[index].name for index in owner]
-            name = (
-                _product_name(names[0], names[1], owner[0] == owner[1]) if owner[1:] else names[0]
-            )
-            found.append(
-                Input(name, frozenset(owner), tuple(term for term, _ in group), len(owner) > 1)
-            )
-        return found
+            name, is_product = self.columns[owner[0]].name, len(owner) > 1
+            if is_product:
+                name = _product_name(name, self.columns[owner[1]].name, owner[0] == owner[1])
+            terms = tuple(term for term, _ in group)
+            inputs.append(Input(name, frozenset(owner), terms, is_product))
+        return inputs
 
     @property
     def sources(self) -> list[Source]:
-        """Of each term that is no product."""
+        """The column and category of each term that is not a product."""
         return [
             (index, code)
             for index, column in enumerate(self.columns)
@@ -127,7 +130,7 @@ class Coding:
         ]
 
     def design(self, rows: Array) -> Array:
-        """A row with a null, or with a category that the fit did not meet, is all NaN."""
+        """Return the (rows, terms) design. A row with a null or unknown category is all NaN."""
         if self.is_plain:
             return rows
         place = place_of(rows)
@@ -150,27 +153,24 @@ class Coding:
             parts.append(part)
         if products:
             columns, codes = map(place.asarray, np.moveaxis(np.array(products), 2, 0))
-            given = place.asarray(xp.take(rows, xp.reshape(columns, (-1,)), axis=1), dtype)
+            values = place.asarray(xp.take(rows, xp.reshape(columns, (-1,)), axis=1), dtype)
             codes = xp.astype(xp.reshape(codes, (-1,)), dtype)
-            factors = xp.where(codes < 0, given, xp.astype(given == codes, dtype))
+            factors = xp.where(codes < 0, values, xp.astype(values == codes, dtype))
             parts.append(factors[:, ::2] * factors[:, 1::2])
         design = xp.concat(parts, axis=1)
         return design if is_known is True else xp.where(is_known, design, xp.nan)
 
 
-def _product_name(first: str, second: str, is_square: bool) -> str:
-    return f"I({first}^2)" if is_square else f"{first}:{second}"
-
-
-def read_interactions(given: Any, schema: Schema) -> tuple[tuple[int, ...], ...]:
-    if given is None:
+def read_interactions(interactions: Any, schema: Schema) -> tuple[tuple[int, ...], ...]:
+    """Check the `interactions` parameter, and return ascending pairs of column positions."""
+    if interactions is None:
         return ()
-    if not isinstance(given, list | tuple) or not all(
-        isinstance(pair, list | tuple) and len(pair) == 2 for pair in given
+    if not isinstance(interactions, list | tuple) or not all(
+        isinstance(pair, list | tuple) and len(pair) == 2 for pair in interactions
     ):
-        raise bad_parameter("interactions", given, 'a list of pairs, such as [("a", "b")]')
+        raise bad_parameter("interactions", interactions, 'a list of pairs, such as [("a", "b")]')
     find = partial(column_position, "interactions", names=schema.names, named=True)
-    pairs = tuple(tuple(sorted(map(find, pair))) for pair in given)
+    pairs = tuple(tuple(sorted(map(find, pair))) for pair in interactions)
     if len(set(pairs)) < len(pairs):
         raise ValueError("interactions names a pair twice. Leave one out.")
     for a, b in pairs:
@@ -181,7 +181,11 @@ def read_interactions(given: Any, schema: Schema) -> tuple[tuple[int, ...], ...]
     return pairs
 
 
+def _product_name(first: str, second: str, is_square: bool) -> str:
+    return f"I({first}^2)" if is_square else f"{first}:{second}"
+
+
 def _has_levels(column: Column) -> bool:
-    """A boolean has none to choose among: it is always the one term for True."""
+    """Whether the column needs a reference level. A boolean is always the one term for True."""
     is_boolean = bool(column.categories) and isinstance(column.categories[0], bool)
     return column.kind != QUANTITATIVE and not is_boolean

@@ -1,8 +1,10 @@
-"""Gradients of a solution that was found without autograd.
+"""Attach gradients to a least-squares solution that was found without autograd.
 
-The optimality conditions are linear, so one exact Newton step from the solution is the solution as
-a function of the data. That step is zero in value, and autograd records it: its derivatives of
-every order are the solution's.
+The optimality conditions are linear, so one exact Newton step from the solution gives the solution
+as a function of the data. The step's value is zero, but autograd records it, and its derivatives of
+every order are those of the solution.
+
+Shapes count m problems, n rows, k targets, q unknowns and r rows of the triangular factor.
 """
 
 import math
@@ -20,31 +22,37 @@ _NO_GRADIENT = (
 
 
 def with_gradients(problems: Problems, settings: Settings, fit: Fit, n_rows: Array) -> Fit:
-    """The same values, attached to the graph of `problems`. `fit` must have kept its factor."""
+    """Return `fit` with the same values, attached to the autograd graph of `problems`.
+
+    `fit` must have kept its factor. `n_rows` is the (m,) number of rows with weight.
+    """
     assert fit.factor is not None
     xp = problems.place.xp
-    first = int(settings.fit_intercept)
+    n_intercepts = int(settings.fit_intercept)
     is_solved = xp.all(xp.isfinite(fit.coefficients), axis=(1, 2), keepdims=True)
     design, targets, weights = _centred(problems, fit, is_solved)
     start = xp.where(is_solved, fit.coefficients / fit.units.targets, 0.0)
     ridge_root = math.sqrt(settings.ridge) / fit.units.roots
 
     is_wide = design.shape[1] < design.shape[2]
-    is_full = (fit.rank + first == (n_rows if is_wide else design.shape[2]))[:, None, None]
-    moves_design = needs_gradient(problems.design)
-    if moves_design and settings.ridge == 0:
-        design = refusing_gradient(design, ~is_full, _NO_GRADIENT)
+    full_rank = n_rows if is_wide else design.shape[2]
+    has_full_rank = (fit.rank + n_intercepts == full_rank)[:, None, None]
+    design_needs_gradient = needs_gradient(problems.design)
+    if design_needs_gradient and settings.ridge == 0:
+        design = refusing_gradient(design, ~has_full_rank, _NO_GRADIENT)
     residuals = targets - exact_matmul(design, start)
     root = basis = xp.where(is_solved, fit.factor.root, 0.0)
-    if moves_design and is_wide:
-        step = _solve_among_rows(design, targets, weights, settings, ridge_root, is_full) - start
+    if design_needs_gradient and is_wide:
+        step = _solve_dual(design, targets, weights, settings, ridge_root, has_full_rank) - start
     else:
-        if moves_design and settings.ridge > 0:  # The solution can leave the row space.
-            basis = xp.where(is_full, basis, diagonal_matrices(xp.ones_like(basis[:, :, 0])))
-        step, root = _step_in_basis(design, residuals, weights, first, ridge_root, start, basis)
+        if design_needs_gradient and settings.ridge > 0:  # The solution can leave the row space.
+            basis = xp.where(has_full_rank, basis, diagonal_matrices(xp.ones_like(basis[:, :, 0])))
+        step, root = _step_in_basis(
+            design, residuals, weights, n_intercepts, ridge_root, start, basis
+        )
     step = zero_in_value(step)
     residuals = residuals - exact_matmul(design, step)
-    # Weighted first: the square of a huge value in a row without weight would overflow.
+    # Multiply by the weights first: the square of a huge value in a weightless row would overflow.
     squares = xp.sum((weights * residuals) * residuals, axis=1)
     step = step * fit.units.targets
     intercept = fit.intercept
@@ -60,9 +68,10 @@ def with_gradients(problems: Problems, settings: Settings, fit: Fit, n_rows: Arr
 
 
 def _centred(problems: Problems, fit: Fit, is_solved: Array) -> tuple[Array, Array, Array]:
-    """The working design, targets and weights in the fit's units.
+    """Return the centred design (m, n, q), targets (m, n, k) and weights (m, n, 1).
 
-    The weights stay apart, because their root has no derivative at 0.
+    They are in the fit's units, and zero for a problem that was not solved. The weights are not
+    folded into the rows, because their square root has no derivative at 0.
     """
     xp = problems.place.xp
     design, targets = given_rows(problems, slice(None))
@@ -81,49 +90,59 @@ def _step_in_basis(
     design: Array,
     residuals: Array,
     weights: Array,
-    first: int,
+    n_intercepts: int,
     ridge_root: Array,
     start: Array,
     basis: Array,
 ) -> tuple[Array, Array]:
-    """The step, and the root. In the fit's own basis the Gram matrix is nearly the identity."""
+    """Return the (m, q, k) Newton step, and an (m, q, r) root of the inverse Gram matrix.
+
+    `basis` is the root that the fit kept. In that basis the Gram matrix is nearly the identity, so
+    Cholesky's factor is safe.
+    """
     xp = namespace(design)
     whitened = exact_matmul(design, basis)
-    penalized = ridge_root * basis[:, first:, :]
+    penalized = ridge_root * basis[:, n_intercepts:, :]
     gram = exact_matmul(whitened.mT, weights * whitened)
     gram = gram + exact_matmul(penalized.mT, penalized)
     gram = gram + diagonal_matrices(xp.astype(xp.linalg.diagonal(gram) == 0, gram.dtype))
     gradient = exact_matmul(whitened.mT, weights * residuals)
-    gradient = gradient - exact_matmul(penalized.mT, ridge_root * start[:, first:, :])
+    gradient = gradient - exact_matmul(penalized.mT, ridge_root * start[:, n_intercepts:, :])
     inverse = cholesky_and_inverse(gram)[1]
     root = exact_matmul(basis, inverse)
     return exact_matmul(root, exact_matmul(inverse.mT, gradient)), root
 
 
-def _solve_among_rows(
+def _solve_dual(
     design: Array,
     targets: Array,
     weights: Array,
     settings: Settings,
     ridge_root: Array,
-    is_full: Array,
+    has_full_rank: Array,
 ) -> Array:
-    """A wide problem's slopes are a combination of its rows, so the system is only n by n."""
+    """Return the (m, q, k) coefficients of wide problems, from the dual system.
+
+    A wide problem's slopes are a combination of its rows, so that system is only n by n.
+    """
     xp = namespace(design)
-    first = int(settings.fit_intercept)
-    rows = design[:, :, first:]
+    n_intercepts = int(settings.fit_intercept)
+    rows = design[:, :, n_intercepts:]
     system = weights * exact_matmul(rows, rows.mT)
     diagonal = ridge_root**2 * xp.ones_like(weights)
     if settings.ridge == 0:
-        # Rows without weight drop out, and any regular system will do where it is refused.
+        # Rows without weight drop out. A rank-deficient problem has no gradient, so any invertible
+        # system will do for it.
         size = 1 + xp.max(xp.abs(detach(system)), axis=(1, 2), keepdims=True)
-        diagonal = xp.where((weights == 0) | ~is_full, size, 0.0)
+        diagonal = xp.where((weights == 0) | ~has_full_rank, size, 0.0)
     system = system + diagonal_matrices(diagonal[:, :, 0])
-    right = weights * targets
-    if first:  # The intercept is one more unknown, and the combination sums to zero.
+    right_side = weights * targets
+    if n_intercepts:  # The intercept is one more unknown, and the combination sums to zero.
         is_empty = xp.astype(xp.all(weights == 0, axis=1, keepdims=True), rows.dtype)
         border = xp.concat([is_empty, xp.ones_like(weights.mT)], axis=2)
         system = xp.concat([border, xp.concat([weights, system], axis=2)], axis=1)
-        right = xp.concat([xp.zeros_like(right[:, :1, :]), right], axis=1)
-    solved = xp.linalg.solve(system, right)
-    return xp.concat([solved[:, :first, :], exact_matmul(rows.mT, solved[:, first:, :])], axis=1)
+        right_side = xp.concat([xp.zeros_like(right_side[:, :1, :]), right_side], axis=1)
+    solved = xp.linalg.solve(system, right_side)
+    return xp.concat(
+        [solved[:, :n_intercepts, :], exact_matmul(rows.mT, solved[:, n_intercepts:, :])], axis=1
+    )

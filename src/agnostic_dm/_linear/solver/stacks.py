@@ -1,4 +1,7 @@
-"""Cutting a batch into stacks of problems, and picking and replacing members of a stack."""
+"""Index stacks: cut them from a batch, pick problems from them, and split them by target.
+
+A batch has any number of leading axes. A stack has one, along which lie problems of one shape.
+"""
 
 import math
 from collections.abc import Iterator
@@ -12,59 +15,60 @@ from ..._engines.contract.linear_rows import widened
 from ..._runtime.threads import spans
 
 Stacked = TypeVar("Stacked")
+
 BatchIndex = tuple[int | slice, ...]
+# How many values are tested for NaN at a time, so that the flags take little memory.
+_VALUES_PER_TEST = 2**22
 
 
-def cut_batch(shape: tuple[int, ...], most: int) -> Iterator[BatchIndex]:
-    """Basic indices that cover the batch axes in order, with at most `most` problems each.
+def cut_batch(shape: tuple[int, ...], max_size: int) -> Iterator[BatchIndex]:
+    """Yield indices that cover the batch axes in order, with at most `max_size` problems each.
 
-    Flattening the batch first would copy all of one that is strided or broadcast.
+    Flattening the batch instead would copy the whole of one that is strided or broadcast.
     """
     if not shape:
         yield ()
         return
-    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most)
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= max_size)
     for leading in product(*map(range, shape[:axis])):
-        for span in spans(shape[axis], most // math.prod(shape[axis + 1 :])):
+        for span in spans(shape[axis], max_size // math.prod(shape[axis + 1 :])):
             yield (*leading, span)
 
 
 def stack_at(batch: Array, index: BatchIndex) -> Array:
-    """(..., rows, columns) -> (problems, rows, columns)."""
+    """Return the part of a (..., rows, columns) batch at `index`, as (problems, rows, columns)."""
     part = batch[(*index, ...)]
     return namespace(batch).reshape(part, (math.prod(part.shape[:-2]), *batch.shape[-2:]))
 
 
-def select(stacked: Stacked, chosen: Array) -> Stacked:
-    """The chosen members of each array in `stacked`; no copy if that is all of them."""
+def select_problems(stacked: Stacked, chosen: Array) -> Stacked:
+    """Keep the problems that `chosen` flags in each array. If it flags all, nothing is copied."""
     if namespace(chosen).all(chosen):
         return stacked
     return map_arrays(lambda array: array[chosen], stacked)
 
 
-def replace(stacked: Any, chosen: Array, members: Any) -> Any:
-    """The inverse of `select`: `stacked` with `members` in the chosen positions."""
+def replace_problems(stacked: Any, chosen: Array, replacements: Any) -> Any:
+    """Undo `select_problems`: return `stacked` with `replacements` where `chosen` is True."""
     if stacked is None:
         return None
     if isinstance(stacked, tuple):
-        parts = (replace(old, chosen, new) for old, new in zip(stacked, members, strict=True))
+        parts = (
+            replace_problems(old, chosen, new)
+            for old, new in zip(stacked, replacements, strict=True)
+        )
         return type(stacked)(*parts)
     xp = namespace(chosen)
     positions = clip(xp.cumulative_sum(xp.astype(chosen, xp.int64)) - 1, low=0)
     is_chosen = xp.reshape(chosen, (-1,) + (1,) * (stacked.ndim - 1))
-    return xp.where(is_chosen, xp.take(members, positions, axis=0), stacked)
-
-
-# Leaving out the rows that hold NaN, for each problem and each target.
-
-# Values tested at a time, so that the flags never amount to a copy of a tall design.
-_VALUES_PER_TEST = 2**22
+    return xp.where(is_chosen, xp.take(replacements, positions, axis=0), stacked)
 
 
 def target_groups(problems: Problems, omit: bool) -> Iterator[tuple[tuple[int, ...], Problems]]:
-    """The positions of targets that use the same rows, and their problems with only those rows.
+    """Yield the positions of each group of targets that use the same rows, and its problems.
 
-    Unless gaps are omitted, all the targets are one group.
+    With `omit`, a row that holds NaN gets weight 0 in those problems. Without it, all the targets
+    are one group.
     """
     if not omit:
         yield tuple(range(problems.targets.shape[2])), problems
@@ -80,17 +84,19 @@ def target_groups(problems: Problems, omit: bool) -> Iterator[tuple[tuple[int, .
     if weights is not None:
         complete = complete & _is_present(weights)
     usable = complete & _is_present(targets)
-    for positions in _alike(usable):
+    for positions in _targets_with_same_rows(usable):
         kept = usable[:, :, positions[0] : positions[0] + 1]
         group = Problems(design, take_targets(targets, positions), weights)
         if not xp.all(kept):
-            given = xp.astype(kept, place.widest_float) if weights is None else widened(weights)
-            group = group._replace(weights=xp.where(kept, given, 0.0), kept=kept)
+            row_weights = (
+                xp.astype(kept, place.widest_float) if weights is None else widened(weights)
+            )
+            group = group._replace(weights=xp.where(kept, row_weights, 0.0), kept=kept)
         yield positions, group
 
 
 def take_targets(values: Array, positions: tuple[int, ...]) -> Array:
-    """Along the last axis; the positions ascend."""
+    """Pick ascending `positions` along the last axis, as a view if they are consecutive."""
     if len(positions) == positions[-1] - positions[0] + 1:
         return values[..., positions[0] : positions[-1] + 1]
     return namespace(values).stack([values[..., position] for position in positions], axis=-1)
@@ -100,11 +106,13 @@ def _is_present(values: Array) -> Array:
     return values == values  # Unlike `isnan`, this takes every dtype.
 
 
-def _alike(usable: Array) -> list[tuple[int, ...]]:
-    """The targets that can use the most rows share one factor; each of the others has its own."""
+def _targets_with_same_rows(usable: Array) -> list[tuple[int, ...]]:
+    """Group the targets, given (problems, rows, targets) flags for the rows that each can use.
+
+    The targets with no NaN of their own form one group. Each of the others is a group by itself.
+    """
     xp = namespace(usable)
-    is_whole = xp.all(usable == xp.any(usable, axis=2, keepdims=True), axis=(0, 1))
-    flags = to_numpy(is_whole)
-    whole = tuple(i for i, flag in enumerate(flags) if flag)
-    others: list[tuple[int, ...]] = [(i,) for i, flag in enumerate(flags) if not flag]
-    return [whole, *others] if whole else others
+    flags = to_numpy(xp.all(usable == xp.any(usable, axis=2, keepdims=True), axis=(0, 1)))
+    complete = tuple(i for i, is_complete in enumerate(flags) if is_complete)
+    others: list[tuple[int, ...]] = [(i,) for i, is_complete in enumerate(flags) if not is_complete]
+    return [complete, *others] if complete else others
