@@ -47,7 +47,7 @@ def accuracy(y: Any, predicted: Any, *, sample_weight: Any = None) -> float:
     >>> adm.metrics.accuracy(["a", "a", "b", "b"], ["a", "b", "b", "b"])
     0.75
     """
-    return _share(_hits(y, predicted), sample_weight)
+    return _weighted_share(_hits(y, predicted), sample_weight)
 
 
 @public_call
@@ -74,7 +74,7 @@ def misclassification(y: Any, predicted: Any, *, sample_weight: Any = None) -> f
     >>> adm.metrics.misclassification(["a", "a", "b", "b"], ["a", "b", "b", "b"])
     0.25
     """
-    return _share(~_hits(y, predicted), sample_weight)
+    return _weighted_share(~_hits(y, predicted), sample_weight)
 
 
 @public_call
@@ -110,7 +110,7 @@ def concordance(y: Any, scores: Any, *, sample_weight: Any = None) -> float:
     place = place_of(scores)
     xp, wide = place.xp, place.widest_float
     scores = _in_common_type(scores if scores.ndim == 1 else scores[:, 1])[0]
-    classes, codes = encode_labels(_one_each("y", y, scores), scores)
+    classes, codes = encode_labels(_one_per_prediction("y", y, scores), scores)
     if classes.shape[0] != 2:
         raise ValueError(f"Concordance needs two classes, and y has {classes.shape[0]}.")
     weights = _as_weights(1.0 if sample_weight is None else sample_weight, scores)
@@ -162,7 +162,7 @@ def squared_error(
     xp, wide = place.xp, place.widest_float
     predicted = xp.reshape(place.asarray(predicted, wide), (predicted.shape[0], -1))
     width = predicted.shape[1]
-    y = _one_each("y", y, predicted)
+    y = _one_per_prediction("y", y, predicted)
     if classes is not None or (width > 1 and y.ndim == 1):
         if classes is None:
             classes, codes = encode_labels(y, predicted)
@@ -193,8 +193,8 @@ def _as_predictions(name: str, values: Any) -> Array:
     return values
 
 
-def _one_each(name: str, values: Any, predicted: Array) -> Array:
-    """Checked here, because the estimators' message would speak of an `X`."""
+def _one_per_prediction(name: str, values: Any, predicted: Array) -> Array:
+    """Return `values` as an array of the right length. The estimators' check would name an `X`."""
     values = as_label_array(values)
     if values.ndim == 0 or values.shape[0] != predicted.shape[0]:
         raise ValueError(
@@ -205,12 +205,12 @@ def _one_each(name: str, values: Any, predicted: Array) -> Array:
 
 
 def _as_weights(sample_weight: Any, predicted: Array) -> Any:
-    """Scaled to about 1, so that their unit cannot overflow a sum."""
+    """Return the checked weights, scaled to about 1 so that their sum cannot overflow."""
     if sample_weight is None:
         return None
     sample_weight = as_numbers("sample_weight", sample_weight)
     if sample_weight.ndim:
-        _one_each("sample_weight", sample_weight, predicted)
+        _one_per_prediction("sample_weight", sample_weight, predicted)
     weights: Any = as_weights(sample_weight, predicted)
     return weights / unit_of(weights)
 
@@ -223,15 +223,15 @@ def _as_classes(classes: Any) -> Array:
 
 
 def _in_common_type(*arrays: Array) -> list[Array]:
-    """Integers stay integers: a float could round two of them to one value."""
+    """Convert to int64 if all arrays fit it, or else to floats, which may merge large integers."""
     place = place_of(arrays[0])
     xp = place.xp
-    are_whole = all(
+    are_integers = all(
         xp.isdtype(a.dtype, ("bool", "integral"))
         and (a.dtype != xp.uint64 or not xp.any(xp.astype(a, xp.int64) < 0))
         for a in arrays
     )
-    return [place.asarray(a, xp.int64 if are_whole else place.widest_float) for a in arrays]
+    return [place.asarray(a, xp.int64 if are_integers else place.widest_float) for a in arrays]
 
 
 def _hits_in_all_columns(y: Array, predicted: Array) -> Array:
@@ -244,6 +244,7 @@ def _hits_in_all_columns(y: Array, predicted: Array) -> Array:
 
 
 def _hits(y: Any, predicted: Any) -> Array:
+    """Flag the rows whose label is the predicted one."""
     if predicted is None:
         raise ValueError("predicted must hold one label a row; got None.")
     predicted = as_label_array(predicted)
@@ -256,7 +257,7 @@ def _hits(y: Any, predicted: Any) -> Array:
         )
     if not is_text(predicted):
         require_finite("predicted", predicted)
-    labels = as_labels(_one_each("y", y, predicted), predicted)
+    labels = as_labels(_one_per_prediction("y", y, predicted), predicted)
     predicted = as_labels(predicted, predicted, "predicted")
     if is_text(labels) != is_text(predicted):
         raise ValueError("Of y and the predicted labels, one is text and the other numbers.")
@@ -268,6 +269,6 @@ def _hits(y: Any, predicted: Any) -> Array:
     return labels == predicted
 
 
-def _share(flags: Array, sample_weight: Any) -> float:
+def _weighted_share(flags: Array, sample_weight: Any) -> float:
     ones = namespace(flags).astype(flags, place_of(flags).widest_float)
     return float(mean_of_rows(ones[:, None], _as_weights(sample_weight, ones))[0])

@@ -1,4 +1,4 @@
-"""Which floating-point type a result has."""
+"""The dtypes of results, and wider dtypes for arrays that their library cannot compute with."""
 
 import math
 from typing import Any
@@ -9,9 +9,15 @@ from .._runtime.threads import spans
 from .devices import current_device
 from .place import Array, namespace, place_of
 
+# Values tested at a time, so that the flags never amount to a copy of the data.
+_VALUES_PER_CHECK = 2**25
+_FRACTION_BITS = 0x007FFFFF
+_EXPONENT_BITS = 0x7F800000
+_SMALLEST_SUBNORMAL = 2.0**-149
+
 
 def float_dtype(*arrays: Array) -> Any:
-    """float32 if every array is float32 or half precision, else the device's widest float."""
+    """Return float32 if every array is float32 or narrower, or else the device's widest float."""
     if all(isinstance(array, np.ndarray) for array in arrays):  # The standard's way is slow.
         narrow = all(array.dtype.kind == "f" and array.itemsize <= 4 for array in arrays)
         return np.float32 if narrow else np.float64
@@ -25,17 +31,17 @@ def float_dtype(*arrays: Array) -> Any:
 
 
 def as_float(array: Array) -> Array:
-    """The array in its `float_dtype`, without a copy if it has that already."""
+    """Convert an array to its `float_dtype`, without a copy if it has that already."""
     return place_of(array).asarray(array, float_dtype(array))
 
 
 def in_row_order(array: Array) -> Array:
-    """`as_float`, and on NumPy contiguous: for an array that kernels will read again and again."""
+    """Make a NumPy array contiguous floats, for kernels that read it often. Others stay as is."""
     return np.ascontiguousarray(as_float(array)) if isinstance(array, np.ndarray) else array
 
 
 def as_float32(values: Array, toward: float | None = None) -> Array:
-    """Rounded to the nearest, or else `toward` plus or minus infinity."""
+    """Round to the nearest float32, or in the direction of `toward`, which is +inf or -inf."""
     xp = place_of(values).xp
     with np.errstate(over="ignore"):
         nearest = xp.astype(values, xp.float32)
@@ -47,17 +53,8 @@ def as_float32(values: Array, toward: float | None = None) -> Array:
         )
 
 
-# Arrays that their own library can hold but cannot compute with, and a wider type for each.
-
-# Values tested at a time, so that the flags never amount to a copy of the data.
-_VALUES_PER_CHECK = 2**25
-_FRACTION_BITS = 0x007FFFFF
-_EXPONENT_BITS = 0x7F800000
-_SMALLEST_SUBNORMAL = 2.0**-149
-
-
 def computable(array: Array) -> Array:
-    """The same values, in a wider type only where the library needs one."""
+    """Return the same values, in a wider dtype only where the library needs one."""
     place = place_of(array)
     if place.library == "torch":
         return _signed(array)
@@ -68,7 +65,7 @@ def computable(array: Array) -> Array:
 
 
 def _signed(tensor: Array) -> Array:
-    """torch has next to no arithmetic on unsigned integers of more than one byte."""
+    """Widen unsigned integers: torch has next to no arithmetic on those of more than one byte."""
     xp = namespace(tensor)
     if tensor.dtype == xp.uint16:
         return xp.astype(tensor, xp.int32)
@@ -82,7 +79,7 @@ def _signed(tensor: Array) -> Array:
 
 
 def _is_subnormal(values: Array) -> Array:
-    """By the bits: CuPy's kernels read a float32 subnormal as zero, even to compare or cast it."""
+    """Flag float32 subnormals by their bits. CuPy reads them as zero, even to compare or cast."""
     bits = values.view(namespace(values).int32)
     return (bits & _EXPONENT_BITS == 0) & (bits & _FRACTION_BITS != 0)
 

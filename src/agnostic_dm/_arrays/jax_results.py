@@ -1,4 +1,4 @@
-"""Results on their way out to a caller who works in JAX."""
+"""Converting a call's results to JAX arrays, which have 32 bits unless JAX is told otherwise."""
 
 import dataclasses
 import math
@@ -12,7 +12,8 @@ from .dtypes import as_float32
 from .place import Array, Place, is_array, namespace, to_numpy
 from .torch_quirks import is_sparse
 
-# A result's fields become JAX arrays if they are declared as `Array` or as one of the first two.
+# A dataclass field becomes a JAX array if it is declared as `Array`, `RoundedDown` or `RoundedUp`.
+# A field declared as `Internal` or `np.ndarray` stays as it is.
 RoundedDown: TypeAlias = Annotated[Array, "in float32, x <= field must hold for the same x"]
 RoundedUp: TypeAlias = Annotated[Array, "in float32, it must not fall short of its true value"]
 Internal: TypeAlias = Annotated[Array, "no part of the interface, and may need all its bits"]
@@ -22,7 +23,7 @@ _WAY_TO_64_BITS = 'jax.config.update("jax_enable_x64", True)'
 
 
 def for_caller(value: Any, home: Place | None) -> Any:
-    """What a call returns, with its arrays of numbers at `home`. None leaves it as it is."""
+    """Move the numeric arrays of a result to the JAX device `home`, unless that is None."""
     if home is None:
         return value
     if is_array(value):
@@ -42,7 +43,7 @@ def for_caller(value: Any, home: Place | None) -> Any:
 
 
 def require_exact_labels(classes: Array) -> None:
-    """A rounded label would name no class, or another one."""
+    """Raise if JAX would round a class label, which would then name no class or another one."""
     labels = to_numpy(classes)
     if labels.dtype.kind not in "iuf":
         return
@@ -75,7 +76,7 @@ def _item_for_caller(home: Place, item: Any) -> Any:
 
 
 def _in_32_bits(array: Array, toward: float | None) -> Array:
-    """JAX's own conversion would let integers wrap around."""
+    """Narrow to 32 bits, and raise where JAX's own conversion would let integers wrap around."""
     xp = namespace(array)
     if array.dtype == xp.float64:
         return as_float32(array, toward)

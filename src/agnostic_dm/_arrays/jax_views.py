@@ -1,7 +1,7 @@
-"""JAX arrays on their way in.
+"""NumPy and torch views of the caller's JAX arrays.
 
-They are immutable and mostly 32-bit, and eager JAX compiles anew for every shape. So the work is
-done by another library on the same memory: NumPy on the host, and torch on a GPU.
+JAX arrays are immutable and mostly 32-bit, and eager JAX compiles anew for every shape. So the work
+is done by another library on the same memory: NumPy on the host, and torch on a GPU.
 """
 
 import sys
@@ -21,7 +21,7 @@ def is_jax(value: object) -> bool:
 
 
 def jax_device(array: Any) -> Any:
-    """The one device that holds the array's values."""
+    """Return the one device that holds the array's values."""
     if isinstance(array, sys.modules["jax"].core.Tracer):
         raise TypeError(
             "This JAX array is being traced by jit, grad, vmap or the like, and agnostic_dm needs "
@@ -38,7 +38,7 @@ def jax_device(array: Any) -> Any:
 
 
 def jax_view(array: Any) -> Any:
-    """The same memory, as NumPy or torch. Only a dtype that NumPy lacks costs a copy."""
+    """Return the same memory as NumPy or torch. Only a dtype that NumPy lacks costs a copy."""
     device = jax_device(array)
     if device.platform not in _VIEWERS:
         raise ValueError(

@@ -1,4 +1,7 @@
-"""Linear algebra that the standard lacks. Each function takes a stack of matrices (3-D)."""
+"""Linear algebra that the standard lacks: Cholesky, QR, SVD and pairwise norms.
+
+Each function takes a stack of matrices, which is a 3-D array. A *member* is one of its matrices.
+"""
 
 import math
 import sys
@@ -12,71 +15,8 @@ from .elementwise import power_of_two_floor
 from .place import Array, Place, copy_of, namespace, place_of
 from .torch_quirks import exact_matmul, is_mps
 
-# QR of a whole stack of matrices at once, for libraries that would take them one by one.
-
-
-def reflect_columns(matrices: Array, n_columns: int) -> None:
-    """Overwrite each matrix with `Q.mT` times it, so that its first columns are a triangle.
-
-    The calls grow with `n_columns`, and not with the stack. The signs are LAPACK's.
-    """
-    for column in range(n_columns):
-        diagonal, vector, strength = _reflection(matrices[:, column:, column : column + 1])
-        others = matrices[:, column:, column + 1 :]
-        matrices[:, column:, column + 1 :] -= vector * (strength * exact_matmul(vector.mT, others))
-        matrices[:, column:, column] = 0.0
-        matrices[:, column, column] = diagonal[:, 0, 0]
-
-
-def _reflection(columns: Array) -> tuple[Array, Array, Array]:
-    """`I - strength * vector @ vector.mT` leaves of each column only a first entry, `diagonal`."""
-    xp = namespace(columns)
-    # On this scale the squares neither overflow nor vanish.
-    unit = power_of_two_floor(xp.max(xp.abs(columns), axis=1)[:, 0])[:, None, None]
-    scaled = columns / unit
-    head, tail = scaled[:, :1, :], scaled[:, 1:, :]
-    is_done = xp.all(tail == 0, axis=1, keepdims=True)
-    length = xp.sqrt(xp.sum(scaled * scaled, axis=1, keepdims=True))
-    # With the sign opposite to the head's, the subtraction below cannot cancel.
-    diagonal = xp.where(is_done, head, -xp.copysign(length, head))
-    pivot = head - diagonal
-    vector = xp.concat([xp.ones_like(head), tail / xp.where(is_done, 1.0, pivot)], axis=1)
-    strength = -pivot / xp.where(is_done, 1.0, diagonal)
-    return diagonal * unit, vector, strength
-
-
-# The norms of all differences of two sets of rows, in one pass where a library has such a call.
-
-# The libraries read all of the second set again for each row of the first.
-_VALUES_IN_CACHE = 2**16
-
-
-def has_fused_norms(place: Place) -> bool:
-    return place.library in ("numpy", "torch")
-
-
-def fused_norms(a: Array, b: Array, p: float) -> Array:
-    """(members, n, m) from floats (members, n, d) and (members, m, d), added up in any order.
-
-    With `p` of 0 it counts the coordinates that differ.
-    """
-    place = place_of(a)
-    step = max(1, _VALUES_IN_CACHE // (b.shape[0] * b.shape[2])) if place.is_host else b.shape[1]
-    parts = [_norms(a, b[:, span, :], p) for span in spans(b.shape[1], step)]
-    return place.xp.concat(parts, axis=2) if len(parts) > 1 else parts[0]
-
-
-def _norms(a: Array, b: Array, p: float) -> Array:
-    place = place_of(a)
-    if place.library == "torch":
-        return place.xp.cdist(a, b, p)
-    if p == 0:
-        shares = [distance.cdist(*pair, "hamming") for pair in zip(a, b, strict=True)]
-        return np.round(np.stack(shares) * a.shape[2])
-    named = {1.0: {"metric": "cityblock"}, math.inf: {"metric": "chebyshev"}}
-    options = named.get(p, {"metric": "minkowski", "p": p})
-    return np.stack([distance.cdist(*pair, **options) for pair in zip(a, b, strict=True)])
-
+# `cdist` reads all of its second argument again for each row of its first, so that goes in blocks.
+_NORM_VALUES_IN_CACHE = 2**16
 
 # From this size on, one LAPACK call a matrix beats one array operation a column.
 _LAPACK_FROM = 24
@@ -86,15 +26,8 @@ _MOST_VALUES_REFLECTED = 2**16
 _TALLEST_IN_TORCHS_BATCH = 256
 
 
-def diagonal_matrices(diagonals: Array) -> Array:
-    """(..., p) -> (..., p, p)."""
-    place = place_of(diagonals)
-    index = place.arange(diagonals.shape[-1])
-    return place.xp.where(index[:, None] == index, diagonals[..., None], 0.0)
-
-
 def cholesky_and_inverse(matrices: Array) -> tuple[Array, Array]:
-    """Upper triangular `R` with `R.mT @ R == matrices`, and its inverse.
+    """Return upper triangular `R` with `R.mT @ R == matrices`, and its inverse.
 
     Where the libraries raise for the whole stack, this leaves NaN or infinity in the inverse of
     each member that is not positive definite.
@@ -126,7 +59,7 @@ def cholesky_and_inverse(matrices: Array) -> tuple[Array, Array]:
 
 
 def triangularize(design: Array, targets: Array) -> tuple[Array, Array, Array]:
-    """`R`, `Q.mT @ targets`, and each target's sum of squares outside the span of `Q`.
+    """Return `R`, `Q.mT @ targets`, and each target's sum of squares outside the span of `Q`.
 
     `Q @ R` is the reduced QR factorisation of `design`.
     """
@@ -141,9 +74,9 @@ def triangularize(design: Array, targets: Array) -> tuple[Array, Array, Array]:
         reflect_columns(joint, size)
     elif forms_q:
         orthogonal, triangle = xp.linalg.qr(design)
-        reached = exact_matmul(orthogonal.mT, targets)
-        outside = targets - exact_matmul(orthogonal, reached)
-        return triangle, reached, xp.sum(outside * outside, axis=1)
+        rotated = exact_matmul(orthogonal.mT, targets)
+        outside = targets - exact_matmul(orthogonal, rotated)
+        return triangle, rotated, xp.sum(outside * outside, axis=1)
     else:
         joint = _triangles(xp.concat([design, targets], axis=2))
     outside = joint[:, size:, n_columns:]
@@ -166,7 +99,7 @@ def _reflections_pay(design: Array, forms_q: bool) -> bool:
 
 
 def _triangles(matrices: Array) -> Array:
-    """`R` without `Q`."""
+    """Return the `R` of each matrix's QR, without forming `Q`."""
     place = place_of(matrices)
     # The standard's wrapper of CuPy's `qr` would unpack a lone R into Q and R.
     linalg = (sys.modules["cupy"] if place.library == "cupy" else place.xp).linalg
@@ -174,21 +107,42 @@ def _triangles(matrices: Array) -> Array:
     return result.R if place.library == "torch" else result
 
 
-def singular_values(matrices: Array) -> Array:
-    """MPS has no SVD, so there it runs on the host. Only small factors come here."""
-    place = place_of(matrices)
-    return place.asarray(place.xp.linalg.svdvals(matrices.cpu() if is_mps(place) else matrices))
+def reflect_columns(matrices: Array, n_columns: int) -> None:
+    """Triangularize the first columns of each matrix in place, by Householder reflections.
+
+    This is QR for libraries that would take a stack one matrix at a time: the number of calls grows
+    with `n_columns`, and not with the stack. The signs are LAPACK's.
+    """
+    for column in range(n_columns):
+        diagonal, vector, tau = _reflection(matrices[:, column:, column : column + 1])
+        others = matrices[:, column:, column + 1 :]
+        matrices[:, column:, column + 1 :] -= vector * (tau * exact_matmul(vector.mT, others))
+        matrices[:, column:, column] = 0.0
+        matrices[:, column, column] = diagonal[:, 0, 0]
 
 
-def thin_svd(matrices: Array) -> list[Array]:
-    """`U`, the singular values and `V.mT`, at the same place as `singular_values`."""
-    place = place_of(matrices)
-    parts = place.xp.linalg.svd(matrices.cpu() if is_mps(place) else matrices, full_matrices=False)
-    return [place.asarray(part) for part in parts]
+def _reflection(columns: Array) -> tuple[Array, Array, Array]:
+    """Return `diagonal`, `vector` and `tau` of each column's Householder reflection.
+
+    `I - tau * vector @ vector.mT` turns the column into `diagonal` followed by zeros.
+    """
+    xp = namespace(columns)
+    # On this scale the squares neither overflow nor vanish.
+    unit = power_of_two_floor(xp.max(xp.abs(columns), axis=1)[:, 0])[:, None, None]
+    scaled = columns / unit
+    head, tail = scaled[:, :1, :], scaled[:, 1:, :]
+    is_done = xp.all(tail == 0, axis=1, keepdims=True)
+    length = xp.sqrt(xp.sum(scaled * scaled, axis=1, keepdims=True))
+    # With the sign opposite to the head's, the subtraction below cannot cancel.
+    diagonal = xp.where(is_done, head, -xp.copysign(length, head))
+    pivot = head - diagonal
+    vector = xp.concat([xp.ones_like(head), tail / xp.where(is_done, 1.0, pivot)], axis=1)
+    tau = -pivot / xp.where(is_done, 1.0, diagonal)
+    return diagonal * unit, vector, tau
 
 
 def solve_upper(triangles: Array, targets: Array) -> Array:
-    """Back substitution. A zero on the diagonal counts as 1, so that no member stops the rest."""
+    """Solve by back substitution. A zero on the diagonal counts as 1, so that no member raises."""
     place = place_of(triangles)
     xp = place.xp
     is_zero = xp.astype(xp.linalg.diagonal(triangles) == 0, triangles.dtype)
@@ -196,3 +150,53 @@ def solve_upper(triangles: Array, targets: Array) -> Array:
     if place.library == "torch":
         return xp.linalg.solve_triangular(regular, targets, upper=True)
     return xp.linalg.solve(regular, targets)  # LU finds nothing to pivot or eliminate.
+
+
+def singular_values(matrices: Array) -> Array:
+    """Return each matrix's singular values. MPS has no SVD, so its small factors visit the host."""
+    place = place_of(matrices)
+    return place.asarray(place.xp.linalg.svdvals(matrices.cpu() if is_mps(place) else matrices))
+
+
+def thin_svd(matrices: Array) -> list[Array]:
+    """Return `U`, the singular values and `V.mT`. For MPS the work is done on the host."""
+    place = place_of(matrices)
+    parts = place.xp.linalg.svd(matrices.cpu() if is_mps(place) else matrices, full_matrices=False)
+    return [place.asarray(part) for part in parts]
+
+
+def diagonal_matrices(diagonals: Array) -> Array:
+    """Turn (..., p) diagonals into (..., p, p) matrices."""
+    place = place_of(diagonals)
+    index = place.arange(diagonals.shape[-1])
+    return place.xp.where(index[:, None] == index, diagonals[..., None], 0.0)
+
+
+def has_fused_norms(place: Place) -> bool:
+    return place.library in ("numpy", "torch")
+
+
+def fused_norms(a: Array, b: Array, p: float) -> Array:
+    """Return the p-norms of all differences of rows, without forming the differences.
+
+    `a` is (members, n, d), `b` is (members, m, d), and the result is (members, n, m). Terms are
+    added in any order. With `p` of 0 it counts the coordinates that differ.
+    """
+    place = place_of(a)
+    step = (
+        max(1, _NORM_VALUES_IN_CACHE // (b.shape[0] * b.shape[2])) if place.is_host else b.shape[1]
+    )
+    parts = [_norms(a, b[:, span, :], p) for span in spans(b.shape[1], step)]
+    return place.xp.concat(parts, axis=2) if len(parts) > 1 else parts[0]
+
+
+def _norms(a: Array, b: Array, p: float) -> Array:
+    place = place_of(a)
+    if place.library == "torch":
+        return place.xp.cdist(a, b, p)
+    if p == 0:
+        shares = [distance.cdist(*pair, "hamming") for pair in zip(a, b, strict=True)]
+        return np.round(np.stack(shares) * a.shape[2])
+    named = {1.0: {"metric": "cityblock"}, math.inf: {"metric": "chebyshev"}}
+    options = named.get(p, {"metric": "minkowski", "p": p})
+    return np.stack([distance.cdist(*pair, **options) for pair in zip(a, b, strict=True)])

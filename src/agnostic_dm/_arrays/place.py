@@ -1,4 +1,8 @@
-"""Where an array lives (its library and device), and how it moves."""
+"""Where an array lives (its library and device), and how it moves.
+
+An *address* is a place as plain text. Pickles need one for dpnp, whose arrays cannot be pickled,
+and for JAX, since a model fitted on JAX arrays holds another library's.
+"""
 
 import dataclasses
 import sys
@@ -12,10 +16,9 @@ import numpy as np
 from .jax_views import is_jax, jax_view
 from .sparse import SparseTable
 
-# Whether an unfamiliar array library has what the portable engine needs.
-
-# Each has its own way in, or its own calls for what it lacks.
+# These libraries are not checked against the standard: this package fills their gaps itself.
 _FAMILIAR = ("torch", "cupy", "dask.array", "jax.numpy")
+# What the portable engine calls in any other library.
 _NEEDED = """
     __array_namespace_info__ abs all any arange argmax argsort asarray astype bool broadcast_to ceil
     clip concat copysign count_nonzero cumulative_sum empty empty_like exp eye finfo float32 float64
@@ -26,42 +29,10 @@ _NEEDED = """
     unique_values unstack vecdot where zeros zeros_like
 """
 
-
-@cache
-def require_standard(xp: Any) -> None:
-    library = xp.__name__.removeprefix("array_api_compat.")
-    if library in _FAMILIAR:
-        return
-    if lacks := _missing_names(xp) or _missing_abilities(xp):
-        raise TypeError(
-            f"Arrays of {library} cannot be used: of the array API standard (2024.12) it lacks "
-            f"{', '.join(lacks)}. Convert them to NumPy or torch."
-        )
-
-
-def _missing_names(xp: Any) -> list[str]:
-    def look_up(name: str) -> Any:
-        return reduce(lambda owner, part: getattr(owner, part, None), name.split("."), xp)
-
-    return [name for name in _NEEDED.split() if look_up(name) is None]
-
-
-def _missing_abilities(xp: Any) -> list[str]:
-    probe = xp.zeros(1, dtype=xp.int64)
-    lacks = [f"array.{name}" for name in ("device", "__dlpack__") if not hasattr(probe, name)]
-    if probe.dtype != xp.int64:
-        lacks.append("64-bit integers")
-    try:
-        probe[0] = 1
-    except (TypeError, ValueError, NotImplementedError):
-        lacks.append("assignment to items")
-    capabilities = xp.__array_namespace_info__().capabilities()
-    optional = "boolean indexing", "data-dependent shapes"
-    return lacks + [name for name in optional if not capabilities[name]]
-
-
 Array: TypeAlias = Any
 Shape: TypeAlias = int | tuple[int, ...]
+
+Address = tuple[str, str]  # the library and its device
 
 
 @dataclasses.dataclass(frozen=True)
@@ -132,51 +103,21 @@ class Place:
 HOST = Place(np, "cpu")
 
 
-@cache
-def _widest_float(xp: Any, device: Any) -> Any:
-    floats = xp.__array_namespace_info__().dtypes(device=device, kind="real floating")
-    return floats.get("float64", xp.float32)
-
-
-def is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or compat.is_array_api_obj(value)
-
-
-def is_dask(value: object) -> bool:
-    return not isinstance(value, np.ndarray) and compat.is_dask_array(value)
-
-
-def refuse_dask(name: str, value: object) -> None:
-    """NumPy would gather a lazy collection without a word."""
-    if isinstance(value, np.ndarray) or "dask" not in sys.modules:
-        return
-    if is_dask(value):
-        raise TypeError(
-            f"{name} is a Dask array, and this call has no Dask form. If the data fits in memory, "
-            "use what its compute() returns."
-        )
-    if sys.modules["dask"].is_dask_collection(value):
-        raise TypeError(
-            f"{name} is a Dask collection other than an array. Of a frame or series of numbers, "
-            f"pass {name}.to_dask_array(lengths=True)."
-        )
+def place_of(array: Array) -> Place:
+    xp = namespace(array)
+    return HOST if xp is np else Place(xp, compat.device(array))
 
 
 def namespace(array: Array) -> Any:
     if isinstance(array, np.ndarray | np.generic | SparseTable):
         return np
     xp = compat.array_namespace(array)
-    require_standard(xp)
+    _require_standard(xp)
     return xp
 
 
-def place_of(array: Array) -> Place:
-    xp = namespace(array)
-    return HOST if xp is np else Place(xp, compat.device(array))
-
-
 def place_named(where: Any) -> Place:
-    """The place meant by an array, a torch device or its name, or "numpy"."""
+    """Return the place meant by an array, a torch device or its name, or "numpy"."""
     if is_array(where):
         return place_of(where)
     if isinstance(where, str) and where == "numpy":
@@ -192,8 +133,38 @@ def place_named(where: Any) -> Place:
         raise ValueError(f"{expected}; {where!r} is not available: {error}") from error
 
 
+@cache
+def _widest_float(xp: Any, device: Any) -> Any:
+    floats = xp.__array_namespace_info__().dtypes(device=device, kind="real floating")
+    return floats.get("float64", xp.float32)
+
+
+def is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) or compat.is_array_api_obj(value)
+
+
+def is_dask(value: object) -> bool:
+    return not isinstance(value, np.ndarray) and compat.is_dask_array(value)
+
+
+def refuse_dask(name: str, value: object) -> None:
+    """Raise for a Dask collection, which NumPy would silently compute and gather."""
+    if isinstance(value, np.ndarray) or "dask" not in sys.modules:
+        return
+    if is_dask(value):
+        raise TypeError(
+            f"{name} is a Dask array, and this call has no Dask form. If the data fits in memory, "
+            "use what its compute() returns."
+        )
+    if sys.modules["dask"].is_dask_collection(value):
+        raise TypeError(
+            f"{name} is a Dask collection other than an array. Of a frame or series of numbers, "
+            f"pass {name}.to_dask_array(lengths=True)."
+        )
+
+
 def to_numpy(array: Array) -> np.ndarray:
-    """A view of host memory, or a copy from a device."""
+    """Return a view of host memory, or a copy from a device."""
     if isinstance(array, np.ndarray | np.generic):
         return np.asarray(array)
     refuse_dask("The data", array)
@@ -213,7 +184,7 @@ def to_numpy(array: Array) -> np.ndarray:
 
 
 def copy_of(array: Array) -> Array:
-    """On its own device: unless told so, torch would take its default one."""
+    """Copy an array on its own device. Unless told so, torch would take its default device."""
     place = place_of(array)
     return place.xp.asarray(array, copy=True, device=place.device)
 
@@ -233,14 +204,8 @@ def map_arrays(function: Callable[[Array], Array], value: Any) -> Any:
     return value
 
 
-# Places as plain text, for a pickle of a model whose arrays cannot say where they belong.
-#
-# dpnp's arrays cannot be pickled, and a model for JAX holds another library's.
-
-Address = tuple[str, str]  # the library and its device
-
-
 def address_of(place: Place) -> Address | None:
+    """Return the address to pickle, or None if the arrays of `place` can be pickled themselves."""
     if place.library == "dpnp":
         return "dpnp", place.device.sycl_device.filter_string
     if place.library == "jax.numpy":
@@ -249,6 +214,7 @@ def address_of(place: Place) -> Address | None:
 
 
 def array_at(address: Address) -> Array:
+    """Return an empty array at the place that `address` names."""
     library, device = address
     try:
         return _dpnp_array_on(device) if library == "dpnp" else _jax_array_on(device)
@@ -275,3 +241,37 @@ def _jax_array_on(device: str) -> Array:
     platform, number = device.split(":")
     devices = {found.id: found for found in jax.local_devices(backend=platform)}
     return jax.numpy.empty(0, device=devices[int(number)])
+
+
+@cache
+def _require_standard(xp: Any) -> None:
+    """Raise if an unfamiliar array library lacks something that the portable engine needs."""
+    library = xp.__name__.removeprefix("array_api_compat.")
+    if library in _FAMILIAR:
+        return
+    if lacks := _missing_names(xp) or _missing_abilities(xp):
+        raise TypeError(
+            f"Arrays of {library} cannot be used: of the array API standard (2024.12) it lacks "
+            f"{', '.join(lacks)}. Convert them to NumPy or torch."
+        )
+
+
+def _missing_names(xp: Any) -> list[str]:
+    def look_up(name: str) -> Any:
+        return reduce(lambda owner, part: getattr(owner, part, None), name.split("."), xp)
+
+    return [name for name in _NEEDED.split() if look_up(name) is None]
+
+
+def _missing_abilities(xp: Any) -> list[str]:
+    probe = xp.zeros(1, dtype=xp.int64)
+    lacks = [f"array.{name}" for name in ("device", "__dlpack__") if not hasattr(probe, name)]
+    if probe.dtype != xp.int64:
+        lacks.append("64-bit integers")
+    try:
+        probe[0] = 1
+    except (TypeError, ValueError, NotImplementedError):
+        lacks.append("assignment to items")
+    capabilities = xp.__array_namespace_info__().capabilities()
+    optional = "boolean indexing", "data-dependent shapes"
+    return lacks + [name for name in optional if not capabilities[name]]

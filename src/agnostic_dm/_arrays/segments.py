@@ -1,4 +1,8 @@
-"""Flat arrays that are cut into consecutive segments, and sums in a fixed order."""
+"""Reductions by group: of consecutive segments of a flat array, or of values by their index.
+
+Every sum here is the same on every library, because it adds integers or adds in a fixed order. A
+scatter uses the library's own call where it has one, and otherwise a sort.
+"""
 
 import math
 
@@ -10,9 +14,75 @@ from .place import Array, Place, namespace, place_of
 from .selection import gather
 from .torch_quirks import is_mps, require_int64_scatter
 
-# Reductions of values by index: the library's own call where it has one, else a sort.
-
+# With more values than this, one NumPy call for each row beats one call on flattened indices.
 _VALUES_WORTH_A_CALL = 512
+
+# CUDA scans each row with one block of threads, so a few long rows would leave the device idle.
+LONGEST_SCANNED_ROW = 1024
+
+
+class Segments:
+    """Consecutive segments of a flat array. Passing `n_items` saves a wait for the device."""
+
+    def __init__(self, sizes: Array, n_items: int | None = None) -> None:
+        self.place = place_of(sizes)
+        self.sizes = sizes
+        self.count: int = sizes.shape[0]
+        self.bounds = segment_bounds(sizes)
+        self.n_items = int(self.bounds[-1]) if n_items is None else n_items
+
+    @classmethod
+    def chosen(
+        cls, bounds: Array, which: Array, n_items: int | None = None
+    ) -> tuple["Segments", Array]:
+        """Return another array's segments `which`, packed, and their items' positions there."""
+        starts = bounds[which]
+        segments = cls(bounds[which + 1] - starts, n_items)
+        positions = segments.spread(starts - segments.bounds[:-1])
+        positions += segments.place.arange(segments.n_items)
+        return segments, positions
+
+    @cached_property
+    def owner(self) -> Array:
+        """The segment of each item."""
+        return segment_ids(self.sizes, self.n_items)
+
+    def spread(self, values: Array) -> Array:
+        """Give each item its segment's value, from (..., segments) to (..., items)."""
+        if self.place.xp is np:
+            return np.repeat(values, self.sizes, axis=-1)
+        if values.ndim == 1:
+            return gather(values, self.owner)
+        if self.place.library == "torch":
+            return values.gather(-1, self.owner.expand(*values.shape[:-1], -1))
+        return self.place.xp.take(values, self.owner, axis=-1)
+
+    def sum(self, values: Array) -> Array:
+        """Sum each segment's integers or flags. The running sum may wrap; its differences hold."""
+        before = gather(segment_bounds(values), self.bounds)
+        return before[1:] - before[:-1]
+
+
+def segment_bounds(sizes: Array) -> Array:
+    """Return `bounds` such that segment i is `bounds[i]:bounds[i + 1]`."""
+    xp = namespace(sizes)
+    return xp.cumulative_sum(xp.astype(sizes, xp.int64, copy=False), include_initial=True)
+
+
+def segment_ids(sizes: Array, n_items: int | None = None) -> Array:
+    """Return each item's segment: sizes (2, 0, 1) give (0, 0, 2).
+
+    Passing their sum as `n_items` saves a wait for the device.
+    """
+    place = place_of(sizes)
+    xp = place.xp
+    if place.library == "cupy":  # Its `repeat` takes the counts from the host only.
+        bounds = segment_bounds(sizes)
+        items = place.arange(int(bounds[-1]) if n_items is None else n_items)
+        return xp.searchsorted(bounds[1:], items, side="right")
+    if place.library == "torch":
+        return xp.repeat_interleave(xp.astype(sizes, xp.int64, copy=False), output_size=n_items)
+    return xp.repeat(place.arange(sizes.shape[0]), sizes)
 
 
 def scatter_add(index: Array, values: Array, size: int) -> Array:
@@ -40,7 +110,7 @@ def scatter_add(index: Array, values: Array, size: int) -> Array:
 
 
 def scatter_add_by_row(index: Array, values: Array, size: int) -> Array:
-    """(rows, size): `scatter_add` for each row of `index`, all with the same 1-D `values`."""
+    """Apply `scatter_add` to each row of `index`, with the same 1-D `values`, into (rows, size)."""
     place = place_of(values)
     xp = place.xp
     n_rows, n_values = index.shape
@@ -59,7 +129,10 @@ def scatter_add_by_row(index: Array, values: Array, size: int) -> Array:
 
 
 def put(index: Array, values: Array, size: int) -> Array:
-    """`result[index] = values`, and 0 elsewhere. They are integers >= 0, equal at equal indices."""
+    """Return `result` with `result[index] = values`, and 0 elsewhere.
+
+    The values are integers >= 0, and must be equal wherever an index repeats.
+    """
     place = place_of(values)
     if place.library not in ("numpy", "torch", "cupy"):
         found = scatter_max(index, place.xp.astype(values, place.xp.int64), size, 0)
@@ -72,17 +145,17 @@ def put(index: Array, values: Array, size: int) -> Array:
 
 
 def scatter_sum(index: Array, values: Array, size: int) -> Array:
-    """`scatter_add` for finite floats, in fixed point on the scale of the largest."""
+    """Sum finite floats by index, in fixed point on the scale of the largest one."""
     xp = place_of(values).xp
     largest = xp.max(xp.concat([xp.abs(values), xp.zeros_like(xp.sum(values, keepdims=True))]))
     unit = power_of_two_floor(largest[None])
-    stretch = 2.0 ** (61 - values.shape[0].bit_length())
-    sums = scatter_add(index, xp.astype(xp.round(values / unit * stretch), xp.int64), size)
-    return xp.astype(sums, values.dtype) / stretch * unit
+    scale = 2.0 ** (61 - values.shape[0].bit_length())
+    sums = scatter_add(index, xp.astype(xp.round(values / unit * scale), xp.int64), size)
+    return xp.astype(sums, values.dtype) / scale * unit
 
 
 def add_at_distinct(target: Array, index: Array, values: Array) -> None:
-    """`target[index] += values`. No index repeats, so floats add up the same everywhere."""
+    """Do `target[index] += values`. No index repeats, so floats add up the same everywhere."""
     place = place_of(target)
     xp = place.xp
     if place.library in ("numpy", "torch", "cupy"):
@@ -138,72 +211,8 @@ def scatter_max(index: Array, values: Array, size: int, initial: float) -> Array
     return -scatter_min(index, -values, size, -initial)
 
 
-# CUDA scans each row with one block of threads, so a few long rows would leave the device idle.
-LONGEST_SCANNED_ROW = 1024
-
-
-def segment_bounds(sizes: Array) -> Array:
-    """Segment i is `bounds[i]:bounds[i + 1]`."""
-    xp = namespace(sizes)
-    return xp.cumulative_sum(xp.astype(sizes, xp.int64, copy=False), include_initial=True)
-
-
-def segment_ids(sizes: Array, n_items: int | None = None) -> Array:
-    """Each item's segment: sizes (2, 0, 1) give (0, 0, 2). Knowing their sum saves a wait."""
-    place = place_of(sizes)
-    xp = place.xp
-    if place.library == "cupy":  # Its `repeat` takes the counts from the host only.
-        bounds = segment_bounds(sizes)
-        items = place.arange(int(bounds[-1]) if n_items is None else n_items)
-        return xp.searchsorted(bounds[1:], items, side="right")
-    if place.library == "torch":
-        return xp.repeat_interleave(xp.astype(sizes, xp.int64, copy=False), output_size=n_items)
-    return xp.repeat(place.arange(sizes.shape[0]), sizes)
-
-
-class Segments:
-    """Consecutive segments of a flat array. Knowing the number of their items saves a wait."""
-
-    def __init__(self, sizes: Array, n_items: int | None = None) -> None:
-        self.place = place_of(sizes)
-        self.sizes = sizes
-        self.count: int = sizes.shape[0]
-        self.bounds = segment_bounds(sizes)
-        self.n_items = int(self.bounds[-1]) if n_items is None else n_items
-
-    @classmethod
-    def chosen(
-        cls, bounds: Array, which: Array, n_items: int | None = None
-    ) -> tuple["Segments", Array]:
-        """Some segments of another array, one after another, and their items' positions there."""
-        starts = bounds[which]
-        segments = cls(bounds[which + 1] - starts, n_items)
-        positions = segments.spread(starts - segments.bounds[:-1])
-        positions += segments.place.arange(segments.n_items)
-        return segments, positions
-
-    @cached_property
-    def owner(self) -> Array:
-        return segment_ids(self.sizes, self.n_items)
-
-    def spread(self, values: Array) -> Array:
-        """From (..., segments) to (..., items): each item gets its segment's value."""
-        if self.place.xp is np:
-            return np.repeat(values, self.sizes, axis=-1)
-        if values.ndim == 1:
-            return gather(values, self.owner)
-        if self.place.library == "torch":
-            return values.gather(-1, self.owner.expand(*values.shape[:-1], -1))
-        return self.place.xp.take(values, self.owner, axis=-1)
-
-    def sum(self, values: Array) -> Array:
-        """Of integers or flags. A running sum may wrap around; its differences are right."""
-        before = gather(segment_bounds(values), self.bounds)
-        return before[1:] - before[:-1]
-
-
 def running_sums(values: Array) -> Array:
-    """Of int64 along the last axis."""
+    """Return the cumulative sums of int64 along the last axis."""
     xp = namespace(values)
     if values.shape[-1] <= LONGEST_SCANNED_ROW:
         return xp.cumulative_sum(values, axis=-1)
@@ -213,7 +222,10 @@ def running_sums(values: Array) -> Array:
 
 
 def distinct_keys(keys: Array, n_possible: int) -> tuple[Array, Array]:
-    """The distinct values in `keys`, ascending, and each key's position among them."""
+    """Return the distinct keys, ascending, and each key's position among them.
+
+    The keys lie in `range(n_possible)`.
+    """
     place = place_of(keys)
     xp = place.xp
     # Counting costs about an eighth as much for a possible key as sorting does for an actual one.
@@ -234,7 +246,7 @@ def is_among(keys: Array, ascending: Array) -> Array:
 
 
 def ordered_sum(terms: Array) -> Array:
-    """The sum over the first axis, added first to last: `sum` differs between libraries."""
+    """Sum over the first axis from first to last. The order of `sum` differs between libraries."""
     place = place_of(terms)
     if terms.shape[0] > 4 and _scans_in_order(place):  # as many calls for any number of terms
         if math.prod(terms.shape[1:]) == 1:  # A lone column would be scanned in parallel.

@@ -10,7 +10,10 @@ from .sparse import SparseTable
 
 
 def least_positions(values: Array, count: int) -> Array:
-    """Where the `count` least values lie along the last axis, in any order; ties fall anyhow."""
+    """Return the positions of the `count` least values along the last axis.
+
+    They come in any order, and ties are broken in any way.
+    """
     place = place_of(values)
     if place.library == "torch":
         return values.topk(count, dim=-1, largest=False, sorted=False).indices
@@ -48,7 +51,7 @@ def _least_in_two_stages(values: Array, count: int) -> Array:
 
 
 def sorting_order(values: Array) -> Array:
-    """`argsort` along the last axis; ties fall anyhow."""
+    """Return an `argsort` along the last axis that may break ties in any way."""
     xp = place_of(values).xp
     # NumPy's merge sort gains from runs of equal values, on which its quicksort stalls.
     n_repeats = np.count_nonzero(values[..., 1:] == values[..., :-1]) if xp is np else 0
@@ -56,7 +59,7 @@ def sorting_order(values: Array) -> Array:
 
 
 def gather(values: Array, indices: Array) -> Array:
-    """`values[indices]`, for indices >= 0 of any shape. A list of sparse rows stays sparse."""
+    """Return `values[indices]` for indices >= 0. With 1-D indices, a sparse table stays sparse."""
     if isinstance(values, SparseTable):
         rows = values.take(indices.ravel())
         return rows if indices.ndim == 1 else rows[:, :].reshape(*indices.shape, -1)
@@ -73,7 +76,7 @@ def gather(values: Array, indices: Array) -> Array:
 
 
 def index_dtype(place: Place, size: int) -> Any:
-    """The narrowest type for `gather` from `size` items. NumPy would widen any other again."""
+    """Return the narrowest index dtype for `size` items. NumPy would widen int32 again."""
     return place.xp.int32 if size < 2**31 and place.xp is not np else place.xp.int64
 
 

@@ -1,4 +1,4 @@
-"""SciPy's sparse tables, as stand-ins for NumPy arrays that are never there in full."""
+"""A wrapper that lets SciPy's sparse tables be indexed as NumPy arrays are."""
 
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -10,7 +10,7 @@ from .._runtime.threads import spans
 
 
 class SparseTable:
-    """Indexing gives NumPy arrays, so code that works on blocks of rows need not know of it."""
+    """A CSR matrix whose slices are dense, so that code on blocks of rows need not know of it."""
 
     ndim = 2
 
@@ -29,7 +29,7 @@ class SparseTable:
         raise TypeError("This call takes no sparse table. Pass X.toarray(), or fewer rows of it.")
 
     def __getitem__(self, index: tuple[Any, Any]) -> np.ndarray:
-        """Rows, columns, one column, or the cells at two arrays of positions."""
+        """Return rows, columns, one column, or the cells at two arrays of positions."""
         rows, columns = index
         if isinstance(rows, np.ndarray) and isinstance(columns, np.ndarray):
             return self.matrix[rows, columns] if len(rows) else np.zeros(0, self.dtype)
@@ -39,18 +39,19 @@ class SparseTable:
         return (block if _is_all(columns) else block[:, columns]).toarray()
 
     def take(self, rows: Any) -> "SparseTable":
+        """Return some rows, still sparse."""
         return SparseTable(self.matrix[rows])
 
     def with_data(self, data: np.ndarray) -> "SparseTable":
-        """Other values in the same cells."""
+        """Return a table with other values in the same cells."""
         return SparseTable(csr_array((data, self.matrix.indices, self.matrix.indptr), self.shape))
 
     def stored_rows(self) -> np.ndarray:
-        """The row of each stored value."""
+        """Return the row of each stored value."""
         return np.repeat(np.arange(len(self)), np.diff(self.matrix.indptr))
 
     def passing_blocks(self, n_rows: int) -> Iterator[tuple[slice, np.ndarray]]:
-        """Dense blocks in one buffer, which is wiped cell by cell: each is gone with the next."""
+        """Yield dense blocks of rows. They share one buffer, so each is valid until the next."""
         buffer = np.zeros((max(1, min(n_rows, len(self))), self.shape[1]), self.dtype)
         for span in spans(len(self), len(buffer)):
             block = self.take(span)
@@ -65,5 +66,5 @@ def _is_all(index: Any) -> bool:
 
 
 def dense(rows: Any) -> Any:
-    """For a few rows."""
+    """Make a sparse table of a few rows dense. Return any other array as it is."""
     return rows[:, :] if isinstance(rows, SparseTable) else rows

@@ -1,4 +1,7 @@
-"""Checks of array arguments. The wording includes the phrases that scikit-learn's checks expect."""
+"""Checks of the arguments that must be arrays of numbers: matrices, vectors and weights.
+
+The messages include the phrases that scikit-learn's estimator checks look for.
+"""
 
 import math
 from typing import Any
@@ -21,9 +24,8 @@ from .._arrays.dtypes import computable
 from .._arrays.sparse import SparseTable
 from .._arrays.torch_quirks import refuse_vmap
 from .._runtime.threads import spans
-from .data_warnings import odd_text
-from .frames import is_frame, is_series, plain_array
-from .values import null_flags, unreadable_numbers
+from .frames import is_series, numbers_of_collection
+from .values import read_numbers
 
 # Values tested at a time: the flags stay in cache and never amount to a copy of the data.
 _VALUES_PER_CHECK = 2**20
@@ -31,7 +33,10 @@ _VALUES_PER_DEVICE_CHECK = 2**25
 
 
 def as_numbers(name: str, value: Any, place: Place | None = None) -> Array:
-    """A dense array of real numbers or booleans that its library can compute with, at `place`."""
+    """Return a dense array of real numbers or booleans that its library can compute with.
+
+    With `place`, it is moved there. `name` is what error messages call the argument.
+    """
     refuse_dask(name, value)
     refuse_vmap(name, value)
     if is_sparse(value):
@@ -39,67 +44,18 @@ def as_numbers(name: str, value: Any, place: Place | None = None) -> Array:
             f"{name} is sparse, which only SciPy's tables of inputs may be, and not in lstsq. "
             f"Pass a dense array: {name}.toarray() or {name}.to_dense()."
         )
-    if is_frame(value):
-        value = _numbers_of_frame(name, value)
-    elif is_series(value):
-        value = plain_array(name, value)
-    if not is_array(value) or isinstance(value, np.ndarray | np.generic):
-        value = _as_numpy_numbers(name, value)
+    if isinstance(value, np.ndarray | np.generic):
+        value = read_numbers(name, value)
+    elif not is_array(value):
+        value = numbers_of_collection(name, value)
     if namespace(value).isdtype(value.dtype, "complex floating"):
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     return computable(value if place is None else place.asarray(value))
 
 
-def _numbers_of_frame(name: str, frame: Any) -> np.ndarray:
-    values = plain_array(name, frame)
-    try:
-        return _as_numpy_numbers(name, values)
-    except ValueError as error:
-        columns = list(zip(frame.columns, values.T, strict=True))
-        at_fault = [pair for pair in columns if list(unreadable_numbers(pair[1]))]
-        for column, cells in at_fault or columns:
-            if texts := [str(value) for value in cells if isinstance(value, str)]:
-                raise ValueError(
-                    f"{name} must hold numbers, but column {column!r} holds text, such as "
-                    f"{odd_text(texts)!r}. Turn it into numbers; an estimator, such as "
-                    "LinearRegression, does so for its inputs."
-                ) from error
-        raise
-
-
-def _as_numpy_numbers(name: str, value: Any) -> np.ndarray:
-    if value is None:
-        raise ValueError(f"{name} must be an array of numbers; got None.")
-    if isinstance(value, dict):
-        raise TypeError(f"{name} is a dict. Pass an array, or a pandas or Polars frame.")
-    try:
-        if np.ma.is_masked(value):
-            value = value.astype(np.float64).filled(np.nan)
-        array = np.asarray(value)
-        if array.dtype == object or array.dtype == np.longdouble:
-            array = _as_float64(array)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"{name} must be a rectangular array of numbers: {error}") from error
-    if array.dtype.kind not in "biufc":
-        is_text = array.dtype.kind in "UT" and array.size
-        cell = f", with text such as {odd_text(array.ravel().tolist())!r}" if is_text else ""
-        raise ValueError(
-            f"{name} must hold numbers; got dtype {array.dtype}{cell}. Convert it first."
-        )
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
-
-
-def _as_float64(array: np.ndarray) -> np.ndarray:
-    try:
-        return array.astype(np.float64)
-    except TypeError:  # Unlike None, pandas' nulls do not convert.
-        is_null = null_flags(array.ravel().tolist()).reshape(array.shape)
-        return np.where(is_null, np.nan, array).astype(np.float64)
-
-
 def as_matrix(name: str, value: Any, *, allow_no_rows: bool = False) -> Array:
-    """`as_numbers`, with at least one row and one column."""
-    if is_series(value):
+    """Return a dense or sparse 2-D array of numbers, with at least one row and one column."""
+    if not is_array(value) and is_series(value):
         raise ValueError(
             f"{name} must be 2-D, but is a series. Pass {name}.to_frame() if it is a column; "
             "select a row as frame.iloc[[i]]."
@@ -134,6 +90,7 @@ def check_matrix_shape(name: str, shape: tuple[int, ...], *, allow_no_rows: bool
 
 
 def require_finite(name: str, array: Array, *, allow_nan: bool = False) -> None:
+    """Raise if `array` holds infinity or, unless that is allowed, NaN."""
     if isinstance(array, SparseTable):
         array = array.matrix.data
     place = place_of(array)
@@ -166,7 +123,7 @@ def require_rows(name: str, array: Array, n_rows: int) -> None:
 def as_weights(
     sample_weight: Any, X: Array, *, allow_nan: bool = False, allow_all_zero: bool = False
 ) -> Array | None:
-    """Finite weights >= 0, not all zero: one a row, beside `X`, in the widest float.
+    """Return one finite weight >= 0 for each row of `X`, at its place and in the widest float.
 
     With `allow_nan`, NaN becomes 0.
     """
@@ -195,6 +152,7 @@ def require_some_weight(has_some: Any) -> None:
 
 
 def missing_by_column(rows: Array) -> np.ndarray:
+    """Count the NaN in each column."""
     if isinstance(rows, SparseTable):
         columns = rows.matrix.indices[rows.matrix.data != rows.matrix.data]
         return np.bincount(columns, minlength=rows.shape[1])

@@ -1,4 +1,4 @@
-"""A table with its targets and weights, as blocks of whole rows."""
+"""Dask arrays as blocks of complete rows: reading them for a fit, and predicting on them."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -28,6 +28,8 @@ from .learning import Counted, Reading, count_categories, schema_of_array
 from .schema import Schema
 from .targets import as_label_array, encode_labels, is_text, require_targets
 
+Counts = list[tuple[Array, Array]]  # for each column, its distinct values and their counts
+
 
 @dataclass(frozen=True)
 class RowBlocks:
@@ -39,9 +41,9 @@ class RowBlocks:
 
     @classmethod
     def read(cls, X: Any, y: Any = None, weights: Any = None, name: str = "X") -> "RowBlocks":
-        """`y` and `weights` may be in memory, or blocked in any other way."""
-        require_known_shape(name, X)
-        X = whole_rows(name, X)
+        """Check and cut the arrays. `y` and `weights` may be in memory, or in other blocks."""
+        _require_known_shape(name, X)
+        X = _with_complete_rows(name, X)
         X = X.rechunk({0: tuple(filter(None, X.chunks[0]))})
         if weights is not None and not is_dask(weights) and np.ndim(weights) == 0:
             weights = np.broadcast_to(weights, X.shape[:1])
@@ -49,49 +51,29 @@ class RowBlocks:
 
     @property
     def place(self) -> Place:
-        """Where `X` says that its blocks are, and results go. NumPy may stand for CuPy."""
+        """The place that `X` declares for its blocks. NumPy may be declared for CuPy blocks."""
         return place_of(self.X._meta)
 
     def example(self, n_rows: int = 1) -> Array:
-        """Zeros on the host, with the columns and dtype of `X`."""
+        """Return zeros on the host, with the columns and dtype of `X`."""
         return np.zeros((n_rows, self.X.shape[1]), self.X.dtype)
 
     def example_y(self) -> np.ndarray:
-        """One row of zeros."""
+        """Return one row of zeros, with the columns and dtype of `y`."""
         return np.zeros((1, *self.y.shape[1:]), self.y.dtype)
 
     def pieces(self, *arrays: Any) -> list[tuple[Any, ...]]:
-        """Each block's first row, and its part of each array: by default `X`, `y`, weights."""
+        """List each block's first row and its part of each array: by default X, y and weights."""
         columns = [
-            [None] * self.X.numblocks[0] if array is None else delayed_blocks(array)
+            [None] * self.X.numblocks[0] if array is None else _delayed_blocks(array)
             for array in arrays or (self.X, self.y, self.weights)
         ]
         starts = [0, *accumulate(self.X.chunks[0][:-1])]
         return list(zip(starts, *columns, strict=True))
 
     def map(self, function: Callable[..., Any], *shared: Any) -> list[Delayed]:
-        """`function(*shared, first row, X, y, weights)` for each block."""
+        """Return a task `function(*shared, first row, X, y, weights)` for each block."""
         return [task(function, *shared, *piece) for piece in self.pieces()]
-
-
-def delayed_blocks(array: Any) -> list[Delayed]:
-    # Optimised apart, X and y would each repeat the reading that they share.
-    return list(array.to_delayed(optimize_graph=False).ravel())
-
-
-def whole_rows(name: str, X: Any, *, allow_no_rows: bool = False) -> Any:
-    check_matrix_shape(name, X.shape, allow_no_rows=allow_no_rows)
-    require_known_shape(name, X, first_axis=1)
-    as_numbers(name, X._meta)
-    return X.rechunk({1: -1})
-
-
-def require_known_shape(name: str, array: Any, first_axis: int = 0) -> None:
-    if any(math.isnan(length) for length in array.shape[first_axis:]):
-        raise ValueError(
-            f"The sizes of the blocks of {name} are unknown. Call {name}.compute_chunk_sizes(), or "
-            "make it with frame.to_dask_array(lengths=True)."
-        )
 
 
 def as_dask(name: str, value: Any) -> Any:
@@ -102,7 +84,7 @@ def as_dask(name: str, value: Any) -> Any:
         array = as_label_array(value)
         array = array if place_of(array).library == "cupy" else to_numpy(array)
         return da.from_array(array, chunks=-1, name=False)
-    require_known_shape(name, value)
+    _require_known_shape(name, value)
     return value
 
 
@@ -114,15 +96,31 @@ def _cut_like(X: Any, name: str, value: Any) -> Any:
     return array.rechunk((X.chunks[0], *array.shape[1:]))
 
 
-# What a model must know of all the blocks before it looks at one: classes and categories.
+def _delayed_blocks(array: Any) -> list[Delayed]:
+    # Optimised apart, X and y would each repeat the reading that they share.
+    return list(array.to_delayed(optimize_graph=False).ravel())
 
-Counts = list[tuple[Array, Array]]  # for each column, its distinct values and their counts
+
+def _with_complete_rows(name: str, X: Any, *, allow_no_rows: bool = False) -> Any:
+    """Check the matrix `X`, and rechunk it so that each block has all the columns."""
+    check_matrix_shape(name, X.shape, allow_no_rows=allow_no_rows)
+    _require_known_shape(name, X, first_axis=1)
+    as_numbers(name, X._meta)
+    return X.rechunk({1: -1})
+
+
+def _require_known_shape(name: str, array: Any, first_axis: int = 0) -> None:
+    if any(math.isnan(length) for length in array.shape[first_axis:]):
+        raise ValueError(
+            f"The sizes of the blocks of {name} are unknown. Call {name}.compute_chunk_sizes(), or "
+            "make it with frame.to_dask_array(lengths=True)."
+        )
 
 
 def survey(blocks: RowBlocks, kind: str | None, reading: Reading) -> Dataset:
-    """A made-up row on the host, with the schema and the classes of all the blocks.
+    """Learn the schema and the classes of all the blocks, as a `Dataset` of one dummy row.
 
-    It reads `X` only if some columns are nominal, and `y` only for classes.
+    `X` is computed only if some columns are nominal, and `y` only for classes.
     """
 
     def count(columns: list[int]) -> Counted:
@@ -143,6 +141,7 @@ def survey(blocks: RowBlocks, kind: str | None, reading: Reading) -> Dataset:
 
 
 def read_block(schema: Schema, task: Task, X: Array, y: Any, weights: Any) -> Dataset:
+    """Encode one block with the schema and classes that `survey` found."""
     task = task._replace(allow_no_weight=True)
     X = as_numbers("X", X)
     return with_targets(schema.encode_array(X, in_fit=True), schema, y, weights, task)
@@ -170,33 +169,34 @@ def merge_counts(*parts: Counts) -> Counts:
 
 
 def _add_counts(*parts: tuple[Array, Array]) -> tuple[Array, Array]:
-    """From several lists of distinct values with their counts, one in ascending order."""
+    """Merge several lists of distinct values with their counts into one, in ascending order."""
     xp = namespace(parts[0][0])
     values, counts = (xp.concat(field) for field in zip(*parts, strict=True))
     distinct = xp.sort(xp.unique_values(values))
     return distinct, scatter_add(xp.searchsorted(distinct, values), counts, distinct.shape[0])
 
 
-# A fitted model's answers for the rows of a Dask array or frame, as Dask arrays.
-
-
 def answer_by_blocks(answer: Callable[[Array], Any], name: str, schema: Schema, X: Any) -> Any:
-    """`answer` gives one entry for each row: an array, or a tuple of them."""
-    # Trying one row, or a frame's empty likeness, shows the results' form and most errors at once.
+    """Apply `answer` lazily to each block of a Dask array or frame, and return Dask arrays.
+
+    `answer` returns an array with one entry for each row, or a tuple of such arrays.
+    """
+    # Trying one row, or an empty frame, gives the results' shapes and raises most errors at once.
     if is_dask_frame(X):
         example = answer(X._meta)
         blocks = X.to_delayed()
         sizes = [math.nan] * len(blocks)
     else:
-        X = whole_rows("X", X, allow_no_rows=True)
+        X = _with_complete_rows("X", X, allow_no_rows=True)
         example = answer(example_row(schema, X))
-        blocks = delayed_blocks(X)
+        blocks = _delayed_blocks(X)
         sizes = X.chunks[0]
     shared = once([answer, map_arrays(lambda array: array[:0], example)], name)
     return join_lazily([task(_answer, shared, block) for block in blocks], sizes, example)
 
 
 def example_row(schema: Schema, X: Any) -> Array:
+    """Return one row that the model accepts, with the dtype and place of the blocks of `X`."""
     row = place_of(X._meta).zeros((1, X.shape[1]), X.dtype)
     for index, column in enumerate(schema.columns[: X.shape[1]]):
         if column.categories and column.takes_numbers:  # A model may refuse an unknown category.
@@ -214,7 +214,7 @@ def _answer(shared: list[Any], X: Array) -> Any:
 
 
 def join_lazily(answers: list[Delayed], sizes: Sequence[float], example: Any) -> Any:
-    """`example` is an answer for any rows: an array, or a tuple of them."""
+    """Join the blocks' answers into Dask arrays. `example` shows their dtypes and shapes."""
     import dask.array as da
 
     if isinstance(example, tuple | list):

@@ -23,8 +23,46 @@ Delayed: TypeAlias = Any
 _MERGED_AT_ONCE = 4
 
 
+def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
+    """Return a delayed call of `function`, which runs on one thread under the caller's settings."""
+    import dask
+
+    key = f"{function.__name__.strip('_')}-{uuid4().hex}"
+    return dask.delayed(on_one_thread(function), traverse=False)(*arguments, dask_key_name=key)
+
+
+def once(value: Any, name: str = "") -> Delayed:
+    """Make `value` one node of the graph, which a worker fetches once for all its tasks."""
+    import dask
+
+    key = f"{name or type(value).__name__}-{uuid4().hex}"
+    return dask.delayed(on_host(value), name=key, traverse=False)
+
+
+def merge_in_a_tree(merge: Callable[..., Any], parts: Sequence[Delayed], *shared: Any) -> Delayed:
+    """Call `merge(*shared, *neighbouring parts)` until one is left. The parts keep their order."""
+    while len(parts) > 1:
+        parts = [task(merge, *shared, *parts[span]) for span in spans(len(parts), _MERGED_AT_ONCE)]
+    return parts[0]
+
+
+def fetch(*delayed: Delayed) -> list[Any]:
+    """Compute the values together. The workers copy the results off their GPUs."""
+    return compute([task(on_host, each) for each in delayed])
+
+
+def compute(lazy: Any) -> Any:
+    import dask
+
+    return dask.compute(lazy)[0]
+
+
+def on_host(value: Any) -> Any:
+    return move_cupy_arrays(HOST, value)
+
+
 def on_one_thread(function: Callable[..., Any]) -> Callable[..., Any]:
-    """With the caller's other settings. A worker's own threads keep its cores busy."""
+    """Bind `function` to the caller's settings and one thread: a worker runs several tasks."""
     return partial(_run, get_config(), function)
 
 
@@ -39,7 +77,7 @@ def _run(config: Config, function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _tasks_at_once() -> int:
-    """In the process that runs this task."""
+    """Return how many tasks this process runs at the same time."""
     if distributed := sys.modules.get("distributed"):
         with suppress(ValueError):
             return distributed.get_worker().state.nthreads
@@ -53,50 +91,13 @@ def _local_threads() -> int:
 
 
 def count_threads() -> int:
-    """Of all the workers."""
+    """Return the number of threads of all the workers together."""
     client = current_client()
     return max(1, sum(client.nthreads().values())) if client else _local_threads()
 
 
-def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
-    import dask
-
-    key = f"{function.__name__.strip('_')}-{uuid4().hex}"
-    return dask.delayed(on_one_thread(function), traverse=False)(*arguments, dask_key_name=key)
-
-
-def once(value: Any, name: str = "") -> Delayed:
-    """One node of the graph, which a worker fetches once for all the tasks that use it."""
-    import dask
-
-    key = f"{name or type(value).__name__}-{uuid4().hex}"
-    return dask.delayed(on_host(value), name=key, traverse=False)
-
-
-def merge_in_a_tree(merge: Callable[..., Any], parts: Sequence[Delayed], *shared: Any) -> Delayed:
-    """`merge(*shared, *neighbouring parts)`, until one is left. The parts keep their order."""
-    while len(parts) > 1:
-        parts = [task(merge, *shared, *parts[span]) for span in spans(len(parts), _MERGED_AT_ONCE)]
-    return parts[0]
-
-
-def compute(lazy: Any) -> Any:
-    import dask
-
-    return dask.compute(lazy)[0]
-
-
-def on_host(value: Any) -> Any:
-    return move_cupy_arrays(HOST, value)
-
-
-def fetch(*delayed: Delayed) -> list[Any]:
-    """Compute them together. The workers copy the results off their GPUs."""
-    return compute([task(on_host, each) for each in delayed])
-
-
 def current_client() -> Any:
-    """None if one of Dask's local schedulers does the work."""
+    """Return the distributed client, or None if a local scheduler does the work."""
     if distributed := sys.modules.get("distributed"):
         with suppress(ValueError):
             return distributed.default_client()

@@ -1,4 +1,8 @@
-"""Warnings about a table that is probably not what its owner thinks."""
+"""Warnings about a table that is probably not what its owner thinks.
+
+In `fit`, text may really be numbers, dates or identifiers. At prediction, levels may be misspelt or
+coded in another way.
+"""
 
 import re
 import unicodedata
@@ -11,38 +15,20 @@ import numpy as np
 
 from .._runtime.callers import caller_stacklevel
 from .matching import look_alike
-from .values import Category, Labels, unreadable_numbers
+from .values import DATE_TEXT, NUMBER_TEXT, Category, Labels, odd_text
 
 # Text with this many categories, of which most occur once, is taken for an identifier.
 _IDENTIFIER_CATEGORIES, _IDENTIFIER_SHARE = 20, 0.9
-# Fewer whole numbers than this may well be codes.
+# Fewer distinct integers than this may well be codes.
 _MEASUREMENT_VALUES = 10
 # Fewer rows than this may all be new by chance.
 _LEAST_UNSEEN_ROWS = 5
-_NUMBER = re.compile(
-    r"\s*[-+]?[$€£]?\s?(\d{1,3}([,. ']\d{3})+|\d*)([.,]\d+|(?<=\d)\.?)(e[-+]?\d+)?\s?%?\s*", re.I
-)
-_DATE = re.compile(
-    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([ T].*)?"
-)
 _PLACEHOLDERS = {"", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "none", "null", "missing"}
 _IF_MEANT = "If they are meant as levels, give the column a categorical dtype."
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=caller_stacklevel())
-
-
-def odd_text(texts: list[str], among_dates: bool = False) -> str:
-    """Pick a word, or else a number that does not convert, or else the first text."""
-    if among_dates:
-        return next((text for text in texts if not _DATE.fullmatch(text)), texts[0])
-    unreadable = list(unreadable_numbers(texts)) or texts
-    return next((text for text in unreadable if not _NUMBER.fullmatch(text)), unreadable[0])
-
-
 def check_training_text(name: str, labels: Labels, counts: np.ndarray) -> None:
-    """At most one warning, about text that is about to become a nominal column."""
+    """Warn, at most once, if text that is about to become a nominal column looks unsuitable."""
     texts = [c for c in compress(labels.categories, counts > 0) if isinstance(c, str)]
     is_identifier = (
         len(texts) >= _IDENTIFIER_CATEGORIES and len(texts) > _IDENTIFIER_SHARE * counts.sum()
@@ -58,7 +44,7 @@ def check_training_text(name: str, labels: Labels, counts: np.ndarray) -> None:
 
 
 def _about_dates(texts: list[str]) -> str | None:
-    dates = list(filter(_DATE.fullmatch, texts))
+    dates = list(filter(DATE_TEXT.fullmatch, texts))
     if len(dates) < 2 or 2 * len(dates) <= len(texts):
         return None
     return (
@@ -68,15 +54,15 @@ def _about_dates(texts: list[str]) -> str | None:
 
 
 def _about_numbers(texts: list[str], is_identifier: bool) -> str | None:
-    numbers = list(filter(_NUMBER.fullmatch, texts))
-    others = [text for text in texts if not _NUMBER.fullmatch(text)]
+    numbers = list(filter(NUMBER_TEXT.fullmatch, texts))
+    others = [text for text in texts if not NUMBER_TEXT.fullmatch(text)]
     are_gaps = all(text.strip().lower() in _PLACEHOLDERS for text in others)
     if len(numbers) < 2 or (len(numbers) <= len(others) and not are_gaps):
         return None
-    are_whole = all(text.strip().isdigit() for text in numbers)
+    are_integers = all(text.strip().isdigit() for text in numbers)
     has_codes = any(re.match(r"\s*0\d+\s*$", text) for text in numbers)  # as in postcodes
     is_few = len(numbers) < _MEASUREMENT_VALUES and not (others and are_gaps)
-    if has_codes or (are_whole and (is_few or (is_identifier and not others))):
+    if has_codes or (are_integers and (is_few or (is_identifier and not others))):
         return None
     if others:
         return (
@@ -85,18 +71,13 @@ def _about_numbers(texts: list[str], is_identifier: bool) -> str | None:
     return f"holds numbers as text, such as {odd_text(numbers)!r}. Convert it to numbers."
 
 
-def resembled(category: Category, known: Sequence[Category]) -> str | None:
-    """The known category that differs from it only in case, accents or spacing."""
-    if not isinstance(category, str):
-        return None
-    look = look_alike(category)
-    return next((other for other in map(str, known) if look_alike(other) == look), None)
-
-
 def check_unseen(
     name: str, known: Sequence[Category], unseen: dict[Category, int], n_rows: int
 ) -> None:
-    """`unseen` has the rows of each category that the model does not know, among `n_rows`."""
+    """Warn if unknown categories resemble known ones, or fill most of the `n_rows` rows.
+
+    `unseen` counts the rows of each category that the model does not know.
+    """
     looks = {look_alike(category): category for category in known if isinstance(category, str)}
     alike = [c for c in unseen if isinstance(c, str) and look_alike(c) in looks]
     if alike:
@@ -119,8 +100,21 @@ def check_unseen(
 def check_mostly_unseen(
     name: str, known: Sequence[Category], count: int, n_rows: int, example: Callable[[], Any]
 ) -> None:
+    """Warn if the `count` rows with unknown categories are most of the `n_rows` rows."""
     if count >= _LEAST_UNSEEN_ROWS and 2 * count > n_rows:
         _warn(
             f"{name} has levels that the model has not met in {count} of {n_rows} rows, such as "
             f"{example()!r}; a known one is {known[0]!r}. Check that it is coded as in fit."
         )
+
+
+def resembled(category: Category, known: Sequence[Category]) -> str | None:
+    """Return the known category that differs from `category` only in case, accents or spacing."""
+    if not isinstance(category, str):
+        return None
+    look = look_alike(category)
+    return next((other for other in map(str, known) if look_alike(other) == look), None)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=caller_stacklevel())

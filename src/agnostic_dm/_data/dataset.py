@@ -1,4 +1,4 @@
-"""The one way in: X, y and weights, checked and side by side."""
+"""The entry point of every fit in memory: X, y and weights become one checked `Dataset`."""
 
 import math
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ class Dataset(NamedTuple):
 
     @property
     def task(self) -> "Task":
-        """For reading more of the same."""
+        """The `Task` that reads further targets as these were read."""
         return Task(NUMBERS if self.classes is None else CLASSES, self.classes)
 
 
@@ -36,9 +36,9 @@ class Task(NamedTuple):
     """How `y` and the weights are read."""
 
     kind: str | None  # CLASSES or NUMBERS; with None there is no `y`
-    classes: Array | None = None  # if they are known; any other label gets their number
+    classes: Array | None = None  # if known already; any other label gets the code len(classes)
     allow_nan: bool = False  # in numeric targets, and in weights, where it counts as 0
-    allow_no_weight: bool = False  # as in one block of many
+    allow_no_weight: bool = False  # whether all weights may be 0, as in one block of many
 
     def read_weights(self, sample_weight: Any, X: Array) -> Array | None:
         return as_weights(
@@ -47,7 +47,7 @@ class Task(NamedTuple):
 
 
 def read_dataset(X: Any, y: Any, sample_weight: Any, task: Task, reading: Reading) -> Dataset:
-    """Training data. Those of its rows that have weight decide the schema."""
+    """Read training data. Rows of weight 0 add nothing to the schema, unless `reading` says so."""
     table = as_table("X", X)
     X = table or detach(as_matrix("X", X))
     weights = task.read_weights(sample_weight, np.empty((table.n_rows, 0)) if table else X)
@@ -56,7 +56,7 @@ def read_dataset(X: Any, y: Any, sample_weight: Any, task: Task, reading: Readin
 
 
 def with_targets(X: Array, schema: Schema, y: Any, sample_weight: Any, task: Task) -> Dataset:
-    """`X` is read already."""
+    """Read `y` and the weights, and join them to an `X` that is encoded already."""
     classes = task.classes
     if task.kind == NUMBERS:
         y = as_targets(y, X, allow_nan=task.allow_nan)

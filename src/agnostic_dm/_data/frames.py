@@ -1,4 +1,8 @@
-"""Frames, series and arrays of objects, column by column."""
+"""Reading pandas, Polars and Arrow frames and series, and arrays of objects, column by column.
+
+A model's inputs become a `Table`, whose columns keep their kinds. Targets and weights become one
+plain NumPy array.
+"""
 
 from contextlib import suppress
 from itertools import compress
@@ -25,40 +29,33 @@ from .values import (
     is_interval,
     is_time,
     needs_an_object,
+    odd_text,
+    read_numbers,
     read_objects,
+    unreadable_numbers,
 )
 
 
-def is_frame(value: Any) -> bool:
-    if is_array(value):  # far quicker to find out
-        return False
-    return nw.dependencies.is_into_dataframe(value) or nw.dependencies.is_polars_lazyframe(value)
-
-
-def is_series(value: Any) -> bool:
-    return not is_array(value) and nw.dependencies.is_into_series(value)
-
-
-def is_dask_frame(value: Any) -> bool:
-    return not is_array(value) and nw.dependencies.is_dask_dataframe(value)
-
-
 class Table(NamedTuple):
-    """Columns that are not read yet."""
+    """A table's columns, each of which is converted only when `read` asks for it."""
 
-    names: list[str]  # which may repeat
+    names: list[str]  # A name may repeat.
     named: bool  # whether they are a frame's, or made up for an array
     columns: list[Any]  # series, or lists of objects
     n_rows: int
 
     def read(self, index: int) -> Values:
         column = self.columns[index]
-        read = read_objects if isinstance(column, list) else read_series
+        read = read_objects if isinstance(column, list) else _read_series
         return read(f"Column {self.names[index]!r}", column)
 
 
 def as_table(argument: str, X: Any, *, expects_text: bool = False) -> Table | None:
-    """A frame, or an array or list that holds more than numbers. None for anything else."""
+    """Return a `Table` for a frame, or for an array or list that holds more than numbers.
+
+    Anything else gives None, and is to be read as a matrix of numbers. With `expects_text`, text
+    stays text even if it spells numbers.
+    """
     if is_sparse(X):
         return None
     if is_frame(X):
@@ -71,23 +68,6 @@ def as_table(argument: str, X: Any, *, expects_text: bool = False) -> Table | No
     if not expects_text and X.dtype.kind not in "Mm" and _converts_to_numbers(X):
         return None
     return Table(array_names(X.shape[1]), False, list(map(list, X.T)), X.shape[0])
-
-
-def array_names(n_columns: int) -> list[str]:
-    return [f"x{index}" for index in range(n_columns)]
-
-
-def _converts_to_numbers(X: np.ndarray) -> bool:
-    """Text counts if it spells a number. So does what no column can hold: that fails later."""
-    items = X.ravel().tolist()
-    one_of_each_type = {type(item): item for item in items}.values()
-    if any(is_time(item) or is_interval(item) for item in one_of_each_type):
-        return False
-    try:
-        np.array([item for item in items if isinstance(item, str)], np.float64)
-    except ValueError:
-        return False
-    return True
 
 
 def _frame_table(argument: str, frame: Any) -> Table:
@@ -106,16 +86,50 @@ def _frame_table(argument: str, frame: Any) -> Table:
     return Table(list(map(name_text, names)), True, columns, len(frame))
 
 
+def _converts_to_numbers(X: np.ndarray) -> bool:
+    """Return whether `X` has no times, no intervals, and no text but such as spells a number.
+
+    Objects that no column can hold pass here, and raise when they are converted.
+    """
+    items = X.ravel().tolist()
+    one_of_each_type = {type(item): item for item in items}.values()
+    if any(is_time(item) or is_interval(item) for item in one_of_each_type):
+        return False
+    try:
+        np.array([item for item in items if isinstance(item, str)], np.float64)
+    except ValueError:
+        return False
+    return True
+
+
+def array_names(n_columns: int) -> list[str]:
+    return [f"x{index}" for index in range(n_columns)]
+
+
+def is_frame(value: Any) -> bool:
+    if is_array(value):  # far quicker to find out
+        return False
+    return nw.dependencies.is_into_dataframe(value) or nw.dependencies.is_polars_lazyframe(value)
+
+
+def is_series(value: Any) -> bool:
+    return not is_array(value) and nw.dependencies.is_into_series(value)
+
+
+def is_dask_frame(value: Any) -> bool:
+    return not is_array(value) and nw.dependencies.is_dask_dataframe(value)
+
+
 def read_list(name: str, values: Any) -> Values:
-    """A series, a 1-D array or any other collection of one column's values."""
+    """Read a series, a 1-D array or any other collection as one column."""
     if is_series(values):
-        return read_series(name, nw.from_native(values, series_only=True))
+        return _read_series(name, nw.from_native(values, series_only=True))
     if isinstance(values, str | bytes):
         raise TypeError(f"{name} is one text, where a list of values is needed.")
     return read_objects(name, list(to_numpy(values) if is_array(values) else values))
 
 
-def read_series(name: str, series: Any) -> Values:
+def _read_series(name: str, series: Any) -> Values:
     dtype = series.dtype
     if dtype == nw.Object and series.implementation.is_polars():  # It does not look into objects.
         return read_objects(name, series.to_list())
@@ -155,7 +169,7 @@ def _categories(name: str, series: Any) -> Labels:
 
 
 def _declared_order(series: Any) -> list[Any] | None:
-    """The categories of an Enum or of an ordered Arrow dictionary, which pandas may also hold."""
+    """Return the categories of an Enum or an ordered Arrow dictionary, or None for any other."""
     if series.dtype == nw.Enum:
         return list(series.dtype.categories)
     if series.implementation.is_polars():
@@ -169,8 +183,28 @@ def _declared_order(series: Any) -> list[Any] | None:
     )
 
 
+def numbers_of_collection(name: str, value: Any) -> np.ndarray:
+    """Convert a frame, a series or a list to a NumPy array of numbers, with NaN for nulls."""
+    if not is_frame(value):
+        return read_numbers(name, plain_array(name, value) if is_series(value) else value)
+    cells = plain_array(name, value)
+    try:
+        return read_numbers(name, cells)
+    except ValueError as error:
+        columns = list(zip(value.columns, cells.T, strict=True))
+        at_fault = [pair for pair in columns if list(unreadable_numbers(pair[1]))]
+        for column, items in at_fault or columns:
+            if texts := [str(item) for item in items if isinstance(item, str)]:
+                raise ValueError(
+                    f"{name} must hold numbers, but column {column!r} holds text, such as "
+                    f"{odd_text(texts)!r}. Turn it into numbers; an estimator, such as "
+                    "LinearRegression, does so for its inputs."
+                ) from error
+        raise
+
+
 def plain_array(argument: str, table: Any) -> np.ndarray:
-    """A series or frame of targets or weights, with NaN for null."""
+    """Convert a series or frame of targets or weights to NumPy, with NaN for nulls."""
     if is_series(table):
         return _plain_column(argument, nw.from_native(table, series_only=True))
     names, _, columns, _ = _frame_table(argument, table)
@@ -179,8 +213,8 @@ def plain_array(argument: str, table: Any) -> np.ndarray:
 
 
 def _plain_column(name: str, series: Any) -> np.ndarray:
-    """Labels must come back equal to the caller's, so one that no dtype suits stays as it is."""
-    _, missing, content = read_series(name, series)
+    """Convert one series. Values that no dtype suits stay objects, so labels come back equal."""
+    _, missing, content = _read_series(name, series)
     first = series[int(missing.argmin()) :].head(int(not missing.all())).to_list()
     if first and needs_an_object(first[0]):
         present = np.fromiter(compress(series.to_list(), ~missing), object)

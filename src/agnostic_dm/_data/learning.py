@@ -1,4 +1,7 @@
-"""Reading a training table: each column's kind and categories, and the matrix that they give."""
+"""Learning a `Schema` from a training table: each column's kind and categories.
+
+A column is *marked* if `categorical_features` names it, which makes it nominal.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -28,6 +31,9 @@ from .values import (
     is_time,
 )
 
+# The number of rows with weight, and each nominal column's distinct values with their counts.
+Counted: TypeAlias = tuple[int, list[tuple[Array, Array]]]
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -36,9 +42,9 @@ class Reading:
     categorical_features: Any = "from_dtype"
     # Which categories of a nominal column to keep, given their counts and the table's rows.
     keep_categories: Callable[[np.ndarray, int], np.ndarray] = lambda counts, _: counts > 0
-    whole_units: bool = False
+    whole_units: bool = False  # whether times are rounded down to their column's unit
     declared_order: bool = False  # whether categories, ordered or not, are nominal in their order
-    unseen: str = AS_MISSING
+    unseen: str = AS_MISSING  # what becomes of a category that the fit did not meet
     prefers_numbers: bool = False  # whether booleans and categories of numbers are quantitative
     both_booleans: bool = False  # whether a boolean has both categories, whatever its rows hold
     counts_every_row: bool = False  # whether rows of weight 0 add to the schema too
@@ -48,7 +54,7 @@ class Reading:
 def learn_table(
     X: Table | Array, reading: Reading, weights: Array | None = None
 ) -> tuple[Array, Schema]:
-    """The matrix that stands for a table or a checked array, and the schema for later ones."""
+    """Return a table or a checked array as a matrix, and the schema that encodes later ones."""
     rows, schema = _learn(X, reading, weights)
     if reading.notes_nulls:
         pairs = zip(schema.columns, _has_nulls(rows).tolist(), strict=True)
@@ -85,12 +91,11 @@ def _learn(X: Table | Array, reading: Reading, weights: Array | None) -> tuple[A
     return schema.encode_values(read, in_fit=True), schema
 
 
-# The rows that have weight, and for each of some columns its distinct values with their counts.
-Counted: TypeAlias = tuple[int, list[tuple[Array, Array]]]
-
-
 def schema_of_array(X: Array, reading: Reading, count: Callable[[list[int]], Counted]) -> Schema:
-    """`count` does `count_categories` for any nominal columns, so `X` need have no rows."""
+    """Learn the schema of an array of numbers. Only the shape and dtype of `X` are read.
+
+    `count(columns)` returns what `count_categories` does for the marked columns.
+    """
     n_columns = X.shape[1]
     columns = list(map(Column, array_names(n_columns)))
     marked = sorted(
@@ -106,13 +111,14 @@ def schema_of_array(X: Array, reading: Reading, count: Callable[[list[int]], Cou
 
 
 def count_categories(X: Array, weights: Array | None, columns: list[int]) -> Counted:
+    """Count the distinct values of some columns, among the rows that have weight."""
     found = []
     for index in columns:
-        given = X[:, index] if weights is None else X[:, index][weights > 0]
-        require_finite("X", given, allow_nan=True)
-        distinct, counts = map(to_numpy, namespace(X).unique_counts(given[given == given]))
+        values = X[:, index] if weights is None else X[:, index][weights > 0]
+        require_finite("X", values, allow_nan=True)
+        distinct, counts = map(to_numpy, namespace(X).unique_counts(values[values == values]))
         found.append((distinct, counts))
-    return given.shape[0], found
+    return values.shape[0], found
 
 
 def _learn_column(
@@ -121,7 +127,7 @@ def _learn_column(
     content = values.content
     is_counted = counted[~values.missing]  # of the values that are present
     if not is_counted.any():
-        # Its dtype is a reader's guess, and later tables may hold anything in it.
+        # The dtype of an empty column is a guess, and later tables may hold anything in it.
         return Column(name, NOMINAL)
     if isinstance(content, Numbers) and not is_marked:
         return Column(name)
@@ -156,7 +162,7 @@ def _with_precision(column: Column, values: Values) -> Column:
 def _nominal(
     name: str, categories: list[Category], counts: np.ndarray, n_rows: int, reading: Reading
 ) -> Column:
-    """Sorted, so that the order in which a table lists its categories cannot change a model."""
+    """Make a nominal column. Its categories are sorted, so their order cannot change a model."""
     order = np.array(sorted(range(len(categories)), key=categories.__getitem__), np.int64)
     order = order[counts[order] > 0]
     kept = order[reading.keep_categories(counts[order], n_rows)]
@@ -164,6 +170,7 @@ def _nominal(
 
 
 def marked_columns(marks: Any, names: list[str], *, named: bool) -> set[int]:
+    """Return the positions of the columns that `categorical_features`, here `marks`, selects."""
     if marks is None or (isinstance(marks, str) and marks == "from_dtype"):
         return set()
     expected = '"from_dtype", or a list of column names, of positions or of one flag a column'
@@ -178,7 +185,7 @@ def marked_columns(marks: Any, names: list[str], *, named: bool) -> set[int]:
 
 
 def column_position(argument: str, key: Any, names: list[str], *, named: bool) -> int:
-    """The position of the column that a user means by a name or a position."""
+    """Return the position of the column that a user means by a name or a position."""
     key = to_numpy(key).item() if is_array(key) and key.ndim == 0 and not is_time(key) else key
     if is_integer(key) and 0 <= key < len(names):
         return int(key)
@@ -191,7 +198,7 @@ def column_position(argument: str, key: Any, names: list[str], *, named: bool) -
 
 
 def column_positions(argument: str, keys: Any, names: list[str]) -> list[int]:
-    """Of one column or several. A tuple is one name if a column has it."""
+    """Return the positions of one column or several. A tuple is one name if a column has it."""
     is_one = isinstance(keys, str) or not np.iterable(keys)
     if is_one or (isinstance(keys, tuple) and name_positions(names, [name_text(keys)])[0] >= 0):
         keys = [keys]

@@ -22,7 +22,7 @@ _DECORATION = re.compile(
 
 
 def positions_among(known: Sequence[Any], values: Iterable[Any], key: Any = None) -> list[int]:
-    """Each value's position, or -1. Equal values match, and failing that those of equal `key`."""
+    """Return each value's position in `known`, or -1. Failing equality, equal `key`s match."""
     key = key or value_key
     exact = {item: position for position, item in enumerate(known)}
     values = list(values)
@@ -33,13 +33,13 @@ def positions_among(known: Sequence[Any], values: Iterable[Any], key: Any = None
 
 
 def label_positions(classes: Array, labels: Iterable[Any]) -> list[int]:
-    """Each label's position among the classes, or -1."""
+    """Return each label's position among the classes, or -1."""
     known = [_hashable(label) for label in to_numpy(classes)]
     return positions_among(known, map(_hashable, labels))
 
 
 def _hashable(label: Any) -> Any:
-    """NumPy's times are equal across units, but do not hash so. Nor do tensors."""
+    """Return a label that hashes by value, which NumPy's times and tensors do not."""
     if is_time(label):
         return as_category(label)
     is_number = is_array(label) and label.ndim == 0
@@ -47,7 +47,7 @@ def _hashable(label: Any) -> Any:
 
 
 def value_key(value: Any) -> Any:
-    """Intervals match by their ends, and a time without a zone is taken to be in UTC."""
+    """Return a key under which intervals match by their ends, and times without a zone as UTC."""
     if is_interval(value) or isinstance(value, str):
         if interval := _INTERVAL.fullmatch(text := str(value)):
             with suppress(ArithmeticError):
@@ -57,7 +57,7 @@ def value_key(value: Any) -> Any:
 
 
 def name_text(name: Any) -> str:
-    """A column's name as a model keeps it."""
+    """Return a column's name as the text that a model keeps."""
     if isinstance(name, tuple):
         return str(tuple(part.item() if isinstance(part, np.generic) else part for part in name))
     return str(name)
@@ -68,15 +68,15 @@ def name_positions(names: Sequence[str], sought: Iterable[str]) -> list[int]:
 
 
 def look_alike(text: str) -> str:
-    """The same for texts that differ in case, accents, spacing or the kind of dash."""
+    """Return a key that ignores case, accents, spacing and dashes between letters."""
     letters = unicodedata.normalize("NFKD", text).casefold()
-    unseen = ("Mn", "Zs", "Cc", "Cf", "Pc")
-    kept = "".join(c for c in letters if unicodedata.category(c) not in unseen)
+    ignored = ("Mn", "Zs", "Cc", "Cf", "Pc")  # accents, spaces, invisible characters, underscores
+    kept = "".join(c for c in letters if unicodedata.category(c) not in ignored)
     return re.sub(r"(?<=[^\W\d])[-\u2010-\u2015](?=[^\W\d])", "", kept)
 
 
 def near_match(text: str, candidates: Iterable[str]) -> str | None:
-    """The candidate that `text` may be a slip for."""
+    """Return the candidate that `text` may be a misspelling of, if any."""
     by_look = {look_alike(candidate): candidate for candidate in candidates}
     close = get_close_matches(look_alike(text), by_look, 1, cutoff=0.8)
     return by_look[close[0]] if close else None

@@ -27,7 +27,7 @@ from .values import (
 )
 
 QUANTITATIVE, ORDINAL, NOMINAL = "quantitative", "ordinal", "nominal"
-# What becomes of a category that the model does not know. A nominal one that is set apart gets -1.
+# What becomes of a category that the model does not know: NaN, an error, or (if nominal) code -1.
 AS_MISSING, REFUSED, APART = "as missing", "refused", "apart"
 
 
@@ -41,16 +41,29 @@ class Column:
     time: str | None = None  # DATES, ZONED_DATES or DURATIONS, encoded as a count of `unit`
     unit: str = "ns"
     is_float32: bool = field(default=False, compare=False)  # in the training data, for exports
-    may_be_null: bool = field(default=True, compare=False)  # False if it is known that none was
+    may_be_null: bool = field(default=True, compare=False)  # False if no training value was null
 
     @property
     def takes_numbers(self) -> bool:
+        """Whether an array of numbers can stand for this column: it has no text and no times."""
         has_text = self.categories and any(isinstance(level, str) for level in self.categories)
         return self.time is None and not has_text
+
+    def levels_as_floats(self, dtype: Any = np.float64) -> np.ndarray:
+        """Return numeric categories rounded to `dtype`, in float64, as exports compare them."""
+        levels = np.array(self.categories, dtype).astype(np.float64)
+        if len(np.unique(levels)) < len(levels):
+            raise ValueError(
+                f"Column {self.name!r} has levels that float64 cannot tell apart. Fit on "
+                "smaller codes, or on text."
+            )
+        return levels
 
 
 @dataclass(frozen=True)
 class Schema:
+    """A model's input columns. Its `encode` methods give the matrix that the model works on."""
+
     columns: tuple[Column, ...]
     named: bool  # whether the names are a frame's, or made up for an array
     # Whether times are rounded down to their unit, so that a split can be printed exactly.
@@ -70,12 +83,13 @@ class Schema:
         return tuple(len(c.categories) if c.kind == NOMINAL else 0 for c in self.columns)
 
     def table_of(self, X: Any) -> Table | None:
+        """Return `X` as a `Table`, or None if it is to be read as a matrix of numbers."""
         return as_table("X", X, expects_text=not all(c.takes_numbers for c in self.columns))
 
     def encode_frame(self, X: Any, counted: np.ndarray | None = None) -> np.ndarray:
-        """The model's columns of a table: by name if both have names, or else by position.
+        """Encode the model's columns of a table: by name if both have names, or else by position.
 
-        Outside the rows that `counted` flags, an unseen category is no surprise.
+        If `counted` flags some rows, an unseen category is reported only in those.
         """
         table = X if isinstance(X, Table) else self.table_of(X)
         if table is None:
@@ -96,12 +110,12 @@ class Schema:
     def encode_values(
         self, table: list[Values], *, in_fit: bool = False, counted: np.ndarray | None = None
     ) -> np.ndarray:
-        """(rows, columns); float32 only if no column needs more."""
-        is_narrow = all(
+        """Encode columns that were read as (rows, columns): float32 if no column needs more."""
+        is_float32 = all(
             isinstance(values.content, Numbers) and float_dtype(values.content.values) == np.float32
             for values in table
         )
-        matrix = np.empty((len(table), len(table[0].missing)), np.float32 if is_narrow else float)
+        matrix = np.empty((len(table), len(table[0].missing)), np.float32 if is_float32 else float)
         for column, values, encoded in zip(self.columns, table, matrix, strict=True):
             encoded[values.missing] = np.nan
             if not values.missing.all():
@@ -118,7 +132,7 @@ class Schema:
         in_fit: bool = False,
         counted: np.ndarray | None = None,
     ) -> np.ndarray:
-        """The values that are present. In `fit`, a category that was left out is no surprise."""
+        """Encode a column's values that are not null. With `in_fit`, none is reported unseen."""
         content = values.content
         if column.kind != QUANTITATIVE:
             labels = as_labels(content)
@@ -127,13 +141,13 @@ class Schema:
                 True if counted is None else counted[~values.missing]
             )
             if not in_fit and is_unseen.any():
-                self._meet_unseen(column, values.name, labels, is_unseen)
+                self._report_unseen(column, values.name, labels, is_unseen)
             return self._set_apart(column, positions, True)
         found = content.meaning if isinstance(content, Times) else "numbers"
         if isinstance(content, Labels) and isinstance(content.categories[0], str):
             found = f"text, such as {_odd_cell(content, column.time in (DATES, ZONED_DATES))!r}"
         if found != (column.time or "numbers"):
-            raise _changed(values.name, found, column.time or "numbers")
+            raise _changed_type_error(values.name, found, column.time or "numbers")
         if isinstance(content, Times):
             return self._count_units(content, column.unit)
         numbers = as_numpy(content)
@@ -143,14 +157,15 @@ class Schema:
             )
         return numbers
 
-    def _meet_unseen(self, column: Column, name: str, labels: Labels, is_unseen: Array) -> None:
+    def _report_unseen(self, column: Column, name: str, labels: Labels, is_unseen: Array) -> None:
         codes, counts = np.unique(labels.codes[is_unseen], return_counts=True)
         unseen = {labels.categories[c]: int(n) for c, n in zip(codes, counts, strict=True)}
         if self.unseen == REFUSED:
-            raise _unseen(name, next(iter(unseen)), column.categories)
+            raise _unseen_error(name, next(iter(unseen)), column.categories)
         check_unseen(name, column.categories, unseen, len(is_unseen))
 
     def _set_apart(self, column: Column, positions: Array, is_present: Array) -> Array:
+        """Give unknown nominal categories the code -1, if this schema keeps them apart."""
         if self.unseen != APART or column.kind != NOMINAL:
             return positions
         return place_of(positions).xp.where((positions != positions) & is_present, -1.0, positions)
@@ -159,11 +174,11 @@ class Schema:
         tick, size = NANOSECONDS[times.unit], NANOSECONDS[unit]
         if tick >= size:
             return times.ticks * float(tick // size)
-        whole, rest = np.divmod(times.ticks, size // tick)
-        return whole if self.whole_units else whole + rest / (size // tick)
+        units, rest = np.divmod(times.ticks, size // tick)
+        return units if self.whole_units else units + rest / (size // tick)
 
     def encode_array(self, X: Array, *, in_fit: bool = False) -> Array:
-        """`X` with positions for its categories, on its own device."""
+        """Replace the categories in an array of numbers by their positions, on its own device."""
         if needs_frame := [column.name for column in self.columns if not column.takes_numbers]:
             raise ValueError(
                 f"The model was fitted on a frame whose column {needs_frame[0]!r} holds text or "
@@ -176,13 +191,13 @@ class Schema:
         place = place_of(X)
         dtype = float_dtype(X)
         encoded = []
-        for column, given in zip(self.columns, place.xp.unstack(X, axis=1), strict=True):
+        for column, values in zip(self.columns, place.xp.unstack(X, axis=1), strict=True):
             if column.kind != QUANTITATIVE:
-                positions = _positions_in_array(column, given)
+                positions = _positions_in_array(column, values)
                 if not in_fit:
-                    _check_array_column(column, given, positions)
-                given = self._set_apart(column, positions, given == given)
-            encoded.append(place.asarray(given, dtype))
+                    _check_array_column(column, values, positions)
+                values = self._set_apart(column, positions, values == values)
+            encoded.append(place.asarray(values, dtype))
         return place.xp.stack(encoded, axis=1)
 
     def _encode_sparse(self, X: SparseTable, in_fit: bool) -> SparseTable:
@@ -195,12 +210,12 @@ class Schema:
         return SparseTable(hstack(parts, "csr")[:, np.argsort(np.append(plain, coded))])
 
 
-def _check_array_column(column: Column, given: Array, positions: Array) -> None:
-    """Only on the host: a device would wait for the count."""
-    if column.categories and place_of(given).is_host:
-        given, positions = to_numpy(given), to_numpy(positions)
-        is_present = given == given
-        unseen = given[is_present & np.isnan(positions)]
+def _check_array_column(column: Column, values: Array, positions: Array) -> None:
+    """Warn of mostly unknown categories. Only on the host: a device would wait for the count."""
+    if column.categories and place_of(values).is_host:
+        values, positions = to_numpy(values), to_numpy(positions)
+        is_present = values == values
+        unseen = values[is_present & np.isnan(positions)]
         name = f"Column {column.name!r}"
         check_mostly_unseen(name, column.categories, len(unseen), is_present.sum(), unseen[:1].item)
 
@@ -225,7 +240,7 @@ def _find_columns(sought: list[str], names: list[str]) -> list[int]:
     return positions
 
 
-def _unseen(name: str, category: Category, known: Sequence[Category]) -> ValueError:
+def _unseen_error(name: str, category: Category, known: Sequence[Category]) -> ValueError:
     similar = resembled(category, known)
     hint = f" but which resembles {similar!r}" if similar else ""
     return ValueError(
@@ -238,7 +253,7 @@ def _odd_cell(labels: Labels, among_dates: bool = False) -> str:
     return odd_text([str(labels.categories[code]) for code in np.unique(labels.codes)], among_dates)
 
 
-def _changed(name: str, found: str, fitted: str) -> ValueError:
+def _changed_type_error(name: str, found: str, fitted: str) -> ValueError:
     return ValueError(f"{name} holds {found}, but held {fitted} in fit. Convert it back.")
 
 
@@ -250,18 +265,19 @@ def _category_positions(column: Column, name: str, labels: Labels) -> np.ndarray
         )
         if found != fitted:  # Every category would pass for an unseen one.
             cell = _odd_cell(labels) if found == "text" else labels.categories[labels.codes[0]]
-            raise _changed(name, f"{found}, such as {cell!r}", fitted)
+            raise _changed_type_error(name, f"{found}, such as {cell!r}", fitted)
     positions = np.array(positions_among(column.categories, labels.categories), float)
     return np.where(positions < 0, np.nan, positions)[labels.codes]
 
 
-def _positions_in_array(column: Column, given: Array) -> Array:
-    place = place_of(given)
+def _positions_in_array(column: Column, values: Array) -> Array:
+    """Return each value's position among the column's categories as a float; NaN if unknown."""
+    place = place_of(values)
     xp, wide = place.xp, place.widest_float
     if not column.categories:
-        return place.full(given.shape, xp.nan, wide)
-    least = 0 if xp.isdtype(given.dtype, "unsigned integer") else -(2**63)
-    if xp.isdtype(given.dtype, "integral") and all(
+        return place.full(values.shape, xp.nan, wide)
+    least = 0 if xp.isdtype(values.dtype, "unsigned integer") else -(2**63)
+    if xp.isdtype(values.dtype, "integral") and all(
         isinstance(category, int) and least <= category < least + 2**64
         for category in column.categories
     ):
@@ -273,6 +289,6 @@ def _positions_in_array(column: Column, given: Array) -> Array:
         dtype = wide
     order = np.argsort(categories)
     ascending = place.asarray(categories[order], dtype)
-    given = xp.astype(given, dtype)
-    nearest = xp.searchsorted(ascending[:-1], given)
-    return xp.where(ascending[nearest] == given, place.asarray(order, wide)[nearest], xp.nan)
+    values = xp.astype(values, dtype)
+    nearest = xp.searchsorted(ascending[:-1], values)
+    return xp.where(ascending[nearest] == values, place.asarray(order, wide)[nearest], xp.nan)

@@ -26,11 +26,12 @@ from .frames import is_frame, is_series, plain_array
 from .matching import label_positions
 from .values import factorize, null_flags
 
+# From this many rows on, counting integer labels beats sorting them.
 _ROWS_WORTH_COUNTING = 1000
 
 
 def as_targets(y: Any, X: Array, *, allow_nan: bool = False) -> Array:
-    """Finite floats beside `X`, shaped (rows,) or (rows, targets)."""
+    """Return `y` as finite floats at the place of `X`, shaped (rows,) or (rows, targets)."""
     require_targets(y)
     targets = as_float(detach(as_numbers("y", y, place_of(X))))
     if targets.ndim > 2 or 0 in targets.shape[1:]:
@@ -44,7 +45,7 @@ def as_targets(y: Any, X: Array, *, allow_nan: bool = False) -> Array:
 
 
 def as_labels(y: Any, X: Array, name: str = "y") -> Array:
-    """One label a row: numbers and booleans beside `X`, text in NumPy."""
+    """Return one checked label a row: numbers and booleans at the place of `X`, text in NumPy."""
     labels = as_label_array(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
         warn_of_column_vector()
@@ -81,7 +82,7 @@ def warn_of_column_vector() -> None:
 
 
 def encode_labels(y: Any, X: Array) -> tuple[Array, Array]:
-    """The sorted classes, and each row's position among them (int64, beside `X`)."""
+    """Return the sorted classes, and each row's position among them as int64, where `X` is."""
     labels = as_labels(y, X)
     place = place_of(X)
     if is_text(labels) and labels.dtype == object:  # Hashing objects is far faster than sorting.
@@ -96,7 +97,7 @@ def encode_labels(y: Any, X: Array) -> tuple[Array, Array]:
 
 
 def _unique_inverse(labels: Array) -> tuple[Array, Array]:
-    """A CPU counts whole numbers from a narrow range many times as fast as it sorts them."""
+    """Do `unique_inverse`. On a CPU, integers from a narrow range are counted, not sorted."""
     place = place_of(labels)
     xp = place.xp
     n_rows = labels.shape[0]
@@ -112,7 +113,7 @@ def _unique_inverse(labels: Array) -> tuple[Array, Array]:
 
 
 def match_labels(classes: Array, y: Any, X: Array) -> Array:
-    """Each row's position in `classes`, or their number for a label that is not among them."""
+    """Return each row's position in `classes`, or `len(classes)` for a label that is not there."""
     found, codes = encode_labels(y, X)
     if is_text(found) != is_text(classes):
         raise ValueError("Of y and the model's classes, one is text and the other numbers.")
@@ -131,7 +132,7 @@ def is_text(labels: Array) -> bool:
 
 
 def as_label_array(y: Any) -> Array:
-    """`y` as an array of any shape, unchecked."""
+    """Return `y` as an array of any shape, without checking its values."""
     require_targets(y)
     refuse_dask("y", y)
     if is_sparse(y):
@@ -148,7 +149,7 @@ def as_label_array(y: Any) -> Array:
 
 
 def _uniform_labels(labels: np.ndarray) -> np.ndarray:
-    """An object array as numbers if it holds numbers; text stays as it is."""
+    """Convert an object array to numbers if it holds numbers. Mixed types are an error."""
     values = labels.tolist()
     kinds = set(map(type, values))
     if all(issubclass(kind, str) for kind in kinds):

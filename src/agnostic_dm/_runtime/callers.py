@@ -5,7 +5,7 @@ import traceback
 
 
 def caller_stacklevel() -> int:
-    """The `stacklevel` of the first line outside this package, which lies at varying depths."""
+    """Return the `stacklevel` that points a warning at the first line outside this package."""
     package = __name__.partition(".")[0]
     level = 0
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
@@ -16,7 +16,7 @@ def caller_stacklevel() -> int:
 
 
 def estimator_in_use() -> tuple[str, str]:
-    """The estimator that the caller wrote, and its method as ``Class.method()``."""
+    """Return the outermost estimator's class name, and its running method as ``Class.method()``."""
     names = "the model", "this call"
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
         if "._estimators." in frame.f_globals.get("__name__", "") and "self" in frame.f_locals:

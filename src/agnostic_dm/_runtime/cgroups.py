@@ -9,20 +9,23 @@ _PROCESS = Path("/proc/self")
 
 
 def memory_within_caps(ram: float, swap: float) -> float:
-    """How much of the machine's free `ram` and `swap` this process may take, in bytes."""
-    both = math.inf
+    """Return how many bytes of the machine's free `ram` and `swap` this process may take."""
+    combined = math.inf
     for group in _groups():
         cache = _file_cache(group)
-        # Version 2 caps swap alone, and version 1 its sum with RAM. A group has one's files.
-        ram = min(ram, _room(group, "max", "current") + cache)
-        swap = min(swap, max(0, _room(group, "swap.max", "swap.current")))
-        ram = min(ram, _room(group, "limit_in_bytes", "usage_in_bytes") + cache)
-        both = min(both, _room(group, "memsw.limit_in_bytes", "memsw.usage_in_bytes") + cache)
-    return max(0, min(ram + swap, both))
+        # Version 2 caps swap alone, and version 1 its sum with RAM. A missing file is no cap.
+        ram = min(ram, _bytes_below_cap(group, "max", "current") + cache)
+        swap = min(swap, max(0, _bytes_below_cap(group, "swap.max", "swap.current")))
+        ram = min(ram, _bytes_below_cap(group, "limit_in_bytes", "usage_in_bytes") + cache)
+        combined = min(
+            combined,
+            _bytes_below_cap(group, "memsw.limit_in_bytes", "memsw.usage_in_bytes") + cache,
+        )
+    return max(0, min(ram + swap, combined))
 
 
 def _groups() -> Iterator[Path]:
-    """The folders of this process's memory group and of those above it, whose caps hold too."""
+    """Yield the folders of this process's memory group and its ancestors, whose caps also apply."""
     own = {}
     for line in _lines(_PROCESS / "cgroup"):
         _, controllers, path = line.split(":", 2)
@@ -35,12 +38,12 @@ def _groups() -> Iterator[Path]:
         if kind not in own or (kind == "cgroup" and "memory" not in options):
             continue
         root, folder = (Path(field.replace("\\040", " ")) for field in mount.split()[3:5])
-        # A container's mount starts at its own group, whose full path it may still be told.
+        # A container mounts only its own group, but /proc may still give that group's full path.
         inside = own[kind].relative_to(root) if own[kind].is_relative_to(root) else Path()
         yield from (folder / level for level in (inside, *inside.parents))
 
 
-def _room(group: Path, cap: str, usage: str) -> float:
+def _bytes_below_cap(group: Path, cap: str, usage: str) -> float:
     with suppress(OSError, ValueError):  # Without a cap there is no file, or the word "max".
         most, used = (int((group / f"memory.{name}").read_text()) for name in (cap, usage))
         return most - used
@@ -48,7 +51,7 @@ def _room(group: Path, cap: str, usage: str) -> float:
 
 
 def _file_cache(group: Path) -> int:
-    """It counts as used, but the kernel gives it up before it runs out."""
+    """Return the bytes of cached files, which count as used but are freed on demand."""
     stat = dict(line.partition(" ")[::2] for line in _lines(group / "memory.stat"))
     # In version 1 only the totals include the groups below.
     names = ("active_file", "inactive_file")

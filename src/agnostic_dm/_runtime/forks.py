@@ -1,4 +1,8 @@
-"""A forked child has only the thread that forked, so a lock that another held would never open."""
+"""Locks, imports and cached properties that are safe across a fork.
+
+A forked child has only the thread that forked. A lock that another thread held at that moment would
+stay locked in the child forever.
+"""
 
 import functools
 import os
@@ -10,7 +14,7 @@ from typing import Any, TypeVar
 Value = TypeVar("Value")
 
 _importing = threading.RLock()
-# The first is taken first, since an import may add to this list.
+# A fork takes the import lock first, since an import may add to this list.
 _locks: list[Any] = [_importing]
 _held = threading.local()
 
@@ -28,13 +32,13 @@ def after_fork_in_child(repair: Callable[[], None]) -> None:
 
 @functools.cache
 def import_whole(name: str) -> Any:
-    """Import a module on its first use. No fork finds it half imported, with its lock taken."""
+    """Import a module under a lock that forks wait for, so no child finds it half imported."""
     with _importing:
         return import_module(name)
 
 
 class cached_property(functools.cached_property[Value]):
-    """Without the lock that Python 3.11 holds for all instances. Two threads may both compute."""
+    """A cached property without Python 3.11's shared lock. Two threads may both compute it."""
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         if instance is None:

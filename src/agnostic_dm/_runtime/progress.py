@@ -15,23 +15,9 @@ from .parameters import bad_parameter, is_integer
 _update: ContextVar[Callable[[int], None] | None] = ContextVar("agnostic_dm_bar", default=None)
 
 
-def check_verbose(verbose: Any) -> bool:
-    """scikit-learn's levels count as True."""
-    if not (isinstance(verbose, bool | np.bool_) or (is_integer(verbose) and verbose >= 0)):
-        raise bad_parameter("verbose", verbose, "True or False")
-    return bool(verbose)
-
-
-@cache
-def _tqdm() -> Any:
-    """All bars draw under one lock, which a fork must not find taken."""
-    hold_during_forks(import_whole("tqdm.std").TqdmDefaultWriteLock.th_lock)
-    return import_whole("tqdm.auto")
-
-
 @contextmanager
 def progress(verbose: Any, title: str, total: int, unit: str) -> Iterator[None]:
-    """Without a bar of its own, the work inside still moves one that encloses it."""
+    """Show a bar during the block if `verbose`. Otherwise the work moves any enclosing bar."""
     if not check_verbose(verbose):
         yield
         return
@@ -46,9 +32,18 @@ def progress(verbose: Any, title: str, total: int, unit: str) -> Iterator[None]:
             yield
 
 
+def advance(count: int) -> None:
+    """Move the current bar, if there is one, by `count`."""
+    if update := _update.get():
+        update(count)
+
+
 @contextmanager
 def step_of(total: int) -> Iterator[None]:
-    """Work that moves the bar by `total`: as far as it reports itself, and the rest at its end."""
+    """Move the bar by exactly `total` during the block.
+
+    Calls to `advance` inside the block count toward `total`, and the rest is added at its end.
+    """
     outer = _update.get()
     if outer is None:
         yield
@@ -69,8 +64,22 @@ def step_of(total: int) -> Iterator[None]:
 
 
 def unreported() -> AbstractContextManager[None]:
-    """For work that is not what the bar counts."""
+    """Return a context in which `advance` moves no bar."""
     return _reporting_to(None)
+
+
+def check_verbose(verbose: Any) -> bool:
+    """Check `verbose`. As in scikit-learn, a positive integer counts as True."""
+    if not (isinstance(verbose, bool | np.bool_) or (is_integer(verbose) and verbose >= 0)):
+        raise bad_parameter("verbose", verbose, "True or False")
+    return bool(verbose)
+
+
+@cache
+def _tqdm() -> Any:
+    """Import tqdm, and make forks wait for the lock under which all its bars draw."""
+    hold_during_forks(import_whole("tqdm.std").TqdmDefaultWriteLock.th_lock)
+    return import_whole("tqdm.auto")
 
 
 @contextmanager
@@ -80,8 +89,3 @@ def _reporting_to(update: Callable[[int], None] | None) -> Iterator[None]:
         yield
     finally:
         _update.reset(token)
-
-
-def advance(count: int) -> None:
-    if update := _update.get():
-        update(count)

@@ -25,43 +25,31 @@ _thread_pools = cache(ThreadpoolController)  # It inspects every loaded library.
 # One flag for each `thread_map` that this code runs in.
 _abandoned: ContextVar[tuple[threading.Event, ...]] = ContextVar("agnostic_dm_stop", default=())
 
-
-def thread_count(n_jobs: int | None = None) -> int:
-    """Threads for one call. A negative `n_jobs` counts back from all cores, as in scikit-learn."""
-    if n_jobs is not None:
-        if not is_integer(n_jobs) or n_jobs == 0:
-            raise bad_parameter("n_jobs", n_jobs, "None or an integer other than 0")
-        return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
-    if (configured := get_config().n_threads) is not None:
-        return configured
-    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(_cores(), max(1, int(outermost))) if outermost.isdecimal() else _cores()
-
-
-def spans(length: int, step: int) -> list[slice]:
-    """Consecutive slices of `step` items, at least one each, that cover `range(length)`."""
-    step = max(1, step)
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
-
-
-def even_spans(length: int, longest: int, n_threads: int) -> list[slice]:
-    """Spans of about equal length, as many for each thread."""
-    count = n_threads * math.ceil(length / (max(1, longest) * n_threads))
-    return spans(length, math.ceil(length / count))
+# BLAS has one thread count for the process, so overlapping calls of `serial_blas` share one limit.
+_blas_lock = threading.RLock()
+_blas_holders: list[int] = []  # the thread of each such call
+_blas_limit = ExitStack()  # Closing it restores the thread count.
 
 
 def thread_map(
     function: Callable[[Item], Result], tasks: Iterable[Item], n_threads: int
 ) -> list[Result]:
-    """Results in the order of the tasks. An error or Ctrl-C stops the others at a `checkpoint`."""
+    """Call `function` on each task, and return the results in the order of the tasks.
+
+    After an error or Ctrl-C, the other tasks stop at their next `checkpoint`.
+    """
     tasks = list(tasks)
+    if n_threads == 1 or len(tasks) <= 1:
+        results = []
+        for task in tasks:  # A plain loop keeps tracebacks and profiles shallow.
+            checkpoint()
+            results.append(function(task))
+        return results
 
     def run(task: Item) -> Result:
         checkpoint()
         return function(task)
 
-    if n_threads == 1 or len(tasks) <= 1:
-        return list(map(run, tasks))
     # The context carries config_context and NumPy's error state into the workers.
     context = copy_context()
     abandoned = threading.Event()
@@ -75,49 +63,61 @@ def thread_map(
 
 
 def checkpoint() -> None:
-    """For long loops. Ctrl-C reaches the main thread alone, so a worker has to ask."""
+    """Raise if the enclosing `thread_map` was abandoned. Long loops call this.
+
+    Ctrl-C reaches only the main thread, so a worker has to ask.
+    """
     for abandoned in _abandoned.get():
         if abandoned.is_set():
             raise CancelledError
 
 
-class _BlasLimit:
-    """BLAS has one thread count for the process, so overlapping calls share one limit."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.holders: list[int] = []  # each call's thread
-        self.undo = ExitStack()
-
-    def hold(self) -> None:
-        with self.lock:
-            if not self.holders:
-                self.undo.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
-            self.holders.append(threading.get_ident())
-
-    def release(self) -> None:
-        with self.lock:
-            self.holders.remove(threading.get_ident())
-            if not self.holders:
-                self.undo.close()
-
-    def forget_other_threads(self) -> None:
-        """After a fork they are gone, and would never release it."""
-        self.holders = [thread for thread in self.holders if thread == threading.get_ident()]
-        if not self.holders:
-            self.undo.close()
+def thread_count(n_jobs: int | None = None) -> int:
+    """Return a call's thread count. As in scikit-learn, `n_jobs` of -1 means all cores."""
+    if n_jobs is not None:
+        if not is_integer(n_jobs) or n_jobs == 0:
+            raise bad_parameter("n_jobs", n_jobs, "None or an integer other than 0")
+        return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
+    if (configured := get_config().n_threads) is not None:
+        return configured
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(_cores(), max(1, int(outermost))) if outermost.isdecimal() else _cores()
 
 
-_blas_limit = _BlasLimit()
-hold_during_forks(_blas_limit.lock)
-after_fork_in_child(_blas_limit.forget_other_threads)
+def spans(length: int, step: int) -> list[slice]:
+    """Cut `range(length)` into consecutive slices of `step` items, or of 1 if `step` is less."""
+    step = max(1, step)
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def even_spans(length: int, longest: int, n_threads: int) -> list[slice]:
+    """Cut `range(length)` into near-equal slices of up to `longest`, as many for each thread."""
+    count = n_threads * math.ceil(length / (max(1, longest) * n_threads))
+    return spans(length, math.ceil(length / count))
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread while our own threads call it."""
-    _blas_limit.hold()
+    with _blas_lock:
+        if not _blas_holders:
+            _blas_limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        _blas_holders.append(threading.get_ident())
     try:
         yield
     finally:
-        _blas_limit.release()
+        with _blas_lock:
+            _blas_holders.remove(threading.get_ident())
+            if not _blas_holders:
+                _blas_limit.close()
+
+
+def _forget_other_blas_holders() -> None:
+    """Drop the holds of other threads, which do not exist in a forked child."""
+    _blas_holders[:] = [thread for thread in _blas_holders if thread == threading.get_ident()]
+    if not _blas_holders:
+        _blas_limit.close()
+
+
+hold_during_forks(_blas_lock)
+after_fork_in_child(_forget_other_blas_holders)
