@@ -1,1 +1,1 @@
-"""Fitted models as records, files and torch modules. Nothing here sees an estimator."""
+"""Fitted models as records, files, ONNX, SQL and torch modules. Nothing here sees an estimator."""

@@ -1,4 +1,4 @@
-"""Between nested Python values, and JSON with a table of arrays.
+"""Converting nested Python values to JSON with a table of arrays, and back.
 
 JSON's own scalars and lists stand for themselves. Anything else is an object with one key, which
 says what its value means.
@@ -17,7 +17,7 @@ from .._data.values import is_interval, is_time, needs_an_object
 
 
 def encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
-    """Arrays of numbers go into `arrays`, under `name` and the way to them."""
+    """Return `value` in JSON's types. Numeric arrays go into `arrays`, named by their paths."""
     if is_array(value):
         refuse_dask("The training data", value)
         if is_text(value):
@@ -42,6 +42,7 @@ def encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
 
 
 def decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """Undo `encode`."""
     if isinstance(value, list):
         return [decode(item, arrays) for item in value]
     if not isinstance(value, dict):
@@ -72,6 +73,7 @@ def decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
 
 
 def _encode_labels(labels: np.ndarray) -> dict[str, Any]:
+    """Encode class labels that safetensors cannot hold: text, bytes, times and pandas' objects."""
     if labels.dtype.kind in "mM":
         return {"times": [labels.dtype.name, labels.astype(np.int64).tolist()]}
     items = labels.tolist()
@@ -88,7 +90,7 @@ def _encode_labels(labels: np.ndarray) -> dict[str, Any]:
 
 
 def _encode_object(label: Any) -> list[Any]:
-    """An interval, a period, or a time as pandas has it. The ends of intervals may be numbers."""
+    """Encode an interval, a period, a time, or a number that is the end of an interval."""
     if is_interval(label):
         return ["interval", _encode_object(label.left), _encode_object(label.right), label.closed]
     if isinstance(label, dt.datetime):

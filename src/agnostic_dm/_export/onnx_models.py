@@ -1,4 +1,4 @@
-"""Trees and planes as ONNX graphs that work in float64."""
+"""Tree models and linear models as ONNX graphs that work in float64."""
 
 from typing import Any
 
@@ -14,14 +14,8 @@ from .._trees.fitted.nodes import categories_of
 from .._trees.fitted.skeleton import Skeleton
 from .onnx_graph import Graph, tensor
 
-# Trees as the attributes of ONNX's tree operator, which is to give the number of each leaf.
-#
-# Every test is x <= threshold, because ONNX Runtime 1.21 and 1.22 misroute trees that only test for
-# equality. A nominal split becomes a binary search among the codes at which its side changes. That
-# keeps paths short, which matters because ONNX Runtime loads a path by recursion.
-
 # The tree operator gives float32, which must hold a leaf's number. A file holds at most 2 GB.
-MOST_NODES = 2**24
+_MOST_NODES = 2**24
 _MOST_BYTES = 2**31
 _BYTES_PER_NODE = 64
 MOST_TESTS_ON_A_PATH = 10_000  # With twice as many, ONNX Runtime overflows a stack of 8 MB.
@@ -37,12 +31,120 @@ _NODE = np.dtype(
 )
 
 
-def tree_attributes(skeleton: Skeleton) -> dict[str, Any]:
+def trees_to_onnx(model: FittedTrees) -> Any:
+    """Build a graph that finds each tree's leaf, and then adds their values as `predict` does."""
+    skeleton = Skeleton.of(model.trees)
+    graph = Graph(model.schema)
+    leaves = graph("TreeEnsembleRegressor", graph.read_rows(), **_tree_attributes(skeleton))
+    scale, offset, link, cycle = model.combination
+    of_leaves = skeleton.trees.values[skeleton.left == LEAF].astype(np.float64)
+    values = graph("Gather", of_leaves, graph.cast(leaves, np.int64))
+    by_round = graph("Reshape", values, [-1, model.trees.n_trees // cycle, model.n_raw])
+    # A running sum fixes the order, so that votes tie exactly where they do in `predict`.
+    totals = graph("Gather", graph("CumSum", by_round, 1), -1, axis=1)
+    result = graph("Div", totals, float(scale))
+    if offset:
+        result = graph("Add", result, offset)
+    if link == "log":
+        result = graph("Exp", result)
+    elif link == "logit":
+        against = graph("Exp", graph("Mul", result, [1.0, -1.0]))
+        result = graph("Div", 1.0, graph("Add", 1.0, against))
+    elif link == "softmax":
+        result = graph("Softmax", result, axis=1)
+    dtype = np.float32 if graph.is_float32 and model.float32_will_do else np.float64
+    result = graph.cast(result, dtype)
+    _add_outputs(graph, model, result, result, dtype, has_axis=bool(model.output_names))
+    return graph.finish("trees")
+
+
+def linear_to_onnx(model: FittedLinearModel) -> Any:
+    """Build a graph that adds the effects of the numeric columns, the levels and the products."""
+    graph = Graph(model.schema)
+    rows = graph.read_rows()
+    height, effects = column_effects(model)
+    parts: list[Any] = [height]
+    if plain := [index for index, effect in enumerate(effects) if effect.centre is not None]:
+        centres, slopes = zip(*(effects[index] for index in plain), strict=True)
+        parts.append(
+            graph("MatMul", graph("Sub", graph("Gather", rows, plain, axis=1), centres), slopes)
+        )
+    for index, effect in enumerate(effects):
+        if effect.centre is None:
+            codes = graph("Gather", rows, index, axis=1)
+            codes = graph.cast(graph("Where", graph("IsNaN", codes), -1.0, codes), np.int64)
+            parts.append(graph("Gather", np.vstack([effect.values, height * np.nan]), codes))
+    if products := product_effects(model):
+        pairs, of_products = zip(*products, strict=True)
+        centres, slopes = zip(*of_products, strict=True)
+        design = graph(
+            "Mul", *(_product_factors(graph, rows, side) for side in zip(*pairs, strict=True))
+        )
+        parts.append(graph("MatMul", graph("Sub", design, centres), slopes))
+    is_float32 = graph.is_float32 and model.coefficients.dtype == model.place.xp.float32
+    dtype = np.float32 if is_float32 else np.float64
+    fitted = graph("Sum", *parts)
+    result = _nearest_probabilities(graph, fitted, model.n_classes) if model.n_classes else fitted
+    scores, result = graph.cast(fitted, dtype), graph.cast(result, dtype)
+    _add_outputs(graph, model, scores, result, dtype, has_axis=model.coefficients.ndim > 1)
+    return graph.finish("linear model")
+
+
+def _add_outputs(
+    graph: Graph, model: FittedModel, scores: str, result: str, dtype: Any, *, has_axis: bool
+) -> None:
+    """Add `label` and `probabilities` for a classifier, or else `prediction`."""
+    if model.n_classes:
+        labels = to_numpy(model.classes)
+        labels = np.array(model.class_names, object) if is_text(labels) else labels
+        winners = graph("ArgMax", scores, axis=1, keepdims=0)
+        # For a linear model, a row with a null or an unknown level has no class.
+        if isinstance(model, FittedLinearModel):
+            has_gap = graph("IsNaN", graph("Gather", scores, 0, axis=1))
+            winners = graph("Where", has_gap, model.n_classes, winners)
+            labels = np.concatenate([labels, _no_label(labels, graph.null)])
+        graph.add_output("label", graph("Gather", labels, winners), labels.dtype)
+        graph.add_output("probabilities", result, dtype, model.n_classes)
+    elif has_axis:
+        graph.add_output("prediction", result, dtype, model.n_targets)
+    else:
+        graph.add_output("prediction", graph("Squeeze", result, [1]), dtype)
+
+
+def _no_label(labels: np.ndarray, null: str) -> np.ndarray:
+    """Return one value that is not a class. If the dtype has none to spare, the runtime raises."""
+    if labels.dtype == object:
+        spare: list[Any] = [null]
+    elif labels.dtype.kind in "iu":
+        spare = [-1, np.iinfo(labels.dtype).max][labels.dtype.kind == "u" :]
+    else:
+        spare = [np.nan] * (labels.dtype.kind == "f")
+    return np.array([value for value in spare if value not in labels][:1], labels.dtype)
+
+
+def _product_factors(graph: Graph, rows: str, sources: Any) -> str:
+    """Add one factor of each interaction. A source is (column, level); level -1 means a number."""
+    columns, codes = np.array(sources).T
+    values = graph("Gather", rows, columns, axis=1)
+    return graph(
+        "Where", codes < 0, values, graph.cast(graph("Equal", values, codes * 1.0), np.float64)
+    )
+
+
+def _nearest_probabilities(graph: Graph, fitted: str, n_classes: int) -> str:
+    """Project each row of scores onto the probability simplex."""
+    descending = graph("TopK", fitted, [n_classes], n_results=2)
+    excess = graph("Sub", graph("CumSum", descending, 1), 1.0)
+    shift = graph("ReduceMax", graph("Div", excess, np.arange(1.0, n_classes + 1)), [1])
+    lowered = graph("Sub", fitted, shift)
+    return graph("Where", graph("Less", lowered, 0.0), 0.0, lowered)
+
+
+def _tree_attributes(skeleton: Skeleton) -> dict[str, Any]:
+    """Return the attributes with which ONNX's tree operator gives the number of each leaf."""
     trees = skeleton.trees
-    _check_size(trees.node_count, trees.values.nbytes)
     nodes = _threshold_tests(skeleton)
-    _check_size(len(nodes), trees.values.nbytes)
-    _check_depth(skeleton, np.bincount(nodes["source"]))
+    _check_limits(skeleton, nodes)
 
     # The operator wants each tree's nodes together, and numbered from its root.
     tree = skeleton.tree[nodes["source"]].astype(np.int64)
@@ -72,7 +174,12 @@ def tree_attributes(skeleton: Skeleton) -> dict[str, Any]:
 
 
 def _threshold_tests(skeleton: Skeleton) -> np.ndarray:
-    """The model's nodes in their order, and then the further nodes of its nominal splits."""
+    """Return the model's nodes in their order, followed by the extra nodes of nominal splits.
+
+    Every test is x <= threshold, because ONNX Runtime 1.21 and 1.22 misroute trees that only test
+    for equality. A nominal split becomes a binary search among the codes at which its side changes.
+    That keeps paths short, which matters because ONNX Runtime loads a path by recursion.
+    """
     trees = skeleton.trees
     nodes = np.empty(trees.node_count, _NODE)
     nodes["source"] = np.arange(trees.node_count)
@@ -86,7 +193,7 @@ def _threshold_tests(skeleton: Skeleton) -> np.ndarray:
         return trees.node_count + len(further) - 1
 
     def search(split: int, cuts: list[float], sides: tuple[int, int]) -> int:
-        """The node that sends codes to `sides[0]` up to the first cut, and then to each in turn."""
+        """Add a binary search. Codes below `cuts[0]` go to `sides[0]`; each cut swaps sides."""
         if not cuts:
             return sides[0]
         middle = len(cuts) // 2
@@ -108,124 +215,18 @@ def _threshold_tests(skeleton: Skeleton) -> np.ndarray:
     return np.concatenate([nodes, np.array(further, _NODE)])
 
 
-def _check_size(n_nodes: int, n_value_bytes: int) -> None:
-    if n_nodes > MOST_NODES or n_nodes * _BYTES_PER_NODE + n_value_bytes // 2 > _MOST_BYTES:
+def _check_limits(skeleton: Skeleton, nodes: np.ndarray) -> None:
+    """Refuse trees that are too large for an ONNX file, or too deep for ONNX Runtime."""
+    n_bytes = len(nodes) * _BYTES_PER_NODE + skeleton.trees.values.nbytes // 2
+    if len(nodes) > _MOST_NODES or n_bytes > _MOST_BYTES:
         raise ValueError(
-            f"This model needs {n_nodes:,} nodes or more, too many for the 2 GB of an ONNX file. "
-            "Fit fewer or smaller trees."
+            f"This model needs {len(nodes):,} nodes or more, too many for the 2 GB of an ONNX "
+            "file. Fit fewer or smaller trees."
         )
-
-
-def _check_depth(skeleton: Skeleton, n_parts: np.ndarray) -> None:
-    """`n_parts` counts the nodes that stand for each of the model's."""
-    n_tests = np.ceil(np.log2(n_parts)) + 1
+    n_tests = np.ceil(np.log2(np.bincount(nodes["source"]))) + 1  # for each node of the model
     longest = sum(int(n_tests[splits].max(initial=0)) for splits in skeleton.splits_by_depth)
     if longest > MOST_TESTS_ON_A_PATH:
         raise ValueError(
             f"A path in this model has up to {longest:,} tests, and ONNX Runtime may crash on more "
             f"than {MOST_TESTS_ON_A_PATH:,}. Fit with a smaller max_depth, or use to_sql."
         )
-
-
-def trees_to_onnx(model: FittedTrees) -> Any:
-    """The tree operator finds each tree's leaf. Their values are then added as `predict` does."""
-    skeleton = Skeleton.of(model.trees)
-    graph = Graph(model.schema)
-    leaves = graph("TreeEnsembleRegressor", graph.read_rows(), **tree_attributes(skeleton))
-    scale, offset, link, cycle = model.combination
-    of_leaves = skeleton.trees.values[skeleton.left == LEAF].astype(np.float64)
-    values = graph("Gather", of_leaves, graph.cast(leaves, np.int64))
-    by_round = graph("Reshape", values, [-1, model.trees.n_trees // cycle, model.n_raw])
-    # A running sum fixes the order, so that votes tie exactly where they do in `predict`.
-    totals = graph("Gather", graph("CumSum", by_round, 1), -1, axis=1)
-    result = graph("Div", totals, float(scale))
-    if offset:
-        result = graph("Add", result, offset)
-    if link == "log":
-        result = graph("Exp", result)
-    elif link == "logit":
-        against = graph("Exp", graph("Mul", result, [1.0, -1.0]))
-        result = graph("Div", 1.0, graph("Add", 1.0, against))
-    elif link == "softmax":
-        result = graph("Softmax", result, axis=1)
-    dtype = np.float32 if graph.is_float32 and model.float32_will_do else np.float64
-    result = graph.cast(result, dtype)
-    _give(graph, model, result, result, dtype, has_axis=bool(model.output_names))
-    return graph.finish("trees")
-
-
-def linear_to_onnx(model: FittedLinearModel) -> Any:
-    graph = Graph(model.schema)
-    rows = graph.read_rows()
-    height, effects = column_effects(model)
-    parts: list[Any] = [height]
-    if plain := [index for index, effect in enumerate(effects) if effect.centre is not None]:
-        centres, slopes = zip(*(effects[index] for index in plain), strict=True)
-        parts.append(
-            graph("MatMul", graph("Sub", graph("Gather", rows, plain, axis=1), centres), slopes)
-        )
-    for index, effect in enumerate(effects):
-        if effect.centre is None:
-            codes = graph("Gather", rows, index, axis=1)
-            codes = graph.cast(graph("Where", graph("IsNaN", codes), -1.0, codes), np.int64)
-            parts.append(graph("Gather", np.vstack([effect.values, height * np.nan]), codes))
-    if products := product_effects(model):
-        pairs, of_products = zip(*products, strict=True)
-        centres, slopes = zip(*of_products, strict=True)
-        design = graph("Mul", *(_factors(graph, rows, side) for side in zip(*pairs, strict=True)))
-        parts.append(graph("MatMul", graph("Sub", design, centres), slopes))
-    is_narrow = graph.is_float32 and model.coefficients.dtype == model.place.xp.float32
-    dtype = np.float32 if is_narrow else np.float64
-    fitted = graph("Sum", *parts)
-    result = _nearest_probabilities(graph, fitted, model.n_classes) if model.n_classes else fitted
-    scores, result = graph.cast(fitted, dtype), graph.cast(result, dtype)
-    _give(graph, model, scores, result, dtype, has_axis=model.coefficients.ndim > 1)
-    return graph.finish("linear model")
-
-
-def _factors(graph: Graph, rows: str, sources: Any) -> str:
-    columns, codes = np.array(sources).T
-    given = graph("Gather", rows, columns, axis=1)
-    return graph(
-        "Where", codes < 0, given, graph.cast(graph("Equal", given, codes * 1.0), np.float64)
-    )
-
-
-def _nearest_probabilities(graph: Graph, fitted: str, n_classes: int) -> str:
-    descending = graph("TopK", fitted, [n_classes], n_results=2)
-    excess = graph("Sub", graph("CumSum", descending, 1), 1.0)
-    shift = graph("ReduceMax", graph("Div", excess, np.arange(1.0, n_classes + 1)), [1])
-    lowered = graph("Sub", fitted, shift)
-    return graph("Where", graph("Less", lowered, 0.0), 0.0, lowered)
-
-
-def _give(
-    graph: Graph, model: FittedModel, scores: str, result: str, dtype: Any, *, has_axis: bool
-) -> None:
-    if model.n_classes:
-        labels = to_numpy(model.classes)
-        labels = np.array(model.class_names, object) if is_text(labels) else labels
-        winners = graph("ArgMax", scores, axis=1, keepdims=0)
-        if isinstance(
-            model, FittedLinearModel
-        ):  # A row with a gap or an unknown level has no class.
-            has_gap = graph("IsNaN", graph("Gather", scores, 0, axis=1))
-            winners = graph("Where", has_gap, model.n_classes, winners)
-            labels = np.concatenate([labels, _no_label(labels, graph.null)])
-        graph.give("label", graph("Gather", labels, winners), labels.dtype)
-        graph.give("probabilities", result, dtype, model.n_classes)
-    elif has_axis:
-        graph.give("prediction", result, dtype, model.n_targets)
-    else:
-        graph.give("prediction", graph("Squeeze", result, [1]), dtype)
-
-
-def _no_label(labels: np.ndarray, null: str) -> np.ndarray:
-    """One value that is not a class. If the dtype has none to spare, the runtime raises."""
-    if labels.dtype == object:
-        spare: list[Any] = [null]
-    elif labels.dtype.kind in "iu":
-        spare = [-1, np.iinfo(labels.dtype).max][labels.dtype.kind == "u" :]
-    else:
-        spare = [np.nan] * (labels.dtype.kind == "f")
-    return np.array([value for value in spare if value not in labels][:1], labels.dtype)

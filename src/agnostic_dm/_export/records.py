@@ -2,7 +2,10 @@
 
 The layouts below are the format, and docs/saving.md describes it. They say what is stored, whatever
 the classes are called and whatever else those hold. To change one, raise `VERSION` and add a module
-that upgrades the earlier record.
+to `migrations` that upgrades the earlier record.
+
+A layout is a `_Group`, an `_Optional`, `_ARRAY`, `_ROWS`, a Python type, or a list of one layout,
+which means any number of such items.
 """
 
 from collections.abc import Callable
@@ -36,7 +39,7 @@ _NUMBER = int | float
 
 
 class _Group:
-    """Stored as a dict with these keys. A list of one layout means any number of such items."""
+    """An object that is stored as a dict with these keys, and rebuilt by `build(**values)`."""
 
     def __init__(self, build: Callable[..., Any], /, **layouts: Any) -> None:
         self.build = build
@@ -145,12 +148,13 @@ LAYOUTS = {
 
 
 def to_record(model: FittedModel) -> Record:
-    """It shares the model's arrays."""
+    """Return the model's record, which shares its arrays."""
     kind = next(kind for kind, layout in LAYOUTS.items() if type(model) is layout.build)
     return {"version": VERSION, "kind": kind, **_write(LAYOUTS[kind], model)}
 
 
 def from_record(record: Record) -> Any:
+    """Rebuild the model from a record of the present version."""
     if record["version"] > VERSION:
         raise ValueError("This model comes from a later release. Upgrade agnostic-dm")
     return read(LAYOUTS[record["kind"]], record)
@@ -168,6 +172,7 @@ def _write(layout: Any, value: Any) -> Any:
 
 
 def read(layout: Any, stored: Any, key: str = "model") -> Any:
+    """Rebuild a stored value, and check its types against `layout`. `key` names it in errors."""
     if layout == _ROWS and isinstance(stored, dict):
         return _sparse_table(stored)
     if isinstance(layout, _Optional):
@@ -182,7 +187,7 @@ def read(layout: Any, stored: Any, key: str = "model") -> Any:
 
 
 def _sparse_table(stored: Record) -> SparseTable:
-    """SciPy's own check passes some tables that its compiled code then overruns."""
+    """Rebuild a CSR table. SciPy's own check passes some that its compiled code then overruns."""
     data, indices, starts = (np.asarray(stored[key]) for key in ("data", "indices", "indptr"))
     n_rows, n_columns = stored["shape"]
     if not (

@@ -1,6 +1,7 @@
-"""A stored model obeys the limits that `fit` does, and kernels check no bounds.
+"""Checks that a stored model is one that `fit` could have made.
 
-The checksum finds accidents. These checks also hold against a file that was made to pass it.
+Kernels check no bounds, so a wrong shape or index would make them read out of bounds. A file's
+checksum finds accidents; these checks also hold against a file that was forged to pass it.
 `save` runs them too, so they must admit whatever a fit can give, overflow included.
 """
 
@@ -29,6 +30,7 @@ _ROUNDING = 1e-3  # more than float32 loses in any sum of shares
 
 
 def check_model(model: FittedModel) -> None:
+    """Raise a ValueError that names the first part of `model` that does not fit the rest."""
     _check_schema(model.schema)
     if (classes := model.classes) is not None:
         _require(classes.ndim == 1 and 0 < len(classes) == len(set(classes.tolist())), "classes")
@@ -46,13 +48,13 @@ def _require(condition: Any, what: str) -> None:
         raise ValueError(f"its {what} do not fit the rest of the model")
 
 
-def _require_form(array: Any, shape: tuple[int, ...], dtypes: tuple[str, ...], what: str) -> None:
+def _require_array(array: Any, shape: tuple[int, ...], dtypes: tuple[str, ...], what: str) -> None:
     _require(isinstance(array, np.ndarray), what)
     _require(array.shape == shape and array.dtype.name in dtypes, what)
 
 
 def _require_weights(weights: Any, n_rows: int) -> None:
-    _require_form(weights, (n_rows,), _FLOATS, "weights")
+    _require_array(weights, (n_rows,), _FLOATS, "weights")
     _require(np.all(np.isfinite(weights) & (weights >= 0)) and np.any(weights), "weights")
 
 
@@ -74,15 +76,15 @@ def _check_tree_model(model: FittedTrees) -> None:
     outputs = (model.n_targets, 1) if model.classes is None else (1, model.n_classes)
     outputs = (1, 1) if is_boosted else outputs
     _require(min(outputs) > 0, "outputs")
-    _require_form(trees.value, (trees.node_count, *outputs), _FLOATS, "nodes' values")
-    check_trees(trees, model.n_features)
+    _require_array(trees.value, (trees.node_count, *outputs), _FLOATS, "nodes' values")
+    _check_nodes(trees, model.n_features)
     _check_splits(trees, model.schema)
     _require(0 <= model.seed < 2**32, "seeds")
     _require(0 < model.n_rows < 2**63, "rows")
     _require(0 < model.max_features <= model.n_features, "features for each split")
     _require(np.isfinite(trees.value[trees.children_left == LEAF]), "nodes' values")
     if isinstance(model, FittedBoosting):
-        _check_combination(model)
+        _check_boosting(model)
     else:
         _check_averaged_trees(model)
     if isinstance(model, FittedForest):
@@ -91,8 +93,70 @@ def _check_tree_model(model: FittedTrees) -> None:
         _check_path(model.cv_path)
 
 
+def _check_nodes(trees: Trees, n_features: int) -> None:
+    """Require well-formed node arrays, whose links make binary trees in breadth-first order."""
+    n_nodes, starts, categories = trees.node_count, trees.starts, trees.category_keys
+    for name, dtypes in {
+        "feature": ("int32",),
+        "threshold": _FLOATS,
+        "children_left": ("int32",),
+        "missing_go_to_left": ("bool",),
+        "impurity": _FLOATS,
+        "n_node_samples": ("int32",),
+        "weighted_n_node_samples": _FLOATS,
+    }.items():
+        _require_array(getattr(trees, name), (n_nodes,), dtypes, f"nodes' {name} values")
+    _require(trees.missing_go_to_left.view(np.uint8) <= 1, "sides for missing values")
+    _require((trees.n_node_samples >= 0) & (trees.weighted_n_node_samples >= 0), "nodes' sizes")
+    for what, optional in (
+        ("adjustments", trees.bonferroni_adjustments),
+        ("variances", trees.variances),
+    ):
+        _require_array(optional, (len(optional) and n_nodes,), _FLOATS, what)
+    _require(trees.bonferroni_adjustments >= 0, "adjustments")
+    _require(trees.n_features == n_features, "trees")
+    _require_array(starts, (len(trees.depths) + 1,), ("int64",), "roots")
+    _require(starts[0] == 0 < n_nodes == starts[-1] and np.all(starts[:-1] < starts[1:]), "roots")
+
+    is_split = trees.children_left != LEAF
+    sizes = np.diff(starts)
+    has_feature = (trees.feature >= 0) & (trees.feature < n_features)
+    _require(np.where(is_split, has_feature, trees.feature == NO_FEATURE), "splits' features")
+    # Breadth first, the children of a tree's split number s are its nodes 2s + 1 and 2s + 2.
+    splits_before = np.append(0, np.cumsum(is_split))
+    roots = starts[:-1]
+    root = np.repeat(roots, sizes)
+    children = 2 * (splits_before[:-1] - splits_before[root]) + 1
+    is_in_order = (trees.children_left == children) & (root + children > np.arange(n_nodes))
+    _require(is_in_order | ~is_split, "children")
+    _require(sizes == 2 * np.diff(splits_before[starts]) + 1, "children")
+    _require(_depths(splits_before, roots, sizes) == trees.depths, "depths")
+
+    _require_array(categories, (len(categories),), ("int64",), "sets of levels")
+    owners = categories >> CATEGORY_BITS
+    _require(
+        np.all(categories[:-1] < categories[1:]) & (owners >= 0) & (owners < n_nodes), "levels"
+    )
+    _require(is_split[owners] & np.isnan(trees.threshold[owners]), "levels")
+
+
+def _depths(splits_before: np.ndarray, roots: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return each tree's depth, by counting the nodes that each further level reaches."""
+    depths = np.zeros_like(sizes)
+    n_reached = np.ones_like(sizes)
+    deeper = np.flatnonzero(sizes > 1)
+    while len(deeper):
+        first = roots[deeper]
+        n_reached[deeper] = (
+            2 * (splits_before[first + n_reached[deeper]] - splits_before[first]) + 1
+        )
+        depths[deeper] += 1
+        deeper = deeper[n_reached[deeper] < sizes[deeper]]
+    return depths
+
+
 def _check_splits(trees: Trees, schema: Schema) -> None:
-    """Only a nominal column is split by levels, and only by levels that it has."""
+    """Require that only nominal columns are split by levels, and only by levels that they have."""
     is_nominal = np.array([column.kind == NOMINAL for column in schema.columns])
     by_levels = (trees.children_left != LEAF) & np.isnan(trees.threshold)
     _require(is_nominal[trees.feature[by_levels]], "thresholds")
@@ -125,7 +189,7 @@ def _check_forest(model: FittedForest) -> None:
         _require_weights(weights, model.n_rows)
     for sums, width in zip(model.checksums, (model.n_features, model.n_targets), strict=True):
         if n_shards == 1:
-            _require_form(sums, (2, width), _FLOATS, "checksums")
+            _require_array(sums, (2, width), _FLOATS, "checksums")
     if model.out_of_bag is not None:
         predictions, _, error = model.out_of_bag
         n_values = model.n_rows * model.n_predicted
@@ -136,80 +200,20 @@ def _check_forest(model: FittedForest) -> None:
 
 def _check_path(path: CrossValidatedPath) -> None:
     shape = (len(path.n_leaves),)
-    _require_form(path.n_leaves, shape, ("int32", "int64"), "subtrees")
+    _require_array(path.n_leaves, shape, ("int32", "int64"), "subtrees")
     for values in path.ccp_alphas, path.validation, path.standard_error:
-        _require_form(values, shape, _FLOATS, "subtrees")
+        _require_array(values, shape, _FLOATS, "subtrees")
     _require((path.n_leaves > 0) & ~(path.ccp_alphas < 0) & ~(path.standard_error < 0), "subtrees")
     _require(path.best_n_leaves in path.n_leaves.tolist(), "subtrees")
 
 
-def _check_combination(model: FittedBoosting) -> None:
+def _check_boosting(model: FittedBoosting) -> None:
     scale, offset, link, cycle = model.combination
     _require(scale == 1 and np.isfinite(np.array(offset, float)).all(), "baselines")
     links = {0: ("identity", "log"), 2: ("logit",)}.get(model.n_classes, ("softmax",))
     _require(link in links, "leaves")
     _require(cycle == len(offset) == (model.n_classes if link == "softmax" else 1), "outputs")
     _require(model.trees.n_trees % cycle == 0, "trees")
-
-
-def check_trees(trees: Trees, n_features: int) -> None:
-    n_nodes, starts, categories = trees.node_count, trees.starts, trees.category_keys
-    for name, dtypes in {
-        "feature": ("int32",),
-        "threshold": _FLOATS,
-        "children_left": ("int32",),
-        "missing_go_to_left": ("bool",),
-        "impurity": _FLOATS,
-        "n_node_samples": ("int32",),
-        "weighted_n_node_samples": _FLOATS,
-    }.items():
-        _require_form(getattr(trees, name), (n_nodes,), dtypes, f"nodes' {name} values")
-    _require(trees.missing_go_to_left.view(np.uint8) <= 1, "sides for missing values")
-    _require((trees.n_node_samples >= 0) & (trees.weighted_n_node_samples >= 0), "nodes' sizes")
-    for what, optional in (
-        ("adjustments", trees.bonferroni_adjustments),
-        ("variances", trees.variances),
-    ):
-        _require_form(optional, (len(optional) and n_nodes,), _FLOATS, what)
-    _require(trees.bonferroni_adjustments >= 0, "adjustments")
-    _require(trees.n_features == n_features, "trees")
-    _require_form(starts, (len(trees.depths) + 1,), ("int64",), "roots")
-    _require(starts[0] == 0 < n_nodes == starts[-1] and np.all(starts[:-1] < starts[1:]), "roots")
-
-    is_split = trees.children_left != LEAF
-    sizes = np.diff(starts)
-    has_feature = (trees.feature >= 0) & (trees.feature < n_features)
-    _require(np.where(is_split, has_feature, trees.feature == NO_FEATURE), "splits' features")
-    # Breadth first, the children of a tree's split number s are its nodes 2s + 1 and 2s + 2.
-    splits_before = np.append(0, np.cumsum(is_split))
-    roots = starts[:-1]
-    root = np.repeat(roots, sizes)
-    children = 2 * (splits_before[:-1] - splits_before[root]) + 1
-    is_in_order = (trees.children_left == children) & (root + children > np.arange(n_nodes))
-    _require(is_in_order | ~is_split, "children")
-    _require(sizes == 2 * np.diff(splits_before[starts]) + 1, "children")
-    _require(_depths(splits_before, roots, sizes) == trees.depths, "depths")
-
-    _require_form(categories, (len(categories),), ("int64",), "sets of levels")
-    owners = categories >> CATEGORY_BITS
-    _require(
-        np.all(categories[:-1] < categories[1:]) & (owners >= 0) & (owners < n_nodes), "levels"
-    )
-    _require(is_split[owners] & np.isnan(trees.threshold[owners]), "levels")
-
-
-def _depths(splits_before: np.ndarray, roots: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    depths = np.zeros_like(sizes)
-    n_reached = np.ones_like(sizes)
-    deeper = np.flatnonzero(sizes > 1)
-    while len(deeper):
-        first = roots[deeper]
-        n_reached[deeper] = (
-            2 * (splits_before[first + n_reached[deeper]] - splits_before[first]) + 1
-        )
-        depths[deeper] += 1
-        deeper = deeper[n_reached[deeper] < sizes[deeper]]
-    return depths
 
 
 def _check_neighbors(model: ReferenceSet) -> None:
@@ -223,7 +227,7 @@ def _check_neighbors(model: ReferenceSet) -> None:
     check_values("its table of rows", name, model.rows, None)
     _require(model.gower is None or name == "gower", "ranges")
     for values in vars(model.gower).values() if model.gower else ():
-        _require_form(values, (model.n_features,), _FLOATS, "ranges")
+        _require_array(values, (model.n_features,), _FLOATS, "ranges")
         _require(values > 0, "ranges")
     _check_embedding(model)
     if model.weights is not None:
@@ -231,11 +235,11 @@ def _check_neighbors(model: ReferenceSet) -> None:
         _require(model.weights <= 1, "weights")
     if model.searched is not None or (model.weights is not None and not model.weights.all()):
         with_weight = np.flatnonzero(np.asarray(model.weights))
-        _require_form(model.searched, with_weight.shape, ("int64",), "rows with weight")
+        _require_array(model.searched, with_weight.shape, ("int64",), "rows with weight")
         _require(len(with_weight) and model.searched == with_weight, "rows with weight")
     if (targets := model.targets) is not None or model.n_classes:
         dtypes = ("int64",) if model.n_classes else _FLOATS
-        _require_form(targets, (n_rows, *np.shape(targets)[1:2]), dtypes, "targets")
+        _require_array(targets, (n_rows, *np.shape(targets)[1:2]), dtypes, "targets")
         _require(targets.size and np.isfinite(targets), "targets")
         _require(not model.n_classes or (targets >= 0) & (targets < model.n_classes), "labels")
     if model.curve is not None:
@@ -257,16 +261,16 @@ def _check_embedding(model: ReferenceSet) -> None:
     _require(kind == needed.get(name, "stretched") and (kind != "haversine" or width == 2), what)
     _require(not isinstance(model.rows, SparseTable), what)
     shapes = {"stretched": (width,), "whitened": (width, width)}
-    _require_form(origin, (width,), _FLOATS, what)
-    _require_form(factors, shapes.get(kind, (0,)), _FLOATS, what)
+    _require_array(origin, (width,), _FLOATS, what)
+    _require_array(factors, shapes.get(kind, (0,)), _FLOATS, what)
     _require(np.isfinite(origin).all() and np.isfinite(factors).all(), what)
     _require(kind != "stretched" or factors >= 0, what)
 
 
 def _check_curve(curve: LeaveOneOutCurve, n_rows: int) -> None:
     what, candidates = "numbers of neighbours", curve.n_neighbors
-    _require_form(candidates, (len(candidates),), ("int32", "int64"), what)
-    _require_form(curve.score, candidates.shape, _FLOATS, what)
+    _require_array(candidates, (len(candidates),), ("int32", "int64"), what)
+    _require_array(curve.score, candidates.shape, _FLOATS, what)
     _require((candidates > 0) & (candidates < n_rows), what)
     _require(curve.best_n_neighbors in candidates.tolist(), what)
 
@@ -286,9 +290,9 @@ def _check_linear(model: FittedLinearModel) -> None:
     n_targets = 2 if is_one_score else np.size(model.intercept)
     shapes = (n_terms,), (n_targets,), (n_terms, n_targets)
     for values, shape in zip(model.plane, shapes, strict=True):
-        _require_form(values, shape, _FLOATS, "coefficients")
+        _require_array(values, shape, _FLOATS, "coefficients")
     outputs = () if is_one_score else np.shape(model.intercept)
-    _require_form(model.coefficients, (*outputs, n_terms), _FLOATS, "coefficients")
+    _require_array(model.coefficients, (*outputs, n_terms), _FLOATS, "coefficients")
     _require(model.intercept.dtype.name in _FLOATS and len(outputs) <= 1, "coefficients")
     _require(not is_one_score or model.intercept.size == 1, "coefficients")
     _require(model.n_classes in (0, n_targets), "classes")
@@ -296,7 +300,7 @@ def _check_linear(model: FittedLinearModel) -> None:
     _require(targets == list(range(n_targets)), "targets")
     for part in model.parts:
         _check_part(part, n_terms)
-        # Only a target without rows, or one whose fit overflowed, has no plane.
+        # Only a target without rows, or one whose fit overflowed, lacks finite coefficients.
         if part.n_rows and np.isfinite(part.fit.coefficients).all():
             point, height, slopes = model.plane
             own = list(part.targets)
@@ -308,6 +312,7 @@ def _check_linear(model: FittedLinearModel) -> None:
 
 
 def _check_part(part: Part, n_terms: int) -> None:
+    """Check the least-squares fit that is kept for one set of targets with the same rows."""
     what, fit, factor = "fit's statistics", part.fit, part.factor
     n_unknowns, n_targets = n_terms + (fit.origin is not None), len(part.targets)
     height = factor.triangle.shape[1]
@@ -326,9 +331,9 @@ def _check_part(part: Part, n_terms: int) -> None:
         shaped += [(fit.origin.design, (1, 1, n_terms)), (fit.origin.targets, (1, 1, n_targets))]
     optional = (fit.intercept, (1, n_targets)), (part.constants, (n_terms,))
     for values, shape in shaped + [pair for pair in optional if pair[0] is not None]:
-        _require_form(values, shape, _FLOATS, what)
-    _require_form(factor.is_estimable, (1, n_unknowns), ("bool",), what)
-    _require_form(fit.rank, (1,), ("int32", "int64"), what)
+        _require_array(values, shape, _FLOATS, what)
+    _require_array(factor.is_estimable, (1, n_unknowns), ("bool",), what)
+    _require_array(fit.rank, (1,), ("int32", "int64"), what)
     _require(n_targets > 0 and 0 <= part.n_rows < 2**63, what)
     if part.n_rows and np.isfinite(fit.coefficients).all():
         _require(0 <= fit.rank[0] <= n_terms and np.isfinite(part.log_weights), what)

@@ -1,6 +1,6 @@
 """All that opens the files and pickles of earlier releases.
 
-Whatever is read comes in through these three functions, which pass today's data on unchanged.
+Whatever is read comes in through the functions below, which pass today's data on unchanged.
 Each `version_N.py` knows what format version N stored.
 """
 
@@ -32,4 +32,19 @@ def open_record(record: Record) -> Any:
     """Return the fitted model that a record of version 2 or later describes."""
     if record["version"] == 2:
         record = version_2.upgrade(record)
-    return version_3.showing_what_it_uses(from_record(record))
+    return version_3.restore_coefficients(from_record(record))
+
+
+def open_module(state: dict[str, Any]) -> dict[str, Any]:
+    """Return a pickled torch module's state. An attribute that was added since gets its default."""
+    defaults: dict[str, Any] = {"link": "identity", "with_infinity": ()}
+    if "roots" in state["_buffers"]:  # a module of trees
+        defaults["cycle"] = 1
+    elif "products" not in state["_buffers"]:
+        defaults["products"] = None
+    return defaults | state
+
+
+def open_state_dict(state_dict: dict[str, Any], prefix: str, fingerprints: Any) -> None:
+    """Give a `state_dict` of version 1, which has no fingerprints, those of the loading module."""
+    state_dict.setdefault(f"{prefix}fingerprints", fingerprints)

@@ -28,52 +28,38 @@ _FITTED_ATTRIBUTES = frozenset(
     n_neighbors_ curve_ n_outputs_ max_features_ n_classes_ _trees _seed _n_rows _float32_will_do
     _provenance cv_path_ oob_score_ oob_prediction_ oob_decision_function_ _oob_error""".split()  # noqa: SIM905
 )
-
-
-class _StandIn:
-    def __init__(self, **fields: Any) -> None:
-        vars(self).update(fields)
-
-
-class _StillInUse(_StandIn):
-    """A torch module, a result or the caller may hold one, so it acts as today's class does."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        layouts = LAYOUTS["trees"].layouts
-        upgrade, layout = {
-            "Column": (
-                lambda column: upgrade_column(_column(column)),
-                layouts["schema"].layouts["columns"][0],
-            ),
-            "Schema": (lambda schema: upgrade_schema(_schema(schema)), layouts["schema"]),
-            "Trees": (lambda trees: upgrade_trees(_trees(trees), 0), layouts["trees"]),
-        }[type(self).__name__]
-        return getattr(read(layout, upgrade(self)), name)
-
-
 # By module: the classes that are gone, with the fields of those that were named tuples.
-_RETIRED: dict[str, dict[str, Any]] = {
-    "_dask.blocks": {"RowBlocks": _StandIn},
+_RETIRED: dict[str, dict[str, str | None]] = {
+    "_dask.blocks": {"RowBlocks": None},
     "_engines.portable.linear.problems": {
         "Fit": "coefficients origin rank squares condition factor intercept",
         "KeptFactor": "triangle targets leftover root is_estimable",
         "Origin": "design targets",
     },
     f"{_METRICS}.direct_metrics": dict.fromkeys(
-        ["Chebyshev", "Gower", "Hamming", "Manhattan", "Minkowski", "Precomputed"], _StandIn
+        ["Chebyshev", "Gower", "Hamming", "Manhattan", "Minkowski", "Precomputed"]
     ),
-    f"{_METRICS}.product_metrics": dict.fromkeys(["Cosine", "Euclidean", "InnerProduct"], _StandIn),
+    f"{_METRICS}.product_metrics": dict.fromkeys(["Cosine", "Euclidean", "InnerProduct"]),
     "_tables": {},
-    "_tables.schema": {"Column": _StillInUse, "Schema": _StillInUse},
+    "_tables.schema": {"Column": None, "Schema": None},
     "forest.provenance": {"Provenance": "n_draws weights of_inputs of_targets recipe n_shards"},
-    "linear.coding": {"Coding": _StandIn},
+    "linear.coding": {"Coding": None},
     "linear.model": {"Plane": "point height slopes"},
     "linear.parts": {"Part": "targets fit n_rows log_weights"},
     "neighbors.on_dask": {"Extent": "ends n_rows heaviest"},
-    "tree.nodes": {"Trees": _StillInUse},
+    "tree.nodes": {"Trees": None},
 }
+# A pickle that is opened before this package is imported also imports its modules' parents.
+_RETIRED_FOLDERS = (
+    "_dask",
+    "forest",
+    "linear",
+    "neighbors",
+    "tree",
+    "tree.explaining",
+    "tree.pruning",
+    "tree.reading",
+)
 # Modules that are gone, and where their classes are now.
 _MOVED = {
     "_torch_export": ["._export.torch_modules"],
@@ -99,41 +85,12 @@ _MOVED = {
     "tree.split_search": [".results"],
 }
 
-
-def _stand_in(module: str, name: str, form: Any) -> type:
-    if isinstance(form, str):
-        return namedtuple(name, form, module=f"{_PACKAGE}.{module}")
-    return type(name, (form,), {"__module__": f"{_PACKAGE}.{module}"})
-
-
-_STAND_INS = {
-    name: _stand_in(module, name, form)
-    for module, forms in _RETIRED.items()
-    for name, form in forms.items()
-}
-
-
-def _find_moved(homes: list[str], name: str) -> Any:
-    for home in homes if name[0].isupper() else ():
-        if found := getattr(import_module(_PACKAGE + home), name, None):
-            return found
-    raise AttributeError(name)
-
-
-def _answer_to_old_names() -> None:
-    """pickle looks a class up by its module and name, and takes any module that is loaded."""
-    for module in _RETIRED | _MOVED:
-        names = vars(sys.modules.setdefault(f"{_PACKAGE}.{module}", ModuleType(module)))
-        names.update({name: _STAND_INS[name] for name in _RETIRED.get(module, ())})
-        if module in _MOVED:
-            names["__getattr__"] = partial(_find_moved, _MOVED[module])
-
-
-_answer_to_old_names()
+_CRITERIA = {"ChiSquare": "chi2", "FTest": "f_test", "SquaredError": "squared_error"}
+_DEFAULT_SETTINGS = {"min_varying_features": 1, "min_samples_leaf": 1, "min_samples_split": 2}
 
 
 def upgrade_pickled_state(state: dict[str, Any]) -> dict[str, Any]:
-    """An estimator's state as it is pickled today. Any but a fitted one of version 1 is that."""
+    """Give a fitted estimator's state of version 1 a record. Any other state is left as it is."""
     if "_anchor" not in state:
         return state
     others = {name: value for name, value in state.items() if name not in _FITTED_ATTRIBUTES}
@@ -141,13 +98,13 @@ def upgrade_pickled_state(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def upgrade_file(description: Any, arrays: dict[str, np.ndarray]) -> tuple[str, Record, Record]:
-    """The estimator's name, its parameters and its record."""
+    """Return the estimator's name, its parameters and its record."""
     parameters, state = (
         {key: _decode(value, arrays) for key, value in description[part].items()}
         for part in ("parameters", "state")
     )
-    for key in state.keys() - _FITTED_ATTRIBUTES:
-        raise ValueError(f"its {key!r} does not belong in a {description['class']}")
+    if unknown := state.keys() - _FITTED_ATTRIBUTES:
+        raise ValueError(f"its {min(unknown)!r} does not belong in a {description['class']}")
     # These counts were stored twice.
     for what, count, items in (
         ("columns", state["n_features_in_"], state["_schema"].columns),
@@ -159,8 +116,65 @@ def upgrade_file(description: Any, arrays: dict[str, np.ndarray]) -> tuple[str, 
     return description["class"], parameters, _upgrade(state)
 
 
+class _StandIn:
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(fields)
+
+
+class _StillInUse(_StandIn):
+    """A stand-in that acts as today's class, since a torch module or a result may hold one."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        layouts = LAYOUTS["trees"].layouts
+        upgrade, layout = {
+            "Column": (
+                lambda column: upgrade_column(_column(column)),
+                layouts["schema"].layouts["columns"][0],
+            ),
+            "Schema": (lambda schema: upgrade_schema(_schema(schema)), layouts["schema"]),
+            "Trees": (lambda trees: upgrade_trees(_trees(trees), 0), layouts["trees"]),
+        }[type(self).__name__]
+        return getattr(read(layout, upgrade(self)), name)
+
+
+def _stand_in(module: str, name: str, fields: str | None) -> Any:
+    """Make a class under a retired one's name, which pickle can fill with that one's state."""
+    if fields:
+        return namedtuple(name, fields, module=f"{_PACKAGE}.{module}")
+    base = _StillInUse if name in ("Column", "Schema", "Trees") else _StandIn
+    return type(name, (base,), {"__module__": f"{_PACKAGE}.{module}"})
+
+
+_STAND_INS = {
+    name: _stand_in(module, name, fields)
+    for module, classes in _RETIRED.items()
+    for name, fields in classes.items()
+}
+
+
+def _find_moved_class(modules: list[str], name: str) -> Any:
+    for module in modules if name[0].isupper() else ():
+        if found := getattr(import_module(_PACKAGE + module), name, None):
+            return found
+    raise AttributeError(name)
+
+
+def _register_old_modules() -> None:
+    """Put the old modules in `sys.modules`, where pickle looks up a class by its old name."""
+    for module in (*_RETIRED_FOLDERS, *_RETIRED, *_MOVED):
+        names = vars(sys.modules.setdefault(f"{_PACKAGE}.{module}", ModuleType(module)))
+        names.update({name: _STAND_INS[name] for name in _RETIRED.get(module, ())})
+        if module in _MOVED:
+            names["__getattr__"] = partial(_find_moved_class, _MOVED[module])
+
+
+_register_old_modules()
+
+
 def _decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """Today's encoding, but that a key may also name a class."""
+    """Decode as `codec.decode` does, except that a key may also name a class."""
     if isinstance(value, list):
         return [_decode(item, arrays) for item in value]
     if isinstance(value, dict):
@@ -174,13 +188,15 @@ def _decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
 
 
 def _upgrade(state: dict[str, Any]) -> Record:
-    family = _plane if "_plane" in state else _reference_set if "_rows" in state else _tree_model
+    family = (
+        _linear_model if "_plane" in state else _reference_set if "_rows" in state else _tree_model
+    )
     shared = {"schema": _schema(state["_schema"]), "classes": state.get("classes_")}
     return {"version": 2, "engine": state["engine_"]} | shared | family(state)
 
 
 def _fields(value: Any) -> Any:
-    """Named tuples, at any depth, as dicts."""
+    """Turn named tuples, at any depth, into dicts."""
     if hasattr(value, "_asdict"):
         return {name: _fields(item) for name, item in value._asdict().items()}
     return list(map(_fields, value)) if isinstance(value, tuple) else value
@@ -209,7 +225,7 @@ def _tree_model(state: dict[str, Any]) -> Record:
         "n_rows": state["_n_rows"],
         "max_features": state["max_features_"],
         "float32_will_do": state["_float32_will_do"],
-        "weighted": False,  # Only the nodes' sums can tell.
+        "weighted": False,  # Version 1 did not store this.
     }
     if "cv_path_" in state:
         return record | {"kind": "cross-validated tree", "cv_path": vars(state["cv_path_"])}
@@ -230,12 +246,8 @@ def _tree_model(state: dict[str, Any]) -> Record:
     }
 
 
-_CRITERIA = {"ChiSquare": "chi2", "FTest": "f_test", "SquaredError": "squared_error"}
-_DEFAULT_SETTINGS = {"min_varying_features": 1, "min_samples_leaf": 1, "min_samples_split": 2}
-
-
 def _settings(recipe: str) -> Record:
-    """The recipe is the `repr` of a tuple: the settings, max_bins, the draws and a flag."""
+    """Parse a forest's settings from the `repr` of (settings, max_bins, draws, balanced)."""
 
     def value_of(node: Any) -> Any:
         if isinstance(node, ast.Call):  # Rules(...)
@@ -266,7 +278,7 @@ def _part(part: Any) -> Record:
     return _fields(part) | {"fit": fit, "constants": None}
 
 
-def _plane(state: dict[str, Any]) -> Record:
+def _linear_model(state: dict[str, Any]) -> Record:
     coding = state["_coding"]
     return {
         "kind": "plane",

@@ -1,4 +1,4 @@
-"""From a record of format version 2 to one of version 3."""
+"""Upgrading a record of format version 2, by giving each field of version 3 its default."""
 
 from typing import Any
 

@@ -1,4 +1,8 @@
-"""Up to release 0.3, `coef_` and `intercept_` could be assigned, and were stored but never used."""
+"""Repairing linear models that releases up to 0.3 stored with an assigned coefficient.
+
+Those releases let a user assign `coef_` and `intercept_`, and stored the assigned values, but never
+predicted with them.
+"""
 
 import warnings
 from dataclasses import replace
@@ -10,12 +14,12 @@ from ..._arrays import to_numpy
 from ..._linear.model.fitted import FittedLinearModel, signed_scores
 from ..._runtime.callers import caller_stacklevel
 
-# Of the largest number that enters a coefficient. It is far above float32's rounding.
+# Relative to the numbers from which a coefficient is computed; far above float32's rounding.
 _TOLERANCE = 1e-4
 
 
-def showing_what_it_uses(model: Any) -> Any:
-    """Give a stored linear model the coefficients that it predicts with, if it has others."""
+def restore_coefficients(model: Any) -> Any:
+    """Make a linear model show the coefficients that it predicts with, and warn if it did not."""
     if not isinstance(model, FittedLinearModel):
         return model
     point, height, slopes = (to_numpy(part).astype(float) for part in model.plane)

@@ -17,23 +17,9 @@ from .spellings import kind_of_times, nanoseconds_since_1970, spellings
 _ULPS_OF_SECONDS = 4
 
 
-def _seconds_since_1970(text: str) -> str:
-    """Count seconds from ISO text, since standard SQL cannot. Years start in March."""
-    padded = f"CASE WHEN LENGTH({text}) = 10 THEN {text} || ' 00:00:00' ELSE {text} END"
-
-    def field(start: int, length: int, of: str = text) -> str:
-        return f"CAST(SUBSTR({of}, {start}, {length}) AS DOUBLE PRECISION)"
-
-    is_early = f"CASE WHEN {field(6, 2)} < 3 THEN 1 ELSE 0 END"
-    year, month = f"({field(1, 4)} - {is_early})", f"({field(6, 2)} - 3 + 12 * {is_early})"
-    # Rounded down with ROUND, since not every build of SQLite has FLOOR.
-    leap_days = "{} - {} + {}".format(*(f"ROUND({year} / {n} - 0.499e0)" for n in (4, 100, 400)))
-    days = f"365 * {year} + {leap_days} + ROUND(30.6e0 * {month}) + {field(9, 2)} - 719469"
-    clock = f"3600 * {field(12, 2, padded)} + 60 * {field(15, 2, padded)} + {field(18, 12, padded)}"
-    return f"(86400 * ({days}) + ({clock}))"
-
-
 class SqlColumn:
+    """Writes the SQL for one input column in one dialect."""
+
     def __init__(self, column: Column, dialect: Dialect, booleans: tuple[str, str]) -> None:
         self.column = column
         self.dialect = dialect
@@ -90,9 +76,11 @@ class SqlColumn:
         return f"{_seconds_since_1970(self.dialect.as_iso_text.format(self.name))} * 1e9"
 
     def is_level(self, code: int) -> str:
+        """Write the test that the column holds the level with this code."""
         return self._in_subset(Subset(frozenset([code]), missing=False))
 
     def meets(self, condition: Condition) -> str:
+        """Write the test that the column meets one side of a split."""
         if self.column.kind == ORDINAL and isinstance(condition, Interval):
             condition = condition.as_subset(len(self.column.categories))
         if isinstance(condition, Subset):
@@ -112,7 +100,7 @@ class SqlColumn:
 
     @cached_property
     def _levels(self) -> tuple[str, list[str]]:
-        """What to compare with the levels, and each level's literals."""
+        """The expression to compare with the levels, and each level's literals."""
         levels, dialect = self.column.categories, self.dialect
         if self.time == ZONED_DATES and self.nanoseconds:
             return self.nanoseconds, [str(nanoseconds_since_1970(str(level))) for level in levels]
@@ -129,9 +117,10 @@ class SqlColumn:
         return self.as_double, [dialect.number(float(level)) for level in levels]
 
     def _number_in(self, interval: Interval) -> str:
-        """Where a database has NaN, it lies above every number, and its negative does too.
+        """Write a comparison with a threshold, in which NaN goes the way of NULL.
 
-        So NaN fails every < and passes every >. Negating both sides sends it the way of NULL.
+        Where a database has NaN, it lies above every number, and so does its negative. So NaN fails
+        every < and passes every >, and negating both sides reverses where it goes.
         """
         is_left = interval.low == -math.inf
         bound = self._number_bound(interval.high if is_left else interval.low)
@@ -167,3 +156,22 @@ class SqlColumn:
             operand = self.dialect.as_iso_text.format(self.name)
             text = text.rstrip("0") if "." in text else text  # so that no spelling sorts before it
         return f"{operand} {sign} {quoted(text)}"
+
+
+def _seconds_since_1970(text: str) -> str:
+    """Write the seconds since 1970 of an ISO date's text. Standard SQL has no such function.
+
+    Years are counted from March, so that the leap day comes last.
+    """
+    padded = f"CASE WHEN LENGTH({text}) = 10 THEN {text} || ' 00:00:00' ELSE {text} END"
+
+    def field(start: int, length: int, of: str = text) -> str:
+        return f"CAST(SUBSTR({of}, {start}, {length}) AS DOUBLE PRECISION)"
+
+    is_early = f"CASE WHEN {field(6, 2)} < 3 THEN 1 ELSE 0 END"
+    year, month = f"({field(1, 4)} - {is_early})", f"({field(6, 2)} - 3 + 12 * {is_early})"
+    # Rounded down with ROUND, since not every build of SQLite has FLOOR.
+    leap_days = "{} - {} + {}".format(*(f"ROUND({year} / {n} - 0.499e0)" for n in (4, 100, 400)))
+    days = f"365 * {year} + {leap_days} + ROUND(30.6e0 * {month}) + {field(9, 2)} - 719469"
+    clock = f"3600 * {field(12, 2, padded)} + 60 * {field(15, 2, padded)} + {field(18, 12, padded)}"
+    return f"(86400 * ({days}) + ({clock}))"

@@ -1,4 +1,8 @@
-"""All that differs between databases. In a template, {0} stands for a column or an argument."""
+"""All that differs between databases, and how numbers, texts and names are written for each.
+
+In a template, {0} stands for a column or an argument. Texts and names are escaped so that no
+content can end its token early.
+"""
 
 import math
 import re
@@ -30,16 +34,16 @@ def quoted(text: str, quote: str = "'") -> str:
     return quote + text.replace(quote, 2 * quote) + quote
 
 
-def postgres_text(text: str) -> str:
-    """An E string reads backslashes alike under either `standard_conforming_strings`."""
+def _postgres_text(text: str) -> str:
+    """Quote a text. An E string means the same under either `standard_conforming_strings`."""
     return "E" + quoted(text.replace("\\", "\\\\")) if "\\" in text else quoted(text)
 
 
-def mysql_text(text: str) -> str:
+def _mysql_text(text: str) -> str:
     return f"_utf8mb4'{text}'" if _HARMLESS.fullmatch(text) else f"_utf8mb4 {_as_bytes(text)}"
 
 
-def spark_text(text: str) -> str:
+def _spark_text(text: str) -> str:
     return f"'{text}'" if _HARMLESS.fullmatch(text) else f"CAST({_as_bytes(text)} AS STRING)"
 
 
@@ -49,11 +53,11 @@ def _as_bytes(text: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
-    """The defaults are what SQLite, DuckDB and Polars all understand."""
+    """One database's templates. The defaults are what SQLite, DuckDB and Polars all understand."""
 
     # Names and literals.
     quote: str = '"'
-    name_key: Callable[[str], Hashable] = lambda name: name.encode().lower()  # equal if one column
+    name_key: Callable[[str], Hashable] = lambda name: name.encode().lower()  # equal for one column
     text: Callable[[str], str] = quoted
     double: str = "{0}"  # makes a literal with an exponent a float64
     infinity: str = "9e999"
@@ -126,7 +130,7 @@ _DUCKDB = Dialect(
 _POSTGRES_NANOSECONDS = "(EXTRACT(EPOCH FROM {0}) * 1000000000)"
 _POSTGRES = Dialect(
     name_key=lambda name: name.encode()[:63],
-    text=postgres_text,
+    text=_postgres_text,
     double="{0}::float8",
     infinity="'Infinity'::float8",
     as_text='CAST({0} AS TEXT) COLLATE "C"',
@@ -149,7 +153,7 @@ _MYSQL_NANOSECONDS = "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {0}) * 1000.0)"
 _MYSQL = Dialect(
     quote="`",
     name_key=str.lower,
-    text=mysql_text,
+    text=_mysql_text,
     as_double="CAST({0} AS DOUBLE)",
     as_text=_MYSQL_TEXT,
     as_iso_text=_MYSQL_TEXT,
@@ -175,7 +179,7 @@ _SPARK_SECONDS = "CAST(CAST({0} AS TIMESTAMP_NTZ) - TIMESTAMP_NTZ '1970-01-01' A
 _SPARK = Dialect(
     quote="`",
     name_key=str.lower,
-    text=spark_text,
+    text=_spark_text,
     infinity="DOUBLE('Infinity')",
     as_double="CAST({0} AS DOUBLE)",
     as_text="CAST({0} AS STRING)",

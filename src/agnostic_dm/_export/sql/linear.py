@@ -7,7 +7,7 @@ from .columns import SqlColumn
 from .dialects import STANDARD
 from .writer import Writer, wanted_position
 
-MOST_CHARACTERS = 10_000_000  # MariaDB takes a query of 16 MB by default.
+_MOST_CHARACTERS = 10_000_000  # MariaDB takes a query of 16 MB by default.
 
 
 def linear_to_sql(
@@ -15,21 +15,13 @@ def linear_to_sql(
 ) -> str:
     writer = Writer(model, feature_names, dialect)
     position = wanted_position(model, output, target)
-    expression = writer.finish(_answer(model, position, writer))
+    expression = writer.finish(_prediction(model, position, writer))
     _check_size(len(expression))
     return expression
 
 
-def _check_size(n_characters: int) -> None:
-    """Also called with lower bounds on the way, so that no huge text is ever built."""
-    if n_characters > MOST_CHARACTERS:
-        raise ValueError(
-            f"This model's SQL would be longer than the limit of {MOST_CHARACTERS:,} characters "
-            "(10 MB). Fit on fewer classes, columns or levels, or use to_onnx."
-        )
-
-
-def _answer(model: FittedLinearModel, position: int | None, writer: Writer) -> str:
+def _prediction(model: FittedLinearModel, position: int | None, writer: Writer) -> str:
+    """Write the output at `position`, or with None a classifier's label."""
     columns = list(map(writer.column, range(model.n_features)))
     height, effects = column_effects(model)
     products = product_effects(model)
@@ -37,7 +29,9 @@ def _answer(model: FittedLinearModel, position: int | None, writer: Writer) -> s
     def fitted(index: int) -> str:
         terms = [_term(*pair, index, writer) for pair in zip(columns, effects, strict=True)]
         for (a, b), effect in products:
-            product = f"{_factor(columns[a[0]], a[1])} * {_factor(columns[b[0]], b[1])}"
+            product = (
+                f"{_product_factor(columns[a[0]], a[1])} * {_product_factor(columns[b[0]], b[1])}"
+            )
             terms.append(_centred(product, effect, index, writer))
         return writer.sum([*terms, writer.literal(height[index])])
 
@@ -57,18 +51,8 @@ def _answer(model: FittedLinearModel, position: int | None, writer: Writer) -> s
     return writer.let(scores, lambda named: _nearest_probability(named, position, writer))
 
 
-def _factor(column: SqlColumn, code: int) -> str:
-    if code < 0:
-        return column.in_units
-    is_level = code < len(column.column.categories)
-    return f"CASE WHEN {column.is_level(code)} THEN 1 ELSE 0 END" if is_level else "0"
-
-
-def _centred(value: str, effect: Effect, index: int, writer: Writer) -> str:
-    return f"({value} - {writer.literal(effect.centre)}) * {writer.literal(effect.values[index])}"
-
-
 def _term(column: SqlColumn, effect: Effect, index: int, writer: Writer) -> str:
+    """Write one column's effect on the output `index`."""
     if effect.centre is not None:
         return _centred(column.in_units, effect, index, writer)
     values = map(writer.literal, effect.values[:, index])
@@ -76,8 +60,20 @@ def _term(column: SqlColumn, effect: Effect, index: int, writer: Writer) -> str:
     return f"CASE {' '.join(clauses)} END" if clauses else "NULL"
 
 
+def _centred(value: str, effect: Effect, index: int, writer: Writer) -> str:
+    return f"({value} - {writer.literal(effect.centre)}) * {writer.literal(effect.values[index])}"
+
+
+def _product_factor(column: SqlColumn, code: int) -> str:
+    """Write one factor of an interaction: a level's indicator, or with `code` -1 the number."""
+    if code < 0:
+        return column.in_units
+    is_level = code < len(column.column.categories)
+    return f"CASE WHEN {column.is_level(code)} THEN 1 ELSE 0 END" if is_level else "0"
+
+
 def _nearest_probability(scores: list[str], position: int, writer: Writer) -> str:
-    """All scores are lowered alike, until those still above 0 add up to 1."""
+    """Project onto the simplex: lower all scores alike until the positive ones add up to 1."""
     _check_size(8 * len(scores) * sum(map(len, scores)))  # Each pair writes eight scores.
 
     def stays_positive(own: str) -> str:
@@ -87,3 +83,12 @@ def _nearest_probability(scores: list[str], position: int, writer: Writer) -> st
     kept = [f"CASE WHEN {stays_positive(score)} THEN 1 ELSE 0 END" for score in scores]
     total = writer.sum(list(map("{} * {}".format, scores, kept)))
     return f"{kept[position]} * ({scores[position]} - ({total} - 1) / {writer.sum(kept)})"
+
+
+def _check_size(n_characters: int) -> None:
+    """Refuse too long an expression. Lower bounds are checked too, so none is ever built."""
+    if n_characters > _MOST_CHARACTERS:
+        raise ValueError(
+            f"This model's SQL would be longer than the limit of {_MOST_CHARACTERS:,} characters "
+            "(10 MB). Fit on fewer classes, columns or levels, or use to_onnx."
+        )

@@ -12,8 +12,8 @@ from ..._trees.fitted.model import FittedTrees
 from ..._trees.reading.outline import Outline
 from .writer import GROUP_SIZE, Writer, wanted_position
 
-MOST_LEAVES = 50_000
-MOST_LEAVES_WRITTEN = 1_000_000  # A forest's trees are written for each class.
+_MOST_LEAVES = 50_000
+_MOST_LEAVES_WRITTEN = 1_000_000  # A forest's trees are written for each class.
 # For float32 rows, `predict` rounds a forest's shares to float32 before it compares them, so votes
 # tie that differ in their last bits. Adding this to a share leaves it the same 24 bits.
 _ROUNDS_TO_FLOAT32 = 2.0**28
@@ -43,16 +43,17 @@ def ensemble_to_sql(
     position = wanted_position(model, output, target)
     n_leaves = (model.trees.node_count + model.trees.n_trees) // 2
     n_written = n_leaves * (model.trees.values.shape[1] if position is None else 1)
-    if n_leaves > MOST_LEAVES or n_written > MOST_LEAVES_WRITTEN:
+    if n_leaves > _MOST_LEAVES or n_written > _MOST_LEAVES_WRITTEN:
         raise ValueError(
-            f"This model has {n_leaves:,} leaves. SQL takes {MOST_LEAVES:,}, and for a forest's "
-            f"labels {MOST_LEAVES_WRITTEN:,} leaves times classes. Fit fewer or smaller trees, "
+            f"This model has {n_leaves:,} leaves. SQL takes {_MOST_LEAVES:,}, and for a forest's "
+            f"labels {_MOST_LEAVES_WRITTEN:,} leaves times classes. Fit fewer or smaller trees, "
             "or use to_onnx."
         )
     return writer.finish(_combination(model, position, writer))
 
 
 def _combination(model: FittedTrees, position: int | None, writer: Writer) -> str:
+    """Write the sum of the trees and its link: the output at `position`, or with None a label."""
     scale, offset, link, cycle = model.combination
     outline = Outline.of(model)
     write = _case_writer(outline, writer)
@@ -75,8 +76,8 @@ def _combination(model: FittedTrees, position: int | None, writer: Writer) -> st
         return f"1 / (1 + {exp('-' * position + raw(0))})"
     if position is None:
         scores = list(map(raw, range(model.n_raw)))
-        is_narrow = model.float32_will_do and all(c.is_float32 for c in model.schema.columns)
-        if is_vote and is_narrow:
+        is_float32 = model.float32_will_do and all(c.is_float32 for c in model.schema.columns)
+        if is_vote and is_float32:
             scores = [f"({score} + {writer.literal(_ROUNDS_TO_FLOAT32)})" for score in scores]
         return writer.likeliest(scores)
     if link == "softmax":
@@ -111,6 +112,7 @@ def _case_writer(outline: Outline, writer: Writer) -> Callable[[int, np.ndarray]
 
 
 def _nesting(outline: Outline) -> np.ndarray:
+    """Return how deeply CASE nests below each node, which is its Strahler number."""
     skeleton = outline.skeleton
     nesting = np.zeros(len(skeleton.left), np.int64)
     for nodes in reversed(skeleton.splits_by_depth):

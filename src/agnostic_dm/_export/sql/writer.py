@@ -17,8 +17,6 @@ from ..._trees.reading.outline import read_names
 from .columns import SqlColumn
 from .dialects import DIALECTS, SQLITE, STANDARD, Dialect, quoted
 
-# Clauses that open the outermost CASE. No row meets one: they raise, or they are passed over.
-
 # MySQL and Spark read "name" as text. Neither knows a VARCHAR without a length, so both stop here.
 _NOT_FOR_MYSQL_OR_SPARK = "WHEN CAST(NULL AS VARCHAR) = '' THEN NULL"
 # A date's text begins with its year, unless PostgreSQL has another DateStyle. Then this raises.
@@ -28,60 +26,9 @@ _ONLY_WITH_ISO_DATES = (
 # Standard SQL compares dates as text, which in SQLite fails for a T or for an offset from UTC.
 _SORTS_WRONGLY = "{0} GLOB '????-??-??T*' OR {0} GLOB '*:*[-+]??:??'"
 
-
-def guards(columns: list[SqlColumn], dialect: Dialect) -> list[str]:
-    if dialect is not STANDARD:
-        return [
-            _raise_if(test, column.column.name, message, dialect)
-            for column in columns
-            for test, message in column.faults
-        ]
-    if not columns:
-        return []
-    # SQLite reads "name" as text if there is no such column, but raises for `name`.
-    names = [quoted(column.column.name, SQLITE.quote) for column in columns]
-    for_sqlite = [f"WHEN NULL IN ({', '.join(names)}) THEN NULL"]
-    for name, column in zip(names, columns, strict=True):
-        has_clock = column.column.kind == QUANTITATIVE and column.column.unit != "day"
-        if column.time == ZONED_DATES or (column.time == DATES and has_clock):
-            test = f"({_SORTS_WRONGLY.format(name)}) AND {name} NOT GLOB '* *+00:00'"
-            for_sqlite.append(_raise_if(test, column.column.name, "needs dialect=sqlite", SQLITE))
-    for_dates = [_ONLY_WITH_ISO_DATES] * any(column.time == DATES for column in columns)
-    return [_NOT_FOR_MYSQL_OR_SPARK, *for_dates, _only_in_sqlite(" ".join(for_sqlite))]
-
-
-def _raise_if(test: str, name: str, message: str, dialect: Dialect) -> str:
-    """The raising part reads the column, so that no planner evaluates it ahead of the test."""
-    assert dialect.raises
-    text = dialect.text(f"Column {name} {message}; found ")
-    error = dialect.raises.format(quoted(name, dialect.quote), text)
-    return f"WHEN CASE WHEN {test} THEN {error} END THEN NULL"
-
-
-def _only_in_sqlite(clauses: str) -> str:
-    """Put `clauses` in a nested comment, which SQLite alone ends at the first */.
-
-    A name may itself hold /* or */. So enough comments are opened that no name can close them all,
-    and those still open are closed behind a --, where SQLite does not look.
-    """
-    marks = re.findall(r"/\*|\*/", clauses)
-    opening, closing = "/* " * (1 + marks.count("*/")), " */" * (1 + marks.count("/*"))
-    return f"/* for SQLite {opening}*/ {clauses} --{closing}"
-
-
 # Databases limit the depth of an expression, and each + is one level. DuckDB also plans a sum in
 # time that grows with the cube of its length. And SQLite takes 127 arguments to a function.
 GROUP_SIZE = 100
-
-
-def wanted_position(model: FittedModel, output: str, target: Any) -> int | None:
-    """The position of the wanted output, or None for a classifier's label."""
-    check_choice("output", output, ("prediction", "probability")[: 1 + bool(model.n_classes)])
-    if output == "probability" or not model.n_classes:
-        return model.output_position(target)
-    if target is not None:
-        raise bad_parameter("target", target, f"None with output={output!r}")
-    return None
 
 
 class Writer:
@@ -156,7 +103,7 @@ class Writer:
         return f"(SELECT {body(aliases)} FROM ({self.dialect.subquery.format(named)}) AS {stem})"
 
     def likeliest(self, scores: list[str]) -> str:
-        """The first of the classes with the highest score, or NULL if the scores are NULL."""
+        """Write the first class with the highest score, which is NULL if the scores are NULL."""
         labels = list(map(self.literal, to_numpy(self.model.classes)))
         if len(labels) <= 2:
             outcomes = _clauses(self.booleans, [labels[0], labels[-1]])
@@ -178,12 +125,66 @@ class Writer:
     def finish(self, expression: str) -> str:
         """Put the guards of the columns that were read in front of `expression`."""
         columns = [self.used[index] for index in sorted(self.used)]
-        opening = "".join(f"  {guard}\n" for guard in guards(columns, self.dialect))
+        opening = "".join(f"  {guard}\n" for guard in _guards(columns, self.dialect))
         if not opening:
             return expression
         if expression.startswith("CASE\n"):  # A single tree is a list of WHENs already.
             return expression.replace("\n", "\n" + opening, 1)
         return f"CASE\n{opening}  ELSE {expression}\nEND"
+
+
+def wanted_position(model: FittedModel, output: str, target: Any) -> int | None:
+    """Return the position of the wanted output, or None for a classifier's label."""
+    check_choice("output", output, ("prediction", "probability")[: 1 + bool(model.n_classes)])
+    if output == "probability" or not model.n_classes:
+        return model.output_position(target)
+    if target is not None:
+        raise bad_parameter("target", target, f"None with output={output!r}")
+    return None
+
+
+def _guards(columns: list[SqlColumn], dialect: Dialect) -> list[str]:
+    """Write the clauses that open the outermost CASE, to raise where a value would be misread.
+
+    No row meets one: each either raises or is passed over.
+    """
+    if dialect is not STANDARD:
+        return [
+            _raise_if(test, column.column.name, message, dialect)
+            for column in columns
+            for test, message in column.faults
+        ]
+    if not columns:
+        return []
+    # SQLite reads "name" as text if there is no such column, but raises for `name`.
+    names = [quoted(column.column.name, SQLITE.quote) for column in columns]
+    for_sqlite = [f"WHEN NULL IN ({', '.join(names)}) THEN NULL"]
+    for name, column in zip(names, columns, strict=True):
+        has_clock = column.column.kind == QUANTITATIVE and column.column.unit != "day"
+        if column.time == ZONED_DATES or (column.time == DATES and has_clock):
+            test = f"({_SORTS_WRONGLY.format(name)}) AND {name} NOT GLOB '* *+00:00'"
+            for_sqlite.append(_raise_if(test, column.column.name, "needs dialect=sqlite", SQLITE))
+    for_dates = [_ONLY_WITH_ISO_DATES] * any(column.time == DATES for column in columns)
+    return [_NOT_FOR_MYSQL_OR_SPARK, *for_dates, _only_in_sqlite(" ".join(for_sqlite))]
+
+
+def _raise_if(test: str, name: str, message: str, dialect: Dialect) -> str:
+    """Write a clause that raises. It reads the column, so no planner evaluates it before `test`."""
+    assert dialect.raises
+    text = dialect.text(f"Column {name} {message}; found ")
+    error = dialect.raises.format(quoted(name, dialect.quote), text)
+    return f"WHEN CASE WHEN {test} THEN {error} END THEN NULL"
+
+
+def _only_in_sqlite(clauses: str) -> str:
+    """Put `clauses` in a nested comment, which SQLite alone ends at the first */.
+
+    A name may itself hold /* or */. So enough comments are opened that no name can close them all,
+    and those still open are closed behind a --, where SQLite does not look.
+    """
+    marks = re.findall(r"/\*|\*/", clauses)
+    opening, closing = "/* " * (1 + marks.count("*/")), " */" * (1 + marks.count("/*"))
+    return f"/* for SQLite {opening}*/ {clauses} --{closing}"
 
 
 def _groups(items: Sequence[str]) -> list[Sequence[str]]:

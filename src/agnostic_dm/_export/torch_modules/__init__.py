@@ -1,4 +1,9 @@
-"""Fitted models as modules of plain torch operations, which torch can compile and export."""
+"""Fitted models as modules of plain torch operations, which torch can compile and export.
+
+Pickles name this module, its two public classes and `_require_same_meaning`, and every `state_dict`
+names the buffers, so those names must stay. It is a folder of its own because it imports
+`migrations`, which imports the files of `_export`.
+"""
 
 import hashlib
 import json
@@ -6,109 +11,33 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, namespace, to_numpy
-from .._arrays.torch_quirks import is_mps
-from .._data.schema import QUANTITATIVE
-from .._engines.contract.tree_rules import goes_left
-from .._engines.contract.tree_state import CATEGORY_BITS, LEAF
-from .._linear.model.fitted import FittedLinearModel, signed_scores
-from .._model.fitted import FittedModel
-from .._trees.fitted.model import INVERSE_LINKS, FittedTrees
-from .._trees.fitted.nodes import as_routes
+from ..._arrays import Array, namespace, to_numpy
+from ..._arrays.torch_quirks import is_mps
+from ..._data.schema import QUANTITATIVE
+from ..._engines.contract.tree_rules import goes_left
+from ..._engines.contract.tree_state import CATEGORY_BITS, LEAF
+from ..._linear.model.fitted import FittedLinearModel, signed_scores
+from ..._model.fitted import FittedModel
+from ..._trees.fitted.model import INVERSE_LINKS, FittedTrees
+from ..._trees.fitted.nodes import as_routes
+from ..migrations import open_module, open_state_dict
 
 try:
     import torch
 except ImportError as error:
     raise ImportError('to_torch needs torch: pip install "agnostic-dm[torch]".') from error
 
+
 _STANDARD_TORCH = namespace(torch.zeros(0, device="cpu"))
 
 
-def _tensor(values: Array) -> torch.Tensor:
-    """On the host, whatever torch's default device is."""
-    return torch.from_numpy(np.array(to_numpy(values), order="C"))
-
-
-def _integers(values: Any) -> torch.Tensor:
-    return _tensor(np.array(values, np.int64))
-
-
-def _as_int64(levels: list[tuple], shape: tuple[int, ...]) -> torch.Tensor:
-    """Each column's levels in a row. Unsigned ones wrap, and text stands for its position."""
-    table = np.zeros(shape, np.uint64)
-    for row, own in zip(table, levels, strict=True):
-        row[: len(own)] = [v % 2**64 if isinstance(v, int) else at for at, v in enumerate(own)]
-    return _tensor(table.view(np.int64))
-
-
-def _bits(values: Array) -> torch.Tensor:
-    """float64 as integers, so that `.float()` or `.half()` on the module cannot change a route."""
-    return _tensor(to_numpy(values).astype(np.float64).view(np.int64))
-
-
-def _floats(bits: torch.Tensor) -> torch.Tensor:
-    """Undoes `_bits`. ONNX cannot read bits as another type, so there we take the fields apart."""
-    if not torch.onnx.is_in_onnx_export():
-        return bits.view(torch.float64)
-    magnitude = bits & (2**63 - 1)
-    exponent, fraction = magnitude // 2**52, magnitude % 2**52
-    significand = (fraction + (exponent > 0) * 2**52).double() / 2**52
-    values = significand * torch.pow(torch.full_like(significand, 2), exponent.clamp(min=1) - 1023)
-    return torch.where((exponent == 2047) & (fraction > 0), torch.nan, values) * bits.sign()
-
-
-def _first_not_below(ascending: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-    """Positions along the last axis; the last if there is none. ONNX has no `searchsorted`."""
-    last = int(ascending.shape[-1]) - 1
-    if not torch.onnx.is_in_onnx_export():
-        return torch.searchsorted(ascending, values).clamp(max=last)
-    at = torch.zeros_like(values, dtype=torch.int64)
-    for bit in reversed(range(last.bit_length())):
-        probe = (at + (2**bit - 1)).clamp(max=last)
-        found = ascending[probe] if ascending.ndim == 1 else ascending.gather(1, probe)
-        at = at + (found < values) * 2**bit
-    return at.clamp(max=last)
-
-
-def _fingerprints(model: FittedModel, *outputs: Any) -> dict[str, int]:
-    """Of what gives the buffers their meaning, and is not in them."""
-    columns = model.schema.columns
-    parts = {
-        "column names": [model.schema.named, model.schema.names],
-        "levels": [(column.kind, column.categories) for column in columns],
-        "time units": [column.time and (column.time, column.unit) for column in columns],
-        "classes": model.class_names,
-        "kinds of output": outputs,
-    }
-    digests = (hashlib.sha256(json.dumps(part).encode()).digest() for part in parts.values())
-    return {name: int.from_bytes(digest[:7]) for name, digest in zip(parts, digests, strict=True)}
-
-
-def _require_same_meaning(module: Any, state: dict[str, Any], prefix: str, *_: Any) -> None:
-    """Refuse, before any buffer changes, a state whose numbers mean something else here."""
-    expected = module.expected_fingerprints
-    own = torch.tensor(list(expected.values()), device=module.fingerprints.device)
-    # A state of version 1 has none. `state` is torch's copy of the caller's dict.
-    found = state.setdefault(f"{prefix}fingerprints", own).tolist()
-    pairs = zip(expected.items(), found, strict=True)
-    if changed := [name for (name, ours), theirs in pairs if ours != theirs]:
-        raise RuntimeError(
-            f"This state_dict is of a model with other {' and '.join(changed)} than this module "
-            "has. Store that model with adm.save, and call to_torch() on what adm.load returns."
-        )
-
-
 class _TableModule(torch.nn.Module):
-    """Takes (rows, features). A column of text holds the positions that `encode` gives."""
-
-    link = "identity"
-    # The rows of `levels` that have infinity as a level, and not only as padding.
-    with_infinity: tuple[int, ...] = ()
+    """A module that takes (rows, features). A column of text holds the codes from `encode`."""
 
     def __init__(
         self, model: FittedModel, float32_will_do: bool, link: str, **buffers: torch.Tensor
     ) -> None:
-        """The names of the buffers are part of every stored `state_dict`."""
+        """Register the model's `buffers`, and those that turn levels into their codes."""
         super().__init__()
         schema = model.schema
         self.schema = schema
@@ -119,17 +48,14 @@ class _TableModule(torch.nn.Module):
         buffers["fingerprints"] = _integers(list(self.expected_fingerprints.values()))
         self.register_load_state_dict_pre_hook(_require_same_meaning)
         coded = [i for i, column in enumerate(schema.columns) if column.kind != QUANTITATIVE]
+        # One row of levels for each coded column, padded with at least one infinity.
         categories = np.full(
             (len(coded), 1 + max(len(c.categories) for c in schema.columns)), np.inf
         )
         for values, column in zip(categories, (schema.columns[i] for i in coded), strict=True):
             count = len(column.categories)
-            values[:count] = column.categories if column.takes_numbers else range(count)
-            if len(set(values[:count])) < count:
-                raise ValueError(
-                    f"Column {column.name!r} has levels that float64 cannot tell apart. Fit on "
-                    "smaller codes, or on text."
-                )
+            values[:count] = column.levels_as_floats() if column.takes_numbers else range(count)
+        # The rows of `levels` that have infinity as a level, and not only as padding.
         self.with_infinity = tuple(
             row for row, index in enumerate(coded) if np.inf in schema.columns[index].categories
         )
@@ -146,8 +72,11 @@ class _TableModule(torch.nn.Module):
         if model.place.library == "torch" and not is_mps(model.place):
             self.to(model.place.device)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(open_module(state))
+
     def encode(self, frame: Any) -> torch.Tensor:
-        """A pandas or Polars frame as the tensor that the module takes."""
+        """Return a pandas or Polars frame as the tensor that the module takes."""
         rows = self.schema.encode_frame(frame)
         for index, column in enumerate(self.schema.columns):
             if column.kind != QUANTITATIVE and column.takes_numbers:
@@ -157,7 +86,7 @@ class _TableModule(torch.nn.Module):
         return torch.from_numpy(rows).to(next(self.buffers()).device)
 
     def _rows(self, X: torch.Tensor) -> torch.Tensor:
-        """In float64, with each category's position for its value, and NaN for an unknown one."""
+        """Return `X` in float64, with each level's code for its value, and NaN if unknown."""
         if X.ndim != 2 or X.shape[1] != self.n_features:
             raise ValueError(f"X must have shape (rows, {self.n_features}); got {tuple(X.shape)}.")
         if X.is_mps:
@@ -169,11 +98,11 @@ class _TableModule(torch.nn.Module):
         if self.coded_columns is None:
             return rows
         categories = _floats(self.levels)
-        given = rows.T[self.coded_columns].contiguous()
-        at = _first_not_below(categories, given)
+        values = rows.T[self.coded_columns].contiguous()
+        at = _first_not_below(categories, values)
         positions = self.level_positions.gather(1, at).to(torch.float64)
-        is_level = categories.gather(1, at) == given
-        is_known = is_level & (given < torch.inf)
+        is_level = categories.gather(1, at) == values
+        is_known = is_level & (values < torch.inf)
         for row in self.with_infinity:
             is_known[row] = is_level[row]
         if hasattr(self, "integer_levels") and not X.is_floating_point():
@@ -183,30 +112,12 @@ class _TableModule(torch.nn.Module):
         return rows.index_copy(1, self.coded_columns, torch.where(is_known, positions, torch.nan).T)
 
     def _result(self, values: torch.Tensor, X: torch.Tensor) -> torch.Tensor:
-        is_narrow = self.float32_will_do and X.is_floating_point() and X.dtype != torch.float64
-        return values.to(torch.float32 if is_narrow else torch.float64)
-
-
-def _step_down(node: torch.Tensor, rows: torch.Tensor, splits: tuple, keys: Any) -> torch.Tensor:
-    feature, threshold, left, missing_left = (part[node] for part in splits)
-    values = rows.gather(1, feature)
-    is_ordered = ~(values.isnan() | threshold.isnan())
-    is_listed = torch.zeros_like(is_ordered)
-    if keys is not None:
-        has_category = threshold.isnan() & ~values.isnan()
-        key = node * 2**CATEGORY_BITS + torch.where(has_category, values, 0).long()
-        is_listed = has_category & (keys[_first_not_below(keys, key)] == key)
-    return left + (~goes_left(is_ordered, values <= threshold, is_listed, missing_left)).long()
-
-
-# Compiled once, however deep the trees are.
-_shared_step_down = torch.compiler.nested_compile_region(_step_down)
+        is_float32 = self.float32_will_do and X.is_floating_point() and X.dtype != torch.float64
+        return values.to(torch.float32 if is_float32 else torch.float64)
 
 
 class TreesModule(_TableModule):
-    """Each row's leaves, combined."""
-
-    cycle = 1  # Some pickles lack it.
+    """A tree, a forest or a boosted model. It routes all rows down all trees, depth by depth."""
 
     def __init__(self, model: FittedTrees) -> None:
         routes = as_routes(model.trees)
@@ -248,9 +159,21 @@ class TreesModule(_TableModule):
         return self._result(INVERSE_LINKS[self.link](_STANDARD_TORCH, values.mean(dim=1)), X)
 
 
-def _terms(rows: torch.Tensor, sources: torch.Tensor) -> torch.Tensor:
-    given, category = rows[:, sources[:, 0]], sources[:, 1]
-    return torch.where(category < 0, given, (given == category).to(torch.float64))
+def _step_down(node: torch.Tensor, rows: torch.Tensor, splits: tuple, keys: Any) -> torch.Tensor:
+    """Move each row one level down each tree. `node` is (rows, trees)."""
+    feature, threshold, left, missing_left = (part[node] for part in splits)
+    values = rows.gather(1, feature)
+    is_ordered = ~(values.isnan() | threshold.isnan())
+    is_listed = torch.zeros_like(is_ordered)
+    if keys is not None:
+        has_category = threshold.isnan() & ~values.isnan()
+        key = node * 2**CATEGORY_BITS + torch.where(has_category, values, 0).long()
+        is_listed = has_category & (keys[_first_not_below(keys, key)] == key)
+    return left + (~goes_left(is_ordered, values <= threshold, is_listed, missing_left)).long()
+
+
+# Compiled once, however deep the trees are.
+_shared_step_down = torch.compiler.nested_compile_region(_step_down)
 
 
 class PlaneModule(_TableModule):
@@ -284,8 +207,87 @@ class PlaneModule(_TableModule):
             n_known = (rows[:, self.known[:, 0]] == self.known[:, 1]).sum(dim=1, keepdim=True)
             is_known = n_known == self.coded_columns.shape[0]
             design = torch.where(is_known, _terms(rows, self.terms), torch.nan)
-        if (products := getattr(self, "products", None)) is not None:  # Some pickles lack it.
-            design = torch.cat(
-                [design, _terms(rows, products[:, 0]) * _terms(rows, products[:, 1])], 1
-            )
+        if self.products is not None:
+            products = _terms(rows, self.products[:, 0]) * _terms(rows, self.products[:, 1])
+            design = torch.cat([design, products], 1)
         return self._result((design - self.point) @ self.slopes.to(torch.float64) + self.height, X)
+
+
+def _terms(rows: torch.Tensor, sources: torch.Tensor) -> torch.Tensor:
+    """Return the design's columns. A source is (column, level); level -1 means the number."""
+    values, category = rows[:, sources[:, 0]], sources[:, 1]
+    return torch.where(category < 0, values, (values == category).to(torch.float64))
+
+
+def _fingerprints(model: FittedModel, *outputs: Any) -> dict[str, int]:
+    """Hash what gives the buffers their meaning but is not in them, such as the columns' names."""
+    columns = model.schema.columns
+    parts = {
+        "column names": [model.schema.named, model.schema.names],
+        "levels": [(column.kind, column.categories) for column in columns],
+        "time units": [column.time and (column.time, column.unit) for column in columns],
+        "classes": model.class_names,
+        "kinds of output": outputs,
+    }
+    digests = (hashlib.sha256(json.dumps(part).encode()).digest() for part in parts.values())
+    return {name: int.from_bytes(digest[:7]) for name, digest in zip(parts, digests, strict=True)}
+
+
+def _require_same_meaning(module: Any, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    """Refuse, before any buffer changes, a state whose numbers mean something else here."""
+    expected = module.expected_fingerprints
+    own = torch.tensor(list(expected.values()), device=module.fingerprints.device)
+    open_state_dict(state, prefix, own)  # `state` is torch's copy of the caller's dict.
+    found = state[f"{prefix}fingerprints"].tolist()
+    pairs = zip(expected.items(), found, strict=True)
+    if changed := [name for (name, ours), theirs in pairs if ours != theirs]:
+        raise RuntimeError(
+            f"This state_dict is of a model with other {' and '.join(changed)} than this module "
+            "has. Store that model with adm.save, and call to_torch() on what adm.load returns."
+        )
+
+
+def _tensor(values: Array) -> torch.Tensor:
+    """Copy to a tensor on the host, whatever torch's default device is."""
+    return torch.from_numpy(np.array(to_numpy(values), order="C"))
+
+
+def _integers(values: Any) -> torch.Tensor:
+    return _tensor(np.array(values, np.int64))
+
+
+def _as_int64(levels: list[tuple], shape: tuple[int, ...]) -> torch.Tensor:
+    """Put each column's levels in a row of int64. Unsigned ones wrap; text becomes its position."""
+    table = np.zeros(shape, np.uint64)
+    for row, own in zip(table, levels, strict=True):
+        row[: len(own)] = [v % 2**64 if isinstance(v, int) else at for at, v in enumerate(own)]
+    return _tensor(table.view(np.int64))
+
+
+def _bits(values: Array) -> torch.Tensor:
+    """Store float64 as int64, so that `.float()` or `.half()` on a module cannot change a route."""
+    return _tensor(to_numpy(values).astype(np.float64).view(np.int64))
+
+
+def _floats(bits: torch.Tensor) -> torch.Tensor:
+    """Undo `_bits`. ONNX cannot reinterpret bits, so for it the fields are taken apart."""
+    if not torch.onnx.is_in_onnx_export():
+        return bits.view(torch.float64)
+    magnitude = bits & (2**63 - 1)
+    exponent, fraction = magnitude // 2**52, magnitude % 2**52
+    significand = (fraction + (exponent > 0) * 2**52).double() / 2**52
+    values = significand * torch.pow(torch.full_like(significand, 2), exponent.clamp(min=1) - 1023)
+    return torch.where((exponent == 2047) & (fraction > 0), torch.nan, values) * bits.sign()
+
+
+def _first_not_below(ascending: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """Do `searchsorted`, clipped to the last position. For ONNX, which lacks it, bisect."""
+    last = int(ascending.shape[-1]) - 1
+    if not torch.onnx.is_in_onnx_export():
+        return torch.searchsorted(ascending, values).clamp(max=last)
+    at = torch.zeros_like(values, dtype=torch.int64)
+    for bit in reversed(range(last.bit_length())):
+        probe = (at + (2**bit - 1)).clamp(max=last)
+        found = ascending[probe] if ascending.ndim == 1 else ascending.gather(1, probe)
+        at = at + (found < values) * 2**bit
+    return at.clamp(max=last)
