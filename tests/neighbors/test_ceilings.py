@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import agnostic_dm as adm
-from agnostic_dm._neighbors.search import blocks as ceilings, blocks as search
+from agnostic_dm._neighbors.search import blocks
 
 from .oracle import assert_exact, one_decimal
 
@@ -12,7 +12,8 @@ from .oracle import assert_exact, one_decimal
 @pytest.mark.parametrize("n_threads", [1, 2])
 @pytest.mark.parametrize("rank", [1, 8, None], ids=["too low", "borderline", "usual"])
 def test_no_result_depends_on_the_ceiling(backend, engine, monkeypatch, rank, n_threads):
-    monkeypatch.setattr(search, "rank_in_sample", lambda k: rank or ceilings.rank_in_sample(k))
+    usual = blocks._rank_in_sample
+    monkeypatch.setattr(blocks, "_rank_in_sample", lambda k: rank or usual(k))
     rows = np.sort(one_decimal(0, 30_000, 20), axis=0)
     rows[::2] = one_decimal(1, 15_000, 20)
     with adm.config_context(n_threads=n_threads):

@@ -16,7 +16,7 @@ from sklearn.neighbors import KDTree
 
 import agnostic_dm as adm
 from agnostic_dm._arrays import devices as memory
-from agnostic_dm._neighbors.model import reference_set as copying
+from agnostic_dm._neighbors.model import reference_set
 
 from ..optional import da, pl
 from .oracle import brute_force
@@ -157,7 +157,7 @@ def test_a_buffer_that_processes_could_share_is_copied():
     "converted", [pd.DataFrame, np.ndarray.tolist, sparse.csc_array, lambda X: X.astype(">f8")]
 )
 def test_what_reading_converts_is_not_copied_again(monkeypatch, converted):
-    monkeypatch.setattr(copying, "require_memory", None)
+    monkeypatch.setattr(reference_set, "require_memory", None)
     assert_array_equal(nearest(adm.NearestNeighbors().fit(converted(X))), NEAREST)
 
 

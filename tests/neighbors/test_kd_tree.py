@@ -5,8 +5,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import agnostic_dm as adm
-from agnostic_dm._neighbors.model import queries as searcher
-from agnostic_dm._neighbors.search import blocks as search, kd_tree
+from agnostic_dm._neighbors.model import queries
+from agnostic_dm._neighbors.search import blocks, kd_tree
 
 
 @pytest.fixture
@@ -41,12 +41,12 @@ def test_same_as_a_sweep(builds, monkeypatch, kind, p):
     X = points(kind)
     found = adm.knn(X, k=4, metric="minkowski", p=p)
     assert len(builds) == 1
-    monkeypatch.setattr(search, "is_worth_building", lambda *_: False)
+    monkeypatch.setattr(blocks, "is_worth_building", lambda *_: False)
     np.testing.assert_equal(found, adm.knn(X, k=4, metric="minkowski", p=p))
 
 
 def test_blocks_of_queries_share_one_tree(builds, monkeypatch):
-    monkeypatch.setattr(searcher, "_MOST_QUERIES", 1100)
+    monkeypatch.setattr(queries, "_MAX_QUERIES", 1100)
     X = points("plain").astype(np.float32)
     indices = adm.NearestNeighbors().fit(X).kneighbors(X + 1)[1]
     np.testing.assert_array_equal(indices, np.argsort(cdist(X + 1, X))[:, :5])

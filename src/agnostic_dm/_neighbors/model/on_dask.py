@@ -1,7 +1,8 @@
-"""Training rows that stay in their Dask blocks. Each block's nearest are merged by their keys.
+"""Fitting and searching a model whose training rows stay in the blocks of a Dask array.
 
-Keys from different blocks compare exactly, because all take their scale from the whole table. A
-candidate brings along what predictions need of its row, so no task looks a row up afterwards.
+Each block finds its own nearest rows, and the lists are merged by their keys, numbers that rank as
+the distances do. Keys from different blocks compare exactly, because all take their scale from the
+whole table. A candidate brings its target and weight along, so no task looks a row up afterwards.
 """
 
 from dataclasses import replace
@@ -28,14 +29,14 @@ from ..._data.dataset import Dataset, Task
 from ..._model.fitted import copy_to
 from ..._runtime.parameters import check_flag
 from ..search import measures
-from ..search.blocks import Preparation, engine_for, find_neighbors, positions_without_self
+from ..search.blocks import Preparation, engine_for, find_keys, positions_without_self
 from ..search.embeddings import read_embedding, split_power
 from ..search.parameters import NeighborParameters, checked_indexing
 from ..search.scaling import choose_scale
 from .reference_set import (
     Answer,
-    Carried,
-    Found,
+    NeighborData,
+    Neighborhoods,
     Question,
     ReferenceSet,
     RowSummary,
@@ -43,30 +44,32 @@ from .reference_set import (
 )
 
 
-class Candidates(NamedTuple):
-    """Each array is (queries, k, ...), nearest first."""
+class _Candidates(NamedTuple):
+    """The nearest rows of some of the blocks, nearest first."""
 
-    keys: Array
-    indices: Array
-    carried: Carried
+    keys: Array  # (queries, k)
+    indices: Array  # (queries, k), among all the training rows
+    data: NeighborData
 
 
-def keep_blocks(blocks: RowBlocks, kind: str | None, given: NeighborParameters) -> ReferenceSet:
-    """One pass checks the rows and summarises them."""
-    check_flag("copy_X", given.copy_X)
+def keep_blocks(
+    blocks: RowBlocks, kind: str | None, parameters: NeighborParameters
+) -> ReferenceSet:
+    """Fit a model on Dask blocks, with one pass that checks and summarises their rows."""
+    check_flag("copy_X", parameters.copy_X)
     # Assigning to a Dask array changes it in place. Its copy takes no data, only the tasks.
     blocks = map_arrays(lambda array: array.copy(), blocks)
-    indexing = checked_indexing(given.algorithm, given.leaf_size)
-    parameters, p = split_power(given.metric_params, given.p)
-    name = measures.metric_name(given.metric, p)
-    if read_embedding(name, p, parameters, blocks.example()):
+    indexing = checked_indexing(parameters.algorithm, parameters.leaf_size)
+    metric_params, p = split_power(parameters.metric_params, parameters.p)
+    name = measures.metric_name(parameters.metric, p)
+    if read_embedding(name, p, metric_params, blocks.example()):
         raise ValueError(
             f"With metric={name!r} and these metric_params, there is no Dask form. Pass rows that "
             "fit in memory, or change their coordinates yourself."
         )
     if name == "precomputed":
         raise ValueError('metric="precomputed" has no Dask form. Pass the rows themselves.')
-    example = survey(blocks, kind, measures.metric_reading(name, given.categorical_features))
+    example = survey(blocks, kind, measures.metric_reading(name, parameters.categorical_features))
     measures.check_columns(name, example.schema)
     summaries = blocks.map(_summarize_block, name, once(example))
     ((summary, codes),) = fetch(merge_in_a_tree(_merge_summaries, summaries))
@@ -89,10 +92,60 @@ def keep_blocks(blocks: RowBlocks, kind: str | None, given: NeighborParameters) 
     )
 
 
-def _rows_with_weight(like: Any, X: Array, y: Any, weights: Any) -> tuple[Any, ...]:
-    """Their positions, values, targets and weights. `like` has the schema and the task."""
-    task = Task(None) if y is None else like.task
-    rows, _, y, _, weights = read_block(like.schema, task, X, y, weights)
+def ask_blocks(
+    model: ReferenceSet, X: Any, question: Question, answer: Answer, answer_bytes: int
+) -> Any:
+    """Search every block for the rows of `X`, and pass the merged lists to `answer`.
+
+    The result is lazy, unless the queries are in memory. If `X` is None, they are the training
+    rows.
+    """
+    blocks = RowBlocks(model.rows, model.targets, model.weights)
+    question = question._replace(k=question.k + (X is None))  # A row finds itself too.
+    no_rows = model.schema.encode_array(blocks.place.asarray(blocks.example(0)))
+    # Tasks get the model without its Dask arrays, which would bring their whole graph along.
+    empty_model = replace(model, rows=no_rows, targets=None, weights=None)
+    is_lazy = X is None or is_dask(X)
+    if is_lazy:
+        queries = RowBlocks.read(blocks.X if X is None else X)
+    else:
+        X = dense(empty_model.read_queries(X))
+        what = f"the results for {X.shape[0]:,} rows"
+        require_memory(model.place, X.shape[0] * answer_bytes, what, "Pass X as a Dask array")
+        # Dask needs a block, so a made-up row stands in if there are no queries.
+        some = X if X.shape[0] else model.place.zeros((1, X.shape[1]), X.dtype)
+        queries = RowBlocks.read(as_dask("X", some))
+
+    example_query = empty_model.read_queries(example_row(model.schema, queries.X))
+    made_up = _example_candidates(empty_model, question, blocks, example_query)
+    trial: list[Answer] = [lambda found: answer(found._replace(is_made_up=True))]
+    example = _answer(empty_model, trial, example_query, made_up, -1 if X is None else None)
+    if not is_lazy and X.shape[0] == 0:
+        return map_arrays(lambda part: part[:0, ...], example)
+
+    shared = once(empty_model)
+    asked = once(question)
+    answering = once([answer])
+    pieces = blocks.pieces()
+    answers = []
+    for start, block in queries.pieces(queries.X):
+        points = task(_read_queries, shared, block) if is_lazy else block
+        found = [task(_search_block, shared, asked, points, *piece) for piece in pieces]
+        nearest = merge_in_a_tree(_merge_candidates, found, question.k)
+        first_own = start if X is None else None
+        answers.append(task(_answer, shared, answering, points, nearest, first_own))
+
+    lazy = join_lazily(answers, queries.X.chunks[0], example)
+    return lazy if is_lazy else compute(lazy)
+
+
+def _rows_with_weight(model: Any, X: Array, y: Any, weights: Any) -> tuple[Any, ...]:
+    """Return the positions, values, targets and weights of a block's rows that have weight.
+
+    Only the schema and the task of `model` are read, so an example `Dataset` will do.
+    """
+    task = Task(None) if y is None else model.task
+    rows, _, y, _, weights = read_block(model.schema, task, X, y, weights)
     if weights is None:
         return place_of(X).arange(X.shape[0]), rows, y, None
     (kept,) = namespace(X).nonzero(weights > 0)
@@ -118,62 +171,22 @@ def _merge_summaries(*parts: tuple[RowSummary, np.ndarray]) -> tuple[RowSummary,
     return summary, np.unique(np.concatenate(codes))
 
 
-def ask_blocks(
-    model: ReferenceSet, X: Any, question: Question, answer: Answer, answer_bytes: int
-) -> Any:
-    """Lazy, unless the queries are in memory."""
-    blocks = RowBlocks(model.rows, model.targets, model.weights)
-    question = question._replace(k=question.k + (X is None))  # A row finds itself too.
-    no_rows = model.schema.encode_array(blocks.place.asarray(blocks.example(0)))
-    local = replace(model, rows=no_rows, targets=None, weights=None)  # Tasks get no graph.
-    is_lazy = X is None or is_dask(X)
-    if is_lazy:
-        queries = RowBlocks.read(blocks.X if X is None else X)
-    else:
-        X = dense(local.read_queries(X))
-        what = f"the results for {X.shape[0]:,} rows"
-        require_memory(model.place, X.shape[0] * answer_bytes, what, "Pass X as a Dask array")
-        # A made-up row stands for none, since Dask needs a block.
-        some = X if X.shape[0] else model.place.zeros((1, X.shape[1]), X.dtype)
-        queries = RowBlocks.read(as_dask("X", some))
-
-    probe = local.read_queries(example_row(model.schema, queries.X))
-    made_up = _example_candidates(local, question, blocks, probe)
-    trying: list[Answer] = [lambda found: answer(found._replace(is_made_up=True))]
-    example = _answer(local, trying, probe, made_up, -1 if X is None else None)
-    if not is_lazy and X.shape[0] == 0:
-        return map_arrays(lambda part: part[:0, ...], example)
-
-    shared = once(local)
-    asked = once(question)
-    answering = once([answer])
-    pieces = blocks.pieces()
-    answers = []
-    for start, block in queries.pieces(queries.X):
-        points = task(_read_queries, shared, block) if is_lazy else block
-        found = [task(_search_block, shared, asked, points, *piece) for piece in pieces]
-        nearest = merge_in_a_tree(_merge_candidates, found, question.k)
-        first_own = start if X is None else None
-        answers.append(task(_answer, shared, answering, points, nearest, first_own))
-
-    lazy = join_lazily(answers, queries.X.chunks[0], example)
-    return lazy if is_lazy else compute(lazy)
-
-
 def _read_queries(model: ReferenceSet, X: Array) -> Array:
     return copy_to(place_of(X), model).read_queries(X)
 
 
 def _scale(model: Any, queries: Array) -> Array:
-    """The same for every block of rows."""
-    is_wide = model.rows.dtype == model.summary.ends.dtype  # Only then do the values count.
+    """Return the scale of the keys, which is the same for every block of rows."""
+    # For rows of a narrower type than the widest float, the scale follows from the dtype alone.
+    is_wide = model.rows.dtype == model.summary.ends.dtype
     rows = model.summary.ends if is_wide else model.rows
     return choose_scale(model.metric.degree, queries[None, ...], rows[None, ...])
 
 
 def _search_block(
     model: Any, question: Question, queries: Array, start: int, X: Array, y: Any, weights: Any
-) -> Candidates:
+) -> _Candidates:
+    """Find the nearest in the block of training rows that begins at row `start`."""
     place = place_of(X)
     model = copy_to(place, model)
     queries = place.asarray(queries)
@@ -183,16 +196,14 @@ def _search_block(
     if k := min(question.k, rows.shape[0]):
         scale = _scale(model, queries)
         preparation = Preparation(queries.shape[0], model.indexing)
-        keys, picks = find_neighbors(
-            model.metric, queries, rows, k, keys.dtype, shared=preparation, scale=scale
-        )
+        keys, picks = find_keys(model.metric, queries, rows, k, scale, preparation=preparation)
     weights = None if weights is None else relative_weights(weights, model.summary.heaviest)
-    carried = question.carried(targets, weights, rows).take(picks)
-    return Candidates(keys, start + gather(kept, picks), carried)
+    data = question.gather(picks, targets, weights, rows)
+    return _Candidates(keys, start + gather(kept, picks), data)
 
 
 def _example_candidates(model: Any, question: Question, blocks: RowBlocks, query: Array) -> Any:
-    """Made up, to learn the form of the results."""
+    """Return made-up candidates, from which an answer's shapes and dtypes can be learned."""
     place = blocks.place
     y = None if blocks.y is None else model.classes[:1] if model.n_classes else blocks.example_y()
     weights = None if blocks.weights is None else model.summary.heaviest
@@ -201,27 +212,31 @@ def _example_candidates(model: Any, question: Question, blocks: RowBlocks, query
     return _take(one, place.zeros((1, question.k), "i8"))
 
 
-def _merge_candidates(k: int, *parts: Candidates) -> Candidates:
-    """The parts come in the order of their rows, so a stable sort leaves ties to the lower."""
+def _merge_candidates(k: int, *parts: _Candidates) -> _Candidates:
+    """Keep the nearest `k`. The parts are in row order, so ties go to the lower index."""
     xp = namespace(parts[0].keys)
 
     def join(*arrays: Any) -> Any:
         return None if arrays[0] is None else xp.concat(arrays, axis=1)
 
-    keys, indices, carried = zip(*parts, strict=True)
-    joined = Candidates(join(*keys), join(*indices), Carried(*map(join, *carried)))
+    keys, indices, data = zip(*parts, strict=True)
+    joined = _Candidates(join(*keys), join(*indices), NeighborData(*map(join, *data)))
     return _take(joined, xp.argsort(joined.keys, axis=1, stable=True)[:, :k])
 
 
-def _take(candidates: Candidates, positions: Array) -> Candidates:
+def _take(candidates: _Candidates, positions: Array) -> _Candidates:
+    """Keep the entries at `positions` (queries, k) of each query's list."""
     each = place_of(positions).arange(positions.shape[0])[:, None]
     return map_arrays(lambda values: values[each, positions], candidates)
 
 
 def _answer(
-    model: Any, answering: list[Answer], queries: Array, nearest: Candidates, first_own: int | None
+    model: Any, answering: list[Answer], queries: Array, nearest: _Candidates, first_own: int | None
 ) -> Any:
-    """If the queries are training rows, from `first_own` on, each leaves itself out."""
+    """Answer for a block of queries, from the merged lists of all the blocks of rows.
+
+    If the queries are the training rows from `first_own` on, each leaves itself out.
+    """
     place = place_of(nearest.keys)
     model, (answer,) = copy_to(place, (model, answering))
     queries = place.asarray(queries)
@@ -230,4 +245,4 @@ def _answer(
         nearest = _take(nearest, positions_without_self(nearest.indices, own))
     scale = _scale(model, queries)[0]
     dtype = float_dtype(queries, model.rows)
-    return answer(Found(queries, dtype, model.metric, scale, *nearest))
+    return answer(Neighborhoods(queries, dtype, model.metric, scale, *nearest))

@@ -1,4 +1,4 @@
-"""Putting a question to a reference set, a block of queries at a time."""
+"""Searching the training rows of a fitted model, a block of queries at a time."""
 
 from operator import attrgetter
 from typing import Any
@@ -6,104 +6,24 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from ..._arrays import Array, float_dtype, needs_gradient
+from ..._arrays import Array, float_dtype, map_arrays, needs_gradient, place_of, require_memory
 from ..._arrays.selection import gather
 from ..._arrays.sparse import SparseTable
-from ..._model.rows import RowCost, map_rows
+from ..._model.rows import RowCost, row_blocks
 from ..._runtime.parameters import check_flag
-from ..search.blocks import Preparation, ask_tree
-from ..search.functions import check_neighbor_count, neighbors_with_gradients
+from ..._runtime.progress import progress, step_of
+from ..search import sparse
+from ..search.blocks import Preparation, find_keys
+from ..search.functions import check_neighbor_count
+from ..search.gradients import neighbors_with_gradients
 from ..search.parameters import NeighborParameters
 from ..search.scaling import as_member, choose_scale
-from ..search.sparse import find_any_neighbors, require_full_lists
 from .on_dask import ask_blocks
-from .reference_set import Answer, Found, Question, ReferenceSet
-
-# A reference set in memory, made ready for the blocks of queries of one call.
-
-# Enough queries to keep many threads busy.
-_MOST_QUERIES = 2**16
-
-
-class Searcher:
-    def __init__(self, model: ReferenceSet, n_queries: int, n_jobs: Any) -> None:
-        self.model = model
-        self.n_jobs = n_jobs
-        self.index = model.index()
-        self.metric = self.index.metric
-        self.preparation = Preparation(n_queries, model.indexing, self.index.tree)
-
-    def cost(self, question: Question, answer_bytes: int) -> RowCost:
-        """Lists and their use get half of the memory. The search's own threads need the rest."""
-        model, k = self.model, question.k
-        width = question.needs_targets * model.n_targets + question.needs_rows * model.n_features
-        n_values = k * width + question.needs_targets * model.n_classes * model.n_targets
-        return RowCost(answer_bytes, 2 * (64 * k + 32 * n_values), _MOST_QUERIES)
-
-    def find(self, queries: Array, question: Question, own: Array | None) -> Found:
-        """`own` has the training row that each query is, and leaves out."""
-        model, index = self.model, self.index
-        if own is not None and index.positions is not None:
-            own = gather(index.positions, own)
-        points = queries if index.embedding is None else index.embedding(queries)
-        scale_of_queries = choose_scale(self.metric.degree, as_member(points))
-        scale = model.place.xp.minimum(index.scale, scale_of_queries)
-        keys, indices = self._search(points, question.k, own, scale)
-        if not question.allows_fewer:
-            require_full_lists(points, indices)
-        if model.searched is not None:
-            indices = gather(model.searched, indices)
-        carried = question.carried(model.targets, model.weights, model.rows).take(indices)
-        dtype = float_dtype(queries, model.rows)
-        return Found(queries, dtype, self.metric, scale[0, ...], keys, indices, carried)
-
-    def _search(
-        self, queries: Array, k: int, own: Array | None, scale: Array
-    ) -> tuple[Array, Array]:
-        metric, rows, tree = self.metric, self.index.rows, self.index.tree
-        if (
-            tree
-            and own is None
-            and not isinstance(queries, SparseTable)
-            and (sure := ask_tree(tree, metric, queries, k, self.n_jobs, scale))
-        ):
-            return sure
-        own_of = None if own is None else own.__getitem__
-        return find_any_neighbors(
-            metric, queries, rows, k, scale.dtype, own_of, self.n_jobs, self.preparation, scale
-        )
-
+from .reference_set import Answer, Neighborhoods, Question, ReferenceSet
 
 GRAPH_MODES = ("connectivity", "distance")
-
-
-def kneighbors(
-    model: ReferenceSet, X: Any, k: Any, distances: Any, given: NeighborParameters
-) -> Any:
-    k = checked_count(model, X, k)
-    if not check_flag("return_distance", distances):
-        return ask(model, X, Question(k), attrgetter("indices"), 8 * k, given)
-    distances, indices = ask(model, X, Question(k), _distances_and_indices, 16 * k, given)
-    if needs_gradient(X):
-        X, rows = map(model.embedded, (model.schema.encode_array(X), model.rows))
-        distances = neighbors_with_gradients(model.metric, X, rows, distances, indices)
-    return distances, indices
-
-
-def _distances_and_indices(found: Found) -> tuple[Array, Array]:
-    return found.distances(found.dtype), found.indices
-
-
-def as_graph(
-    model: ReferenceSet, distances: Any, indices: Any, bounds: Any, mode: str
-) -> csr_matrix:
-    values = distances if mode == "distance" else np.ones(len(indices))
-    return csr_matrix((values, indices, bounds), shape=(len(bounds) - 1, model.n_rows))
-
-
-def checked_count(model: ReferenceSet, X: Any, k: Any) -> int:
-    n_rows = model.summary.n_rows if model.summary else model.n_searched
-    return check_neighbor_count("n_neighbors", k, n_rows, without_self=X is None)
+# The most queries in a block. That is enough to keep many threads busy.
+_MAX_QUERIES = 2**16
 
 
 def ask(
@@ -112,18 +32,115 @@ def ask(
     question: Question,
     answer: Answer,
     answer_bytes: int,
-    given: NeighborParameters,
+    parameters: NeighborParameters,
 ) -> Any:
-    """Each query's answer takes `answer_bytes`. Without `X`, a row leaves itself out."""
-    if model.summary:
+    """Find the neighbours of each block of `X`, pass them to `answer`, and join what it returns.
+
+    One query's answer takes `answer_bytes`. If `X` is None, the queries are the training rows, and
+    each leaves itself out. The blocks go one after another, since the search has its own threads.
+    """
+    if model.is_on_dask:
         return ask_blocks(model, X, question, answer, answer_bytes)
     queries = model.read_queries(X)
-    searcher = Searcher(model, queries.shape[0], given.n_jobs)
+    place, n_queries = model.place, queries.shape[0]
+    searcher = Searcher(model, n_queries, parameters.n_jobs)
+    if n_queries == 0:  # A made-up query shows the shapes and dtypes of the results.
+        found = searcher.find(place.zeros((1, queries.shape[1]), queries.dtype), question, None)
+        return map_arrays(lambda part: part[:0, ...], answer(found._replace(is_made_up=True)))
+    what = f"the results for {n_queries:,} rows"
+    require_memory(place, n_queries * answer_bytes, what, "Pass X in blocks of rows")
+    results = None
+    with progress(parameters.verbose, "Searching", n_queries, "rows"):
+        for span in row_blocks(queries, searcher.cost(question, answer_bytes)):
+            block = queries.take(span) if isinstance(queries, SparseTable) else queries[span, ...]
+            own = place.arange(span.start, span.stop) if X is None else None
+            with step_of(span.stop - span.start):
+                answers = answer(searcher.find(block, question, own))
+            results = _store(results, answers, span, n_queries)
+    return results
 
-    def answer_block(block: Array, span: slice) -> Any:
-        own = model.place.arange(span.start, span.stop) if X is None else None
-        found = searcher.find(block, question, own)
-        return answer(found._replace(is_made_up=queries.shape[0] == 0))
 
-    cost = searcher.cost(question, answer_bytes)
-    return map_rows(answer_block, queries, cost, given.verbose, "Searching", keeps_sparse=True)
+def kneighbors(
+    model: ReferenceSet, X: Any, k: Any, return_distance: Any, parameters: NeighborParameters
+) -> Any:
+    """Return the distances and indices (queries, k) of the nearest rows, or the indices alone."""
+    k = check_n_neighbors(model, X, k)
+    if not check_flag("return_distance", return_distance):
+        return ask(model, X, Question(k), attrgetter("indices"), 8 * k, parameters)
+    distances, indices = ask(model, X, Question(k), _distances_and_indices, 16 * k, parameters)
+    if needs_gradient(X):
+        X, rows = model.schema.encode_array(X), model.rows
+        if model.embedding is not None:
+            X, rows = model.embedding(X), model.embedding(rows)
+        distances = neighbors_with_gradients(model.metric, X, rows, distances, indices)
+    return distances, indices
+
+
+def as_graph(
+    model: ReferenceSet, distances: Any, indices: Any, bounds: Any, mode: str
+) -> csr_matrix:
+    """Turn flat lists into a sparse matrix. Query i has the entries `bounds[i]:bounds[i + 1]`."""
+    values = distances if mode == "distance" else np.ones(len(indices))
+    return csr_matrix((values, indices, bounds), shape=(len(bounds) - 1, model.n_rows))
+
+
+def check_n_neighbors(model: ReferenceSet, X: Any, k: Any) -> int:
+    """Return `k` as an integer, or raise if the model has too few rows of positive weight."""
+    n_rows = model.summary.n_rows if model.summary else model.n_searched
+    return check_neighbor_count("n_neighbors", k, n_rows, without_self=X is None)
+
+
+class Searcher:
+    """Searches training rows that are in memory. The blocks of queries of one call share it."""
+
+    def __init__(self, model: ReferenceSet, n_queries: int, n_jobs: Any) -> None:
+        self.model = model
+        self.n_jobs = n_jobs
+        self.index = model.index()
+        self.preparation = Preparation(n_queries, model.indexing, self.index.tree)
+
+    def cost(self, question: Question, answer_bytes: int) -> RowCost:
+        """Return one query's memory, doubled so that the search's own threads have half."""
+        model, k = self.model, question.k
+        width = question.needs_targets * model.n_targets + question.needs_rows * model.n_features
+        n_values = k * width + question.needs_targets * model.n_classes * model.n_targets
+        return RowCost(answer_bytes, 2 * (64 * k + 32 * n_values), _MAX_QUERIES)
+
+    def find(self, queries: Array, question: Question, own: Array | None) -> Neighborhoods:
+        """Search for the queries (n, d). Each leaves out its training row in `own` (n,), if any."""
+        model, index = self.model, self.index
+        metric, rows, k = index.metric, index.rows, question.k
+        if own is not None and index.positions is not None:
+            own = gather(index.positions, own)
+        points = queries if index.embedding is None else index.embedding(queries)
+        scale = model.place.xp.minimum(index.scale, choose_scale(metric.degree, as_member(points)))
+        if isinstance(points, SparseTable) or isinstance(rows, SparseTable):
+            keys, indices = sparse.find_keys(metric, points, rows, k, scale, own, self.n_jobs)
+            if not question.allows_fewer:
+                sparse.require_full_lists(indices)
+        else:
+            preparation = self.preparation
+            keys, indices = find_keys(metric, points, rows, k, scale, own, self.n_jobs, preparation)
+        if model.searched is not None:
+            indices = gather(model.searched, indices)
+        data = question.gather(indices, model.targets, model.weights, model.rows)
+        dtype = float_dtype(queries, model.rows)
+        return Neighborhoods(queries, dtype, metric, scale[0, ...], keys, indices, data)
+
+
+def _distances_and_indices(found: Neighborhoods) -> tuple[Array, Array]:
+    return found.distances(found.dtype), found.indices
+
+
+def _store(results: Any, answers: Any, span: slice, n_queries: int) -> Any:
+    """Write one block's answers into the results, which the first block allocates."""
+    if span.stop - span.start == n_queries:
+        return answers
+    if results is None:
+        results = map_arrays(
+            lambda part: place_of(part).zeros((n_queries, *part.shape[1:]), part.dtype), answers
+        )
+    pairs = zip(results, answers, strict=True) if type(answers) is tuple else [(results, answers)]
+    for result, part in pairs:
+        result[span, ...] = part
+    return results

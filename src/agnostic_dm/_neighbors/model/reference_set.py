@@ -1,4 +1,8 @@
-"""A fitted neighbour model: the training rows, and how they are compared."""
+"""The fitted neighbour model, `ReferenceSet`, and `keep_rows`, which fits it.
+
+`Question` and `Neighborhoods` are what a search of the model takes and gives, whether the training
+rows are in memory or in the blocks of a Dask array.
+"""
 
 import math
 import mmap
@@ -47,148 +51,6 @@ from ..search.kd_tree import KdTree
 from ..search.parameters import Indexing, NeighborParameters, checked_indexing
 from ..search.scaling import as_member, choose_scale
 
-# The copy of the training rows that `fit` makes, so that the caller is free to change `X`.
-
-
-def rows_to_keep(X: Any, rows: Array, schema: Schema, copy_X: bool) -> tuple[Array, bool]:
-    """Return the rows for the model, and whether they still share memory with the caller's `X`.
-
-    `rows` and `schema` are what reading `X` gave.
-    """
-    if schema_has_codes(schema) or not _may_share_memory(X, rows):
-        return rows, False
-    if not copy_X or _is_memory_map(_parts(rows)[0]):
-        return rows, True
-    way_out = "Pass copy_X=False, and leave X unchanged while the model is in use"
-    require_memory(place_of(rows), sum(map(_n_bytes, _parts(rows))), "a copy of X", way_out)
-    try:
-        return SparseTable(rows.matrix.copy()) if issparse(X) else copy_of(rows), False
-    except MemoryError as error:  # A limit on the process does not show in the free memory.
-        raise MemoryError(f"There is not enough memory for a copy of X. {way_out}.") from error
-
-
-def schema_has_codes(schema: Schema) -> bool:
-    """Return whether reading replaces levels or times by numbers, which it does in a new array."""
-    return any(column.categories or column.time for column in schema.columns)
-
-
-def _may_share_memory(X: Any, rows: Array) -> bool:
-    if is_frame(X) or isinstance(X, list | tuple):  # These are always read into a new array.
-        return False
-    if issparse(X):  # A change of format or of dtype may leave some of the parts shared.
-        given = [part for part in vars(X).values() if isinstance(part, np.ndarray)]
-        return any(np.may_share_memory(own, part) for own in _parts(rows) for part in given)
-    if isinstance(X, np.ndarray):
-        return np.may_share_memory(X, rows)
-    if is_array(X) and place_of(X) != HOST:  # Reading copies only to widen the dtype.
-        return _n_bytes(rows) == _n_bytes(X)
-    return True  # Any other object may have handed NumPy its own buffer.
-
-
-def _is_memory_map(array: Array) -> bool:
-    """Return whether the array is a view of a `numpy.memmap`, or of any map that is read-only.
-
-    Other maps do not count, since they include the memory that processes share as a buffer.
-    """
-    owner, is_of_a_file = array, False
-    while isinstance(owner, np.ndarray | memoryview):
-        is_of_a_file |= isinstance(owner, np.memmap)
-        owner = owner.obj if isinstance(owner, memoryview) else owner.base
-    return isinstance(owner, mmap.mmap) and (is_of_a_file or memoryview(owner).readonly)
-
-
-def _parts(rows: Array) -> list[Array]:
-    if isinstance(rows, SparseTable):
-        return [rows.matrix.data, rows.matrix.indices, rows.matrix.indptr]
-    return [rows]
-
-
-def _n_bytes(array: Array) -> int:
-    xp = namespace(array)
-    if array.dtype == xp.bool:
-        return math.prod(array.shape)
-    limits = xp.finfo if xp.isdtype(array.dtype, "real floating") else xp.iinfo
-    return math.prod(array.shape) * int(limits(array.dtype).bits) // 8
-
-
-# What a reference set prepares for its searches. It is never stored, only made again.
-
-
-class Index(NamedTuple):
-    """The search sees only the rows that have weight, and counts among them."""
-
-    metric: Metric
-    embedding: Embedding | None  # which `rows` have been through, and queries must go through
-    rows: Array
-    positions: Array | None  # of each training row among `rows`, or -1; None if all are there
-    scale: Array  # that suits `rows`
-    tree: KdTree | None = None
-
-
-def tree_to_keep(rows: Array, metric: Metric, indexing: Indexing) -> KdTree | None:
-    """Build a tree if one can serve, and if the caller names it or it beats reading every row."""
-    place = place_of(rows)
-    # On tensors, the portable engine stays in torch.
-    is_on_host = place == HOST or (place.is_host and get_config().engine in ("auto", "numba"))
-    if indexing.algorithm == "brute" or isinstance(rows, SparseTable) or not is_on_host:
-        return None
-    is_due = indexing.names_a_tree or kd_tree.is_worth_keeping(rows.shape, memory_limit_at(place))
-    if not (is_due and kd_tree.can_be_built(metric, rows.shape[1])):
-        return None
-    return KdTree.build(to_numpy(rows), metric, indexing.leaf_size, indexing.names_a_tree)
-
-
-# What a model asks of a search, and what it gets.
-
-
-class Carried(NamedTuple):
-    """What predictions need of the training rows. A search brings it along for each neighbour."""
-
-    targets: Any
-    weights: Any
-    rows: Any
-
-    def take(self, indices: Array) -> "Carried":
-        return Carried._make(None if part is None else gather(part, indices) for part in self)
-
-
-class Question(NamedTuple):
-    k: int
-    needs_targets: bool = False
-    needs_rows: bool = False
-    allows_fewer: bool = False  # than k, where sparse precomputed distances store no more
-
-    def carried(self, targets: Any, weights: Any, rows: Array) -> Carried:
-        if not self.needs_targets:
-            return Carried(None, None, None)
-        return Carried(targets, weights, rows if self.needs_rows else None)
-
-
-class Found(NamedTuple):
-    """The neighbours of some queries."""
-
-    queries: Array
-    dtype: Any  # of results that follow from the queries and the rows
-    metric: Metric
-    scale: Array  # (1, 1), of the keys
-    keys: Array  # (queries, k), in the widest float
-    indices: Array  # (queries, k), among all the training rows
-    carried: Carried  # each (queries, k, ...)
-    is_made_up: bool = False  # only to show the form of an answer
-
-    def distances(self, dtype: Any) -> Array:
-        with np.errstate(over="ignore", under="ignore"):
-            wide = self.metric.distances(self.keys, self.scale)
-            return namespace(wide).astype(wide, dtype, copy=False)
-
-    def first(self, k: int) -> "Found":
-        lists = {"keys": self.keys, "indices": self.indices, "carried": self.carried}
-        return self._replace(**map_arrays(lambda values: values[:, :k, ...], lists))
-
-
-# One entry for each query: an array, or a tuple of them.
-Answer = Callable[[Found], Any]
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LeaveOneOutCurve(Report):
@@ -230,28 +92,45 @@ class LeaveOneOutCurve(Report):
 
 
 class RowSummary(NamedTuple):
-    """Of the rows that have weight, in all the blocks of a Dask array."""
+    """A summary of the rows that have weight, over all the blocks of a Dask array."""
 
-    ends: Array  # (2, features), from `column_ends`
+    ends: Array  # (2, d), each column's least and greatest value
     n_rows: int
-    heaviest: float
+    heaviest: float  # the largest weight
+
+
+class Index(NamedTuple):
+    """What a model prepares for its searches. It is never stored, only made again.
+
+    It holds only the rows that have weight, and a search numbers those.
+    """
+
+    metric: Metric
+    embedding: Embedding | None  # `rows` have been through it, and queries must go through it.
+    rows: Array  # (searched, d)
+    positions: Array | None  # (m,) each training row's position in `rows`, or -1; None if all stay
+    scale: Array  # (1, 1, 1), the largest power of two at which the keys of `rows` stay finite
+    tree: KdTree | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ReferenceSet(FittedModel):
-    """With a `summary`, the rows, targets and weights are Dask arrays."""
+    """The training rows, and how they are compared.
+
+    If there is a `summary`, the rows, targets and weights are Dask arrays.
+    """
 
     metric_name: str
     p: float
     gower: Gower | None  # its ranges are those of the rows that had weight in `fit`
     embedding: Embedding | None = None
     indexing: Indexing
-    rows: Array
+    rows: Array  # (m, d)
     # Whether the caller can change `rows`. It is not stored: a model that is read back has its own.
     shares_rows: bool = False
-    targets: Any = None  # numbers, or each row's position in `classes`
-    weights: Array | None = None  # with 1 for the heaviest
-    searched: Array | None = None  # the rows that have weight, if some have none
+    targets: Any = None  # (m,) or (m, targets): numbers, or each row's position in `classes`
+    weights: Array | None = None  # (m,), with 1 for the heaviest
+    searched: Array | None = None  # the positions of the rows that have weight, if some have none
     curve: LeaveOneOutCurve | None = None
     summary: RowSummary | None = None
 
@@ -273,7 +152,7 @@ class ReferenceSet(FittedModel):
 
     @property
     def n_searched(self) -> int:
-        """Of rows in memory, those that have weight."""
+        """The number of rows that have weight, for a model in memory."""
         return self.n_rows if self.searched is None else self.searched.shape[0]
 
     @property
@@ -284,16 +163,16 @@ class ReferenceSet(FittedModel):
         return self.gower or measures.make_metric(self.metric_name, self.p, self.rows, self.schema)
 
     def index(self) -> Index:
-        """Return what one call searches. Of rows that the caller can change, nothing is kept."""
+        """Return the index for one call. It is kept, unless the caller can change the rows."""
         return self._make_index() if self.shares_rows else self._kept_index
 
     @cached_property
     def _kept_index(self) -> Index:
         index = self._make_index()
-        return index._replace(tree=tree_to_keep(index.rows, index.metric, self.indexing))
+        return index._replace(tree=_tree_to_keep(index.rows, index.metric, self.indexing))
 
     def _make_index(self) -> Index:
-        rows = _with_weight(measures.searchable(self.metric_name, self.rows), self.searched)
+        rows = _with_weight(measures.rows_to_search(self.metric_name, self.rows), self.searched)
         metric, embedding, positions = self.metric, self.embedding, None
         if embedding is not None:
             if not self.indexing.owns_rows:  # The row that was the origin may be gone.
@@ -307,14 +186,11 @@ class ReferenceSet(FittedModel):
 
     @cached_property
     def classes_by_column(self) -> list[Array] | None:
-        """With several columns of labels: the positions in `classes` of those that each has."""
+        """The positions in `classes` of each label column's classes; None for one column."""
         if not (self.n_classes and self.n_targets > 1):
             return None
         xp = self.place.xp
         return [xp.sort(xp.unique_values(column)) for column in xp.unstack(self.targets, axis=1)]
-
-    def embedded(self, points: Array) -> Array:
-        return points if self.embedding is None else self.embedding(points)
 
     def to(self, place: Place) -> Self:
         rows = self.rows
@@ -333,7 +209,7 @@ class ReferenceSet(FittedModel):
         return self._passing_index_to(replace(self, curve=curve))
 
     def _passing_index_to(self, model: Self) -> Self:
-        """`model` has the same rows, so a tree that was built still serves."""
+        """Return `model`, which has the same rows, with any index that this one has built."""
         if "_kept_index" in vars(self):
             vars(model)["_kept_index"] = self._kept_index
         return model
@@ -342,20 +218,144 @@ class ReferenceSet(FittedModel):
         refuse_dask("The training data", self.rows)
 
     def read_queries(self, X: Any) -> Array:
-        """None stands for the training rows."""
+        """Return `X` as a checked matrix. None stands for the training rows."""
         self.require_in_memory()
         queries = self.rows if X is None else self.read_rows(X)
         measures.check_values("X", self.metric_name, queries, self.schema)
         return queries
 
 
+class NeighborData(NamedTuple):
+    """What a prediction reads of each neighbour. A part that is not needed is None."""
+
+    targets: Any  # (queries, k) or (queries, k, targets)
+    weights: Any  # (queries, k)
+    rows: Any  # (queries, k, d)
+
+
+class Question(NamedTuple):
+    """How many neighbours a call wants, and what it needs to know of them."""
+
+    k: int
+    needs_targets: bool = False
+    needs_rows: bool = False
+    allows_fewer: bool = False  # Sparse precomputed distances may store fewer than k.
+
+    def gather(self, indices: Array, targets: Any, weights: Any, rows: Array) -> NeighborData:
+        """Return what the answer needs of the training rows at `indices` (queries, k)."""
+        if not self.needs_targets:
+            return NeighborData(None, None, None)
+        parts = targets, weights, rows if self.needs_rows else None
+        return NeighborData._make(None if part is None else gather(part, indices) for part in parts)
+
+
+class Neighborhoods(NamedTuple):
+    """The neighbours of a block of queries, nearest first."""
+
+    queries: Array  # (queries, d)
+    dtype: Any  # the float type of results
+    metric: Metric
+    scale: Array  # (1, 1), the power of two by which the points were multiplied
+    keys: Array  # (queries, k), in the widest float; they rank as the distances do
+    indices: Array  # (queries, k), among all the training rows
+    data: NeighborData
+    is_made_up: bool = False  # If so, only the answer's shapes and dtypes are read.
+
+    def distances(self, dtype: Any) -> Array:
+        with np.errstate(over="ignore", under="ignore"):
+            wide = self.metric.distances(self.keys, self.scale)
+            return namespace(wide).astype(wide, dtype, copy=False)
+
+    def first(self, k: int) -> "Neighborhoods":
+        """Return the neighbourhoods cut to their nearest `k`."""
+        lists = {"keys": self.keys, "indices": self.indices, "data": self.data}
+        return self._replace(**map_arrays(lambda values: values[:, :k, ...], lists))
+
+
+# A function that answers for a block of queries: an array (queries, ...), or a tuple of them.
+Answer = Callable[[Neighborhoods], Any]
+
+
+def keep_rows(
+    X: Any, y: Any, sample_weight: Any, kind: str | None, parameters: NeighborParameters
+) -> ReferenceSet:
+    """Read the training data into a model, and build its index if the rows are its own."""
+    check_verbose(parameters.verbose)
+    copy_X = check_flag("copy_X", parameters.copy_X)
+    indexing = checked_indexing(parameters.algorithm, parameters.leaf_size)
+    metric_params, p = split_power(parameters.metric_params, parameters.p)
+    name = measures.metric_name(parameters.metric, p)
+    # The columns of precomputed distances are rows, and match by position.
+    table = as_matrix("X", X) if name == "precomputed" and not issparse(X) else X
+    reading = measures.metric_reading(name, parameters.categorical_features)
+    rows, schema, targets, classes, weights = _read_training_data(
+        table, y, sample_weight, kind, reading
+    )
+    measures.check_columns(name, schema)
+    measures.check_values("X", name, rows, schema)
+    shape = tuple(rows.shape)
+    if name == "precomputed" and shape[0] != shape[1]:
+        raise ValueError(f"Precomputed distances to fit on must be square; got shape {shape}.")
+    xp = namespace(rows)
+    searched = gower = None
+    if weights is not None:
+        weights = relative_weights(weights, float(xp.max(weights)))
+        searched = None if xp.all(weights > 0) else xp.nonzero(weights > 0)[0]
+    if searched is not None and classes is not None:
+        classes, targets = _classes_with_weight(classes, targets, weights, searched)
+    # The origin must be a row that has weight: a far one would round away the others' differences.
+    first = rows if searched is None else gather(rows, searched[:1])
+    embedding = read_embedding(name, p, metric_params, first, schema.names if schema.named else ())
+    rows, shares_rows = _rows_to_keep(X, rows, schema, copy_X)
+    if name == "gower":
+        gower = measures.gower_of(_with_weight(rows, searched), schema)
+    model = ReferenceSet(
+        schema=schema,
+        engine=engine_for(rows, measures.rows_to_search(name, rows), parameters.n_jobs).name,
+        classes=classes,
+        metric_name=name,
+        p=float(p),
+        embedding=embedding,
+        gower=gower,
+        indexing=indexing._replace(owns_rows=not shares_rows),
+        rows=rows,
+        shares_rows=shares_rows,
+        targets=copy_to(place_of(rows), targets),
+        weights=weights,
+        searched=searched,
+    )
+    if not shares_rows:
+        model.index()  # A loaded or moved model builds it in its first search.
+    return model
+
+
 def relative_weights(weights: Array, heaviest: float) -> Array:
-    """With 1 for the heaviest. However light a row is beside that, it keeps some weight."""
+    """Divide the weights by the heaviest, without letting a positive one underflow to 0."""
     xp = namespace(weights)
     least = float(xp.finfo(weights.dtype).smallest_normal)
     # torch would multiply by a plain number's inverse, which can overflow.
     shares = weights / place_of(weights).full(1, heaviest, weights.dtype)
     return xp.where(weights > 0, clip(shares, least), 0.0)
+
+
+def schema_has_codes(schema: Schema) -> bool:
+    """Return whether reading replaces levels or times by numbers, which it does in a new array."""
+    return any(column.categories or column.time for column in schema.columns)
+
+
+def _read_training_data(
+    X: Any, y: Any, sample_weight: Any, kind: str | None, reading: Reading
+) -> Dataset:
+    """Read the data as any fit does, but let several label columns share one list of classes."""
+    labels = as_label_array(y) if kind == CLASSES else None
+    if labels is None or labels.ndim != 2 or labels.shape[1] < 2:
+        return read_dataset(X, y, sample_weight, Task(kind), reading)
+    data = read_dataset(X, None, sample_weight, Task(None), reading)
+    require_rows("y", labels, data.X.shape[0])
+    place = place_of(data.X)
+    flat = namespace(labels).reshape(labels, (-1,))
+    classes, codes = encode_labels(flat, place.zeros((flat.shape[0], 0), place.xp.bool))
+    return data._replace(y=place.xp.reshape(codes, tuple(labels.shape)), classes=classes)
 
 
 def _with_weight(values: Array, searched: Array | None) -> Array:
@@ -375,65 +375,73 @@ def _classes_with_weight(
     return decode_labels(classes, kept), xp.reshape(renumbered, tuple(codes.shape))
 
 
-def _read(X: Any, y: Any, sample_weight: Any, kind: str | None, reading: Reading) -> Dataset:
-    """Several columns of labels share one list of classes."""
-    labels = as_label_array(y) if kind == CLASSES else None
-    if labels is None or labels.ndim != 2 or labels.shape[1] < 2:
-        return read_dataset(X, y, sample_weight, Task(kind), reading)
-    data = read_dataset(X, None, sample_weight, Task(None), reading)
-    require_rows("y", labels, data.X.shape[0])
-    place = place_of(data.X)
-    flat = namespace(labels).reshape(labels, (-1,))
-    classes, codes = encode_labels(flat, place.zeros((flat.shape[0], 0), place.xp.bool))
-    return data._replace(y=place.xp.reshape(codes, tuple(labels.shape)), classes=classes)
-
-
-def keep_rows(
-    X: Any, y: Any, sample_weight: Any, kind: str | None, given: NeighborParameters
-) -> ReferenceSet:
-    """Read the training data into a model, with its index built if it has its own rows."""
-    check_verbose(given.verbose)
-    copy_X = check_flag("copy_X", given.copy_X)
-    indexing = checked_indexing(given.algorithm, given.leaf_size)
-    parameters, p = split_power(given.metric_params, given.p)
-    name = measures.metric_name(given.metric, p)
-    # The columns of precomputed distances are rows, and match by position.
-    table = as_matrix("X", X) if name == "precomputed" and not issparse(X) else X
-    reading = measures.metric_reading(name, given.categorical_features)
-    rows, schema, targets, classes, weights = _read(table, y, sample_weight, kind, reading)
-    measures.check_columns(name, schema)
-    measures.check_values("X", name, rows, schema)
-    shape = tuple(rows.shape)
-    if name == "precomputed" and shape[0] != shape[1]:
-        raise ValueError(f"Precomputed distances to fit on must be square; got shape {shape}.")
-    xp = namespace(rows)
-    searched = gower = None
-    if weights is not None:
-        weights = relative_weights(weights, float(xp.max(weights)))
-        searched = None if xp.all(weights > 0) else xp.nonzero(weights > 0)[0]
-    if searched is not None and classes is not None:
-        classes, targets = _classes_with_weight(classes, targets, weights, searched)
-    # The origin must be a row that has weight: a far one would round away the others' differences.
-    first = rows if searched is None else gather(rows, searched[:1])
-    embedding = read_embedding(name, p, parameters, first, schema.names if schema.named else ())
-    rows, shares_rows = rows_to_keep(X, rows, schema, copy_X)
-    if name == "gower":
-        gower = measures.gower_of(_with_weight(rows, searched), schema)
-    model = ReferenceSet(
-        schema=schema,
-        engine=engine_for(rows, measures.searchable(name, rows), given.n_jobs).name,
-        classes=classes,
-        metric_name=name,
-        p=float(p),
-        embedding=embedding,
-        gower=gower,
-        indexing=indexing._replace(owns_rows=not shares_rows),
-        rows=rows,
-        shares_rows=shares_rows,
-        targets=copy_to(place_of(rows), targets),
-        weights=weights,
-        searched=searched,
+def _tree_to_keep(rows: Array, metric: Metric, indexing: Indexing) -> KdTree | None:
+    """Build a tree if one can serve, and if the caller names it or it beats reading every row."""
+    place = place_of(rows)
+    # On tensors, the portable engine stays in torch.
+    is_on_host = place == HOST or (place.is_host and get_config().engine in ("auto", "numba"))
+    if indexing.algorithm == "brute" or isinstance(rows, SparseTable) or not is_on_host:
+        return None
+    is_wanted = indexing.names_a_tree or kd_tree.is_worth_keeping(
+        rows.shape, memory_limit_at(place)
     )
-    if not shares_rows:
-        model.index()  # A loaded or moved model builds it in its first search.
-    return model
+    if not (is_wanted and kd_tree.can_be_built(metric, rows.shape[1])):
+        return None
+    return KdTree.build(to_numpy(rows), metric, indexing.leaf_size, indexing.names_a_tree)
+
+
+def _rows_to_keep(X: Any, rows: Array, schema: Schema, copy_X: bool) -> tuple[Array, bool]:
+    """Return the rows for the model, and whether they still share memory with the caller's `X`.
+
+    `rows` and `schema` are what reading `X` gave. A copy leaves the caller free to change `X`.
+    """
+    if schema_has_codes(schema) or not _may_share_memory(X, rows):
+        return rows, False
+    if not copy_X or _is_memory_map(_parts(rows)[0]):
+        return rows, True
+    way_out = "Pass copy_X=False, and leave X unchanged while the model is in use"
+    require_memory(place_of(rows), sum(map(_n_bytes, _parts(rows))), "a copy of X", way_out)
+    try:
+        return SparseTable(rows.matrix.copy()) if issparse(X) else copy_of(rows), False
+    except MemoryError as error:  # A limit on the process does not show in the free memory.
+        raise MemoryError(f"There is not enough memory for a copy of X. {way_out}.") from error
+
+
+def _may_share_memory(X: Any, rows: Array) -> bool:
+    if is_frame(X) or isinstance(X, list | tuple):  # These are always read into a new array.
+        return False
+    if issparse(X):  # A change of format or of dtype may leave some of the parts shared.
+        theirs = [part for part in vars(X).values() if isinstance(part, np.ndarray)]
+        return any(np.may_share_memory(own, part) for own in _parts(rows) for part in theirs)
+    if isinstance(X, np.ndarray):
+        return np.may_share_memory(X, rows)
+    if is_array(X) and place_of(X) != HOST:  # Reading copies only to widen the dtype.
+        return _n_bytes(rows) == _n_bytes(X)
+    return True  # Any other object may have handed NumPy its own buffer.
+
+
+def _is_memory_map(array: Array) -> bool:
+    """Return whether the array is a view of a `numpy.memmap`, or of any map that is read-only.
+
+    Other maps do not count, since they include the memory that processes share as a buffer.
+    """
+    owner, is_of_a_file = array, False
+    while isinstance(owner, np.ndarray | memoryview):
+        is_of_a_file |= isinstance(owner, np.memmap)
+        owner = owner.obj if isinstance(owner, memoryview) else owner.base
+    return isinstance(owner, mmap.mmap) and (is_of_a_file or memoryview(owner).readonly)
+
+
+def _parts(rows: Array) -> list[Array]:
+    """Return the arrays that hold the memory of dense or sparse rows."""
+    if isinstance(rows, SparseTable):
+        return [rows.matrix.data, rows.matrix.indices, rows.matrix.indptr]
+    return [rows]
+
+
+def _n_bytes(array: Array) -> int:
+    xp = namespace(array)
+    if array.dtype == xp.bool:
+        return math.prod(array.shape)
+    limits = xp.finfo if xp.isdtype(array.dtype, "real floating") else xp.iinfo
+    return math.prod(array.shape) * int(limits(array.dtype).bits) // 8

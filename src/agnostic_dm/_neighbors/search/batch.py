@@ -1,4 +1,4 @@
-"""Queries and rows with any batch axes, as a flat list of members."""
+"""A batch of searches with any leading axes, flattened to a list. Each search is a *member*."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from ..._runtime.threads import serial_blas, spans, thread_map
 
 @dataclass(frozen=True)
 class Batch:
-    """Member b pairs `queries[query_ids[b]]` with `rows[row_ids[b]]`, so broadcasting is free."""
+    """Member i searches `rows[row_ids[i]]` for `queries[query_ids[i]]`, so none is copied."""
 
     queries: Array  # (sets of queries, n, d)
     rows: Array  # (sets of rows, m, d)
@@ -25,15 +25,17 @@ class Batch:
         return len(self.query_ids)
 
     def take(self, members: slice) -> tuple[Array, Array]:
-        """The queries (members, n, d) and rows (members, m, d) of some members."""
+        """Return the queries (members, n, d) and the rows (members, m, d) of some members."""
         query_ids, row_ids = self.query_ids[members], self.row_ids[members]
         return _take_sets(self.queries, query_ids), _take_sets(self.rows, row_ids)
 
     def unflatten(self, result: Array) -> Array:
+        """Give a result (members, n, k) the caller's batch axes."""
         return namespace(result).reshape(result, (*self.shape, result.shape[-1]))
 
 
 def make_batch(X: Array, Y: Array) -> Batch:
+    """Pair queries `X` (..., n, d) with rows `Y` (..., m, d), broadcasting the batch axes."""
     xp = namespace(X)
     batch_shape = np.broadcast_shapes(tuple(X.shape[:-2]), tuple(Y.shape[:-2]))
     shape = (*batch_shape, X.shape[-2])
@@ -55,19 +57,23 @@ def make_batch(X: Array, Y: Array) -> Batch:
 def for_each_group(
     work: Callable[[slice, int], None], batch: Batch, group_size: int, engine: Engine
 ) -> None:
-    """Call `work(members, n_threads)`: threads share out many groups, or share each of a few."""
+    """Call `work(members, n_threads)` for each group of `group_size` members.
+
+    If there are many groups, each runs on one thread. Otherwise each in turn gets all the threads.
+    """
     if batch.queries.shape[1] == 0:
         return
     groups = spans(len(batch), group_size)
     # Large members need to be several to a thread for the load to even out.
-    across = len(groups) >= engine.n_threads * (1 if group_size > 1 else 4)
-    outer, inner = (engine.n_threads, 1) if across else (1, engine.n_threads)
-    # Overflow and underflow are provided for wherever they can occur.
+    has_many = len(groups) >= engine.n_threads * (1 if group_size > 1 else 4)
+    outer, inner = (engine.n_threads, 1) if has_many else (1, engine.n_threads)
+    # The scale and the bounds provide for overflow and underflow.
     with serial_blas(), np.errstate(over="ignore", under="ignore", invalid="ignore"):
         thread_map(lambda members: work(members, inner), groups, outer)
 
 
 def _take_sets(sets: Array, ids: np.ndarray) -> Array:
+    """Return `sets[ids]`, as a view if the ids are consecutive."""
     if np.all(np.diff(ids) == 1):
         return sets[int(ids[0]) : int(ids[-1]) + 1, ...]
     place = place_of(sets)

@@ -1,4 +1,4 @@
-"""Masses of identical rows. Ties go to the lower index, so only the first k copies can be found."""
+"""Leaving out identical rows. Ties go to the lower index, so only the first k copies count."""
 
 import math
 
@@ -9,14 +9,17 @@ from ..._arrays.hashing import float_bits, random_bits
 from ..._arrays.selection import gather
 from ..._runtime.threads import checkpoint, spans
 
-# Times the root of the rows' number. Each copy that a typical row has then shows as 8 equal pairs.
+# The sample has 4 sqrt(m) of m rows. Each copy that a typical row has then shows as 8 equal pairs.
 _SAMPLE_FACTOR = 4
 _BYTES_PER_VALUE = 48
 _BYTES_IN_CACHE = 2**21
 
 
 def first_copies(rows: Array, k: int, memory: int) -> Array | None:
-    """The positions of the rows (m, d) with fewer than `k` earlier copies; None if nearly all."""
+    """Return the positions of the rows (m, d) that have fewer than `k` earlier copies.
+
+    None means that too few rows would be left out to be worth the work.
+    """
     place = place_of(rows)
     xp = place.xp
     n_rows, n_features = rows.shape
@@ -38,7 +41,7 @@ def first_copies(rows: Array, k: int, memory: int) -> Array | None:
 
 
 def _typical_copies(rows: Array, step: int) -> float:
-    """The mean number of other rows that equal a row, from the equal pairs in a sample."""
+    """Estimate how many copies a row has on average, from the equal pairs in a sample."""
     place = place_of(rows)
     n_rows = rows.shape[0]
     size = min(n_rows, _SAMPLE_FACTOR * math.isqrt(n_rows))
@@ -49,12 +52,13 @@ def _typical_copies(rows: Array, step: int) -> float:
 
 
 def _earlier_equals(ascending: Array) -> Array:
+    """Count, for each of the sorted values, the equal ones before it."""
     place = place_of(ascending)
     return place.arange(ascending.shape[0]) - place.xp.searchsorted(ascending, ascending)
 
 
 def _hashes(rows: Array, positions: Array, step: int) -> Array:
-    """Of the values' bits, so that no column's scale can hide another's differences."""
+    """Hash the bits of some rows, so that no column's scale can hide another's differences."""
     place = place_of(rows)
     columns = place.arange(rows.shape[1])
     hashes = place.zeros(positions.shape[0], place.xp.int64)
@@ -66,7 +70,7 @@ def _hashes(rows: Array, positions: Array, step: int) -> Array:
 
 
 def _comparable(rows: Array, positions: Array) -> Array:
-    """As the metrics see them, with one form of zero, and infinity for a missing value."""
+    """Return some rows as the metrics see them, with one form of zero and infinity for NaN."""
     xp = namespace(rows)
     values = xp.astype(gather(rows, positions), place_of(rows).widest_float, copy=False)
     return xp.where(values == values, values + 0.0, xp.inf)

@@ -1,7 +1,8 @@
-"""In few dimensions on the host, SciPy's k-d tree proposes the candidates.
+"""In few dimensions on the host, SciPy's k-d tree proposes each query's candidates.
 
-As with bounds from products, the candidates get their exact keys, and a query whose list may be
-too short is reported as in doubt. So the tree's rounding and its order of ties never show.
+The candidates then get exact keys, the numbers by which all searches rank rows. A query whose list
+may be too short is reported as in doubt, and is searched again. So the tree's rounding and its
+order of ties never show in a result.
 """
 
 import math
@@ -10,87 +11,38 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ..._arrays import HOST, Array
+from ..._arrays import Array
 from ..._arrays.selection import gather
-from ..._engines import Engine
-from ..._engines.contract import neighbor_metrics as direct
+from ..._engines.contract import neighbor_metrics as metrics
 from ..._engines.contract.neighbor_metrics import Metric, scaled
 from ..._engines.contract.neighbor_primitives import Goal, Neighbors, merge
 from ..._engines.contract.neighbor_products import Euclidean
 from .scaling import choose_scale
 
-# Building the tree costs as much as so many queries do without it.
-LEAST_QUERIES = 1024
-# With more, a query visits nearly every leaf.
-_MOST_FEATURES = 15
+# Building the tree costs as much as this many queries do without it.
+_MIN_QUERIES = 1024
+# With more features, a query visits nearly every leaf.
+_MAX_FEATURES = 15
 _ROWS_FOR_EACH_CANDIDATE = 16
 _USUAL_CANDIDATES = 12
 # The tree holds the rows in float64, which may take this many times the memory limit.
 _MEMORY_FACTOR = 16
 # Queries may be so many times larger than any row before the tree's sums overflow.
 _HEADROOM = 2.0**32
-# Far more than the tree's own sums can be off by.
+# The tree's own sums are off by far less than this relative error, and this absolute one.
 _SLACK = 1e-9
 _UNDERFLOW = 1e-300
 
 
-def _power(metric: Metric) -> float | None:
-    if isinstance(metric, direct.Minkowski):
-        return metric.p if metric.degree == metric.p else None
-    others: dict[type, float] = {direct.Manhattan: 1.0, direct.Chebyshev: math.inf}
-    return 2.0 if isinstance(metric, Euclidean) else others.get(type(metric))
-
-
-def _n_candidates(goal: Goal) -> int:
-    """Unlike loose bounds, the tree needs only one beyond k to show that there is no tie.
-
-    The shortlist has 8 spare places for that.
-    """
-    return goal.shortlist - 7
-
-
-def _beats_a_sweep(shape: tuple[int, ...], n_candidates: int) -> bool:
-    """A query's cost in the tree about doubles with each dimension."""
-    n_rows, n_features = shape[-2:]
-    return n_rows >> n_features >= _ROWS_FOR_EACH_CANDIDATE * n_candidates
-
-
-def _fits(shape: tuple[int, ...], memory_limit: int) -> bool:
-    n_rows, n_features = shape[-2:]
-    return n_rows * (8 * n_features + 32) <= _MEMORY_FACTOR * memory_limit
-
-
-def can_be_built(metric: Metric, n_features: int) -> bool:
-    return _power(metric) is not None and n_features <= _MOST_FEATURES
-
-
-def is_worth_building(engine: Engine, n_queries: int, shape: tuple[int, ...], goal: Goal) -> bool:
-    """For one call."""
-    n_members, _, n_features = shape
-    return (
-        engine.place == HOST
-        and n_members == 1
-        and n_queries >= LEAST_QUERIES
-        and can_be_built(goal.metric, n_features)
-        and _beats_a_sweep(shape, _n_candidates(goal))
-        and _fits(shape, engine.memory_limit)
-    )
-
-
-def is_worth_keeping(shape: tuple[int, ...], memory_limit: int) -> bool:
-    """For calls to come, whose k is not known."""
-    return _beats_a_sweep(shape, _USUAL_CANDIDATES) and _fits(shape, memory_limit)
-
-
 @dataclass(frozen=True)
 class KdTree:
-    """It has a scale of its own, and so serves searches at any scale."""
+    """A tree of the rows at a scale of its own, so that it serves searches at any scale."""
 
     rows: np.ndarray  # (m, d), not scaled
     tree: cKDTree
     scale: np.ndarray  # (1, 1)
     limit: float  # the largest scaled coordinate that a query may have
-    is_required: bool  # by the caller, even where a sweep would be quicker
+    is_required: bool  # The caller named a tree, so use it even if brute force is quicker.
 
     @classmethod
     def build(
@@ -104,15 +56,16 @@ class KdTree:
         return cls(rows, tree, scale, limit, is_required)
 
     def serves(self, goal: Goal) -> bool:
+        """Return whether the tree should answer this goal, whose list may be too long for it."""
         if self.is_required:
             return len(self.rows) >= _ROWS_FOR_EACH_CANDIDATE * _n_candidates(goal)
-        return _beats_a_sweep(self.rows.shape, _n_candidates(goal))
+        return _beats_brute_force(self.rows.shape, _n_candidates(goal))
 
     def bytes_per_query(self, goal: Goal) -> int:
         return _n_candidates(goal) * (24 * self.rows.shape[1] + 32)
 
     def search(self, queries: Array, scale: Array, goal: Goal) -> tuple[Neighbors, np.ndarray]:
-        """The neighbours with keys at `scale`, and which queries (1, n) need a longer list."""
+        """Return the neighbours of the queries (1, n, d), and which of them (1, n) are in doubt."""
         metric = goal.metric
         points = scaled(queries[0], self.scale)
         is_too_far = np.abs(points).max(axis=1) > self.limit
@@ -132,9 +85,60 @@ class KdTree:
         return found, is_too_far | (last * (1 - _SLACK) - underflow <= found.keys[..., -1])
 
 
+def can_be_built(metric: Metric, n_features: int) -> bool:
+    return _power(metric) is not None and n_features <= _MAX_FEATURES
+
+
+def is_worth_building(
+    n_queries: int, shape: tuple[int, ...], goal: Goal, memory_limit: int
+) -> bool:
+    """Return whether a tree of rows of `shape` (members, m, d) pays within one call."""
+    n_members, _, n_features = shape
+    return (
+        n_members == 1
+        and n_queries >= _MIN_QUERIES
+        and can_be_built(goal.metric, n_features)
+        and _beats_brute_force(shape, _n_candidates(goal))
+        and _fits(shape, memory_limit)
+    )
+
+
+def is_worth_keeping(shape: tuple[int, ...], memory_limit: int) -> bool:
+    """Return whether a tree of rows of `shape` (m, d) pays in later calls, for a usual k."""
+    return _beats_brute_force(shape, _USUAL_CANDIDATES) and _fits(shape, memory_limit)
+
+
+def _power(metric: Metric) -> float | None:
+    """Return the metric's p as a Minkowski distance, or None if the tree cannot serve it."""
+    if isinstance(metric, metrics.Minkowski):
+        return metric.p if metric.degree == metric.p else None
+    others: dict[type, float] = {metrics.Manhattan: 1.0, metrics.Chebyshev: math.inf}
+    return 2.0 if isinstance(metric, Euclidean) else others.get(type(metric))
+
+
+def _n_candidates(goal: Goal) -> int:
+    """Return how many rows to ask the tree for.
+
+    The shortlist has 8 spare places for loose bounds. The tree needs only one, to show that the
+    k-th row has no tie.
+    """
+    return goal.shortlist - 7
+
+
+def _beats_brute_force(shape: tuple[int, ...], n_candidates: int) -> bool:
+    """Return whether the tree is quicker. Its cost about doubles with each dimension."""
+    n_rows, n_features = shape[-2:]
+    return n_rows >> n_features >= _ROWS_FOR_EACH_CANDIDATE * n_candidates
+
+
+def _fits(shape: tuple[int, ...], memory_limit: int) -> bool:
+    n_rows, n_features = shape[-2:]
+    return n_rows * (8 * n_features + 32) <= _MEMORY_FACTOR * memory_limit
+
+
 def _keys(metric: Metric, queries: Array, candidates: Array, scale: Array) -> np.ndarray:
-    """(n, c), of queries (n, 1, d) and their candidates (n, c, d)."""
-    if isinstance(metric, direct.DirectMetric):
+    """Return the exact keys (n, c) between the queries (n, 1, d) and their candidates (n, c, d)."""
+    if isinstance(metric, metrics.DirectMetric):
         return metric.tile(queries, candidates, scale)[:, 0, :]
     assert isinstance(metric, Euclidean)
     return metric.keys(scaled(queries, scale), scaled(candidates, scale))

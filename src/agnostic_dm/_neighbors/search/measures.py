@@ -1,4 +1,4 @@
-"""From the user's `metric`, `p` and tables to a metric and the points that it compares."""
+"""Reading and checking a search's arguments: the metric, and the points that it compares."""
 
 import math
 from typing import Any
@@ -19,26 +19,27 @@ from ..._data.arrays import (
 from ..._data.frames import as_table
 from ..._data.learning import Reading, learn_table
 from ..._data.schema import APART, NOMINAL, Schema
-from ..._engines.contract import neighbor_metrics as direct, neighbor_metrics as ratios
+from ..._engines.contract import neighbor_metrics as metrics
 from ..._engines.contract.neighbor_metrics import Metric
 from ..._engines.contract.neighbor_products import Cosine, Euclidean, GreatCircle, InnerProduct
 from ..._runtime.parameters import bad_parameter, check_choice, is_real
 from ..._runtime.threads import spans
 from .embeddings import read_embedding, split_power
 
-_PLAIN: dict[str, Metric] = {
+# The metrics that take no parameter and read nothing from the rows.
+_METRICS: dict[str, Metric] = {
     "euclidean": Euclidean(),
     "sqeuclidean": Euclidean(squared=True),
     "cosine": Cosine(),
     "inner_product": InnerProduct(),
-    "manhattan": direct.Manhattan(),
-    "chebyshev": direct.Chebyshev(),
-    "precomputed": direct.Precomputed(),
-    "nan_euclidean": direct.NanEuclidean(),
-    "canberra": ratios.Canberra(),
-    "braycurtis": ratios.BrayCurtis(),
-    **{name: ratios.Overlap(name) for name in ratios.OVERLAPS},
-    # These come after an `Embedding`.
+    "manhattan": metrics.Manhattan(),
+    "chebyshev": metrics.Chebyshev(),
+    "precomputed": metrics.Precomputed(),
+    "nan_euclidean": metrics.NanEuclidean(),
+    "canberra": metrics.Canberra(),
+    "braycurtis": metrics.BrayCurtis(),
+    **{name: metrics.Overlap(name) for name in metrics.OVERLAPS},
+    # These four apply after a change of coordinates, which `read_embedding` makes.
     "seuclidean": Euclidean(),
     "mahalanobis": Euclidean(),
     "correlation": Cosine(),
@@ -51,105 +52,13 @@ _NORMS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 _VALUES_AT_A_TIME = 2**20
 
 
-def metric_name(metric: Any, p: Any) -> str:
-    """Checked, and with one name for each metric."""
-    if isinstance(metric, DistanceMetric):
-        metric = _name_of(metric)
-    check_choice("metric", metric, [*_PLAIN, "minkowski", "hamming", "gower", *_ALIASES])
-    if not (is_real(p) and p > 0):
-        raise bad_parameter("p", p, "a number above 0, or infinity")
-    name = _ALIASES.get(metric, metric)
-    if name == "minkowski":
-        return _NORMS.get(p, name)
-    if p != 2 and _NORMS.get(p) != name:
-        raise ValueError(f'p={p} has no meaning with metric={metric!r}. Pass metric="minkowski".')
-    return str(name)
-
-
-def _name_of(metric: DistanceMetric) -> str:
-    name = type(metric).__name__.partition("Distance")[0].lower()
-    if name in ("minkowski", "seuclidean", "mahalanobis"):
-        raise ValueError(
-            f"This DistanceMetric hides its parameters. Pass metric={name!r}, with metric_params."
-        )
-    return name
-
-
-def metric_reading(name: str, categorical_features: Any = "from_dtype") -> Reading:
-    return Reading(categorical_features, unseen=APART, prefers_numbers=name not in _TAKE_CATEGORIES)
-
-
-def check_columns(name: str, schema: Schema) -> None:
-    for column in schema.columns:
-        if name not in _TAKE_CATEGORIES and (column.categories or column.time):
-            raise ValueError(
-                f"Column {column.name!r} holds {column.time or 'levels'}, which metric={name!r} "
-                'cannot compare. Pass metric="gower", or turn the column into numbers.'
-            )
-
-
-def check_values(argument: str, name: str, points: Array, schema: Schema | None) -> None:
-    if name not in TAKE_NAN and schema is not None and schema.named and points.ndim == 2:
-        counts = missing_by_column(points)
-        if counts.any():
-            raise ValueError(
-                f"{argument} contains NaN or null in column {schema.names[counts.argmax()]!r}. "
-                'Fill those values, drop the rows, or pass metric="gower".'
-            )
-    require_finite(argument, points, allow_nan=name in TAKE_NAN)
-    points = points.matrix.data if isinstance(points, SparseTable) else points
-    if name == "precomputed" and 0 not in points.shape and float(namespace(points).min(points)) < 0:
-        raise ValueError(f"Negative values in data: {argument} must hold distances of at least 0.")
-
-
-def make_metric(name: str, p: float, rows: Array, schema: Schema | None) -> Metric:
-    """Gower's ranges are those of `rows`."""
-    if name in _PLAIN:
-        return _PLAIN[name]
-    if name == "minkowski":
-        return direct.Minkowski(float(p))
-    if name == "hamming":
-        return direct.Hamming(rows.shape[-1])
-    return gower_of(rows, schema or Schema.of_numbers(rows.shape[1]))
-
-
-def gower_of(rows: Array, schema: Schema) -> direct.Gower:
-    place = place_of(rows)
-    xp = place.xp
-    low, high = xp.unstack(column_ends(rows))
-    is_nominal = place.asarray([column.kind == NOMINAL for column in schema.columns])
-    # A smaller value is lost in the rounding of the largest float, so no gap to it overflows.
-    limits = xp.finfo(low.dtype)
-    is_huge = xp.maximum(-low, high) > float(limits.max) * float(limits.eps) / 8
-    factors = xp.where(is_huge, 0.5, xp.ones_like(low))
-    ranges = xp.where(high > low, high * factors - low * factors, xp.inf)
-    caps = xp.where(is_nominal, 1.0, xp.full_like(ranges, xp.inf))
-    return direct.Gower(xp.where(is_nominal, 1.0, ranges), caps, factors)
-
-
-def column_ends(rows: Array) -> Array:
-    """(2, features): the least and the greatest values; NaN for a column that has none."""
-    place = place_of(rows)
-    xp = place.xp
-    high, low = (place.full(rows.shape[1], end, place.widest_float) for end in (-xp.inf, xp.inf))
-    for span in spans(rows.shape[0], _VALUES_AT_A_TIME // rows.shape[1]):
-        block = place.asarray(rows[span, :], place.widest_float)
-        high = xp.maximum(high, xp.max(xp.where(xp.isnan(block), -xp.inf, block), axis=0))
-        low = xp.minimum(low, xp.min(xp.where(xp.isnan(block), xp.inf, block), axis=0))
-    return xp.where(low <= high, xp.stack([low, high]), xp.nan)
-
-
-def searchable(name: str, rows: Array) -> Array:
-    """What the search takes as rows: for precomputed distances, the columns' positions."""
-    if name == "precomputed":
-        return place_of(rows).arange(rows.shape[-1])[:, None]
-    return rows
-
-
 def read_points(
     X: Any, Y: Any, metric: Any, p: Any, metric_params: Any
 ) -> tuple[Metric, Array, Array, Any]:
-    """The metric, the queries, the rows and the results' dtype. Precomputed distances are both."""
+    """Return the metric, the queries, the rows, and the dtype of the distances.
+
+    Without `Y`, and for precomputed distances, the rows are the queries.
+    """
     parameters, p = split_power(metric_params, p)
     name = metric_name(metric, p)
     schema = None
@@ -177,8 +86,107 @@ def read_points(
     return make_metric(name, p, rows, schema), X, rows, dtype
 
 
+def metric_name(metric: Any, p: Any) -> str:
+    """Check `metric` and `p`, and return the metric's one name, whatever alias was used."""
+    if isinstance(metric, DistanceMetric):
+        metric = _name_of_sklearn_metric(metric)
+    check_choice("metric", metric, [*_METRICS, "minkowski", "hamming", "gower", *_ALIASES])
+    if not (is_real(p) and p > 0):
+        raise bad_parameter("p", p, "a number above 0, or infinity")
+    name = _ALIASES.get(metric, metric)
+    if name == "minkowski":
+        return _NORMS.get(p, name)
+    if p != 2 and _NORMS.get(p) != name:
+        raise ValueError(f'p={p} has no meaning with metric={metric!r}. Pass metric="minkowski".')
+    return str(name)
+
+
+def make_metric(name: str, p: float, rows: Array, schema: Schema | None) -> Metric:
+    """Return the metric of this name. Gower's distance takes its ranges from `rows`."""
+    if name in _METRICS:
+        return _METRICS[name]
+    if name == "minkowski":
+        return metrics.Minkowski(float(p))
+    if name == "hamming":
+        return metrics.Hamming(rows.shape[-1])
+    return gower_of(rows, schema or Schema.of_numbers(rows.shape[1]))
+
+
+def gower_of(rows: Array, schema: Schema) -> metrics.Gower:
+    """Return Gower's distance with the ranges of the columns of `rows` (m, d)."""
+    place = place_of(rows)
+    xp = place.xp
+    low, high = xp.unstack(column_ends(rows))
+    is_nominal = place.asarray([column.kind == NOMINAL for column in schema.columns])
+    # A smaller value is lost in the rounding of the largest float, so no gap to it overflows.
+    limits = xp.finfo(low.dtype)
+    is_huge = xp.maximum(-low, high) > float(limits.max) * float(limits.eps) / 8
+    factors = xp.where(is_huge, 0.5, xp.ones_like(low))
+    ranges = xp.where(high > low, high * factors - low * factors, xp.inf)
+    caps = xp.where(is_nominal, 1.0, xp.full_like(ranges, xp.inf))
+    return metrics.Gower(xp.where(is_nominal, 1.0, ranges), caps, factors)
+
+
+def column_ends(rows: Array) -> Array:
+    """Return each column's least and greatest value (2, d), or NaN if it has no value."""
+    place = place_of(rows)
+    xp = place.xp
+    high, low = (place.full(rows.shape[1], end, place.widest_float) for end in (-xp.inf, xp.inf))
+    for span in spans(rows.shape[0], _VALUES_AT_A_TIME // rows.shape[1]):
+        block = place.asarray(rows[span, :], place.widest_float)
+        high = xp.maximum(high, xp.max(xp.where(xp.isnan(block), -xp.inf, block), axis=0))
+        low = xp.minimum(low, xp.min(xp.where(xp.isnan(block), xp.inf, block), axis=0))
+    return xp.where(low <= high, xp.stack([low, high]), xp.nan)
+
+
+def rows_to_search(name: str, rows: Array) -> Array:
+    """Return the rows, or for precomputed distances the position (m, 1) of each one's column."""
+    if name == "precomputed":
+        return place_of(rows).arange(rows.shape[-1])[:, None]
+    return rows
+
+
+def metric_reading(name: str, categorical_features: Any = "from_dtype") -> Reading:
+    """Return the options with which a table's columns become numbers under this metric."""
+    return Reading(categorical_features, unseen=APART, prefers_numbers=name not in _TAKE_CATEGORIES)
+
+
+def check_columns(name: str, schema: Schema) -> None:
+    """Raise if a column holds categories or times, and the metric compares only numbers."""
+    for column in schema.columns:
+        if name not in _TAKE_CATEGORIES and (column.categories or column.time):
+            raise ValueError(
+                f"Column {column.name!r} holds {column.time or 'levels'}, which metric={name!r} "
+                'cannot compare. Pass metric="gower", or turn the column into numbers.'
+            )
+
+
+def check_values(argument: str, name: str, points: Array, schema: Schema | None) -> None:
+    """Raise if the points hold a value that the metric `name` cannot take."""
+    if name not in TAKE_NAN and schema is not None and schema.named and points.ndim == 2:
+        counts = missing_by_column(points)
+        if counts.any():
+            raise ValueError(
+                f"{argument} contains NaN or null in column {schema.names[counts.argmax()]!r}. "
+                'Fill those values, drop the rows, or pass metric="gower".'
+            )
+    require_finite(argument, points, allow_nan=name in TAKE_NAN)
+    points = points.matrix.data if isinstance(points, SparseTable) else points
+    if name == "precomputed" and 0 not in points.shape and float(namespace(points).min(points)) < 0:
+        raise ValueError(f"Negative values in data: {argument} must hold distances of at least 0.")
+
+
+def _name_of_sklearn_metric(metric: DistanceMetric) -> str:
+    name = type(metric).__name__.partition("Distance")[0].lower()
+    if name in ("minkowski", "seuclidean", "mahalanobis"):
+        raise ValueError(
+            f"This DistanceMetric hides its parameters. Pass metric={name!r}, with metric_params."
+        )
+    return name
+
+
 def _read_tables(name: str, X: Any, Y: Any) -> tuple[Any, Any, Schema | None]:
-    """Numbers for each that is a table. The rows to search decide how, if they are one."""
+    """Turn `X` and `Y` into numbers if they are frames. `Y` sets the schema, if it is one."""
     if table := as_table("Y", Y):
         Y, schema = learn_table(table, metric_reading(name))
         check_columns(name, schema)

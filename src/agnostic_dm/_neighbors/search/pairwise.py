@@ -1,9 +1,14 @@
-"""All distances: matrix products where the metric has them, and direct terms elsewhere."""
+"""The matrix of all distances between dense rows, filled a square tile at a time.
+
+A tile first holds *keys*, numbers that rank as the distances do, such as scaled squared distances.
+They come from a matrix product where the metric has one, and from direct differences elsewhere. A
+*member* is one matrix of a batch.
+"""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..._arrays import Array, Place, exact_matmul, float_dtype, namespace, place_of, require_memory
+from ..._arrays import Array, exact_matmul, float_dtype, namespace, place_of, require_memory
 from ..._engines import Engine, choose_engine
 from ..._engines.contract import neighbor_products as products
 from ..._engines.contract.neighbor_metrics import DirectMetric, Metric, Scaling, scaled
@@ -18,20 +23,23 @@ _BYTES_PER_PAIR = 64
 _HOST_SIDE = 384
 _DEVICE_SIDE = 4096
 # A task is a panel of tiles. Its side, in tiles, leaves enough tasks to even out the threads' load.
-_MOST_PANEL_SIDE = 4
+_MAX_PANEL_SIDE = 4
 _TASKS_FOR_A_THREAD = 4
 
 
 class _Points(NamedTuple):
-    """One side of a tile."""
+    """The queries or the rows of a tile."""
 
-    given: Array  # (members, n, d)
-    factors: Array = None  # of the matrix product, if the metric has one
+    unscaled: Array  # (members, n, d)
+    factors: Array = None  # (members, n, d or d + 2), for the matrix product if the metric has one
     norms: Array = None  # (members, n, 1), squared
 
 
 def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
-    """`pairwise_distances` on checked arguments."""
+    """Return the distances (..., n, m) from `X` (..., n, d) to `Y` (..., m, d).
+
+    If `Y` is None, `X` is compared with itself, and the result is exactly symmetric.
+    """
     if isinstance(metric, products.ProductMetric):  # No kernel is needed, so none is loaded.
         engine = choose_engine("neighbors", place_of(X), small=True)
     else:
@@ -43,7 +51,10 @@ def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
     n_rows = batch.rows.shape[1]
     is_narrow = float_dtype(batch.queries, batch.rows) == engine.home.xp.float32
     dtype = xp.float32 if is_narrow else xp.float64
-    result = _allocate(place, (len(batch), n_queries, n_rows), dtype)
+    count = len(batch) * n_queries * n_rows
+    way_out = "Pass X in blocks of rows, or use knn (or proximity's k) for the nearest rows only"
+    require_memory(place, count * xp.finfo(dtype).bits // 8, f"{count:,} distances", way_out)
+    result = xp.empty((len(batch), n_queries, n_rows), dtype=dtype, device=place.device)
 
     memory = engine.memory_limit // engine.n_threads
     point_bytes = bytes_per_row(n_features)
@@ -51,7 +62,7 @@ def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
     side = max(1, min(side_that_fits, _HOST_SIDE if place.is_host else _DEVICE_SIDE))
     member_bytes = n_queries * n_rows * _BYTES_PER_PAIR + (n_queries + n_rows) * point_bytes
     # The share of the squared norms below which a product has cancelled too many digits.
-    least_share = 2.0**-6 if dtype == place.widest_float else 2.0**-20
+    min_share = 2.0**-6 if dtype == place.widest_float else 2.0**-20
 
     def fill_group(members: slice, n_threads: int) -> None:
         queries, rows = batch.take(members)
@@ -62,7 +73,7 @@ def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
             return _prepare(entered, engine.enter(points[:, span, :]), scaling, is_query)
 
         def fill_tile(down: slice, across: slice, a: _Points, b: _Points) -> None:
-            keys = _keys(engine, entered, a, b, scaling, least_share)
+            keys = _keys(engine, entered, a, b, scaling, min_share)
             distances = metric.distances(keys, scaling.scale)
             if Y is None and down == across:
                 distances = xp.minimum(distances, distances.mT)
@@ -75,19 +86,19 @@ def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
                 result[members, across, down] = distances.mT
 
         def fill_panel(panel: tuple[list[slice], list[slice]]) -> None:
-            """A square of tiles, which share the work on their points."""
+            """Fill a square of tiles, and prepare each side's points only once."""
             downs, acrosses = panel
-            of_rows = [points_in(rows, across, is_query=False) for across in acrosses]
+            row_points = [points_in(rows, across, is_query=False) for across in acrosses]
             for down in downs:
                 a = points_in(queries, down, is_query=True)
-                for across, b in zip(acrosses, of_rows, strict=True):
+                for across, b in zip(acrosses, row_points, strict=True):
                     if Y is not None or down.start <= across.start:
                         checkpoint()
                         fill_tile(down, across, a, b)
 
         all_downs, all_acrosses = spans(n_queries, side), spans(n_rows, side)
         tiles_for_a_task = len(all_downs) * len(all_acrosses) // (_TASKS_FOR_A_THREAD * n_threads)
-        panel_side = min(math.isqrt(tiles_for_a_task), _MOST_PANEL_SIDE)
+        panel_side = min(math.isqrt(tiles_for_a_task), _MAX_PANEL_SIDE)
         panels = [
             (all_downs[down], all_acrosses[across])
             for down in spans(len(all_downs), panel_side)
@@ -101,58 +112,53 @@ def all_distances(metric: Metric, X: Array, Y: Array | None) -> Array:
     return engine.leave(batch.unflatten(result))
 
 
-def _allocate(place: Place, shape: tuple[int, int, int], dtype: Any) -> Array:
-    count = math.prod(shape)
-    way_out = "Pass X in blocks of rows, or use knn (or proximity's k) for the nearest rows only"
-    require_memory(place, count * place.xp.finfo(dtype).bits // 8, f"{count:,} distances", way_out)
-    return place.xp.empty(shape, dtype=dtype, device=place.device)
-
-
-def _prepare(metric: Metric, given: Array, scaling: Scaling, is_query: bool) -> _Points:
+def _prepare(metric: Metric, unscaled: Array, scaling: Scaling, is_query: bool) -> _Points:
+    """Compute what the metric's matrix product needs of the points (members, n, d)."""
     if isinstance(metric, DirectMetric):
-        return _Points(given)
-    xp = namespace(given)
-    points = scaled(given, scaling.scale)
+        return _Points(unscaled)
+    xp = namespace(unscaled)
+    points = scaled(unscaled, scaling.scale)
     if isinstance(metric, products.InnerProduct):
-        return _Points(given, points)
+        return _Points(unscaled, points)
     if isinstance(metric, products.Cosine):
-        return _Points(given, points, xp.sum(points * points, axis=-1, keepdims=True))
+        return _Points(unscaled, points, xp.sum(points * points, axis=-1, keepdims=True))
     points -= scaling.centre
     norms = xp.sum(points * points, axis=-1, keepdims=True)
     ones = xp.ones_like(norms)
     # With two more columns, the product itself is |a|² + |b|² - 2 a·b.
     columns = [-2 * points, norms, ones] if is_query else [points, ones, norms]
-    return _Points(given, xp.concat(columns, axis=-1), norms)
+    return _Points(unscaled, xp.concat(columns, axis=-1), norms)
 
 
 def _keys(
-    engine: Engine, metric: Metric, a: _Points, b: _Points, scaling: Scaling, least_share: float
+    engine: Engine, metric: Metric, a: _Points, b: _Points, scaling: Scaling, min_share: float
 ) -> Array:
+    """Return the keys (members, n, m) of one tile."""
     if isinstance(metric, DirectMetric):
-        return engine.neighbors.direct_tile(metric, a.given, b.given, scaling.scale)
+        return engine.neighbors.direct_tile(metric, a.unscaled, b.unscaled, scaling.scale)
     product = exact_matmul(a.factors, b.factors.mT)
     if isinstance(metric, products.InnerProduct):
         return -product
     if isinstance(metric, products.Cosine):
         return metric.from_products(product, a.norms * b.norms.mT)
-    return _mended(product, a, b, scaling.scale, least_share)
+    return _fix_cancellation(product, a, b, scaling.scale, min_share)
 
 
-def _mended(keys: Array, a: _Points, b: _Points, scale: Array, least_share: float) -> Array:
-    """Squared distances from a product, with direct ones where it cancelled too many digits."""
+def _fix_cancellation(keys: Array, a: _Points, b: _Points, scale: Array, min_share: float) -> Array:
+    """Compute squared distances anew, from differences, where the product lost too many digits."""
     xp = namespace(keys)
     # Only norms within a factor of 2 can cancel so far. So one pass clears most tiles.
-    if not xp.any(xp.min(keys, axis=-1, keepdims=True) < 3 * least_share * a.norms):
+    if not xp.any(xp.min(keys, axis=-1, keepdims=True) < 3 * min_share * a.norms):
         return keys
-    cancelled = keys < least_share * a.norms + least_share * b.norms.mT
+    cancelled = keys < min_share * a.norms + min_share * b.norms.mT
     (pairs,) = xp.nonzero(xp.reshape(cancelled, (-1,)))
     if pairs.shape[0]:
-        keys[cancelled] = _direct_keys(scaled(a.given, scale), scaled(b.given, scale), pairs)
+        keys[cancelled] = _direct_keys(scaled(a.unscaled, scale), scaled(b.unscaled, scale), pairs)
     return keys
 
 
 def _direct_keys(a: Array, b: Array, pairs: Array) -> Array:
-    """The keys at the flat positions `pairs` of a (members, n, m) tile."""
+    """Return the squared distances at the flat positions `pairs` of a (members, n, m) tile."""
     xp = namespace(a)
     n_members, n, n_features = a.shape
     m = b.shape[1]

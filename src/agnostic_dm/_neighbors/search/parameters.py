@@ -1,4 +1,4 @@
-"""The neighbour estimators' parameters."""
+"""The parameters of the neighbour estimators, and their checks."""
 
 import math
 from typing import Any, NamedTuple
@@ -12,25 +12,8 @@ _NO_COORDINATES = ("gower", "hamming", "nan_euclidean", "precomputed", *OVERLAPS
 _TREES = ("kd_tree", "ball_tree")
 
 
-class Indexing(NamedTuple):
-    """Whether searches take a tree."""
-
-    algorithm: str = "auto"
-    leaf_size: int = 30
-    owns_rows: bool = False  # Whether `fit` copied the rows, so that they are still as it saw them.
-
-    @property
-    def names_a_tree(self) -> bool:
-        return self.algorithm in _TREES
-
-
-def checked_indexing(algorithm: Any, leaf_size: Any) -> Indexing:
-    check_choice("algorithm", algorithm, ["auto", "brute", *_TREES])
-    return Indexing(str(algorithm), check_integer("leaf_size", leaf_size, 1))
-
-
 class NeighborParameters(NamedTuple):
-    """As the caller gave them."""
+    """An estimator's parameters as the caller gave them, not yet checked."""
 
     n_neighbors: Any
     algorithm: Any
@@ -47,11 +30,8 @@ class NeighborParameters(NamedTuple):
     metric_params: Any = None
     temperature: Any = 1.0
 
-    @property
-    def power(self) -> Any:
-        return split_power(self.metric_params, self.p)[1]
-
     def check_weighting(self) -> None:
+        """Check `weights`, `temperature` and `degree`, and that they suit the metric."""
         if not (callable(self.weights) or self.weights in (None, "uniform", "distance", "softmax")):
             expected = '"uniform", "distance", "softmax" or a function'
             raise bad_parameter("weights", self.weights, expected)
@@ -65,6 +45,23 @@ class NeighborParameters(NamedTuple):
             raise ValueError(
                 'weights="distance" would favour the smallest inner products. Pass "softmax".'
             )
-        name = metric_name(self.metric, self.power)
+        name = metric_name(self.metric, split_power(self.metric_params, self.p)[1])
         if check_integer("degree", self.degree, 0, 1) and name in _NO_COORDINATES:
             raise ValueError(f"degree=1 needs coordinates, which metric={name!r} lacks. Use 0.")
+
+
+class Indexing(NamedTuple):
+    """The settings that decide whether a search uses a k-d tree."""
+
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    owns_rows: bool = False  # Whether `fit` copied the rows, so that they are still as it saw them.
+
+    @property
+    def names_a_tree(self) -> bool:
+        return self.algorithm in _TREES
+
+
+def checked_indexing(algorithm: Any, leaf_size: Any) -> Indexing:
+    check_choice("algorithm", algorithm, ["auto", "brute", *_TREES])
+    return Indexing(str(algorithm), check_integer("leaf_size", leaf_size, 1))

@@ -1,4 +1,9 @@
-"""Coordinates in which squares neither overflow nor cancel more than they must."""
+"""Coordinates in which squared distances do not overflow, and cancel as little as they can.
+
+Points are multiplied by a power of two, the *scale*, which rounds nothing. Where a matrix product
+bounds the distances, they are also centred and zoomed to about unit size. Each member of a batch of
+searches has its own coordinates.
+"""
 
 from functools import reduce
 from typing import Any
@@ -13,47 +18,15 @@ from ..._engines.contract.neighbor_products import ProductMetric
 
 
 def choose_scaling(metric: Metric, queries: Array, rows: Array) -> Scaling:
+    """Choose the scale, centre and zoom for queries (members, n, d) and rows (members, m, d)."""
     return scaling_at(choose_scale(metric.degree, queries, rows), metric, rows)
 
 
-def scaling_at(scale: Array, metric: Metric, rows: Array) -> Scaling:
-    """Medians of a few rows, so that outliers cost the other points no digits."""
-    xp = namespace(rows)
-    if not isinstance(metric, ProductMetric):
-        return Scaling(scale, xp.zeros_like(scale), xp.ones_like(scale))
-    sample = metric.embedded(scaled(sample_of(rows, min(127, max(3, rows.shape[1] // 16))), scale))
-    centre = _median(sample)
-    deviations = xp.max(xp.abs(sample - centre), axis=2, keepdims=True)
-    spread = _median(deviations)
-    # Where most of the sample, or all of it, is one point, any unit near the data's will do.
-    unit = clip(
-        scale, high=2.0 ** (_max_exponent(scale.dtype, xp) // 2 - 16)
-    )  # Its square is finite.
-    for fallback in (deviations, xp.abs(centre), unit):
-        spread = xp.where(spread > 0, spread, xp.max(fallback, axis=(1, 2), keepdims=True))
-    # Any closer, and bounds would tell apart keys that have underflowed to the same value.
-    least_spread = 2.0 ** (54 - _max_exponent(scale.dtype, xp) // 2)
-    return Scaling(scale, centre, 1 / xp.where(spread > least_spread, spread, least_spread))
-
-
-def sample_of(rows: Array, size: int) -> Array:
-    """About `size` evenly spaced rows of each member. An odd step avoids the commonest periods."""
-    step = max(1, rows.shape[1] // size)
-    return rows[:, :: step - 1 + step % 2, :]
-
-
-def as_member(points: Array) -> Array:
-    """(1, n, d) for `choose_scale`. Of a sparse table, the least and the greatest value will do."""
-    if not isinstance(points, SparseTable):
-        return points[None, ...]
-    ends = np.array(
-        [end(points.matrix.data, initial=0) for end in (np.nanmin, np.nanmax)], points.dtype
-    )
-    return np.broadcast_to(ends[:, None], (1, 2, points.shape[1]))
-
-
 def choose_scale(degree: float, *sets: Array) -> Array:
-    """The largest power of two that keeps keys finite: it leaves most room above underflow."""
+    """Return the largest power of two (members, 1, 1) that keeps keys of `degree` finite.
+
+    Each of the `sets` is (members, n, d). The largest scale leaves the most room above underflow.
+    """
     place = place_of(sets[0])
     n_members, _, n_features = sets[0].shape
     if not degree:
@@ -65,8 +38,42 @@ def choose_scale(degree: float, *sets: Array) -> Array:
     return place.asarray(scale[:, None, None], place.widest_float)
 
 
+def scaling_at(scale: Array, metric: Metric, rows: Array) -> Scaling:
+    """Add a centre and a zoom to `scale`, from medians so that outliers cost no digits."""
+    xp = namespace(rows)
+    if not isinstance(metric, ProductMetric):
+        return Scaling(scale, xp.zeros_like(scale), xp.ones_like(scale))
+    step = max(1, rows.shape[1] // min(127, max(3, rows.shape[1] // 16)))
+    odd_step = step - 1 + step % 2  # An odd step avoids the commonest periods in the data.
+    sample = metric.embedded(scaled(rows[:, ::odd_step, :], scale))
+    centre = _median(sample)
+    deviations = xp.max(xp.abs(sample - centre), axis=2, keepdims=True)
+    spread = _median(deviations)
+    # Where most of the sample, or all of it, is one point, any unit near the data's will do.
+    half_range = _max_exponent(scale.dtype, xp) // 2
+    unit = clip(scale, high=2.0 ** (half_range - 16))  # Its square is finite.
+    for fallback in (deviations, xp.abs(centre), unit):
+        spread = xp.where(spread > 0, spread, xp.max(fallback, axis=(1, 2), keepdims=True))
+    # Under a smaller spread, bounds would tell apart keys that have underflowed to the same value.
+    least_spread = 2.0 ** (54 - half_range)
+    return Scaling(scale, centre, 1 / xp.where(spread > least_spread, spread, least_spread))
+
+
+def as_member(points: Array) -> Array:
+    """Return points (n, d) as a set (1, n, d) for `choose_scale`, which reads only the extremes.
+
+    A sparse table is stood in for by two rows, of its least and its greatest value.
+    """
+    if not isinstance(points, SparseTable):
+        return points[None, ...]
+    ends = np.array(
+        [end(points.matrix.data, initial=0) for end in (np.nanmin, np.nanmax)], points.dtype
+    )
+    return np.broadcast_to(ends[:, None], (1, 2, points.shape[1]))
+
+
 def _exponents(points: Array) -> np.ndarray:
-    """For each member, an e such that every |value| < 2**e."""
+    """Return, for each member, an e such that every |value| < 2**e."""
     place = place_of(points)
     xp = place.xp
     if points.dtype == xp.bool or (place.widest_float == xp.float64 and points.dtype != xp.float64):
@@ -83,6 +90,6 @@ def _max_exponent(dtype: Any, xp: Any) -> int:
 
 
 def _median(values: Array) -> Array:
-    """Over axis 1, and one of the values, so that whole numbers stay whole when centred."""
+    """Return the lower median over axis 1, so that whole numbers stay whole when centred."""
     middle = (values.shape[1] - 1) // 2
     return namespace(values).sort(values, axis=1, stable=False)[:, middle : middle + 1, :]
