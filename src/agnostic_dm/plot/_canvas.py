@@ -1,4 +1,4 @@
-"""What all pictures share: their axes, their colours, and how users' text is set."""
+"""What all plots share: their axes, colours, legends and labels."""
 
 from typing import Any
 
@@ -9,10 +9,15 @@ from .._data.values import NANOSECONDS, time_text
 from .._trees.reading.conditions import printable
 
 # Without these, matplotlib would read dollar signs and backslashes in a name as mathematics.
-PLAIN = {"parse_math": False, "usetex": False}
+LITERAL = {"parse_math": False, "usetex": False}
+_MAX_TICKS = 80
+_MAX_SLANTED_TICKS = 20
 
 
-def axes(ax: Any, inches: tuple[float, float] | None = None, grid: tuple[int, int] = (1, 1)) -> Any:
+def get_axes(
+    ax: Any, inches: tuple[float, float] | None = None, grid: tuple[int, int] = (1, 1)
+) -> Any:
+    """Return `ax`, or if that is None, the axes of a new figure with a `grid` of them."""
     if ax is not None:
         return ax
     try:
@@ -23,7 +28,7 @@ def axes(ax: Any, inches: tuple[float, float] | None = None, grid: tuple[int, in
 
 
 def class_colours(n_classes: int) -> np.ndarray:
-    """(classes, 3)"""
+    """Return an RGB colour for each class, as an array (classes, 3)."""
     from matplotlib import colormaps
 
     if n_classes <= 10:
@@ -32,44 +37,29 @@ def class_colours(n_classes: int) -> np.ndarray:
 
 
 def tint(colour: np.ndarray, strength: Any) -> np.ndarray:
-    """White at strength 0."""
+    """Mix a colour with white. Strength 0 gives white, and 1 the colour itself."""
     return 1 - strength * (1 - colour)
 
 
 def legend(ax: Any, handles: list[Any], labels: list[str]) -> None:
+    """Add a legend that shows the labels exactly as they are written."""
     # Labels are set afterwards, because a legend drops one that starts with an underscore.
     box = ax.legend(handles, ["label"] * len(labels), fontsize="small")
     for text, label in zip(box.get_texts(), labels, strict=True):
-        text.set(text=label, **PLAIN)
+        text.set(text=label, **LITERAL)
 
 
 def add_caption(ax: Any, *lines: str) -> None:
-    """What the picture leaves out. It stands at the right, so the caller's title stays."""
+    """Add a note above the plot. It stands at the right, so that the caller's title stays."""
     if lines:
-        ax.set_title("\n".join(lines), loc="right", size="small", color="0.35", **PLAIN)
-
-
-# An input along an axis: numbers, times or categories.
-
-_MOST_TICKS = 80
-_MOST_SLANTED_TICKS = 20
-
-
-def grid_over(column: Column, values: np.ndarray, n_steps: int) -> np.ndarray:
-    """Every category; or even steps over the values and a little beyond."""
-    present = values[values == values].astype(np.float64)
-    if not len(present):
-        raise ValueError(f"Column {column.name!r} has no values to draw. Choose another.")
-    if column.kind != QUANTITATIVE:
-        return np.arange(float(len(column.categories)))
-    margin = 0.04 * np.ptp(present) or 0.5
-    return np.linspace(present.min() - margin, present.max() + margin, n_steps)
+        ax.set_title("\n".join(lines), loc="right", size="small", color="0.35", **LITERAL)
 
 
 def label_axis(axis: Any, column: Column, name: str) -> None:
-    axis.set_label_text(printable(name), **PLAIN)
+    """Name an axis, and label its ticks with the column's categories or times if it has them."""
+    axis.set_label_text(printable(name), **LITERAL)
     if column.kind != QUANTITATIVE:
-        ticks = list(range(0, len(column.categories), -(-len(column.categories) // _MOST_TICKS)))
+        ticks = list(range(0, len(column.categories), -(-len(column.categories) // _MAX_TICKS)))
         labels = [printable(str(column.categories[tick])) for tick in ticks]
     elif column.time:
         low, high = axis.get_view_interval()
@@ -79,6 +69,6 @@ def label_axis(axis: Any, column: Column, name: str) -> None:
         return
     is_crowded = axis.axis_name == "x" and sum(map(len, labels)) > 40
     slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if is_crowded else {}
-    if is_crowded and len(ticks) > _MOST_SLANTED_TICKS:
+    if is_crowded and len(ticks) > _MAX_SLANTED_TICKS:
         slant = {"rotation": 90, "size": "small"}
-    axis.set_ticks(ticks, labels, **slant, **PLAIN)
+    axis.set_ticks(ticks, labels, **slant, **LITERAL)

@@ -1,4 +1,4 @@
-"""Curves and bars."""
+"""Curves of a score against the size of a model, and bars of feature importance."""
 
 import textwrap
 from typing import Any
@@ -16,9 +16,10 @@ from .._trees.forest.permutation import PermutationImportance
 from .._trees.pruning.results import CrossValidatedPath, SubtreeSequence
 from .._trees.reading.conditions import printable
 from .._trees.reading.outline import read_names
-from ._canvas import PLAIN, add_caption, axes
+from ._canvas import LITERAL, add_caption, get_axes
 
-_MOST_MARKERS = 60
+# A curve of more points than this is drawn as a plain line.
+_MAX_MARKERS = 60
 
 
 def subtree_sequence(sequence: Any, *, ax: Any = None) -> Any:
@@ -48,15 +49,15 @@ def subtree_sequence(sequence: Any, *, ax: Any = None) -> Any:
             "sequence must be model.subtree_sequence(X_valid, y_valid) or model.cv_path_; "
             f"got {type(sequence).__name__}."
         )
-    ax = axes(ax)
+    ax = get_axes(ax)
     table = map_arrays(to_numpy, sequence)
-    style = {"marker": "o" if len(table.n_leaves) <= _MOST_MARKERS else "", "markersize": 3}
+    style = {"marker": "o" if len(table.n_leaves) <= _MAX_MARKERS else "", "markersize": 3}
     if isinstance(table, SubtreeSequence):
         ax.plot(table.n_leaves, table.training, label="training", **style)
         ax.plot(table.n_leaves, table.validation, label="validation", **style)
     else:
         label = "cross-validation, with one standard error"
-        if len(table.n_leaves) <= _MOST_MARKERS:
+        if len(table.n_leaves) <= _MAX_MARKERS:
             ax.errorbar(
                 table.n_leaves, table.validation, table.standard_error, label=label, **style
             )
@@ -64,9 +65,9 @@ def subtree_sequence(sequence: Any, *, ax: Any = None) -> Any:
             ax.plot(table.n_leaves, table.validation, label=label)
             ends = (table.validation + sign * table.standard_error for sign in (-1, 1))
             ax.fill_between(table.n_leaves, *ends, alpha=0.25, linewidth=0)
-    ax.axvline(table.best_n_leaves, c="0.4", ls=":", label=f"chosen: {table.best_n_leaves}")
+    _mark_best(ax, table.best_n_leaves)
     ax.set(xlabel="number of leaves", ylabel=table.assessment.replace("_", " "))
-    if table.n_leaves.max() > _MOST_MARKERS:  # Most of the change is among the small trees.
+    if table.n_leaves.max() > _MAX_MARKERS:  # Most of the change is among the small trees.
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:,.0f}")
     else:
@@ -100,10 +101,10 @@ def neighbors_curve(model: Any, *, ax: Any = None) -> Any:
     curve = getattr(model, "curve_", model)
     if not isinstance(curve, LeaveOneOutCurve):
         raise TypeError(f"model must be a fitted estimator that chooses k; got {model!r}.")
-    ax = axes(ax)
+    ax = get_axes(ax)
     curve = map_arrays(to_numpy, curve)
     ax.plot(curve.n_neighbors, curve.score, marker="o", markersize=3, label="leave-one-out")
-    ax.axvline(curve.best_n_neighbors, c="0.4", ls=":", label=f"chosen: {curve.best_n_neighbors}")
+    _mark_best(ax, curve.best_n_neighbors)
     ax.set(xlabel="number of neighbours", ylabel=curve.assessment.replace("_", " "))
     ax.locator_params("x", integer=True)
     ax.legend()
@@ -134,7 +135,7 @@ def oob_curve(curve: Any, *, ax: Any = None) -> Any:
     """
     if not isinstance(curve, OobCurve):
         raise TypeError(f"curve must be model.oob_curve(X, y); got {type(curve).__name__}.")
-    ax = axes(ax)
+    ax = get_axes(ax)
     curve = map_arrays(to_numpy, curve)
     ax.plot(curve.n_trees, curve.error)
     ax.set(xlabel="number of trees", ylabel=f"out-of-bag {curve.assessment.replace('_', ' ')}")
@@ -142,7 +143,7 @@ def oob_curve(curve: Any, *, ax: Any = None) -> Any:
 
 
 def loss_curve(model: Any, *, ax: Any = None) -> Any:
-    """Draw a boosted model's loss, or the score that it watched, against the rounds.
+    """Draw a boosted model's loss, or its early-stopping score, against the rounds.
 
     Parameters
     ----------
@@ -172,15 +173,14 @@ def loss_curve(model: Any, *, ax: Any = None) -> Any:
             "This model kept no scores. Fit it with early_stopping=True; with n_iter_no_change "
             "above max_iter it makes every round."
         )
-    ax = axes(ax)
-    sign = -1 if scoring == "loss" else 1
+    ax = get_axes(ax)
+    sign = -1 if scoring == "loss" else 1  # A loss is stored negated, so that higher is better.
     for label, scores in ("training", training), ("validation", validation):
         if scores:
             rounds = np.arange(max(fitted.n_rounds + 1, len(scores)))[-len(scores) :]
             ax.plot(rounds, sign * np.array(scores), label=label)
     if validation:
-        best = rounds[np.argmax(validation)]
-        ax.axvline(best, c="0.4", ls=":", label=f"best: {best}")
+        _mark_best(ax, rounds[np.argmax(validation)], "best")
     ax.set(xlabel="rounds", ylabel=scoring.replace("_", " "))
     ax.locator_params("x", integer=True)
     ax.legend()
@@ -233,15 +233,19 @@ def importances(source: Any, *, ax: Any = None, top: int = 20, feature_names: An
     order = np.argsort(-values, kind="stable")[: check_integer("top", top, 1)]
     labels = [textwrap.fill(printable(names[index]), 40) for index in order]
     n_lines = 1 + max(label.count("\n") for label in labels)
-    ax = axes(ax, (6.4, 0.9 + (0.12 + 0.17 * n_lines) * len(order)))
+    ax = get_axes(ax, (6.4, 0.9 + (0.12 + 0.17 * n_lines) * len(order)))
     ax.barh(
         np.arange(len(order)),
         values[order],
         xerr=None if spread is None else spread[order],
         ecolor="0.3",
     )
-    ax.set_yticks(np.arange(len(order)), labels, **PLAIN)
+    ax.set_yticks(np.arange(len(order)), labels, **LITERAL)
     ax.set(xlabel=meaning, ylim=(len(order) - 0.4, -0.6))
     if len(order) < len(names):
         add_caption(ax, f"The leading {len(order)} of {len(names):,} inputs.")
     return ax
+
+
+def _mark_best(ax: Any, position: int, word: str = "chosen") -> None:
+    ax.axvline(position, c="0.4", ls=":", label=f"{word}: {position}")

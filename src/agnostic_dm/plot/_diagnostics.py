@@ -9,11 +9,11 @@ from .._arrays import map_arrays, to_numpy
 from .._linear.inference.influence import Diagnostics
 from .._model.report import row_labels
 from .._trees.reading.conditions import printable
-from ._canvas import PLAIN, axes
+from ._canvas import LITERAL, get_axes
 
 _MARKED_ROWS = 3
-_MOST_PLAIN_POINTS, _CELLS = 2000, 80
-_ROWS_IN_A_SLICE, _MOST_SLICES = 25, 40
+_MAX_PLAIN_POINTS, _CELLS = 2000, 80  # More points are shaded by their density on a grid.
+_ROWS_IN_A_SLICE, _MAX_SLICES = 25, 40
 _GUIDE = {"color": "0.4", "linestyle": ":", "linewidth": 1}
 
 
@@ -46,7 +46,7 @@ def diagnostics(result: Any, *, ax: Any = None) -> Any:
         raise TypeError(f"result must be model.diagnostics(X, y); got {type(result).__name__}.")
     if ax is not None and np.size(ax) != 4:
         raise ValueError(f"ax must hold four axes; got {np.size(ax)}. Use pyplot.subplots(2, 2).")
-    ax = axes(ax, (9, 7), grid=(2, 2))
+    ax = get_axes(ax, (9, 7), grid=(2, 2))
     labels = row_labels(result, result.fitted.shape[0])
     result = map_arrays(to_numpy, result)
     (rows,) = np.nonzero(np.isfinite(result.standardized_residuals))
@@ -63,13 +63,14 @@ def diagnostics(result: Any, *, ax: Any = None) -> Any:
         panel.set(xlabel=x_label, ylabel=y_label, ymargin=0.1)
         panel.locator_params("x", nbins=4)
         marked = np.argsort(-result.cooks_distance[rows])[:_MARKED_ROWS]
-        _mark(panel, [printable(str(labels[row])) for row in rows[marked]], x[marked], y[marked])
+        names = [printable(str(labels[row])) for row in rows[marked]]
+        _label_points(panel, names, x[marked], y[marked])
     first, second, third, last = np.ravel(ax)
     for panel, (_, x, _, y) in (first, panels[0]), (third, panels[2]):
         _draw_trend(panel, x, y)
     if not len(rows):
         reason = "No scaled residuals: the fit is exact."
-        first.text(0.5, 0.7, reason, ha="center", transform=first.transAxes, **PLAIN)
+        first.text(0.5, 0.7, reason, ha="center", transform=first.transAxes, **LITERAL)
     first.axhline(0, **_GUIDE)
     second.axline((0, 0), slope=1, **_GUIDE)
     _draw_cooks_contour(last, np.nansum(result.leverage))
@@ -77,8 +78,8 @@ def diagnostics(result: Any, *, ax: Any = None) -> Any:
 
 
 def _draw_points(ax: Any, x: np.ndarray, y: np.ndarray) -> None:
-    """Where many overlap, darker means more."""
-    if len(x) <= _MOST_PLAIN_POINTS:
+    """Draw a scatter plot. If there are many points, darker ones lie in denser cells of a grid."""
+    if len(x) <= _MAX_PLAIN_POINTS:
         ax.scatter(x, y, s=10, alpha=0.6, linewidths=0)
         return
     _, cell, counts = np.unique(
@@ -91,31 +92,38 @@ def _draw_points(ax: Any, x: np.ndarray, y: np.ndarray) -> None:
 
 
 def _cells(values: np.ndarray) -> np.ndarray:
+    """Return each value's cell, from 0 to `_CELLS`, along one axis of the grid."""
     return np.round((values - values.min()) / (np.ptp(values) or 1) * _CELLS)
 
 
 def _draw_trend(ax: Any, x: np.ndarray, y: np.ndarray) -> None:
-    """The medians of slices of equally many rows."""
-    n_slices = min(len(x) // _ROWS_IN_A_SLICE, _MOST_SLICES)
+    """Join the medians of slices along `x` that hold equally many rows."""
+    n_slices = min(len(x) // _ROWS_IN_A_SLICE, _MAX_SLICES)
     if n_slices > 2:
         slices = np.array_split(np.argsort(x), n_slices)
-        ax.plot(*([np.median(values[own]) for own in slices] for values in (x, y)), color="C3")
+        ax.plot(*([np.median(values[rows]) for rows in slices] for values in (x, y)), color="C3")
 
 
-def _mark(ax: Any, labels: list[str], x: np.ndarray, y: np.ndarray) -> None:
-    """Labels fan out in the order of their heights, towards the middle, so that none overlap."""
+def _label_points(ax: Any, labels: list[str], x: np.ndarray, y: np.ndarray) -> None:
+    """Label some points. The labels fan out towards the middle, so that none overlap."""
     middle = np.mean(ax.get_xlim())
-    for rank, at in enumerate(np.argsort(y)):
-        side = -1 if x[at] > middle else 1
-        style = {"size": 8, "va": "center", "ha": "right" if side < 0 else "left", **PLAIN}
+    for rank, point in enumerate(np.argsort(y)):
+        side = -1 if x[point] > middle else 1
+        style = {"size": 8, "va": "center", "ha": "right" if side < 0 else "left", **LITERAL}
         line = {"arrowstyle": "-", "linewidth": 0.5, "color": "0.4"}
         offset = 14 * side, 10 * (rank - 1)
         ax.annotate(
-            labels[at], (x[at], y[at]), offset, textcoords="offset points", arrowprops=line, **style
+            labels[point],
+            (x[point], y[point]),
+            offset,
+            textcoords="offset points",
+            arrowprops=line,
+            **style,
         )
 
 
 def _draw_cooks_contour(ax: Any, rank: float) -> None:
+    """Draw where Cook's distance is 0.5 for a fit of this `rank`, if that is in view."""
     ax.set(xlim=(0, ax.get_xlim()[1]), ylim=ax.get_ylim())
     leverage = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:]
     residual = np.sqrt(0.5 * rank * (1 - leverage) / leverage)

@@ -14,7 +14,11 @@ from .._model.fitted import Encoded
 from .._runtime.parameters import bad_parameter, check_integer
 from .._trees.reading.conditions import printable
 from .._trees.reading.outline import read_names
-from ._canvas import PLAIN, add_caption, axes, class_colours, grid_over, label_axis, legend, tint
+from ._canvas import LITERAL, add_caption, class_colours, get_axes, label_axis, legend, tint
+
+_LARGE_DOTS = {"s": 16, "edgecolors": "black", "linewidths": 0.3}
+_SMALL_DOTS = {"s": 5, "edgecolors": "white", "linewidths": 0.2}
+_MAX_LARGE_DOTS, _MAX_DOTS = 500, 1500
 
 
 @public_call
@@ -76,8 +80,8 @@ def decision_surface(
         raise bad_parameter("features", features, "two different columns")
     resolution = check_integer("resolution", resolution, 2, 2000)
     table = to_numpy(rows)
-    across, up = (grid_over(schema.columns[f], table[:, f], resolution) for f in pair)
-    typical = np.array(list(map(_typical, schema.columns, table.T)))
+    across, up = (_grid_over(schema.columns[f], table[:, f], resolution) for f in pair)
+    typical = np.array(list(map(_typical_value, schema.columns, table.T)))
     line = np.tile(typical, (len(across), 1))
     predicted = []
     line[:, pair[0]] = across
@@ -90,34 +94,38 @@ def decision_surface(
     ax = draw(ax, fitted, surface, y, target, class_names)
     for axis, feature in zip((ax.xaxis, ax.yaxis), pair, strict=True):
         label_axis(axis, schema.columns[feature], names[feature])
-    held = ["Other inputs are at their median or commonest level."] * (len(names) > 2)
-    is_sample = y is not None and len(table) > _MOST_POINTS
-    add_caption(ax, *held, *[f"Dots: {_MOST_POINTS:,} of {len(table):,} rows."] * is_sample)
+    notes = []
+    if len(names) > 2:
+        notes.append("Other inputs are at their median or commonest level.")
+    if y is not None and len(table) > _MAX_DOTS:
+        notes.append(f"Dots: {_MAX_DOTS:,} of {len(table):,} rows.")
+    add_caption(ax, *notes)
     return ax
 
 
 class _Surface(NamedTuple):
-    across: np.ndarray
-    up: np.ndarray
+    """The predictions on a grid, and the rows to draw over them."""
+
+    across: np.ndarray  # (across,) the grid of the first input
+    up: np.ndarray  # (up,) the grid of the second input
     predicted: np.ndarray  # (up, across), or (up, across, targets)
-    rows: Array
-    points: np.ndarray  # (2, rows)
+    rows: Array  # (rows, features), on the model's device
+    points: np.ndarray  # (2, rows), the rows' values of the two inputs
 
 
-_POINTS = {"s": 16, "edgecolors": "black", "linewidths": 0.3}
-_MANY_POINTS = {"s": 5, "edgecolors": "white", "linewidths": 0.2}
-_MOST_OUTLINED, _MOST_POINTS = 500, 1500
+def _grid_over(column: Column, values: np.ndarray, n_steps: int) -> np.ndarray:
+    """Return the code of every category, or even steps over the values and a little beyond."""
+    present = values[values == values].astype(np.float64)
+    if not len(present):
+        raise ValueError(f"Column {column.name!r} has no values to draw. Choose another.")
+    if column.kind != QUANTITATIVE:
+        return np.arange(float(len(column.categories)))
+    margin = 0.04 * np.ptp(present) or 0.5
+    return np.linspace(present.min() - margin, present.max() + margin, n_steps)
 
 
-def _draw_rows(ax: Any, points: np.ndarray, colours: np.ndarray, **options: Any) -> None:
-    """Of many rows a small sample, so that the surface shows through."""
-    n_rows = points.shape[1]
-    sample = np.sort(np.random.default_rng(0).permutation(n_rows)[:_MOST_POINTS])
-    style = _POINTS if n_rows <= _MOST_OUTLINED else _MANY_POINTS
-    ax.scatter(*points[:, sample], c=colours[sample], **style, **options)
-
-
-def _typical(column: Column, values: np.ndarray) -> float:
+def _typical_value(column: Column, values: np.ndarray) -> float:
+    """Return a column's median, or the code of its commonest category."""
     present = values[values == values].astype(np.float64)
     if not len(present):
         return np.nan
@@ -131,7 +139,7 @@ def _draw_classes(ax: Any, model: Any, surface: _Surface, y: Any, target: Any, n
         raise bad_parameter("target", target, "None for a classifier")
     names = read_names("class_names", names, model.class_names)
     codes = None if y is None else to_numpy(match_labels(model.classes, y, surface.rows))
-    ax = axes(ax)
+    ax = get_axes(ax)
     colours = class_colours(len(names))
     labels = surface.predicted.ravel()
     positions = match_labels(model.classes, labels, np.empty((len(labels), 0)))
@@ -139,7 +147,7 @@ def _draw_classes(ax: Any, model: Any, surface: _Surface, y: Any, target: Any, n
     ax.pcolormesh(surface.across, surface.up, regions, shading="nearest", rasterized=True)
     if codes is not None:
         _draw_rows(ax, surface.points, np.vstack([colours, [0.5] * 3])[codes])
-    keys = [ax.scatter([], [], color=colour, **_POINTS) for colour in colours]
+    keys = [ax.scatter([], [], color=colour, **_LARGE_DOTS) for colour in colours]
     legend(ax, keys, list(map(printable, names)))
     return ax
 
@@ -150,11 +158,19 @@ def _draw_numbers(ax: Any, model: Any, surface: _Surface, y: Any, target: Any, n
     predicted = np.atleast_3d(surface.predicted)
     position = model.output_position(target)
     observed = None if y is None else to_numpy(as_targets(y, surface.rows))
-    ax = axes(ax)
+    ax = get_axes(ax)
     heights = predicted[:, :, position]
     mesh = ax.pcolormesh(surface.across, surface.up, heights, shading="nearest", rasterized=True)
     if observed is not None:
         shades = observed.reshape(len(observed), -1)[:, position]
         _draw_rows(ax, surface.points, shades, norm=mesh.norm)
-    ax.figure.colorbar(mesh, ax=ax).set_label("prediction", **PLAIN)
+    ax.figure.colorbar(mesh, ax=ax).set_label("prediction", **LITERAL)
     return ax
+
+
+def _draw_rows(ax: Any, points: np.ndarray, colours: np.ndarray, **options: Any) -> None:
+    """Draw the rows as dots. Of many rows, draw a sample so that the surface shows through."""
+    n_rows = points.shape[1]
+    sample = np.sort(np.random.default_rng(0).permutation(n_rows)[:_MAX_DOTS])
+    style = _LARGE_DOTS if n_rows <= _MAX_LARGE_DOTS else _SMALL_DOTS
+    ax.scatter(*points[:, sample], c=colours[sample], **style, **options)

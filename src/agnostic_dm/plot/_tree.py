@@ -9,15 +9,15 @@ from .._engines.contract.tree_state import LEAF
 from .._estimators.base import fitted_model
 from .._estimators.trees import DecisionTree
 from .._trees.reading.outline import Outline
-from ._canvas import PLAIN, axes, class_colours, tint
+from ._canvas import LITERAL, class_colours, get_axes, tint
 
 _FONT, _LINE, _PADDING = 9.0, 11.5, 5.0  # points
-_BETWEEN_SIBLINGS, _BETWEEN_DEPTHS = 7.0, 24.0
+_BETWEEN_SIBLINGS, _BETWEEN_DEPTHS = 7.0, 24.0  # points
 _LINE_LENGTH = 30  # characters
-_WIDEST_TOP_DOWN = 12 * 72
-_PAGE = 14 * 72
+_WIDEST_TOP_DOWN = 12 * 72  # points; a wider tree grows to the right
+_PAGE = 14 * 72  # points; the side of the square that the default depth must fit
 _DEPTH_ALWAYS_SHOWN = 4
-_MOST_LEAVES = 256
+_MAX_LEAVES = 256
 
 
 def tree(
@@ -73,7 +73,7 @@ def tree(
     visits, lines, sizes, depth_axis, centres, extent = _Layout.of(outline, shown_depth)
     is_cut = max_depth is None and shown_depth < full_depth
     is_new = ax is None
-    ax = axes(ax)
+    ax = get_axes(ax)
     if is_cut:
         extent = np.add(extent, [0, 2 * _LINE])
         caption = (
@@ -92,26 +92,28 @@ def tree(
 
     colours = _colours(outline, list(lines))
     for node, parent, _ in visits:
-        if parent != LEAF:
+        if parent != LEAF:  # The root has no parent.
             ax.plot(*_link(centres, sizes, parent, node, depth_axis).T, c="0.45", lw=0.8 * scale)
         _draw_box(ax, centres[node], sizes[node], lines[node], colours[node], scale)
     return ax
 
 
 class _Layout(NamedTuple):
-    visits: list[tuple[int, int, int]]
-    lines: dict[int, list[tuple[str, str]]]
-    sizes: dict[int, np.ndarray]
-    depth_axis: int
-    centres: dict[int, np.ndarray]
-    extent: np.ndarray
+    """The nodes that are shown, and where their boxes stand. Lengths are in points."""
+
+    visits: list[tuple[int, int, int]]  # (node, parent, depth), with parents before children
+    lines: dict[int, list[tuple[str, str]]]  # each node's lines of text, with their font weights
+    sizes: dict[int, np.ndarray]  # each box's (width, height)
+    depth_axis: int  # 1 if the tree grows downward, 0 if to the right
+    centres: dict[int, np.ndarray]  # each box's (x, y)
+    extent: np.ndarray  # the whole picture's (width, height)
 
     @classmethod
     def of(cls, outline: Outline, max_depth: int) -> "_Layout":
         visits = list(outline.walk(max_depth))
-        if len(visits) > 2 * _MOST_LEAVES:
+        if len(visits) > 2 * _MAX_LEAVES:
             raise ValueError(
-                f"The picture would have {(len(visits) + 1) // 2} leaves; at most {_MOST_LEAVES} "
+                f"The picture would have {(len(visits) + 1) // 2} leaves; at most {_MAX_LEAVES} "
                 "can be read. Pass max_depth=4, or prune the tree."
             )
         lines = {node: _lines(outline, node, parent, d == max_depth) for node, parent, d in visits}
@@ -131,7 +133,7 @@ def _depth_that_fits(outline: Outline) -> int:
 
 
 def _lines(outline: Outline, node: int, parent: int, is_last: bool) -> list[tuple[str, str]]:
-    """Each line's text and font weight."""
+    """Return the text and the font weight of each line in a node's box."""
     parts = [
         (outline.step_text(parent, node, brief=True), "normal"),
         ("→ " + outline.prediction_text(node), "bold"),
@@ -153,7 +155,7 @@ def _box_size(lines: list[tuple[str, str]]) -> np.ndarray:
 def _lay_out(
     outline: Outline, visits: list[tuple[int, int, int]], sizes: dict[int, np.ndarray], along: int
 ) -> tuple[dict[int, np.ndarray], np.ndarray]:
-    """The boxes' centres and the size of the whole, with depth running on the axis `along`.
+    """Return the boxes' centres and the picture's size, with depth running on the axis `along`.
 
     Each subtree has a band of its own, as broad as its box or as its children's bands together.
     """
@@ -183,14 +185,14 @@ def _lay_out(
 def _link(
     centres: dict[int, np.ndarray], sizes: dict[int, np.ndarray], parent: int, node: int, along: int
 ) -> np.ndarray:
-    """A line with two corners, in the gap before the child."""
+    """Return the points (4, 2) of the line to a child, which turns twice in the gap before it."""
     points = np.array([centres[parent], centres[parent], centres[node], centres[node]])
     points[1:3, along] = centres[node][along] - (sizes[node][along] + _BETWEEN_DEPTHS) / 2
     return points
 
 
 def _colours(outline: Outline, nodes: list[int]) -> dict[int, np.ndarray]:
-    """The predicted class, stronger when purer; or stronger for a higher mean."""
+    """Colour each node by its class, stronger when it is purer; or stronger for a higher mean."""
     values = outline.values[nodes]
     if outline.class_names:
         colour = class_colours(values.shape[1])[values.argmax(axis=1)]
@@ -219,4 +221,4 @@ def _draw_box(
     for index, (text, weight) in enumerate(lines):
         baseline = corner[1] + _PADDING + _LINE * (index + 0.77)
         font = {"size": _FONT * scale, "weight": weight, "color": "black"}
-        ax.text(centre[0], baseline, text, ha="center", **font, **PLAIN)
+        ax.text(centre[0], baseline, text, ha="center", **font, **LITERAL)
