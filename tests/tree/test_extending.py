@@ -1,5 +1,6 @@
 """A new criterion or option is right on every engine before anyone writes a kernel for it."""
 
+import pickle
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -120,8 +121,9 @@ def test_leaves_combine_as_the_model_says(backend, engine, tmp_path):
     np.testing.assert_allclose(backend.numpy(model.predict(backend.asarray(X))), np.exp(raw))
     baseline, parts = map(to_numpy, model.contributions(backend.asarray(X)))
     np.testing.assert_allclose(baseline + parts.sum(axis=1), raw)
-    adm.save(model, tmp_path / "model")
-    loaded = adm.load(tmp_path / "model", backend.asarray(X))
+    with pytest.raises(ValueError, match="Cannot save"):  # No fit makes such a forest.
+        adm.save(model, tmp_path / "model")
+    loaded = pickle.loads(pickle.dumps(model))
     np.testing.assert_allclose(backend.numpy(loaded.predict(backend.asarray(X))), np.exp(raw))
 
 
