@@ -144,7 +144,7 @@ def test_frames_through_encode(torch, model):
         assert module(unseen).isnan().all()
 
 
-def test_gradients_flow_through_a_plane(torch):
+def test_gradients_flow_through_a_linear_model(torch):
     X = torch.eye(3, dtype=torch.float64)[:, :2].requires_grad_()
     model = adm.LinearRegression().fit(X, [1.0, 5.0, 2.0])
     model.to_torch()(X)[0].backward()
