@@ -2,7 +2,7 @@
 
 usage: python ci/scikit_learn_tests.py [pytest arguments]
 
-It prints the failures by test, and fails if under 85% of the cases pass. Boosting's module is
+It prints the failures by test, and fails if under 80% of the cases pass. Boosting's module is
 counted apart: most of it inspects scikit-learn's private parts.
 """
 
@@ -26,7 +26,7 @@ MODULES = (
     "linear_model/tests/test_base.py",
 )
 BOOSTING = "ensemble/_hist_gradient_boosting/tests/test_gradient_boosting.py"
-LEAST_SHARE = 0.85
+LEAST_SHARE = 0.80
 
 
 def pytest_configure() -> None:

@@ -19,10 +19,11 @@ from .._trees.forest.on_dask import fit_forest_on_blocks
 from .._trees.forest.out_of_bag import Bags, OobCurve, error_curve
 from .._trees.forest.permutation import PermutationImportance, permutation_importance
 from .._trees.forest.proximity import proximity
+from .._trees.forest.quantiles import predict_quantiles
 from .attributes import FittedAttribute
 from .base import holding, with_dask_form
-from .tree_base import Seed, TreeEstimator
-from .trees import DecisionTree
+from .tree_base import Seed, TreeClassifier, TreeEstimator, TreeRegressor
+from .trees import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 
 
 class LazySequence(Sequence[Any]):
@@ -339,3 +340,46 @@ class Forest(TreeEstimator):
         """
         starts = to_numpy(self._fitted.trees.starts).copy()
         return decision_path(self._fitted, X, self._run), starts
+
+
+class ForestClassifier(TreeClassifier, Forest):
+    _tree_class = DecisionTreeClassifier
+    oob_decision_function_ = FittedAttribute[Array]("out_of_bag.predictions")
+
+
+class ForestRegressor(TreeRegressor, Forest):
+    _tree_class = DecisionTreeRegressor
+    oob_prediction_ = FittedAttribute[Array]("out_of_bag.predictions")
+
+    def predict_quantiles(
+        self, X: Any, q: Any, *, X_train: Any, y_train: Any, target: int | None = None
+    ) -> Array:
+        """Quantiles of the target for each row, as in Meinshausen's quantile regression forests.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+        q : float or list of float
+            Shares from 0 to 1.
+        X_train : array or frame of shape (n_train, n_features)
+            The training rows, of which the forest keeps no copy.
+        y_train : array of shape (n_train,) or (n_train, n_targets)
+            Their targets.
+        target : int, optional
+            Which of several targets.
+
+        Returns
+        -------
+        array of shape (n_samples, len(q)), or (n_samples,) for one share
+            Each quantile is one of the training targets.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0]] * 5 + [[1]] * 5, [1, 2, 3, 4, 5, 11, 12, 13, 14, 15]
+        >>> forest = adm.RandomForestRegressor(10, random_state=0).fit(X, y)
+        >>> forest.predict_quantiles([[1]], [0.1, 0.5, 0.9], X_train=X, y_train=y).tolist()
+        [[11.0, 13.0, 15.0]]
+        """
+        return predict_quantiles(self._fitted, X, q, (X_train, y_train), target, self._run)

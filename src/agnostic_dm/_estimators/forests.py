@@ -1,17 +1,14 @@
-"""Random forests and extra trees. Most of their methods are in `forest_base.py`."""
+"""Random forests and extra trees. Their methods are in `forest_base.py`."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .._arrays import Array
-from .._trees.forest.quantiles import predict_quantiles
-from .attributes import FittedAttribute
-from .forest_base import Forest
-from .tree_base import Seed, TreeClassifier, TreeRegressor
-from .trees import DecisionTreeClassifier, DecisionTreeRegressor
+from .forest_base import ForestClassifier, ForestRegressor
+from .tree_base import Seed
 
 
-class RandomForestClassifier(TreeClassifier, Forest):
+class RandomForestClassifier(ForestClassifier):
     """A random forest that averages its trees' class probabilities.
 
     Parameters
@@ -127,9 +124,6 @@ class RandomForestClassifier(TreeClassifier, Forest):
     ['a', 'b']
     """
 
-    _tree_class = DecisionTreeClassifier
-    oob_decision_function_ = FittedAttribute[Array]("out_of_bag.predictions")
-
     def __init__(
         self,
         n_estimators: int = 100,
@@ -188,7 +182,7 @@ class RandomForestClassifier(TreeClassifier, Forest):
         self.random_state = random_state
 
 
-class RandomForestRegressor(TreeRegressor, Forest):
+class RandomForestRegressor(ForestRegressor):
     """A random forest that averages its trees' predictions of one target or several.
 
     Parameters
@@ -297,9 +291,6 @@ class RandomForestRegressor(TreeRegressor, Forest):
     [1.0, 5.0]
     """
 
-    _tree_class = DecisionTreeRegressor
-    oob_prediction_ = FittedAttribute[Array]("out_of_bag.predictions")
-
     def __init__(
         self,
         n_estimators: int = 100,
@@ -355,41 +346,8 @@ class RandomForestRegressor(TreeRegressor, Forest):
         self.monotonic_cst = monotonic_cst
         self.random_state = random_state
 
-    def predict_quantiles(
-        self, X: Any, q: Any, *, X_train: Any, y_train: Any, target: int | None = None
-    ) -> Array:
-        """Quantiles of the target for each row, as in Meinshausen's quantile regression forests.
 
-        Parameters
-        ----------
-        X : array or frame of shape (n_samples, n_features)
-            Rows with the columns that `fit` saw.
-        q : float or list of float
-            Shares from 0 to 1.
-        X_train : array or frame of shape (n_train, n_features)
-            The training rows, of which the forest keeps no copy.
-        y_train : array of shape (n_train,) or (n_train, n_targets)
-            Their targets.
-        target : int, optional
-            Which of several targets.
-
-        Returns
-        -------
-        array of shape (n_samples, len(q)), or (n_samples,) for one share
-            Each quantile is one of the training targets.
-
-        Examples
-        --------
-        >>> import agnostic_dm as adm
-        >>> X, y = [[0]] * 5 + [[1]] * 5, [1, 2, 3, 4, 5, 11, 12, 13, 14, 15]
-        >>> forest = adm.RandomForestRegressor(10, random_state=0).fit(X, y)
-        >>> forest.predict_quantiles([[1]], [0.1, 0.5, 0.9], X_train=X, y_train=y).tolist()
-        [[11.0, 13.0, 15.0]]
-        """
-        return predict_quantiles(self._fitted, X, q, (X_train, y_train), target, self._run)
-
-
-class ExtraTreesClassifier(TreeClassifier, Forest):
+class ExtraTreesClassifier(ForestClassifier):
     """A forest whose trees draw their thresholds at random, and by default see all the rows.
 
     Parameters
@@ -505,8 +463,6 @@ class ExtraTreesClassifier(TreeClassifier, Forest):
     ['a', 'b']
     """
 
-    _tree_class = DecisionTreeClassifier
-    oob_decision_function_ = FittedAttribute[Array]("out_of_bag.predictions")
     splitter = "random"
 
     def __init__(
@@ -567,7 +523,7 @@ class ExtraTreesClassifier(TreeClassifier, Forest):
         self.random_state = random_state
 
 
-class ExtraTreesRegressor(TreeRegressor, Forest):
+class ExtraTreesRegressor(ForestRegressor):
     """A regression forest whose trees draw their thresholds, and by default see all the rows.
 
     Parameters
@@ -676,9 +632,6 @@ class ExtraTreesRegressor(TreeRegressor, Forest):
     [1.0, 5.0]
     """
 
-    _tree_class = DecisionTreeRegressor
-    oob_prediction_ = FittedAttribute[Array]("out_of_bag.predictions")
-    predict_quantiles = RandomForestRegressor.predict_quantiles
     splitter = "random"
 
     def __init__(

@@ -35,7 +35,7 @@ def _check_penalties(name: str, penalties: Any, *, allow_zero: bool) -> np.ndarr
 
 
 class RidgeEstimator(LinearEstimator):
-    """The fit of all four ridge estimators. The CV forms have `alphas` and `cv` for `alpha`."""
+    """Fits all four ridge estimators. In place of `alpha`, the CV forms have `alphas`."""
 
     cv: int | Splitter | Iterable[tuple[Array, Array]] | None  # Only the CV forms have it.
 
@@ -43,14 +43,13 @@ class RidgeEstimator(LinearEstimator):
     def _parameters(self) -> LinearParameters:
         parameters = self.get_params()
         check_flag("copy_X", parameters.get("copy_X", True))
+        alphas = _check_penalties("alpha", parameters.get("alpha", 0), allow_zero=True)
         return LinearParameters(
             check_flag("fit_intercept", self.fit_intercept),
             omits=False,
             n_jobs=self.n_jobs,
             positive=check_flag("positive", parameters.get("positive", False)),
-            alphas=tuple(
-                _check_penalties("alpha", parameters.get("alpha", 0), allow_zero=True).tolist()
-            ),
+            alphas=tuple(alphas.tolist()),
         )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
