@@ -213,9 +213,8 @@ def lstsq(
         if _batch_shape(A, b, weights):
             options |= {"nan_policy": nan_policy, "precision": precision, "min_rows": min_rows}
             solve_block = partial(lstsq, standard_errors=standard_errors, **options)
-            return LstsqResult(
-                **solve_lazily(solve_block, A, b, weights), _has_target_axis=b.ndim == A.ndim
-            )
+            fields = solve_lazily(solve_block, A, b, weights)
+            return LstsqResult(**fields, _has_target_axis=b.ndim == A.ndim)
         if is_high:
             raise ValueError(
                 'precision="high" has no Dask form for one tall problem. Leave it out.'

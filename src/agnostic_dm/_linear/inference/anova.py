@@ -118,10 +118,8 @@ def compare_nested(one: FittedLinearModel, other: FittedLinearModel, target: Any
         """Identify each column by its length, and by its cosine with the target: (columns, 2)."""
         lengths = np.hypot.reduce(problem.design, axis=0)
         lengths[lengths == 0] = 1
-        return np.stack(
-            [np.log(lengths), problem.target @ (problem.design / lengths) / math.sqrt(total or 1)],
-            axis=1,
-        )
+        cosines = problem.target @ (problem.design / lengths) / math.sqrt(total or 1)
+        return np.stack([np.log(lengths), cosines], axis=1)
 
     distances = np.abs(fingerprints(small)[:, None] - fingerprints(large)).max(axis=2)
     shared = np.flatnonzero((distances <= tolerance).any(axis=0))
@@ -174,9 +172,8 @@ class _ReducedProblem(NamedTuple):
         dtype = to_numpy(model.coefficients).dtype
         rcond = tolerances(HOST, dtype, part.n_rows, design.shape[1], None).rcond
         sums = float(factor.leftover[0, 0]), float(fit.squares[0, 0])
-        return cls(
-            design * root_unit, values, *sums, root_unit * target_unit, part.df_residual, rcond
-        )
+        unit = root_unit * target_unit
+        return cls(design * root_unit, values, *sums, unit, part.df_residual, rcond)
 
     def fit(self, columns: Any) -> tuple[int, np.ndarray]:
         """Fit the target on some of the columns, and return their rank and the fitted values."""

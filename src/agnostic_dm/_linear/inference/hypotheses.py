@@ -121,9 +121,8 @@ def _restrictions(hypothesis: Any, terms: tuple[str, ...], inputs: dict[str, Any
             return np.equal.outer(positions(item), np.arange(len(terms))) * 1.0
         if any(len(positions(name)) > 1 for name in item):
             raise ValueError("A dict in hypothesis takes single terms. See summary().terms.")
-        return sum(
-            (factor * rows_of(name) for name, factor in item.items()), np.zeros((1, len(terms)))
-        )
+        zeros = np.zeros((1, len(terms)))
+        return sum((factor * rows_of(name) for name, factor in item.items()), zeros)
 
     items = [hypothesis] if isinstance(hypothesis, str | Mapping) else hypothesis
     matrix: Array

@@ -233,18 +233,16 @@ class SandwichSum:
         xp = namespace(rows.weighted)
         is_lone = rows.is_used & xp.isnan(rows.one_minus_leverage)
         residuals = rows.weighted / rows.one_minus_leverage**self.leverage_power
-        scores = xp.where(
-            (rows.is_used & ~is_lone)[:, None], rows.whitened * residuals[:, None], 0.0
-        )
+        has_score = rows.is_used & ~is_lone
+        scores = xp.where(has_score[:, None], rows.whitened * residuals[:, None], 0.0)
         self.matrix = self.matrix + exact_matmul(scores.mT, scores)
         self.squares = self.squares + xp.sum(xp.where(rows.is_used, rows.weighted**2, 0.0))
         self.lone_rows.append(wide_on_host(rows.whitened[is_lone]))
 
     def covariance(self) -> WhitenedCovariance:
         matrix, absorbed = wide_on_host(self.matrix), np.concatenate(self.lone_rows)
-        return WhitenedCovariance.robust(
-            self.part, matrix, np.abs(matrix).max(), absorbed, LONE_ROW
-        )
+        size = np.abs(matrix).max()
+        return WhitenedCovariance.robust(self.part, matrix, size, absorbed, LONE_ROW)
 
 
 def require_training_rows(part: Part, leverage: Array, squares: float) -> None:

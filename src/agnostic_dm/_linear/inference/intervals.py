@@ -148,9 +148,8 @@ def relative_error(part: Part, evaluated: EvaluatedRows, dtype: Any) -> Array:
     error = row_lengths(evaluated.whitened)[:, 0]
     if xp.all(part.factor.is_estimable):
         return error
-    return xp.where(
-        _in_row_space(part, evaluated.design, evaluated.whitened, dtype), error, math.nan
-    )
+    is_determined = _in_row_space(part, evaluated.design, evaluated.whitened, dtype)
+    return xp.where(is_determined, error, math.nan)
 
 
 def _in_row_space(part: Part, design: Array, whitened: Array, dtype: Any) -> Array:

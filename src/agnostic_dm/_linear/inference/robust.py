@@ -85,19 +85,13 @@ def _clustered(
 
     matrices = list(map(clustered_by, clusterings))
     if len(clusterings) == 2:
-        matrices.append(
-            -clustered_by(xp.unique_inverse(clusterings[0] * counts[1] + clusterings[1])[1])
-        )
+        pairs = xp.unique_inverse(clusterings[0] * counts[1] + clusterings[1])[1]
+        matrices.append(-clustered_by(pairs))
     size = max(np.abs(term).max() for term in (by_row, *matrices))
-    absorbed = np.concatenate(
-        [
-            _absorbed_directions(part, rows, *clustering)
-            for clustering in zip(clusterings, counts, strict=True)
-        ]
-    )
-    covariance = WhitenedCovariance.robust(
-        part, np.sum(matrices, axis=0), size, absorbed, LONE_CLUSTER
-    )
+    counted = zip(clusterings, counts, strict=True)
+    absorbed = np.concatenate([_absorbed_directions(part, rows, *pair) for pair in counted])
+    total = np.sum(matrices, axis=0)
+    covariance = WhitenedCovariance.robust(part, total, size, absorbed, LONE_CLUSTER)
     name = f"clustered, in {' by '.join(f'{count:,}' for count in counts)} clusters"
     return Sandwich(name, covariance, min(counts) - 1)
 
@@ -114,11 +108,8 @@ def _absorbed_directions(part: Part, rows: _FittedRows, codes: Array, count: int
     leverages = to_numpy(scatter_sum(codes, rows.leverage, count))
     for cluster in np.flatnonzero(leverages > nearly_one).tolist():
         cluster_rows = rows.whitened[codes == cluster]
-        cluster_rows = (
-            exact_matmul(cluster_rows.mT, cluster_rows)
-            if cluster_rows.shape[0] > width
-            else cluster_rows
-        )
+        if cluster_rows.shape[0] > width:  # Their Gram matrix is smaller, with the same directions.
+            cluster_rows = exact_matmul(cluster_rows.mT, cluster_rows)
         _, values, directions = np.linalg.svd(wide_on_host(cluster_rows), full_matrices=False)
         absorbed.append(directions[values > nearly_one])
     return np.concatenate(absorbed)

@@ -143,14 +143,12 @@ class Summary(Report):
 
     def _notes(self) -> list[str]:
         marks = ", ".join(f"{stars} {limit}" for stars, limit in _STARS.items())
-        df_residual = (
-            KeptCovariance(*self._spread).df_residual if self._spread else self.df_residual
-        )
+        df_tests = KeptCovariance(*self._spread).df_residual if self._spread else self.df_residual
         notes = [
             f"{self.n_rows} rows. Intervals hold {100 * self.level:g}%. p is below: {marks}",
             f"Residual standard error: {self.sigma:.6g} on {self.df_residual} degrees of freedom",
             f"R-squared: {self.r_squared:.4f}, adjusted: {self.adjusted_r_squared:.4f}",
-            f"F: {self.f:.6g} on {self.df_model} and {df_residual} degrees of freedom, "
+            f"F: {self.f:.6g} on {self.df_model} and {df_tests} degrees of freedom, "
             f"p: {shown_p(self.f_p)}",
             f"Log-likelihood: {self.log_likelihood:.6g}, AIC: {self.aic:.6g}, BIC: {self.bic:.6g}",
         ]

@@ -249,9 +249,8 @@ def _constrained(
             f"alpha has {len(parameters.alphas)} penalties. Pass one, or one for each numeric "
             "target; to choose among several, use the CV estimators."
         )
-    alphas = (
-        parameters.alphas if parameters.alphas[1:] else (parameters.alphas or (0.0,)) * n_targets
-    )
+    alphas = parameters.alphas or (0.0,)
+    alphas = alphas * n_targets if len(alphas) == 1 else alphas
     if parameters.positive:
         return tuple(with_positive_slopes(part, alphas) for part in parts)
     if any(alphas):

@@ -172,28 +172,22 @@ def leave_one_out_errors(
         else:
             targets = signed_scores(xp.astype(data.y[span][:, None] == present, wide))
         design, block_start = place.asarray(model.coding.design(block), wide), start + span.start
-        residuals, reliability = spectrum.leave_one_out_residuals(
-            design, targets / spectrum.unit, weights
-        )
+        scaled_targets = targets / spectrum.unit
+        residuals, reliability = spectrum.leave_one_out_residuals(design, scaled_targets, weights)
         is_doubtful = xp.any(reliability < 1, axis=1)
         positions = (to_numpy(xp.nonzero(is_doubtful)[0]) + block_start).tolist()
         for position, by_penalty in zip(positions, to_numpy(reliability[is_doubtful]), strict=True):
-            doubtful_rows.append(
-                DoubtfulRow(
-                    float(by_penalty.min()), position, np.flatnonzero(by_penalty < 1).tolist()
-                )
-            )
+            penalties = np.flatnonzero(by_penalty < 1).tolist()
+            doubtful_rows.append(DoubtfulRow(float(by_penalty.min()), position, penalties))
         for position, penalty, (point, height, slopes) in refits:
             if 0 <= (row := position - block_start) < block.shape[0]:
                 fitted = exact_matmul(design[row : row + 1, :] - point, slopes)[0, :] + height
                 fitted = fitted if present is None else signed_scores(fitted)
                 residuals[row, penalty, :] = (targets[row, :] - fitted) / spectrum.unit
         # A row without weight may hold numbers whose squares overflow.
-        counted = (
-            residuals
-            if data.weights is None
-            else xp.where(weights[:, None, None] > 0, residuals, 0.0)
-        )
+        counted = residuals
+        if data.weights is not None:
+            counted = xp.where(weights[:, None, None] > 0, residuals, 0.0)
         squares = squares + xp.tensordot(weights, counted * counted, axes=1)
         if keeps_rows:
             return residuals * spectrum.unit, targets
@@ -238,9 +232,9 @@ def _scores(
     options = {}
     if data.weights is not None:
         weights = to_numpy(data.weights)
-        y, predictions, options["sample_weight"] = (
-            v[weights > 0] for v in (y, predictions, weights)
-        )
+        is_used = weights > 0
+        y, predictions = y[is_used], predictions[is_used]
+        options["sample_weight"] = weights[is_used]
     if data.classes is not None:
         labels = _labels_for_scorers(data.classes)
         y, stand_in = labels[y], _PrecomputedClassifier(labels[_present_classes(model, data)])

@@ -117,9 +117,8 @@ def solve_lazily(lstsq: Callable[..., Any], A: Any, b: Any, weights: Any) -> Res
 def _fit_block(shared: list[Any], start: int, X: Array, y: Array, weights: Any) -> Parts:
     """Factor one block of an estimator's rows, without the row that is left out, if any."""
     example, coding, parameters, left_out = shared
-    data = read_block(
-        example.schema, example.task._replace(allow_nan=parameters.omits), X, y, weights
-    )
+    task = example.task._replace(allow_nan=parameters.omits)
+    data = read_block(example.schema, task, X, y, weights)
     data = data if left_out is None else without_row(data, left_out - start)
     return solve_rows(data, coding, parameters._replace(n_jobs=None), ())[0]
 
@@ -163,9 +162,8 @@ def _validate_block(
     data = read_block(example.schema, example.task, X, y, weights)
     to_block_place = place_of(data.X).asarray
     refits = [(row, penalty, map_arrays(to_block_place, refit)) for row, penalty, refit in refits]
-    results = leave_one_out_errors(
-        model, map_arrays(to_block_place, spectrum), refits, data, False, start
-    )
+    spectrum = map_arrays(to_block_place, spectrum)
+    results = leave_one_out_errors(model, spectrum, refits, data, keeps_rows=False, start=start)
     return _sum_errors(results)
 
 

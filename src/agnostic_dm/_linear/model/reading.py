@@ -40,9 +40,8 @@ def rows_to_score(model: FittedLinearModel, X: Any, sample_weight: Any) -> Any:
     if weights is None or xp.all(weights > 0):
         return X
     if isinstance(rows, SparseTable):
-        return Encoded(
-            rows.with_data(np.where(weights[rows.stored_rows()] > 0, rows.matrix.data, 0))
-        )
+        has_weight = weights[rows.stored_rows()] > 0
+        return Encoded(rows.with_data(np.where(has_weight, rows.matrix.data, 0)))
     rows = xp.where(weights[:, None] > 0, rows, xp.zeros_like(rows[:1, :]))
     return Encoded(with_known_categories(rows, weights, model.coding))
 

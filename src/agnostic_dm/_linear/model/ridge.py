@@ -37,9 +37,8 @@ def with_ridge(part: Part, alphas: tuple[float, ...], dtype: Any, n_jobs: int | 
     slopes = fit.coefficients[:, n_intercepts:, :]
     for alpha in np.unique(part_alphas[part_alphas > 0]).tolist():
         settings = Settings(False, engine.n_threads, engine.memory_limit, ridge=alpha, rcond=rcond)
-        solved = engine.leave(
-            solve(engine.enter(Problems(design, targets, None)), settings, engine)
-        )
+        problem = engine.enter(Problems(design, targets, None))
+        solved = engine.leave(solve(problem, settings, engine))
         slopes = xp.where(place.asarray(part_alphas == alpha), solved.coefficients, slopes)
     if n_intercepts:
         explained = exact_matmul(factor.triangle[:, :1, 1:], slopes)
@@ -72,9 +71,8 @@ def with_positive_slopes(part: Part, alphas: tuple[float, ...]) -> Part:
         coefficients[n_intercepts:, target] = nnls(design, right_side)[0] / scales
     if n_intercepts:
         coefficients[0] = (targets[0] - triangle[0, 1:] @ coefficients[1:]) / triangle[0, 0]
-    solved = place_of(fit.coefficients).asarray(
-        (coefficients * units)[None], fit.coefficients.dtype
-    )
+    place = place_of(fit.coefficients)
+    solved = place.asarray((coefficients * units)[None], fit.coefficients.dtype)
     return part._replace(fit=fit._replace(coefficients=solved, intercept=None))
 
 
@@ -112,10 +110,8 @@ class Spectrum(NamedTuple):
             intercept_leverage = corner**-2
         # With the longest columns first, the SVD keeps the digits of columns in small units.
         order = xp.argsort(-xp.max(xp.abs(triangle[:, n_intercepts:]), axis=0), stable=True)
-        left, values, right = (
-            v[0, ...]
-            for v in thin_svd(xp.take(triangle[None, n_intercepts:, n_intercepts:], order, axis=2))
-        )
+        centred = xp.take(triangle[None, n_intercepts:, n_intercepts:], order, axis=2)
+        left, values, right = (array[0, ...] for array in thin_svd(centred))
         right = xp.take(right, xp.argsort(order), axis=1)
         rank = min(part.rank, int(xp.count_nonzero(values > 0)))
         unit = float(unit_of(xp.concat([targets[n_intercepts:, :], mean_targets[None, :]]))[0, 0])

@@ -143,6 +143,5 @@ def _solve_dual(
         system = xp.concat([border, xp.concat([weights, system], axis=2)], axis=1)
         right_side = xp.concat([xp.zeros_like(right_side[:, :1, :]), right_side], axis=1)
     solved = xp.linalg.solve(system, right_side)
-    return xp.concat(
-        [solved[:, :n_intercepts, :], exact_matmul(rows.mT, solved[:, n_intercepts:, :])], axis=1
-    )
+    slopes = exact_matmul(rows.mT, solved[:, n_intercepts:, :])
+    return xp.concat([solved[:, :n_intercepts, :], slopes], axis=1)

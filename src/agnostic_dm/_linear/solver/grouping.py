@@ -48,20 +48,15 @@ def solve_groups(
             chosen = similar[span]
             offsets, group_sizes = place.arange(n_rows), place.asarray(sizes[chosen, None])
             # (groups, n_rows): each group's row numbers, with its last one repeated as padding
-            rows = gather(
-                order, place.asarray(starts[chosen, None]) + xp.minimum(offsets, group_sizes - 1)
-            )
+            positions = place.asarray(starts[chosen, None]) + xp.minimum(offsets, group_sizes - 1)
+            rows = gather(order, positions)
             row_weights = None if weights is None else gather(weights, rows)
             if sizes[chosen[0]] < n_rows:
-                row_weights = place.asarray(
-                    [1.0] if row_weights is None else row_weights, place.widest_float
-                )
+                wide = place.widest_float
+                row_weights = place.asarray([1.0] if weights is None else row_weights, wide)
                 row_weights = xp.where(offsets < group_sizes, row_weights, 0.0)
-            penalties = (
-                gather(ridge, place.asarray(chosen))
-                if is_array(ridge) and ridge.shape == sizes.shape
-                else ridge
-            )
+            is_per_group = is_array(ridge) and ridge.shape == sizes.shape
+            penalties = gather(ridge, place.asarray(chosen)) if is_per_group else ridge
             results.append(solve(gather(A, rows), gather(b, rows), row_weights, penalties))
     original_order = place.asarray(np.argsort(by_size))
     return {
@@ -107,9 +102,8 @@ def read_clusters(groups: Any, is_used: Array) -> list[Array]:
                 f"groups must have one label for each of the {n_rows} rows, in one column or two; "
                 f"got shape {shape}."
             )
-        codes_by_column.append(
-            _encode(as_label_array(take_rows(column, used)), is_used[is_used])[1]
-        )
+        labels = as_label_array(take_rows(column, used))
+        codes_by_column.append(_encode(labels, is_used[is_used])[1])
     return codes_by_column
 
 

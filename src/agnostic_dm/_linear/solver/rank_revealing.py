@@ -57,9 +57,8 @@ def solve_factor(factor: Factor, settings: Settings, tolerances: Tolerances) -> 
     centred = factor.triangle[:, n_intercepts:, n_intercepts:]
     lengths = power_of_two_below(xp.sqrt(xp.sum(centred * centred, axis=1, keepdims=True)))
     scales = (lengths * factor.design_scales[:, :, n_intercepts:]).mT
-    scaled = _ScaledProblems(
-        centred / lengths, factor.targets[:, n_intercepts:, :], scales, factor.root_unit
-    )
+    targets = factor.targets[:, n_intercepts:, :]
+    scaled = _ScaledProblems(centred / lengths, targets, scales, factor.root_unit)
     rank, condition = _rank_and_condition(scaled.design, tolerances.rcond)
     solved = _solve_scaled(scaled, rank, settings.ridge, tolerances.noise)
     coefficients = solved.unknowns / lengths.mT
@@ -110,9 +109,8 @@ def _solve_scaled(
     xp = place.xp
     count, n_rows, n_columns = problems.design.shape
     shapes = (n_columns, problems.targets.shape[2]), (n_columns, n_rows), (n_rows, n_columns)
-    solved = _ScaledSolution(
-        *(place.zeros((count, *shape), problems.design.dtype) for shape in shapes)
-    )
+    dtype = problems.design.dtype
+    solved = _ScaledSolution._make(place.zeros((count, *shape), dtype) for shape in shapes)
     for rank in set(to_numpy(xp.unique_values(ranks)).tolist()) - {0}:
         has_rank = ranks == rank
         group = select_problems(problems, has_rank)
@@ -130,9 +128,8 @@ def _solve_full_rank(problems: _ScaledProblems, ridge: float) -> _ScaledSolution
     if ridge > 0:
         penalty = diagonal_matrices(_penalty_roots(problems, ridge)[:, :, 0])
         triangle, targets = _penalized(triangle, targets, penalty)
-    return _ScaledSolution(
-        *_solve_and_invert(triangle, targets), namespace(triangle).zeros_like(triangle)
-    )
+    unknowns, root = _solve_and_invert(triangle, targets)
+    return _ScaledSolution(unknowns, root, namespace(triangle).zeros_like(triangle))
 
 
 def _solve_deficient(

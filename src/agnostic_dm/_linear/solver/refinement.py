@@ -129,9 +129,8 @@ def _intercept(origin: Origin, x: _DoubleWord, target_units: Array) -> Array:
     xp = namespace(x.high)
     zero_row = xp.concat([xp.ones_like(origin.design[:, :, :1]), -origin.design], axis=2)
     sliced = _SlicedMatrices.of(_double_word(zero_row), zero_row.shape[2])
-    product = sliced.times(
-        x.scaled(sliced.scales.mT * xp.abs(sign(zero_row.mT))), zero_row.shape[2]
-    )
+    scales = sliced.scales.mT * xp.abs(sign(zero_row.mT))
+    product = sliced.times(x.scaled(scales), zero_row.shape[2])
     return _add(product.scaled(target_units), _double_word(origin.targets)).high[:, 0, :]
 
 

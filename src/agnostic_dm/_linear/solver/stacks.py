@@ -53,10 +53,8 @@ def replace_problems(stacked: Any, chosen: Array, replacements: Any) -> Any:
     if stacked is None:
         return None
     if isinstance(stacked, tuple):
-        parts = (
-            replace_problems(old, chosen, new)
-            for old, new in zip(stacked, replacements, strict=True)
-        )
+        pairs = zip(stacked, replacements, strict=True)
+        parts = (replace_problems(old, chosen, new) for old, new in pairs)
         return type(stacked)(*parts)
     xp = namespace(chosen)
     positions = clip(xp.cumulative_sum(xp.astype(chosen, xp.int64)) - 1, low=0)
