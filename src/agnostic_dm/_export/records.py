@@ -20,7 +20,7 @@ from .._data.schema import Column, Schema
 from .._engines.contract.linear_problems import Fit, KeptFactor, Origin, Units
 from .._engines.contract.neighbor_metrics import Gower
 from .._linear.model.fitted import FittedLinearModel, Penalty, Plane
-from .._linear.solver.merging import Part
+from .._linear.solver.parts import Part
 from .._model.fitted import FittedModel
 from .._neighbors.model.reference_set import LeaveOneOutCurve, ReferenceSet, RowSummary
 from .._neighbors.search.embeddings import Embedding

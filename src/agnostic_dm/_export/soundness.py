@@ -14,7 +14,7 @@ from .._data.schema import APART, AS_MISSING, NOMINAL, ORDINAL, QUANTITATIVE, RE
 from .._data.values import DATES, DURATIONS, NANOSECONDS, ZONED_DATES
 from .._engines.contract.tree_state import CATEGORY_BITS, CATEGORY_MASK, LEAF, NO_FEATURE
 from .._linear.model.fitted import FittedLinearModel
-from .._linear.solver.merging import Part
+from .._linear.solver.parts import Part
 from .._model.fitted import FittedModel
 from .._neighbors.model.reference_set import LeaveOneOutCurve, ReferenceSet
 from .._neighbors.search.measures import check_columns, check_values, metric_name
