@@ -44,10 +44,10 @@ def test_same_boosting(backend, monkeypatch, loss):
     X, y = mixed_table(6, 130)
     options = {"monotonic_cst": [1, -1, 0, 0, 0], "l2_regularization": 0.3, "max_bins": 20}
     model, y = for_loss(loss, y, max_iter=2, max_depth=3, **NOMINAL, **options)
-    from agnostic_dm._engines.triton.trees import search
+    from agnostic_dm._engines.triton.trees import scans as kernels
 
-    scans, scan = [], search.best_cuts
-    monkeypatch.setattr(search, "best_cuts", lambda *given: scans.append(1) or scan(*given))
+    scans, scan = [], kernels.best_cuts
+    monkeypatch.setattr(kernels, "best_cuts", lambda *args: scans.append(1) or scan(*args))
     assert_boosted_alike(backend, model, X, y, None, engine="triton")
     assert scans
 

@@ -1,7 +1,7 @@
-"""The choice of an engine: the primitives that an algorithm's inner loops run on.
+"""Choose the engine that supplies the primitives, which are an algorithm's inner loops.
 
-`contract` says what they do, `portable` does it in array code, and `numba` and `triton` replace
-some of that with kernels.
+`contract` says what each primitive does, and `portable` implements them all in array code. The
+tuned engines, `numba` and `triton`, replace some of them with compiled kernels.
 """
 
 import sys
@@ -19,20 +19,7 @@ from .contract.neighbor_primitives import NeighborPrimitives
 from .contract.tree_primitives import TreePrimitives
 from .contract.tuning import Resources
 
-if TYPE_CHECKING:  # mypy holds every engine to the contract.
-    from .numba import linear as numba_linear, neighbors as numba_neighbors, trees as numba_trees
-    from .portable import linear, neighbors, trees
-    from .triton import (
-        linear as triton_linear,
-        neighbors as triton_neighbors,
-        trees as triton_trees,
-    )
-
-    _TREES: list[TreePrimitives] = [trees, numba_trees, triton_trees]
-    _NEIGHBORS: list[NeighborPrimitives] = [neighbors, numba_neighbors, triton_neighbors]
-    _LINEAR: list[LinearPrimitives] = [linear, numba_linear, triton_linear]
-
-# By then array code has lost about as much time as loading the kernels takes.
+# After this many small calls, array code has lost about as much time as loading kernels takes.
 _MOST_SMALL_CALLS = 100
 _SECONDS_OF_A_SMALL_CALL = 0.01
 _small_calls: Counter[str] = Counter()
@@ -40,7 +27,7 @@ _small_calls: Counter[str] = Counter()
 
 @dataclass(frozen=True)
 class Engine(Resources):
-    """How one call runs. A family's primitives are imported when they are first used."""
+    """The resources and primitives of one call. Primitives are imported on first use."""
 
     name: str
     home: Place  # where the caller's arrays live, and the results go
@@ -58,27 +45,12 @@ class Engine(Resources):
         return import_whole(f"{__name__}.{self.name}.linear")
 
     def enter(self, value: Any) -> Any:
-        """The arrays in `value`, as the primitives take them."""
+        """Convert the caller's arrays in `value` to the library that the primitives work in."""
         return value if self.place == self.home else map_arrays(self.place.asarray, value)
 
     def leave(self, value: Any) -> Any:
-        """The arrays in `value`, as the caller gets them."""
+        """Convert the arrays in `value` back to the caller's library and device."""
         return value if self.place == self.home else map_arrays(self.home.asarray, value)
-
-
-def _suits_triton(home: Place) -> bool:
-    return home.library == "cupy" or (home.library == "torch" and home.device.type == "cuda")
-
-
-def _kernels_pay(family: str, small: bool, lost_seconds: float) -> bool:
-    if f"{__name__}.numba.{family}" in sys.modules:
-        return True
-    if small:
-        _small_calls[family] += 1
-        if _small_calls[family] <= _MOST_SMALL_CALLS:
-            return False
-        lost_seconds = _SECONDS_OF_A_SMALL_CALL
-    return bool(import_whole(f"{__name__}.numba.ledger").pays_to_compile(family, lost_seconds))
 
 
 def choose_engine(
@@ -109,3 +81,33 @@ def choose_engine(
     place = HOST if name == "numba" else home
     n_threads = thread_count(n_jobs)
     return Engine(place, n_threads if place == HOST else 1, memory_limit_at(home), name, home)
+
+
+if TYPE_CHECKING:  # mypy holds every engine to the contract.
+    from .numba import linear as numba_linear, neighbors as numba_neighbors, trees as numba_trees
+    from .portable import linear, neighbors, trees
+    from .triton import (
+        linear as triton_linear,
+        neighbors as triton_neighbors,
+        trees as triton_trees,
+    )
+
+    _TREES: list[TreePrimitives] = [trees, numba_trees, triton_trees]
+    _NEIGHBORS: list[NeighborPrimitives] = [neighbors, numba_neighbors, triton_neighbors]
+    _LINEAR: list[LinearPrimitives] = [linear, numba_linear, triton_linear]
+
+
+def _suits_triton(home: Place) -> bool:
+    return home.library == "cupy" or (home.library == "torch" and home.device.type == "cuda")
+
+
+def _kernels_pay(family: str, small: bool, lost_seconds: float) -> bool:
+    """Return whether loading or compiling the family's Numba kernels is now worth its time."""
+    if f"{__name__}.numba.{family}" in sys.modules:
+        return True
+    if small:
+        _small_calls[family] += 1
+        if _small_calls[family] <= _MOST_SMALL_CALLS:
+            return False
+        lost_seconds = _SECONDS_OF_A_SMALL_CALL
+    return bool(import_whole(f"{__name__}.numba.ledger").pays_to_compile(family, lost_seconds))

@@ -1,1 +1,1 @@
-"""What every engine must do: a protocol for each family, and the types that it speaks of."""
+"""What every engine must do: a protocol for each family, with its types and shared formulas."""

@@ -1,6 +1,7 @@
-"""`exp` and `log` in plain arithmetic, to a few units in the last place.
+"""`exp` and `log` in plain arithmetic, accurate to a few units in the last place.
 
-The libraries' own differ in the last bit, and boosting would carry that from round to round.
+Each array library's own functions differ in the last bit, and boosting would carry that difference
+from round to round. These give the same bits everywhere.
 """
 
 import math
@@ -20,7 +21,7 @@ _ATANH_TERMS = tuple(1 / n for n in range(19, 0, -2))
 
 
 def exp(x: Array) -> Array:
-    """It neither overflows nor reaches 0."""
+    """Return e**x. The argument is clipped, so that the result is never infinite or 0."""
     x = clip(x, -_MOST_EXPONENT, _MOST_EXPONENT)
     exponent = rounded(x * _LOG2_E)
     rest = (x - exponent * _LN2_HEAD) - exponent * _LN2_TAIL
@@ -31,7 +32,7 @@ def exp(x: Array) -> Array:
 
 
 def log(x: Array) -> Array:
-    """Of normal numbers above 0."""
+    """Return the natural logarithm of positive numbers that are not subnormal."""
     exponent = exponent_of(x * _SQRT_2)
     mantissa = x * power_of_two(-exponent)
     s = (mantissa - 1.0) / (mantissa + 1.0)

@@ -1,4 +1,4 @@
-"""A stack of least-squares problems, and their fits.
+"""The types and primitives of least squares: a stack of problems, and their fits.
 
 The primitives solve for a *working design*: each row less an origin, behind a column of ones if
 there is an intercept, times the root of the row's weight. The origin only has to lie near the mean,
@@ -14,6 +14,8 @@ from ..._arrays import Array, Place, exact_matmul, place_of
 
 
 class Settings(NamedTuple):
+    """The options of one solve, and the resources that it may use."""
+
     fit_intercept: bool
     n_threads: int
     memory_limit: int
@@ -26,7 +28,7 @@ class Settings(NamedTuple):
 
 
 class Problems(NamedTuple):
-    """The caller's numbers in their own dtypes, as views where possible."""
+    """A stack of problems: the caller's arrays in their own dtypes, as views where possible."""
 
     design: Array  # (m, n, p)
     targets: Array  # (m, n, k)
@@ -39,6 +41,8 @@ class Problems(NamedTuple):
 
 
 class Origin(NamedTuple):
+    """The point that is subtracted from every row when there is an intercept."""
+
     design: Array  # (m, 1, p)
     targets: Array  # (m, 1, k)
 
@@ -46,7 +50,8 @@ class Origin(NamedTuple):
 class Units(NamedTuple):
     """Powers of two that keep a fit's squares and factor within the range of the floats.
 
-    Those belong to the problem whose weights' roots and targets are divided by these.
+    The squares and the factor describe a rescaled problem, in which the square roots of the weights
+    are divided by `roots` and the targets by `targets`.
     """
 
     roots: Array  # (m, 1, 1)
@@ -54,13 +59,16 @@ class Units(NamedTuple):
 
     @classmethod
     def of_one(cls, squares: Array) -> "Units":
-        """The caller's own, for a fit with these (m, k) squares."""
+        """Return units of 1, which rescale nothing, for a fit with these (m, k) squares."""
         ones = place_of(squares).xp.ones_like
         return cls(ones(squares[:, None, :1]), ones(squares[:, None, :]))
 
 
 class KeptFactor(NamedTuple):
-    """What stands in for the rows after a fit; r is at most q. Ridge shows only in `root`."""
+    """The QR factorisation that stands in for the rows after a fit.
+
+    r is at most q. A ridge penalty affects only `root`.
+    """
 
     triangle: Array  # (m, r, q): R of the working design
     targets: Array  # (m, r, k): Q.mT @ the working targets
@@ -70,7 +78,7 @@ class KeptFactor(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """`squares` and `factor` are in `units`, and all else is in the caller's."""
+    """The solutions of a stack. `squares` and `factor` are in `units`; the rest is unscaled."""
 
     coefficients: Array  # (m, q, k), of the working design
     origin: Origin | None  # None without an intercept
@@ -83,27 +91,36 @@ class Fit(NamedTuple):
     intercept: Array | None = None  # (m, k), if it is known better than the coefficients give it
 
 
-def full_rank_fit(
-    coefficients: Array,
-    origin: Origin | None,
-    squares: Array,
-    condition: Array,
-    triangle_and_root: tuple[Array, Array] | None,
-) -> Fit:
-    place = place_of(coefficients)
-    count, n_unknowns, _ = coefficients.shape
-    factor = None
-    if triangle_and_root is not None:
-        triangle, root = triangle_and_root
-        is_estimable = place.full((count, n_unknowns), True, place.xp.bool)
-        targets = exact_matmul(triangle, coefficients)
-        factor = KeptFactor(triangle, targets, squares, root, is_estimable)
-    rank = place.full(count, n_unknowns - (origin is not None), place.xp.int64)
-    return Fit(coefficients, origin, rank, squares, condition, factor, Units.of_one(squares))
+class Factor(NamedTuple):
+    """Tall problems reduced by QR to at most q rows, with the same solutions in scaled units."""
+
+    triangle: Array  # (m, min(n, q), q): R of the working design / design_scales
+    targets: Array  # (m, min(n, q), k): Q.mT @ the working targets / target_scales
+    leftover: Array  # (m, k): the squares of those scaled targets that Q does not reach
+    design_scales: Array  # (m, 1, q), powers of two
+    target_scales: Array  # (m, 1, k), powers of two
+    root_unit: Array  # (m, 1, 1), a power of two that divided the weights' roots before all that
+    origin: Origin | None
+    is_finite: Array  # (m,); a problem that holds NaN or infinity is factored as zeros
+
+
+class LinearPrimitives(Protocol):
+    """The two passes over the rows that least squares needs. Engines agree to rounding."""
+
+    def solve_normal_equations(self, problems: Problems, settings: Settings, /) -> Fit:
+        """Solve each problem as if it had full rank, by Cholesky's factor and one refinement.
+
+        The fit's condition says how far to trust it. It is an upper bound on the condition number
+        of the working design with its columns scaled to unit length. It is NaN or infinite where
+        the data was, and where the arithmetic left the range of the floats.
+        """
+
+    def triangular_factor(self, problems: Problems, settings: Settings, /) -> Factor:
+        """Reduce each problem to a triangular one by QR."""
 
 
 class KernelFits(NamedTuple):
-    """What a kernel for `solve_normal_equations` fills. An array that is not wanted has m = 0."""
+    """The output arrays of a `solve_normal_equations` kernel. An unwanted array has m = 0."""
 
     origins: Array  # (m, p + k)
     triangles: Array  # (m, q, q)
@@ -114,7 +131,7 @@ class KernelFits(NamedTuple):
 
     @classmethod
     def allocate(cls, problems: Problems, settings: Settings, new: Callable) -> "KernelFits":
-        """`new` makes a float64 array of a given shape."""
+        """Allocate the outputs with `new`, which makes a float64 array of a given shape."""
         count, _, n_columns = problems.design.shape
         n_targets = problems.targets.shape[2]
         n_unknowns = n_columns + settings.fit_intercept
@@ -131,35 +148,26 @@ class KernelFits(NamedTuple):
         return full_rank_fit(self.coefficients, origin, self.squares, self.conditions, kept)
 
 
-class Factor(NamedTuple):
-    """Problems of at most q rows with the solutions of the tall ones, in scaled units."""
-
-    triangle: Array  # (m, min(n, q), q): R of the working design / design_scales
-    targets: Array  # (m, min(n, q), k): Q.mT @ the working targets / target_scales
-    leftover: Array  # (m, k): the squares of those scaled targets that Q does not reach
-    design_scales: Array  # (m, 1, q), powers of two
-    target_scales: Array  # (m, 1, k), powers of two
-    root_unit: Array  # (m, 1, 1), a power of two that divided the weights' roots before all that
-    origin: Origin | None
-    is_finite: Array  # (m,); a problem that holds NaN or infinity is factored as zeros
+def full_rank_fit(
+    coefficients: Array,
+    origin: Origin | None,
+    squares: Array,
+    condition: Array,
+    triangle_and_root: tuple[Array, Array] | None,
+) -> Fit:
+    """Assemble the `Fit` of problems that were solved as if they had full rank."""
+    place = place_of(coefficients)
+    count, n_unknowns, _ = coefficients.shape
+    factor = None
+    if triangle_and_root is not None:
+        triangle, root = triangle_and_root
+        is_estimable = place.full((count, n_unknowns), True, place.xp.bool)
+        targets = exact_matmul(triangle, coefficients)
+        factor = KeptFactor(triangle, targets, squares, root, is_estimable)
+    rank = place.full(count, n_unknowns - (origin is not None), place.xp.int64)
+    return Fit(coefficients, origin, rank, squares, condition, factor, Units.of_one(squares))
 
 
 def least_safe_norm(smallest_normal: float) -> float:
-    """Products of columns at least this long lose nothing to underflow."""
+    """Return the least norm of columns whose products lose nothing to underflow."""
     return float(smallest_normal) ** 0.25
-
-
-# The two passes over the rows that least squares needs. Engines agree to rounding.
-
-
-class LinearPrimitives(Protocol):
-    def solve_normal_equations(self, problems: Problems, settings: Settings, /) -> Fit:
-        """Solve each problem as if it had full rank, by Cholesky's factor and one refinement.
-
-        The fit's condition says how far to trust it. It is an upper bound on the condition number
-        of the working design with its columns scaled to unit length. It is NaN or infinite where
-        the data was, and where the arithmetic left the range of the floats.
-        """
-
-    def triangular_factor(self, problems: Problems, settings: Settings, /) -> Factor:
-        """Reduce each problem by QR."""

@@ -1,68 +1,28 @@
-"""Reading a stack of problems in blocks of rows."""
+"""Read a stack of least-squares problems in blocks of rows that fit in cache or in memory.
+
+The *working design* is each row minus an origin, behind a column of ones if there is an intercept,
+times the square root of the row's weight. Shapes count m problems.
+"""
 
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import reduce
-from typing import Any, TypeVar
+from operator import add
+from typing import TypeVar
 
 from ..._arrays import HOST, Array, exact_matmul, place_of
 from ..._arrays.elementwise import power_of_two_below, unit_of
 from ..._runtime.threads import checkpoint, serial_blas, spans, thread_map
 from .linear_problems import Origin, Problems, Settings
 
-Partial = TypeVar("Partial")
-
 # A block of rows this large stays in a core's cache between the operations on it.
 _CACHE_BYTES = 768 * 2**10
-# The copies of a block that exist at once, at most.
+# At most this many copies of a block exist at once.
 _COPIES_OF_BLOCK = 6
-# Evenly spaced rows that place the origin of an unweighted problem.
+# The origin of an unweighted problem is the mean of about this many evenly spaced rows.
 _ORIGIN_ROWS = 512
 
-
-def widened(array: Array) -> Array:
-    """The array in the dtype of all arithmetic: the widest float of its device."""
-    place = place_of(array)
-    return place.xp.astype(array, place.widest_float, copy=False)
-
-
-def given_rows(problems: Problems, rows: slice) -> tuple[Array, Array]:
-    """Rows of the caller's design and targets, with zeros for those that are left out."""
-    design, targets = widened(problems.design[:, rows, :]), widened(problems.targets[:, rows, :])
-    if problems.kept is None:
-        return design, targets
-    where = problems.place.xp.where
-    kept = problems.kept[:, rows, :]
-    return where(kept, design, 0.0), where(kept, targets, 0.0)
-
-
-def find_root_unit(problems: Problems) -> Array:
-    """(m, 1, 1): the power of two that brings the largest root of a weight to [1/2, 1)."""
-    place = problems.place
-    if problems.weights is None:
-        return place.full((problems.design.shape[0], 1, 1), 1.0, place.widest_float)
-    heaviest = place.xp.max(widened(problems.weights), axis=1, keepdims=True)
-    return 2 * power_of_two_below(place.xp.sqrt(heaviest))
-
-
-def working_rows(
-    problems: Problems, origin: Origin | None, rows: slice, root_unit: Array | None = None
-) -> tuple[Array, Array]:
-    """Rows of the working design and targets. They may be the caller's memory: do not write."""
-    place = problems.place
-    xp = place.xp
-    design, targets = given_rows(problems, rows)
-    if origin is not None:
-        ones = xp.ones_like(targets[:, :, :1])
-        design = xp.concat([ones, design], axis=2)
-        design -= xp.concat([xp.zeros_like(ones[:, :1, :]), origin.design], axis=2)
-        targets = targets - origin.targets
-    if problems.weights is not None:
-        roots = xp.sqrt(widened(problems.weights[:, rows, :]))
-        if root_unit is not None:
-            roots = roots / root_unit
-        design, targets = design * roots, targets * roots
-    return design, targets
+Partial = TypeVar("Partial")
 
 
 def fold_rows(
@@ -82,13 +42,13 @@ def fold_rows(
     blocks = spans(n_rows, max(min(block_bytes // row_bytes, most_rows), 2 * n_columns, 32))
     shares = [blocks[span] for span in spans(len(blocks), -(-len(blocks) // settings.n_threads))]
 
-    def of_block(rows: slice) -> Partial:
+    def summarize_block(rows: slice) -> Partial:
         checkpoint()
         return summarize(rows)
 
     with serial_blas() if len(shares) > 1 else nullcontext():
         parts = thread_map(
-            lambda share: reduce(merge, map(of_block, share)), shares, settings.n_threads
+            lambda share: reduce(merge, map(summarize_block, share)), shares, settings.n_threads
         )
     return reduce(merge, parts)
 
@@ -96,14 +56,57 @@ def fold_rows(
 def sum_over_rows(
     problems: Problems, settings: Settings, terms: Callable[[slice], tuple[Array, ...]]
 ) -> tuple[Array, ...]:
-    def add(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple(a + b for a, b in zip(left, right, strict=True))
+    """Add up the tuples of arrays that `terms` returns for each block of rows."""
+    return fold_rows(problems, settings, terms, lambda a, b: tuple(map(add, a, b)))
 
-    return fold_rows(problems, settings, terms, add)
+
+def working_rows(
+    problems: Problems, origin: Origin | None, rows: slice, root_unit: Array | None = None
+) -> tuple[Array, Array]:
+    """Return rows of the working design and targets. They may be views: do not write to them."""
+    place = problems.place
+    xp = place.xp
+    design, targets = given_rows(problems, rows)
+    if origin is not None:
+        ones = xp.ones_like(targets[:, :, :1])
+        design = xp.concat([ones, design], axis=2)
+        design -= xp.concat([xp.zeros_like(ones[:, :1, :]), origin.design], axis=2)
+        targets = targets - origin.targets
+    if problems.weights is not None:
+        roots = xp.sqrt(widened(problems.weights[:, rows, :]))
+        if root_unit is not None:
+            roots = roots / root_unit
+        design, targets = design * roots, targets * roots
+    return design, targets
+
+
+def given_rows(problems: Problems, rows: slice) -> tuple[Array, Array]:
+    """Return rows of the caller's design and targets, with zeros in rows that are left out."""
+    design, targets = widened(problems.design[:, rows, :]), widened(problems.targets[:, rows, :])
+    if problems.kept is None:
+        return design, targets
+    where = problems.place.xp.where
+    kept = problems.kept[:, rows, :]
+    return where(kept, design, 0.0), where(kept, targets, 0.0)
+
+
+def widened(array: Array) -> Array:
+    """Convert the array to the widest float of its device, in which all arithmetic is done."""
+    place = place_of(array)
+    return place.xp.astype(array, place.widest_float, copy=False)
+
+
+def find_root_unit(problems: Problems) -> Array:
+    """Return the (m, 1, 1) powers of two that bring the largest sqrt(weight) into [1/2, 1)."""
+    place = problems.place
+    if problems.weights is None:
+        return place.full((problems.design.shape[0], 1, 1), 1.0, place.widest_float)
+    heaviest = place.xp.max(widened(problems.weights), axis=1, keepdims=True)
+    return 2 * power_of_two_below(place.xp.sqrt(heaviest))
 
 
 def find_origin(problems: Problems, settings: Settings) -> Origin | None:
-    """A point near the weighted mean, at which a constant column becomes exactly zero."""
+    """Return a point near the weighted mean, at which a constant column becomes exactly zero."""
     if not settings.fit_intercept:
         return None
     xp = problems.place.xp

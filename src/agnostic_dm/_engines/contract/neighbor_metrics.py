@@ -1,4 +1,9 @@
-"""What every metric has. Keys rank the rows; distances are what the caller gets."""
+"""The base class of all metrics, and the metrics that are computed feature by feature.
+
+A search ranks rows by their *key*, a number that rises with the distance but may be cheaper, such
+as its square. Only the nearest rows' keys are turned into distances. A *member* is one search of a
+batch, and a *tile* holds the keys of some queries against some rows.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -9,6 +14,20 @@ from typing import NamedTuple
 
 from ..._arrays import Array, namespace
 from ..._arrays.elementwise import clip
+
+# Beyond this power, the keys of near and far rows no longer fit the range of a float together.
+_HIGHEST_PLAIN_POWER = 8
+
+# Each metric's numerator and denominator, from the counts of the features that both rows have, that
+# only the first has (a), that only the second has (b), and that neither has.
+OVERLAPS: dict[str, Callable[..., tuple[Array, Array]]] = {
+    "jaccard": lambda both, a, b, _: (a + b, both + a + b),
+    "dice": lambda both, a, b, _: (a + b, 2 * both + a + b),
+    "sokalsneath": lambda both, a, b, _: (2 * (a + b), both + 2 * (a + b)),
+    "rogerstanimoto": lambda both, a, b, neither: (2 * (a + b), both + neither + 2 * (a + b)),
+    "russellrao": lambda both, a, b, neither: (a + b + neither, both + a + b + neither),
+    "yule": lambda both, a, b, neither: (2 * a * b, both * neither + a * b),
+}
 
 
 class Scaling(NamedTuple):
@@ -23,44 +42,31 @@ class Scaling(NamedTuple):
 
 
 class Metric(ABC):
+    """A way to rank rows by keys, and to turn those keys into distances."""
+
     @property
     def degree(self) -> float:
-        """The highest power of a coordinate on the way to a key; 0 if they must not be scaled."""
+        """The highest power of a coordinate in a key, or 0 if points must not be scaled."""
         return 0.0
 
     @abstractmethod
-    def distances(self, keys: Array, scale: Array) -> Array: ...
+    def distances(self, keys: Array, scale: Array) -> Array:
+        """Turn keys between points that were multiplied by `scale` into true distances."""
 
     def relative_distances(self, keys: Array) -> Array:
-        """Of ascending lists, each in a unit in which they neither overflow nor underflow."""
+        """Turn each ascending list of keys into distances, in a unit that keeps them in range."""
         return self.distances(keys, namespace(keys).ones_like(keys[..., :1]))
 
 
-def scaled(points: Array, scale: Array) -> Array:
-    return namespace(points).astype(points, scale.dtype, copy=False) * scale
-
-
-# Metrics with no product form. A whole tile of keys is added up, feature after feature.
-
-# Beyond this power, the keys of near and far rows no longer fit the range of a float together.
-_HIGHEST_PLAIN_POWER = 8
-
-
 class DirectMetric(Metric):
+    """A metric that no matrix product bounds, so that every pair of points gets its key."""
+
     @abstractmethod
     def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
-        """The keys (members, n, m) of queries (members, n, d) and rows (members, m, d)."""
+        """Return the (members, n, m) keys of (members, n, d) queries and (members, m, d) rows."""
 
     def distances(self, keys: Array, scale: Array) -> Array:
         return keys / scale
-
-
-def gaps(queries: Array, rows: Array, scale: Array) -> Iterator[Array]:
-    """Each feature's absolute differences."""
-    xp = namespace(queries)
-    for feature in range(queries.shape[2]):
-        across = scaled(rows[:, None, :, feature], scale)
-        yield xp.abs(scaled(queries[:, :, feature, None], scale) - across)
 
 
 class Manhattan(DirectMetric):
@@ -79,7 +85,7 @@ class Chebyshev(DirectMetric):
 
 @dataclass(frozen=True)
 class Minkowski(DirectMetric):
-    """The key is the sum of the powers; for a high power, the distance itself."""
+    """The key is the sum of the gaps' powers or, for a high power, the distance itself."""
 
     p: float
 
@@ -96,7 +102,7 @@ class Minkowski(DirectMetric):
         return widest * reduce(add, shares) ** (1 / self.p)
 
     def _power(self, values: Array) -> Array:
-        """A whole power by products, which unlike `pow` have the same bits everywhere."""
+        """Take an integer power by multiplying, which unlike `pow` rounds alike everywhere."""
         return values**self.p if self.p % 1 else reduce(mul, [values] * int(self.p))
 
     def distances(self, keys: Array, scale: Array) -> Array:
@@ -118,6 +124,8 @@ class Minkowski(DirectMetric):
 
 @dataclass(frozen=True)
 class Hamming(DirectMetric):
+    """The key counts the features that differ, and the distance is their share."""
+
     n_features: int
 
     def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
@@ -128,7 +136,7 @@ class Hamming(DirectMetric):
 
 
 class NanEuclidean(DirectMetric):
-    """Euclid's, had each feature that a row lacks added as much as the others do on average.
+    """Euclidean distance over the features that both rows have, scaled up to all features.
 
     Rows that have no feature in common are infinitely far apart, which the largest key stands for.
     """
@@ -148,11 +156,6 @@ class NanEuclidean(DirectMetric):
     def distances(self, keys: Array, scale: Array) -> Array:
         xp = namespace(keys)
         return xp.where(keys < float(xp.finfo(keys.dtype).max), xp.sqrt(keys) / scale, xp.inf)
-
-
-def term_weight(n_terms: int) -> float:
-    """A power of two by which so many finite terms have a finite sum. It changes no mean's bits."""
-    return 2.0 ** -n_terms.bit_length()
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,46 +189,23 @@ class Gower(DirectMetric):
 
 
 class Precomputed(DirectMetric):
-    """A query is its distances to all the rows, and a row is its own position. These ascend."""
+    """A query holds its distances to all rows, and a row only its position. Positions ascend."""
 
     def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
         first, last = int(rows[0, 0, 0]), int(rows[0, -1, 0])
-        stretch = queries[:, :, first : last + 1]  # NumPy's `take` copies all of a strided array.
-        return scaled(namespace(rows).take(stretch, rows[0, :, 0] - first, axis=2), scale)
-
-
-# Metrics that are ratios, and so have no unit: of differences to sizes, or of counts.
-
-# By the features that both rows have, only the first, only the second, and neither.
-OVERLAPS: dict[str, Callable[..., tuple[Array, Array]]] = {
-    "jaccard": lambda both, a, b, _: (a + b, both + a + b),
-    "dice": lambda both, a, b, _: (a + b, 2 * both + a + b),
-    "sokalsneath": lambda both, a, b, _: (2 * (a + b), both + 2 * (a + b)),
-    "rogerstanimoto": lambda both, a, b, neither: (2 * (a + b), both + neither + 2 * (a + b)),
-    "russellrao": lambda both, a, b, neither: (a + b + neither, both + a + b + neither),
-    "yule": lambda both, a, b, neither: (2 * a * b, both * neither + a * b),
-}
+        window = queries[:, :, first : last + 1]  # NumPy's `take` copies all of a strided array.
+        return scaled(namespace(rows).take(window, rows[0, :, 0] - first, axis=2), scale)
 
 
 class RatioMetric(DirectMetric):
-    """The key is the distance. Keys must be finite, so the largest float stands for infinity."""
+    """A ratio without a unit, whose key is the distance itself.
+
+    Keys must be finite, so the largest float stands for infinity.
+    """
 
     def distances(self, keys: Array, _scale: Array) -> Array:
         xp = namespace(keys)
         return xp.where(keys < float(xp.finfo(keys.dtype).max), keys, xp.inf)
-
-
-def _ratio(above: Array, below: Array) -> Array:
-    """0 / 0 is 0."""
-    xp = namespace(above)
-    largest = float(xp.finfo(above.dtype).max)
-    ratio = clip(above / xp.where(below > 0, below, 1.0), high=largest)
-    return xp.where((below > 0) | (above == 0), ratio, largest)
-
-
-def _columns(queries: Array, rows: Array, scale: Array) -> Iterator[tuple[Array, Array]]:
-    for feature in range(queries.shape[-1]):
-        yield scaled(queries[..., feature, None], scale), scaled(rows[..., None, :, feature], scale)
 
 
 class Canberra(RatioMetric):
@@ -239,23 +219,50 @@ class BrayCurtis(RatioMetric):
     degree = 1.0
 
     def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
-        gaps = sum(abs(a - b) for a, b in _columns(queries, rows, scale))
-        return _ratio(gaps, sum(abs(a + b) for a, b in _columns(queries, rows, scale)))
+        sizes = sum(abs(a + b) for a, b in _columns(queries, rows, scale))
+        return _ratio(sum(gaps(queries, rows, scale)), sizes)
 
 
 @dataclass(frozen=True)
 class Overlap(RatioMetric):
-    """A row is the set of its features that are not 0. Products of 0 and 1 count exactly."""
+    """A distance between sets, where a row is the set of its features that are not 0."""
 
     name: str
 
     def tile(self, queries: Array, rows: Array, scale: Array) -> Array:
         xp = namespace(rows)
         a, b = (xp.astype(xp.astype(points, xp.bool), scale.dtype) for points in (queries, rows))
-        both = a @ b.mT
-        only_a, only_b = (
-            xp.sum(a, axis=-1)[..., None] - both,
-            xp.sum(b, axis=-1)[..., None, :] - both,
-        )
+        both = a @ b.mT  # Products of 0 and 1 count exactly.
+        only_a = xp.sum(a, axis=-1)[..., None] - both
+        only_b = xp.sum(b, axis=-1)[..., None, :] - both
         neither = rows.shape[-1] - both - only_a - only_b
         return _ratio(*OVERLAPS[self.name](both, only_a, only_b, neither))
+
+
+def scaled(points: Array, scale: Array) -> Array:
+    """Return `points * scale` in the dtype of `scale`."""
+    return namespace(points).astype(points, scale.dtype, copy=False) * scale
+
+
+def term_weight(n_terms: int) -> float:
+    """Return a power of two that keeps a sum of `n_terms` finite, and changes no mean's bits."""
+    return 2.0 ** -n_terms.bit_length()
+
+
+def gaps(queries: Array, rows: Array, scale: Array) -> Iterator[Array]:
+    """Yield the (members, n, m) absolute differences in each feature."""
+    return (abs(a - b) for a, b in _columns(queries, rows, scale))
+
+
+def _ratio(numerator: Array, denominator: Array) -> Array:
+    """Divide, taking 0 / 0 as 0 and any other division by 0 as the largest float."""
+    xp = namespace(numerator)
+    largest = float(xp.finfo(numerator.dtype).max)
+    ratio = clip(numerator / xp.where(denominator > 0, denominator, 1.0), high=largest)
+    return xp.where((denominator > 0) | (numerator == 0), ratio, largest)
+
+
+def _columns(queries: Array, rows: Array, scale: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield each feature's scaled values, as a column of queries and a row of rows."""
+    for feature in range(queries.shape[-1]):
+        yield scaled(queries[..., feature, None], scale), scaled(rows[..., None, :, feature], scale)

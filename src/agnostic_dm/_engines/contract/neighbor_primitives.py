@@ -1,4 +1,9 @@
-"""What the search needs of an engine. All engines find the same neighbours."""
+"""What a neighbour search needs of an engine. All engines find the same neighbours.
+
+Rows are ranked by their *key*, which rises with the distance, and a *member* is one search of a
+batch. An engine may compute keys only for a *shortlist* of the rows with the lowest bounds. A query
+is then *in doubt* if a row outside its shortlist might be among its nearest.
+"""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -8,48 +13,24 @@ from ..._arrays import Array, namespace, place_of
 from ..._runtime.threads import spans
 from .neighbor_metrics import DirectMetric, Metric, Scaling
 
-# What a search looks for, and its lists of nearest rows.
-
-NO_ROW = -1
+NO_ROW = -1  # the index of a placeholder in `Neighbors`
 
 
 class Goal(NamedTuple):
+    """What a search looks for."""
+
     metric: Metric
     k: int
     shortlist: int  # keys per query and block after which an engine may give up and report doubt
-    bound_dtype: Any
+    bound_dtype: Any  # the float in which bounds on the keys are computed
     ceilings: Array | None = None  # (members, queries, 1): only rows with lower keys are listed
 
 
 class Neighbors(NamedTuple):
+    """Each query's k nearest rows."""
+
     keys: Array  # (members, queries, k), ascending
     indices: Array  # (members, queries, k), ascending among equal keys
-
-
-def scattered_spans(length: int, step: int) -> list[slice]:
-    """`spans` in golden-ratio order: in sorted data, each next one would beat all before it."""
-    pieces = spans(length, step)
-    return [pieces[i] for i in np.argsort(np.arange(len(pieces)) * 0.6180339887 % 1)]
-
-
-def merge(parts: list[Neighbors], k: int) -> Neighbors:
-    """The first `k` by key and then index, of lists in any order that share no row."""
-    xp = namespace(parts[0].keys)
-    keys, indices = (xp.concat(arrays, axis=-1) for arrays in zip(*parts, strict=True))
-    by_index = xp.argsort(indices, axis=-1)
-    by_key = xp.argsort(xp.take_along_axis(keys, by_index, axis=-1), axis=-1, stable=True)
-    order = xp.take_along_axis(by_index, by_key[..., :k], axis=-1)
-    return Neighbors(*(xp.take_along_axis(array, order, axis=-1) for array in (keys, indices)))
-
-
-def no_neighbors(queries: Array, scaling: Scaling, goal: Goal) -> Neighbors:
-    """Placeholders that every real row under the ceiling displaces."""
-    place = place_of(queries)
-    shape = (*queries.shape[:2], goal.k)
-    keys = place.full(shape, np.inf, scaling.scale.dtype)
-    if goal.ceilings is not None:
-        keys[...] = goal.ceilings
-    return Neighbors(keys, place.full(shape, NO_ROW, place.xp.int64))
 
 
 class NearestSoFar(Protocol):
@@ -59,24 +40,52 @@ class NearestSoFar(Protocol):
         """Take in rows (members, m, d)."""
 
     def finish(self) -> tuple[Neighbors, Array]:
-        """The neighbours, and which queries (members, n) need a longer shortlist to be sure."""
+        """Return the neighbours, and (members, n) flags of the queries that are in doubt."""
 
 
 class NeighborPrimitives(Protocol):
+    """The inner loops of a search, and what they cost in memory."""
+
     def nearest(self, queries: Array, scaling: Scaling, goal: Goal, /) -> NearestSoFar:
         """Begin a search for queries (members, n, d)."""
 
     def direct_tile(self, metric: DirectMetric, a: Array, b: Array, scale: Array, /) -> Array:
-        """`metric.tile(a, b, scale)`, to rounding."""
+        """Return `metric.tile(a, b, scale)`, to rounding."""
 
     def gains_from_ceilings(self, goal: Goal, /) -> bool:
-        """Whether a search is quicker with `goal.ceilings`. It is right either way."""
+        """Return whether `goal.ceilings` speed a search up. The result is right either way."""
 
     def block_rows(self, n_queries: int, n_features: int, goal: Goal, /) -> int:
-        """How many rows to admit at a time, memory allowing."""
+        """Return how many rows to admit at a time, memory allowing."""
 
     def bytes_per_row(self, n_features: int, /) -> int:
-        """Scratch space for each row of a block."""
+        """Return the scratch space that each row of a block takes."""
 
     def bytes_per_query(self, n_rows: int, n_features: int, goal: Goal, /) -> int:
-        """Scratch space for each query, with blocks of `n_rows`."""
+        """Return the scratch space that each query takes, with blocks of `n_rows`."""
+
+
+def scattered_spans(length: int, step: int) -> list[slice]:
+    """Return `spans` in golden-ratio order, since in sorted data each would beat all before it."""
+    pieces = spans(length, step)
+    return [pieces[i] for i in np.argsort(np.arange(len(pieces)) * 0.6180339887 % 1)]
+
+
+def merge(parts: list[Neighbors], k: int) -> Neighbors:
+    """Keep the `k` first by key and then by index. The parts may be unsorted, but share no row."""
+    xp = namespace(parts[0].keys)
+    keys, indices = (xp.concat(arrays, axis=-1) for arrays in zip(*parts, strict=True))
+    by_index = xp.argsort(indices, axis=-1)
+    by_key = xp.argsort(xp.take_along_axis(keys, by_index, axis=-1), axis=-1, stable=True)
+    order = xp.take_along_axis(by_index, by_key[..., :k], axis=-1)
+    return Neighbors(*(xp.take_along_axis(array, order, axis=-1) for array in (keys, indices)))
+
+
+def no_neighbors(queries: Array, scaling: Scaling, goal: Goal) -> Neighbors:
+    """Return lists of placeholders, which every real row under the ceiling displaces."""
+    place = place_of(queries)
+    shape = (*queries.shape[:2], goal.k)
+    keys = place.full(shape, np.inf, scaling.scale.dtype)
+    if goal.ceilings is not None:
+        keys[...] = goal.ceilings
+    return Neighbors(keys, place.full(shape, NO_ROW, place.xp.int64))

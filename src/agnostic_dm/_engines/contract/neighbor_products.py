@@ -1,8 +1,9 @@
-"""Metrics whose keys a matrix product can bound.
+"""Metrics whose keys a matrix product can bound: Euclidean, cosine and inner product.
 
-Rows are ranked by their *key*, computed in the widest float in one fixed order. The product of
-*lifted* queries and rows gives a cheap lower *bound*. Bounds only decide which keys are worth
-computing, so their rounding never shows in a result.
+Rows are ranked by their *key*, computed in the widest float in one fixed order. To *lift* queries
+and rows is to centre and rescale them, so that their product in a narrower float gives a cheap
+lower *bound*. Bounds only decide which keys are worth computing, so their rounding never shows in a
+result. A *member* is one search of a batch.
 """
 
 from abc import abstractmethod
@@ -15,67 +16,42 @@ from .neighbor_metrics import Metric, Scaling, scaled
 
 # Clipping moves no two points apart, so bounds stay bounds and outliers cannot overflow float32.
 COORDINATE_LIMIT = 2.0**40
-# Taken off every bound, once for each feature: more than underflow can add.
+# This is taken off every bound once for each feature. It exceeds what underflow can add.
 UNDERFLOW_SLACK = 2.0**-100
-# Beyond every real bound.
+# This is larger than any real bound.
 OUT_OF_REACH = 2.0**120
 
 
 class LiftedQueries(NamedTuple):
-    """A row's bound is `factors @ coordinates + constant`, from `lift_rows`.
+    """The queries' side of the bounds.
 
-    It matters only if that is at most `(stretched key + shift) * gain + offset`.
+    A row's bound is `factors @ coordinates + constant`, with the last two from `lift_rows`. The row
+    can beat a key only if its bound is at most `(stretched(key) + shift) * gain + offset`.
     """
 
     factors: Array  # (members, n, d), in the dtype of bounds
-    shift: Array  # (members, n), like the next two in the widest float
-    gain: Array
-    offset: Array
-
-
-def folded_sum(terms: Array) -> Array:
-    """Along the last axis and in place, with the same bits on every library.
-
-    Each library's `sum` has an order of its own, so the terms are folded in half until one is left.
-    """
-    width = terms.shape[-1]
-    while width > 1:
-        half = width // 2
-        terms[..., :half] += terms[..., width - half : width]
-        width -= half
-    return terms[..., 0]
-
-
-def squared_distances(a: Array, b: Array) -> Array:
-    terms = a - b
-    terms *= terms
-    return folded_sum(terms)
-
-
-def rounding_share(n_features: int, eps: float) -> float:
-    """The share of |q|² + |r|² by which |q|² + |r|² - 2 q·r may exceed the key.
-
-    In units of eps/2, the product errs by at most 2d + 2, the norms by d + 2, the coordinates by 8,
-    and the key itself by 2 log2(d) + 8.
-    """
-    return (2 * n_features + 16) * eps
+    shift: Array  # (members, n), in the widest float
+    gain: Array  # (members, n)
+    offset: Array  # (members, n)
 
 
 class ProductMetric(Metric):
+    """A metric whose keys have lower bounds in the form of a matrix product."""
+
     @abstractmethod
     def keys(self, a: Array, b: Array) -> Array:
-        """Between scaled points, along the last axis."""
+        """Return the keys between scaled points, whose features lie along the last axis."""
 
     def embedded(self, points: Array) -> Array:
-        """Scaled points, in the space where bounds are taken."""
+        """Map scaled points into the space in which bounds are taken."""
         return points
 
     def stretched(self, keys: Array) -> Array:
-        """Keys as that space measures them."""
+        """Map keys to the units of the space in which bounds are taken."""
         return keys
 
     def lift_rows(self, rows: Array, scaling: Scaling, dtype: Any) -> tuple[Array, Array]:
-        """Coordinates and constants; for a distance, those are the discounted squared norms."""
+        """Return the rows' (members, m, d) coordinates and (members, m) constants."""
         xp = namespace(rows)
         n_features = rows.shape[-1]
         coordinates = (self.embedded(scaled(rows, scaling.scale)) - scaling.centre) * scaling.zoom
@@ -85,6 +61,7 @@ class ProductMetric(Metric):
         return coordinates, self.constants(norms, share, n_features)
 
     def constants(self, norms: Array, share: float, n_features: int) -> Array:
+        """Return the squared norms, lowered by as much as rounding could add to a bound."""
         return norms * (1 - share) - n_features * UNDERFLOW_SLACK
 
     def lift_queries(self, queries: Array, scaling: Scaling, dtype: Any) -> LiftedQueries:
@@ -97,6 +74,8 @@ class ProductMetric(Metric):
 
 @dataclass(frozen=True)
 class Euclidean(ProductMetric):
+    """The key is the squared distance."""
+
     squared: bool = False
     degree = 2.0
 
@@ -123,7 +102,7 @@ class Cosine(ProductMetric):
         return self.from_products(folded_sum(a * b), folded_sum(a * a) * folded_sum(b * b))
 
     def from_products(self, dots: Array, norms: Array) -> Array:
-        """A row of zeros is at right angles to every other."""
+        """Return keys from dot products and products of squared norms. Zero rows get 0."""
         xp = namespace(dots)
         return clip(-dots * xp.abs(dots) / xp.where(norms > 0, norms, 1.0), -1.0, 1.0)
 
@@ -147,7 +126,10 @@ class Cosine(ProductMetric):
 
 
 class InnerProduct(ProductMetric):
-    """Largest first: -q·r is |q| times the product of -q / |q| with the centred row, less q·c."""
+    """The key is -q·r, so that the largest product comes first.
+
+    With c the centre of the rows, -q·r = |q| (-q / |q|)·(r - c) - q·c.
+    """
 
     degree = 2.0
 
@@ -158,7 +140,7 @@ class InnerProduct(ProductMetric):
         return (0.0 - keys) / scale / scale
 
     def constants(self, norms: Array, share: float, n_features: int) -> Array:
-        """Less the product's rounding error. A row that may have been clipped has no bound."""
+        """Return minus the product's rounding error. A row that may be clipped gets no bound."""
         xp = namespace(norms)
         error = share * xp.sqrt(norms + n_features * UNDERFLOW_SLACK)
         return -xp.where(norms < COORDINATE_LIMIT**2, error, OUT_OF_REACH)
@@ -174,3 +156,31 @@ class InnerProduct(ProductMetric):
         lengths = xp.where(lengths > 0, lengths, 1.0)
         factors = xp.astype(-points / lengths[..., None], dtype)
         return LiftedQueries(factors, shift, scaling.zoom[..., 0] / lengths, offset)
+
+
+def folded_sum(terms: Array) -> Array:
+    """Sum along the last axis, overwriting `terms`, with the same bits on every library.
+
+    Each library's `sum` has an order of its own, so the terms are folded in half until one is left.
+    """
+    width = terms.shape[-1]
+    while width > 1:
+        half = width // 2
+        terms[..., :half] += terms[..., width - half : width]
+        width -= half
+    return terms[..., 0]
+
+
+def squared_distances(a: Array, b: Array) -> Array:
+    terms = a - b
+    terms *= terms
+    return folded_sum(terms)
+
+
+def rounding_share(n_features: int, eps: float) -> float:
+    """Return the share of |q|² + |r|² by which |q|² + |r|² - 2 q·r may exceed the key.
+
+    In units of eps/2, the product errs by at most 2d + 2, the norms by d + 2, the coordinates by 8,
+    and the key itself by 2 log2(d) + 8.
+    """
+    return (2 * n_features + 16) * eps

@@ -1,4 +1,7 @@
-"""The inner loops of growing and routing. All engines give the same results, to the bit."""
+"""The inner loops of growing, routing and explaining trees, and helpers that engines share.
+
+All engines give the same results to the bit, except that Shapley values agree to rounding.
+"""
 
 from collections.abc import Callable, Iterable
 from itertools import pairwise
@@ -7,7 +10,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..._arrays import Array, namespace, place_of, scatter_max, to_numpy
-from ..._runtime.threads import spans
 from .tree_rules import category_key
 from .tree_state import (
     CATEGORY_BITS,
@@ -27,57 +29,118 @@ from .tree_state import (
 )
 from .tuning import Resources
 
-# Path-dependent Shapley values as an integral, edge by edge.
-#
-# Of the training weight, a share z passes all the tests of one input on the path to a leaf; the row
-# passes them (o = 1) or not (o = 0). If each input is known with probability t, the row reaches the
-# leaf with probability P(t), the product over the inputs of f(t) = t o + (1 - t) z. The leaf adds
-#
-#     its value x the integral from 0 to 1 of P(t) (o - z) / f(t)
-#
-# to that input's Shapley value. The integrand is a polynomial, so Gauss-Legendre points are exact.
-# Each edge adds the change that it makes in (o - z) / f, for all the leaves below it at once.
+# A function of splits and their nodes that ranks the splits in place of their scores.
+Merit = Callable[[Splits, Array], Array]
 
 
 class Paths(NamedTuple):
-    """By node, counted through all the trees: the edge that leads to it. On the host."""
+    """The edge that leads to each node, for path-dependent Shapley values. It is on the host.
+
+    Of the training weight, a share z passes all the tests of one input on the path to a leaf; the
+    row passes them (o = 1) or not (o = 0). If each input is known with probability t, the row
+    reaches the leaf with probability P(t), the product over the inputs of f(t) = t o + (1 - t) z.
+    The leaf adds
+
+        its value x the integral from 0 to 1 of P(t) (o - z) / f(t)
+
+    to that input's Shapley value. The integrand is a polynomial, so Gauss-Legendre points are
+    exact. Each edge adds the change that it makes in (o - z) / f, for all the leaves below it at
+    once. Nodes are numbered through all the trees.
+    """
 
     routes: Routes
-    depth: Array
-    earlier: Array  # the nearest ancestor whose edge tests the same input, or else the root
-    fraction: Array  # of its parent's weight
-    share: Array  # z, with this edge
-    cell: Array  # the input of the edge x the trees in a round + the tree's place in its round
+    depth: Array  # (nodes,)
+    earlier: Array  # (nodes,) the nearest ancestor whose edge tests the same input, or the root
+    fraction: Array  # (nodes,) the node's share of its parent's weight
+    share: Array  # (nodes,) z, including this edge
+    cell: Array  # (nodes,) the edge's input x trees in a round + the tree's place in its round
     values: Array  # (nodes, outputs of a tree)
-    points: Array  # t
-    weights: Array  # of the points
+    points: Array  # (points,) the values of t
+    weights: Array  # (points,) their Gauss-Legendre weights
     n_cells: int
 
 
-def edge_terms(earlier: Array, share: Array, t: Array, weight: Array) -> tuple[Array, ...]:
-    """For a row that has passed the input's earlier tests, whose z is `earlier`.
+class TreePrimitives(Protocol):
+    """The functions that each engine's `trees` package provides."""
 
-    The factors on P if it passes this one too, and if it fails; then the two weighted changes. For
-    any other row the factor is the edge's `fraction`, and nothing changes.
-    """
-    before = t + (1 - t) * earlier
-    after = t + (1 - t) * share
-    so_far = (1 - earlier) / before
-    return (
-        after / before,
-        (1 - t) * share / before,
-        weight * ((1 - share) / after - so_far),
-        weight * (-1 / (1 - t) - so_far),
-    )
+    def assign_bins(
+        self, engine: Resources, X: Array, edges: Array, nominal: Array, dtype: Any, n: int, /
+    ) -> tuple[Array, Array, Array]:
+        """Return the (rows, features) codes, and the least and greatest value in `n` bins.
 
+        `edges` is (features, bins), padded with infinity; bin b holds
+        `edges[b - 2] < x <= edges[b - 1]`. The ranges are (features, n) and cover the first `n`
+        bins. They mean nothing for missing values and categories.
+        """
 
-# Picking and joining splits, and cutting a search into pieces.
+    def sum_nodes(self, engine: Resources, targets: Targets, frontier: Frontier, /) -> NodeSums:
+        """Put each node's weights and targets in fixed point, and add them up."""
 
-Tasks = list[tuple[slice, slice]]  # of nodes, and of columns
+    def feature_splits(
+        self, engine: Resources, search: Search, nodes: Array, features: Array, /
+    ) -> Splits:
+        """Return the best split for each entry of the (nodes, columns) `features`, row by row."""
+
+    def best_splits(
+        self, engine: Resources, search: Search, nodes: Array, merit: Merit | None, /
+    ) -> Splits:
+        """Return each node's best split among the features that it draws."""
+
+    def partition(
+        self, engine: Resources, table: Binned, frontier: Frontier, nodes: Array, splits: Splits, /
+    ) -> tuple[Array, Array, Array]:
+        """Return the rows and weights of the children of `nodes`, and each child's size.
+
+        rows  | a b c | d e | f g h |     nodes 0 and 2 split; b, f and h go left
+        ->    | b | a c | f h | g |       sizes 1, 2, 2, 1
+
+        The order within a child is up to the engine.
+        """
+
+    def finish_subtrees(self, engine: Resources, task: Unfinished, /) -> Iterable[Subtrees] | None:
+        """Grow the frontier to its leaves. List parents first, and left before right.
+
+        An engine may decline by returning None. The grower then goes on a depth at a time.
+        """
+
+    def grow_best_first(self, engine: Resources, task: BestFirst, /) -> BestTrees | None:
+        """Split the leaf that gains most, until a tree has `max_leaves` or no split gains.
+
+        An engine may decline by returning None. The grower then goes by depth and cuts back.
+        """
+
+    def exp(self, values: Array, /) -> Array:
+        """Return e**values, with the same bits as `elementary.exp`."""
+
+    def log(self, values: Array, /) -> Array:
+        """Return the natural logarithms, with the same bits as `elementary.log`."""
+
+    def fixed_point(self, hessians: Array, gradients: Array, /) -> tuple[Array, float, float]:
+        """Turn two (trees, rows) arrays into `Gradients.amounts`, and return the unit of each."""
+
+    def prepare_routes(self, routes: Routes, /) -> Any:
+        """Convert a model's routes, once, to the form that `find_leaves` and `descend` take."""
+
+    def find_leaves(self, engine: Resources, routes: Any, X: Array, /) -> Array:
+        """Return the (trees, rows) leaves that the rows reach, numbered through all the trees."""
+
+    def descend(
+        self, engine: Resources, routes: Any, tree: int, X: Array, descent: Descent, /
+    ) -> Array:
+        """Return the leaves that some rows reach from their starting nodes in one tree."""
+
+    def sum_leaves(self, engine: Resources, values: Array, leaves: Array, /) -> Array:
+        """Return the (rows, outputs) sums of `values[leaves]`, added from first tree to last."""
+
+    def prepare_paths(self, engine: Resources, paths: Paths, /) -> Any:
+        """Convert the paths to the form that `shapley_values` takes, at the engine's place."""
+
+    def shapley_values(self, engine: Resources, paths: Any, routes: Any, X: Array, /) -> Array:
+        """Return the (rows, cells, outputs of a tree) Shapley values, summed over the trees."""
 
 
 def take_splits(splits: Splits, index: Array) -> Splits:
-    """The splits at `index`, which has no repeats."""
+    """Return the splits at `index`, which must have no repeats."""
     place = place_of(index)
     xp = place.xp
     categories = splits.categories
@@ -90,6 +153,7 @@ def take_splits(splits: Splits, index: Array) -> Splits:
 
 
 def join_splits(parts: list[Splits]) -> Splits:
+    """Concatenate splits, and renumber the owners of their categories to match."""
     if len(parts) == 1:
         return parts[0]
     xp = namespace(parts[0].score)
@@ -102,11 +166,12 @@ def join_splits(parts: list[Splits]) -> Splits:
 
 
 def node_sizes(search: Search, nodes: Array) -> Array:
+    """Return the number of rows in each of `nodes`."""
     return search.frontier.bounds[nodes + 1] - search.frontier.bounds[nodes]
 
 
 def node_spans(sizes: Array, rows_per_span: int) -> list[slice]:
-    """Runs of nodes with about `rows_per_span` rows in all. A larger node is a run by itself."""
+    """Cut nodes into runs of about `rows_per_span` rows. A larger node is a run by itself."""
     ends = np.cumsum(to_numpy(sizes))
     if ends[-1] <= rows_per_span:
         return [slice(0, len(ends))]
@@ -116,93 +181,19 @@ def node_spans(sizes: Array, rows_per_span: int) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(cuts)]
 
 
-def search_tasks(sizes: Array, n_columns: int, values_per_task: int) -> Tasks:
-    """Cut nodes x features into (nodes, columns) pieces whose results follow one another."""
-    sizes = to_numpy(sizes)
-    tasks = []
-    for span in node_spans(sizes, values_per_task // n_columns):
-        alone = span.stop - span.start == 1
-        step = values_per_task // int(sizes[span.start]) if alone else n_columns
-        tasks += [(span, columns) for columns in spans(n_columns, step)]
-    return tasks
+def edge_terms(earlier: Array, share: Array, t: Array, weight: Array) -> tuple[Array, ...]:
+    """Return an edge's effect on a row that has passed the input's earlier tests.
 
-
-# How good splits are, given their nodes, where that is not their score.
-Merit = Callable[[Splits, Array], Array]
-
-
-class TreePrimitives(Protocol):
-    def assign_bins(
-        self, engine: Resources, X: Array, edges: Array, nominal: Array, dtype: Any, n: int, /
-    ) -> tuple[Array, Array, Array]:
-        """The codes (rows, features), and the least and greatest value in the first `n` bins.
-
-        `edges` is (features, bins), padded with infinity; bin b holds
-        `edges[b - 2] < x <= edges[b - 1]`. The ranges are (features, n), and mean nothing for
-        missing values and categories.
-        """
-
-    def sum_nodes(self, engine: Resources, targets: Targets, frontier: Frontier, /) -> NodeSums:
-        """Put each node's weights and targets in fixed point, and add them up."""
-
-    def feature_splits(
-        self, engine: Resources, search: Search, nodes: Array, features: Array, /
-    ) -> Splits:
-        """The best split for each entry of `features`, which is (nodes, columns), row after row."""
-
-    def best_splits(
-        self, engine: Resources, search: Search, nodes: Array, merit: Merit | None, /
-    ) -> Splits:
-        """Each node's best split among the features that it draws."""
-
-    def partition(
-        self, engine: Resources, table: Binned, frontier: Frontier, nodes: Array, splits: Splits, /
-    ) -> tuple[Array, Array, Array]:
-        """The rows and weights of the children of `nodes`, and each child's size.
-
-        rows  | a b c | d e | f g h |     nodes 0 and 2 split; b, f and h go left
-        ->    | b | a c | f h | g |       sizes 1, 2, 2, 1
-
-        The order within a child is up to the engine.
-        """
-
-    def finish_subtrees(self, engine: Resources, task: Unfinished, /) -> Iterable[Subtrees] | None:
-        """The frontier's nodes and all below: each before its children, and left before right.
-
-        None leaves it to the grower to go on a depth at a time, as array code always does.
-        """
-
-    def grow_best_first(self, engine: Resources, task: BestFirst, /) -> BestTrees | None:
-        """Split the leaf that gains most, until a tree has `max_leaves` or no split gains.
-
-        None leaves it to the grower, which goes a depth at a time and cuts back.
-        """
-
-    def exp(self, values: Array, /) -> Array:
-        """As in `elementary.py`."""
-
-    def log(self, values: Array, /) -> Array:
-        """Likewise."""
-
-    def fixed_point(self, hessians: Array, gradients: Array, /) -> tuple[Array, float, float]:
-        """From two (trees, rows) arrays: the amounts of `Gradients`, and the unit of each."""
-
-    def prepare_routes(self, routes: Routes, /) -> Any:
-        """The form that `find_leaves` and `descend` take. It is made once for a model."""
-
-    def find_leaves(self, engine: Resources, routes: Any, X: Array, /) -> Array:
-        """(trees, rows): the leaf that each row reaches, counted through all the trees."""
-
-    def descend(
-        self, engine: Resources, routes: Any, tree: int, X: Array, descent: Descent, /
-    ) -> Array:
-        """The leaves that some rows reach from given nodes of one tree."""
-
-    def sum_leaves(self, engine: Resources, values: Array, leaves: Array, /) -> Array:
-        """(rows, outputs): the sum of `values[leaves]` over the trees, added first to last."""
-
-    def prepare_paths(self, engine: Resources, paths: Paths, /) -> Any:
-        """The form that `shapley_values` takes, at the engine's place."""
-
-    def shapley_values(self, engine: Resources, paths: Any, routes: Any, X: Array, /) -> Array:
-        """(rows, cells, outputs of a tree), summed over the trees. Engines agree to rounding."""
+    `earlier` and `share` are z before and after the edge. The results are the factors on P if the
+    row passes this test and if it fails, and then the weighted changes in (o - z) / f for those two
+    cases. For a row that failed earlier, the factor is the edge's `fraction`, and nothing changes.
+    """
+    before = t + (1 - t) * earlier
+    after = t + (1 - t) * share
+    so_far = (1 - earlier) / before
+    return (
+        after / before,
+        (1 - t) * share / before,
+        weight * ((1 - share) / after - so_far),
+        weight * (-1 / (1 - t) - so_far),
+    )

@@ -1,4 +1,4 @@
-"""How good a split is, from its children's sums. Higher is better, within a node.
+"""The scores that rank a node's splits, from their children's sums. Higher is better.
 
 Array code calls these functions on arrays, and Numba and Triton compile them for their own values.
 So they hold plain arithmetic in a fixed order. Sums come as floats in any common unit.
@@ -19,15 +19,19 @@ class Score(Protocol):
     def __call__(
         self, factors: Array, left: Array, right: Array, w_left: Array, w_right: Array, w: Array, /
     ) -> Array:
-        """The channels' factors and the children's sums have the channels on a first axis.
+        """Score candidate splits. `factors`, `left` and `right` have the channels first.
 
+        A channel is one of a node's sums: a class's weight, or a target's weighted sum.
         `w_left`, `w_right` and `w` are the weights of the two children and of the node.
         """
 
 
 @dataclass(frozen=True)
 class SummedScore:
-    """A score with one term a channel, which a kernel can add up in registers."""
+    """A score of the form `finish(start + sum of one term for each channel)`.
+
+    A kernel can add such a score up in registers.
+    """
 
     start: Callable[..., Array]
     term: Callable[..., Array]
@@ -42,6 +46,31 @@ class SummedScore:
         return self.finish(ordered_sum(terms), w_left, w_right)
 
 
+@dataclass(frozen=True)
+class ImpurityScore:
+    """Minus the children's weighted impurity, for any formula of the (classes, nodes) shares."""
+
+    of_shares: Callable[[Array], Array]
+
+    def __call__(
+        self, _factors: Array, left: Array, right: Array, w_left: Array, w_right: Array, w: Array
+    ) -> Array:
+        total = self._weighted(left, w_left) + self._weighted(right, w_right)
+        return -rounded(total / w * _STEPS)
+
+    def _weighted(self, sums: Array, weight: Array) -> Array:
+        xp = namespace(sums)
+        impurity = self.of_shares(xp.reshape(sums / weight, (sums.shape[0], -1)))
+        return weight * xp.reshape(impurity, weight.shape)
+
+
+class NewtonScore:
+    """A marker for boosting's score, `newton_score`, which also needs the children's values."""
+
+
+NEWTON = NewtonScore()
+
+
 def _quadratic_start(_w_left: Array, _w_right: Array, _w: Array) -> Array:
     return 0.0
 
@@ -54,7 +83,7 @@ def _quadratic_term(
 
 
 def _quadratic_finish(total: Array, w_left: Array, w_right: Array) -> Array:
-    """With one division, at the end, splits that tie on paper tie here."""
+    """Divide only once, at the end, so that splits that tie on paper tie here too."""
     return total / (w_left * w_right)
 
 
@@ -78,35 +107,12 @@ QUADRATIC = SummedScore(_quadratic_start, _quadratic_term, _quadratic_finish)
 ENTROPY = SummedScore(_entropy_start, _entropy_term, _entropy_finish)
 
 
-@dataclass(frozen=True)
-class ImpurityScore:
-    """Minus the children's weighted impurity, for any formula of the (classes, nodes) shares."""
-
-    of_shares: Callable[[Array], Array]
-
-    def __call__(
-        self, _factors: Array, left: Array, right: Array, w_left: Array, w_right: Array, w: Array
-    ) -> Array:
-        total = self._weighted(left, w_left) + self._weighted(right, w_right)
-        return -rounded(total / w * _STEPS)
-
-    def _weighted(self, sums: Array, weight: Array) -> Array:
-        xp = namespace(sums)
-        impurity = self.of_shares(xp.reshape(sums / weight, (sums.shape[0], -1)))
-        return weight * xp.reshape(impurity, weight.shape)
-
-
-class NewtonScore:
-    """Stands for `newton_score`, which needs the children's values as well as their sums."""
-
-
-NEWTON = NewtonScore()
-
-
 def x_log_x(values: Array) -> Array:
+    """Return x log2(x), which is 0 at 0."""
     xp = namespace(values)
     return values * xp.log2(xp.where(values > 0, values, 1.0))
 
 
 def rounded(values: Array) -> Array:
+    """Round to integers. A tuned engine swaps in its own version when it compiles a score."""
     return namespace(values).round(values)

@@ -1,8 +1,9 @@
 """The arrays that pass between the grower and an engine's primitives.
 
-All sums are int64, so the order of addition cannot change a tree. A node's sums form *channels*:
-the weight of each class, or the weight followed by the weighted sum of each numeric target. In
-boosting the hessian is the weight, and minus the gradient takes the place of a target's sum.
+All sums are int64, so the order of addition cannot change a tree. An *amount* is one row's term of
+such a sum, in fixed point. A node's sums form *channels*: the weight of each class, or the weight
+followed by the weighted sum of each numeric target. In boosting the hessian is the weight, and
+minus the gradient takes the place of a target's sum.
 """
 
 from typing import Any, NamedTuple
@@ -10,8 +11,8 @@ from typing import Any, NamedTuple
 from ..._arrays import Array
 from .tree_scores import NewtonScore, Score
 
-MISSING_BIN = 0
-NOT_STORED = -1
+MISSING_BIN = 0  # the code of a missing value
+NOT_STORED = -1  # in `Stored.usual_bin`, for a feature whose rows are not listed
 LEAF = -1  # in `children_left`
 NO_FEATURE = -2  # in `feature` and `threshold` at a leaf, as in scikit-learn
 
@@ -31,26 +32,28 @@ CATEGORY_MASK = 2**CATEGORY_BITS - 1
 
 
 class Stored(NamedTuple):
-    """Of a sparse table: the rows that may lie outside their feature's usual bin. Else empty."""
+    """The rows of a sparse table that may lie outside their feature's usual bin. Empty if dense."""
 
-    starts: Array  # (features + 1,)
-    rows: Array
+    starts: Array  # (features + 1,) where each feature's rows begin
+    rows: Array  # (stored values,)
     usual_bin: Array  # (features,) or NOT_STORED
 
 
 class Binned(NamedTuple):
+    """The training table, with each value replaced by the code of its bin."""
+
     codes: Array  # (rows, features) uint8, int16 or int32; a category's bin is its number + 1
     n_bins: Array  # (features,) counting the missing bin
     is_nominal: Array  # (features,)
     width: int  # the largest of n_bins
     most_categories: int  # the largest n_bins of a nominal feature; 0 if there is none
     first_bins: Array  # (features + 1,) in `lows`; both are empty unless thresholds are drawn
-    lows: Array  # the least value in each bin
+    lows: Array  # (bins of all features,) the least value in each bin
     stored: Stored
 
 
 class Targets(NamedTuple):
-    """Either classes or numbers; the other array is empty."""
+    """The training targets: either classes or numbers. The other array is empty."""
 
     classes: Array  # (rows,) int64
     numbers: Array  # (targets, rows) float
@@ -65,7 +68,7 @@ class Gradients(NamedTuple):
     """A round of boosting in fixed point. All nodes have one scale, so histograms subtract."""
 
     amounts: Array  # (trees, rows, 2): the hessian, which is at least 1, and minus the gradient
-    kept: dict[str, Any]  # whatever an engine wants to find again in the fit's next round
+    kept: dict[str, Any]  # arrays that an engine reuses from round to round of one fit
 
     @property
     def n_classes(self) -> int:
@@ -77,7 +80,7 @@ class Gradients(NamedTuple):
 
 
 def count_bits(n_rows: int) -> int:
-    """A tree's hessians add up to so many bits under 63, so that a count can share their word."""
+    """Return the bits of a row count. Sums of hessians leave them free in an int64."""
     return n_rows.bit_length()
 
 
@@ -126,7 +129,7 @@ class Rules(NamedTuple):
 
 
 class Bounds(NamedTuple):
-    """On the values of nodes and of their children."""
+    """The limits that monotonic constraints put on the values of nodes and their children."""
 
     lower: Array  # (nodes,)
     upper: Array  # (nodes,)
@@ -134,14 +137,14 @@ class Bounds(NamedTuple):
 
 
 class Interactions(NamedTuple):
-    """The features on a path from the root all lie in one group, and are at most so many."""
+    """Constraints on a path from the root: it uses at most `most_features`, all of one group."""
 
     groups: Array  # (groups, features) flags
     most_features: int
 
 
 class Search(NamedTuple):
-    """What `best_splits` and `feature_splits` are asked about a frontier."""
+    """The inputs of `best_splits` and `feature_splits`: a frontier and how to score it."""
 
     table: Binned
     frontier: Frontier
@@ -155,7 +158,10 @@ class Search(NamedTuple):
 
 
 class Splits(NamedTuple):
-    """Where the score is -inf there is no split, and only `feature` and `n_groups` have meaning."""
+    """The best split of each node, or of each pair of a node and a feature.
+
+    Where the score is -inf there is no split, and only `feature` and `n_groups` have meaning.
+    """
 
     score: Array  # (splits,) comparable within a node; higher is better
     feature: Array  # (splits,)
@@ -165,11 +171,11 @@ class Splits(NamedTuple):
     has_missing: Array  # (splits,)
     n_groups: Array  # (splits,) occupied bins, the missing one included
     left: Array  # (channels, splits) the left child's sums
-    categories: Array  # the sorted keys of those that do not go the way of missing values
+    categories: Array  # sorted `category_key`s of the categories that go against missing values
 
 
 class Unfinished(NamedTuple):
-    """Nodes to grow to their leaves. Beside purity, these are all the stopping rules."""
+    """The input of `finish_subtrees`: a frontier, and all the stopping rules besides purity."""
 
     table: Binned
     targets: Targets
@@ -177,21 +183,21 @@ class Unfinished(NamedTuple):
     rules: Rules
     max_depth: int  # below the frontier
     min_samples_split: int
-    min_weight: Array  # (nodes of the frontier,) in each leaf
+    min_weight: Array  # (nodes of the frontier,) the least weight of a leaf below each
 
 
 class Subtrees(NamedTuple):
-    """Some nodes from `finish_subtrees`. A leaf has no split."""
+    """A batch of nodes from `finish_subtrees`. A leaf's split has the score -inf."""
 
     root: Array  # (nodes,) the node of the frontier above each
-    depth: Array  # (nodes,) below that
+    depth: Array  # (nodes,) counted from that node
     n_rows: Array  # (nodes,)
-    node_sums: NodeSums  # only its figures by node have meaning
+    node_sums: NodeSums  # its `amounts` and `classes` have no meaning
     splits: Splits
 
 
 class BestFirst(NamedTuple):
-    """The trees of a round of boosting, each on all the rows."""
+    """The input of `grow_best_first`: one round of boosting, with each tree on all the rows."""
 
     table: Binned
     gradients: Gradients
@@ -209,22 +215,22 @@ class BestTrees(NamedTuple):
     """The nodes from `grow_best_first`: tree after tree, each breadth first."""
 
     tree: Array  # (nodes,)
-    depth: Array
-    n_rows: Array
+    depth: Array  # (nodes,)
+    n_rows: Array  # (nodes,)
     totals: Array  # (2, nodes)
     bounds: Bounds
-    split_nodes: Array
-    splits: Splits  # of those
-    leaves: Array  # (trees, rows) the node of each
+    split_nodes: Array  # (splits,) the nodes that are not leaves
+    splits: Splits  # one for each of `split_nodes`
+    leaves: Array  # (trees, rows) the leaf that holds each row
 
 
 class Descent(NamedTuple):
-    """Rows that start from given nodes. Each may have another value for one feature."""
+    """Rows to route from chosen nodes. Each may have the value of one feature replaced."""
 
-    rows: Array
-    nodes: Array
-    swapped_feature: Array | None = None
-    swapped_value: Array | None = None  # in the widest float
+    rows: Array  # (items,)
+    nodes: Array  # (items,) where each starts
+    swapped_feature: Array | None = None  # (items,)
+    swapped_value: Array | None = None  # (items,) in the widest float
 
 
 class Routes(NamedTuple):

@@ -1,4 +1,9 @@
-"""What follows from sums in fixed point. They come as (channels, nodes)."""
+"""Statistics of nodes from their fixed-point sums, and the fixed-point units of boosting.
+
+Sums come as (channels, nodes) int64. The channels are the weights of the classes, or else the
+weight followed by each target's weighted sum. A *scaled* target is (target - origin) / spread, with
+the origin and the spread of its node.
+"""
 
 import math
 
@@ -7,50 +12,61 @@ from ..._arrays.elementwise import clip, scaled_floats
 from ..._arrays.segments import ordered_sum
 from .tree_state import LEAST_RELATIVE_SPREAD, UNIT, NodeSums, Rules, count_bits
 
+_LEAST_EXPONENT = -1022
+# With this many bits, any sum of a tree's amounts is exact as a float64.
+_BITS = 52
+
 
 def as_fraction(sums: Array) -> Array:
+    """Convert fixed-point sums to floats near 1."""
     return scaled_floats(sums, UNIT)
 
 
 def weight_of(sums: Array, n_weight_channels: int) -> Array:
+    """Add up the leading channels, which hold the weight."""
     if n_weight_channels <= 2:  # the usual case, and quicker than a reduction
         return sums[0, ...] if n_weight_channels == 1 else sums[0, ...] + sums[1, ...]
     return namespace(sums).sum(sums[:n_weight_channels, ...], axis=0)
 
 
 def class_shares(sums: Array) -> Array:
+    """Return each class's share of its node's weight, as (classes, nodes)."""
     shares = as_fraction(sums)
     shares /= as_fraction(namespace(sums).sum(sums, axis=0))
     return shares
 
 
 def scaled_means(sums: Array) -> Array:
+    """Return the (targets, nodes) weighted means of the scaled targets."""
     return as_fraction(sums[1:, :]) / as_fraction(sums[0, :])
 
 
 def scaled_variances(sums: NodeSums) -> Array:
+    """Return the (targets, nodes) weighted variances of the scaled targets."""
     means = scaled_means(sums.totals)
     variances = as_fraction(sums.squares) / as_fraction(sums.totals[0, :]) - means * means
     return namespace(means).where(variances > 0, variances, 0.0)
 
 
 def target_means(sums: NodeSums) -> Array:
+    """Return the (targets, nodes) weighted means in the targets' own units."""
     return sums.origin + scaled_means(sums.totals) * sums.spread
 
 
 def mean_over_targets(squares: Array, spread: Array) -> Array:
-    """Of (targets, nodes) squares of scaled targets, in the targets' own units."""
+    """Average (targets, nodes) squares of scaled targets, in the targets' own units."""
     # Some devices divide by a scalar through its reciprocal, so all of them must.
     return ordered_sum(squares * (1 / squares.shape[0]) * spread * spread)
 
 
 def target_factors(spread: Array) -> Array:
-    """(targets, nodes): they bring squares of scaled targets to the scale of the node's widest."""
+    """Return the (targets, nodes) factors that put squares in the unit of the widest target."""
     relative = clip(spread / namespace(spread).max(spread, axis=0), low=LEAST_RELATIVE_SPREAD)
     return relative * relative
 
 
 def is_pure(sums: NodeSums) -> Array:
+    """Return whether each node has only one class, or only one value of each target."""
     xp = namespace(sums.totals)
     if sums.squares.shape[0]:
         return xp.all(sums.totals[1:, :] == 0, axis=0)
@@ -58,7 +74,7 @@ def is_pure(sums: NodeSums) -> Array:
 
 
 def gradient_sums(totals: Array, amounts: Array) -> NodeSums:
-    """In boosting, every node has the scale 1."""
+    """Wrap boosting's sums as `NodeSums`, in which every node has the scale 1."""
     place = place_of(totals)
     ones = place.full((1, totals.shape[1]), 1.0, place.widest_float)
     no_squares = place.xp.zeros_like(totals[:1, :])
@@ -66,7 +82,7 @@ def gradient_sums(totals: Array, amounts: Array) -> NodeSums:
 
 
 def channel_weights(sums: NodeSums, rules: Rules) -> Array:
-    """(channels, nodes): each channel's factor in the quadratic score."""
+    """Return each channel's factor in the quadratic score, as (channels, nodes)."""
     place = place_of(sums.totals)
     xp = place.xp
     factors = place.full(sums.totals.shape, 1.0, place.widest_float)
@@ -83,7 +99,7 @@ def channel_weights(sums: NodeSums, rules: Rules) -> Array:
 
 
 def sort_channel(sums: NodeSums) -> Array:
-    """(nodes,): the channel by whose mean the categories of a nominal feature are sorted."""
+    """Return for each node the channel by whose mean a feature's categories are sorted."""
     place = place_of(sums.totals)
     if sums.totals.shape[0] == 2:
         return place.full(sums.totals.shape[1], 1, place.xp.int64)
@@ -92,30 +108,20 @@ def sort_channel(sums: NodeSums) -> Array:
     return place.xp.argmax(sums.totals, axis=0)
 
 
-# What 1 is worth in a round's `Gradients`. Units are powers of two, so dividing is exact.
-
-_LEAST_EXPONENT = -1022
-# Any sum of a tree's amounts is exact as a float64.
-_BITS = 52
-
-
-def _unit(bound: float, bits: int) -> float:
-    """Such that `bound` is under 2**bits units."""
-    return math.ldexp(1.0, max(math.frexp(bound)[1] - bits, _LEAST_EXPONENT))
-
-
 def gradient_unit(largest: float, n_rows: int) -> float:
+    """Return the unit in which `n_rows` values up to `largest` have an exact float64 sum."""
     return _unit(largest, _BITS - count_bits(n_rows))
 
 
-def coarse_hessian_unit(largest: float, n_rows: int) -> float:
-    """In which the hessians can be added up, to learn their sum."""
-    return gradient_unit(largest, n_rows)
-
-
 def hessian_unit(coarse_unit: float, largest_sum: int, n_rows: int) -> float:
-    """By the sum, so that a few large hessians cost the others no digits.
+    """Return the unit of a round's hessians, from a first sum of them in `coarse_unit`.
 
-    One bit is spare, since each row's is rounded, and up to at least 1.
+    The unit follows from the sum, so that a few large hessians cost the others no digits. One bit
+    is left spare, because each row's hessian is rounded, and raised to at least 1.
     """
     return _unit(largest_sum * coarse_unit, min(_BITS, 62 - count_bits(n_rows)))
+
+
+def _unit(bound: float, bits: int) -> float:
+    """Return a power of two in which `bound` is under 2**bits units. Dividing by it is exact."""
+    return math.ldexp(1.0, max(math.frexp(bound)[1] - bits, _LEAST_EXPONENT))

@@ -1,4 +1,4 @@
-"""How a tuned engine declares what it handles, and compiles the rules that array code runs."""
+"""Tools for tuned engines: declare which calls a kernel takes, and compile the shared rules."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -12,10 +12,19 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
+@dataclass(frozen=True)
+class Resources:
+    """The device, threads and memory that a primitive may use."""
+
+    place: Place  # where the work is done: CPU tensors reach the kernels as NumPy views
+    n_threads: int  # our own threads; 1 where the array library brings its own parallelism
+    memory_limit: int  # bytes of scratch space for all threads together
+
+
 def instead_of(
     portable: Callable[Arguments, Result], *, when: Callable[..., Any]
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """A tuned primitive takes the calls that `when` accepts. The portable one takes all others."""
+    """Decorate a tuned primitive so that calls that `when` rejects go to the portable one."""
 
     def declare(tuned: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         @wraps(tuned)
@@ -28,26 +37,19 @@ def instead_of(
 
 
 def changed_options(options: Any) -> dict[str, Any]:
-    """The fields of a named tuple that are not at their defaults."""
+    """Return the fields of a named tuple that are not at their defaults."""
     defaults = options._field_defaults.items()
     return {name: v for name, v in options._asdict().items() if (name, v) not in defaults}
 
 
 def uses_only(options: Any, known: Collection[str]) -> bool:
-    """Whether all other options are off. One that is added later is then never just ignored."""
+    """Return whether every option outside `known` is at its default.
+
+    A kernel asks this so that it declines an option that is added later, and never ignores it.
+    """
     return all(name in known for name in changed_options(options))
 
 
 def rebound(function: Any, **names: Any) -> Any:
-    """The same code, with a compiler's own versions of some functions that it calls."""
+    """Copy a function, replacing some of its globals with a compiler's own versions."""
     return FunctionType(function.__code__, function.__globals__ | names)
-
-
-# What a primitive may use.
-
-
-@dataclass(frozen=True)
-class Resources:
-    place: Place  # where the work is done: CPU tensors reach the kernels as NumPy views
-    n_threads: int  # our own threads; 1 where the array library brings its own parallelism
-    memory_limit: int  # bytes of scratch space for all threads together

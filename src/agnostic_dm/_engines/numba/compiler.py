@@ -1,4 +1,4 @@
-"""How kernels are compiled."""
+"""The decorators that compile Numba kernels, and keep their disk cache in step with the source."""
 
 import hashlib
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from ..._runtime.forks import hold_during_forks
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _FAMILIES = ("linear", "neighbors", "trees")
 
-# Numba holds it while it compiles a kernel, or loads one from disk.
+# Numba holds this lock while it compiles a kernel, or loads one from disk.
 hold_during_forks(global_compiler_lock)
 
 
@@ -49,12 +49,12 @@ def inlined(function: Callable[..., Any], **options: Any) -> Any:
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
-    """Likewise, for a large one with several callers."""
+    """Compile a large function that several kernels call, without inlining it."""
     return numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
-    """A contiguous, read-only form, so that one compiled kernel serves every caller's array."""
+    """Return a contiguous, read-only array, so that one compiled kernel serves every caller."""
     view = np.require(array, requirements=["C", "A", "E"]).view()
     view.flags.writeable = False
     return view

@@ -1,4 +1,7 @@
-"""Vector and cache instructions that LLVM would not find in a loop. Positions are flat ones."""
+"""Vector, cache and atomic instructions that LLVM would not find in a plain loop.
+
+A position in an array is a flat one, counted in elements from the array's start.
+"""
 
 from typing import Any
 
@@ -11,31 +14,6 @@ FAN_OUT = 16  # values compared in one step of a search
 _INT32, _WORD = ir.IntType(32), ir.IntType(LANES)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, *, at: int = 1) -> Any:
-    """In the array that is the first argument, at the position that is argument `at`."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [arguments[at]])
-
-
-def load_vector(builder: Any, address: Any, count: int) -> Any:
-    vector = ir.VectorType(address.type.pointee, count)
-    return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
-
-
-def splat(builder: Any, value: Any, count: int) -> Any:
-    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, _INT32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, count)(None))
-
-
-def _compare(operator: str, count: int, *call: Any) -> Any:
-    """A bit for each of `count` floats, against the last argument rounded to their dtype."""
-    context, builder, signature, arguments = call
-    lanes = load_vector(builder, _address(*call), count)
-    limit = context.cast(builder, arguments[2], signature.args[2], signature.args[0].dtype)
-    limits = splat(builder, limit, count)
-    return builder.bitcast(builder.fcmp_ordered(operator, lanes, limits), ir.IntType(count))
-
-
 @intrinsic
 def lanes_at_most(_context: Any, values: Any, start: Any, limit: Any) -> Any:
     """Bit j says whether `values[start + j] <= limit`. Rounding can set more bits, never fewer."""
@@ -43,13 +21,8 @@ def lanes_at_most(_context: Any, values: Any, start: Any, limit: Any) -> Any:
 
 
 @intrinsic
-def count_ones(_context: Any, _word: Any) -> Any:
-    return types.int64(types.int64), lambda _context, builder, _, words: builder.ctpop(words[0])
-
-
-@intrinsic
 def count_lanes_below(_context: Any, values: Any, start: Any, limit: Any) -> Any:
-    """How many of the `FAN_OUT` values from `start` are below a limit of their dtype."""
+    """Count the values below `limit` among the `FAN_OUT` from `start`."""
 
     def generate(context: Any, builder: Any, *call: Any) -> Any:
         return builder.ctpop(builder.zext(_compare("<", FAN_OUT, context, builder, *call), _WORD))
@@ -71,7 +44,7 @@ def lanes_that_differ(_context: Any, codes: Any, start: Any, other: Any) -> Any:
 
 @intrinsic
 def take_flags(_context: Any, flags: Any, start: Any) -> Any:
-    """The `LANES` bytes from `start` as the bits of a word. They are then zeroed."""
+    """Return the `LANES` bytes from `start` as the bits of a word, and zero them."""
 
     def generate(context: Any, builder: Any, *call: Any) -> Any:
         zeros = ir.VectorType(ir.IntType(8), LANES)(None)
@@ -81,6 +54,11 @@ def take_flags(_context: Any, flags: Any, start: Any) -> Any:
         return builder.bitcast(are_set, _WORD)
 
     return types.uint64(flags, start), generate
+
+
+@intrinsic
+def count_ones(_context: Any, _word: Any) -> Any:
+    return types.int64(types.int64), lambda _context, builder, _, words: builder.ctpop(words[0])
 
 
 @intrinsic
@@ -98,7 +76,7 @@ def prefetch(_context: Any, array: Any, position: Any) -> Any:
 
 @intrinsic
 def add_pair(_context: Any, array: Any, position: Any, _first: Any, _second: Any) -> Any:
-    """To two adjacent int64, in one instruction."""
+    """Add two numbers to two adjacent int64, in one instruction."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pair = ir.VectorType(_WORD, 2)(None)
@@ -111,13 +89,9 @@ def add_pair(_context: Any, array: Any, position: Any, _first: Any, _second: Any
     return types.void(array, position, types.int64, types.int64), generate
 
 
-def _first_word(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return context.make_array(signature.args[0])(context, builder, arguments[0]).data
-
-
 @intrinsic
 def atomic_load(_context: Any, words: Any) -> Any:
-    """Of the first word, like the next two. What was written before it was stored is then seen."""
+    """Read `words[0]`. All that its last writer wrote before it is then visible too."""
 
     def generate(context: Any, builder: Any, *call: Any) -> Any:
         return builder.load_atomic(_first_word(context, builder, *call), "seq_cst", 8, typ=_WORD)
@@ -127,6 +101,8 @@ def atomic_load(_context: Any, words: Any) -> Any:
 
 @intrinsic
 def atomic_add(_context: Any, words: Any, _amount: Any) -> Any:
+    """Add to `words[0]` atomically."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _first_word(context, builder, signature, arguments)
         builder.atomic_rmw("add", address, arguments[1], "seq_cst")
@@ -136,10 +112,40 @@ def atomic_add(_context: Any, words: Any, _amount: Any) -> Any:
 
 @intrinsic
 def atomic_swap_if(_context: Any, words: Any, _expected: Any, _new: Any) -> Any:
-    """Returns whether the word was as expected, and so was replaced."""
+    """Replace `words[0]` atomically if it is as expected, and return whether it was."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _first_word(context, builder, signature, arguments)
         return builder.extract_value(builder.cmpxchg(address, *arguments[1:], "seq_cst"), 1)
 
     return types.boolean(words, types.int64, types.int64), generate
+
+
+def load_vector(builder: Any, address: Any, count: int) -> Any:
+    vector = ir.VectorType(address.type.pointee, count)
+    return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+
+
+def splat(builder: Any, value: Any, count: int) -> Any:
+    """Return a vector of `count` copies of `value`."""
+    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, count)(None))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, *, at: int = 1) -> Any:
+    """Return the address in the first argument, an array, at the position in argument `at`."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [arguments[at]])
+
+
+def _compare(operator: str, count: int, *call: Any) -> Any:
+    """Compare `count` floats with the last argument, rounded to their dtype. Return a bit each."""
+    context, builder, signature, arguments = call
+    lanes = load_vector(builder, _address(*call), count)
+    limit = context.cast(builder, arguments[2], signature.args[2], signature.args[0].dtype)
+    limits = splat(builder, limit, count)
+    return builder.bitcast(builder.fcmp_ordered(operator, lanes, limits), ir.IntType(count))
+
+
+def _first_word(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return context.make_array(signature.args[0])(context, builder, arguments[0]).data

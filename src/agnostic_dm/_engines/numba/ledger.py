@@ -1,7 +1,7 @@
-"""The time that array code has lost on this installation, while a family was not compiled.
+"""Decide when to compile a family's kernels, by counting the time that array code has lost.
 
-Compiling once that equals the compiler's own time costs at most twice the better choice in
-hindsight. It is kept beside the kernels, so that many short programs add up too.
+Compiling once the lost time equals the compile time costs at most twice the better choice in
+hindsight. The count is a file beside the cached kernels, so that many short programs add up too.
 """
 
 import math
@@ -15,16 +15,16 @@ from numba.core.caching import FunctionCache
 
 from .compiler import source_digest
 
-# On a recent CPU. A slower one is slower at the array code too, so only ratios count.
+# These are for a recent CPU. A slower one is slower at array code too, so only ratios count.
 _SECONDS_TO_COMPILE = {"trees": 16, "neighbors": 5, "linear": 5}
-# A file has a byte for each of these, since processes can append side by side.
+# The file grows by a byte for each tick, because processes can append without a lock.
 _TICK_SECONDS = 0.01
 
 _ticks_in_process: Counter[str] = Counter()
 
 
 def pays_to_compile(family: str, lost_seconds: float) -> bool:
-    """Add what one more call would lose."""
+    """Add the time that one more call would lose, and return whether compiling is now due."""
     due = round(_SECONDS_TO_COMPILE[family] / _TICK_SECONDS)
     ticks = min(due, math.ceil(lost_seconds / _TICK_SECONDS))
     _ticks_in_process[family] += ticks
@@ -37,6 +37,7 @@ def pays_to_compile(family: str, lost_seconds: float) -> bool:
 
 @cache
 def note_compiled(family: str) -> None:
+    """Fill the family's count, so that later programs load the cached kernels at once."""
     pays_to_compile(family, _SECONDS_TO_COMPILE[family])
 
 

@@ -1,4 +1,4 @@
-"""`LinearPrimitives` in array code."""
+"""The least-squares primitives in array code: Cholesky for speed, and QR for accuracy."""
 
 import math
 
@@ -21,10 +21,11 @@ from ..contract.linear_rows import (
     working_rows,
 )
 
-# The fast route: Cholesky's factor of the Gram matrix, and one step of refinement.
+_Reduced = tuple[Array, Array, Array]  # the triangle, Q.mT @ targets, and the leftover squares
 
 
 def solve_normal_equations(problems: Problems, settings: Settings) -> Fit:
+    """Solve by Cholesky's factor of the Gram matrix, and refine the solution once."""
     place = problems.place
     xp = place.xp
     origin = find_origin(problems, settings)
@@ -75,12 +76,8 @@ def solve_normal_equations(problems: Problems, settings: Settings) -> Fit:
     return full_rank_fit(coefficients, origin, squares, condition, kept)
 
 
-# The careful route's pass over the data: QR by blocks of rows.
-
-Reduced = tuple[Array, Array, Array]  # as `triangularize` returns them
-
-
 def triangular_factor(problems: Problems, settings: Settings) -> Factor:
+    """Factor each block of rows by QR, and merge the triangles by further QRs."""
     xp = problems.place.xp
     origin = find_origin(problems, settings)
     root_unit = find_root_unit(problems)
@@ -96,13 +93,13 @@ def triangular_factor(problems: Problems, settings: Settings) -> Factor:
     n_unknowns = problems.design.shape[2] + settings.fit_intercept
     design_scales, target_scales = scales[:, :, :n_unknowns], scales[:, :, n_unknowns:]
 
-    def factor_block(rows: slice) -> Reduced:
+    def factor_block(rows: slice) -> _Reduced:
         design, targets = working_rows(problems, origin, rows, root_unit)
         if not all_finite:
             design, targets = xp.where(is_finite, design, 0.0), xp.where(is_finite, targets, 0.0)
         return triangularize(design / design_scales, targets / target_scales)
 
-    def merge(upper: Reduced, lower: Reduced) -> Reduced:
+    def merge(upper: _Reduced, lower: _Reduced) -> _Reduced:
         stacked = (xp.concat(pair, axis=1) for pair in zip(upper[:2], lower[:2], strict=True))
         triangle, targets, leftover = triangularize(*stacked)
         return triangle, targets, leftover + upper[2] + lower[2]

@@ -1,4 +1,4 @@
-"""How kernels are started: on the arrays' own device, and on the caller's stream."""
+"""Launch Triton kernels on the arrays' own device, and on the caller's stream."""
 
 from contextlib import ExitStack
 from functools import partial
@@ -10,10 +10,11 @@ from ..._arrays import Place, map_arrays, place_of
 
 
 def launch(kernel: Any, place: Place, n_programs: int, *arguments: Any, **settings: Any) -> None:
-    """Arrays, in tuples too, go in as pointers, so a kernel must be told any strides but C's.
+    """Run `n_programs` instances of a kernel.
 
-    `settings` are the kernel's constants and Triton's options. Products and sums are not fused
-    unless they say so: fusing rounds differently from the CPU.
+    Arrays go in as pointers, inside tuples too, so a kernel must be told any strides other than
+    C's. `settings` are the kernel's constants and Triton's options. Products and sums are not fused
+    unless the settings say so, because fusing rounds differently from the CPU.
     """
     if n_programs == 0:
         return
@@ -30,19 +31,19 @@ def launch(kernel: Any, place: Place, n_programs: int, *arguments: Any, **settin
         _start(kernel, n_programs, arguments, {"enable_fp_fusion": False} | settings)
 
 
+def dense(value: Any) -> Any:
+    """Return the arrays in `value` in C order, copying only those that are not already."""
+    return map_arrays(_in_c_order, value)
+
+
 def _stream_of_cupy(place: Place) -> Any:
-    """The null stream too must be named: torch may be on another, which does not wait for it."""
+    """Return CuPy's current stream for torch. Even the null stream may not be torch's own."""
     pointer = place.xp.cuda.get_current_stream().ptr
     return torch.cuda.ExternalStream(pointer) if pointer else torch.cuda.default_stream()
 
 
 def _start(kernel: Any, n_programs: int, arguments: Any, settings: dict[str, Any]) -> None:
     kernel[(n_programs,)](*arguments, **settings)
-
-
-def dense(value: Any) -> Any:
-    """The arrays in `value` in C's order, without a copy of those that have it already."""
-    return map_arrays(_in_c_order, value)
 
 
 def _in_c_order(array: Any) -> Any:

@@ -1,4 +1,9 @@
-"""`NeighborPrimitives` on a GPU."""
+"""The neighbour primitives on a GPU: a kernel makes shortlists, and array code does the rest.
+
+A query's *shortlist* is the rows with the least lower bounds on their distance. The bounds are a
+matrix product, of which the kernel makes one tile at a time in registers and searches it there. A
+*member* is one search of a batch.
+"""
 
 import math
 from itertools import count
@@ -16,55 +21,17 @@ from ..contract.neighbor_primitives import Goal, NearestSoFar
 from ..contract.neighbor_products import ProductMetric
 from ..contract.tuning import instead_of
 from ..portable import neighbors as portable
-from ..portable.neighbors import ByBounds
 from .launcher import dense, launch
 
-# float32 vectors as pairs of float16 ones, which tensor cores multiply without rounding.
-#
-# A vector is its length times `high + low`. Three products of halves then give a dot product with
-# nearly the digits of float32, and dividing by the length keeps any vector in the range of float16.
-
-# Features are padded with zeros to a multiple of this, and multiplied so many at a time.
-FEATURE_STEP = 32
+# Features are padded with zeros to a multiple of this, and multiplied this many at a time.
+_FEATURE_STEP = 32
 # Shorter vectors count as this long: their squares may have underflowed.
 _LEAST_LENGTH = 2.0**-50
 
-
-class Halves(NamedTuple):
-    parts: Array  # (members, n, 2, padded features), float16: high and low
-    lengths: Array  # (members, n), float32
-    n_features: int
-
-
-def split(vectors: Array) -> Halves:
-    place = place_of(vectors)
-    n_features = vectors.shape[2]
-    xp = place.xp
-    lengths = xp.clip(xp.sqrt(xp.sum(vectors * vectors, axis=2)), min=_LEAST_LENGTH)
-    units = vectors / lengths[:, :, None]
-    high = xp.astype(units, xp.float16)
-    parts = place.zeros((*lengths.shape, 2, n_features + -n_features % FEATURE_STEP), xp.float16)
-    parts[:, :, 0, :n_features] = high
-    parts[:, :, 1, :n_features] = xp.astype(units - xp.astype(high, xp.float32), xp.float16)
-    return Halves(parts, dense(lengths), n_features)
-
-
-def product_error(n_features: int) -> float:
-    """The most by which the kernel's product of two vectors errs, as a share of their lengths'.
-
-    In units of 2**-24: tensor cores truncate each of the 3d terms, and for every four or more of
-    them the sum before and after, which costs 9d. Dividing by the lengths and multiplying back
-    costs 4, rounding the low halves 8 + sqrt(d), and leaving out their product 4.
-    """
-    return (10 * n_features + 32) * 2.0**-24
-
-
-# Each query's least bounds. A tile of them is made in registers, and searched there.
-
-# A program keeps the lists of its queries in registers, with so many slots in all.
+# A program keeps the lists of its queries in registers, with this many slots in all.
 _PROGRAM_SLOTS = 4096
 _LEAST_SLOTS = 32
-LONGEST = 128
+_LONGEST_SHORTLIST = 128
 _TILE_ROWS = 128
 _FEW_QUERIES = 16
 # Where the queries alone make too few programs to fill a device, programs share out the rows too.
@@ -74,15 +41,106 @@ _LEAST_PART_ROWS = 8 * _TILE_ROWS
 
 _INFINITY = tl.constexpr(math.inf)
 
+# Each block starts its shortlists afresh and has them scored, so the fewer blocks the better.
+_MOST_BLOCK_ROWS = 2**18
+# Array code's blocks suit a host's cache, which a device need not stay in.
+_ARRAY_CODE_ROWS_FACTOR = 8
 
-def most_parts(n_rows: int) -> int:
-    return max(1, min(n_rows // _LEAST_PART_ROWS, _MOST_PARTS))
+direct_tile = portable.direct_tile
+gains_from_ceilings = portable.gains_from_ceilings
+
+
+class Halves(NamedTuple):
+    """float32 vectors as pairs of float16 ones, which tensor cores multiply without rounding.
+
+    A vector is its length times `high + low`. Three products of halves then give a dot product with
+    nearly the digits of float32, and dividing by the length keeps any vector in float16's range.
+    """
+
+    parts: Array  # (members, n, 2, padded features), float16: high and low
+    lengths: Array  # (members, n), float32
+    n_features: int
+
+
+def _has_kernel(*arguments: Any) -> bool:
+    """Take product metrics with float32 bounds and short lists. The goal is the last argument."""
+    goal = arguments[-1]
+    return (
+        isinstance(goal.metric, ProductMetric)
+        and goal.bound_dtype in (torch.float32, np.float32)  # CuPy's dtypes are NumPy's.
+        and goal.shortlist <= _LONGEST_SHORTLIST
+    )
+
+
+@instead_of(portable.nearest, when=_has_kernel)
+def nearest(queries: Array, scaling: Scaling, goal: Goal) -> NearestSoFar:
+    assert isinstance(goal.metric, ProductMetric)
+    return _ByFusedBounds(goal.metric, queries, scaling, goal)
+
+
+def block_rows(n_queries: int, n_features: int, goal: Goal) -> int:
+    if _has_kernel(goal):
+        return _MOST_BLOCK_ROWS
+    return _ARRAY_CODE_ROWS_FACTOR * portable.block_rows(n_queries, n_features, goal)
+
+
+def bytes_per_row(n_features: int) -> int:
+    return portable.bytes_per_row(n_features) + 4 * _FEATURE_STEP  # for the padding of both halves
+
+
+@instead_of(portable.bytes_per_query, when=_has_kernel)
+def bytes_per_query(n_rows: int, n_features: int, goal: Goal) -> int:
+    # Array code sees only the kernel's lists, where it would have seen a bound for every row.
+    n_listed = goal.shortlist * _most_parts(n_rows)
+    return portable.bytes_per_query(n_listed, n_features, goal) + bytes_per_row(n_features)
+
+
+class _ByFusedBounds(portable.ByBounds):
+    """The portable search with the kernel's shortlists. No result depends on how they are made."""
+
+    def __init__(self, metric: ProductMetric, queries: Array, scaling: Scaling, goal: Goal) -> None:
+        super().__init__(metric, queries, scaling, goal)
+        self.factors = split(self.lifted.factors)
+
+    def shortlist(self, coordinates: Array, constants: Array) -> Array:
+        if coordinates.shape[1] <= self.goal.shortlist:  # Every row makes the list.
+            return super().shortlist(coordinates, constants)
+        xp = namespace(coordinates)
+        bounds, picks = least_bounds(
+            self.factors, split(coordinates), constants, self.goal.shortlist
+        )
+        self.doubt = xp.minimum(self.doubt, xp.max(bounds, axis=-1))
+        return picks
+
+
+def split(vectors: Array) -> Halves:
+    """Split (members, n, d) float32 vectors into their lengths and float16 halves."""
+    place = place_of(vectors)
+    n_features = vectors.shape[2]
+    xp = place.xp
+    lengths = xp.clip(xp.sqrt(xp.sum(vectors * vectors, axis=2)), min=_LEAST_LENGTH)
+    units = vectors / lengths[:, :, None]
+    high = xp.astype(units, xp.float16)
+    parts = place.zeros((*lengths.shape, 2, n_features + -n_features % _FEATURE_STEP), xp.float16)
+    parts[:, :, 0, :n_features] = high
+    parts[:, :, 1, :n_features] = xp.astype(units - xp.astype(high, xp.float32), xp.float16)
+    return Halves(parts, dense(lengths), n_features)
+
+
+def product_error(n_features: int) -> float:
+    """Bound the error of the kernel's dot product, as a share of the product of the lengths.
+
+    In units of 2**-24: tensor cores truncate each of the 3d terms, and for every four or more of
+    them the sum before and after, which costs 9d. Dividing by the lengths and multiplying back
+    costs 4, rounding the low halves 8 + sqrt(d), and leaving out their product 4.
+    """
+    return (10 * n_features + 32) * 2.0**-24
 
 
 def least_bounds(
     factors: Halves, coordinates: Halves, constants: Array, length: int
 ) -> tuple[Array, Array]:
-    """The `length` least of `factors @ coordinates.mT + constants`, and the rows that have them.
+    """Return the `length` least of `factors @ coordinates.mT + constants`, and their rows.
 
     Both are (members, queries, length), in any order. Each bound is lowered by `product_error`,
     so it is a bound still.
@@ -94,7 +152,7 @@ def least_bounds(
     slots = max(_LEAST_SLOTS, triton.next_power_of_2(length))
     tile_queries = _FEW_QUERIES if n_queries <= _FEW_QUERIES else _PROGRAM_SLOTS // slots
     n_programs = n_members * triton.cdiv(n_queries, tile_queries)
-    n_parts = min(triton.cdiv(_ENOUGH_PROGRAMS, n_programs), most_parts(n_rows))
+    n_parts = min(triton.cdiv(_ENOUGH_PROGRAMS, n_programs), _most_parts(n_rows))
     shape = (n_members, n_queries, n_parts * length)
     bounds, picks = place.zeros(shape, xp.float32), place.zeros(shape, xp.int64)
     tile_step = _scattering_step(triton.cdiv(n_rows, _TILE_ROWS))
@@ -108,7 +166,7 @@ def least_bounds(
         (n_queries, n_rows, factors.parts.shape[3], length, n_parts, tile_step),
         QUERIES=tile_queries,
         ROWS=_TILE_ROWS,
-        FEATURES=FEATURE_STEP,
+        FEATURES=_FEATURE_STEP,
         SLOTS=slots,
         num_warps=8 if tile_queries >= 128 else 4,
         enable_fp_fusion=True,  # The rounding of bounds never shows in a result.
@@ -119,44 +177,14 @@ def least_bounds(
     return xp.take_along_axis(bounds, least, axis=-1), xp.take_along_axis(picks, least, axis=-1)
 
 
+def _most_parts(n_rows: int) -> int:
+    """Return the most programs that may share one query's rows."""
+    return max(1, min(n_rows // _LEAST_PART_ROWS, _MOST_PARTS))
+
+
 def _scattering_step(n_tiles: int) -> int:
-    """Its multiples visit each tile once. In sorted data, each next tile would beat all before."""
+    """Return a step that visits all tiles out of order, so that sorted data is not slow."""
     return next(step for step in count(int(0.618 * n_tiles) + 1) if math.gcd(step, n_tiles) == 1)
-
-
-@triton.jit
-def _unit_products(
-    halves: tl.tuple, width: tl.tensor, total: tl.tensor, FEATURES: tl.constexpr
-) -> tl.tensor:
-    """Add to `total` the products of the queries and rows that `halves` points to."""
-    queries, rows = halves
-    across = queries[:, None] + tl.arange(0, FEATURES)[None, :]
-    down = rows[None, :] + tl.arange(0, FEATURES)[:, None]
-    for first in range(0, width, FEATURES):
-        query_high, row_high = tl.load(across + first), tl.load(down + first)
-        total = tl.dot(tl.load(across + width + first), row_high, total)
-        total = tl.dot(query_high, tl.load(down + width + first), total)
-        total = tl.dot(query_high, row_high, total)
-    return total
-
-
-@triton.jit
-def _admit_tile(
-    tile: tl.tensor, first_row: tl.tensor, listed: tl.tensor, picks: tl.tensor, worst: tl.tensor
-) -> tl.tuple:
-    """Move each query's least bound over its list's worst, until no query gains by that."""
-    column, slot = tl.arange(0, tile.shape[1])[None, :], tl.arange(0, listed.shape[1])[None, :]
-    least = tl.min(tile, 1)
-    while tl.max((least < worst).to(tl.int32)) > 0:
-        source = tl.min(tl.where(tile == least[:, None], column, tile.shape[1]), 1)[:, None]
-        place = tl.min(tl.where(listed == worst[:, None], slot, listed.shape[1]), 1)[:, None]
-        is_replaced = (slot == place) & (least < worst)[:, None]
-        listed = tl.where(is_replaced, least[:, None], listed)
-        picks = tl.where(is_replaced, first_row + source, picks)
-        tile = tl.where(column == source, _INFINITY, tile)
-        least = tl.min(tile, 1)
-        worst = tl.max(listed, 1)
-    return listed, picks, worst
 
 
 @triton.jit
@@ -170,6 +198,7 @@ def _select(
     FEATURES: tl.constexpr,
     SLOTS: tl.constexpr,
 ) -> None:
+    """List the least bounds of one group of queries among one part of the rows."""
     query_halves, query_lengths, error = query_side
     row_halves, row_lengths, constants = row_side
     found_bounds, found_picks = out  # (members, queries, parts, length)
@@ -207,62 +236,36 @@ def _select(
     tl.store(found_picks + entry, picks.to(tl.int64), is_entry)
 
 
-# Each block starts its shortlists afresh and has them scored, so the fewer blocks the better.
-_MOST_BLOCK_ROWS = 2**18
-# Array code's blocks suit a host's cache, which a device need not stay in.
-_ARRAY_CODE_ROWS_FACTOR = 8
+@triton.jit
+def _unit_products(
+    halves: tl.tuple, width: tl.tensor, total: tl.tensor, FEATURES: tl.constexpr
+) -> tl.tensor:
+    """Add to `total` the products of the queries and rows that `halves` points to."""
+    queries, rows = halves
+    across = queries[:, None] + tl.arange(0, FEATURES)[None, :]
+    down = rows[None, :] + tl.arange(0, FEATURES)[:, None]
+    for first in range(0, width, FEATURES):
+        query_high, row_high = tl.load(across + first), tl.load(down + first)
+        total = tl.dot(tl.load(across + width + first), row_high, total)
+        total = tl.dot(query_high, tl.load(down + width + first), total)
+        total = tl.dot(query_high, row_high, total)
+    return total
 
 
-direct_tile = portable.direct_tile
-gains_from_ceilings = portable.gains_from_ceilings
-
-
-def _has_kernel(*arguments: Any) -> bool:
-    """Of a call whose last argument is the goal. Queries in doubt come back with float64 bounds."""
-    goal = arguments[-1]
-    return (
-        isinstance(goal.metric, ProductMetric)
-        and goal.bound_dtype in (torch.float32, np.float32)  # CuPy's dtypes are NumPy's.
-        and goal.shortlist <= LONGEST
-    )
-
-
-def block_rows(n_queries: int, n_features: int, goal: Goal) -> int:
-    if _has_kernel(goal):
-        return _MOST_BLOCK_ROWS
-    return _ARRAY_CODE_ROWS_FACTOR * portable.block_rows(n_queries, n_features, goal)
-
-
-def bytes_per_row(n_features: int) -> int:
-    return portable.bytes_per_row(n_features) + 4 * FEATURE_STEP  # for the padding of both halves
-
-
-@instead_of(portable.bytes_per_query, when=_has_kernel)
-def bytes_per_query(n_rows: int, n_features: int, goal: Goal) -> int:
-    # Array code sees only the kernel's lists, where it would have seen a bound for every row.
-    n_listed = goal.shortlist * most_parts(n_rows)
-    return portable.bytes_per_query(n_listed, n_features, goal) + bytes_per_row(n_features)
-
-
-@instead_of(portable.nearest, when=_has_kernel)
-def nearest(queries: Array, scaling: Scaling, goal: Goal) -> NearestSoFar:
-    assert isinstance(goal.metric, ProductMetric)
-    return _ByFusedBounds(goal.metric, queries, scaling, goal)
-
-
-class _ByFusedBounds(ByBounds):
-    """Only the making of shortlists differs, and no result depends on how they were made."""
-
-    def __init__(self, metric: ProductMetric, queries: Array, scaling: Scaling, goal: Goal) -> None:
-        super().__init__(metric, queries, scaling, goal)
-        self.factors = split(self.lifted.factors)
-
-    def shortlist(self, coordinates: Array, constants: Array) -> Array:
-        if coordinates.shape[1] <= self.goal.shortlist:  # Every row makes the list.
-            return super().shortlist(coordinates, constants)
-        xp = namespace(coordinates)
-        bounds, picks = least_bounds(
-            self.factors, split(coordinates), constants, self.goal.shortlist
-        )
-        self.doubt = xp.minimum(self.doubt, xp.max(bounds, axis=-1))
-        return picks
+@triton.jit
+def _admit_tile(
+    tile: tl.tensor, first_row: tl.tensor, listed: tl.tensor, picks: tl.tensor, worst: tl.tensor
+) -> tl.tuple:
+    """Move each query's least bound over its list's worst, until no query gains by that."""
+    column, slot = tl.arange(0, tile.shape[1])[None, :], tl.arange(0, listed.shape[1])[None, :]
+    least = tl.min(tile, 1)
+    while tl.max((least < worst).to(tl.int32)) > 0:
+        source = tl.min(tl.where(tile == least[:, None], column, tile.shape[1]), 1)[:, None]
+        place = tl.min(tl.where(listed == worst[:, None], slot, listed.shape[1]), 1)[:, None]
+        is_replaced = (slot == place) & (least < worst)[:, None]
+        listed = tl.where(is_replaced, least[:, None], listed)
+        picks = tl.where(is_replaced, first_row + source, picks)
+        tile = tl.where(column == source, _INFINITY, tile)
+        least = tl.min(tile, 1)
+        worst = tl.max(listed, 1)
+    return listed, picks, worst

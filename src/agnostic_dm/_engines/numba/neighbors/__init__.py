@@ -1,4 +1,4 @@
-"""`NeighborPrimitives` on host memory."""
+"""The neighbour primitives on host memory: choose the kernel that suits a search."""
 
 from typing import Any
 
@@ -16,35 +16,15 @@ from .products import TILE_ROWS
 _BLOCK_BYTES = 2**20
 
 
-def block_rows(n_queries: int, n_features: int, goal: Goal) -> int:
-    """Rows to admit at a time: whole tiles, and enough of them to outweigh the Python call."""
-    if differences.suits(n_queries, goal):
-        return differences.block_rows(n_features)
-    tile_bytes = TILE_ROWS * n_features * np.dtype(goal.bound_dtype).itemsize
-    return TILE_ROWS * min(max(1, _BLOCK_BYTES // tile_bytes), 16)
-
-
-def bytes_per_row(n_features: int) -> int:
-    return 18 * (n_features + 4)
-
-
 def _has_kernel(*arguments: Any) -> bool:
-    """Of a call whose last argument is the goal."""
+    """Return whether a kernel knows the metric of the goal, which is the last argument."""
     metric = arguments[-1].metric
     return type(metric) in products.KINDS or type(metric) in direct.KINDS
 
 
-def gains_from_ceilings(goal: Goal) -> bool:
-    return _has_kernel(goal)
-
-
-@instead_of(portable.bytes_per_query, when=_has_kernel)
-def bytes_per_query(n_rows: int, n_features: int, goal: Goal) -> int:
-    return 8 * min(n_rows, TILE_ROWS) + 2 * bytes_per_row(n_features) + 64 * goal.k
-
-
 @instead_of(portable.nearest, when=_has_kernel)
 def nearest(queries: Array, scaling: Scaling, goal: Goal) -> NearestSoFar:
+    """Begin a search for the nearest rows of (members, n, d) queries."""
     if differences.suits(queries.shape[1], goal):
         return differences.ByDifferences(queries, scaling, goal)
     if isinstance(goal.metric, ProductMetric):
@@ -55,3 +35,24 @@ def nearest(queries: Array, scaling: Scaling, goal: Goal) -> NearestSoFar:
 @instead_of(portable.direct_tile, when=lambda metric, *_: type(metric) in direct.KINDS)
 def direct_tile(metric: DirectMetric, queries: Array, rows: Array, scale: Array) -> Array:
     return direct.tile(metric, queries, rows, scale)
+
+
+def block_rows(n_queries: int, n_features: int, goal: Goal) -> int:
+    """Return the rows to admit at a time: whole tiles, and enough to outweigh the Python call."""
+    if differences.suits(n_queries, goal):
+        return differences.block_rows(n_features)
+    tile_bytes = TILE_ROWS * n_features * np.dtype(goal.bound_dtype).itemsize
+    return TILE_ROWS * min(max(1, _BLOCK_BYTES // tile_bytes), 16)
+
+
+def bytes_per_row(n_features: int) -> int:
+    return 18 * (n_features + 4)
+
+
+@instead_of(portable.bytes_per_query, when=_has_kernel)
+def bytes_per_query(n_rows: int, n_features: int, goal: Goal) -> int:
+    return 8 * min(n_rows, TILE_ROWS) + 2 * bytes_per_row(n_features) + 64 * goal.k
+
+
+def gains_from_ceilings(goal: Goal) -> bool:
+    return _has_kernel(goal)

@@ -1,6 +1,7 @@
-"""The Euclidean search for so few queries that lifting the rows would cost more than it saves.
+"""The Euclidean search for so few queries that preparing a matrix product would not pay.
 
-Each row is read once. Its key's terms, added up in any order, bound the key itself.
+Each row is read once. A quick, vectorised sum of its squared differences bounds its *key*, the same
+sum in a fixed order. Only rows that this bound cannot rule out get their key.
 """
 
 from functools import partial
@@ -15,22 +16,13 @@ from ..compiler import inlined, kernel, read_only
 from .heaps import for_kernels, in_order, offer
 from .products import folded_sum
 
-_MOST_QUERIES = 4
+_MOST_QUERIES = 4  # With more, a matrix product is quicker.
 _BLOCK_VALUES = 2**21
 _MOST_BLOCK_ROWS = 2**15
 
 
-def suits(n_queries: int, goal: Goal) -> bool:
-    return isinstance(goal.metric, Euclidean) and n_queries <= _MOST_QUERIES
-
-
-def block_rows(n_features: int) -> int:
-    """Enough to outweigh the Python call; but in sorted data, all of a block may beat the heap."""
-    return min(_BLOCK_VALUES // n_features, _MOST_BLOCK_ROWS)
-
-
 class _Rough(NamedTuple):
-    """How keys are estimated: `min(sum, largest) * discount - slack`, times `gain`, is a bound."""
+    """How keys are estimated: `(min(sum, largest) * discount - slack) * gain` is a lower bound."""
 
     queries: np.ndarray  # (members, n, d), times `scale`
     scale: np.ndarray  # (members,), in the dtype of the sum
@@ -40,22 +32,19 @@ class _Rough(NamedTuple):
     slack: float
 
 
-def _rough(queries: np.ndarray, scale: np.ndarray, rows: np.ndarray) -> _Rough:
-    """In float32, and as they are, if that holds all the values."""
-    dtype = np.result_type(queries, rows, np.float32)
-    own_scale = np.ones_like(scale, dtype) if dtype == np.float32 else scale
-    limits, n_features = np.finfo(dtype), queries.shape[-1]
-    return _Rough(
-        read_only(scaled(queries, own_scale)),
-        read_only(own_scale.ravel()),
-        (scale / own_scale).ravel() ** 2,
-        float(limits.max),
-        1 - rounding_share(n_features, float(limits.eps)),
-        n_features * float(limits.smallest_normal),
-    )
+def suits(n_queries: int, goal: Goal) -> bool:
+    """Return whether this search is the quickest for the goal and the number of queries."""
+    return isinstance(goal.metric, Euclidean) and n_queries <= _MOST_QUERIES
+
+
+def block_rows(n_features: int) -> int:
+    """Return a size that outweighs the Python call. Sorted data makes larger blocks slow."""
+    return min(_BLOCK_VALUES // n_features, _MOST_BLOCK_ROWS)
 
 
 class ByDifferences:
+    """The nearest rows so far of a few queries, kept in heaps."""
+
     def __init__(self, queries: np.ndarray, scaling: Scaling, goal: Goal) -> None:
         self.queries = for_kernels(queries)
         self.scale = read_only(scaling.scale)
@@ -75,8 +64,24 @@ class ByDifferences:
         return in_order(self.heaps)
 
 
+def _rough(queries: np.ndarray, scale: np.ndarray, rows: np.ndarray) -> _Rough:
+    """Plan the estimate: in float32 without scaling if that holds the values, else in float64."""
+    dtype = np.result_type(queries, rows, np.float32)
+    own_scale = np.ones_like(scale, dtype) if dtype == np.float32 else scale
+    limits, n_features = np.finfo(dtype), queries.shape[-1]
+    return _Rough(
+        read_only(scaled(queries, own_scale)),
+        read_only(own_scale.ravel()),
+        (scale / own_scale).ravel() ** 2,
+        float(limits.max),
+        1 - rounding_share(n_features, float(limits.eps)),
+        n_features * float(limits.smallest_normal),
+    )
+
+
 @kernel
 def _admit(query_side: Any, rough: Any, row_side: Any, heaps: Any, terms: Any) -> None:
+    """Offer each query's heap every row whose estimate does not rule it out."""
     points, scales = query_side
     rough_points, rough_scales, gains, largest, discount, slack = rough
     rows, first_index = row_side
@@ -96,7 +101,7 @@ def _admit(query_side: Any, rough: Any, row_side: Any, heaps: Any, terms: Any) -
 
 @partial(inlined, fastmath=False)
 def _term(scaled_value: Any, value: Any, scale: Any) -> Any:
-    """Apart from the sum below, whose freedom to reorder must not reach into it."""
+    """Square one difference, in a function of its own so that fast-math cannot rearrange it."""
     difference = scaled_value - value * scale
     return difference * difference
 

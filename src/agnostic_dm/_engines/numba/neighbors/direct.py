@@ -1,7 +1,7 @@
-"""The search under a metric with no product form.
+"""The search under a metric that no matrix product bounds, so that every pair gets its key.
 
-Rows are stored by feature, so that vector lanes hold different rows, and each key is still added
-up in the order of its features.
+A *key* is the number that ranks a row. Rows are stored by feature in *panels*, so that vector lanes
+hold different rows, and each key is still added up in the order of its features.
 """
 
 from typing import Any
@@ -26,20 +26,15 @@ from .heaps import in_order, offer
 
 _MANHATTAN, _CHEBYSHEV, _HAMMING, _GOWER = range(4)
 KINDS = {Manhattan: _MANHATTAN, Chebyshev: _CHEBYSHEV, Hamming: _HAMMING, Gower: _GOWER}
-# Features that a key takes in while it is in a register. Zeros fill the last group.
+# A key takes in this many features while it is in a register. Zeros fill the last group.
 _GROUP = 4
 _PANEL_ROWS = 256
 _LARGEST = float(np.finfo(np.float64).max)
 
 
-def tile(metric: Any, queries: np.ndarray, rows: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    panels = _panels(rows, scale)
-    keys = np.empty((*queries.shape[:2], panels.shape[1], _PANEL_ROWS))
-    _fill(_describe(metric), _padded(queries, scale), panels, rows.shape[1], keys)
-    return keys.reshape(*queries.shape[:2], -1)[:, :, : rows.shape[1]]
-
-
 class ByKeys:
+    """The nearest rows so far of some queries, kept in heaps."""
+
     def __init__(self, queries: np.ndarray, scaling: Scaling, goal: Goal) -> None:
         self.metric = _describe(goal.metric)
         self.scale = scaling.scale
@@ -54,21 +49,30 @@ class ByKeys:
         return in_order(self.heaps)
 
 
+def tile(metric: Any, queries: np.ndarray, rows: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Return the (members, n, m) keys of all pairs of a query and a row."""
+    panels = _panels(rows, scale)
+    keys = np.empty((*queries.shape[:2], panels.shape[1], _PANEL_ROWS))
+    _fill(_describe(metric), _padded(queries, scale), panels, rows.shape[1], keys)
+    return keys.reshape(*queries.shape[:2], -1)[:, :, : rows.shape[1]]
+
+
 def _describe(metric: Metric) -> tuple[int, np.ndarray, float, np.ndarray]:
-    """The kind; and for Gower its arrays, the weight of a term, and scratch space for counts."""
+    """Return the metric's kind, with Gower's arrays, term weight and scratch for counts."""
     arrays = [metric.ranges, metric.caps, metric.factors] if isinstance(metric, Gower) else [[]] * 3
     limits = np.array(arrays, np.float64)
     return KINDS[type(metric)], limits, term_weight(limits.shape[1]), np.empty(_PANEL_ROWS)
 
 
 def _padded(points: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Scale the points, and pad their features with zeros to whole groups."""
     padded = np.zeros((*points.shape[:2], points.shape[2] + -points.shape[2] % _GROUP))
     padded[:, :, : points.shape[2]] = scaled(points, scale)
     return padded
 
 
 def _panels(rows: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """(members, panels, features, rows of a panel)"""
+    """Scale the rows, and lay them out as (members, panels, features, rows of a panel)."""
     n_members, n_rows, n_features = rows.shape
     shape = (-(-n_rows // _PANEL_ROWS), n_features + -n_features % _GROUP, min(n_rows, _PANEL_ROWS))
     panels = np.zeros((n_members, *shape))
@@ -90,6 +94,7 @@ def _fill(metric: Any, queries: Any, panels: Any, n_rows: int, keys: Any) -> Non
 
 @kernel
 def _admit(metric: Any, queries: Any, row_side: Any, heaps: Any, found: Any) -> None:
+    """Compute each panel's keys, and offer each query's heap those that are low enough."""
     panels, n_rows, first_index = row_side
     for member in range(len(queries)):
         for panel in range(panels.shape[1]):
@@ -109,6 +114,7 @@ def _admit(metric: Any, queries: Any, row_side: Any, heaps: Any, found: Any) -> 
 
 @inlined
 def _keys(metric: Any, query: Any, panel: Any, keys: Any) -> None:
+    """Fill in the keys of one query against the rows of one panel."""
     kind, limits, weight, counts = metric
     for row in range(len(keys)):
         keys[row] = 0.0
@@ -139,6 +145,7 @@ def _count_gap(key: float, gap: float) -> float:
 
 @inlined
 def _add_up(take_in: Any, query: Any, panel: Any, keys: Any) -> None:
+    """Fold each feature's absolute difference into the keys, with the function `take_in`."""
     for first in range(0, len(query), _GROUP):
         values = query[first], query[first + 1], query[first + 2], query[first + 3]
         group = panel[first:]

@@ -1,4 +1,4 @@
-"""Each query keeps its nearest rows in a heap, with the farthest on top."""
+"""The heaps in which each query keeps its nearest rows, with the farthest on top."""
 
 from typing import Any
 
@@ -8,23 +8,24 @@ from ...contract.neighbor_primitives import Neighbors
 from ..compiler import inlined, kernel, read_only
 
 
+@inlined
+def offer(keys: Any, indices: Any, key: float, index: int) -> None:
+    """Put a row into the heap if it is nearer than the farthest one there."""
+    if _precedes(key, index, keys[0], indices[0]):
+        _replace_top(keys, indices, keys.size, key, index)
+
+
 def in_order(heaps: Neighbors) -> tuple[Neighbors, np.ndarray]:
-    """The neighbours, and which queries (members, n) are in doubt: none."""
+    """Sort the heaps. Return the neighbours, and flags of the queries in doubt: all False."""
     _sort_heaps(*heaps)
     return heaps, np.zeros(heaps.keys.shape[:2], bool)
 
 
 def for_kernels(points: np.ndarray) -> np.ndarray:
-    """The same values in one of the three dtypes for which kernels are compiled."""
+    """Return the same values as uint8, float32 or float64, for which kernels are compiled."""
     if points.dtype != np.uint8:
         points = points.astype(np.promote_types(points.dtype, np.float32), copy=False)
     return read_only(points)
-
-
-@inlined
-def offer(keys: Any, indices: Any, key: float, index: int) -> None:
-    if _precedes(key, index, keys[0], indices[0]):
-        _replace_top(keys, indices, keys.size, key, index)
 
 
 @inlined

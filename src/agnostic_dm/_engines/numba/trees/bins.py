@@ -1,4 +1,4 @@
-"""From values to bins."""
+"""Assign each value of a table to its bin, by a vectorised search among the bins' edges."""
 
 from functools import reduce
 from itertools import accumulate
@@ -14,7 +14,7 @@ from ..compiler import kernel, read_only
 from ..intrinsics import FAN_OUT, count_lanes_below
 from .rules import VALUES_WORTH_A_THREAD
 
-# A feature's edges serve so many rows while they are in cache: more if there are many edges.
+# A feature's edges serve this many rows while they are in cache: more if there are many edges.
 _LEAST_ROWS_IN_STEP, _MOST_ROWS_IN_STEP = 64, 1024
 _VALUES_PER_BLOCK = 2**18
 
@@ -22,6 +22,7 @@ _VALUES_PER_BLOCK = 2**18
 def assign_bins(
     engine: Resources, X: Array, edges: Array, is_nominal: Array, dtype: Any, n_measured: int
 ) -> tuple[Array, Array, Array]:
+    """Return each value's code, and the range of the values in the first `n_measured` bins."""
     n_rows, n_features = X.shape
     codes = np.empty(X.shape, dtype)
     # Edges are values of the table, so its own floats hold them exactly.
@@ -45,9 +46,10 @@ def assign_bins(
 
 
 def _search_tiers(edges: Array, dtype: Any) -> tuple[Array, Array]:
-    """The edges, then every 16th of them, and so on; and where these begin, coarsest first.
+    """Build a 16-way search tree, and return it with its tiers' starts, coarsest first.
 
-    One vector comparison in a tier picks the 16 values to compare in the next.
+    The tiers are the edges, every 16th of them, and so on. One vector comparison in a tier picks
+    the 16 values to compare in the next.
     """
     tiers = [edges]
     while tiers[-1].shape[1] >= FAN_OUT:
@@ -61,6 +63,7 @@ def _search_tiers(edges: Array, dtype: Any) -> tuple[Array, Array]:
 
 @kernel
 def _assign(X: Array, edges: tuple, is_nominal: Array, below: Array, out: tuple) -> None:
+    """Fill the codes of a block of rows, and widen the (features, bins, 2) ranges to match."""
     tiers, tier_starts = edges
     codes, ranges = out
     for start in range(0, X.shape[0], len(below)):
@@ -78,12 +81,12 @@ def _assign(X: Array, edges: tuple, is_nominal: Array, below: Array, out: tuple)
                 for i in range(len(rows)):
                     passed = FAN_OUT * below[i]
                     below[i] = passed + count_lanes_below(tier, passed, rows[i, feature])
-            of_feature = ranges[feature]
+            bin_ranges = ranges[feature]
             for i in range(len(rows)):
                 value = rows[i, feature]
                 code = np.uint64(below[i] + 1)
                 row_codes[i, feature] = MISSING_BIN if np.isnan(value) else code
-                if len(of_feature) and value < of_feature[code, 0]:
-                    of_feature[code, 0] = value
-                if len(of_feature) and value > of_feature[code, 1]:
-                    of_feature[code, 1] = value
+                if len(bin_ranges) and value < bin_ranges[code, 0]:
+                    bin_ranges[code, 0] = value
+                if len(bin_ranges) and value > bin_ranges[code, 1]:
+                    bin_ranges[code, 1] = value

@@ -1,4 +1,8 @@
-"""Some features' histograms in one node, and the lists of their occupied bins."""
+"""Build some features' histograms in one node, and list their occupied bins.
+
+Most nodes have fewer rows than bins. So each occupied bin gets a flag, and only flagged bins are
+scanned and cleared. Among very many bins, each *word* of 64 bins gets a flag as well.
+"""
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -6,7 +10,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from ...contract.tree_state import NOT_STORED, Binned, NodeSums
 from ..compiler import inlined
 from ..intrinsics import prefetch, take_flags
-from .rules import LOOK_AHEAD, whole
+from .rules import LOOK_AHEAD, int64
 from .workspace import FLAGS_PER_WORD, Node, Workspace
 
 _TWO_CACHE_LINES = 128
@@ -15,7 +19,10 @@ _ONE, _WORD = np.uint64(1), np.uint64(FLAGS_PER_WORD)
 
 @inlined
 def add_rows(table: Binned, node_sums: NodeSums, node: Node, count: int, work: Workspace) -> None:
-    """Each row goes into `count` histograms at once, so that no sum waits for the one before."""
+    """Add the node's rows to the histograms of the workspace's first `count` features.
+
+    Each row goes into all of them in turn, so that no addition waits for the one before.
+    """
     codes = table.codes
     rows = node.rows
     histograms = work.histograms
@@ -29,7 +36,7 @@ def add_rows(table: Binned, node_sums: NodeSums, node: Node, count: int, work: W
             prefetch(codes, ahead + codes.shape[1] - 1)
         else:
             for column in range(count):
-                prefetch(codes, ahead + whole(work.features[column]))
+                prefetch(codes, ahead + int64(work.features[column]))
         row = codes[np.uint64(rows[i])]
         weight = weights[i]
         if len(node_sums.classes):
@@ -46,7 +53,7 @@ def add_rows(table: Binned, node_sums: NodeSums, node: Node, count: int, work: W
                 histograms[column, code, 1] += first_target
                 work.bin_flags[column, code] = 1
 
-    for column in range(count):  # What only some fits need.
+    for column in range(count):  # Only some fits have further targets, or count rows.
         own_codes = codes[:, work.features[column]]
         histogram = histograms[column]
         for channel in range(2, len(node_sums.amounts)):
@@ -60,25 +67,47 @@ def add_rows(table: Binned, node_sums: NodeSums, node: Node, count: int, work: W
 
 
 @inlined
-def flag_words(table: Binned, node: Node, column: int, work: Workspace) -> None:
-    feature = work.features[column]
-    if _is_sparse(table.n_bins[feature], node):
-        for row in node.rows:
-            work.word_flags[column, np.uint64(table.codes[np.uint64(row), feature]) // _WORD] = 1
+def note_positions(node: Node, work: Workspace) -> None:
+    """Record each row's position in the node, for `add_stored_rows`."""
+    for i in range(len(node.rows)):
+        work.positions[np.uint64(node.rows[i])] = i
 
 
 @inlined
-def flag_bin(table: Binned, node: Node, code: np.uint64, work: Workspace) -> None:
-    """Of the workspace's first feature."""
-    work.bin_flags[0, code] = 1
-    if _is_sparse(table.n_bins[work.features[0]], node):
-        work.word_flags[0, code // _WORD] = 1
+def stored_rows_pay(table: Binned, node: Node, feature: int) -> bool:
+    """Return whether a sparse feature has fewer stored rows than the node has rows."""
+    starts = table.stored.starts[feature:]
+    return table.stored.usual_bin[feature] != NOT_STORED and starts[1] - starts[0] < len(node.rows)
 
 
 @inlined
-def _is_sparse(n_bins: int, node: Node) -> bool:
-    """Whether finding the occupied words from the rows beats reading every word."""
-    return n_bins > 256 + FLAGS_PER_WORD // 2 * len(node.rows)
+def add_stored_rows(table: Binned, node_sums: NodeSums, node: Node, work: Workspace) -> None:
+    """Build the histogram of the workspace's first feature, a sparse one, from its stored rows.
+
+    All the node's rows start in the feature's usual bin, and each stored row moves to its own.
+    """
+    feature, histogram = work.features[0], work.histograms[0]
+    usual, starts = table.stored.usual_bin[feature], table.stored.starts[feature:]
+    n_usual = len(node.rows)
+    for channel in node.channels:
+        histogram[usual, channel] = node.totals[channel]
+    for row in table.stored.rows[starts[0] : starts[1]]:
+        i = work.positions[np.uint64(row)]  # This may be stale, from another node.
+        if i >= len(node.rows) or node.rows[i] != row or table.codes[row, feature] == usual:
+            continue
+        code = table.codes[row, feature]
+        for summed in range(len(node_sums.amounts)):
+            into = np.int64(node_sums.classes[node.start + i]) if len(node_sums.classes) else summed
+            histogram[code, into] += node_sums.amounts[summed, node.start + i]
+            histogram[usual, into] -= node_sums.amounts[summed, node.start + i]
+        if histogram.shape[1] > len(node.totals):
+            histogram[code, len(node.totals)] += 1
+        _flag_bin(table, node, np.uint64(code), work)
+        n_usual -= 1
+    if n_usual:
+        _flag_bin(table, node, np.uint64(usual), work)
+        if histogram.shape[1] > len(node.totals):
+            histogram[usual, len(node.totals)] = n_usual
 
 
 @inlined
@@ -89,7 +118,7 @@ def list_bins(n_bins: int, node: Node, column: int, work: Workspace) -> int:
     n_words = (n_bins + FLAGS_PER_WORD - 1) // FLAGS_PER_WORD
     for first in range(0, n_words, FLAGS_PER_WORD):
         words = ~np.uint64(0) >> np.uint64(max(0, first + FLAGS_PER_WORD - n_words))
-        if _is_sparse(n_bins, node):
+        if _uses_word_flags(n_bins, node):
             words = take_flags(work.word_flags[column], np.uint64(first))
         while words:
             start = (np.uint64(first) + trailing_zeros(words)) * _WORD
@@ -99,7 +128,7 @@ def list_bins(n_bins: int, node: Node, column: int, work: Workspace) -> int:
                 work.bins[count] = start + trailing_zeros(bits)
                 bits &= bits - _ONE
                 count += _ONE
-    return whole(count)
+    return int64(count)
 
 
 @inlined
@@ -109,43 +138,24 @@ def clear(histogram: np.ndarray, bins: np.ndarray, channels: np.ndarray) -> None
             histogram[code, channel] = 0
 
 
-# A sparse feature's histogram from its stored rows. The others all lie in its usual bin.
+@inlined
+def flag_words(table: Binned, node: Node, column: int, work: Workspace) -> None:
+    """Flag the words that hold the node's rows, if `list_bins` is going to read those flags."""
+    feature = work.features[column]
+    if _uses_word_flags(table.n_bins[feature], node):
+        for row in node.rows:
+            work.word_flags[column, np.uint64(table.codes[np.uint64(row), feature]) // _WORD] = 1
 
 
 @inlined
-def note_positions(node: Node, work: Workspace) -> None:
-    for i in range(len(node.rows)):
-        work.positions[np.uint64(node.rows[i])] = i
+def _flag_bin(table: Binned, node: Node, code: np.uint64, work: Workspace) -> None:
+    """Flag one bin of the workspace's first feature as occupied."""
+    work.bin_flags[0, code] = 1
+    if _uses_word_flags(table.n_bins[work.features[0]], node):
+        work.word_flags[0, code // _WORD] = 1
 
 
 @inlined
-def stored_rows_pay(table: Binned, node: Node, feature: int) -> bool:
-    starts = table.stored.starts[feature:]
-    return table.stored.usual_bin[feature] != NOT_STORED and starts[1] - starts[0] < len(node.rows)
-
-
-@inlined
-def add_stored_rows(table: Binned, node_sums: NodeSums, node: Node, work: Workspace) -> None:
-    """For the workspace's first feature. Each stored row of the node leaves the usual bin."""
-    feature, histogram = work.features[0], work.histograms[0]
-    usual, starts = table.stored.usual_bin[feature], table.stored.starts[feature:]
-    n_usual = len(node.rows)
-    for channel in node.channels:
-        histogram[usual, channel] = node.totals[channel]
-    for row in table.stored.rows[starts[0] : starts[1]]:
-        i = work.positions[np.uint64(row)]  # It may be left from another node.
-        if i >= len(node.rows) or node.rows[i] != row or table.codes[row, feature] == usual:
-            continue
-        code = table.codes[row, feature]
-        for summed in range(len(node_sums.amounts)):
-            into = np.int64(node_sums.classes[node.start + i]) if len(node_sums.classes) else summed
-            histogram[code, into] += node_sums.amounts[summed, node.start + i]
-            histogram[usual, into] -= node_sums.amounts[summed, node.start + i]
-        if histogram.shape[1] > len(node.totals):
-            histogram[code, len(node.totals)] += 1
-        flag_bin(table, node, np.uint64(code), work)
-        n_usual -= 1
-    if n_usual:
-        flag_bin(table, node, np.uint64(usual), work)
-        if histogram.shape[1] > len(node.totals):
-            histogram[usual, len(node.totals)] = n_usual
+def _uses_word_flags(n_bins: int, node: Node) -> bool:
+    """Return whether finding the occupied words from the rows beats reading every word."""
+    return n_bins > 256 + FLAGS_PER_WORD // 2 * len(node.rows)

@@ -1,10 +1,10 @@
-"""Sending raw rows down fitted trees."""
+"""Send rows down splits: binned rows while a tree grows, and raw rows once it is fitted."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._arrays import Array, as_float
+from ...._arrays import Array, as_float, map_arrays
 from ...._arrays.segments import segment_bounds
 from ...._runtime.threads import thread_map
 from ...contract.tree_state import (
@@ -27,18 +27,40 @@ from .rules import (
     category_key,
     float_bits,
     goes_left,
+    int64,
     pick,
     thread_spans,
-    whole,
 )
 from .workspace import Slot
 
-# Reordering a node's binned rows into its two children.
+# This many rows descend a tree together, so that their waits for memory overlap.
+_ROWS_IN_STEP = 64
+# Rows that have reached a leaf are replaced only this often, since that costs more than a step.
+_STEPS_BETWEEN_CHECKS = 4
+# A row's first cache lines are prefetched this many rows before it starts.
+_ROWS_AHEAD = 16
+_LINE_BYTES = 64
+_MOST_LINES = 8
+_NO_SWAP = (read_only(np.zeros(0, np.int64)), read_only(np.zeros(0)))
+_ONE, _HALF, _LOW_HALF = np.uint64(1), np.uint64(32), np.uint64(2**32 - 1)
+
+
+class Packed(NamedTuple):
+    """Routes with two words for each node, so that a step reads one cache line."""
+
+    # (2 * nodes,) the threshold's bits, then (the left child's first word) << 32 | the feature. A
+    # leaf leads to itself.
+    words: Array
+    starts: Array  # (trees + 1,) each tree's root
+    missing_left: Array  # (nodes,)
+    categories: Array  # the sorted keys of the categories that go against missing values
+    category_starts: Array  # (trees + 1,)
 
 
 def partition(
     engine: Resources, table: Binned, frontier: Frontier, nodes: Array, splits: Splits
 ) -> tuple[Array, Array, Array]:
+    """Reorder each node's rows by child. Return the rows, their weights and the child sizes."""
     sizes = frontier.bounds[nodes + 1] - frontier.bounds[nodes]
     bounds = segment_bounds(sizes)
     rows, weights = np.empty(bounds[-1], np.int64), np.empty(bounds[-1])
@@ -54,16 +76,6 @@ def partition(
     return rows, weights, child_sizes
 
 
-@inlined
-def count_below(keys: Array, key: int) -> int:
-    low = 0
-    high = len(keys)
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
-    return low
-
-
 @kernel
 def _partition(table: Binned, frontier: Frontier, task: tuple, listed: Array, out: tuple) -> None:
     nodes, splits, first, last = task
@@ -72,8 +84,8 @@ def _partition(table: Binned, frontier: Frontier, task: tuple, listed: Array, ou
         start, stop = frontier.bounds[nodes[split]], frontier.bounds[nodes[split] + 1]
         parent = frontier.rows[start:stop], frontier.weights[start:stop]
         children = new_rows[new_bounds[split] :], new_weights[new_bounds[split] :]
-        keys = splits.categories[count_below(splits.categories, category_key(split, whole(0))) :]
-        keys = keys[: count_below(keys, category_key(split + 1, whole(0)))]
+        keys = splits.categories[_count_below(splits.categories, category_key(split, int64(0))) :]
+        keys = keys[: _count_below(keys, category_key(split + 1, int64(0)))]
         n_left = partition_rows(table, Slot(splits, split, keys), parent, children, listed)
         child_sizes[2 * split] = n_left
         child_sizes[2 * split + 1] = stop - start - n_left
@@ -81,7 +93,10 @@ def _partition(table: Binned, frontier: Frontier, task: tuple, listed: Array, ou
 
 @inlined
 def partition_rows(table: Binned, slot: Slot, parent: tuple, children: tuple, listed: Array) -> int:
-    """Returns the size of the left child. `listed` is all false before and after."""
+    """Write one node's rows and weights into `children`, and return the left child's size.
+
+    `listed` is scratch for the split's categories, and is all False before and after.
+    """
     splits, split, categories = slot
     rows, weights = parent
     new_rows, new_weights = children
@@ -109,34 +124,12 @@ def partition_rows(table: Binned, slot: Slot, parent: tuple, children: tuple, li
         back -= np.uint64(not is_left)
     for key in categories:
         listed[(key & CATEGORY_MASK) + 1] = False
-    return whole(front)
-
-
-# Rows that descend a tree together, so that the wait for one node overlaps with the others.
-_ROWS_IN_STEP = 64
-# Those that have arrived give their place to new ones only so often: it costs more than a step.
-_STEPS_BETWEEN_CHECKS = 4
-# A row's first lines are asked for this many rows before it starts.
-_ROWS_AHEAD = 16
-_LINE_BYTES = 64
-_MOST_LINES = 8
-_NO_SWAP = (read_only(np.zeros(0, np.int64)), read_only(np.zeros(0)))
-_ONE, _HALF, _LOW_HALF = np.uint64(1), np.uint64(32), np.uint64(2**32 - 1)
-
-
-class Packed(NamedTuple):
-    """Two words a node, so that a step reads one cache line. A leaf leads to itself."""
-
-    words: Array  # the threshold's bits; then the left child's first word, and the feature
-    starts: Array
-    missing_left: Array
-    categories: Array
-    category_starts: Array  # (trees + 1,)
+    return int64(front)
 
 
 def prepare_routes(routes: Routes) -> Packed:
     words = np.empty(2 * len(routes.feature), np.uint64)
-    routes = Routes._make([*map(read_only, routes[:-1]), routes.depth])
+    routes = map_arrays(read_only, routes)
     _pack(routes, words)
     category_starts = np.searchsorted(routes.categories, routes.starts << CATEGORY_BITS)
     return Packed(words, routes.starts, routes.missing_left, routes.categories, category_starts)
@@ -154,31 +147,38 @@ def _pack(routes: Routes, words: Array) -> None:
 
 
 def find_leaves(_engine: Resources, routes: Packed, X: Array) -> Array:
+    """Return the (trees, rows) leaves that the rows of X reach."""
     leaves = np.repeat(routes.starts[:-1, None], len(X), axis=1)
-    has_gaps = X.dtype.kind == "f" and bool(np.isnan(X).any())
-    _run(routes, 0, X, np.arange(len(X)), _NO_SWAP, has_gaps, leaves)
+    has_nan = X.dtype.kind == "f" and bool(np.isnan(X).any())
+    _move_to_leaves(routes, 0, X, np.arange(len(X)), _NO_SWAP, has_nan, leaves)
     return leaves
 
 
 def descend(_engine: Resources, routes: Packed, tree: int, X: Array, descent: Descent) -> Array:
+    """Return the leaves that some rows reach from their starting nodes in one tree."""
     leaves = descent.nodes[None, :].copy()
     swap = tuple(read_only(array) for array in descent[2:] if array is not None) or _NO_SWAP
-    _run(routes, tree, X, descent.rows, swap, True, leaves)
+    _move_to_leaves(routes, tree, X, descent.rows, swap, True, leaves)
     return leaves[0]
 
 
-def _run(
-    routes: Packed, tree: int, X: Array, rows: Array, swap: Any, gaps: bool, at: Array
+def _move_to_leaves(
+    routes: Packed, tree: int, X: Array, rows: Array, swap: Any, has_nan: bool, at: Array
 ) -> None:
+    """Move the (trees, rows) nodes `at` down to their leaves, in the trees from `tree` on."""
     values = read_only(as_float(X)).reshape(-1)
     moving = np.empty((3, _ROWS_IN_STEP), np.uint64)
     n_ahead = min(X.shape[1], _MOST_LINES * _LINE_BYTES // values.itemsize)
-    _descend(routes, tree, (values, rows * X.shape[1], n_ahead, swap, gaps), moving, at)
+    _descend(routes, tree, (values, rows * X.shape[1], n_ahead, swap, has_nan), moving, at)
 
 
 @kernel
 def _descend(routes: Packed, first_tree: int, rows: tuple, moving: Array, nodes: Array) -> None:
-    values, row_starts, n_ahead, swap, has_gaps = rows
+    """Replace each of the (trees, rows) `nodes` by the leaf that its row reaches from there.
+
+    `moving` holds, for each row under way, its index, its node's first word and its offset in X.
+    """
+    values, row_starts, n_ahead, swap, has_nan = rows
     items, at, starts = moving[0], moving[1], moving[2]
     swapped_feature, swapped_value = swap
     per_line = _LINE_BYTES // values.itemsize
@@ -187,7 +187,7 @@ def _descend(routes: Packed, first_tree: int, rows: tuple, moving: Array, nodes:
         words = routes.words[2 * root :]
         bounds = routes.category_starts[first_tree + tree :]
         categories = routes.categories[bounds[0] : bounds[1]]
-        n_moving = n_started = whole(0)
+        n_moving = n_started = int64(0)
         while n_moving or n_started < len(row_starts):
             while n_moving < _ROWS_IN_STEP and n_started < len(row_starts):
                 items[n_moving] = n_started
@@ -203,11 +203,11 @@ def _descend(routes: Packed, first_tree: int, rows: tuple, moving: Array, nodes:
                     for i in range(n_moving):
                         feature = words[at[i] + _ONE] & _LOW_HALF
                         own = float_bits(values[starts[i] + feature])
-                        is_swapped = whole(feature) == swapped_feature[items[i]]
+                        is_swapped = int64(feature) == swapped_feature[items[i]]
                         other = float_bits(swapped_value[items[i]])
                         value = bits_float(pick(is_swapped, other, own))
                         at[i] = _step(routes, root, words, categories, at[i], value)
-                elif has_gaps or len(categories):
+                elif has_nan or len(categories):
                     for i in range(n_moving):
                         value = values[starts[i] + (words[at[i] + _ONE] & _LOW_HALF)]
                         at[i] = _step(routes, root, words, categories, at[i], np.float64(value))
@@ -221,22 +221,22 @@ def _descend(routes: Packed, first_tree: int, rows: tuple, moving: Array, nodes:
             kept = np.uint64(0)
             for i in range(n_moving):
                 item, word, start = items[i], at[i], starts[i]
-                nodes[tree, item] = root + whole(word >> _ONE)
+                nodes[tree, item] = root + int64(word >> _ONE)
                 items[kept], at[kept], starts[kept] = item, word, start
                 kept += np.uint64(words[word + _ONE] >> _HALF != word)
-            n_moving = whole(kept)
+            n_moving = int64(kept)
 
 
 @inlined
 def _step(
     routes: Packed, root: int, words: Array, categories: Array, at: np.uint64, value: float
 ) -> np.uint64:
-    """Only a missing value or a nominal split takes a branch."""
+    """Return the child's first word. Only a missing value or a nominal split takes a branch."""
     threshold = bits_float(words[at])
     left = words[at + _ONE] >> _HALF
     goes_right = value > threshold
     if not (goes_right | (value <= threshold)):
-        node = root + whole(at >> _ONE)
+        node = root + int64(at >> _ONE)
         listed = not np.isnan(value) and is_listed(categories, node, int(value))
         goes_right = (not goes_left(False, False, listed, routes.missing_left[node])) & (left != at)
     child = left + (np.uint64(goes_right) << _ONE)
@@ -246,12 +246,25 @@ def _step(
 
 @inlined
 def is_listed(categories: Array, node: int, category: int) -> bool:
+    """Return whether the node's split lists this category."""
     key = category_key(node, category)
-    position = count_below(categories, key)
+    position = _count_below(categories, key)
     return position < len(categories) and categories[position] == key
 
 
+@inlined
+def _count_below(keys: Array, key: int) -> int:
+    """Return how many of the sorted `keys` are below `key`."""
+    low = 0
+    high = len(keys)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
+    return low
+
+
 def sum_leaves(_engine: Resources, values: Array, leaves: Array) -> Array:
+    """Return the (rows, outputs) sums of the leaves' values, added from first tree to last."""
     total = np.zeros((leaves.shape[1], values.shape[1]), values.dtype)
     _sum_leaves(read_only(values), read_only(leaves), total)
     return total

@@ -1,4 +1,4 @@
-"""The shared scores and rules, compiled; and which of the search's options the kernels know."""
+"""The contract's rules compiled for the tree kernels, and small helpers that those share."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,12 +6,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._arrays import hashing
-from ...contract import tree_rules as shared, tree_rules as values
+from ...contract import tree_rules
 from ...contract.tree_primitives import node_spans
 from ...contract.tree_scores import ENTROPY, NEWTON, QUADRATIC
 from ...contract.tree_state import Rules
 from ...contract.tuning import Resources, rebound, uses_only
 from ..compiler import inlined
+
+SCORES = (QUADRATIC, ENTROPY, NEWTON)
+IS_QUADRATIC, IS_NEWTON = SCORES.index(QUADRATIC), SCORES.index(NEWTON)
+# Starting threads costs about as much as a kernel's visit to this many values.
+VALUES_WORTH_A_THREAD = 2**17
+# A row is prefetched this many rows before it is needed, which hides the wait for memory.
+LOOK_AHEAD = 12
+
+# Kernels pass `int64(0)` for 0: a bare constant would compile the callee again, for its own type.
+int64: Any = np.int64
 
 
 class KernelRules(NamedTuple):
@@ -29,15 +39,13 @@ class KernelRules(NamedTuple):
     is_random: bool
 
 
-SCORES = (QUADRATIC, ENTROPY, NEWTON)
-IS_QUADRATIC, IS_NEWTON = SCORES.index(QUADRATIC), SCORES.index(NEWTON)
-
-
 def knows(rules: Rules, *handled_elsewhere: str) -> bool:
+    """Return whether the kernels implement the score and every option that is turned on."""
     return rules.score in SCORES and uses_only(rules, KernelRules._fields + handled_elsewhere)
 
 
 def kernel_rules(rules: Rules) -> Any:
+    """Convert `Rules`, which holds a Python object, to `KernelRules`."""
     others = (getattr(rules, name) for name in KernelRules._fields[1:])
     return KernelRules(SCORES.index(rules.score), *others)
 
@@ -57,48 +65,38 @@ def clipped(value: float, lower: float, upper: float) -> float:
     return min(max(value, lower), upper)
 
 
-_CALLEES = {"random_bits": inlined(hashing.random_bits), "x_log_x": _x_log_x, "rounded": np.rint}
-_CALLEES["where"] = _where
+# These replace the array functions of the same names.
+_CALLEES = {"x_log_x": _x_log_x, "rounded": np.rint, "where": _where}
+_CALLEES["random_bits"] = inlined(hashing.random_bits)
 _CALLEES["scaled_floats"] = inlined(lambda integers, factor: integers * factor)
 _CALLEES["random_share"] = inlined(rebound(hashing.random_share, **_CALLEES))
 
 
 def compiled(function: Callable[..., Any]) -> Any:
+    """Compile a function of the contract, with scalar versions of the functions that it calls."""
     return inlined(rebound(function, **_CALLEES))
 
 
-beats = compiled(shared.beats)
-both_reach = compiled(shared.both_reach)
-can_split = compiled(shared.can_split)
-category_key = compiled(shared.category_key)
-child_key = compiled(shared.child_key)
-drawn_feature = compiled(shared.drawn_feature)
-drawn_threshold = compiled(shared.drawn_threshold)
-is_left_of_drawn = compiled(shared.is_left_of_drawn)
-goes_left = compiled(shared.goes_left)
-is_heavier = compiled(shared.is_heavier)
-
-child_bounds = compiled(values.child_bounds)
-is_gain = compiled(values.is_gain)
-keeps_order = compiled(values.keeps_order)
-newton_score = compiled(values.newton_score)
-node_value = compiled(values.node_value)
-rounded_gain = compiled(values.rounded_gain)
-
-
-# Small things that the tree kernels share.
-
-# Starting threads costs about as much as a kernel's visit to this many values.
-VALUES_WORTH_A_THREAD = 2**17
-# A row is asked for this many rows before it is needed, which hides the wait for memory.
-LOOK_AHEAD = 12
-
-# Passing a bare constant would compile the callee once more, for that constant's own type.
-whole: Any = np.int64
+beats = compiled(tree_rules.beats)
+both_reach = compiled(tree_rules.both_reach)
+can_split = compiled(tree_rules.can_split)
+category_key = compiled(tree_rules.category_key)
+child_key = compiled(tree_rules.child_key)
+drawn_feature = compiled(tree_rules.drawn_feature)
+drawn_threshold = compiled(tree_rules.drawn_threshold)
+is_left_of_drawn = compiled(tree_rules.is_left_of_drawn)
+goes_left = compiled(tree_rules.goes_left)
+is_heavier = compiled(tree_rules.is_heavier)
+child_bounds = compiled(tree_rules.child_bounds)
+is_gain = compiled(tree_rules.is_gain)
+keeps_order = compiled(tree_rules.keeps_order)
+newton_score = compiled(tree_rules.newton_score)
+node_value = compiled(tree_rules.node_value)
+rounded_gain = compiled(tree_rules.rounded_gain)
 
 
 def thread_spans(engine: Resources, sizes: np.ndarray, values_per_row: int = 1) -> list[slice]:
-    """Runs of nodes, a few for each thread so that uneven ones even out."""
+    """Cut nodes into runs, a few for each thread so that uneven runs even out."""
     if engine.n_threads == 1:
         return [slice(0, len(sizes))]
     share = int(sizes.sum()) // (4 * engine.n_threads)
@@ -107,15 +105,17 @@ def thread_spans(engine: Resources, sizes: np.ndarray, values_per_row: int = 1) 
 
 @inlined
 def pick(condition: bool, chosen: int, other: int) -> int:
-    """By arithmetic: the compiler would turn a conditional into a branch, often mispredicted."""
-    return other + ((chosen - other) & -whole(condition))
+    """Choose by arithmetic: a conditional would become a branch that is often mispredicted."""
+    return other + ((chosen - other) & -int64(condition))
 
 
 @inlined
 def float_bits(value: float) -> Any:
+    """Reinterpret a float64 as an int64."""
     return np.float64(value).view(np.int64)
 
 
 @inlined
 def bits_float(bits: int) -> Any:
+    """Reinterpret an int64 as a float64."""
     return np.int64(bits).view(np.float64)

@@ -1,4 +1,4 @@
-"""Nodes grown to their leaves depth first, so that their rows stay in cache.
+"""Grow nodes to their leaves depth first, so that their rows stay in cache.
 
 A node is summed, searched and partitioned by the same functions as in a whole frontier. Its draws
 are a hash of its path, so the order of growth cannot change the tree.
@@ -17,36 +17,38 @@ from ...contract.tuning import Resources, instead_of
 from ...portable import trees as portable
 from ..compiler import inlined, kernel
 from .routing import partition_rows
-from .rules import can_split, child_key, kernel_rules, knows, thread_spans, whole
+from .rules import can_split, child_key, int64, kernel_rules, knows, thread_spans
 from .search import describe_node, search_node
 from .sums import empty_sums, sum_node
 from .workspace import Slot, Workspace, make_workspace, no_splits
 
-# The kernel returns after so many sums of nodes, or visits to a row: soon enough for Ctrl-C.
+# The kernel returns after this many sums or visits to a row, so that Ctrl-C is noticed soon.
 _MOST_SUMS = 2**17
 _MOST_VISITS = 2**23
 # One thread is done with a smaller node before others could be started to help.
 _ROWS_WORTH_SHARING = 2**12
+# These are the entries of `_State.counters`.
 _NEXT_ROOT, _N_PENDING, _N_SEARCHED = range(3)
 
 
 class _State(NamedTuple):
-    """What lasts from one call of the kernel to the next."""
+    """The progress of one thread, which lasts from one call of the kernel to the next."""
 
     counters: np.ndarray  # (3,)
     pending: np.ndarray  # (nodes, 4) a stack of start, stop, depth and key
-    rows: np.ndarray  # (2, rows): a node at an even depth lies in the first, and its children
-    weights: np.ndarray  # (2, rows)  in the same stretch of the second
+    # A node lies in half `depth % 2` of these, and its children in the same range of the other.
+    rows: np.ndarray  # (2, rows)
+    weights: np.ndarray  # (2, rows)
     listed: np.ndarray  # scratch for `partition_rows`
 
 
 def _has_kernel(engine: Resources, task: Unfinished) -> bool:
-    """Where `_weigh_channels` is right, and no node would keep the other threads waiting."""
-    is_pair = task.targets.n_classes == 2  # whose channel weights follow no option
+    """Take tasks whose options the kernel knows, unless one node would keep threads waiting."""
+    is_binary = task.targets.n_classes == 2  # No option changes the channel weights of two classes.
     sorts_by_variance = len(task.targets.numbers) > 1 and task.table.most_categories
     share = max(len(task.frontier.rows) // (2 * engine.n_threads), _ROWS_WORTH_SHARING)
     return (
-        (knows(task.rules, "divide_by_share") if is_pair else knows(task.rules))
+        (knows(task.rules, "divide_by_share") if is_binary else knows(task.rules))
         and not (sorts_by_variance or task.rules.is_bounded)
         and (engine.n_threads == 1 or task.frontier.sizes.max() <= share)
     )
@@ -54,6 +56,7 @@ def _has_kernel(engine: Resources, task: Unfinished) -> bool:
 
 @instead_of(portable.finish_subtrees, when=_has_kernel)
 def finish_subtrees(engine: Resources, task: Unfinished) -> Iterable[Subtrees] | None:
+    """Share the frontier's nodes among the threads, and return their subtrees in batches."""
     task = task._replace(rules=kernel_rules(task.rules))
     shares = thread_spans(engine, task.frontier.sizes, 8 * task.rules.max_features)
     if len(shares) == 1:  # Each piece is then used up before the next is made.
@@ -97,8 +100,8 @@ def _filled_part(out: Subtrees, n_nodes: int, n_categories: int) -> Subtrees:
 
 @kernel
 def _finish(task: Any, last_root: int, state: _State, work: Workspace, out: Subtrees) -> Any:
-    """Visit pending nodes until `out` is full. Returns how many nodes and categories it holds."""
-    n_nodes = n_categories = n_visits = whole(0)
+    """Visit pending nodes until `out` is full. Return how many nodes and categories it holds."""
+    n_nodes = n_categories = n_visits = int64(0)
     counters = state.counters
     last_free = len(out.splits.categories) - task.table.most_categories
     while n_nodes < len(out.root) and n_categories <= last_free and n_visits <= _MOST_VISITS:
@@ -116,7 +119,7 @@ def _finish(task: Any, last_root: int, state: _State, work: Workspace, out: Subt
 
 @inlined
 def _visit(task: Any, state: _State, work: Workspace, out: Subtrees, slot: Slot) -> int:
-    """Sum, search and split the node just taken off the stack. Returns the categories listed."""
+    """Sum, search and split the node just taken off the stack. Count the categories it lists."""
     splits, at, listed = slot
     sums = out.node_sums
     entry = state.pending[state.counters[_N_PENDING]]
@@ -127,7 +130,7 @@ def _visit(task: Any, state: _State, work: Workspace, out: Subtrees, slot: Slot)
     out.depth[at] = depth
     out.n_rows[at] = len(rows)
 
-    sum_node(task.targets, rows, weights, at, whole(0), sums)
+    sum_node(task.targets, rows, weights, at, int64(0), sums)
     totals = sums.totals[:, at]
     sort_by, weight, is_pure = _weigh_channels(task.targets.n_classes, totals, work.channel_weights)
     if depth >= task.max_depth or not can_split(len(rows), is_pure, task.min_samples_split):
@@ -139,7 +142,7 @@ def _visit(task: Any, state: _State, work: Workspace, out: Subtrees, slot: Slot)
     min_weight = min(task.min_weight[root], weight * UNIT * scale) / scale
     state.counters[_N_SEARCHED] += 1
     visit = state.counters[_N_SEARCHED]
-    node = describe_node(visit, key, rows, whole(0), (totals, sort_by, min_weight), work)
+    node = describe_node(visit, key, rows, int64(0), (totals, sort_by, min_weight), work)
     search_node(task.table, sums, node, task.frontier.keys[:0], work, slot)
     if splits.score[at] == -np.inf:
         return 0
@@ -150,8 +153,8 @@ def _visit(task: Any, state: _State, work: Workspace, out: Subtrees, slot: Slot)
     children = state.rows[~depth & 1, start:stop], state.weights[~depth & 1, start:stop]
     found = Slot(splits, at, listed[:n_listed])
     middle = start + partition_rows(task.table, found, (rows, weights), children, state.listed)
-    _push(state, middle, stop, depth + 1, child_key(key, whole(1)))
-    _push(state, start, middle, depth + 1, child_key(key, whole(0)))
+    _push(state, middle, stop, depth + 1, child_key(key, int64(1)))
+    _push(state, start, middle, depth + 1, child_key(key, int64(0)))
     return n_listed
 
 
@@ -162,7 +165,7 @@ def _push_next_root(frontier: Frontier, state: _State) -> None:
     for i in range(stop - start):
         state.rows[0, i] = frontier.rows[start + i]
         state.weights[0, i] = frontier.weights[start + i]
-    _push(state, whole(0), stop - start, whole(0), frontier.keys[root])
+    _push(state, int64(0), stop - start, int64(0), frontier.keys[root])
     state.counters[_NEXT_ROOT] += 1
 
 
@@ -175,7 +178,10 @@ def _push(state: _State, start: int, stop: int, depth: int, key: int) -> None:
 
 @inlined
 def _weigh_channels(n_classes: int, totals: Array, factors: Array) -> tuple[int, int, bool]:
-    """Put one node's `channel_weights` in `factors`. Returns `sort_channel`, weight, `is_pure`."""
+    """Put each channel's factor in the quadratic score into `factors`, for one node.
+
+    Returns the channel that orders categories, the node's weight, and whether the node is pure.
+    """
     factors[:] = 1.0
     if not n_classes:
         factors[0] = 0.0
@@ -195,7 +201,7 @@ def _weigh_channels(n_classes: int, totals: Array, factors: Array) -> tuple[int,
 
 @inlined
 def _weigh_targets(spreads: Array, factors: Array) -> None:
-    """Put one node's `target_factors` in `factors`."""
+    """Fill in the factors that put each target's squares in the unit of the widest target."""
     widest = 0.0
     for spread in spreads:
         widest = max(widest, spread)

@@ -1,4 +1,8 @@
-"""A frontier's weights and targets in fixed point, and their sums by node."""
+"""Put weights, targets and gradients in fixed point; and compile boosting's `exp` and `log`.
+
+A value in fixed point is an int64 *amount*, so that sums are exact in any order. All scales are
+powers of two.
+"""
 
 from typing import Any
 
@@ -8,13 +12,28 @@ from ...._arrays import Array
 from ...._runtime.threads import thread_map
 from ...contract import elementary
 from ...contract.tree_state import FULL_SCALE, Frontier, NodeSums, Targets
-from ...contract.tree_sums import coarse_hessian_unit, gradient_unit, hessian_unit
+from ...contract.tree_sums import gradient_unit, hessian_unit
 from ...contract.tuning import Resources, rebound
 from ..compiler import inlined, kernel, read_only
-from .rules import bits_float, clipped, float_bits, thread_spans, whole
+from .rules import bits_float, clipped, float_bits, int64, thread_spans
 
 _SMALLEST_NORMAL = 2.0**-1022
-_EXPONENT = 0x7FF << 52
+_EXPONENT_MASK = 0x7FF << 52
+
+_BIAS, _MANTISSA_BITS = 1023, 52
+# Adding this to a small integer-valued float puts the integer in the low bits, and vectorises.
+_SHIFTER = 1.5 * 2.0**52
+
+
+def sum_nodes(engine: Resources, targets: Targets, frontier: Frontier) -> NodeSums:
+    """Put each node's weights and targets in fixed point, and add them up."""
+    result = empty_sums(targets, len(frontier.rows), len(frontier.keys))
+
+    def run(span: slice) -> None:
+        _sum_nodes(targets, frontier, span.start, span.stop, result)
+
+    thread_map(run, thread_spans(engine, frontier.sizes), engine.n_threads)
+    return result
 
 
 def empty_sums(targets: Targets, n_positions: int, n_nodes: int) -> NodeSums:
@@ -30,21 +49,6 @@ def empty_sums(targets: Targets, n_positions: int, n_nodes: int) -> NodeSums:
     )
 
 
-def sum_nodes(engine: Resources, targets: Targets, frontier: Frontier) -> NodeSums:
-    result = empty_sums(targets, len(frontier.rows), len(frontier.keys))
-
-    def run(span: slice) -> None:
-        _sum_nodes(targets, frontier, span.start, span.stop, result)
-
-    thread_map(run, thread_spans(engine, frontier.sizes), engine.n_threads)
-    return result
-
-
-@inlined
-def _power_of_two_floor(value: float) -> float:
-    return bits_float(float_bits(max(value, _SMALLEST_NORMAL)) & _EXPONENT)
-
-
 @kernel
 def _sum_nodes(targets: Targets, frontier: Frontier, first: int, last: int, out: NodeSums) -> None:
     for node in range(first, last):
@@ -56,6 +60,7 @@ def _sum_nodes(targets: Targets, frontier: Frontier, first: int, last: int, out:
 def sum_node(
     targets: Targets, rows: Array, weights: Array, node: int, start: int, out: NodeSums
 ) -> None:
+    """Fill column `node` of `out`, and its rows' amounts from position `start` on."""
     amounts = out.amounts[0, start:]
     top = 0
     for i in range(len(rows)):  # Positive floats are ordered like their bits, which vectorise.
@@ -64,10 +69,10 @@ def sum_node(
     size = _power_of_two_floor(float(len(rows)))
     out.weight_scale[node] = heaviest * size
     shrink = 1 / heaviest
-    stretch = FULL_SCALE / size
+    enlarge = FULL_SCALE / size
     total = 0
     for i in range(len(rows)):
-        amounts[i] = max(np.int64(np.rint(weights[i] * shrink * stretch)), 1)
+        amounts[i] = max(np.int64(np.rint(weights[i] * shrink * enlarge)), 1)
         total += amounts[i]
 
     if not targets.n_classes:
@@ -90,6 +95,7 @@ def sum_node(
 
 @inlined
 def _sum_numbers(numbers: Array, rows: Array, node: int, start: int, out: NodeSums) -> None:
+    """Scale each target to [0, 2) within the node, and add up its amounts and their squares."""
     weights = out.amounts[0, start:]
     for target in range(len(numbers)):
         least, greatest = np.inf, -np.inf
@@ -113,28 +119,49 @@ def _sum_numbers(numbers: Array, rows: Array, node: int, start: int, out: NodeSu
         out.squares[target, node] = squares
 
 
-# The passes over all the rows between two rounds of boosting.
-
-_BIAS, _MANTISSA_BITS = 1023, 52
-# Added to a smaller whole float, it leaves that in the low bits: a conversion that vectorises.
-_SHIFTER = 1.5 * 2.0**52
-
-
 @inlined
-def _power_of_two(exponent: float) -> float:
-    return bits_float(float_bits(exponent + _BIAS + _SHIFTER) << _MANTISSA_BITS)
+def _power_of_two_floor(value: float) -> float:
+    return bits_float(float_bits(max(value, _SMALLEST_NORMAL)) & _EXPONENT_MASK)
 
 
-@inlined
-def _exponent_of(value: float) -> float:
-    return np.int32(float_bits(value) >> _MANTISSA_BITS) - float(_BIAS)
+def fixed_point(hessians: Array, gradients: Array) -> tuple[Array, float, float]:
+    """Return (trees, rows, 2) int64 hessians and gradients, and the unit of each."""
+    hessians, gradients = read_only(hessians), read_only(gradients)
+    n_rows = hessians.shape[1]
+    coarse = gradient_unit(_largest_magnitude(hessians.reshape(-1)), n_rows)
+    h_unit = hessian_unit(coarse, _largest_sum(hessians, 1 / coarse), n_rows)
+    g_unit = gradient_unit(_largest_magnitude(gradients.reshape(-1)), n_rows)
+    amounts = np.empty((*hessians.shape, 2), np.int64)
+    _fill((hessians, 1 / h_unit), (gradients, 1 / g_unit), amounts)
+    return amounts, h_unit, g_unit
 
 
-_CALLEES: dict[str, Any] = {"clip": clipped, "rounded": np.rint}
-_CALLEES |= {"power_of_two": _power_of_two, "exponent_of": _exponent_of}
-_exp, _log = (
-    inlined(rebound(function, **_CALLEES)) for function in (elementary.exp, elementary.log)
-)
+@kernel
+def _largest_magnitude(values: np.ndarray) -> float:
+    top = 0
+    for i in range(len(values)):  # Positive floats are ordered like their bits, which vectorise.
+        top = max(top, float_bits(abs(values[i])))
+    return bits_float(top)
+
+
+@kernel
+def _largest_sum(values: np.ndarray, factor: float) -> int:
+    """Return the largest of the trees' sums of `values * factor`, each term rounded."""
+    top = 0
+    for tree in range(len(values)):
+        total = 0
+        for row in range(values.shape[1]):
+            total += int64(np.rint(values[tree, row] * factor))
+        top = max(top, total)
+    return top
+
+
+@kernel
+def _fill(hessians: tuple, gradients: tuple, amounts: np.ndarray) -> None:
+    for tree in range(len(amounts)):
+        for row in range(amounts.shape[1]):
+            amounts[tree, row, 0] = max(np.int64(np.rint(hessians[0][tree, row] * hessians[1])), 1)
+            amounts[tree, row, 1] = np.int64(np.rint(gradients[0][tree, row] * gradients[1]))
 
 
 def exp(values: Array) -> Array:
@@ -163,39 +190,15 @@ def _log_of_all(values: np.ndarray, results: np.ndarray) -> None:
         results[i] = _log(values[i])
 
 
-def fixed_point(hessians: Array, gradients: Array) -> tuple[Array, float, float]:
-    hessians, gradients = read_only(hessians), read_only(gradients)
-    n_rows = hessians.shape[1]
-    coarse = coarse_hessian_unit(_largest_size(hessians.reshape(-1)), n_rows)
-    of_hessians = hessian_unit(coarse, _largest_sum(hessians, 1 / coarse), n_rows)
-    of_gradients = gradient_unit(_largest_size(gradients.reshape(-1)), n_rows)
-    amounts = np.empty((*hessians.shape, 2), np.int64)
-    _fill((hessians, 1 / of_hessians), (gradients, 1 / of_gradients), amounts)
-    return amounts, of_hessians, of_gradients
+@inlined
+def _power_of_two(exponent: float) -> float:
+    return bits_float(float_bits(exponent + _BIAS + _SHIFTER) << _MANTISSA_BITS)
 
 
-@kernel
-def _largest_size(values: np.ndarray) -> float:
-    top = 0
-    for i in range(len(values)):  # Positive floats are ordered like their bits, which vectorise.
-        top = max(top, float_bits(abs(values[i])))
-    return bits_float(top)
+@inlined
+def _exponent_of(value: float) -> float:
+    return np.int32(float_bits(value) >> _MANTISSA_BITS) - float(_BIAS)
 
 
-@kernel
-def _largest_sum(values: np.ndarray, factor: float) -> int:
-    top = 0
-    for tree in range(len(values)):
-        total = 0
-        for row in range(values.shape[1]):
-            total += whole(np.rint(values[tree, row] * factor))
-        top = max(top, total)
-    return top
-
-
-@kernel
-def _fill(hessians: tuple, gradients: tuple, amounts: np.ndarray) -> None:
-    for tree in range(len(amounts)):
-        for row in range(amounts.shape[1]):
-            amounts[tree, row, 0] = max(np.int64(np.rint(hessians[0][tree, row] * hessians[1])), 1)
-            amounts[tree, row, 1] = np.int64(np.rint(gradients[0][tree, row] * gradients[1]))
+_exp = inlined(rebound(elementary.exp, clip=clipped, rounded=np.rint, power_of_two=_power_of_two))
+_log = inlined(rebound(elementary.log, power_of_two=_power_of_two, exponent_of=_exponent_of))

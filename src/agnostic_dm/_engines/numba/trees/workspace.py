@@ -1,4 +1,8 @@
-"""One thread's split search: its scratch arrays, the node that it works on, and its result."""
+"""The state of one thread's split search: its scratch arrays, its node, and its result.
+
+A *channel* is one of a node's int64 sums: a class's weight, the weight, or a target's weighted sum.
+A *column* is one of the features whose histograms are built together.
+"""
 
 from typing import NamedTuple
 
@@ -7,23 +11,25 @@ import numpy as np
 from ...contract.tree_state import Binned, Bounds, Splits
 from .rules import IS_NEWTON, KernelRules
 
-# One visit to a node's rows fills the histograms of so many features, and of so many bytes.
+# One pass over a node's rows fills histograms for at most this many features, and this many bytes.
 _MOST_FEATURES = 32
 _HISTOGRAM_BYTES = 2**18
 FLAGS_PER_WORD = 64
 NO_ROW = -1
-LOWER, UPPER, DIRECTION = range(3)
+LOWER, UPPER, DIRECTION = range(3)  # the entries of `Workspace.limits`
 
 
 class Workspace(NamedTuple):
+    """The scratch arrays that one thread reuses for node after node."""
+
     rules: KernelRules
-    features: np.ndarray  # (columns,)
+    features: np.ndarray  # (columns,) those being searched
     drawn_by: np.ndarray  # (features,) the `Node.visit` that last drew each feature
     varying: np.ndarray  # (words,) a bit for each feature that may vary in the node
     met_constant: np.ndarray  # (1,) whether the last node drew a feature that was constant in it
     channels: np.ndarray  # (channels + 1,) those in use in the node; the last one counts rows
-    channel_weights: np.ndarray  # (channels,) the node's
-    directions: np.ndarray  # (features,) as in `Bounds`; empty without them
+    channel_weights: np.ndarray  # (channels,) their factors in the node's quadratic score
+    directions: np.ndarray  # (features,) of the monotonic constraints; empty without any
     limits: np.ndarray  # (3,) the node's bounds, and the direction of the feature being scanned
     # The next three are all zero between visits.
     histograms: np.ndarray  # (columns, bins, channels, and the count of rows if a minimum is set)
@@ -41,31 +47,34 @@ class Workspace(NamedTuple):
 
 
 class Node(NamedTuple):
+    """The node that is being searched."""
+
     visit: int  # differs from that of every other node that the workspace has served
-    key: int
-    rows: np.ndarray
-    start: int  # in the amounts and classes of `NodeSums`
+    key: int  # the hash that seeds its draws
+    rows: np.ndarray  # (rows of the node,)
+    start: int  # where its rows begin in the amounts and classes of `NodeSums`
     totals: np.ndarray  # (channels,)
     amount: int  # its weight in fixed point
     # A class that the node lacks would add exactly 0 to every score, so it is left out of these.
-    weight_channels: np.ndarray
+    weight_channels: np.ndarray  # those that add up to the weight
     channels: np.ndarray  # the weight channels and the targets'
     summed_channels: np.ndarray  # those, and the count of rows if a minimum is set
-    sort_channel: int
+    sort_channel: int  # the channel by whose mean categories are ordered
     min_weight: float  # of a child, in fixed point
 
 
 class Slot(NamedTuple):
-    """Where one split is recorded."""
+    """The place where one split is recorded: entry `at` of `splits`."""
 
     splits: Splits
     at: int
-    categories: np.ndarray  # its stretch of `splits.categories`
+    categories: np.ndarray  # its own range of `splits.categories`
 
 
 def make_workspace(
     table: Binned, rules: KernelRules, n_channels: int, most_rows: int, bounds: Bounds | None = None
 ) -> Workspace:
+    """Allocate a workspace for nodes of at most `most_rows` rows."""
     n_sums = n_channels + (rules.min_samples_leaf > 1)
     n_bins = min(table.width, most_rows) + 1
     n_columns = max(1, min(_MOST_FEATURES, _HISTOGRAM_BYTES // (8 * n_sums * table.width)))
@@ -95,7 +104,7 @@ def make_workspace(
 
 
 def no_splits(count: int, n_channels: int, n_categories: int) -> Splits:
-    """Slots that any split beats."""
+    """Return `count` empty splits, which any real split beats."""
     return Splits(
         score=np.full(count, -np.inf),
         feature=np.zeros(count, np.int64),

@@ -1,7 +1,6 @@
-"""From each feature's best split to each node's: the draw of features, and the choice."""
+"""Draw each node's features at random, and choose the best of their splits."""
 
 from collections.abc import Callable
-from functools import partial
 
 from ...._arrays import Array, place_of, scatter_max, scatter_min
 from ...._runtime.threads import spans
@@ -10,58 +9,27 @@ from ...contract.tree_rules import beats, drawn_feature
 from ...contract.tree_state import Search, Splits
 from ...contract.tuning import Resources
 
-FeatureSearch = Callable[[Resources, Search, Array, Array], Splits]
-
-
-def feature_order(keys: Array, n_features: int) -> Array:
-    """(nodes, features): the order in which each node meets the features.
-
-    A node makes `n_features` random draws and skips the repeats, then sweeps up the rest from a
-    random start. A kernel can stop early, and pays only for the features that it needs.
-    """
-    place = place_of(keys)
-    xp = place.xp
-    n_nodes = keys.shape[0]
-    every = place.arange(n_features)
-    draws = drawn_feature(keys[:, None], place.arange(n_features + 1), n_features)
-    pairs = place.arange(n_nodes)[:, None] * n_features + draws[:, :-1]
-    turns = xp.reshape(xp.broadcast_to(every, pairs.shape), (-1,))
-    drawn_at = scatter_min(xp.reshape(pairs, (-1,)), turns, turns.shape[0], 2 * n_features)
-    swept_at = n_features + (every - draws[:, -1:]) % n_features
-    return xp.argsort(xp.minimum(xp.reshape(drawn_at, pairs.shape), swept_at), axis=1, stable=False)
-
-
-def first_features(keys: Array, n_features: int, count: int) -> Array:
-    """`feature_order(keys, n_features)[:, :count]`. For a few of many, the first draws will do."""
-    place = place_of(keys)
-    xp = place.xp
-    n_turns = 2 * count + 4
-    if 2 * n_turns <= n_features:
-        turns = place.arange(n_turns)
-        draws = drawn_feature(keys[:, None], turns, n_features)
-        by_feature = xp.sort(draws * n_turns + turns, axis=1, stable=False)
-        feature = by_feature // n_turns
-        earlier = xp.concat([xp.full_like(feature[:, :1], -1), feature[:, :-1]], axis=1)
-        turn = xp.where(feature == earlier, n_turns, by_feature - feature * n_turns)  # repeats last
-        by_turn = xp.sort(turn * n_features + feature, axis=1, stable=False)[:, :count]
-        if xp.all(by_turn[:, -1] < n_turns * n_features):
-            return by_turn % n_features
-    return feature_order(keys, n_features)[:, :count]
+_FeatureSearch = Callable[[Resources, Search, Array, Array], Splits]
 
 
 def choose_among_features(
-    splits_of: FeatureSearch, engine: Resources, search: Search, nodes: Array, merit: Merit | None
+    splits_of: _FeatureSearch, engine: Resources, search: Search, nodes: Array, merit: Merit | None
 ) -> Splits:
-    """`best_splits`, from any engine's `feature_splits`."""
+    """Implement `best_splits` with any engine's `feature_splits`, passed as `splits_of`."""
     n_features = search.table.codes.shape[1]
     step = engine.memory_limit // (n_features * (160 + 16 * search.node_sums.totals.shape[0]))
-    choose = partial(_choose, splits_of, engine, search, merit)
-    return join_splits([choose(nodes[part]) for part in spans(nodes.shape[0], step)])
+    parts = spans(nodes.shape[0], step)
+    return join_splits([_choose(splits_of, engine, search, merit, nodes[part]) for part in parts])
 
 
 def _choose(
-    splits_of: FeatureSearch, engine: Resources, search: Search, merit: Merit | None, nodes: Array
+    splits_of: _FeatureSearch, engine: Resources, search: Search, merit: Merit | None, nodes: Array
 ) -> Splits:
+    """Search `max_features` features of each node, and keep the best split.
+
+    A node that has met too few features that vary stays pending, and searches twice as far into its
+    order in the next round.
+    """
     place = engine.place
     rules = search.rules
     xp = place.xp
@@ -109,3 +77,39 @@ def _choose(
         start = stop
         stop = min(2 * stop, n_features)
     return take_splits(join_splits(rounds), choice) if len(rounds) > 1 else rounds[0]
+
+
+def feature_order(keys: Array, n_features: int) -> Array:
+    """Return the (nodes, features) order in which each node meets the features.
+
+    A node makes `n_features` random draws and skips the repeats, then sweeps up the rest from a
+    random start. A kernel can stop early, and pays only for the features that it needs.
+    """
+    place = place_of(keys)
+    xp = place.xp
+    n_nodes = keys.shape[0]
+    every = place.arange(n_features)
+    draws = drawn_feature(keys[:, None], place.arange(n_features + 1), n_features)
+    pairs = place.arange(n_nodes)[:, None] * n_features + draws[:, :-1]
+    turns = xp.reshape(xp.broadcast_to(every, pairs.shape), (-1,))
+    drawn_at = scatter_min(xp.reshape(pairs, (-1,)), turns, turns.shape[0], 2 * n_features)
+    swept_at = n_features + (every - draws[:, -1:]) % n_features
+    return xp.argsort(xp.minimum(xp.reshape(drawn_at, pairs.shape), swept_at), axis=1, stable=False)
+
+
+def first_features(keys: Array, n_features: int, count: int) -> Array:
+    """Return `feature_order(keys, n_features)[:, :count]`, from only a few draws if possible."""
+    place = place_of(keys)
+    xp = place.xp
+    n_turns = 2 * count + 4
+    if 2 * n_turns <= n_features:
+        turns = place.arange(n_turns)
+        draws = drawn_feature(keys[:, None], turns, n_features)
+        by_feature = xp.sort(draws * n_turns + turns, axis=1, stable=False)
+        feature = by_feature // n_turns
+        earlier = xp.concat([xp.full_like(feature[:, :1], -1), feature[:, :-1]], axis=1)
+        turn = xp.where(feature == earlier, n_turns, by_feature - feature * n_turns)  # repeats last
+        by_turn = xp.sort(turn * n_features + feature, axis=1, stable=False)[:, :count]
+        if xp.all(by_turn[:, -1] < n_turns * n_features):
+            return by_turn % n_features
+    return feature_order(keys, n_features)[:, :count]

@@ -1,7 +1,7 @@
-"""The histograms of many (node, feature) pairs at once, all with the same number of cells.
+"""Assign values to bins, and build the histograms of many (node, feature) pairs at once.
 
-A large node has a cell for every bin. A small one has fewer rows than bins, so only its occupied
-bins get cells:
+All histograms of one call have the same number of cells. A large node has a cell for every bin. A
+small one has fewer rows than bins, so only its occupied bins get cells:
 
     bins of the rows   9 2 9 200        cells   2  9  200  (empty)
 """
@@ -26,7 +26,7 @@ _BINS_WORTH_A_ROW = 32
 
 
 class Histograms(NamedTuple):
-    """Cells ascend by bin. Any of them may be empty, and then its bin means nothing."""
+    """One histogram for each pair. Cells ascend by bin; an empty cell's bin means nothing."""
 
     sums: Array  # (channels, pairs, cells); a last channel counts rows if there is a minimum
     bins: Array  # (pairs, cells)
@@ -34,10 +34,34 @@ class Histograms(NamedTuple):
     feature: Array  # (pairs,)
 
 
+def assign_bins(
+    engine: Resources, X: Array, edges: Array, is_nominal: Array, dtype: Any, n_measured: int
+) -> tuple[Array, Array, Array]:
+    """Return each value's code, and the range of the values in the first `n_measured` bins."""
+    place = engine.place
+    xp = place.xp
+    nominal = to_numpy(is_nominal)
+
+    def assign_column(feature: int) -> tuple[Array, Array, Array]:
+        column = xp.astype(X[:, feature], edges.dtype)
+        missing = xp.isnan(column)
+        column = xp.where(missing, 0.0, column)
+        below = column if nominal[feature] else xp.searchsorted(edges[feature, :], column)
+        codes = xp.where(missing, MISSING_BIN, xp.astype(below, xp.int64) + 1)
+        measured = slice(0, X.shape[0] if n_measured and not nominal[feature] else 0)
+        low = scatter_min(codes[measured], column[measured], n_measured, xp.inf)
+        high = scatter_max(codes[measured], column[measured], n_measured, -xp.inf)
+        return xp.astype(codes, dtype), low, high
+
+    columns = thread_map(assign_column, range(X.shape[1]), engine.n_threads)
+    codes, low, high = zip(*columns, strict=True)
+    return xp.stack(codes, axis=1), xp.stack(low), xp.stack(high)
+
+
 def build_histograms(
     search: Search, nodes: Array, features: Array, n_rows: int, n_cells: int
 ) -> Histograms:
-    """`features` is (columns, nodes), and pairs are numbered along its rows.
+    """Build a histogram for each entry of the (columns, nodes) `features`, row by row.
 
     `n_rows` counts the rows of all the nodes. `n_cells` is the table's width, or else at least the
     size of the largest node.
@@ -63,7 +87,7 @@ def build_histograms(
 
 
 def _gather_codes(codes: Array, rows: Array, segments: Segments, features: Array) -> Array:
-    """(columns, positions): with the long axis last, inner loops are long too."""
+    """Return the (columns, positions) codes. With the long axis last, inner loops are long."""
     place = place_of(codes)
     xp = place.xp
     dtype = index_dtype(place, codes.shape[0] * codes.shape[1])
@@ -77,7 +101,7 @@ def _gather_codes(codes: Array, rows: Array, segments: Segments, features: Array
 def _occupied_cells(
     codes: Array, segments: Segments, width: int, n_cells: int
 ) -> tuple[Array, Array]:
-    """Each code's rank among the distinct ones of its pair, and the (pairs, cells) bins."""
+    """Return each code's rank among its pair's distinct codes, and the (pairs, cells) bins."""
     place = place_of(codes)
     xp = place.xp
     n_pairs = codes.shape[0] * segments.count
@@ -103,7 +127,7 @@ def _occupied_cells(
 def _add_up(
     search: Search, segments: Segments, position: Array, cell: Array, n_cells: int
 ) -> Array:
-    """(pairs, channels, cells), from each row's cell in each column."""
+    """Return the (pairs, channels, cells) sums, from each row's cell in each column."""
     place = place_of(cell)
     xp = place.xp
     node_sums = search.node_sums
@@ -130,29 +154,3 @@ def _add_up(
         index = first_cells(1) + cell
         sums += [add(amount, index, 1) for amount in amounts]
     return xp.concat(sums, axis=1) if len(sums) > 1 else sums[0]
-
-
-# From values to bins.
-
-
-def assign_bins(
-    engine: Resources, X: Array, edges: Array, is_nominal: Array, dtype: Any, n_measured: int
-) -> tuple[Array, Array, Array]:
-    place = engine.place
-    xp = place.xp
-    nominal = to_numpy(is_nominal)
-
-    def assign_column(feature: int) -> tuple[Array, Array, Array]:
-        column = xp.astype(X[:, feature], edges.dtype)
-        missing = xp.isnan(column)
-        column = xp.where(missing, 0.0, column)
-        below = column if nominal[feature] else xp.searchsorted(edges[feature, :], column)
-        codes = xp.where(missing, MISSING_BIN, xp.astype(below, xp.int64) + 1)
-        measured = slice(0, X.shape[0] if n_measured and not nominal[feature] else 0)
-        low = scatter_min(codes[measured], column[measured], n_measured, xp.inf)
-        high = scatter_max(codes[measured], column[measured], n_measured, -xp.inf)
-        return xp.astype(codes, dtype), low, high
-
-    columns = thread_map(assign_column, range(X.shape[1]), engine.n_threads)
-    codes, low, high = zip(*columns, strict=True)
-    return xp.stack(codes, axis=1), xp.stack(low), xp.stack(high)

@@ -1,4 +1,4 @@
-"""Splits of a nominal feature: two groups of categories, with missing as one more category."""
+"""Split a nominal feature into two groups of categories, with missing as one more category."""
 
 import numpy as np
 
@@ -42,7 +42,7 @@ def order_categories(search: Search, histograms: Histograms) -> Histograms:
 def finish_nominal(
     engine: Resources, search: Search, histograms: Histograms, splits: Splits, cut: Array
 ) -> Splits:
-    """Turn nominal features' cuts into sets of categories, trying all subsets where that is due."""
+    """Turn nominal features' cuts into sets of categories, trying all subsets if asked to."""
     place = engine.place
     xp = place.xp
     sums, bins, node, feature = histograms = _with_categories(search, histograms)
@@ -77,7 +77,7 @@ def finish_nominal(
 
 
 def _with_categories(search: Search, histograms: Histograms) -> Histograms:
-    """Only the leading cells can hold a category."""
+    """Keep only the leading cells, since no others can hold a category."""
     head = slice(0, min(search.table.most_categories, histograms.bins.shape[1]))
     return histograms._replace(sums=histograms.sums[:, :, head], bins=histograms.bins[:, head])
 
@@ -90,7 +90,7 @@ def _tries_subsets(search: Search, feature: Array, n_groups: Array) -> Array:
 def _best_subsets(
     engine: Resources, search: Search, histograms: Histograms, n_categories: Array
 ) -> tuple[Array, Array]:
-    """Each pair's best subset, whose bit i sends its category i left, and that subset's score."""
+    """Return each pair's best subset, whose bit i sends category i left, and its score."""
     place = engine.place
     xp = place.xp
     n_channels, n_pairs, _ = histograms.sums.shape

@@ -1,4 +1,4 @@
-"""Sending rows down splits: binned rows while growing, raw rows afterwards."""
+"""Send rows down splits: binned rows while a tree grows, and raw rows once it is fitted."""
 
 from functools import partial
 from typing import NamedTuple
@@ -11,13 +11,24 @@ from ...contract.tree_rules import category_key, goes_left
 from ...contract.tree_state import LEAF, MISSING_BIN, Binned, Descent, Frontier, Routes, Splits
 from ...contract.tuning import Resources
 
-_ROWS_IN_CACHE = 2**16
-_STEPS_BETWEEN_CHECKS = 5
+_ROWS_IN_CACHE = 2**16  # pairs of a row and a tree that the host routes at once
+_STEPS_BETWEEN_CHECKS = 5  # between two looks for rows that have reached a leaf
+
+
+class Steps(NamedTuple):
+    """Routes in which a leaf leads to itself, so that no step has to ask whether it is at one."""
+
+    routes: Routes
+    feature: Array  # (nodes,)
+    threshold: Array  # (nodes,)
+    left: Array  # (nodes,) the left child, numbered through all the trees
+    missing_left: Array  # (nodes,)
 
 
 def partition(
     engine: Resources, table: Binned, frontier: Frontier, nodes: Array, splits: Splits
 ) -> tuple[Array, Array, Array]:
+    """Sort each node's rows by child. Return the rows, their weights and the children's sizes."""
     xp = engine.place.xp
     segments, position = Segments.chosen(frontier.bounds, nodes)
     cell = gather(frontier.rows, position)
@@ -43,16 +54,6 @@ def partition(
     return gather(frontier.rows, position), gather(frontier.weights, position), sizes
 
 
-class Steps(NamedTuple):
-    """Routes in which a leaf leads to itself, so that no step has to ask whether it is at one."""
-
-    routes: Routes
-    feature: Array  # (nodes,)
-    threshold: Array
-    left: Array  # counted through all the trees
-    missing_left: Array
-
-
 def prepare_routes(routes: Routes) -> Steps:
     place = place_of(routes.feature)
     xp = place.xp
@@ -70,6 +71,7 @@ def prepare_routes(routes: Routes) -> Steps:
 
 
 def find_leaves(engine: Resources, steps: Steps, X: Array) -> Array:
+    """Return the (trees, rows) leaves that the rows of X reach."""
     place = engine.place
     xp = place.xp
     roots = steps.routes.starts[:-1]
@@ -90,30 +92,17 @@ def descend(_engine: Resources, steps: Steps, _tree: int, X: Array, descent: Des
     return _walk(steps, X, descent)
 
 
-def _walk(steps: Steps, X: Array, descent: Descent) -> Array:
-    """The host sets aside the rows that have arrived. A device would wait to learn which."""
-    place = place_of(X)
-    xp = place.xp
-    values = xp.reshape(X, (-1,))
-    descent = descent._replace(rows=descent.rows * X.shape[1])  # where they start in `values`
-    leaves = None
-    moving = place.arange(descent.rows.shape[0] if place.is_host else 0)  # positions in `leaves`
-    for depth in range(1, steps.routes.depth + 1):
-        descent = descent._replace(nodes=step_down(steps, values, descent))
-        if place.is_host and depth % _STEPS_BETWEEN_CHECKS == 0:
-            leaves = xp.zeros_like(descent.nodes) if leaves is None else leaves
-            leaves[moving] = descent.nodes
-            (goes_on,) = xp.nonzero(gather(steps.left, descent.nodes) != descent.nodes)
-            moving, descent = map_arrays(partial(gather, indices=goes_on), (moving, descent))
-            if not moving.shape[0]:
-                break
-    if leaves is None:
-        return descent.nodes
-    leaves[moving] = descent.nodes
-    return leaves
+def sum_leaves(engine: Resources, values: Array, leaves: Array) -> Array:
+    """Return the (rows, outputs) sums of the leaves' values, added from first tree to last."""
+    xp = engine.place.xp
+    total = engine.place.zeros((leaves.shape[1], values.shape[1]), values.dtype)
+    for tree_leaves in xp.unstack(leaves):
+        total += gather(values, tree_leaves)
+    return total
 
 
 def step_down(steps: Steps, table: Array, descent: Descent) -> Array:
+    """Return each row's next node. `table` is X flattened, and `descent.rows` are offsets in it."""
     place = place_of(table)
     xp = place.xp
     row_starts, node, swapped_feature, swapped_value = descent
@@ -134,9 +123,27 @@ def step_down(steps: Steps, table: Array, descent: Descent) -> Array:
     return gather(steps.left, node) + xp.astype(~is_left, xp.uint8)
 
 
-def sum_leaves(engine: Resources, values: Array, leaves: Array) -> Array:
-    xp = engine.place.xp
-    total = engine.place.zeros((leaves.shape[1], values.shape[1]), values.dtype)
-    for of_tree in xp.unstack(leaves):
-        total += gather(values, of_tree)
-    return total
+def _walk(steps: Steps, X: Array, descent: Descent) -> Array:
+    """Step down until every row is at a leaf.
+
+    On the host, rows that have arrived are set aside. A device would have to wait to learn which.
+    """
+    place = place_of(X)
+    xp = place.xp
+    values = xp.reshape(X, (-1,))
+    descent = descent._replace(rows=descent.rows * X.shape[1])  # where they start in `values`
+    leaves = None
+    moving = place.arange(descent.rows.shape[0] if place.is_host else 0)  # positions in `leaves`
+    for depth in range(1, steps.routes.depth + 1):
+        descent = descent._replace(nodes=step_down(steps, values, descent))
+        if place.is_host and depth % _STEPS_BETWEEN_CHECKS == 0:
+            leaves = xp.zeros_like(descent.nodes) if leaves is None else leaves
+            leaves[moving] = descent.nodes
+            (goes_on,) = xp.nonzero(gather(steps.left, descent.nodes) != descent.nodes)
+            moving, descent = map_arrays(partial(gather, indices=goes_on), (moving, descent))
+            if not moving.shape[0]:
+                break
+    if leaves is None:
+        return descent.nodes
+    leaves[moving] = descent.nodes
+    return leaves

@@ -1,4 +1,4 @@
-"""The scores of many candidate splits at once."""
+"""Score many candidate splits at once, from the sums of their left children."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from ...contract.tree_sums import as_fraction, weight_of
 def score_candidates(
     search: Search, nodes: Array, features: Array, left: Array, on_left: Array
 ) -> Array:
-    """(pairs, candidates); -inf where a child would be too small, or out of bounds.
+    """Return (pairs, candidates) scores, or -inf where a child is too small or out of bounds.
 
     `nodes` and `features` are (pairs,). `left` is (channels, pairs, candidates), as in
     `Histograms`, and `on_left` is its weight.
@@ -65,5 +65,6 @@ def score_candidates(
 
 
 def left_is_heavier(search: Search, nodes: Array, left: Array) -> Array:
+    """Return whether each left child, with (channels, pairs) sums `left`, is the heavier one."""
     totals = namespace(left).take(search.node_sums.totals, nodes, axis=1)
     return is_heavier(*(weight_of(sums, search.rules.n_weight_channels) for sums in (left, totals)))

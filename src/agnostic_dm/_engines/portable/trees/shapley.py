@@ -1,4 +1,9 @@
-"""Shapley values a depth at a time, for a group of trees and all the rows together."""
+"""Path-dependent Shapley values, a depth at a time for a group of trees and many rows.
+
+A row's *reach* is the probability that it arrives at a node if each input is known with probability
+t. Reaches go down the trees, and the sums of leaf value x reach come back up. Each edge credits its
+input with a share of that sum, integrated over t. `Paths` gives the formula.
+"""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -20,28 +25,31 @@ _COPIES = 6  # of a value for each node, point, output and row
 
 
 class _Level(NamedTuple):
-    """The edges of one depth, in pairs."""
+    """The edges that lead to one depth. Each left edge is followed by its right sibling."""
 
     parents: Array  # (edges / 2,) nodes
-    nodes: Array
+    nodes: Array  # (edges,) the nodes that they lead to
     among_above: Array  # (edges,) each one's parent in the level above
-    earlier: Array  # its place among the group's edges, after one for the roots
-    below: Array  # the place of its pair of children in the next level, after one for leaves
+    earlier: Array  # (edges,) 1 + the group's previous edge on the same input, or 0
+    below: Array  # (edges,) 1 + the pair of its children in the next level, or 0 at a leaf
 
 
 class _Group(NamedTuple):
+    """Trees that are explained together. A cell is an entry of the result: see `Paths.cell`."""
+
     levels: tuple[_Level, ...]
-    by_cell: Array  # the order of its edges
-    cells: Array  # those that occur
-    bounds: tuple[int, ...]  # of each, in that order
+    by_cell: Array  # (edges,) the order that sorts the edges by cell
+    cells: Array  # (cells,) those that occur
+    bounds: tuple[int, ...]  # (cells + 1,) where each cell's edges begin in that order
 
 
-class Prepared(NamedTuple):
+class _Prepared(NamedTuple):
     paths: Paths
     groups: tuple[_Group, ...]
 
 
-def prepare_paths(engine: Resources, paths: Paths) -> Prepared:
+def prepare_paths(engine: Resources, paths: Paths) -> _Prepared:
+    """Cut the trees into groups, list their edges by depth, and move all that to the device."""
     starts = paths.routes.starts
     within = paths.routes.children_left
     left = np.where(within == LEAF, LEAF, within + np.repeat(starts[:-1], np.diff(starts)))
@@ -54,10 +62,31 @@ def prepare_paths(engine: Resources, paths: Paths) -> Prepared:
     ]
     is_inner = (left != LEAF)[:, None]
     paths = paths._replace(values=np.where(is_inner, 0.0, paths.values))
-    return map_arrays(engine.place.asarray, Prepared(paths, tuple(groups)))
+    return map_arrays(engine.place.asarray, _Prepared(paths, tuple(groups)))
+
+
+def shapley_values(engine: Resources, prepared: _Prepared, steps: Steps, X: Array) -> Array:
+    """Return the (rows, cells, outputs of a tree) Shapley values, summed over the trees."""
+    place = engine.place
+    xp = place.xp
+    paths = prepared.paths
+    n_outputs = paths.values.shape[1]
+    totals = place.zeros((paths.n_cells, n_outputs, X.shape[0]), place.widest_float)
+    room = engine.memory_limit // (16 * _COPIES * engine.n_threads)
+    room = min(room, _VALUES_IN_CACHE) if place.is_host else room
+    for group in prepared.groups:
+        blocks = []
+        values_per_row = group.bounds[-1] * paths.points.shape[0] * n_outputs
+        for span in spans(X.shape[0], room // values_per_row):
+            terms = gather(_edge_credits(paths, group, steps, X[span, :]), group.by_cell)
+            by_cell = [xp.sum(terms[a:b, ...], axis=0) for a, b in pairwise(group.bounds)]
+            blocks.append(xp.stack(by_cell))
+        add_at_distinct(totals, group.cells, xp.concat(blocks, axis=2))
+    return xp.permute_dims(totals, (2, 0, 1))
 
 
 def _group(paths: Paths, left: np.ndarray, parents: np.ndarray, position: np.ndarray) -> _Group:
+    """List the edges below the roots `parents`, and note each edge's number in `position`."""
     levels = []
     above = np.zeros(len(parents), np.int64)
     n_edges = 0
@@ -72,35 +101,14 @@ def _group(paths: Paths, left: np.ndarray, parents: np.ndarray, position: np.nda
         above = np.flatnonzero(splits)
         parents = nodes[above]
         n_edges += len(nodes)
-    of_edges = paths.cell[np.concatenate([level.nodes for level in levels])]
-    cells, counts = np.unique(of_edges, return_counts=True)
+    edge_cells = paths.cell[np.concatenate([level.nodes for level in levels])]
+    cells, counts = np.unique(edge_cells, return_counts=True)
     bounds = (0, *np.cumsum(counts).tolist())
-    return _Group(tuple(levels), np.argsort(of_edges, stable=True), cells, bounds)
+    return _Group(tuple(levels), np.argsort(edge_cells, stable=True), cells, bounds)
 
 
-def shapley_values(engine: Resources, prepared: Prepared, steps: Steps, X: Array) -> Array:
-    place = engine.place
-    xp = place.xp
-    paths = prepared.paths
-    n_outputs = paths.values.shape[1]
-    totals = place.zeros((paths.n_cells, n_outputs, X.shape[0]), place.widest_float)
-    room = engine.memory_limit // (16 * _COPIES * engine.n_threads)
-    room = min(room, _VALUES_IN_CACHE) if place.is_host else room
-    for group in prepared.groups:
-        of_blocks = []
-        for span in spans(
-            X.shape[0], room // (group.bounds[-1] * paths.points.shape[0] * n_outputs)
-        ):
-            terms = gather(_of_edges(paths, group, steps, X[span, :]), group.by_cell)
-            of_blocks.append(
-                xp.stack([xp.sum(terms[a:b, ...], axis=0) for a, b in pairwise(group.bounds)])
-            )
-        add_at_distinct(totals, group.cells, xp.concat(of_blocks, axis=2))
-    return xp.permute_dims(totals, (2, 0, 1))
-
-
-def _of_edges(paths: Paths, group: _Group, steps: Steps, X: Array) -> Array:
-    """(edges, outputs, rows). The reach P goes down the trees, and its sums over leaves come up."""
+def _edge_credits(paths: Paths, group: _Group, steps: Steps, X: Array) -> Array:
+    """Return what each edge adds to its input's Shapley value, as (edges, outputs, rows)."""
     place = place_of(X)
     xp = place.xp
     n_rows, n_points = X.shape[0], paths.points.shape[0]
@@ -125,20 +133,20 @@ def _of_edges(paths: Paths, group: _Group, steps: Steps, X: Array) -> Array:
         reach *= xp.where(cases[0], if_passed, xp.where(cases[1], if_failed, fraction))
         descended.append((level, reach, cases, changes))
 
-    of_levels = []
+    credits = []
     nothing = place.zeros((1, paths.values.shape[1], n_points, n_rows), place.widest_float)
-    of_pairs = nothing[:0, ...]
+    sibling_sums = nothing[:0, ...]
     for level, reach, cases, (if_passed, if_failed) in reversed(descended):
-        sums = gather(xp.concat([nothing, of_pairs]), level.below)
+        sums = gather(xp.concat([nothing, sibling_sums]), level.below)
         sums += gather(paths.values, level.nodes)[:, :, None, None] * reach[:, None, :, :]
         change = xp.where(cases[0], if_passed, xp.where(cases[1], if_failed, 0.0))
-        of_levels.append(xp.sum(sums * change[:, None, :, :], axis=2))
-        of_pairs = sums[::2, ...] + sums[1::2, ...]
-    return xp.concat(of_levels[::-1])
+        credits.append(xp.sum(sums * change[:, None, :, :], axis=2))
+        sibling_sums = sums[::2, ...] + sums[1::2, ...]
+    return xp.concat(credits[::-1])
 
 
 def _is_taken(steps: Steps, level: _Level, X: Array) -> Array:
-    """(edges, rows): whether a row would take the edge, were it at the parent."""
+    """Return (edges, rows) flags of whether a row would take the edge, were it at the parent."""
     place = place_of(X)
     xp = place.xp
     shape = level.parents.shape[0], X.shape[0]

@@ -1,16 +1,19 @@
-"""A frontier's weights and targets in fixed point, and their sums by node."""
+"""Put weights, targets and gradients in fixed point, so that their sums are exact int64."""
 
 from ...._arrays import Array, namespace, scatter_add, scatter_max, scatter_min
 from ...._arrays.elementwise import clip, power_of_two_floor
 from ...._arrays.segments import Segments
 from ...._arrays.selection import gather
 from ...contract.tree_state import FULL_SCALE, Frontier, NodeSums, Targets
-from ...contract.tree_sums import coarse_hessian_unit, gradient_unit, hessian_unit
+from ...contract.tree_sums import gradient_unit, hessian_unit
 from ...contract.tuning import Resources
 
 
 def sum_nodes(engine: Resources, targets: Targets, frontier: Frontier) -> NodeSums:
-    """Scales are powers of two, so that counts and whole-number targets stay exact."""
+    """Put each node's weights and targets in fixed point, and add them up.
+
+    Scales are powers of two, so that counts and integer targets stay exact.
+    """
     place = engine.place
     xp = place.xp
     wide = place.widest_float
@@ -18,9 +21,6 @@ def sum_nodes(engine: Resources, targets: Targets, frontier: Frontier) -> NodeSu
     n_nodes = sizes.shape[0]
     nodes = Segments(sizes, frontier.rows.shape[0])
     owner = nodes.owner
-
-    def whole(values: Array) -> Array:
-        return xp.astype(xp.round(values), xp.int64)
 
     heaviest = power_of_two_floor(scatter_max(owner, frontier.weights, n_nodes, 0.0))
     rows = power_of_two_floor(xp.astype(sizes, wide))
@@ -47,30 +47,31 @@ def sum_nodes(engine: Resources, targets: Targets, frontier: Frontier) -> NodeSu
     offsets = [target - nodes.spread(least) for target, least in zip(numbers, origins, strict=True)]
     spreads = [power_of_two_floor(scatter_max(owner, offset, n_nodes, 0.0)) for offset in offsets]
     scaled = [offset / nodes.spread(unit) for offset, unit in zip(offsets, spreads, strict=True)]
-    amounts += [whole(weights * target) for target in scaled]
+    amounts += [_to_int64(weights * target) for target in scaled]
     return NodeSums(
         amounts=xp.stack(amounts),
         classes=targets.classes,
         totals=xp.stack(list(map(nodes.sum, amounts))),
-        squares=xp.stack([nodes.sum(whole(weights * t * t)) for t in scaled]),
+        squares=xp.stack([nodes.sum(_to_int64(weights * t * t)) for t in scaled]),
         weight_scale=heaviest * rows,
         origin=xp.stack(origins),
         spread=xp.stack(spreads),
     )
 
 
-# A round's hessians and gradients in fixed point.
-
-
 def fixed_point(hessians: Array, gradients: Array) -> tuple[Array, float, float]:
+    """Return (trees, rows, 2) int64 hessians and gradients, and the unit of each."""
     xp = namespace(hessians)
     n_rows = hessians.shape[1]
 
-    def whole(values: Array, unit: float) -> Array:
-        return xp.astype(xp.round(values / unit), xp.int64)
+    coarse = gradient_unit(float(xp.max(hessians)), n_rows)
+    largest_sum = int(xp.max(xp.sum(_to_int64(hessians / coarse), axis=1)))
+    h_unit = hessian_unit(coarse, largest_sum, n_rows)
+    g_unit = gradient_unit(float(xp.max(xp.abs(gradients))), n_rows)
+    amounts = [clip(_to_int64(hessians / h_unit), low=1), _to_int64(gradients / g_unit)]
+    return xp.stack(amounts, axis=2), h_unit, g_unit
 
-    coarse = coarse_hessian_unit(float(xp.max(hessians)), n_rows)
-    of_hessians = hessian_unit(coarse, int(xp.max(xp.sum(whole(hessians, coarse), axis=1))), n_rows)
-    of_gradients = gradient_unit(float(xp.max(xp.abs(gradients))), n_rows)
-    amounts = [clip(whole(hessians, of_hessians), low=1), whole(gradients, of_gradients)]
-    return xp.stack(amounts, axis=2), of_hessians, of_gradients
+
+def _to_int64(values: Array) -> Array:
+    xp = namespace(values)
+    return xp.astype(xp.round(values), xp.int64)

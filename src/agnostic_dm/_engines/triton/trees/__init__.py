@@ -13,5 +13,6 @@ from ...portable.trees import (
     sum_leaves,
     sum_nodes,
 )
-from .routing import assign_bins, find_leaves, partition
-from .search import best_splits, feature_splits
+from .bins import assign_bins
+from .routing import find_leaves, partition
+from .scans import best_splits, feature_splits

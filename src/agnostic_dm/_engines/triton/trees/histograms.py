@@ -1,6 +1,7 @@
-"""Histograms of (node, feature) pairs: a cell for each bin of a large node, or row of a small one.
+"""Build the histograms of many (node, feature) pairs on a GPU.
 
-All writes of sums are atomic additions of integers, whose result does not depend on their order.
+A large node has a cell for each bin, and a small node a cell for each distinct code of its rows.
+All sums are written by atomic additions of integers, whose result does not depend on their order.
 """
 
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from ...._arrays import Array, place_of
 from ...._arrays.segments import segment_bounds, segment_ids
 from ...contract.tree_primitives import node_sizes
 from ...contract.tree_state import Frontier, Search
+from ...portable.trees.histograms import Histograms
 from ..launcher import dense, launch
 
 SMALL_NODE = 32
@@ -19,21 +21,14 @@ _SMALL_NODES_PER_PROGRAM = 4
 _ROWS_PER_PROGRAM = 512
 
 
-class Histograms(NamedTuple):
-    """Occupied cells are in the order of their bins. Empty ones may lie between them."""
-
-    sums: Array  # (pairs, channels, width); a last channel counts rows if a minimum is set
-    bins: Array  # (pairs, width) int32
-
-
 class _Counting(NamedTuple):
-    """What both kernels are given. A pair is one entry of `features`."""
+    """The arguments of both kernels. A pair is one entry of `features`."""
 
     codes: Array  # (rows, n_features)
     frontier: Frontier
     amounts: Array  # (n_amounts, n_positions)
-    classes: Array
-    nodes: Array
+    classes: Array  # (n_positions,) or empty
+    nodes: Array  # (nodes,)
     features: Array  # (nodes, n_columns)
     sums: Array  # out: (pairs, n_sums, WIDTH)
     n_features: int
@@ -46,13 +41,10 @@ class _Counting(NamedTuple):
     COUNTS_ROWS: tl.constexpr
 
 
-def n_sums(search: Search) -> int:
-    return int(search.node_sums.totals.shape[0] + (search.rules.min_samples_leaf > 1))
-
-
 def build_histograms(
     search: Search, nodes: Array, features: Array, width: int, *, small: bool
 ) -> Histograms:
+    """Build a histogram of `width` cells for each entry of the (nodes, columns) `features`."""
     place = place_of(nodes)
     xp = place.xp
     n_nodes, n_columns = features.shape
@@ -67,35 +59,24 @@ def build_histograms(
     if small:
         n_programs = triton.cdiv(n_nodes, _SMALL_NODES_PER_PROGRAM)
         launch(_count_small, place, n_programs, job, bins, n_nodes, NODES=_SMALL_NODES_PER_PROGRAM)
-        return Histograms(sums, bins)
-    n_pieces = (node_sizes(search, nodes) + _ROWS_PER_PROGRAM - 1) // _ROWS_PER_PROGRAM
-    owners = segment_ids(n_pieces)
-    firsts = segment_bounds(n_pieces)
-    launch(_count_large, place, owners.shape[0], job, owners, firsts, ROWS=_ROWS_PER_PROGRAM)
-    return Histograms(sums, bins + xp.astype(place.arange(width), xp.int32))
-
-
-@triton.jit
-def _add_rows(job: _Counting, cell: tl.tensor, position: tl.tensor, inside: tl.tensor) -> None:
-    """`cell` points at each row's cell in the first channel."""
-    if job.HAS_CLASSES:
-        channel = tl.load(job.classes + position, inside, 0)
-        weight = tl.load(job.amounts + position, inside, 0)
-        tl.atomic_add(cell + channel * job.WIDTH, weight, inside, sem="relaxed")
     else:
-        source = job.amounts + position
-        for index in range(job.n_amounts):
-            amount = tl.load(source, inside, 0)
-            tl.atomic_add(cell + index * job.WIDTH, amount, inside, sem="relaxed")
-            source += job.n_positions
-    if job.COUNTS_ROWS:
-        count = cell + (job.n_sums - 1) * job.WIDTH
-        tl.atomic_add(count, inside.to(tl.int64), inside, sem="relaxed")
+        n_pieces = (node_sizes(search, nodes) + _ROWS_PER_PROGRAM - 1) // _ROWS_PER_PROGRAM
+        owners, firsts = segment_ids(n_pieces), segment_bounds(n_pieces)
+        launch(_count_large, place, owners.shape[0], job, owners, firsts, ROWS=_ROWS_PER_PROGRAM)
+        bins = bins + xp.astype(place.arange(width), xp.int32)
+    node = xp.reshape(xp.broadcast_to(nodes[:, None], features.shape), (-1,))
+    # `Histograms` has the channels first. This view leaves each pair's sums together in memory.
+    return Histograms(xp.moveaxis(sums, 1, 0), bins, node, xp.reshape(features, (-1,)))
+
+
+def n_sums(search: Search) -> int:
+    """Return the sums in a cell: the channels, and a count of rows if a minimum is set."""
+    return int(search.node_sums.totals.shape[0] + (search.rules.min_samples_leaf > 1))
 
 
 @triton.jit
 def _count_large(job: _Counting, owners: tl.tensor, firsts: tl.tensor, ROWS: tl.constexpr) -> None:
-    """Many programs share a node, each with one piece of its rows."""
+    """Add one piece of a large node's rows to its histograms. Many programs share a node."""
     piece = tl.program_id(0)
     owner = tl.load(owners + piece)
     bounds = job.frontier.bounds + tl.load(job.nodes + owner)
@@ -110,9 +91,10 @@ def _count_large(job: _Counting, owners: tl.tensor, firsts: tl.tensor, ROWS: tl.
 
 @triton.jit
 def _count_small(job: _Counting, bins: tl.tensor, n_nodes: tl.tensor, NODES: tl.constexpr) -> None:
-    """A row's cell is the number of distinct lower codes in its node.
+    """Build the histograms of a few small nodes.
 
-    So categories fill the leading cells, which alone are ordered afterwards.
+    A row's cell is the number of distinct lower codes in its node. So categories fill the leading
+    cells, which alone are ordered afterwards.
     """
     row = tl.arange(0, job.WIDTH)
     is_earlier = row[None, None, :] < row[None, :, None]
@@ -131,3 +113,21 @@ def _count_small(job: _Counting, bins: tl.tensor, n_nodes: tl.tensor, NODES: tl.
         rank = tl.sum(is_lower.to(tl.int32), axis=2)
         tl.store(bins + pair * job.WIDTH + rank, code, inside)  # Rows that share a cell agree.
         _add_rows(job, job.sums + pair * job.n_sums * job.WIDTH + rank, position, inside)
+
+
+@triton.jit
+def _add_rows(job: _Counting, cell: tl.tensor, position: tl.tensor, inside: tl.tensor) -> None:
+    """Add each row's amounts to its cell. `cell` points at that cell in the first channel."""
+    if job.HAS_CLASSES:
+        channel = tl.load(job.classes + position, inside, 0)
+        weight = tl.load(job.amounts + position, inside, 0)
+        tl.atomic_add(cell + channel * job.WIDTH, weight, inside, sem="relaxed")
+    else:
+        source = job.amounts + position
+        for index in range(job.n_amounts):
+            amount = tl.load(source, inside, 0)
+            tl.atomic_add(cell + index * job.WIDTH, amount, inside, sem="relaxed")
+            source += job.n_positions
+    if job.COUNTS_ROWS:
+        count = cell + (job.n_sums - 1) * job.WIDTH
+        tl.atomic_add(count, inside.to(tl.int64), inside, sem="relaxed")

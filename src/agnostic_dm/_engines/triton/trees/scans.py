@@ -1,110 +1,127 @@
-"""The best cut of each pair's histogram, under the quadratic score or boosting's."""
+"""Find each feature's best split in each node, under the quadratic score or boosting's.
 
-from typing import TypeAlias
+A *pair* is one node and one feature. A kernel scans the cuts of each pair's histogram twice: *with*
+the missing values on the left, and *without* them. Array code orders the categories of a nominal
+feature beforehand, and turns their cut into a set afterwards.
+"""
+
+from typing import Any, TypeAlias
 
 import triton
 import triton.language as tl
 
 from ...._arrays import Array, place_of
-from ...contract.tree_scores import NEWTON
+from ...._runtime.threads import spans
+from ...contract.tree_primitives import Merit, join_splits, node_sizes, take_splits
+from ...contract.tree_scores import NEWTON, QUADRATIC
 from ...contract.tree_state import Search, Splits
+from ...contract.tuning import Resources, instead_of, uses_only
+from ...portable import trees as portable
+from ...portable.trees.choice import choose_among_features
+from ...portable.trees.histograms import Histograms
+from ...portable.trees.nominal import finish_nominal, order_categories
 from ..launcher import dense, launch
 from . import rules
-from .histograms import Histograms
+from .histograms import SMALL_NODE, build_histograms, n_sums
 from .rules import MISSING_BIN, UNIT, beats, both_reach, is_heavier
 
 _CELLS_PER_PROGRAM = 512
-Lanes: TypeAlias = tl.tensor
+
+# A program holds a pair's histogram in registers.
+_MOST_BINS = 1024
+_KNOWN_OPTIONS = (
+    *("score", "n_weight_channels", "min_samples_leaf", "use_subsets", "is_bounded", "penalty"),
+    # Array code applies these before the kernel runs.
+    *("max_features", "min_varying_features", "shuffle", "divide_by_share"),
+)
+_Lanes: TypeAlias = tl.tensor  # one value for each pair and cell
 
 
-def best_cuts(
-    search: Search, histograms: Histograms, node: Array, feature: Array
-) -> tuple[Splits, Array]:
-    """For each pair the split, and the cell that it follows. Cells are cut in the order given."""
-    place = place_of(node)
-    totals = search.node_sums.totals
+def _has_kernel(_engine: Resources, search: Search, *_: Any) -> bool:
+    tries_subsets = search.rules.use_subsets and search.table.most_categories
+    has_score = search.rules.score in (QUADRATIC, NEWTON)
+    return has_score and uses_only(search.rules, _KNOWN_OPTIONS) and not tries_subsets
+
+
+def best_splits(engine: Resources, search: Search, nodes: Array, merit: Merit | None) -> Splits:
+    return choose_among_features(feature_splits, engine, search, nodes, merit)
+
+
+@instead_of(portable.feature_splits, when=_has_kernel)
+def feature_splits(engine: Resources, search: Search, nodes: Array, features: Array) -> Splits:
+    """Return the best split for each entry of the (nodes, columns) `features`, row by row."""
+    place = engine.place
+    table = search.table
     xp = place.xp
-    n_pairs, n_sums, width = histograms.sums.shape
+    n_columns = features.shape[1]
+    is_large = node_sizes(search, nodes) > SMALL_NODE
+    order = xp.argsort(xp.astype(is_large, xp.int8), stable=True)
+    n_small = nodes.shape[0] - int(xp.count_nonzero(is_large))
+    n_copies = 4 if table.most_categories else 1  # Ordering categories copies the histograms.
+    parts = []
+    for group, small in ((order[:n_small], True), (order[n_small:], False)):
+        width = SMALL_NODE if small else max(SMALL_NODE, triton.next_power_of_2(table.width))
+        node_bytes = n_copies * n_columns * width * (8 * n_sums(search) + 8)
+        step = engine.memory_limit // node_bytes if width <= _MOST_BINS else group.shape[0]
+        for span in spans(group.shape[0], step):
+            chosen = nodes[group[span]]
+            drawn = xp.take(features, group[span], axis=0)
+            if width > _MOST_BINS:
+                parts.append(portable.feature_splits(engine, search, chosen, drawn))
+            else:
+                histograms = build_histograms(search, chosen, drawn, width, small=small)
+                parts.append(_best_of(engine, search, histograms))
+    slots = xp.argsort(order)[:, None] * n_columns + place.arange(n_columns)
+    return take_splits(join_splits(parts), xp.reshape(slots, (-1,)))
+
+
+def _best_of(engine: Resources, search: Search, histograms: Histograms) -> Splits:
+    if not search.table.most_categories:
+        return best_cuts(search, histograms)[0]
+    histograms = order_categories(search, histograms)
+    return finish_nominal(engine, search, histograms, *best_cuts(search, histograms))
+
+
+def best_cuts(search: Search, histograms: Histograms) -> tuple[Splits, Array]:
+    """Try a cut after every cell. Return each pair's best split, and the cell that it follows."""
+    sums, bins, node, feature = histograms
+    place = place_of(node)
+    xp = place.xp
+    totals = search.node_sums.totals
+    _, n_pairs, width = sums.shape
     score = place.zeros(n_pairs, xp.float64)
     found = place.zeros((6, n_pairs), xp.int64)
     left = place.zeros((totals.shape[0], n_pairs), xp.int64)
     per_program = max(1, _CELLS_PER_PROGRAM // width)
-    of_pairs = (*histograms, node, search.table.is_nominal[feature])
-    of_nodes = (totals, search.channel_weights, search.min_weight)
+    by_pair = (xp.moveaxis(sums, 0, 1), bins, node, search.table.is_nominal[feature])
+    by_node = (totals, search.channel_weights, search.min_weight)
     options = (search.rules.n_weight_channels, search.rules.min_samples_leaf)
-    # A scalar argument would be rounded to float32.
-    limits = (
-        *(search.bounds or (score,) * 3),
-        feature,
-        place.full(1, search.rules.penalty, xp.float64),
-    )
-    given = (*dense((of_pairs, of_nodes, limits)), (n_pairs, n_sums, *totals.shape), options)
+    penalty = place.full(1, search.rules.penalty, xp.float64)  # A scalar would arrive as float32.
+    limits = (*(search.bounds or (score,) * 3), feature, penalty)  # Absent bounds are never read.
+    sizes = (n_pairs, sums.shape[0], *totals.shape)
+    inputs = (*dense((by_pair, by_node, limits)), sizes, options)
     n_programs = triton.cdiv(n_pairs, per_program)
     kinds = {"BOUNDED": search.bounds is not None, "NEWTON": search.rules.score is NEWTON}
     out = score, found, left
-    launch(_scan, place, n_programs, given, out, PAIRS=per_program, WIDTH=width, **kinds)
+    launch(_scan, place, n_programs, inputs, out, PAIRS=per_program, WIDTH=width, **kinds)
     cut, last_left, first_right, missing_left, has_missing, n_groups = xp.unstack(found)
     sides = (last_left, first_right, missing_left > 0, has_missing > 0)
     return Splits(score, feature, *sides, n_groups, left, place.zeros(0, xp.int64)), cut
 
 
 @triton.jit
-def _fraction(amount: tl.tensor) -> tl.tensor:
-    return amount.to(tl.float64) * UNIT
-
-
-@triton.jit
-def _running(sums: tl.tensor, is_apart: tl.tensor) -> tl.tuple:
-    """What lies left of each cut: with the missing values, and without them."""
-    with_missing = tl.cumsum(sums, axis=1)
-    return with_missing, with_missing - tl.sum(tl.where(is_apart, sums, 0), axis=1)[:, None]
-
-
-@triton.jit
-def _term(factor: Lanes, left: Lanes, total: Lanes, on_left: Lanes, weight: Lanes) -> Lanes:
-    w_left, w_right = _fraction(on_left), _fraction(weight - on_left)
-    right = total - left
-    return rules.quadratic_term(factor, _fraction(left), _fraction(right), w_left, w_right, 0)
-
-
-@triton.jit
-def _score(total: Lanes, on_left: Lanes, weight: Lanes, min_weight: Lanes, allowed: Lanes) -> Lanes:
-    w_left, w_right = _fraction(on_left), _fraction(weight - on_left)
-    allowed = allowed & both_reach(w_left, w_right, tl.maximum(min_weight, UNIT))
-    w_left, w_right = tl.where(allowed, w_left, 1.0), tl.where(allowed, w_right, 1.0)
-    return tl.where(allowed, rules.quadratic_finish(total, w_left, w_right), -float("inf"))
-
-
-@triton.jit
-def _within_bounds(score: Lanes, sums: tl.tuple, limits: tl.tuple, NEWTON: tl.constexpr) -> Lanes:
-    """`score` where the children's values keep the bounds; or there, boosting's own."""
-    on_left, weight, left_sum, total = sums
-    lower, upper, direction, penalty = limits
-    allowed = score > -float("inf")
-    left, right = _fraction(left_sum), _fraction(total - left_sum)
-    v_left = rules.node_value(left, tl.where(allowed, _fraction(on_left), 1.0), penalty)
-    v_right = rules.node_value(right, tl.where(allowed, _fraction(weight - on_left), 1.0), penalty)
-    if NEWTON:
-        v_left = tl.minimum(tl.maximum(v_left, lower), upper)
-        v_right = tl.minimum(tl.maximum(v_right, lower), upper)
-        score = rules.newton_score(left, right, v_left, v_right)
-    allowed &= rules.keeps_order(v_left, v_right, lower, upper, direction)
-    return tl.where(allowed, score, -float("inf"))
-
-
-@triton.jit
 def _scan(
-    given: tl.tuple,
+    inputs: tl.tuple,
     out: tl.tuple,
     PAIRS: tl.constexpr,
     WIDTH: tl.constexpr,
     BOUNDED: tl.constexpr,
     NEWTON: tl.constexpr,
 ) -> None:
-    """A pair belongs to one program, which alone writes its results."""
-    of_pairs, of_nodes, bounds, sizes, options = given
-    all_sums, all_bins, nodes, is_nominal = of_pairs
-    totals, channel_weights, min_weights = of_nodes
+    """Find the best cuts of `PAIRS` pairs. Only this program writes their results."""
+    by_pair, by_node, bounds, sizes, options = inputs
+    all_sums, all_bins, nodes, is_nominal = by_pair
+    totals, channel_weights, min_weights = by_node
     n_pairs, n_sums, n_channels, n_nodes = sizes
     n_weight_channels, min_samples_leaf = options
     out_score, out_found, out_left = out
@@ -126,14 +143,14 @@ def _scan(
 
     squares_with = tl.zeros((PAIRS, WIDTH), tl.float64)
     squares_without = tl.zeros((PAIRS, WIDTH), tl.float64)
-    of_node = node
+    entry = node
     for channel in range(n_channels):
-        total = tl.load(totals + of_node)
-        factor = tl.load(channel_weights + of_node)
+        total = tl.load(totals + entry)
+        factor = tl.load(channel_weights + entry)
         with_missing, without = _running(tl.load(sums + channel * WIDTH), is_apart)
         squares_with += _term(factor, with_missing, total, amount_with, amount)
         squares_without += _term(factor, without, total, amount_without, amount)
-        of_node += n_nodes
+        entry += n_nodes
 
     allowed_with = is_filled & (bins != MISSING_BIN)
     allowed_without = is_filled
@@ -184,3 +201,51 @@ def _scan(
         on_left = tl.sum(tl.where(is_left, tl.load(sums + channel * WIDTH), 0), axis=1)
         tl.store(target, on_left, is_pair)
         target += n_pairs
+
+
+@triton.jit
+def _fraction(amount: tl.tensor) -> tl.tensor:
+    return amount.to(tl.float64) * UNIT
+
+
+@triton.jit
+def _running(sums: tl.tensor, is_apart: tl.tensor) -> tl.tuple:
+    """Return the sums left of each cut, with the missing values and without them."""
+    with_missing = tl.cumsum(sums, axis=1)
+    return with_missing, with_missing - tl.sum(tl.where(is_apart, sums, 0), axis=1)[:, None]
+
+
+@triton.jit
+def _term(factor: _Lanes, left: _Lanes, total: _Lanes, on_left: _Lanes, weight: _Lanes) -> _Lanes:
+    """Return one channel's term of the quadratic score."""
+    w_left, w_right = _fraction(on_left), _fraction(weight - on_left)
+    right = total - left
+    return rules.quadratic_term(factor, _fraction(left), _fraction(right), w_left, w_right, 0)
+
+
+@triton.jit
+def _score(
+    total: _Lanes, on_left: _Lanes, weight: _Lanes, min_weight: _Lanes, allowed: _Lanes
+) -> _Lanes:
+    """Finish the quadratic score, with -inf where a child would be too light."""
+    w_left, w_right = _fraction(on_left), _fraction(weight - on_left)
+    allowed = allowed & both_reach(w_left, w_right, tl.maximum(min_weight, UNIT))
+    w_left, w_right = tl.where(allowed, w_left, 1.0), tl.where(allowed, w_right, 1.0)
+    return tl.where(allowed, rules.quadratic_finish(total, w_left, w_right), -float("inf"))
+
+
+@triton.jit
+def _within_bounds(score: _Lanes, sums: tl.tuple, limits: tl.tuple, NEWTON: tl.constexpr) -> _Lanes:
+    """Rule out cuts whose values break the bounds. With `NEWTON`, also rescore the others."""
+    on_left, weight, left_sum, total = sums
+    lower, upper, direction, penalty = limits
+    allowed = score > -float("inf")
+    left, right = _fraction(left_sum), _fraction(total - left_sum)
+    v_left = rules.node_value(left, tl.where(allowed, _fraction(on_left), 1.0), penalty)
+    v_right = rules.node_value(right, tl.where(allowed, _fraction(weight - on_left), 1.0), penalty)
+    if NEWTON:
+        v_left = tl.minimum(tl.maximum(v_left, lower), upper)
+        v_right = tl.minimum(tl.maximum(v_right, lower), upper)
+        score = rules.newton_score(left, right, v_left, v_right)
+    allowed &= rules.keeps_order(v_left, v_right, lower, upper, direction)
+    return tl.where(allowed, score, -float("inf"))

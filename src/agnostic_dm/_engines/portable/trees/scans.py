@@ -1,4 +1,8 @@
-"""Each feature's best split in each node."""
+"""Find each feature's best split in each node, by scanning the cuts of its histogram.
+
+A *pair* is one node and one feature. The search is cut into pieces whose nodes are of like size, so
+that all histograms of a piece have one shape and few of their cells stay empty.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -27,29 +31,70 @@ from .histograms import Histograms, build_histograms
 from .nominal import finish_nominal, order_categories
 from .scores import left_is_heavier, score_candidates
 
-# Cutting a search into pieces whose nodes are of like size, so that few cells stay empty.
-
 _BYTES_PER_VALUE = 80  # one row of a node in one column
 _BYTES_PER_CELL = 64  # and as many again for each channel
 # On the host, larger pieces save no more calls than they lose in the cache.
 _MOST_BYTES_ON_HOST = 2**27
-# So many empty cells take about as long as the calls for one more piece.
+# This many empty cells take about as long as the calls for one more piece.
 _CELLS_WORTH_A_PIECE = {True: 2**14, False: 2**22}  # on the host, and on a device
 # Columns that are searched together share the work of listing a node's rows.
 _LEAST_COLUMNS = 8
 
 
-class Piece(NamedTuple):
+class _Piece(NamedTuple):
+    """Some nodes and some of their features, whose histograms are built together."""
+
     nodes: slice
     columns: slice
     n_rows: int
     n_cells: int  # of each histogram
 
 
-def cut_into_pieces(
+def feature_splits(engine: Resources, search: Search, nodes: Array, features: Array) -> Splits:
+    """Return the best split for each entry of the (nodes, columns) `features`, row by row."""
+    place = engine.place
+    xp = place.xp
+    n_nodes, n_columns = features.shape
+    sizes = node_sizes(search, nodes)
+    by_size = xp.argsort(sizes)
+    nodes = nodes[by_size]
+    features = xp.take(features, by_size, axis=0).T
+    entries = by_size * n_columns + place.arange(n_columns)[:, None]  # of the result
+
+    def search_piece(piece: _Piece) -> Splits:
+        drawn = features[piece.columns, piece.nodes]
+        histograms = build_histograms(
+            search, nodes[piece.nodes], drawn, piece.n_rows, piece.n_cells
+        )
+        if not search.table.most_categories:
+            return _best_cuts(search, histograms)[0]
+        histograms = order_categories(search, histograms)
+        return finish_nominal(engine, search, histograms, *_best_cuts(search, histograms))
+
+    pieces = list(_cut_into_pieces(engine, search, to_numpy(sizes[by_size]), n_columns))
+    splits = join_splits(thread_map(search_piece, pieces, engine.n_threads))
+    found = xp.concat([xp.reshape(entries[piece.columns, piece.nodes], (-1,)) for piece in pieces])
+    return take_splits(splits, put(found, place.arange(n_nodes * n_columns), n_nodes * n_columns))
+
+
+def best_splits(engine: Resources, search: Search, nodes: Array, merit: Merit | None) -> Splits:
+    return choose_among_features(feature_splits, engine, search, nodes, merit)
+
+
+def finish_subtrees(_engine: Resources, _task: Unfinished, /) -> Iterable[Subtrees] | None:
+    """Decline: array code is quickest a depth at a time."""
+    return None
+
+
+def grow_best_first(_engine: Resources, _task: BestFirst, /) -> BestTrees | None:
+    """Decline: the grower goes a depth at a time, and cuts back to the best-first tree."""
+    return None
+
+
+def _cut_into_pieces(
     engine: Resources, search: Search, sizes: np.ndarray, n_columns: int
-) -> Iterator[Piece]:
-    """`sizes` are those of the nodes, ascending."""
+) -> Iterator[_Piece]:
+    """Yield pieces that fit in memory. `sizes` are the nodes' row counts, in ascending order."""
     is_host = engine.place.is_host
     width = search.table.width
     n_channels = search.node_sums.totals.shape[0]
@@ -73,50 +118,12 @@ def cut_into_pieces(
         step = max(preferred // n_bytes[last], min(_LEAST_COLUMNS, limit // n_bytes[last]))
         nodes = slice(start, start + last + 1)
         for columns in spans(n_columns, int(step)):
-            yield Piece(nodes, columns, int(n_rows[last]), int(cells[start + last]))
+            yield _Piece(nodes, columns, int(n_rows[last]), int(cells[start + last]))
         start = nodes.stop
 
 
-def feature_splits(engine: Resources, search: Search, nodes: Array, features: Array) -> Splits:
-    place = engine.place
-    xp = place.xp
-    n_nodes, n_columns = features.shape
-    sizes = node_sizes(search, nodes)
-    by_size = xp.argsort(sizes)
-    nodes = nodes[by_size]
-    features = xp.take(features, by_size, axis=0).T
-    entries = by_size * n_columns + place.arange(n_columns)[:, None]  # of the result
-
-    def search_piece(piece: Piece) -> Splits:
-        drawn = features[piece.columns, piece.nodes]
-        histograms = build_histograms(
-            search, nodes[piece.nodes], drawn, piece.n_rows, piece.n_cells
-        )
-        if not search.table.most_categories:
-            return _best_cuts(search, histograms)[0]
-        histograms = order_categories(search, histograms)
-        return finish_nominal(engine, search, histograms, *_best_cuts(search, histograms))
-
-    pieces = list(cut_into_pieces(engine, search, to_numpy(sizes[by_size]), n_columns))
-    splits = join_splits(thread_map(search_piece, pieces, engine.n_threads))
-    found = xp.concat([xp.reshape(entries[piece.columns, piece.nodes], (-1,)) for piece in pieces])
-    return take_splits(splits, put(found, place.arange(n_nodes * n_columns), n_nodes * n_columns))
-
-
-def best_splits(engine: Resources, search: Search, nodes: Array, merit: Merit | None) -> Splits:
-    return choose_among_features(feature_splits, engine, search, nodes, merit)
-
-
-def finish_subtrees(_engine: Resources, _task: Unfinished, /) -> Iterable[Subtrees] | None:
-    return None
-
-
-def grow_best_first(_engine: Resources, _task: BestFirst, /) -> BestTrees | None:
-    return None
-
-
 def _best_cuts(search: Search, histograms: Histograms) -> tuple[Splits, Array]:
-    """Try a cut after every cell. Returns the best of each pair, and the cell that it follows.
+    """Try a cut after every cell. Return each pair's best split, and the cell that it follows.
 
     A cut after an empty cell ties with the one before it, and so never wins.
     """
@@ -170,7 +177,7 @@ def _best_cuts(search: Search, histograms: Histograms) -> tuple[Splits, Array]:
 
 
 def _is_drawn_cut(search: Search, histograms: Histograms, is_value: Array) -> Array:
-    """Flags of one cell a pair. Categories count as their places in the order."""
+    """Flag the cell that each pair's drawn threshold follows. A category's value is its rank."""
     _, bins, node, feature = histograms
     table = search.table
     place = place_of(node)
