@@ -86,6 +86,13 @@ def test_other_pickles(folder):
     assert_same(past.plain(tree.logworth), expected["tree-classes-frame"]["logworth"])
 
 
+def test_pickled_results_print_as_they_did():
+    results = unpickle(SAVED / "version-3" / "past", "all-results")
+    assert len(results) == 17
+    for result, text in results:
+        assert repr(pickle.loads(pickle.dumps(result))) == text
+
+
 @pytest.mark.parametrize("name", past.ON_TORCH)
 def test_a_pickle_of_tensors_holds_tensors(torch, folder, name):
     predicted = unpickle(folder, f"{name}-torch").predict(torch.tensor(past.ARRAY))

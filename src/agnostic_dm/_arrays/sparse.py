@@ -50,7 +50,7 @@ class SparseTable:
         """Return the row of each stored value."""
         return np.repeat(np.arange(len(self)), np.diff(self.matrix.indptr))
 
-    def passing_blocks(self, n_rows: int) -> Iterator[tuple[slice, np.ndarray]]:
+    def dense_blocks(self, n_rows: int) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield dense blocks of rows. They share one buffer, so each is valid until the next."""
         buffer = np.zeros((max(1, min(n_rows, len(self))), self.shape[1]), self.dtype)
         for span in spans(len(self), len(buffer)):

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from .._arrays import Array
-from .._linear.inference.anova import Anova, compare_nested, type_two
+from .._linear.inference.anova import Anova, compare_nested, type_two_anova
 from .._linear.inference.hypotheses import WaldTest
 from .._linear.inference.influence import Diagnostics, diagnose
 from .._linear.inference.intervals import Intervals, predict_interval
 from .._linear.inference.robust import sandwich
 from .._linear.inference.summary import Summary, check_level, summarize
 from .._linear.model.fitting import LinearParameters, add_rows
-from .._linear.model.reading import read_more, refuse_gaps
+from .._linear.model.reading import read_further_rows, refuse_gaps
 from .._model.report import with_index_of
 from .._runtime.parameters import check_flag, check_real
 from .attributes import FittedAttribute
@@ -220,7 +220,7 @@ class LinearRegression(LinearRegressor):
     def _training_rows(self, X: Any, y: Any, sample_weight: Any, target: Any) -> tuple[Any, Any]:
         """Read the training rows again, and return the fit and the data of one target."""
         model = self._fitted
-        data = read_more(model, X, y, sample_weight, self._omits_incomplete_rows)
+        data = read_further_rows(model, X, y, sample_weight, self._omits_incomplete_rows)
         refuse_gaps(data.X, model.schema, self._omits_incomplete_rows)
         part = model.part(target)
         return part, data._replace(y=data.y if data.y.ndim == 1 else data.y[:, part.targets[0]])
@@ -277,7 +277,7 @@ class LinearRegression(LinearRegressor):
         array([26.89])
         """
         if other is None:
-            return type_two(self._fitted, target)
+            return type_two_anova(self._fitted, target)
         if not isinstance(other, LinearRegression):
             raise TypeError(f"other must be a fitted LinearRegression; got {type(other).__name__}.")
         return compare_nested(self._fitted, fitted_model(other), target)

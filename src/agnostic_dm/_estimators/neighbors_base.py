@@ -11,13 +11,13 @@ from .._arrays.sparse import SparseTable
 from .._data.dask_blocks import RowBlocks
 from .._data.targets import decode_labels
 from .._neighbors.model.leave_one_out import choose_k
-from .._neighbors.model.on_dask import keep_blocks
+from .._neighbors.model.on_dask import fit_reference_set_on_dask
 from .._neighbors.model.predicting import class_shares_of, estimates, predict, winning_labels
 from .._neighbors.model.queries import GRAPH_MODES, as_graph, kneighbors
 from .._neighbors.model.reference_set import (
     LeaveOneOutCurve,
     ReferenceSet,
-    keep_rows,
+    fit_reference_set,
     schema_has_codes,
 )
 from .._neighbors.search.embeddings import split_power
@@ -84,8 +84,10 @@ class NeighborsEstimator(Estimator):
         parameters.check_weighting()
         X = _rows_of(X)
         if is_dask(X):
-            return keep_blocks(RowBlocks.read(X, y, sample_weight), self._kind, parameters)
-        return keep_rows(X, y, sample_weight, self._kind, parameters)
+            return fit_reference_set_on_dask(
+                RowBlocks.read(X, y, sample_weight), self._kind, parameters
+            )
+        return fit_reference_set(X, y, sample_weight, self._kind, parameters)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Keep copies of the rows, targets and weights. See `copy_X` for when `X` is not copied.

@@ -11,7 +11,11 @@ from .._data.arrays import as_numbers
 from .._data.dask_blocks import RowBlocks
 from .._linear.model.fitted import Penalty
 from .._linear.model.fitting import LinearParameters, fit_linear_model, read_training
-from .._linear.model.leave_one_out import Candidates, best_penalty_by_folds, validate_in_memory
+from .._linear.model.leave_one_out import (
+    Candidates,
+    best_penalty_by_folds,
+    choose_penalty_in_memory,
+)
 from .._linear.model.on_dask import fit_linear_model_on_blocks
 from .._runtime.parameters import bad_parameter, check_flag
 from .attributes import FittedAttribute
@@ -93,7 +97,7 @@ class RidgeEstimator(LinearEstimator):
         data, _ = read_training(X, y, sample_weight, self._kind, class_weight=class_weight)
         model = fit_linear_model(data, parameters)
         if candidates:
-            model = validate_in_memory(model, data, parameters, candidates)
+            model = choose_penalty_in_memory(model, data, parameters, candidates)
         return self._set_fitted(model)
 
     def _candidates(self) -> Candidates:

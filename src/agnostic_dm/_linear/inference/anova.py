@@ -65,7 +65,7 @@ class Anova(Report):
         return notes + [f"No F or p: {self._obstacle}."] * bool(self._obstacle)
 
 
-def type_two(model: FittedLinearModel, target: Any) -> Anova:
+def type_two_anova(model: FittedLinearModel, target: Any) -> Anova:
     """Test each input against the model of all the terms that do not contain it."""
     part = model.part(target)
     reduced = _ReducedProblem.of(model, target, centred=True)

@@ -35,7 +35,7 @@ from ..solver.merging import merge_parts
 from ..solver.parts import Part, Parts, fit_parts, part_with_most_rows
 from ..solver.solving import MOST_INFLATION, engine_for, solution_and_intercept
 from .fitted import NO_ROWS_LEFT, FittedLinearModel, Penalty, Plane, signed_scores
-from .reading import read_more, refuse_gaps, with_known_categories
+from .reading import read_further_rows, refuse_gaps, with_known_categories
 from .ridge import with_positive_slopes, with_ridge
 from .terms import MOST_INDICATORS, Coding, read_interactions
 
@@ -107,7 +107,7 @@ def add_rows(
         data = read_dataset(X, *fill_dropped_targets(y, sample_weight, task), task, reading)
         coding = Coding.learn(data.schema, parameters.fit_intercept, parameters.interactions)
         return as_linear_model(data, coding, parameters, *solve_rows(data, coding, parameters, ()))
-    data = read_more(model, X, y, sample_weight, parameters.omits)
+    data = read_further_rows(model, X, y, sample_weight, parameters.omits)
     if parameters.fit_intercept != bool(model.parts[0].n_intercepts):
         raise ValueError("fit_intercept has changed. Set it back, or start anew with fit.")
     if read_interactions(parameters.interactions, model.schema) != model.interactions:

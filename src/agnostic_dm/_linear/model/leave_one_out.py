@@ -69,7 +69,7 @@ class LeaveOneOutErrors(NamedTuple):
     doubtful_rows: list[DoubtfulRow]
 
 
-def validate_in_memory(
+def choose_penalty_in_memory(
     model: FittedLinearModel, data: Dataset, parameters: LinearParameters, candidates: Candidates
 ) -> FittedLinearModel:
     """Return the unpenalised `model` under the candidate with the best leave-one-out score."""

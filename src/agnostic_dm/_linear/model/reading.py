@@ -21,7 +21,9 @@ from .fitted import FittedLinearModel
 from .terms import Coding
 
 
-def read_more(model: FittedLinearModel, X: Any, y: Any, sample_weight: Any, omits: bool) -> Dataset:
+def read_further_rows(
+    model: FittedLinearModel, X: Any, y: Any, sample_weight: Any, omits: bool
+) -> Dataset:
     """Read rows, targets and weights with the model's schema. All the weights may be 0."""
     if omits and not model.coding.is_plain and (table := model.schema.table_of(X)):
         sample_weight = _without_incomplete_rows(model.schema, table, y, sample_weight)

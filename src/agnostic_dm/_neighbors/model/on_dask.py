@@ -52,7 +52,7 @@ class _Candidates(NamedTuple):
     data: NeighborData
 
 
-def keep_blocks(
+def fit_reference_set_on_dask(
     blocks: RowBlocks, kind: str | None, parameters: NeighborParameters
 ) -> ReferenceSet:
     """Fit a model on Dask blocks, with one pass that checks and summarises their rows."""
@@ -92,7 +92,7 @@ def keep_blocks(
     )
 
 
-def ask_blocks(
+def ask_on_dask(
     model: ReferenceSet, X: Any, question: Question, answer: Answer, answer_bytes: int
 ) -> Any:
     """Search every block for the rows of `X`, and pass the merged lists to `answer`.

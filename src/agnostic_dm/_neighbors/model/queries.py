@@ -18,7 +18,7 @@ from ..search.functions import check_neighbor_count
 from ..search.gradients import neighbors_with_gradients
 from ..search.parameters import NeighborParameters
 from ..search.scaling import as_member, choose_scale
-from .on_dask import ask_blocks
+from .on_dask import ask_on_dask
 from .reference_set import Answer, Neighborhoods, Question, ReferenceSet
 
 GRAPH_MODES = ("connectivity", "distance")
@@ -40,7 +40,7 @@ def ask(
     each leaves itself out. The blocks go one after another, since the search has its own threads.
     """
     if model.is_on_dask:
-        return ask_blocks(model, X, question, answer, answer_bytes)
+        return ask_on_dask(model, X, question, answer, answer_bytes)
     queries = model.read_queries(X)
     place, n_queries = model.place, queries.shape[0]
     searcher = Searcher(model, n_queries, parameters.n_jobs)

@@ -1,4 +1,4 @@
-"""The fitted neighbour model, `ReferenceSet`, and `keep_rows`, which fits it.
+"""The fitted neighbour model, `ReferenceSet`, and `fit_reference_set`, which fits it.
 
 `Question` and `Neighborhoods` are what a search of the model takes and gives, whether the training
 rows are in memory or in the blocks of a Dask array.
@@ -276,7 +276,7 @@ class Neighborhoods(NamedTuple):
 Answer = Callable[[Neighborhoods], Any]
 
 
-def keep_rows(
+def fit_reference_set(
     X: Any, y: Any, sample_weight: Any, kind: str | None, parameters: NeighborParameters
 ) -> ReferenceSet:
     """Read the training data into a model, and build its index if the rows are its own."""

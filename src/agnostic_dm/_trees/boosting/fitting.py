@@ -19,9 +19,9 @@ from ..._runtime.parameters import check_flag, check_integer
 from ..._runtime.progress import advance, progress
 from ..._runtime.threads import checkpoint
 from ..fitted.model import Combination
-from ..fitted.nodes import Trees, join_trees, lone_roots
+from ..fitted.nodes import Trees, join_trees, single_leaf_trees
 from ..fitted.predicting import leaf_totals
-from ..fitted.targets import is_weighted, require_moderate
+from ..fitted.targets import is_weighted, require_no_overflow
 from ..growing.binning import bin_features
 from ..growing.bins import Bins
 from ..growing.parameters import read_max_bins, read_seed
@@ -152,7 +152,7 @@ def _bare_roots(engine: Engine, rows: ScoredRows, n_features: int) -> Trees:
     """Return the trees of a model that predicts its baseline. Each root has all of the rows."""
     n_trees, n_rows = rows.raw.shape
     weight = n_rows * (1.0 if rows.weights is None else mean(rows.weights, None))
-    roots = lone_roots(engine.home, n_trees)
+    roots = single_leaf_trees(engine.home, n_trees)
     return replace(
         roots,
         n_features=n_features,
@@ -164,10 +164,10 @@ def _bare_roots(engine: Engine, rows: ScoredRows, n_features: int) -> Trees:
 def _check_values(data: Dataset) -> None:
     require_finite("X", data.X, allow_nan=True)
     if data.weights is not None:
-        require_moderate("sample_weight", data.weights)
+        require_no_overflow("sample_weight", data.weights)
     if data.classes is None:
         by_target = namespace(data.y).reshape(data.y, (data.y.shape[0], -1)).T
-        require_moderate("y", by_target, None if data.weights is None else data.weights > 0)
+        require_no_overflow("y", by_target, None if data.weights is None else data.weights > 0)
 
 
 def _engine_for(data: Dataset, n_rounds: int) -> Engine:

@@ -325,7 +325,7 @@ def join_trees(groups: Sequence[Trees], n_threads: int = 1) -> Trees:
     )
 
 
-def lone_roots(place: Place, count: int) -> Trees:
+def single_leaf_trees(place: Place, count: int) -> Trees:
     """Return `count` trees that have no split and the value 0."""
     xp = place.xp
     zeros = place.zeros(count, place.widest_float)

@@ -14,7 +14,7 @@ from .model import FittedTrees
 from .nodes import variances_of
 from .predicting import leaves_in_forest
 from .skeleton import Skeleton
-from .targets import require_moderate, sample_of_all_rows, tree_targets
+from .targets import require_no_overflow, sample_of_all_rows, tree_targets
 
 
 class NodeStatistics(NamedTuple):
@@ -51,7 +51,9 @@ def count_nodes(model: FittedTrees, skeleton: Skeleton, data: Dataset) -> NodeSt
     leaves = leaves_in_forest(model.trees, data.X)[:, 0]
     targets = tree_targets(data, with_unseen=True)
     if not targets.n_classes:
-        require_moderate("y", targets.numbers, None if data.weights is None else data.weights > 0)
+        require_no_overflow(
+            "y", targets.numbers, None if data.weights is None else data.weights > 0
+        )
     engine = choose_engine("trees", place_of(leaves), small=True)
     leaves, targets, weights = engine.enter((leaves, targets, data.weights))
     xp = engine.place.xp

@@ -26,7 +26,7 @@ def tree_targets(data: Dataset, *, with_unseen: bool = False) -> Targets:
     return Targets(place.zeros(0, xp.int64), place.asarray(by_target, place.widest_float), 0)
 
 
-def require_moderate(name: str, values: Array, counted: Array | None = None) -> None:
+def require_no_overflow(name: str, values: Array, counted: Array | None = None) -> None:
     """Refuse values so large that their squares or sums could overflow.
 
     If `counted` flags some entries of the last axis, only those are checked.

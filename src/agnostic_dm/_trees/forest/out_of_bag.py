@@ -160,7 +160,7 @@ class Bags:
         leaves = engine.place.zeros(descent.rows.shape[0], engine.place.xp.int64)
         step = engine.memory_limit // (16 * self.X.shape[1] * engine.n_threads)
         rows = self.X.take(descent.rows)
-        for span, block in rows.with_data(as_float(rows.matrix.data)).passing_blocks(step):
+        for span, block in rows.with_data(as_float(rows.matrix.data)).dense_blocks(step):
             part = map_arrays(itemgetter(span), descent)._replace(
                 rows=engine.place.arange(len(block))
             )

@@ -11,7 +11,7 @@ from ..._engines import Engine, choose_engine
 from ..._engines.contract.tree_state import Targets
 from ..fitted.model import Combination, FittedTrees
 from ..fitted.nodes import Trees
-from ..fitted.targets import is_weighted, require_moderate, sample_of_all_rows, tree_targets
+from ..fitted.targets import is_weighted, require_no_overflow, sample_of_all_rows, tree_targets
 from .binning import bin_features
 from .bins import Bins
 from .builder import join_groups
@@ -74,7 +74,7 @@ class Training(NamedTuple):
         else:
             reduced = ReducedData.of(data, targets, parameters.class_weight, by_weight=in_forest)
         if not targets.n_classes:
-            require_moderate("y", targets.numbers, reduced.counted)
+            require_no_overflow("y", targets.numbers, reduced.counted)
         n_rows = data.X.shape[0]
         if reduced.counted is not None:
             n_rows = int(namespace(reduced.counted).count_nonzero(reduced.counted))
@@ -114,7 +114,7 @@ def fitting_engine(
     check_row_count(X.shape[0], "Pass a sample")
     require_finite("X", X, allow_nan=True)
     if weights is not None:
-        require_moderate("sample_weight", weights)
+        require_no_overflow("sample_weight", weights)
     small = X.shape[0] * X.shape[1] * n_trees <= _SMALL_FIT
     # Routing a row takes one pass at each depth. Growing takes one more for each drawn feature.
     passes = math.log2(X.shape[0])
