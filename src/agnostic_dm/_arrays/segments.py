@@ -1,7 +1,8 @@
 """Reductions by group: of consecutive segments of a flat array, or of values by their index.
 
 Every sum here is the same on every library, because it adds integers or adds in a fixed order. A
-scatter uses the library's own call where it has one, and otherwise a sort.
+scatter uses the library's own call where it has one, and otherwise a sort. A *place* is an array
+library with one of its devices, and `xp` is that library's namespace.
 """
 
 import math
@@ -35,7 +36,10 @@ class Segments:
     def chosen(
         cls, bounds: Array, which: Array, n_items: int | None = None
     ) -> tuple["Segments", Array]:
-        """Return another array's segments `which`, packed, and their items' positions there."""
+        """Pick the segments numbered `which` from an array that `bounds` divides.
+
+        Return them laid end to end, and the position of each of their items in that array.
+        """
         starts = bounds[which]
         segments = cls(bounds[which + 1] - starts, n_items)
         positions = segments.spread(starts - segments.bounds[:-1])
@@ -149,6 +153,7 @@ def scatter_sum(index: Array, values: Array, size: int) -> Array:
     xp = place_of(values).xp
     largest = xp.max(xp.concat([xp.abs(values), xp.zeros_like(xp.sum(values, keepdims=True))]))
     unit = power_of_two_floor(largest[None])
+    # Each value is under 2 units, so at this scale the sum of all of them fits int64.
     scale = 2.0 ** (61 - values.shape[0].bit_length())
     sums = scatter_add(index, xp.astype(xp.round(values / unit * scale), xp.int64), size)
     return xp.astype(sums, values.dtype) / scale * unit
@@ -161,6 +166,7 @@ def add_at_distinct(target: Array, index: Array, values: Array) -> None:
     if place.library in ("numpy", "torch", "cupy"):
         target[index] += values
         return
+    # Without assignment by index, each target gathers its value, counted from 1, or a zero at 0.
     source = scatter_add(index, place.arange(1, index.shape[0] + 1), target.shape[0])
     target += xp.take(xp.concat([xp.zeros_like(target[:1, ...]), values]), source, axis=0)
 
@@ -216,6 +222,7 @@ def running_sums(values: Array) -> Array:
     xp = namespace(values)
     if values.shape[-1] <= LONGEST_SCANNED_ROW:
         return xp.cumulative_sum(values, axis=-1)
+    # Scan all rows as one, then subtract from each row the total of the rows before it.
     running = xp.reshape(xp.cumulative_sum(xp.reshape(values, (-1,))), values.shape)
     running -= running[..., :1] - values[..., :1]
     return running
@@ -248,7 +255,7 @@ def is_among(keys: Array, ascending: Array) -> Array:
 def ordered_sum(terms: Array) -> Array:
     """Sum over the first axis from first to last. The order of `sum` differs between libraries."""
     place = place_of(terms)
-    if terms.shape[0] > 4 and _scans_in_order(place):  # as many calls for any number of terms
+    if terms.shape[0] > 4 and _scans_in_order(place):  # one scan replaces a call for each term
         if math.prod(terms.shape[1:]) == 1:  # A lone column would be scanned in parallel.
             return terms[..., None].expand(*terms.shape, 2).cumsum(0)[-1, ..., 0]
         return terms.cumsum(0)[-1]

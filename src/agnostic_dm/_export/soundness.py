@@ -3,6 +3,7 @@
 Kernels check no bounds, so a wrong shape or index would make them read out of bounds. A file's
 checksum finds accidents; these checks also hold against a file that was forged to pass it.
 `save` runs them too, so they must admit whatever a fit can give, overflow included.
+That is why some read `~(x < 0)`, which admits NaN. A column's *levels* are its categories.
 """
 
 from typing import Any
@@ -133,6 +134,7 @@ def _check_nodes(trees: Trees, n_features: int) -> None:
     _require(_depths(splits_before, roots, sizes) == trees.depths, "depths")
 
     _require_array(categories, (len(categories),), ("int64",), "sets of levels")
+    # A key has a node's number in its high bits, and a level of that node's split in its low bits.
     owners = categories >> CATEGORY_BITS
     _require(
         np.all(categories[:-1] < categories[1:]) & (owners >= 0) & (owners < n_nodes), "levels"
@@ -141,7 +143,7 @@ def _check_nodes(trees: Trees, n_features: int) -> None:
 
 
 def _depths(splits_before: np.ndarray, roots: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Return each tree's depth, by counting the nodes that each further level reaches."""
+    """Return each tree's depth, by counting the nodes that each further depth reaches."""
     depths = np.zeros_like(sizes)
     n_reached = np.ones_like(sizes)
     deeper = np.flatnonzero(sizes > 1)
@@ -168,6 +170,7 @@ def _check_splits(trees: Trees, schema: Schema) -> None:
 def _check_averaged_trees(model: FittedTrees) -> None:
     trees = model.trees
     _require(trees.n_trees == 1 or isinstance(model, FittedForest), "trees")
+    # The fields are (scale, offset, link, cycle), and these values mean a plain mean of the trees.
     _require(tuple(model.combination) == (trees.n_trees, (), "identity", 1), "outputs")
     _require(np.isfinite(trees.value), "nodes' values")
     _require(trees.n_node_samples > 0, "nodes' sizes")
@@ -208,6 +211,7 @@ def _check_path(path: CrossValidatedPath) -> None:
 
 
 def _check_boosting(model: FittedBoosting) -> None:
+    # link(prediction) = offset + the sum of a row's leaves / scale. A round has `cycle` trees.
     scale, offset, link, cycle = model.combination
     _require(scale == 1 and np.isfinite(np.array(offset, float)).all(), "baselines")
     links = {0: ("identity", "log"), 2: ("logit",)}.get(model.n_classes, ("softmax",))
@@ -247,6 +251,7 @@ def _check_neighbors(model: ReferenceSet) -> None:
 
 
 def _check_embedding(model: ReferenceSet) -> None:
+    """Check the change of coordinates that is applied to rows before distances are taken."""
     what, name, width = "metric's parameters", model.metric_name, model.n_features
     needed = {
         "seuclidean": "stretched",
@@ -288,6 +293,7 @@ def _check_linear(model: FittedLinearModel) -> None:
     n_terms = len(model.coding.terms)
     is_one_score = model.penalty is not None and model.n_classes == 2
     n_targets = 2 if is_one_score else np.size(model.intercept)
+    # `plane` is the fit in centred form: a prediction is `height + (terms - point) @ slopes`.
     shapes = (n_terms,), (n_targets,), (n_terms, n_targets)
     for values, shape in zip(model.plane, shapes, strict=True):
         _require_array(values, shape, _FLOATS, "coefficients")
@@ -316,6 +322,7 @@ def _check_part(part: Part, n_terms: int) -> None:
     what, fit, factor = "fit's statistics", part.fit, part.factor
     n_unknowns, n_targets = n_terms + (fit.origin is not None), len(part.targets)
     height = factor.triangle.shape[1]
+    # The solver works on stacks of problems, so each array has a leading axis of 1.
     shaped = [
         (fit.coefficients, (1, n_unknowns, n_targets)),
         (fit.squares, (1, n_targets)),

@@ -1,6 +1,7 @@
 """The built-in losses. Raw scores and targets come as (outputs, rows).
 
-The values are those of scikit-learn: halves of deviances, less terms that depend on `y` alone.
+A *raw score* is the baseline plus the trees' steps, on the scale of the link: log-odds, say.
+The loss values are those of scikit-learn: half the deviance, less terms of `y` alone.
 """
 
 import math
@@ -22,7 +23,7 @@ from .averages import mean, quantile, quantiles, typical_size
 _EPSILON = sys.float_info.epsilon
 
 
-# A row's slope is halved once its residual is down to this share of its size at the start.
+# `Pinball` halves a row's slope once its residual is down to this share of its starting size.
 _FADING_SHARE = 0.2
 
 
@@ -30,7 +31,7 @@ class ScoredRows(NamedTuple):
     """Targets and weights, with the rows' present raw scores."""
 
     targets: Array  # (outputs, rows)
-    weights: Array | None
+    weights: Array | None  # (rows,)
     raw: Array  # (outputs, rows); each round adds to it
 
     def mean_loss(self, loss: "Loss") -> float:
@@ -41,8 +42,8 @@ class ScoredRows(NamedTuple):
 
 
 class Derivatives(NamedTuple):
-    hessians: Array
-    descents: Array  # minus the gradients
+    hessians: Array  # (outputs, rows)
+    descents: Array  # (outputs, rows): minus the gradients
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,10 @@ class Loss(ABC):
         return self
 
     def leaf_steps(self, _rows: ScoredRows, _leaves: Array, newton_steps: Array, /) -> Array:
-        """Return what each node adds to the raw scores. Newton's steps are shrunk already."""
+        """Return what each node adds to the raw scores, as (nodes,).
+
+        `_leaves` is (outputs, rows): each row's leaf. `newton_steps` include the learning rate.
+        """
         return newton_steps
 
     def safe_steps(self, _rows: ScoredRows, _leaves: Array, steps: Array, /) -> Array:
@@ -220,11 +224,12 @@ class Binomial(Loss):
         return (_log(share / (1 - share)),)
 
     def derivatives(self, raw: Array, y: Array) -> Derivatives:
-        odds = self.primitives.exp(raw)
-        of_first = 1 / (1 + odds)
-        odds *= of_first  # now the probability of the second class
-        of_first *= odds
-        return Derivatives(of_first, y - odds)
+        # Both arrays are updated in place. p is the probability of the second class.
+        p = self.primitives.exp(raw)  # so far the odds, p / (1 - p)
+        hessians = 1 / (1 + p)  # so far 1 - p
+        p *= hessians
+        hessians *= p
+        return Derivatives(hessians, y - p)
 
     def values(self, raw: Array, y: Array) -> Array:
         size = namespace(raw).abs(raw)
@@ -252,11 +257,12 @@ class Multinomial(Loss):
         shares *= 1 / ordered_sum(shares)
         descents = xp.astype(y, raw.dtype)
         descents -= shares
-        shares *= 1 - shares
+        shares *= 1 - shares  # The probabilities become the hessians.
         return Derivatives(shares, descents)
 
     def values(self, raw: Array, y: Array) -> Array:
         xp = namespace(raw)
         below_top = raw - xp.max(raw, axis=0)
         log_total = self.primitives.log(ordered_sum(self.primitives.exp(below_top)))
+        # `y` is one-hot and `below_top` <= 0, so the minimum picks the true class's score.
         return log_total - xp.min(xp.where(y, below_top, 0.0), axis=0)

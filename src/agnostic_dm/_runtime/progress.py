@@ -77,7 +77,7 @@ def check_verbose(verbose: Any) -> bool:
 
 @cache
 def _tqdm() -> Any:
-    """Import tqdm, and make forks wait for the lock under which all its bars draw."""
+    """Import tqdm, and make forks wait for its drawing lock, so no child inherits it locked."""
     hold_during_forks(import_whole("tqdm.std").TqdmDefaultWriteLock.th_lock)
     return import_whole("tqdm.auto")
 

@@ -1,6 +1,8 @@
 """Opening what format version 1 stored. It stored an estimator's attributes, classes and all.
 
 Stand-ins take the place of those classes, and `_upgrade` turns them into a record of version 2.
+A *record* is a fitted model as nested dicts of plain values and arrays. Importing this module
+registers the old module names, so that old pickles open.
 """
 
 import ast
@@ -60,7 +62,7 @@ _RETIRED_FOLDERS = (
     "tree.pruning",
     "tree.reading",
 )
-# Modules that are gone, and where their classes are now.
+# Modules that are gone, and where their classes are now, relative to the package ("" is its top).
 _MOVED = {
     "_torch_export": ["._export.torch_modules"],
     "forest.estimators": [""],
@@ -92,7 +94,7 @@ _DEFAULT_SETTINGS = {"min_varying_features": 1, "min_samples_leaf": 1, "min_samp
 
 def upgrade_pickled_state(state: dict[str, Any]) -> dict[str, Any]:
     """Give a fitted estimator's state of version 1 a record. Any other state is left as it is."""
-    if "_anchor" not in state:
+    if "_anchor" not in state:  # In version 1, every fitted estimator stored this attribute.
         return state
     others = {name: value for name, value in state.items() if name not in _FITTED_ATTRIBUTES}
     return others | {"_record": _upgrade(state)}
@@ -123,7 +125,7 @@ class _StandIn:
 
 
 class _StillInUse(_StandIn):
-    """A stand-in that acts as today's class, since a torch module or a result may hold one."""
+    """A stand-in that acts as today's class, for old pickled torch modules and results."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -275,6 +277,7 @@ def _settings(recipe: str) -> Record:
 
 
 def _part(part: Any) -> Record:
+    """Upgrade the least-squares fit of one set of targets that have the same rows."""
     fit = _fields(part.fit) | {"units": _fields(Units.of_one(part.fit.squares))}
     return _fields(part) | {"fit": fit, "constants": None}
 
@@ -300,6 +303,7 @@ def _gower(metric: Any) -> Record:
 
 
 def _reference_set(state: dict[str, Any]) -> Record:
+    """Upgrade a nearest-neighbour model. `_spread` is set if its rows were Dask arrays."""
     name = state["effective_metric_"]
     record = {
         "kind": "reference set",

@@ -69,9 +69,10 @@ class Stopping(NamedTuple):
         return cls(is_on, n_held_out, patience, check_real("tol", parameters.tol, 0))
 
     def is_due(self, scores: tuple[float, ...], starting_size: float) -> bool:
-        """Whether none of the last rounds has beaten the one before them.
+        """Whether to stop: none of the last `patience` scores beats the score just before them.
 
-        The tolerance is a share of `starting_size`, so that the units of y do not matter.
+        The tolerance is a share of `starting_size`, so that the units of y do not matter. That is
+        the size of the score before the first round; see `Monitor.starting_size`.
         """
         reference, *later = scores[-self.patience - 1 :]
         has_risen = any(score > reference + self.tolerance * starting_size for score in later)
@@ -90,8 +91,8 @@ def _held_out_count(size: Any, n_rows: int) -> int:
 
 class Scorer(NamedTuple):
     score: Callable[[FittedBoosting, Any, Array, Array | None], float]  # of X, y and the weights
-    # A caller's function gets the rows as they were parameters, and a model with the trees so far.
-    # Other scorers only ask for predictions, which the raw scores give without any routing.
+    # True for a caller's function, which gets rows of X as passed to `fit`, and the trees so far.
+    # Other scorers only need predictions, which come from the raw scores that the fit keeps.
     reads_rows: bool
 
 
@@ -99,7 +100,7 @@ class Part(NamedTuple):
     """Some rows of a table that was passed to `fit`."""
 
     X: Any  # the whole table, as the caller holds it
-    data: Dataset  # the whole table, as it was read
+    data: Dataset  # the whole table, converted to arrays
     positions: Array  # of the rows in both
     rows: ScoredRows
 
@@ -168,6 +169,8 @@ class Monitor:
             return lambda: scorer.score(self.model, X, y, weights)
 
         def score() -> float:
+            # `leave` converts to the caller's array library. The model's `predict` takes the
+            # wrapped raw scores in place of X, and only applies the inverse link.
             raw = gather(self.engine.leave(part.rows.raw).T, sampled)
             return scorer.score(self.model, Encoded(RawScores(raw)), y, weights)
 

@@ -1,4 +1,4 @@
-"""A fitted boosted model: its scores by round, its inner nodes' figures, and its stages."""
+"""A fitted boosted model: its scores by round, its inner nodes' values, and staged predictions."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -27,6 +27,7 @@ class History(NamedTuple):
 
     @property
     def watched(self) -> tuple[float, ...]:
+        """The scores that decide when to stop."""
         return self.validation or self.training
 
     @property
@@ -40,7 +41,7 @@ class History(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class FittedBoosting(FittedTrees):
-    """Boosted trees, in the order of their rounds.
+    """Boosted trees, in the order of their rounds. A round has `combination.cycle` trees.
 
     A leaf's value is its step, with the learning rate in it. An inner node's value is the weighted
     mean of its leaves' values, and its impurity is what the splits below it gain for each unit of
@@ -52,7 +53,7 @@ class FittedBoosting(FittedTrees):
 
     @property
     def n_rounds(self) -> int:
-        """A model needs trees. Where early stopping kept none, it has one round of bare roots."""
+        """The rounds kept. If early stopping kept none, one round of lone roots stands in."""
         n_rounds = self.trees.n_trees // self.combination.cycle
         return 0 if self.stops_early and n_rounds == 1 and not self.trees.max_depth else n_rounds
 
@@ -62,6 +63,8 @@ def finish_nodes(trees: Trees) -> Trees:
 
     On the way in, only leaves have values and weights, and an impurity is the change in the loss.
     """
+    # A `Skeleton` holds the trees' links on the host. A right child is the node after the left one.
+    # `fall` gives a node's number less those of its children, which here is its split's gain.
     skeleton = Skeleton.of(trees)
     weight, value = _weights_and_means(skeleton, skeleton.trees.values[:, 0])
     gained = skeleton.fall(skeleton.trees.impurity.astype(float))
@@ -73,7 +76,10 @@ def finish_nodes(trees: Trees) -> Trees:
 
 
 def monotone_steps(trees: Trees, steps: Array, directions: tuple[int, ...]) -> Array:
-    """Clip steps that were found after the tree was grown, so that they keep its constraints."""
+    """Clip steps that were found after the tree was grown, so that they keep its constraints.
+
+    `steps` is (nodes,). `directions` is each feature's monotonic constraint: 1, -1, or 0 for none.
+    """
     skeleton = Skeleton.of(trees)
     _, means = _weights_and_means(skeleton, to_numpy(steps))
     return place_of(steps).asarray(np.clip(means, *bounds_by_node(skeleton, means, directions)))

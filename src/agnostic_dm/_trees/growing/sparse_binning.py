@@ -1,4 +1,7 @@
-"""Binning a sparse table from its stored values. The bins equal those of the dense table."""
+"""Binning a sparse table from its stored values. The bins equal those of the dense table.
+
+A value's *code* is the number of its bin. Code 0 is for missing values.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -30,7 +33,8 @@ def bin_sparse(
     """Bin `X`, with a bin for each distinct value of a feature that has at most `max_bins`.
 
     Other features, and nominal ones, are made dense and passed to `bin_dense` a few at a time. The
-    codes are a dense array. Only the rows flagged in `counted` decide the bins.
+    codes are a dense array. Only the rows flagged in `counted` decide the bins. `n_categories` is
+    0 for each feature that is not nominal.
     """
     n_rows, n_features = X.shape
     by_column = X.matrix.tocsc()
@@ -49,6 +53,7 @@ def bin_sparse(
     codes = np.empty(X.shape, dtype)
     codes[:] = ranks.of_zero.astype(dtype)
     codes[by_column.indices, column] = ranks.of_stored
+    # `low` and `high` hold the least and the greatest value in each bin, feature after feature.
     low = np.zeros(first_bins[-1])
     feature_of = np.repeat(np.arange(n_features), ranks.n_distinct)
     code = 1 + np.arange(len(feature_of)) - segment_bounds(ranks.n_distinct)[feature_of]
@@ -64,11 +69,13 @@ def bin_sparse(
         bins = bin_dense(by_column[:, features].toarray(), tuple(n_categories[f] for f in features))
         codes[:, features] = bins.table.codes
         for position, feature in enumerate(features):
-            own = np.arange(0 if n_categories[feature] else n_bins[feature])
+            own_codes = np.arange(0 if n_categories[feature] else n_bins[feature])
             for ends, found in (low, bins.low), (high, bins.high):
-                ends[first_bins[feature] + own] = found.at(np.full_like(own, position), own)
+                at_position = np.full_like(own_codes, position)
+                ends[first_bins[feature] + own_codes] = found.at(at_position, own_codes)
 
-    # If few values are stored, the search gets each feature's stored rows, and skips the zeros.
+    # If few values are stored, the split search gets each feature's stored rows, and skips the
+    # zeros. `usual` is the bin of those zeros, or NOT_STORED where the search must read all rows.
     table = binned_table(codes, n_bins.tolist(), n_categories)
     if by_column.nnz <= _MOST_DENSITY * n_rows * n_features:
         usual = np.where(needs_dense | (ranks.of_zero == MISSING_BIN), NOT_STORED, ranks.of_zero)
@@ -81,13 +88,13 @@ class _Ranks(NamedTuple):
     """The rank of each value among the distinct values of its feature, counted from 1."""
 
     of_stored: np.ndarray  # (stored values,)
-    of_zero: np.ndarray  # (features,) MISSING_BIN where no zero is left out
+    of_zero: np.ndarray  # (features,) the rank of the implicit zeros; MISSING_BIN if none
     distinct: np.ndarray  # (all distinct values,) feature after feature
     n_distinct: np.ndarray  # (features,)
 
 
 def _rank_stored_values(by_column: Array, column: np.ndarray, counted: np.ndarray) -> _Ranks:
-    """Rank the stored values in one sort, with a zero for each feature that leaves zeros out."""
+    """Rank the stored values in one sort, with a zero for each feature with implicit zeros."""
     n_features = by_column.shape[1]
     is_counted = counted[by_column.indices]
     n_stored = np.bincount(column[is_counted], minlength=n_features)

@@ -1,6 +1,10 @@
 """Build the histograms of many (node, feature) pairs on a GPU.
 
-A large node has a cell for each bin, and a small node a cell for each distinct code of its rows.
+A *code* is the number of a value's bin. A large node has a cell for each bin, and a small node a
+cell for each distinct code of its rows. A cell has a sum for each *channel*: the weight of each
+class, or the weight and each weighted target. An *amount* is a row's term of a sum, in fixed point.
+A *position* is an index into `frontier.rows`, which lists the rows of one depth, node after node.
+
 All sums are written by atomic additions of integers, whose result does not depend on their order.
 """
 
@@ -16,7 +20,7 @@ from ...contract.tree_state import Frontier, Search
 from ...portable.trees.histograms import Histograms
 from ..launcher import dense, launch
 
-SMALL_NODE = 32
+SMALL_NODE = 32  # the most rows in a small node
 _SMALL_NODES_PER_PROGRAM = 4
 _ROWS_PER_PROGRAM = 512
 
@@ -27,9 +31,9 @@ class _Counting(NamedTuple):
     codes: Array  # (rows, n_features)
     frontier: Frontier
     amounts: Array  # (n_amounts, n_positions)
-    classes: Array  # (n_positions,) or empty
+    classes: Array  # (n_positions,) empty for numeric targets
     nodes: Array  # (nodes,)
-    features: Array  # (nodes, n_columns)
+    features: Array  # (nodes, n_columns) the features to try in each node
     sums: Array  # out: (pairs, n_sums, WIDTH)
     n_features: int
     n_columns: int
@@ -70,13 +74,16 @@ def build_histograms(
 
 
 def n_sums(search: Search) -> int:
-    """Return the sums in a cell: the channels, and a count of rows if a minimum is set."""
+    """Return the number of sums in a cell: the channels, and a row count for `min_samples_leaf`."""
     return int(search.node_sums.totals.shape[0] + (search.rules.min_samples_leaf > 1))
 
 
 @triton.jit
 def _count_large(job: _Counting, owners: tl.tensor, firsts: tl.tensor, ROWS: tl.constexpr) -> None:
-    """Add one piece of a large node's rows to its histograms. Many programs share a node."""
+    """Add one piece of a large node's rows to its histograms. Many programs share a node.
+
+    `owners` holds each piece's index into `job.nodes`, and `firsts` each node's first piece.
+    """
     piece = tl.program_id(0)
     owner = tl.load(owners + piece)
     bounds = job.frontier.bounds + tl.load(job.nodes + owner)
