@@ -2,6 +2,7 @@
 
 The kernel solves one problem at a time in cache, so each is read from memory only once. Shapes
 count m problems, n rows, p columns, k targets and q unknowns: p, or p + 1 with an intercept.
+The *working design* is the design after centring and weighting, led by the intercept's column.
 """
 
 import math
@@ -19,7 +20,7 @@ from .compiler import inlined, kernel, read_only
 from .intrinsics import prefetch
 
 _VALUES_PER_CACHE_LINE = 8
-_LEAST_NORM = least_safe_norm(sys.float_info.min)
+_LEAST_NORM = least_safe_norm(sys.float_info.min)  # Smaller columns' products may underflow.
 
 # Beyond these a problem leaves the cache, or BLAS's blocked products beat plain dot products.
 _MOST_VALUES = 2**15
@@ -53,7 +54,7 @@ def solve_normal_equations(problems: Problems, settings: Settings) -> Fit:
     _, n_rows, n_columns = problems.design.shape
     n_unknowns = n_columns + settings.fit_intercept
     square = (n_unknowns, n_unknowns)
-    # The kernel takes an array of no problems for one that is absent.
+    # The kernel takes no None, so absent weights are an array with m = 0.
     weights = np.empty((0, n_rows)) if problems.weights is None else problems.weights[:, :, 0]
     parts = (*given_rows(problems, slice(None)), weights)
     inputs = tuple(read_only(np.ascontiguousarray(part, np.float64)) for part in parts)
@@ -71,11 +72,15 @@ def solve_normal_equations(problems: Problems, settings: Settings) -> Fit:
 
 @kernel
 def _solve_stack(inputs: tuple, ridge: float, scratch: _Scratch, out: KernelFits) -> None:
-    """Solve each problem by Cholesky's factor and one refinement, and fill `out`."""
+    """Solve each problem by Cholesky's factor and one refinement, and fill `out`.
+
+    `out.origins` gets the columns' means, `triangles` L.T without the ridge, `roots` the inverse of
+    L.T with it, and `squares` the residuals' sums of squares. An unwanted output has m = 0.
+    """
     design, targets, weights = inputs  # (m, n, p), (m, n, k) and (m or 0, n)
     columns = scratch.columns
     size = len(scratch.gram)
-    first = size - design.shape[2]  # 1 behind a column of ones, else 0
+    first = size - design.shape[2]  # where the design starts: 1 after an intercept, else 0
     for problem in range(len(design)):
         _transpose(design[problem], columns, first)
         _transpose(targets[problem], columns, size)
@@ -127,7 +132,7 @@ def _centre(columns: np.ndarray, origin: np.ndarray) -> None:
     total = _absolute_sum(weights)
     for j in range(len(origin)):
         column = columns[j + 1]
-        anchor = column[heaviest]
+        anchor = column[heaviest]  # Offsets from it keep digits, and are 0 in a constant column.
         origin[j] = anchor + _sum_of_offsets(column, anchor, weights) / total
         mean = origin[j]
         for i in range(len(column)):
@@ -202,7 +207,7 @@ def _solve_target(scratch: _Scratch, residual: np.ndarray, ridge: float, first: 
     size = len(solution)
     for j in range(size):
         solution[j] = 0.0
-    fall = 0.0  # of the squares, in the second step
+    fall = 0.0  # how much the second step lowers the sum of squares; it leaves `residual` as is
     for step in range(2):
         for j in range(size):
             penalty = ridge * solution[j] if j >= first else 0.0
