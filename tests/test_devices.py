@@ -10,6 +10,7 @@ import agnostic_dm as adm
 from agnostic_dm._arrays import linalg, scatter_min, segments as scatter, torch_quirks as mps
 
 from . import tour
+from .backends import ENGINES
 from .tree.helpers import assert_same_trees
 
 
@@ -42,6 +43,8 @@ def test_every_function(backend, engine, elsewhere):
 
 
 def test_tensors_reach_tritons_kernels_as_they_are(backend, torch, elsewhere):
+    if "triton" not in ENGINES[backend.name] or not backend.name.startswith("torch"):
+        pytest.skip("needs --backend torch-simulator or torch-cuda")
     pytest.importorskip("triton")
     X, y = tour.data(backend)
     A, b = X.reshape(4, 10, 3), y.reshape(4, 10)
