@@ -25,9 +25,9 @@ def _trees(X: np.ndarray, max_bins: int | None) -> None:
 
 
 def _boosting(X: np.ndarray, max_bins: int | None) -> None:
+    """Helper threads have a kernel of their own, and need some columns to share."""
     model = HistGradientBoostingClassifier(max_iter=1, max_bins=max_bins, early_stopping=True)
-    with config_context(n_threads=2):  # Worker threads have a kernel of their own.
-        model.fit(np.tile(X, (1, 2**17 // X.size + 1)), X[:, 0] > 0)
+    model.set_params(n_jobs=2).fit(X if X.shape[1] > 1 else np.tile(X, (1, 8)), X[:, 0] > 0)
 
 
 def _neighbors(X: np.ndarray) -> None:

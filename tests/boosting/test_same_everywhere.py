@@ -55,7 +55,7 @@ def test_library_and_engine(backend, engine, loss):
     ),
     memory_limit=st.sampled_from([2**14, 2**26]),
 )
-def test_leaf_by_leaf_as_depth_by_depth(seed, loss, options, memory_limit):
+def test_kernels_as_array_code(seed, loss, options, memory_limit):
     X, y = mixed_table(seed, 90)
     options["monotonic_cst"] = None if loss == "three" else options["monotonic_cst"]
     model, y = for_loss(loss, y, **NOMINAL | options)
@@ -66,10 +66,11 @@ def test_leaf_by_leaf_as_depth_by_depth(seed, loss, options, memory_limit):
 @pytest.mark.parametrize("loss", ["two", "three"])
 @pytest.mark.parametrize("n_threads", [2, 7])
 def test_threads_that_share_a_tree(loss, n_threads):
-    X, y = table(n_rows=3000)
-    X = np.c_[X, np.random.default_rng(0).integers(9, size=(3000, 130))]
+    """Two threads share the features, and seven the rows of the large nodes too."""
+    X, y = table(n_rows=26_000)
+    X = np.c_[X, np.random.default_rng(0).integers(9, size=(26_000, 26))]
     model, y = for_loss(loss, y, max_iter=2, max_leaf_nodes=20, categorical_features=[9])
-    assert_reproduced(NUMPY, model, X, y, None, engine="numba", n_threads=n_threads)
+    assert_reproduced(NUMPY, model.set_params(n_jobs=n_threads), X, y, None, engine="numba")
 
 
 def test_exp_and_log(backend, engine, internal):
@@ -78,7 +79,7 @@ def test_exp_and_log(backend, engine, internal):
     for name, values in ("exp", x), ("log", positive):
         there = backend.asarray(values)
         chosen = choose_engine("trees", place_of(there), small=False)
-        found = backend.numpy(chosen.leave(getattr(chosen.trees, name)(chosen.enter(there))))
+        found = backend.numpy(chosen.leave(getattr(chosen.boosting, name)(chosen.enter(there))))
         assert_array_equal(found, getattr(elementary, name)(values))
         assert_allclose(found, list(map(getattr(math, name), values)), rtol=1e-15)
 

@@ -8,8 +8,9 @@ from sklearn.base import clone
 import agnostic_dm as adm
 
 from ..tree.helpers import assert_same_trees
+from .test_boosting import KERNELS, launched
 
-TREE_KERNELS = {"_assign", "_count_large", "_scan", "_choose_sides", "_move", "_descend"}
+TREE_KERNELS = {"_count_large", "_scan", "_choose_sides", "_move"}
 
 
 def read(data_dir, name, target):
@@ -50,7 +51,8 @@ def test_identical_to_numba(backend, data_dir, launches, name, target, model):
         expected_answers = answers(expected, X)
     with adm.config_context(engine="triton"):
         found_answers = answers(model.fit(X_there, y), X_there)
-    assert {kernel.__name__ for kernel, *_ in launches} >= TREE_KERNELS
+    is_boosted = hasattr(model, "max_iter")
+    assert launched(launches) >= {"_assign", "_descend", *(KERNELS if is_boosted else TREE_KERNELS)}
     assert_same_trees(model, expected)
     for method, found in found_answers.items():
         # Each library takes the exponential of the log-odds itself, and its last bit varies.

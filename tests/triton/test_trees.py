@@ -9,8 +9,6 @@ from sklearn.base import is_classifier
 import agnostic_dm as adm
 from agnostic_dm._trees.growing.criteria import CLASS_CRITERIA
 
-from ..boosting.helpers import for_loss
-from ..boosting.test_same_everywhere import assert_reproduced as assert_boosted_alike
 from ..tree.helpers import classes_of, mixed_table
 from ..tree.test_extending import TSALLIS, assert_every_split_is_the_best
 from ..tree.test_same_everywhere import assert_reproduced
@@ -39,19 +37,6 @@ def test_same_trees(backend, model, width):
     assert_reproduced(backend, model.set_params(max_bins=20), X, y, weights, engine="triton")
 
 
-@pytest.mark.parametrize("loss", ["two", "gamma"])
-def test_same_boosting(backend, monkeypatch, loss):
-    X, y = mixed_table(6, 130)
-    options = {"monotonic_cst": [1, -1, 0, 0, 0], "l2_regularization": 0.3, "max_bins": 20}
-    model, y = for_loss(loss, y, max_iter=2, max_depth=3, **NOMINAL, **options)
-    from agnostic_dm._engines.triton.trees import scans as kernels
-
-    scans, scan = [], kernels.best_cuts
-    monkeypatch.setattr(kernels, "best_cuts", lambda *args: scans.append(1) or scan(*args))
-    assert_boosted_alike(backend, model, X, y, None, engine="triton")
-    assert scans
-
-
 def test_targets_in_different_units(backend):
     X, y = mixed_table(6, 70)
     y = np.c_[(X[:, 0] > 0) * 1e18, y, y**2 / 100]
@@ -78,8 +63,8 @@ def test_kernels_compile_and_fuse_nothing(backend, compile_launches):
     X, y = mixed_table(6, 70)
     model = adm.DecisionTreeRegressor(max_depth=3, max_bins=20, **NOMINAL, **LIMITS)
     assert_reproduced(backend, model, X, y, None, engine="triton")
-    boosted = for_loss("squared_error", y, max_iter=1, max_depth=1, max_bins=20)[0]
-    assert_boosted_alike(backend, boosted, X, y, None, engine="triton")
+    monotone = adm.DecisionTreeRegressor(max_depth=1, max_bins=20, monotonic_cst=[1, 0, 0, 0, 0])
+    assert_reproduced(backend, monotone, X, y, None, engine="triton")
     ptx = compile_launches()
     kernels = {
         "_assign",

@@ -75,6 +75,14 @@ def gather(values: Array, indices: Array) -> Array:
     return xp.reshape(taken, (*indices.shape, *values.shape[1:]))
 
 
+def gather_columns(values: Array, indices: Array) -> Array:
+    """Return `values[:, indices]` for 1-D indices >= 0."""
+    place = place_of(values)
+    if place.library == "torch":
+        return values.index_select(1, indices)
+    return place.xp.take(values, indices, axis=1)
+
+
 def index_dtype(place: Place, size: int) -> Any:
     """Return the narrowest index dtype for `size` items. NumPy would widen int32 again."""
     return place.xp.int32 if size < 2**31 and place.xp is not np else place.xp.int64

@@ -14,6 +14,7 @@ from .._arrays.torch_quirks import is_transformed
 from .._runtime.config import get_config
 from .._runtime.forks import import_whole
 from .._runtime.threads import thread_count
+from .contract.boosting import BoostingPrimitives
 from .contract.linear_problems import LinearPrimitives
 from .contract.neighbor_primitives import NeighborPrimitives
 from .contract.tree_primitives import TreePrimitives
@@ -35,6 +36,10 @@ class Engine(Resources):
     @property
     def trees(self) -> TreePrimitives:
         return import_whole(f"{__name__}.{self.name}.trees")
+
+    @property
+    def boosting(self) -> BoostingPrimitives:
+        return import_whole(f"{__name__}.{self.name}.boosting")
 
     @property
     def neighbors(self) -> NeighborPrimitives:
@@ -84,15 +89,22 @@ def choose_engine(
 
 
 if TYPE_CHECKING:  # mypy holds every engine to the contract.
-    from .numba import linear as numba_linear, neighbors as numba_neighbors, trees as numba_trees
-    from .portable import linear, neighbors, trees
+    from .numba import (
+        boosting as numba_boosting,
+        linear as numba_linear,
+        neighbors as numba_neighbors,
+        trees as numba_trees,
+    )
+    from .portable import boosting, linear, neighbors, trees
     from .triton import (
+        boosting as triton_boosting,
         linear as triton_linear,
         neighbors as triton_neighbors,
         trees as triton_trees,
     )
 
     _TREES: list[TreePrimitives] = [trees, numba_trees, triton_trees]
+    _BOOSTING: list[BoostingPrimitives] = [boosting, numba_boosting, triton_boosting]
     _NEIGHBORS: list[NeighborPrimitives] = [neighbors, numba_neighbors, triton_neighbors]
     _LINEAR: list[LinearPrimitives] = [linear, numba_linear, triton_linear]
 

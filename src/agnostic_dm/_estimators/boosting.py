@@ -207,6 +207,9 @@ class HistGradientBoostingClassifier(TreeClassifier, HistGradientBoosting):
         the first round.
     verbose : int or bool, default=0
         Whether fitting and predicting show a progress bar.
+    n_jobs : int or None, default=None
+        The number of threads on the host. None follows `config_context`, or else uses all available
+        cores. -1 means all cores, -2 all but one, and so on.
     random_state : int, NumPy Generator or RandomState, or None, default=None
         The seed of the held-out rows and the drawn inputs. None takes one from NumPy's generator.
     class_weight : dict, "balanced" or None, default=None
@@ -276,6 +279,7 @@ class HistGradientBoostingClassifier(TreeClassifier, HistGradientBoosting):
         n_iter_no_change: int = 10,
         tol: float = 1e-7,
         verbose: int = 0,
+        n_jobs: int | None = None,
         random_state: Seed = None,
         class_weight: Mapping[Any, float] | str | None = None,
     ) -> None:
@@ -298,6 +302,7 @@ class HistGradientBoostingClassifier(TreeClassifier, HistGradientBoosting):
         self.n_iter_no_change = n_iter_no_change
         self.tol = tol
         self.verbose = verbose
+        self.n_jobs = n_jobs
         self.random_state = random_state
         self.class_weight = class_weight
 
@@ -475,6 +480,9 @@ class HistGradientBoostingRegressor(TreeRegressor, HistGradientBoosting):
         the first round.
     verbose : int or bool, default=0
         Whether fitting and predicting show a progress bar.
+    n_jobs : int or None, default=None
+        The number of threads on the host. None follows `config_context`, or else uses all available
+        cores. -1 means all cores, -2 all but one, and so on.
     random_state : int, NumPy Generator or RandomState, or None, default=None
         The seed of the held-out rows and the drawn inputs. None takes one from NumPy's generator.
 
@@ -539,6 +547,7 @@ class HistGradientBoostingRegressor(TreeRegressor, HistGradientBoosting):
         n_iter_no_change: int = 10,
         tol: float = 1e-7,
         verbose: int = 0,
+        n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
         self.loss = loss
@@ -561,6 +570,7 @@ class HistGradientBoostingRegressor(TreeRegressor, HistGradientBoosting):
         self.n_iter_no_change = n_iter_no_change
         self.tol = tol
         self.verbose = verbose
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     @with_dask_form

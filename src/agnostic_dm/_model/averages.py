@@ -19,18 +19,19 @@ from .._data.targets import as_targets
 
 def mean(values: Array, weights: Array | None) -> float:
     if weights is None:
-        return _total(values) / values.shape[0]
+        return float(total(values)[0]) / values.shape[0]
     weights = weights / unit_of(weights)
-    return _total(values * weights) / _total(weights)
+    return float(total(values * weights)[0]) / float(total(weights)[0])
 
 
-def _total(values: Array) -> float:
-    """Add the values in fixed point, so that the order of addition does not matter."""
+def total(values: Array) -> Array:
+    """Return the (1,) sum, added in fixed point so that the order of addition does not matter."""
     xp = namespace(values)
     unit = power_of_two_floor(xp.max(xp.abs(values), keepdims=True))
     stretch = 2.0 ** (61 - values.shape[0].bit_length())
     integers = xp.astype(xp.round(values / unit * stretch), xp.int64)
-    return int(xp.sum(integers)) / stretch * float(unit[0])
+    with np.errstate(over="ignore"):
+        return xp.astype(xp.sum(integers, keepdims=True), unit.dtype) / stretch * unit
 
 
 def group_sums(values: Array, group: Array, count: int) -> Array:

@@ -17,7 +17,7 @@ from .._arrays.elementwise import clip
 from .._arrays.segments import ordered_sum
 from .._data.targets import warn_of_column_vector
 from .._engines.contract import elementary
-from .._engines.contract.tree_primitives import TreePrimitives
+from .._engines.contract.boosting import BoostingPrimitives
 from .averages import mean, quantile, quantiles, typical_size
 
 _EPSILON = sys.float_info.epsilon
@@ -50,7 +50,7 @@ class Derivatives(NamedTuple):
 class Loss(ABC):
     """A loss of raw scores and targets, with all that a boosted fit needs to know of it."""
 
-    primitives: TreePrimitives  # for `exp` and `log`
+    primitives: BoostingPrimitives  # for `exp` and `log`
     link: ClassVar[str] = "identity"
     least_hessian: ClassVar[float] = 1e-3  # of a leaf, as in scikit-learn and LightGBM
 

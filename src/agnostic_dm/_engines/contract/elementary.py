@@ -20,15 +20,20 @@ _EXP_TERMS = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
 _ATANH_TERMS = tuple(1 / n for n in range(19, 0, -2))
 
 
+def series(x: Array, terms: tuple[float, ...]) -> Array:
+    """Sum a power series without its constant term, by Horner's rule."""
+    total = x * terms[0]
+    for term in terms[1:-1]:
+        total = (total + term) * x
+    return total
+
+
 def exp(x: Array) -> Array:
     """Return e**x. The argument is clipped, so that the result is never infinite or 0."""
     x = clip(x, -_MOST_EXPONENT, _MOST_EXPONENT)
     exponent = rounded(x * _LOG2_E)
     rest = (x - exponent * _LN2_HEAD) - exponent * _LN2_TAIL
-    total = rest * _EXP_TERMS[0]
-    for term in _EXP_TERMS[1:-1]:
-        total = (total + term) * rest
-    return (total + 1.0) * power_of_two(exponent)
+    return (series(rest, _EXP_TERMS) + 1.0) * power_of_two(exponent)
 
 
 def log(x: Array) -> Array:
@@ -36,8 +41,5 @@ def log(x: Array) -> Array:
     exponent = exponent_of(x * _SQRT_2)
     mantissa = x * power_of_two(-exponent)
     s = (mantissa - 1.0) / (mantissa + 1.0)
-    square = s * s
-    total = square * _ATANH_TERMS[0]
-    for term in _ATANH_TERMS[1:-1]:
-        total = (total + term) * square
+    total = series(s * s, _ATANH_TERMS)
     return exponent * _LN2_HEAD + (exponent * _LN2_TAIL + 2.0 * (s + s * total))

@@ -14,8 +14,6 @@ from .tree_rules import category_key
 from .tree_state import (
     CATEGORY_BITS,
     CATEGORY_MASK,
-    BestFirst,
-    BestTrees,
     Binned,
     Descent,
     Frontier,
@@ -102,21 +100,6 @@ class TreePrimitives(Protocol):
 
         An engine may decline by returning None. The grower then goes on a depth at a time.
         """
-
-    def grow_best_first(self, engine: Resources, task: BestFirst, /) -> BestTrees | None:
-        """Split the leaf that gains most, until a tree has `max_leaves` or no split gains.
-
-        An engine may decline by returning None. The grower then goes by depth and cuts back.
-        """
-
-    def exp(self, values: Array, /) -> Array:
-        """Return e**values, with the same bits as `elementary.exp`."""
-
-    def log(self, values: Array, /) -> Array:
-        """Return the natural logarithms, with the same bits as `elementary.log`."""
-
-    def fixed_point(self, hessians: Array, gradients: Array, /) -> tuple[Array, float, float]:
-        """Turn two (trees, rows) arrays into `Gradients.amounts`, and return the unit of each."""
 
     def prepare_routes(self, routes: Routes, /) -> Any:
         """Convert a model's routes, once, to the form that `find_leaves` and `descend` take."""

@@ -8,8 +8,6 @@ from ..._arrays import Array, namespace
 from ..._arrays.hashing import random_bits, random_share
 from .tree_state import CATEGORY_BITS
 
-# A gain below this share of its score is rounding noise.
-_NOISE = 1e-12
 # Gains that agree to about 32 bits are tied. This factor splits off the other 21.
 _SPLITTER = 2.0**21 + 1
 
@@ -75,11 +73,6 @@ def child_key(key: Array, is_right: Array) -> Array:
     return random_bits(key, ~is_right)
 
 
-def node_value(total: Array, weight: Array, penalty: Array) -> Array:
-    """Return a node's value: a target's mean, the second class's share, or a Newton step."""
-    return total / (weight + penalty)
-
-
 def keeps_order(left: Array, right: Array, lower: Array, upper: Array, direction: Array) -> Array:
     """Return whether the children's values obey their parent's bounds and a monotonic constraint.
 
@@ -97,20 +90,6 @@ def child_bounds(lower: Array, upper: Array, middle: Array, side: Array) -> tupl
     has no monotonic constraint.
     """
     return where(side > 0, middle, lower), where(side < 0, middle, upper)
-
-
-def newton_score(left: Array, right: Array, left_value: Array, right_value: Array) -> Array:
-    """Return boosting's score: the children's sum of G² / (H + λ), unless a value was
-    clipped.
-
-    `left` and `right` are the children's sums of minus the gradient.
-    """
-    return left * left_value + right * right_value
-
-
-def is_gain(gain: Array, score: Array) -> Array:
-    """Return whether a gain is too large to be rounding noise in its score."""
-    return gain > _NOISE * abs(score)
 
 
 def rounded_gain(gain: Array) -> Array:

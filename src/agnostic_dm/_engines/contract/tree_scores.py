@@ -64,13 +64,6 @@ class ImpurityScore:
         return weight * xp.reshape(impurity, weight.shape)
 
 
-class NewtonScore:
-    """A marker for boosting's score, `newton_score`, which also needs the children's values."""
-
-
-NEWTON = NewtonScore()
-
-
 def _quadratic_start(_w_left: Array, _w_right: Array, _w: Array) -> Array:
     return 0.0
 

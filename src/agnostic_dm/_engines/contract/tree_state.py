@@ -2,14 +2,13 @@
 
 All sums are int64, so the order of addition cannot change a tree. An *amount* is one row's term of
 such a sum, in fixed point. A node's sums form *channels*: the weight of each class, or the weight
-followed by the weighted sum of each numeric target. In boosting the hessian is the weight, and
-minus the gradient takes the place of a target's sum.
+followed by the weighted sum of each numeric target.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._arrays import Array
-from .tree_scores import NewtonScore, Score
+from .tree_scores import Score
 
 MISSING_BIN = 0  # the code of a missing value
 NOT_STORED = -1  # in `Stored.usual_bin`, for a feature whose rows are not listed
@@ -64,26 +63,6 @@ class Targets(NamedTuple):
         return self.n_classes or 1 + self.numbers.shape[0]
 
 
-class Gradients(NamedTuple):
-    """A round of boosting in fixed point. All nodes have one scale, so histograms subtract."""
-
-    amounts: Array  # (trees, rows, 2): the hessian, which is at least 1, and minus the gradient
-    kept: dict[str, Any]  # arrays that an engine reuses from round to round of one fit
-
-    @property
-    def n_classes(self) -> int:
-        return 0
-
-    @property
-    def n_channels(self) -> int:
-        return 2
-
-
-def count_bits(n_rows: int) -> int:
-    """Return the bits of a row count. Sums of hessians leave them free in an int64."""
-    return n_rows.bit_length()
-
-
 class Frontier(NamedTuple):
     """The nodes at one depth of a group of trees. Node i owns `rows[bounds[i]:bounds[i + 1]]`."""
 
@@ -115,7 +94,7 @@ class Rules(NamedTuple):
     A kernel names the fields that it knows, so a new one needs a default that turns it off.
     """
 
-    score: Score | NewtonScore
+    score: Score
     n_weight_channels: int  # the leading channels that add up to the weight
     max_features: int  # features are drawn until this many have been seen,
     min_varying_features: int = 1  # and this many of them were not constant in the node
@@ -124,7 +103,6 @@ class Rules(NamedTuple):
     use_subsets: bool = False  # whether to try all subsets of a few categories
     divide_by_share: bool = False  # whether a class counts inversely to its share of the node
     is_bounded: bool = False  # whether the search has `Bounds`
-    penalty: float = 0.0  # added to a node's weight, as amount * UNIT, to shrink its value
     is_random: bool = False  # whether each feature offers only the cut at a drawn threshold
 
 
@@ -134,13 +112,6 @@ class Bounds(NamedTuple):
     lower: Array  # (nodes,)
     upper: Array  # (nodes,)
     directions: Array  # (features,) 1.0 where values must rise with the feature, -1.0 where fall
-
-
-class Interactions(NamedTuple):
-    """Constraints on a path from the root: it uses at most `most_features`, all of one group."""
-
-    groups: Array  # (groups, features) flags
-    most_features: int
 
 
 class Search(NamedTuple):
@@ -154,7 +125,6 @@ class Search(NamedTuple):
     sort_channel: Array  # (nodes,) the channel by whose mean categories are ordered
     min_weight: Array  # (nodes,) in each child, as amount * UNIT
     bounds: Bounds | None = None  # in each node's own scale
-    allowed: Array | None = None  # (nodes, features): any other counts as constant in the node
 
 
 class Splits(NamedTuple):
@@ -194,34 +164,6 @@ class Subtrees(NamedTuple):
     n_rows: Array  # (nodes,)
     node_sums: NodeSums  # its `amounts` and `classes` have no meaning
     splits: Splits
-
-
-class BestFirst(NamedTuple):
-    """The input of `grow_best_first`: one round of boosting, with each tree on all the rows."""
-
-    table: Binned
-    gradients: Gradients
-    keys: Array  # (trees,) of the roots
-    rules: Rules
-    max_leaves: int
-    max_depth: int
-    min_samples_split: int
-    min_weight: float  # in each leaf, as amount * UNIT
-    bounds: Bounds  # of the roots
-    interactions: Interactions | None
-
-
-class BestTrees(NamedTuple):
-    """The nodes from `grow_best_first`: tree after tree, each breadth first."""
-
-    tree: Array  # (nodes,)
-    depth: Array  # (nodes,)
-    n_rows: Array  # (nodes,)
-    totals: Array  # (2, nodes)
-    bounds: Bounds
-    split_nodes: Array  # (splits,) the nodes that are not leaves
-    splits: Splits  # one for each of `split_nodes`
-    leaves: Array  # (trees, rows) the leaf that holds each row
 
 
 class Descent(NamedTuple):

@@ -1,20 +1,14 @@
-"""Statistics of nodes from their fixed-point sums, and the fixed-point units of boosting.
+"""Statistics of nodes from their fixed-point sums.
 
 Sums come as (channels, nodes) int64. The channels are the weights of the classes, or else the
 weight followed by each target's weighted sum. A *scaled* target is (target - origin) / spread, with
 the origin and the spread of its node.
 """
 
-import math
-
 from ..._arrays import Array, namespace, place_of
 from ..._arrays.elementwise import clip, scaled_floats
 from ..._arrays.segments import ordered_sum
-from .tree_state import LEAST_RELATIVE_SPREAD, UNIT, NodeSums, Rules, count_bits
-
-_LEAST_EXPONENT = -1022
-# With this many bits, any sum of a tree's amounts is exact as a float64.
-_BITS = 52
+from .tree_state import LEAST_RELATIVE_SPREAD, UNIT, NodeSums, Rules
 
 
 def as_fraction(sums: Array) -> Array:
@@ -73,14 +67,6 @@ def is_pure(sums: NodeSums) -> Array:
     return xp.max(sums.totals, axis=0) == xp.sum(sums.totals, axis=0)
 
 
-def gradient_sums(totals: Array, amounts: Array) -> NodeSums:
-    """Wrap boosting's sums as `NodeSums`, in which every node has the scale 1."""
-    place = place_of(totals)
-    ones = place.full((1, totals.shape[1]), 1.0, place.widest_float)
-    no_squares = place.xp.zeros_like(totals[:1, :])
-    return NodeSums(amounts, amounts[0, :0], totals, no_squares, ones[0, :], ones - 1, ones)
-
-
 def channel_weights(sums: NodeSums, rules: Rules) -> Array:
     """Return each channel's factor in the quadratic score, as (channels, nodes)."""
     place = place_of(sums.totals)
@@ -106,22 +92,3 @@ def sort_channel(sums: NodeSums) -> Array:
     if sums.squares.shape[0]:
         return 1 + place.xp.argmax(scaled_variances(sums) * target_factors(sums.spread), axis=0)
     return place.xp.argmax(sums.totals, axis=0)
-
-
-def gradient_unit(largest: float, n_rows: int) -> float:
-    """Return the unit in which `n_rows` values up to `largest` have an exact float64 sum."""
-    return _unit(largest, _BITS - count_bits(n_rows))
-
-
-def hessian_unit(coarse_unit: float, largest_sum: int, n_rows: int) -> float:
-    """Return the unit of a round's hessians, from a first sum of them in `coarse_unit`.
-
-    The unit follows from the sum, so that a few large hessians cost the others no digits. One bit
-    is left spare, because each row's hessian is rounded, and raised to at least 1.
-    """
-    return _unit(largest_sum * coarse_unit, min(_BITS, 62 - count_bits(n_rows)))
-
-
-def _unit(bound: float, bits: int) -> float:
-    """Return a power of two in which `bound` is under 2**bits units. Dividing by it is exact."""
-    return math.ldexp(1.0, max(math.frexp(bound)[1] - bits, _LEAST_EXPONENT))

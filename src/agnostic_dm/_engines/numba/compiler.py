@@ -17,7 +17,7 @@ from ..._runtime.forks import hold_during_forks
 # Without the runtime a kernel cannot allocate, but passing an array costs no atomic reference
 # count. Callers hand in all scratch space.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_FAMILIES = ("linear", "neighbors", "trees")
+_FAMILIES = ("boosting", "linear", "neighbors", "trees")
 
 # Numba holds this lock while it compiles a kernel, or loads one from disk.
 hold_during_forks(global_compiler_lock)
@@ -29,6 +29,8 @@ def source_digest(family: str) -> str:
     engines = Path(__file__).parents[1]
     patterns = "numba/*.py", f"numba/{family}/*.py", "contract/*.py"
     sources = [path for pattern in patterns for path in engines.glob(pattern)]
+    if family == "boosting":
+        sources.append(engines / "numba" / "trees" / "rules.py")
     sources.append(Path(hashing.__file__))  # Kernels inline nothing else of `_arrays`.
     return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(sources)))).hexdigest()[:12]
 

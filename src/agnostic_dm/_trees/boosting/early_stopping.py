@@ -1,21 +1,23 @@
 """Early stopping: its settings, and the monitor that scores the model after each round."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.utils import _safe_indexing
 
 from ..._arrays import Array, is_array, namespace, place_of, to_numpy
+from ..._arrays.elementwise import unit_of
 from ..._arrays.hashing import one_from_each_stretch
 from ..._arrays.selection import gather
 from ..._data.dataset import Dataset
 from ..._engines import Engine
-from ..._model.averages import mean
+from ..._engines.contract.tree_state import Routes
+from ..._model.averages import mean, total
 from ..._model.fitted import Encoded
 from ..._model.losses import Loss, ScoredRows
-from ..._model.rows import QUIET
 from ..._runtime.parameters import (
     bad_parameter,
     check_flag,
@@ -25,14 +27,17 @@ from ..._runtime.parameters import (
     is_real,
 )
 from ..._runtime.progress import unreported
-from ..fitted.nodes import Trees, join_trees
-from ..fitted.predicting import RawScores, leaf_totals
-from .model import FittedBoosting, History, finish_nodes
+from ..._runtime.threads import spans
+from ..fitted.nodes import Trees, as_routes, join_trees
+from ..fitted.predicting import RawScores
+from .model import FittedBoosting, History
 from .parameters import BoostingParameters
+from .rounds import Boosted, Booster
 from .tables import subset
 
 _MOST_ROWS_WITHOUT_STOPPING = 10_000  # under "auto"
 _MOST_TRAINING_ROWS_FOR_A_SCORER = 10_000
+_BYTES_TO_ROUTE_A_ROW = 96  # down one tree
 
 
 class Stopping(NamedTuple):
@@ -105,10 +110,18 @@ class Part(NamedTuple):
     rows: ScoredRows
 
 
+class _Scoring(NamedTuple):
+    """A score is the (1,) array that `measure` returns, over the divisor."""
+
+    measure: Callable[[], Array]
+    divisor: float
+
+
 class Monitor:
     """Keeps the scores by round. It starts from a model without rounds.
 
-    Without a scorer, a score is minus the mean loss.
+    Without a scorer, a score is minus the mean loss. The sums of losses stay on the device until
+    `is_due` reads them.
     """
 
     def __init__(
@@ -124,40 +137,79 @@ class Monitor:
         self.history = model.history
         self._rounds: list[Trees] = []
         self._held_out = held_out
-        self._held_out_X = held_out and subset(held_out.data, held_out.positions).X
-        n_scored = _MOST_TRAINING_ROWS_FOR_A_SCORER
-        self._scores = [self._scoring(training, n_scored)]
+        self._held_out_X: Array = None
+        self._scorings = [self._scoring(training, _MOST_TRAINING_ROWS_FOR_A_SCORER)]
         if held_out:
-            self._scores.append(self._scoring(held_out, held_out.positions.shape[0]))
-        self._record()
+            self._held_out_X = engine.enter(subset(held_out.data, held_out.positions).X)
+            self._scorings.append(self._scoring(held_out, held_out.positions.shape[0]))
+        self._unread: list[Array] = []  # for each round, a (1,) array from each scoring
+        self._score()
+        self._catch_up()
         # What `tol` is a share of. A loss is counted from that of a perfect prediction.
         targets, weights, _ = (held_out or training).rows
         best_score = 0.0 if scorer else -mean(loss.least_values(targets), weights)
         self.starting_size = abs(best_score - self.history.watched[0])
 
-    def add_round(self, trees: Trees) -> None:
+    def add_round(self, booster: Booster, boosted: Boosted) -> None:
         """Score one more round. The training rows' raw scores must already hold its steps."""
         if self._held_out:
-            with unreported():
-                steps = leaf_totals(trees, trees.n_trees, self._held_out_X, QUIET)
-            self._held_out.rows.raw[...] += self.engine.enter(steps).T
+            self._step_held_out(booster.routes(boosted.grown), boosted.grown.steps)
         if self.scorer and self.scorer.reads_rows:
-            self._rounds.append(finish_nodes(trees))
-            self.model = replace(self.model, trees=join_trees(self._rounds))
-        self._record()
+            self._extend_model(self.engine.leave(booster.as_trees([boosted])))
+        self._score()
 
-    def _record(self) -> None:
+    def add_earlier_round(self, trees: Trees) -> None:
+        """Do the same for a round of the model that a warm start continues."""
+        if self._held_out:
+            self._step_held_out(*self.engine.enter((as_routes(trees), trees.values[:, 0])))
+        if self.scorer and self.scorer.reads_rows:
+            self._extend_model(trees)
+        self._score()
+        self._catch_up()
+
+    def is_due(self, stopping: Stopping, n_earlier: int) -> bool:
+        """Add the unread scores to the history until it is time to stop. Return whether it is."""
+        return any(
+            stopping.is_due(history.watched[n_earlier:], self.starting_size)
+            for history in self._read()
+        )
+
+    def _catch_up(self) -> None:
+        *_, self.history = self._read()
+
+    def _read(self) -> Iterator[History]:
+        """Fetch the unread scores in one wait, and add them to the history a round at a time."""
+        sums = to_numpy(namespace(self._unread[0]).concat(self._unread)).astype(float)
+        self._unread = []
+        divisors = [scoring.divisor for scoring in self._scorings]
+        for scores in (sums.reshape(-1, len(divisors)) / divisors).tolist():
+            if math.isnan(scores[-1]):
+                raise ValueError(
+                    "The score for early stopping is NaN. Hold out more rows, or change scoring."
+                )
+            name, training, validation = self.history
+            self.history = History(name, (*training, scores[0]), (*validation, *scores[1:]))
+            yield self.history
+
+    def _step_held_out(self, routes: Routes, steps: Array) -> None:
+        """Add the steps of the leaves that the held-out rows reach to their raw scores."""
+        assert self._held_out
+        engine, X, raw = self.engine, self._held_out_X, self._held_out.rows.raw
+        prepared = engine.trees.prepare_routes(routes)
+        row_bytes = 16 * X.shape[1] + _BYTES_TO_ROUTE_A_ROW * raw.shape[0]
+        for span in spans(X.shape[0], engine.memory_limit // row_bytes):
+            raw[:, span] += gather(steps, engine.trees.find_leaves(engine, prepared, X[span, :]))
+
+    def _extend_model(self, trees: Trees) -> None:
+        self._rounds.append(trees)
+        self.model = replace(self.model, trees=join_trees(self._rounds))
+
+    def _score(self) -> None:
         with unreported():
-            scores = [score() for score in self._scores]
-        if math.isnan(scores[-1]):
-            raise ValueError(
-                "The score for early stopping is NaN. Hold out more rows, or change scoring."
-            )
-        scoring, training, validation = self.history
-        self.history = History(scoring, (*training, scores[0]), (*validation, *scores[1:]))
+            self._unread += [scoring.measure() for scoring in self._scorings]
 
-    def _scoring(self, part: Part, most_rows: int) -> Callable[[], float]:
-        """Return a function that scores the present model on the part."""
+    def _scoring(self, part: Part, most_rows: int) -> _Scoring:
+        """Return the way to score the present model on the part."""
         if (scorer := self.scorer) is None:
             return _loss_scoring(self.loss, part.rows)
         n_rows = part.positions.shape[0]
@@ -166,30 +218,33 @@ class Monitor:
         _, _, y, _, weights = subset(part.data, positions)
         if scorer.reads_rows:
             X = _take_rows(part.X, positions)
-            return lambda: scorer.score(self.model, X, y, weights)
+            return _Scoring(lambda: np.array([scorer.score(self.model, X, y, weights)]), 1.0)
 
-        def score() -> float:
+        def score() -> np.ndarray:
             # `leave` converts to the caller's array library. The model's `predict` takes the
             # wrapped raw scores in place of X, and only applies the inverse link.
             raw = gather(self.engine.leave(part.rows.raw).T, sampled)
-            return scorer.score(self.model, Encoded(RawScores(raw)), y, weights)
+            return np.array([scorer.score(self.model, Encoded(RawScores(raw)), y, weights)])
 
-        return score
+        return _Scoring(score, 1.0)
 
 
-def _loss_scoring(loss: Loss, rows: ScoredRows) -> Callable[[], float]:
-    """Return a function that gives minus the mean loss of the rows' present raw scores.
+def _loss_scoring(loss: Loss, rows: ScoredRows) -> _Scoring:
+    """Score by minus the mean loss of the rows' present raw scores.
 
     A held-out row can leave the domain of a caller's loss. It then counts with its starting loss.
     """
     xp = namespace(rows.raw)
     at_first = loss.checked_values(rows.raw, rows.targets)
+    weights = None if rows.weights is None else rows.weights / unit_of(rows.weights)
 
-    def score() -> float:
+    def total_loss() -> Array:
         values = loss.values(rows.raw, rows.targets)
-        return -mean(xp.where(xp.isfinite(values), values, at_first), rows.weights)
+        values = xp.where(xp.isfinite(values), values, at_first)
+        return total(values if weights is None else values * weights)
 
-    return score
+    weight = at_first.shape[0] if weights is None else float(total(weights)[0])
+    return _Scoring(total_loss, -weight)
 
 
 def _take_rows(X: Any, positions: Array) -> Any:

@@ -26,15 +26,15 @@ from ..growing.binning import bin_features
 from ..growing.bins import Bins
 from ..growing.parameters import read_max_bins, read_seed
 from .early_stopping import Monitor, Part, Scorer, Stopping
-from .model import FittedBoosting, History, finish_nodes, rounds_of
-from .parameters import BoostingParameters, read_growth, read_loss
-from .rounds import Booster, least_hessian
+from .model import FittedBoosting, History, rounds_of
+from .parameters import BoostingParameters, read_loss, read_rules
+from .rounds import Boosted, Booster, with_safeguards
 from .tables import Given, hold_out, of_rows, read_like, read_validation, rows_with_weight, subset
 from .warm_start import check_continuation, with_new_levels
 
 # The time that array code loses to the kernels on a round, and on each value of each tree.
-_SECONDS_LOST_ON_A_ROUND = 0.01
-_SECONDS_LOST_ON_A_VALUE = 3e-8
+_SECONDS_LOST_ON_A_ROUND = 0.007
+_SECONDS_LOST_ON_A_VALUE = 1.2e-8
 _SECONDS_TO_LOAD_KERNELS = 0.1
 _BYTES_FOR_A_ROW_AND_TREE = 48
 # With more rows, a hessian would have too few bits left beside the count of rows.
@@ -61,17 +61,17 @@ def fit_boosting(
         unweighed = read_dataset(*training, Task(kind), parameters.reading)
     data = weigh_classes(unweighed, parameters.class_weight, by_weight=False)
     n_rounds = check_integer("max_iter", parameters.max_iter, 1)
-    growth = read_growth(parameters, data)
-    engine = _engine_for(data, n_rounds)
-    loss = read_loss(parameters, data, engine.trees)
-    if earlier:
-        check_continuation(earlier, loss.link, growth, n_rounds)
+    engine = _engine_for(data, n_rounds, parameters.n_jobs)
+    loss = read_loss(parameters, data, engine.boosting)
     seed = earlier.seed if earlier else read_seed(parameters.random_state)
 
     fitted = rows_with_weight(data)
     stopping = Stopping.of(parameters, fitted.shape[0], has_validation=validation.is_present)
     if stopping.n_held_out:
         fitted, others = hold_out(data, fitted, stopping.n_held_out, seed)
+    rules = read_rules(parameters, data, fitted.shape[0], seed)
+    if earlier:
+        check_continuation(earlier, loss.link, rules, n_rounds)
     targets, weights = _targets_and_weights(engine, loss, data, fitted)
     baseline = earlier.combination.offset if earlier else loss.baseline(targets, weights)
     rows = ScoredRows(targets, weights, _constant(engine.place, baseline, fitted.shape[0]))
@@ -83,7 +83,7 @@ def fit_boosting(
         combination=Combination(1, baseline, loss.link, len(baseline)),
         seed=seed,
         n_rows=fitted.shape[0],
-        max_features=growth.max_features,
+        max_features=rules.max_features,
         float32_will_do=data.classes is not None or data.y.dtype == engine.home.xp.float32,
         weighted=is_weighted(data.weights),
         stops_early=stopping.is_on,
@@ -107,16 +107,16 @@ def fit_boosting(
         )
 
     loss = loss.starting_at(rows)
-    least = least_hessian(loss, rows)
+    rules = with_safeguards(rules, loss, rows)
     n_earlier = earlier.n_rounds if earlier else 0
     if earlier:
         _replay(engine, earlier, of_rows(data.X, fitted), rows.raw, monitor)
     bins = _bins(engine, data, fitted, read_max_bins(parameters.max_bins, fitted.shape[0]))
-    booster = Booster(engine, bins, rows, loss, growth, parameters.shrinkage, least, seed)
+    booster = Booster(engine, bins, rows, loss, rules)
     with progress(parameters.verbose, "Boosting", n_rounds - n_earlier, "rounds"):
         grown = _boost(booster, range(n_earlier, n_rounds), stopping, monitor)
     parts = [earlier.trees] if earlier and n_earlier else []
-    parts += [engine.leave(finish_nodes(join_trees(grown)))] if grown else []
+    parts += [engine.leave(booster.as_trees(grown))] if grown else []
     return replace(
         model, trees=join_trees(parts or [model.trees]), history=(monitor or model).history
     )
@@ -124,16 +124,21 @@ def fit_boosting(
 
 def _boost(
     booster: Booster, rounds: range, stopping: Stopping, monitor: Monitor | None
-) -> list[Trees]:
-    """Return the trees of each new round. Early stopping keeps those up to the best score."""
-    grown = []
+) -> list[Boosted]:
+    """Return the new rounds. Early stopping keeps those up to the best score.
+
+    A device may run a few rounds ahead of the scores that decide. Those rounds are dropped, so the
+    model does not depend on how far it ran.
+    """
+    grown: list[Boosted] = []
     for number in rounds:
         checkpoint()
         grown.append(booster.boost(number))
         advance(1)
         if monitor:
-            monitor.add_round(booster.engine.leave(grown[-1]))
-            if stopping.is_due(monitor.history.watched[rounds.start :], monitor.starting_size):
+            monitor.add_round(booster, grown[-1])
+            looks = len(grown) % booster.grower.rounds_ahead == 0 or number == rounds[-1]
+            if looks and monitor.is_due(stopping, rounds.start):
                 break
     return grown[: np.argmax(monitor.history.watched[rounds.start :])] if monitor else grown
 
@@ -145,7 +150,7 @@ def _replay(
     for trees in rounds_of(model):
         raw += engine.enter(leaf_totals(trees, trees.n_trees, X, QUIET)).T
         if monitor:
-            monitor.add_round(trees)
+            monitor.add_earlier_round(trees)
 
 
 def _bare_roots(engine: Engine, rows: ScoredRows, n_features: int) -> Trees:
@@ -170,7 +175,7 @@ def _check_values(data: Dataset) -> None:
         require_no_overflow("y", by_target, None if data.weights is None else data.weights > 0)
 
 
-def _engine_for(data: Dataset, n_rounds: int) -> Engine:
+def _engine_for(data: Dataset, n_rounds: int, n_jobs: int | None) -> Engine:
     """Check the limits, then choose the engine."""
     n_rows, n_features = data.X.shape
     if n_rows > _MOST_ROWS:
@@ -184,7 +189,8 @@ def _engine_for(data: Dataset, n_rounds: int) -> Engine:
     _check_values(data)
     n_values = n_trees * n_rows * n_features
     lost = n_rounds * (_SECONDS_LOST_ON_A_ROUND + n_values * _SECONDS_LOST_ON_A_VALUE)
-    return choose_engine("trees", place, small=lost < _SECONDS_TO_LOAD_KERNELS, lost_seconds=lost)
+    small = lost < _SECONDS_TO_LOAD_KERNELS
+    return choose_engine("trees", place, small=small, lost_seconds=lost, n_jobs=n_jobs)
 
 
 def _targets_and_weights(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Array, place_of, to_numpy
+from ..._arrays import Array
 from ..._model.rows import Run
 from ..fitted.model import FittedTrees
 from ..fitted.nodes import Trees, take_trees
@@ -61,7 +61,8 @@ class FittedBoosting(FittedTrees):
 def finish_nodes(trees: Trees) -> Trees:
     """Give the inner nodes the values, weights and impurities that `FittedBoosting` describes.
 
-    On the way in, only leaves have values and weights, and an impurity is the change in the loss.
+    The trees are on the host. On the way in, only leaves have values and weights, and an impurity
+    is the change in the loss.
     """
     # A `Skeleton` holds the trees' links on the host. A right child is the node after the left one.
     # `fall` gives a node's number less those of its children, which here is its split's gain.
@@ -70,19 +71,18 @@ def finish_nodes(trees: Trees) -> Trees:
     gained = skeleton.fall(skeleton.trees.impurity.astype(float))
     for nodes in reversed(skeleton.splits_by_depth):
         gained[nodes] += gained[skeleton.left[nodes]] + gained[skeleton.left[nodes] + 1]
-    here = place_of(trees.feature).asarray
-    figures = {"impurity": here(gained / weight), "weighted_n_node_samples": here(weight)}
-    return replace(trees, value=here(value[:, None, None]), **figures)
+    figures = {"impurity": gained / weight, "weighted_n_node_samples": weight}
+    return replace(trees, value=value[:, None, None], **figures)
 
 
-def monotone_steps(trees: Trees, steps: Array, directions: tuple[int, ...]) -> Array:
-    """Clip steps that were found after the tree was grown, so that they keep its constraints.
+def monotone_steps(trees: Trees, directions: np.ndarray) -> np.ndarray:
+    """Return the nodes' values, clipped so that the leaves keep the monotonic constraints.
 
-    `steps` is (nodes,). `directions` is each feature's monotonic constraint: 1, -1, or 0 for none.
+    `directions` is each feature's constraint: 1, -1, or 0 for none.
     """
     skeleton = Skeleton.of(trees)
-    _, means = _weights_and_means(skeleton, to_numpy(steps))
-    return place_of(steps).asarray(np.clip(means, *bounds_by_node(skeleton, means, directions)))
+    _, means = _weights_and_means(skeleton, skeleton.trees.values[:, 0])
+    return np.clip(means, *bounds_by_node(skeleton, means, directions))
 
 
 def _weights_and_means(skeleton: Skeleton, of_leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

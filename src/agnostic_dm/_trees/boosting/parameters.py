@@ -9,8 +9,7 @@ import numpy as np
 from ..._data.dataset import Dataset
 from ..._data.learning import Reading, column_position
 from ..._data.schema import Schema
-from ..._engines.contract.tree_primitives import TreePrimitives
-from ..._engines.contract.tree_state import Interactions
+from ..._engines.contract.boosting import BoostingPrimitives, LeafRules
 from ..._model.losses import Binomial, Gamma, Loss, Multinomial, Pinball, Poisson, SquaredError
 from ..._runtime.parameters import (
     bad_parameter,
@@ -20,8 +19,6 @@ from ..._runtime.parameters import (
     is_integer,
     is_real,
 )
-from ..growing.criteria import Newton
-from ..growing.growth import Growth
 from ..growing.parameters import TreeParameters, read_directions, tree_reading
 from .own_loss import OwnLoss
 
@@ -54,6 +51,7 @@ class BoostingParameters(NamedTuple):
     tol: Any
     verbose: Any
     random_state: Any
+    n_jobs: Any
     quantile: Any = None
     class_weight: Any = None
 
@@ -84,7 +82,9 @@ def lost_function(method: str) -> ValueError:
     )
 
 
-def read_loss(parameters: BoostingParameters, data: Dataset, primitives: TreePrimitives) -> Loss:
+def read_loss(
+    parameters: BoostingParameters, data: Dataset, primitives: BoostingPrimitives
+) -> Loss:
     if data.classes is not None:
         if callable(parameters.loss):
             raise ValueError(
@@ -112,42 +112,47 @@ def read_loss(parameters: BoostingParameters, data: Dataset, primitives: TreePri
     return Pinball(primitives, float(parameters.quantile), parameters.shrinkage)
 
 
-def read_growth(parameters: BoostingParameters, data: Dataset) -> Growth:
-    """Return the rules that shape each tree. Their penalty is still in the loss's own units."""
-    n_rows, n_features = data.X.shape
-    min_leaf = min(check_integer("min_samples_leaf", parameters.min_samples_leaf, 1), n_rows + 1)
-    depth = (
-        math.inf
-        if parameters.max_depth is None
-        else check_integer("max_depth", parameters.max_depth, 1)
-    )
-    if (max_leaves := parameters.max_leaf_nodes) is not None:
-        max_leaves = min(check_integer("max_leaf_nodes", max_leaves, 2), n_rows + 1)
-        depth = min(depth, max_leaves - 1)
+def read_rules(parameters: BoostingParameters, data: Dataset, n_rows: int, seed: int) -> LeafRules:
+    """Return the rules that shape each tree that is grown on `n_rows` of the rows."""
+    n_features = data.X.shape[1]
+    min_leaf = min(check_integer("min_samples_leaf", parameters.min_samples_leaf, 1), n_rows)
+    max_leaves = n_rows // min_leaf
+    if parameters.max_leaf_nodes is not None:
+        max_leaves = min(check_integer("max_leaf_nodes", parameters.max_leaf_nodes, 2), max_leaves)
+    depth = max_leaves - 1
+    if parameters.max_depth is not None:
+        depth = min(check_integer("max_depth", parameters.max_depth, 1), depth)
     share = parameters.max_features
     if is_integer(share) or not (is_real(share) and 0 < share <= 1):
         raise bad_parameter("max_features", share, "a float in (0, 1], the share of the inputs")
     n_classes = 0 if data.classes is None else data.classes.shape[0]
-    return Growth(
-        criterion=Newton(penalty=parameters.penalty),
-        max_features=math.ceil(share * n_features),
+    directions = read_directions(parameters.monotonic_cst, data.schema, n_classes, 1)
+    groups, most_features = _read_interactions(parameters.interaction_cst, data.schema)
+    return LeafRules(
+        max_leaves=min(max_leaves, 1 << min(depth, 62)),
         max_depth=depth,
-        min_samples_split=2 * min_leaf,
         min_samples_leaf=min_leaf,
-        max_leaf_nodes=max_leaves,
-        monotonic=read_directions(parameters.monotonic_cst, data.schema, n_classes, 1),
-        interactions=_read_interactions(parameters.interaction_cst, data.schema),
+        max_features=math.ceil(share * n_features),
+        directions=np.array(directions, float) if directions else np.zeros(n_features),
+        groups=groups,
+        most_features=most_features,
+        penalty=parameters.penalty,
+        learning_rate=parameters.shrinkage,
+        seed=seed,
     )
 
 
-def _read_interactions(value: Any, schema: Schema) -> Interactions | None:
-    """Return the groups of features that may share a path. Unlisted ones form one more group."""
+def _read_interactions(value: Any, schema: Schema) -> tuple[np.ndarray, int]:
+    """Return the groups of features that may share a path, and the most features on a path.
+
+    The features that are not listed form one more group.
+    """
     names = schema.names
     if value is None:
-        return None
+        return np.zeros((0, len(names)), bool), len(names)
     if isinstance(value, str):
         name = check_choice("interaction_cst", value, _MOST_FEATURES_ON_A_PATH)
-        return Interactions(np.ones((1, len(names)), bool), _MOST_FEATURES_ON_A_PATH[name])
+        return np.ones((1, len(names)), bool), _MOST_FEATURES_ON_A_PATH[name]
     listed = list(value) if np.iterable(value) else [value]
     if any(isinstance(group, str) or not np.iterable(group) for group in listed):
         expected = 'None, "pairwise", "no_interactions", or a list of lists of columns'
@@ -157,4 +162,4 @@ def _read_interactions(value: Any, schema: Schema) -> Interactions | None:
         for key in group:
             flags[column_position("interaction_cst", key, names, named=schema.named)] = True
     groups[-1] = ~groups.any(axis=0)
-    return Interactions(groups, len(names))
+    return groups, len(names)

@@ -1,101 +1,182 @@
-"""One round: trees on the loss's derivatives, and the steps that their leaves take."""
+"""One round: trees on the loss's derivatives, and the steps that their leaves take.
 
-import math
-from dataclasses import dataclass, field, replace
-from typing import Any
+A round's nodes stay with the engine, in the order in which they were made. `as_trees` turns many
+rounds into `Trees` at once, on the host.
+"""
 
-from ..._arrays import Array, namespace, scatter_add
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._arrays import Array, map_arrays, namespace, place_of, scatter_add, to_numpy
 from ..._arrays.elementwise import as_integer_weights
-from ..._arrays.hashing import random_bits
+from ..._arrays.segments import put, segment_bounds, segment_ids
 from ..._arrays.selection import gather
 from ..._engines import Engine
-from ..._engines.contract.tree_state import UNIT, Gradients
+from ..._engines.contract.boosting import (
+    COUNTED,
+    DEPTH,
+    FEATURE,
+    FIRST_RIGHT,
+    LAST_LEFT,
+    LEFT_CHILD,
+    MISSING_LEFT,
+    START,
+    LeafRules,
+    Round,
+    count_bits,
+)
+from ..._engines.contract.tree_state import CATEGORY_BITS, LEAF, NO_FEATURE, Routes
 from ..._model.averages import mean
 from ..._model.losses import Loss, ScoredRows
-from ..fitted.nodes import Trees
+from ..fitted.nodes import Trees, left_children, renumber_category_keys
 from ..growing.bins import Bins
-from ..growing.criteria import Newton
-from ..growing.grower import grow_round
-from ..growing.growth import Growth
-from .model import monotone_steps
+from .model import finish_nodes, monotone_steps
 
 # On the scale of a logarithm. Where a class is rare, a Newton step can overshoot a thousandfold.
 _LARGEST_STEP = 4.0
 
 
-def least_hessian(loss: Loss, rows: ScoredRows) -> float:
-    """Return the least hessian that a leaf needs. The raw scores must still be the baseline.
+def with_safeguards(rules: LeafRules, loss: Loss, rows: ScoredRows) -> LeafRules:
+    """Add the loss's limits on a leaf to the rules. The raw scores must still be the baseline.
 
-    It is lowered where weights or counts are tiny, since it would otherwise forbid every split.
+    The least hessian is lowered where weights or counts are tiny, or it would forbid every split.
     """
     hessians = loss.derivatives(rows.raw, rows.targets).hessians
     weighted = hessians if rows.weights is None else hessians * rows.weights
-    return min(loss.least_hessian, mean(namespace(weighted).reshape(weighted, (-1,)), None) / 16)
+    typical = mean(namespace(weighted).reshape(weighted, (-1,)), None)
+    return rules._replace(
+        least_hessian=min(loss.least_hessian, typical / 16),
+        largest_step=np.inf if loss.link == "identity" else _LARGEST_STEP,
+    )
 
 
-@dataclass(frozen=True)
+class Boosted(NamedTuple):
+    """A round whose steps are final."""
+
+    grown: Round
+    weights: Array  # (nodes,) of the leaves; empty if the rows have no weights
+
+
 class Booster:
     """Grows one round after another on the same binned rows."""
 
-    engine: Engine
-    bins: Bins
-    rows: ScoredRows
-    loss: Loss
-    growth: Growth
-    shrinkage: float
-    least_hessian: float
-    seed: int
-    kept: dict[str, Any] = field(default_factory=dict)
+    def __init__(
+        self, engine: Engine, bins: Bins, rows: ScoredRows, loss: Loss, rules: LeafRules
+    ) -> None:
+        self.bins, self.rows, self.loss, self.rules = bins, rows, loss, rules
+        self.n_trees = rows.raw.shape[0]
+        self.grower = engine.boosting.leaf_grower(engine, bins.table, rules, self.n_trees)
+        self._is_monotonic = bool(rules.directions.any())
+        self._integer_weights = None if rows.weights is None else as_integer_weights(rows.weights)
 
-    def boost(self, round_number: int) -> Trees:
-        """Grow the round's trees, and add their steps to the rows' raw scores.
-
-        Only the leaves have their final values and weights; `finish_nodes` gives the others.
-        """
-        place = self.engine.place
-        raw = self.rows.raw
-        gradients, hessian_unit, gradient_unit = self._gradients()
-        step_unit = gradient_unit / hessian_unit * self.shrinkage
-        numbers = place.arange(round_number * raw.shape[0], (round_number + 1) * raw.shape[0])
-        keys = random_bits(place.full(1, self.seed, place.xp.int64), numbers + 1)
-        growth = self._scaled_growth(hessian_unit, step_unit)
-        trees, _, leaves = grow_round(self.engine, self.bins, gradients, keys, growth)
-        del gradients
-        trees = replace(trees, weighted_n_node_samples=self._leaf_weights(trees, leaves))
-
-        newton_steps = trees.values[:, 0] * step_unit
-        steps = self.loss.leaf_steps(self.rows, leaves, newton_steps)
-        if self.growth.monotonic and steps is not newton_steps:
-            steps = monotone_steps(trees, steps, self.growth.monotonic)
+    def boost(self, round_number: int) -> Boosted:
+        """Grow the round's trees, and add their steps to the rows' raw scores."""
+        targets, weights, raw = self.rows
+        hessians, descents = self.loss.derivatives(raw, targets)
+        if weights is not None:
+            hessians *= weights
+            descents *= weights
+        grown, leaves = self.grower.grow(hessians, descents, round_number * self.n_trees)
+        del hessians, descents
+        leaf_weights = self._leaf_weights(grown, leaves)
+        steps = self.loss.leaf_steps(self.rows, leaves, grown.steps)
+        if self._is_monotonic and steps is not grown.steps:
+            steps = self._monotone(Boosted(grown._replace(steps=steps), leaf_weights))
         steps = self.loss.safe_steps(self.rows, leaves, steps)
         raw += gather(steps, leaves)
-        changes = trees.impurity * (gradient_unit / hessian_unit) * (gradient_unit / UNIT / 2)
-        return replace(trees, value=steps[:, None, None], impurity=changes)
+        return Boosted(grown._replace(steps=steps), leaf_weights)
 
-    def _gradients(self) -> tuple[Gradients, float, float]:
-        """Return the weighted derivatives as int64, and what 1 is worth in each of the two."""
-        hessians, descents = self.loss.derivatives(self.rows.raw, self.rows.targets)
-        if self.rows.weights is not None:
-            hessians *= self.rows.weights
-            descents *= self.rows.weights
-        amounts, *units = self.engine.trees.fixed_point(hessians, descents)
-        return Gradients(amounts, self.kept), units[0], units[1]
-
-    def _scaled_growth(self, hessian_unit: float, step_unit: float) -> Growth:
-        """Return the rules of growth with their limits in this round's int64 units."""
-        assert isinstance(self.growth.criterion, Newton)
-        is_capped = self.loss.link != "identity" and step_unit > 0
-        return self.growth._replace(
-            criterion=Newton(penalty=self.growth.criterion.penalty / hessian_unit * UNIT),
-            min_weight_leaf=self.least_hessian / hessian_unit * UNIT,
-            largest_value=_LARGEST_STEP / step_unit if is_capped else math.inf,
+    def routes(self, grown: Round) -> Routes:
+        """Return what sends other rows to the round's leaves, without waiting for the device."""
+        nodes = grown.nodes
+        place = place_of(nodes)
+        xp = place.xp
+        left = nodes[:, LEFT_CHILD]
+        return Routes(
+            starts=place.arange(grown.n_trees + 1) * (nodes.shape[0] // grown.n_trees),
+            feature=xp.astype(nodes[:, FEATURE], xp.int32),
+            threshold=self._thresholds(nodes),
+            children_left=xp.astype(xp.where(left > 0, left, LEAF), xp.int32),
+            missing_left=nodes[:, MISSING_LEFT] > 0,
+            categories=xp.sort(grown.categories),
+            depth=grown.depth,
         )
 
-    def _leaf_weights(self, trees: Trees, leaves: Array) -> Array:
-        place = self.engine.place
-        if self.rows.weights is None:
-            return place.asarray(trees.n_node_samples, place.widest_float)
-        integers, unit = as_integer_weights(self.rows.weights)
-        of_rows = place.xp.tile(integers, (trees.n_trees,))
-        sums = scatter_add(place.xp.reshape(leaves, (-1,)), of_rows, trees.node_count)
-        return place.asarray(sums, place.widest_float) * unit
+    def as_trees(self, rounds: Sequence[Boosted]) -> Trees:
+        """Return the trees of some rounds as a fitted model holds them, at the engine's place."""
+        trees, _ = self._breadth_first(rounds)
+        return map_arrays(place_of(self.rows.raw).asarray, finish_nodes(trees))
+
+    def _thresholds(self, nodes: Array) -> Array:
+        return self.bins.thresholds(nodes[:, FEATURE], nodes[:, LAST_LEFT], nodes[:, FIRST_RIGHT])
+
+    def _leaf_weights(self, grown: Round, leaves: Array) -> Array:
+        if self._integer_weights is None:
+            return grown.steps[:0]
+        xp = namespace(leaves)
+        integers, unit = self._integer_weights
+        of_rows = xp.tile(integers, (self.n_trees,))
+        sums = scatter_add(xp.reshape(leaves, (-1,)), of_rows, grown.steps.shape[0])
+        return xp.astype(sums, grown.steps.dtype) * unit
+
+    def _monotone(self, boosted: Boosted) -> Array:
+        """Clip steps that were found after the trees were grown, so that they stay monotone."""
+        trees, order = self._breadth_first([boosted])
+        steps = np.zeros(boosted.grown.steps.shape[0])
+        steps[order] = monotone_steps(trees, self.rules.directions)
+        return place_of(boosted.weights).asarray(steps, boosted.weights.dtype)
+
+    def _breadth_first(self, rounds: Sequence[Boosted]) -> tuple[Trees, np.ndarray]:
+        """Return the trees on the host as `finish_nodes` takes them, and each node's record."""
+        grown, weights = zip(*rounds, strict=True)
+        all_nodes, steps, changes, categories, *_ = zip(*grown, strict=True)
+        xp = namespace(self.rows.raw)
+        sizes = np.array([nodes.shape[0] for nodes in all_nodes])
+        on_device = xp.concat(all_nodes)
+        records, thresholds = to_numpy(on_device), to_numpy(self._thresholds(on_device))
+
+        tree = segment_ids(np.repeat(sizes // self.n_trees, self.n_trees))
+        (made,) = np.nonzero(records[:, COUNTED])
+        order = made[np.lexsort((records[made, START], records[made, DEPTH], tree[made]))]
+        nodes, tree = records[order], tree[order]
+        starts = np.searchsorted(tree, np.arange(tree[-1] + 2))
+        is_split = nodes[:, LEFT_CHILD] > 0
+        n_rows = nodes[:, COUNTED] & ((1 << count_bits(self.rows.raw.shape[1])) - 1)
+        is_weighted = self.rows.weights is not None
+        trees = Trees(
+            feature=np.where(is_split, nodes[:, FEATURE], NO_FEATURE).astype(np.int32),
+            threshold=np.where(is_split, thresholds[order], NO_FEATURE),
+            children_left=left_children(is_split, tree, starts),
+            missing_go_to_left=is_split & (nodes[:, MISSING_LEFT] > 0),
+            value=_joined(steps)[order, None, None],
+            impurity=_joined(changes)[order],
+            n_node_samples=n_rows.astype(np.int32),
+            weighted_n_node_samples=_joined(weights)[order] if is_weighted else n_rows,
+            bonferroni_adjustments=np.zeros(0),
+            variances=np.zeros(0),
+            n_features=self.bins.table.codes.shape[1],
+            category_keys=_final_keys(categories, sizes, order, is_split),
+            starts=starts,
+            depths=tuple(nodes[starts[1:] - 1, DEPTH].tolist()),
+        )
+        return trees, order
+
+
+def _joined(arrays: Sequence[Array]) -> np.ndarray:
+    return to_numpy(namespace(arrays[0]).concat(arrays))
+
+
+def _final_keys(
+    by_round: Sequence[Array], sizes: np.ndarray, order: np.ndarray, is_split: np.ndarray
+) -> np.ndarray:
+    """Return the sorted category keys of the splits that were made, under the nodes' new numbers.
+
+    `sizes` counts each round's records, and `order` holds the record of each new number.
+    """
+    keys = _joined(by_round)
+    first_records = np.repeat(segment_bounds(sizes)[:-1], [each.shape[0] for each in by_round])
+    keys = (keys + (first_records << CATEGORY_BITS))[keys >= 0]
+    keys = renumber_category_keys(keys, put(order, np.arange(len(order)), sizes.sum()))
+    return np.sort(keys[is_split[keys >> CATEGORY_BITS]])

@@ -12,9 +12,8 @@ from ..._data.frames import Table
 from ..._data.learning import Reading, learn_table, marked_columns
 from ..._data.matching import name_positions, positions_among
 from ..._data.schema import ORDINAL, QUANTITATIVE, Column, Schema
-from ..._engines.contract.tree_state import Interactions
+from ..._engines.contract.boosting import LeafRules
 from ..fitted.skeleton import Skeleton
-from ..growing.growth import Growth
 from .model import FittedBoosting
 from .tables import Given
 
@@ -74,7 +73,7 @@ def _merged(known: Column, found: Column) -> Column:
     return replace(known, categories=known.categories + new)
 
 
-def check_continuation(earlier: FittedBoosting, link: str, growth: Growth, n_rounds: int) -> None:
+def check_continuation(earlier: FittedBoosting, link: str, rules: LeafRules, n_rounds: int) -> None:
     """Refuse parameters that the earlier rounds contradict."""
     if n_rounds < earlier.n_rounds:
         raise ValueError(
@@ -86,23 +85,21 @@ def check_continuation(earlier: FittedBoosting, link: str, growth: Growth, n_rou
             "warm_start adds rounds on the same scale, but the loss now has another link. Set it "
             f"back, {_AFRESH}."
         )
-    if not (growth.monotonic or growth.interactions):
-        return
     skeleton = Skeleton.of(earlier.trees)
-    if growth.monotonic and (broken := _against_direction(skeleton, growth.monotonic)).size:
+    if (broken := _against_direction(skeleton, rules.directions)).size:
         name = earlier.schema.names[skeleton.trees.feature[broken[0]]]
         raise ValueError(
             f"The earlier rounds do not keep monotonic_cst for {name!r}, and later ones cannot "
             f"mend that. Set it back, {_AFRESH}."
         )
-    if growth.interactions and not _keeps_interactions(skeleton, growth.interactions):
+    if len(rules.groups) and not _keeps_interactions(skeleton, rules):
         raise ValueError(
             "The earlier rounds join inputs that interaction_cst keeps apart, and later ones "
             f"cannot mend that. Set it back, {_AFRESH}."
         )
 
 
-def _against_direction(skeleton: Skeleton, directions: tuple[int, ...]) -> np.ndarray:
+def _against_direction(skeleton: Skeleton, directions: np.ndarray) -> np.ndarray:
     """The splits where a leaf on the side that must be lower lies above one on the other side."""
     least, greatest = (skeleton.trees.values[:, 0].copy() for _ in range(2))
     for nodes in reversed(skeleton.splits_by_depth):
@@ -110,18 +107,17 @@ def _against_direction(skeleton: Skeleton, directions: tuple[int, ...]) -> np.nd
         least[nodes] = np.minimum(least[left], least[left + 1])
         greatest[nodes] = np.maximum(greatest[left], greatest[left + 1])
     splits = skeleton.splits
-    direction = np.array(directions)[skeleton.trees.feature[splits]]
+    direction = directions[skeleton.trees.feature[splits]]
     lower, higher = (skeleton.left[splits] + side for side in (direction < 0, direction > 0))
     return splits[(direction != 0) & (greatest[lower] > least[higher])]
 
 
-def _keeps_interactions(skeleton: Skeleton, interactions: Interactions) -> bool:
+def _keeps_interactions(skeleton: Skeleton, rules: LeafRules) -> bool:
     features_above = {root: frozenset[int]() for root in skeleton.roots.tolist()}
     for node in skeleton.splits.tolist():  # A parent comes before its children.
         used = features_above[node] | {int(skeleton.trees.feature[node])}
         features_above[skeleton.left[node]] = features_above[skeleton.left[node] + 1] = used
     return all(
-        len(used) <= interactions.most_features
-        and interactions.groups[:, list(used)].all(axis=1).any()
+        len(used) <= rules.most_features and rules.groups[:, list(used)].all(axis=1).any()
         for used in set(features_above.values())
     )

@@ -30,6 +30,7 @@ from ..._arrays import (
     viewed,
 )
 from ..._arrays.dtypes import as_float32
+from ..._arrays.segments import segment_bounds
 from ..._engines import Engine
 from ..._engines.contract.tree_state import CATEGORY_BITS, CATEGORY_MASK, LEAF, NO_FEATURE, Routes
 from ..._runtime.forks import import_whole
@@ -344,6 +345,17 @@ def single_leaf_trees(place: Place, count: int) -> Trees:
         starts=place.arange(count + 1),
         depths=(0,) * count,
     )
+
+
+def left_children(is_split: Array, tree: Array, starts: Array) -> Array:
+    """Return `children_left` for nodes in breadth-first order. `tree` holds each node's tree.
+
+    A tree's split number s has the children 2s + 1 and 2s + 2.
+    """
+    xp = namespace(tree)
+    splits_before = segment_bounds(is_split)
+    split_number = splits_before[:-1] - splits_before[starts][tree]
+    return xp.astype(xp.where(is_split, 2 * split_number + 1, LEAF), xp.int32)
 
 
 def as_routes(trees: Trees) -> Routes:

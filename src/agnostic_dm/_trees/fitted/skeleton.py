@@ -108,15 +108,6 @@ class Skeleton:
         is_node = np.arange(len(self.left)) == node
         return is_node | ~self.reached(~is_node)
 
-    def numbers_after_cut(self, kept: np.ndarray) -> np.ndarray:
-        """Return each node's number in `cut(kept)`, or that of the leaf that replaces it."""
-        stays = self.reached(kept)
-        number = np.cumsum(stays) - 1
-        for nodes in self.splits_by_depth:
-            dropped = nodes[~stays[self.left[nodes]]]
-            number[self.left[dropped]] = number[self.left[dropped] + 1] = number[dropped]
-        return number
-
     def cut(self, kept: np.ndarray, like: Trees) -> Trees:
         """Return the trees with only the splits flagged in `kept`, on the device of `like`."""
         trees = self.trees

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._arrays import Array, Place, namespace, place_of
 from ..._arrays.segments import segment_bounds, segment_ids
-from ..._engines.contract.tree_state import MISSING_BIN, Binned, Splits, Stored
+from ..._engines.contract.tree_state import MISSING_BIN, Binned, Stored
 
 BYTE_BINS = 255  # With the bin for missing values, a code then fits one byte.
 _POWERS_OF_TEN = np.array([float(10**k) for k in range(23)])  # those that float64 holds exactly
@@ -55,16 +55,18 @@ class Bins(NamedTuple):
         lows = self.low.at(feature, place.xp.where(self.table.is_nominal[feature], 0, code))
         return self._replace(table=self.table._replace(first_bins=first_bins, lows=lows))
 
-    def thresholds(self, splits: Splits, share: Array | float = 0.5) -> Array:
+    def thresholds(
+        self, feature: Array, last_left: Array, first_right: Array, share: Array | float = 0.5
+    ) -> Array:
         """Return each split's threshold, `share` of the way across the gap between its sides.
 
         The threshold is NaN for a nominal feature, and infinite if only missing values go right.
         """
         xp = namespace(self.table.codes)
-        only_missing_right = splits.first_right == MISSING_BIN
-        nominal = self.table.is_nominal[splits.feature]
-        below = xp.where(only_missing_right, 0.0, self.high.at(splits.feature, splits.last_left))
-        above = xp.where(only_missing_right, 0.0, self.low.at(splits.feature, splits.first_right))
+        only_missing_right = first_right == MISSING_BIN
+        nominal = self.table.is_nominal[feature]
+        below = xp.where(only_missing_right, 0.0, self.high.at(feature, last_left))
+        above = xp.where(only_missing_right, 0.0, self.low.at(feature, first_right))
         between = _round_to_15_digits(
             below * (1 - share) + above * share, below, above, self.powers_of_ten
         )

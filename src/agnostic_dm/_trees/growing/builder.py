@@ -9,21 +9,18 @@ import numpy as np
 
 from ..._arrays import HOST, Array, namespace, to_numpy
 from ..._arrays.hashing import random_bits, random_share
-from ..._arrays.segments import put, segment_bounds, segment_ids
+from ..._arrays.segments import put
 from ..._arrays.selection import gather
 from ..._engines import Engine
 from ..._engines.contract.tree_state import (
-    LEAF,
     NO_FEATURE,
     Bounds,
-    Frontier,
-    Gradients,
     NodeSums,
     Splits,
     Targets,
 )
 from ..._runtime.threads import thread_map
-from ..fitted.nodes import Trees, join_trees, renumber_category_keys
+from ..fitted.nodes import Trees, join_trees, left_children, renumber_category_keys
 from .bins import Bins
 from .growth import Growth
 
@@ -82,8 +79,6 @@ class GrownTrees(NamedTuple):
 
     trees: Trees
     shares: Sequence[_SparseShares] = ()  # If there are any, `trees.value` is empty.
-    # (trees, rows) each row's leaf, counted through all the trees; only in boosting
-    leaves: Array | None = None
 
 
 class TreeBuilder:
@@ -93,7 +88,7 @@ class TreeBuilder:
         self,
         engine: Engine,
         bins: Bins,
-        targets: Targets | Gradients,
+        targets: Targets,
         growth: Growth,
         root_keys: Array | None = None,
     ) -> None:
@@ -109,7 +104,6 @@ class TreeBuilder:
         has_many_classes = targets.n_classes >= _LEAST_SPARSE_CLASSES
         self.is_sparse = has_many_classes and engine.place == HOST and not growth.cuts_back
         self.splits: list[_StoredSplits] = []
-        self.deepest_node: Array | None = None  # (trees * rows,) each row's last node, in boosting
         self.n_nodes = 0
         self.n_earlier = 0  # the number of nodes before the last `add_nodes`
 
@@ -118,7 +112,7 @@ class TreeBuilder:
         if fraction := self.growth.min_weight_fraction_leaf:
             return fraction * self.nodes[0].weight[tree]
         place = self.engine.place
-        return place.full(tree.shape[0], self.growth.min_weight_leaf, place.widest_float)
+        return place.zeros(tree.shape[0], place.widest_float)
 
     def add_nodes(
         self, sums: NodeSums, n_rows: Array, tree: Array, depth: Array, bounds: Bounds | None = None
@@ -135,20 +129,13 @@ class TreeBuilder:
         self.nodes.append(Nodes(tree, depth, n_rows, weight, impurity, criterion.variance(sums)))
         return self.nodes[-1]
 
-    def note_rows(self, frontier: Frontier, n_rows: int) -> None:
-        """Record which rows are in the nodes that were added last."""
-        place = self.engine.place
-        owner = segment_ids(frontier.sizes, frontier.rows.shape[0])
-        cells = gather(self.nodes[-1].tree, owner) * n_rows + frontier.rows
-        node = put(cells, owner + self.n_earlier, self.nodes[0].tree.shape[0] * n_rows)
-        earlier = self.deepest_node
-        self.deepest_node = node if earlier is None else place.xp.maximum(earlier, node)
-
     def add_splits(self, nodes: Array, splits: Splits, adjustment: Array) -> None:
         """Store splits. `nodes` holds positions among the nodes that were added last."""
         place = self.engine.place
         share = self._drawn_positions(nodes, splits) if self.growth.is_random else 0.5
-        threshold = self.bins.thresholds(splits, share)
+        threshold = self.bins.thresholds(
+            splits.feature, splits.last_left, splits.first_right, share
+        )
         nodes = nodes + self.n_earlier
         keys = renumber_category_keys(splits.categories, nodes)
         adjustment = place.asarray(adjustment, place.widest_float)
@@ -186,7 +173,7 @@ class TreeBuilder:
         trees = Trees(
             feature=xp.astype(splits.feature, xp.int32)[entry],
             threshold=splits.threshold[entry],
-            children_left=_left_children(entry > 0, tree, starts),
+            children_left=left_children(entry > 0, tree, starts),
             missing_go_to_left=splits.missing_left[entry],
             value=value[:, None, :] if self.targets.n_classes else value[:, :, None],
             impurity=nodes.impurity[order],
@@ -199,10 +186,7 @@ class TreeBuilder:
             starts=starts,
             depths=tuple(to_numpy(nodes.depth[last_of_tree]).tolist()),
         )
-        leaves = self.deepest_node
-        if leaves is not None:
-            leaves = xp.reshape(gather(final_numbers, leaves), (n_trees, -1))
-        return GrownTrees(trees, self._final_shares(final_numbers), leaves)
+        return GrownTrees(trees, self._final_shares(final_numbers))
 
     def _final_shares(self, final_numbers: Array) -> list[_SparseShares]:
         """Renumber the sparse shares, whose nodes were counted from 0 in each `add_nodes`."""
@@ -249,11 +233,3 @@ def _breadth_first(nodes: Nodes, n_trees: int) -> Array:
     n_depths = int(xp.max(nodes.depth)) + 1
     dtype = xp.int16 if n_trees * n_depths < 2**15 else xp.int64  # Short keys sort by radix.
     return xp.argsort(xp.astype(nodes.tree * n_depths + nodes.depth, dtype), stable=True)
-
-
-def _left_children(is_split: Array, tree: Array, starts: Array) -> Array:
-    """Return each node's left child. A tree's split number s has the nodes 2s + 1 and 2s + 2."""
-    xp = namespace(tree)
-    splits_before = segment_bounds(is_split)
-    split_number = splits_before[:-1] - splits_before[starts][tree]
-    return xp.astype(xp.where(is_split, 2 * split_number + 1, LEAF), xp.int32)

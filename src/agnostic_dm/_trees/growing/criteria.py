@@ -12,17 +12,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._arrays import Array, namespace, place_of, to_numpy
+from ..._arrays import Array, namespace, to_numpy
 from ..._arrays.elementwise import clip
 from ..._arrays.segments import ordered_sum
 from ..._engines.contract import elementary, tree_sums as node_sums
-from ..._engines.contract.tree_rules import clipped, node_value
+from ..._engines.contract.tree_rules import clipped
 from ..._engines.contract.tree_scores import (
     ENTROPY,
-    NEWTON,
     QUADRATIC,
     ImpurityScore,
-    NewtonScore,
     Score,
     x_log_x,
 )
@@ -44,7 +42,7 @@ class Criterion(ABC):
 
     @property
     @abstractmethod
-    def score(self) -> Score | NewtonScore:
+    def score(self) -> Score:
         """The formula by which the engine ranks the splits of one node.
 
         It must rank them as `decrease` does, or with `by_logworth` as `logworth` does.
@@ -88,9 +86,8 @@ class Criterion(ABC):
     def value_and_impurity(self, sums: NodeSums, bounds: Bounds | None) -> tuple[Array, Array]:
         """Return the nodes' values, clipped to any `bounds`, and their impurities."""
         value = self.value(sums)
-        return value if bounds is None else self.clip_value(value, bounds), self.impurity(
-            sums, value
-        )
+        impurity = self.impurity(sums, value)
+        return value if bounds is None else self.clip_value(value, bounds), impurity
 
     def clip_value(self, value: Array, bounds: Bounds) -> Array:
         """Clip `value` to the nodes' bounds."""
@@ -166,7 +163,7 @@ class SquaredError(Criterion):
     unit: float = 1.0  # a power of two; impurities are measured in its square
 
     @property
-    def score(self) -> Score | NewtonScore:
+    def score(self) -> Score:
         return QUADRATIC
 
     def weight(self, totals: Array) -> Array:
@@ -193,35 +190,6 @@ class SquaredError(Criterion):
         variance = node_sums.scaled_variances(sums)[0, :][nodes]
         effect = explained_variance(self.balance(totals, left), gap[0, :], variance)
         return f_logworth(to_numpy(effect).astype(np.float64), size)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Newton(SquaredError):
-    """Boosting's criterion: least squares on the Newton steps, weighted by the hessians."""
-
-    name: str = "newton"
-    penalty: float = 0.0  # the L2 penalty on a node's value
-
-    @property
-    def score(self) -> NewtonScore:
-        return NEWTON
-
-    def value(self, sums: NodeSums) -> Array:
-        gradient = node_sums.as_fraction(sums.totals[1:, :])
-        return node_value(gradient, self.weight(sums.totals), self.penalty)
-
-    def impurity(self, sums: NodeSums, value: Array) -> Array:
-        """Return twice the change in the loss if the node takes its step: a sum, not a mean."""
-        return -node_sums.as_fraction(sums.totals[1, :]) * value[0, :]
-
-    def value_and_impurity(self, sums: NodeSums, bounds: Bounds | None) -> tuple[Array, Array]:
-        """Clip the steps first, because the loss changes by the step that is really taken."""
-        value, _ = super().value_and_impurity(sums, bounds)
-        return value, self.impurity(sums, value)
-
-    def is_pure(self, sums: NodeSums) -> Array:
-        """Always False: sums of gradients do not show whether a node is pure."""
-        return place_of(sums.totals).zeros(sums.totals.shape[1], namespace(sums.totals).bool)
 
 
 @dataclass(frozen=True, kw_only=True)

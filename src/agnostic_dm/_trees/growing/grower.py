@@ -13,26 +13,23 @@ from itertools import count
 
 import numpy as np
 
-from ..._arrays import Array, namespace, place_of, to_numpy
+from ..._arrays import Array, namespace, to_numpy
 from ..._arrays.elementwise import unit_of
 from ..._arrays.hashing import random_bits
-from ..._arrays.segments import Segments, segment_bounds
-from ..._arrays.selection import gather
+from ..._arrays.segments import segment_bounds
 from ..._engines import Engine
 from ..._engines.contract.tree_primitives import take_splits
-from ..._engines.contract.tree_rules import can_split, child_key, is_gain, rounded_gain
+from ..._engines.contract.tree_rules import can_split, child_key, rounded_gain
 from ..._engines.contract.tree_state import (
     LEAF,
-    BestFirst,
+    Bounds,
     Frontier,
-    Gradients,
     NodeSums,
     Search,
     Splits,
     Targets,
     Unfinished,
 )
-from ..._engines.contract.tree_sums import gradient_sums
 from ..._engines.contract.tuning import uses_only
 from ..._runtime.threads import checkpoint
 from ..fitted.significance import log_candidates
@@ -41,16 +38,15 @@ from ..fitted.targets import Sample
 from ..pruning.cross_validation import splits_worth
 from .bins import Bins
 from .builder import GrownTrees, Nodes, TreeBuilder
-from .criteria import Newton, Poisson
-from .growth import UNCONSTRAINED, Constraints, Growth
+from .criteria import Poisson
+from .growth import Growth, bounds_of_children, root_bounds, scaled_bounds
 
-# The options of `Growth` that each fast path applies, or that apply after growing. If any other
+# The options of `Growth` that the fast path applies, or that apply after growing. If any other
 # option is in use, the trees are grown depth by depth.
-_SEARCH_OPTIONS = ("criterion", "max_features", "min_varying_features")
-_SHARED_OPTIONS = (*_SEARCH_OPTIONS, "max_depth", "min_samples_split", "min_samples_leaf")
-_CONSTRAINT_OPTIONS = ("monotonic", "interactions", "min_weight_leaf", "largest_value")
-_DEPTH_FIRST_OPTIONS = (*_SHARED_OPTIONS, "min_weight_fraction_leaf", "ccp_alpha", "is_random")
-_BEST_FIRST_OPTIONS = (*_SHARED_OPTIONS, *_CONSTRAINT_OPTIONS, "max_leaf_nodes")
+_DEPTH_FIRST_OPTIONS = (
+    *("criterion", "max_features", "min_varying_features", "is_random", "ccp_alpha"),
+    *("max_depth", "min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf"),
+)
 # A figure that equals its limit in exact arithmetic must count as equal, despite rounding.
 _SLACK = 1e-12
 
@@ -66,23 +62,6 @@ def grow(
     unit = min(_target_unit(targets, frontier.rows), 1.0)
     trees = _grow_by_depth(engine, bins, targets, frontier, growth.in_target_unit(unit)).trees
     return GrownTrees(replace(trees, impurity=trees.impurity * unit * unit))
-
-
-def grow_round(
-    engine: Engine, bins: Bins, gradients: Gradients, keys: Array, growth: Growth
-) -> GrownTrees:
-    """Grow the trees of one round of boosting, each on all the rows, and note each row's leaf.
-
-    `keys` holds the hash that seeds each tree's draws.
-    """
-    place = engine.place
-    n_trees, n_rows, _ = gradients.amounts.shape
-    if grown := _grow_best_first(TreeBuilder(engine, bins, gradients, growth), keys):
-        return grown
-    rows = place.xp.tile(place.arange(n_rows), (n_trees,))
-    ones = place.full(n_trees * n_rows, 1.0, place.widest_float)
-    frontier = Frontier(rows, ones, place.arange(n_trees + 1) * n_rows, keys)
-    return _grow_by_depth(engine, bins, gradients, frontier, growth)
 
 
 def root_frontier(engine: Engine, samples: Iterable[Sample]) -> Frontier:
@@ -107,7 +86,7 @@ def _target_unit(targets: Targets, rows: Array) -> float:
 
 
 def _grow_by_depth(
-    engine: Engine, bins: Bins, targets: Targets | Gradients, frontier: Frontier, growth: Growth
+    engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth
 ) -> GrownTrees:
     """Sum, search and split each depth's nodes, until no node can be split."""
     place = engine.place
@@ -115,46 +94,31 @@ def _grow_by_depth(
     tree = place.arange(n_trees)  # of each node of the frontier
     budget = _LeafBudget(growth.max_leaf_nodes, n_trees) if growth.max_leaf_nodes else None
     builder = TreeBuilder(engine, bins, targets, growth, frontier.keys)
-    constraints = Constraints.of_roots(place, growth, n_trees, bins.table.codes.shape[1])
+    bounds = root_bounds(place, growth, n_trees)
     for depth in count():
         checkpoint()
         if _finish_depth_first(builder, frontier, tree, depth):
             break
-        sums = _sum_nodes(engine, targets, frontier, tree)
+        sums = engine.trees.sum_nodes(engine, targets, frontier)
         depths = place.xp.full_like(tree, depth)
-        summary = builder.add_nodes(sums, frontier.sizes, tree, depths, constraints.bounds)
-        if isinstance(targets, Gradients):
-            builder.note_rows(frontier, targets.amounts.shape[1])
+        summary = builder.add_nodes(sums, frontier.sizes, tree, depths, bounds)
         if depth >= growth.max_depth:
             break
         nodes = _splittable_nodes(growth, sums, summary)
         if not nodes.shape[0]:
             break
 
-        search = FrontierSearch(builder, frontier, sums, constraints)
+        search = FrontierSearch(builder, frontier, sums, bounds)
         nodes, splits = _worthwhile_splits(search, nodes, search.best_splits(nodes), budget)
         if not nodes.shape[0]:
             break
         builder.add_splits(nodes, splits, search.adjustment(splits) if growth.bonferroni else [])
-        constraints = constraints.of_children(search.search, nodes, splits)
+        bounds = bounds and bounds_of_children(bounds, search.search, nodes, splits)
         del sums, search  # The next depth can use their memory.
 
         frontier, parent = _split_nodes(engine, bins, frontier, nodes, splits)
         tree = tree[parent]
     return _cut_back(builder.assemble(n_trees), growth)
-
-
-def _sum_nodes(
-    engine: Engine, targets: Targets | Gradients, frontier: Frontier, tree: Array
-) -> NodeSums:
-    """Sum the weights and targets, or the gradients, of each node of the frontier."""
-    if isinstance(targets, Targets):
-        return engine.trees.sum_nodes(engine, targets, frontier)
-    xp = engine.place.xp
-    nodes = Segments(frontier.sizes, frontier.rows.shape[0])
-    cells = nodes.spread(tree * targets.amounts.shape[1]) + frontier.rows
-    amounts = xp.unstack(gather(xp.reshape(targets.amounts, (-1, 2)), cells), axis=1)
-    return gradient_sums(xp.stack(list(map(nodes.sum, amounts))), xp.stack(amounts))
 
 
 class FrontierSearch:
@@ -169,7 +133,7 @@ class FrontierSearch:
         builder: TreeBuilder,
         frontier: Frontier,
         sums: NodeSums,
-        constraints: Constraints = UNCONSTRAINED,
+        bounds: Bounds | None = None,
     ) -> None:
         self.engine = builder.engine
         self.growth = builder.growth
@@ -186,8 +150,7 @@ class FrontierSearch:
             channel_weights=criterion.channel_weights(sums, rules),
             sort_channel=criterion.sort_channel(sums),
             min_weight=least / sums.weight_scale,
-            bounds=constraints.scaled_bounds(sums),
-            allowed=constraints.allowed_features(),
+            bounds=bounds and scaled_bounds(bounds, sums),
         )
 
     def best_splits(self, nodes: Array) -> Splits:
@@ -219,8 +182,6 @@ class FrontierSearch:
 
     def gain(self, nodes: Array, splits: Splits) -> Array:
         """Return how much each split lowers the impurity of its whole tree."""
-        if isinstance(self.growth.criterion, Newton):
-            return splits.score + self.nodes.impurity[nodes]
         decrease = self.growth.criterion.decrease(self.search.node_sums, nodes, splits.left)
         return self.share(nodes) * decrease
 
@@ -309,8 +270,6 @@ def _worthwhile_splits(
     min_gain = search.growth.min_impurity_decrease
     min_logworth = search.growth.min_logworth
     nodes, splits = keep(splits.score > -math.inf)
-    if isinstance(search.growth.criterion, Newton) and nodes.shape[0]:
-        nodes, splits = keep(is_gain(search.gain(nodes, splits), splits.score))
     if min_gain and nodes.shape[0]:
         nodes, splits = keep(search.gain(nodes, splits) >= min_gain * (1 - _SLACK))
     if min_logworth and nodes.shape[0]:
@@ -325,26 +284,17 @@ def _cut_back(grown: GrownTrees, growth: Growth) -> GrownTrees:
     """Prune the grown trees to `max_leaf_nodes`, and then by `ccp_alpha`."""
     if growth.max_leaf_nodes:
         skeleton = Skeleton.of(grown.trees)
-        is_newton = isinstance(growth.criterion, Newton)
-        gains = skeleton.fall(skeleton.trees.impurity) if is_newton else skeleton.gain
-        grown = _cut(grown, skeleton, _best_first_splits(skeleton, gains, growth.max_leaf_nodes))
+        kept = _best_first_splits(skeleton, growth.max_leaf_nodes)
+        grown = GrownTrees(skeleton.cut(kept, like=grown.trees))
     if growth.ccp_alpha:
         skeleton = Skeleton.of(grown.trees)
-        grown = _cut(grown, skeleton, splits_worth(skeleton, growth.ccp_alpha))
+        grown = GrownTrees(skeleton.cut(splits_worth(skeleton, growth.ccp_alpha), like=grown.trees))
     return grown
 
 
-def _cut(grown: GrownTrees, skeleton: Skeleton, kept: np.ndarray) -> GrownTrees:
-    """Keep only the splits flagged in `kept`, and move the rows' leaves up to match."""
-    leaves = grown.leaves
-    if leaves is not None:
-        leaves = gather(place_of(leaves).asarray(skeleton.numbers_after_cut(kept)), leaves)
-    return GrownTrees(skeleton.cut(kept, like=grown.trees), leaves=leaves)
-
-
-def _best_first_splits(skeleton: Skeleton, gains: np.ndarray, max_leaves: int) -> np.ndarray:
+def _best_first_splits(skeleton: Skeleton, max_leaves: int) -> np.ndarray:
     """Flag the splits that are made if each tree always splits its best leaf next."""
-    mantissa, exponent = np.frexp(gains)
+    mantissa, exponent = np.frexp(skeleton.gain)
     gain = np.ldexp(rounded_gain(mantissa), exponent).tolist()
     left = skeleton.left.tolist()
     kept = np.zeros(len(gain), bool)
@@ -365,15 +315,12 @@ def _finish_depth_first(builder: TreeBuilder, frontier: Frontier, tree: Array, d
     """Let the engine's fast path grow the rest of the trees. Return whether it did."""
     engine = builder.engine
     growth = builder.growth
-    targets = builder.targets
-    if isinstance(targets, Gradients):
-        return False
     lacks_root_weights = growth.min_weight_fraction_leaf and depth == 0
     if lacks_root_weights or not uses_only(growth, _DEPTH_FIRST_OPTIONS):
         return False
     max_depth = int(min(growth.max_depth - depth, frontier.rows.shape[0]))
     limits = max_depth, growth.min_samples_split, builder.min_leaf_weight(tree)
-    task = Unfinished(builder.bins.table, targets, frontier, builder.rules, *limits)
+    task = Unfinished(builder.bins.table, builder.targets, frontier, builder.rules, *limits)
     pieces = engine.trees.finish_subtrees(engine, task)
     for piece in pieces or ():
         builder.add_nodes(piece.node_sums, piece.n_rows, tree[piece.root], depth + piece.depth)
@@ -382,32 +329,3 @@ def _finish_depth_first(builder: TreeBuilder, frontier: Frontier, tree: Array, d
         without_sums = piece.splits._replace(left=piece.splits.left[:0, :])
         builder.add_splits(nodes, take_splits(without_sums, nodes), [])
     return pieces is not None
-
-
-def _grow_best_first(builder: TreeBuilder, keys: Array) -> GrownTrees | None:
-    """Let the engine's fast path grow a round of boosting. Return None if it has none."""
-    engine = builder.engine
-    growth = builder.growth
-    gradients = builder.targets
-    assert isinstance(gradients, Gradients)
-    if not uses_only(growth, _BEST_FIRST_OPTIONS):
-        return None
-    table = builder.bins.table
-    n_rows, n_features = table.codes.shape
-    bounds, _, interactions = Constraints.of_roots(engine.place, growth, keys.shape[0], n_features)
-    assert bounds is not None
-    task = BestFirst(
-        *(table, gradients, keys, builder.rules),
-        max_leaves=growth.max_leaf_nodes or n_rows,
-        max_depth=int(min(growth.max_depth, n_rows)),
-        min_samples_split=growth.min_samples_split,
-        min_weight=growth.min_weight_leaf,
-        bounds=bounds,
-        interactions=interactions,
-    )
-    if (found := engine.trees.grow_best_first(engine, task)) is None:
-        return None
-    sums = gradient_sums(found.totals, found.totals[:, :0])
-    builder.add_nodes(sums, found.n_rows, found.tree, found.depth, found.bounds)
-    builder.add_splits(found.split_nodes, found.splits, [])
-    return builder.assemble(keys.shape[0])._replace(leaves=found.leaves)

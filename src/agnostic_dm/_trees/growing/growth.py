@@ -1,4 +1,4 @@
-"""What limits a growing tree: the checked parameters, and the constraints on each node."""
+"""What limits a growing tree: the checked parameters, and the bounds on each node's value."""
 
 import math
 from dataclasses import replace
@@ -6,14 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Array, Place, map_arrays, namespace, place_of
-from ..._arrays.selection import gather
-from ..._engines.contract.tree_rules import child_bounds, clipped, node_value
+from ..._arrays import Array, Place, namespace, place_of
+from ..._engines.contract.tree_rules import child_bounds, clipped
 from ..._engines.contract.tree_state import (
     Binned,
     Bounds,
-    Gradients,
-    Interactions,
     NodeSums,
     Rules,
     Search,
@@ -21,7 +18,7 @@ from ..._engines.contract.tree_state import (
     Targets,
 )
 from ..._engines.contract.tree_sums import as_fraction, weight_of
-from .criteria import Criterion, Newton, SquaredError
+from .criteria import Criterion, SquaredError
 
 
 class Growth(NamedTuple):
@@ -45,19 +42,6 @@ class Growth(NamedTuple):
     ccp_alpha: float = 0.0
     monotonic: tuple[int, ...] = ()  # 1, 0 or -1 for each feature; empty if none is constrained
     is_random: bool = False  # whether thresholds are drawn, as in extra trees
-    interactions: Interactions | None = None
-    # Boosting's least hessian of a leaf and largest step, in the scale of the round's `Gradients`.
-    min_weight_leaf: float = 0.0
-    largest_value: float = math.inf
-
-    @property
-    def is_bounded(self) -> bool:
-        """Whether the nodes' values have bounds."""
-        return bool(self.monotonic) or isinstance(self.criterion, Newton)
-
-    def directions(self, n_features: int) -> np.ndarray:
-        """Return each feature's monotonic direction, as (features,) floats."""
-        return np.array(self.monotonic, float) if self.monotonic else np.zeros(n_features)
 
     @property
     def cuts_back(self) -> bool:
@@ -74,7 +58,7 @@ class Growth(NamedTuple):
             ccp_alpha=self.ccp_alpha / unit / unit,
         )
 
-    def rules(self, table: Binned, targets: Targets | Gradients) -> Rules:
+    def rules(self, table: Binned, targets: Targets) -> Rules:
         """Return the options that the engine's split search applies."""
         return Rules(
             score=self.criterion.score,
@@ -86,80 +70,41 @@ class Growth(NamedTuple):
             use_subsets=targets.n_channels > 2 and not self.is_random,
             is_random=self.is_random,
             divide_by_share=self.criterion.by_logworth and targets.n_classes > 0,
-            is_bounded=self.is_bounded,
-            penalty=self.criterion.penalty if isinstance(self.criterion, Newton) else 0.0,
+            is_bounded=bool(self.monotonic),
         )
 
 
-class Constraints(NamedTuple):
-    """What the path from the root imposes on each node of a frontier.
+def root_bounds(place: Place, growth: Growth, n_trees: int) -> Bounds | None:
+    """Return the roots' bounds, in the units of their values, if a feature is monotone."""
+    if not growth.monotonic:
+        return None
+    upper = place.full(n_trees, math.inf, place.widest_float)
+    return Bounds(-upper, upper, place.asarray(growth.monotonic, place.widest_float))
+
+
+def scaled_bounds(bounds: Bounds, sums: NodeSums) -> Bounds:
+    """Return the bounds in each node's own scale, as the search takes them."""
+    if not sums.spread.shape[0]:
+        return bounds
+    with np.errstate(over="ignore"):  # A pure node has next to no spread.
+        lower, upper = ((end - sums.origin[0, :]) / sums.spread[0, :] for end in bounds[:2])
+    return Bounds(lower, upper, bounds.directions)
+
+
+def bounds_of_children(bounds: Bounds, search: Search, nodes: Array, splits: Splits) -> Bounds:
+    """Return the bounds of the next frontier, after `nodes` have been split.
 
     Below a split on a monotone feature, the midpoint of the children's values bounds the values in
-    both subtrees. Interaction constraints limit the features that a path may combine. A field is
-    None if its constraint is not in use.
+    both subtrees.
     """
-
-    bounds: Bounds | None = None  # in the units of the nodes' values
-    # (nodes, features) flags of the features that the node's ancestors split on
-    used: Array | None = None
-    interactions: Interactions | None = None
-
-    @classmethod
-    def of_roots(cls, place: Place, growth: Growth, n_trees: int, n_features: int) -> "Constraints":
-        bounds = used = None
-        if growth.is_bounded:
-            upper = place.full(n_trees, growth.largest_value, place.widest_float)
-            directions = place.asarray(growth.directions(n_features), place.widest_float)
-            bounds = Bounds(-upper, upper, directions)
-        if growth.interactions is not None:
-            used = place.zeros((n_trees, n_features), place.xp.bool)
-        return cls(bounds, used, map_arrays(place.asarray, growth.interactions))
-
-    def scaled_bounds(self, sums: NodeSums) -> Bounds | None:
-        """Return the bounds in each node's own scale, as the search takes them."""
-        if self.bounds is None or not sums.spread.shape[0]:
-            return self.bounds
-        with np.errstate(over="ignore"):  # A pure node has next to no spread.
-            lower, upper = (
-                (end - sums.origin[0, :]) / sums.spread[0, :] for end in self.bounds[:2]
-            )
-        return Bounds(lower, upper, self.bounds.directions)
-
-    def allowed_features(self) -> Array | None:
-        """Return (nodes, features) flags of the features that each node may split on.
-
-        A feature is allowed if some group holds both it and all the features used so far.
-        """
-        if self.interactions is None:
-            return None
-        xp = namespace(self.used)
-        used, groups = (xp.astype(flags, xp.float32) for flags in (self.used, self.interactions[0]))
-        holds_all = xp.astype(used @ (1 - groups).T == 0, xp.float32)
-        is_full = xp.count_nonzero(self.used, axis=1) >= self.interactions.most_features
-        return xp.where(is_full[:, None], self.used, holds_all @ groups > 0)
-
-    def of_children(self, search: Search, nodes: Array, splits: Splits) -> "Constraints":
-        """Return the constraints of the next frontier, after `nodes` have been split."""
-        if self.bounds is None and self.used is None:
-            return self
-        place = place_of(nodes)
-        child = place.arange(2 * nodes.shape[0])
-        split = child >> 1
-        bounds = used = None
-        if self.bounds is not None:
-            lower, upper = self.bounds.lower[nodes], self.bounds.upper[nodes]
-            middle = _midpoints(search, nodes, splits, lower, upper)
-            towards_right = place.asarray(2 * (child & 1) - 1, middle.dtype)
-            side = self.bounds.directions[splits.feature][split] * towards_right
-            ends = child_bounds(lower[split], upper[split], middle[split], side)
-            bounds = Bounds(*ends, self.bounds.directions)
-        if self.used is not None:
-            is_feature = splits.feature[:, None] == place.arange(self.used.shape[1])
-            used = gather(gather(self.used, nodes) | is_feature, split)
-        return Constraints(bounds, used, self.interactions)
-
-
-UNCONSTRAINED = Constraints()
+    place = place_of(nodes)
+    child = place.arange(2 * nodes.shape[0])
+    split = child >> 1
+    lower, upper = bounds.lower[nodes], bounds.upper[nodes]
+    middle = _midpoints(search, nodes, splits, lower, upper)
+    towards_right = place.asarray(2 * (child & 1) - 1, middle.dtype)
+    side = bounds.directions[splits.feature][split] * towards_right
+    return Bounds(*child_bounds(lower[split], upper[split], middle[split], side), bounds.directions)
 
 
 def _midpoints(search: Search, nodes: Array, splits: Splits, lower: Array, upper: Array) -> Array:
@@ -168,7 +113,7 @@ def _midpoints(search: Search, nodes: Array, splits: Splits, lower: Array, upper
 
     def value(side: Array) -> Array:
         weight = as_fraction(weight_of(side, rules.n_weight_channels))
-        found = node_value(as_fraction(side[1, :]), weight, rules.penalty)
+        found = as_fraction(side[1, :]) / weight
         if sums.spread.shape[0]:
             found = sums.origin[0, :][nodes] + found * sums.spread[0, :][nodes]
         return clipped(found, lower, upper)

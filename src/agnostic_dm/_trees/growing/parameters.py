@@ -202,7 +202,7 @@ def _directions_by_position(value: Any, schema: Schema) -> list[Any]:
 
 
 def bounds_by_node(
-    skeleton: Skeleton, values: np.ndarray, directions: tuple[int, ...]
+    skeleton: Skeleton, values: np.ndarray, directions: tuple[int, ...] | np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the (nodes,) lower and upper bounds that `directions` put on fitted trees.
 

@@ -18,7 +18,6 @@ from ..fitted.targets import Sample, sample_of_all_rows
 from .builder import TreeBuilder
 from .criteria import CLASS_CRITERIA, NUMBER_CRITERIA
 from .grower import FrontierSearch, root_frontier
-from .growth import Constraints
 from .parameters import TreeParameters, tree_reading
 from .training import Training, fitting_engine
 
@@ -188,7 +187,11 @@ def search_features(
     weight = node.nodes.weight * reduced.weight_unit
     result = FeatureSplits(
         feature=tuple(schema.names),
-        threshold=xp.where(found, builder.bins.thresholds(splits), xp.nan),
+        threshold=xp.where(
+            found,
+            builder.bins.thresholds(splits.feature, splits.last_left, splits.first_right),
+            xp.nan,
+        ),
         left_levels=tuple(map(_left_levels, schema.columns, listed, to_numpy(missing_left))),
         missing_go_to_left=missing_left,
         gain=gain * weight if criterion.gain_is_total else gain,
@@ -222,7 +225,7 @@ def _search_of_node(
         return FrontierSearch(builder, frontier, sums)
     parts = [bounds[0]], [bounds[1]], builder.growth.monotonic
     limits = Bounds(*(engine.place.asarray(part, engine.place.widest_float) for part in parts))
-    return FrontierSearch(builder, frontier, sums, Constraints(limits))
+    return FrontierSearch(builder, frontier, sums, limits)
 
 
 def _left_levels(column: Column, listed: np.ndarray, missing_left: bool) -> tuple[Category, ...]:

@@ -1,9 +1,8 @@
 """`TreePrimitives` as kernels."""
 
-from .best_first import grow_best_first
 from .bins import assign_bins
 from .routing import descend, find_leaves, partition, prepare_routes, sum_leaves
 from .search import best_splits, feature_splits
 from .shapley import prepare_paths, shapley_values
 from .subtrees import finish_subtrees
-from .sums import exp, fixed_point, log, sum_nodes
+from .sums import sum_nodes

@@ -8,17 +8,19 @@ import numpy as np
 from ...._arrays import hashing
 from ...contract import tree_rules
 from ...contract.tree_primitives import node_spans
-from ...contract.tree_scores import ENTROPY, NEWTON, QUADRATIC
+from ...contract.tree_scores import ENTROPY, QUADRATIC
 from ...contract.tree_state import Rules
 from ...contract.tuning import Resources, rebound, uses_only
 from ..compiler import inlined
 
-SCORES = (QUADRATIC, ENTROPY, NEWTON)
-IS_QUADRATIC, IS_NEWTON = SCORES.index(QUADRATIC), SCORES.index(NEWTON)
+SCORES = (QUADRATIC, ENTROPY)
+IS_QUADRATIC = SCORES.index(QUADRATIC)
 # Starting threads costs about as much as a kernel's visit to this many values.
 VALUES_WORTH_A_THREAD = 2**17
 # A row is prefetched this many rows before it is needed, which hides the wait for memory.
 LOOK_AHEAD = 12
+_SMALLEST_NORMAL = 2.0**-1022
+_EXPONENT_MASK = 0x7FF << 52
 
 # Kernels pass `int64(0)` for 0: a bare constant would compile the callee again, for its own type.
 int64: Any = np.int64
@@ -35,7 +37,6 @@ class KernelRules(NamedTuple):
     shuffle: bool
     use_subsets: bool
     is_bounded: bool
-    penalty: float
     is_random: bool
 
 
@@ -65,8 +66,26 @@ def clipped(value: float, lower: float, upper: float) -> float:
     return min(max(value, lower), upper)
 
 
+@inlined
+def float_bits(value: float) -> Any:
+    """Reinterpret a float64 as an int64."""
+    return np.float64(value).view(np.int64)
+
+
+@inlined
+def bits_float(bits: int) -> Any:
+    """Reinterpret an int64 as a float64."""
+    return np.int64(bits).view(np.float64)
+
+
+@inlined
+def power_of_two_floor(value: float) -> float:
+    return bits_float(float_bits(max(value, _SMALLEST_NORMAL)) & _EXPONENT_MASK)
+
+
 # These replace the array functions of the same names.
 _CALLEES = {"x_log_x": _x_log_x, "rounded": np.rint, "where": _where}
+_CALLEES["power_of_two_floor"] = power_of_two_floor
 _CALLEES["random_bits"] = inlined(hashing.random_bits)
 _CALLEES["scaled_floats"] = inlined(lambda integers, factor: integers * factor)
 _CALLEES["random_share"] = inlined(rebound(hashing.random_share, **_CALLEES))
@@ -88,10 +107,7 @@ is_left_of_drawn = compiled(tree_rules.is_left_of_drawn)
 goes_left = compiled(tree_rules.goes_left)
 is_heavier = compiled(tree_rules.is_heavier)
 child_bounds = compiled(tree_rules.child_bounds)
-is_gain = compiled(tree_rules.is_gain)
 keeps_order = compiled(tree_rules.keeps_order)
-newton_score = compiled(tree_rules.newton_score)
-node_value = compiled(tree_rules.node_value)
 rounded_gain = compiled(tree_rules.rounded_gain)
 
 
@@ -110,12 +126,15 @@ def pick(condition: bool, chosen: int, other: int) -> int:
 
 
 @inlined
-def float_bits(value: float) -> Any:
-    """Reinterpret a float64 as an int64."""
-    return np.float64(value).view(np.int64)
-
-
-@inlined
-def bits_float(bits: int) -> Any:
-    """Reinterpret an int64 as a float64."""
-    return np.int64(bits).view(np.float64)
+def sort_by_mean(bins: np.ndarray, means: np.ndarray) -> None:
+    """Sort both by (mean, bin). Shell's sort needs no memory, and most nodes have few bins."""
+    gap = len(bins)
+    while gap > 1:
+        gap = 1 if gap < 10 else (gap * 5 // 11) | 1
+        for i in range(gap, len(bins)):
+            mean, code = means[i], bins[i]
+            to = i
+            while to >= gap and (means[to - gap], bins[to - gap]) > (mean, code):
+                means[to], bins[to] = means[to - gap], bins[to - gap]
+                to -= gap
+            means[to], bins[to] = mean, code

@@ -10,25 +10,22 @@ import numpy as np
 
 from ...._arrays import Array
 from ...contract.tree_scores import ENTROPY, QUADRATIC, SummedScore
-from ...contract.tree_state import MISSING_BIN, MOST_CATEGORIES_FOR_SUBSETS, UNIT, Binned, NodeSums
+from ...contract.tree_state import MISSING_BIN, MOST_CATEGORIES_FOR_SUBSETS, Binned, NodeSums
 from ..compiler import inlined
 from .histograms import flag_words
 from .rules import (
-    IS_NEWTON,
     IS_QUADRATIC,
     KernelRules,
     beats,
     both_reach,
     category_key,
-    clipped,
     compiled,
     drawn_threshold,
     int64,
     is_heavier,
     is_left_of_drawn,
     keeps_order,
-    newton_score,
-    node_value,
+    sort_by_mean,
 )
 from .workspace import DIRECTION, LOWER, NO_ROW, UPPER, Node, Slot, Workspace
 
@@ -110,8 +107,6 @@ def scan(
 @inlined
 def _best_cut(node: Node, histogram: Array, bins: Array, work: Workspace) -> tuple[int, float]:
     """Return the first best cut and its score. Cut i adds `bins[: i + 1]` to `work.left`."""
-    if work.rules.score == IS_NEWTON:
-        return _best_newton_cut(node, histogram, bins, work)
     if len(node.channels) == 2 and work.rules.score == IS_QUADRATIC and not work.rules.is_bounded:
         return _best_of_two(node, histogram, bins, work)
     best = 0
@@ -153,46 +148,6 @@ def _best_of_two(node: Node, histogram: Array, bins: Array, work: Workspace) -> 
                 continue
         best = i if beats(score, best_score) else best
         best_score = max(best_score, score)
-    return best, best_score
-
-
-@inlined
-def _best_newton_cut(
-    node: Node, histogram: Array, bins: Array, work: Workspace
-) -> tuple[int, float]:
-    """Do `_best_cut` for boosting's score.
-
-    The running sums come first, so that the divisions can be done in vectors. Floats hold all these
-    sums exactly.
-    """
-    weights, totals = work.running[0], work.running[1]
-    on_left, left, n_left = work.left[0], work.left[1], work.left[-1]
-    least_rows = work.rules.min_samples_leaf
-    for i in range(len(bins)):
-        sums = histogram[bins[i]]
-        on_left += sums[0]
-        left += sums[1]
-        n_left += sums[-1]
-        has_rows = (least_rows == 1) | both_reach(n_left, len(node.rows) - n_left, least_rows)
-        weights[i], totals[i] = on_left * has_rows, left
-
-    lower, upper, direction = work.limits[LOWER], work.limits[UPPER], work.limits[DIRECTION]
-    penalty, least_weight = work.rules.penalty / UNIT, max(node.min_weight, 1.0)
-    weight, total = float(node.amount), float(node.totals[1])
-    scores = work.upper_bounds
-    for i in range(len(bins)):
-        v_left = clipped(node_value(totals[i], weights[i], penalty), lower, upper)
-        v_right = clipped(node_value(total - totals[i], weight - weights[i], penalty), lower, upper)
-        allowed = both_reach(weights[i], weight - weights[i], least_weight)
-        allowed &= keeps_order(v_left, v_right, lower, upper, direction)
-        score = newton_score(totals[i], total - totals[i], v_left, v_right) * UNIT
-        scores[i] = score if allowed else -np.inf
-
-    best = 0
-    best_score = -np.inf
-    for i in range(len(bins)):
-        best = i if beats(scores[i], best_score) else best
-        best_score = max(best_score, scores[i])
     return best, best_score
 
 
@@ -240,23 +195,14 @@ def _is_on_left(position: int, candidate: int, by_subsets: bool) -> bool:
 
 @inlined
 def _order_categories(node: Node, histogram: Array, bins: Array, work: Workspace) -> None:
-    """Sort `bins` by (mean, bin). Shell's sort needs no memory, and most nodes have few bins."""
+    """Sort `bins` by the categories' means in the node's sort channel."""
     means = work.means
     for i in range(len(bins)):
         amount = 0
         for channel in node.weight_channels:
             amount += histogram[bins[i], channel]
         means[i] = histogram[bins[i], node.sort_channel] / amount
-    gap = len(bins)
-    while gap > 1:
-        gap = 1 if gap < 10 else (gap * 5 // 11) | 1
-        for i in range(gap, len(bins)):
-            mean, code = means[i], bins[i]
-            to = i
-            while to >= gap and (means[to - gap], bins[to - gap]) > (mean, code):
-                means[to], bins[to] = means[to - gap], bins[to - gap]
-                to -= gap
-            means[to], bins[to] = mean, code
+    sort_by_mean(bins, means)
 
 
 @inlined
@@ -269,8 +215,8 @@ def _score_left(node: Node, work: Workspace) -> float:
     if not _is_allowed(work.rules, node, w_left, w_right, work.left[-1]):
         return -np.inf
     if work.rules.is_bounded:
-        v_left = node_value(work.left[1], w_left, 0.0)
-        v_right = node_value(node.totals[1] - work.left[1], w_right, 0.0)
+        v_left = work.left[1] / w_left
+        v_right = (node.totals[1] - work.left[1]) / w_right
         limits = work.limits
         if not keeps_order(v_left, v_right, limits[LOWER], limits[UPPER], limits[DIRECTION]):
             return -np.inf

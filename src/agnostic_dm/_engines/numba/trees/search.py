@@ -52,7 +52,7 @@ def best_splits(engine: Resources, search: Search, nodes: Array, merit: Merit | 
     max_features = search.rules.max_features
     # A large node would keep the other threads waiting, so its features are shared out.
     large = max(sizes.sum() / (2 * engine.n_threads), 2 * VALUES_WORTH_A_THREAD / max_features)
-    if merit or search.allowed is not None or (engine.n_threads > 1 and sizes.max() > large):
+    if merit or (engine.n_threads > 1 and sizes.max() > large):
         return choose_among_features(feature_splits, engine, search, nodes, merit)
     no_features = np.empty((len(nodes), 0), np.int64)
     tasks = [(span, slice(0, 0)) for span in thread_spans(engine, sizes, max_features)]
@@ -90,7 +90,7 @@ def _run_tasks(
     """
     rules = kernel_rules(search.rules)
     bounds = search.bounds
-    search = search._replace(rules=rules, bounds=bounds or _NO_BOUNDS, allowed=None)
+    search = search._replace(rules=rules, bounds=bounds or _NO_BOUNDS)
     n_channels = len(search.node_sums.totals)
     category_bounds = segment_bounds(capacity)
     out = no_splits(len(capacity), n_channels, category_bounds[-1])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...contract.tree_state import Binned, Bounds, Splits
-from .rules import IS_NEWTON, KernelRules
+from .rules import KernelRules
 
 # One pass over a node's rows fills histograms for at most this many features, and this many bytes.
 _MOST_FEATURES = 32
@@ -39,7 +39,6 @@ class Workspace(NamedTuple):
     means: np.ndarray  # (bins,) of the categories of a nominal feature
     left: np.ndarray  # (channels + 1,) the sums of a candidate's left child
     positions: np.ndarray  # (rows of the table,) in the node; only for a sparse table
-    running: np.ndarray  # (2, bins) the left child's sums at every cut, in boosting
     # For a sweep, which chains the rows of each bin by their positions in the node.
     first_row: np.ndarray  # (bins,) all NO_ROW between visits
     next_row: np.ndarray  # (rows,)
@@ -96,7 +95,6 @@ def make_workspace(
         means=np.empty(n_bins),
         left=np.empty(n_channels + 1, np.int64),
         positions=np.zeros(len(table.codes) if len(table.stored.starts) else 0, np.uint32),
-        running=np.empty((2, n_bins if rules.score == IS_NEWTON else 0)),
         first_row=np.full(table.width, NO_ROW, np.int32),
         next_row=np.empty(most_rows, np.int32),
         upper_bounds=np.empty(n_bins),

@@ -52,10 +52,6 @@ def _choose(
             features = xp.broadcast_to(place.arange(start, stop), (pending.shape[0], stop - start))
         found = splits_of(engine, search, nodes[pending], features)
         owners = xp.reshape(xp.broadcast_to(nodes[pending][:, None], features.shape), (-1,))
-        if search.allowed is not None:
-            is_allowed = search.allowed[owners, xp.reshape(features, (-1,))]
-            score = xp.where(is_allowed, found.score, -xp.inf)
-            found = found._replace(score=score, n_groups=xp.where(is_allowed, found.n_groups, 1))
         merits = xp.reshape(merit(found, owners) if merit else found.score, features.shape)
         varies = xp.astype(xp.reshape(found.n_groups > 1, features.shape), xp.int64)
         seen = varying[:, None] + xp.cumulative_sum(varies, axis=1, include_initial=True)

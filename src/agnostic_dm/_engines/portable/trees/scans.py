@@ -17,8 +17,6 @@ from ...contract.tree_primitives import Merit, join_splits, node_sizes, take_spl
 from ...contract.tree_rules import beats, drawn_threshold, is_left_of_drawn
 from ...contract.tree_state import (
     MISSING_BIN,
-    BestFirst,
-    BestTrees,
     Search,
     Splits,
     Subtrees,
@@ -83,11 +81,6 @@ def best_splits(engine: Resources, search: Search, nodes: Array, merit: Merit | 
 
 def finish_subtrees(_engine: Resources, _task: Unfinished, /) -> Iterable[Subtrees] | None:
     """Decline: array code is quickest a depth at a time."""
-    return None
-
-
-def grow_best_first(_engine: Resources, _task: BestFirst, /) -> BestTrees | None:
-    """Decline: the grower goes a depth at a time, and cuts back to the best-first tree."""
     return None
 
 

@@ -7,13 +7,10 @@ from ...._arrays.elementwise import clip
 from ...contract.tree_primitives import node_sizes
 from ...contract.tree_rules import (
     both_reach,
-    clipped,
     is_heavier,
     keeps_order,
-    newton_score,
-    node_value,
 )
-from ...contract.tree_scores import NEWTON, QUADRATIC, NewtonScore
+from ...contract.tree_scores import QUADRATIC
 from ...contract.tree_state import UNIT, Search
 from ...contract.tree_sums import as_fraction, weight_of
 
@@ -39,18 +36,12 @@ def score_candidates(
         allowed &= both_reach(n_left, n_rows - n_left, rules.min_samples_leaf)
 
     if search.bounds is not None:
-        sides = as_fraction(left[1, :, :]), as_fraction(totals[1, :, :] - left[1, :, :])
         lower, upper = (end[nodes][:, None] for end in search.bounds[:2])
+        direction = search.bounds.directions[features][:, None]
         with np.errstate(all="ignore"):
-            v_left = node_value(sides[0], w_left, rules.penalty)
-            v_right = node_value(sides[1], w_right, rules.penalty)
-            if rules.score is NEWTON:
-                v_left, v_right = clipped(v_left, lower, upper), clipped(v_right, lower, upper)
-            direction = search.bounds.directions[features][:, None]
+            v_left = as_fraction(left[1, :, :]) / w_left
+            v_right = as_fraction(totals[1, :, :] - left[1, :, :]) / w_right
             allowed &= keeps_order(v_left, v_right, lower, upper, direction)
-            if rules.score is NEWTON:
-                return xp.where(allowed, newton_score(*sides, v_left, v_right), -xp.inf)
-    assert not isinstance(rules.score, NewtonScore)
 
     # Of two channels the first has the factor 0: it is the weight, or mirrors the second class.
     n_channels = totals.shape[0]

@@ -1,11 +1,10 @@
-"""Put weights, targets and gradients in fixed point, so that their sums are exact int64."""
+"""Put weights and targets in fixed point, so that their sums are exact int64."""
 
 from ...._arrays import Array, namespace, scatter_add, scatter_max, scatter_min
 from ...._arrays.elementwise import clip, power_of_two_floor
 from ...._arrays.segments import Segments
 from ...._arrays.selection import gather
 from ...contract.tree_state import FULL_SCALE, Frontier, NodeSums, Targets
-from ...contract.tree_sums import gradient_unit, hessian_unit
 from ...contract.tuning import Resources
 
 
@@ -57,19 +56,6 @@ def sum_nodes(engine: Resources, targets: Targets, frontier: Frontier) -> NodeSu
         origin=xp.stack(origins),
         spread=xp.stack(spreads),
     )
-
-
-def fixed_point(hessians: Array, gradients: Array) -> tuple[Array, float, float]:
-    """Return (trees, rows, 2) int64 hessians and gradients, and the unit of each."""
-    xp = namespace(hessians)
-    n_rows = hessians.shape[1]
-
-    coarse = gradient_unit(float(xp.max(hessians)), n_rows)
-    largest_sum = int(xp.max(xp.sum(_to_int64(hessians / coarse), axis=1)))
-    h_unit = hessian_unit(coarse, largest_sum, n_rows)
-    g_unit = gradient_unit(float(xp.max(xp.abs(gradients))), n_rows)
-    amounts = [clip(_to_int64(hessians / h_unit), low=1), _to_int64(gradients / g_unit)]
-    return xp.stack(amounts, axis=2), h_unit, g_unit
 
 
 def _to_int64(values: Array) -> Array:

@@ -2,11 +2,7 @@
 
 from ...portable.trees import (
     descend,
-    exp,
     finish_subtrees,
-    fixed_point,
-    grow_best_first,
-    log,
     prepare_paths,
     prepare_routes,
     shapley_values,

@@ -1,4 +1,4 @@
-"""Find each feature's best split in each node, under the quadratic score or boosting's.
+"""Find each feature's best split in each node, under the quadratic score.
 
 A *pair* is one node and one feature. A kernel scans the cuts of each pair's histogram twice: *with*
 the missing values on the left, and *without* them. Array code orders the categories of a nominal
@@ -13,7 +13,7 @@ import triton.language as tl
 from ...._arrays import Array, place_of
 from ...._runtime.threads import spans
 from ...contract.tree_primitives import Merit, join_splits, node_sizes, take_splits
-from ...contract.tree_scores import NEWTON, QUADRATIC
+from ...contract.tree_scores import QUADRATIC
 from ...contract.tree_state import Search, Splits
 from ...contract.tuning import Resources, instead_of, uses_only
 from ...portable import trees as portable
@@ -30,7 +30,7 @@ _CELLS_PER_PROGRAM = 512
 # A program holds a pair's histogram in registers.
 _MOST_BINS = 1024
 _KNOWN_OPTIONS = (
-    *("score", "n_weight_channels", "min_samples_leaf", "use_subsets", "is_bounded", "penalty"),
+    *("score", "n_weight_channels", "min_samples_leaf", "use_subsets", "is_bounded"),
     # Array code applies these before the kernel runs.
     *("max_features", "min_varying_features", "shuffle", "divide_by_share"),
 )
@@ -39,7 +39,7 @@ _Lanes: TypeAlias = tl.tensor  # one value for each pair and cell
 
 def _has_kernel(_engine: Resources, search: Search, *_: Any) -> bool:
     tries_subsets = search.rules.use_subsets and search.table.most_categories
-    has_score = search.rules.score in (QUADRATIC, NEWTON)
+    has_score = search.rules.score == QUADRATIC
     return has_score and uses_only(search.rules, _KNOWN_OPTIONS) and not tries_subsets
 
 
@@ -96,14 +96,13 @@ def best_cuts(search: Search, histograms: Histograms) -> tuple[Splits, Array]:
     by_pair = (xp.moveaxis(sums, 0, 1), bins, node, search.table.is_nominal[feature])
     by_node = (totals, search.channel_weights, search.min_weight)
     options = (search.rules.n_weight_channels, search.rules.min_samples_leaf)
-    penalty = place.full(1, search.rules.penalty, xp.float64)  # A scalar would arrive as float32.
-    limits = (*(search.bounds or (score,) * 3), feature, penalty)  # Absent bounds are never read.
+    limits = (*(search.bounds or (score,) * 3), feature)  # Absent bounds are never read.
     sizes = (n_pairs, sums.shape[0], *totals.shape)
     inputs = (*dense((by_pair, by_node, limits)), sizes, options)
     n_programs = triton.cdiv(n_pairs, per_program)
-    kinds = {"BOUNDED": search.bounds is not None, "NEWTON": search.rules.score is NEWTON}
+    constants = {"PAIRS": per_program, "WIDTH": width, "BOUNDED": search.bounds is not None}
     out = score, found, left
-    launch(_scan, place, n_programs, inputs, out, PAIRS=per_program, WIDTH=width, **kinds)
+    launch(_scan, place, n_programs, inputs, out, **constants)
     cut, last_left, first_right, missing_left, has_missing, n_groups = xp.unstack(found)
     sides = (last_left, first_right, missing_left > 0, has_missing > 0)
     return Splits(score, feature, *sides, n_groups, left, place.zeros(0, xp.int64)), cut
@@ -116,7 +115,6 @@ def _scan(
     PAIRS: tl.constexpr,
     WIDTH: tl.constexpr,
     BOUNDED: tl.constexpr,
-    NEWTON: tl.constexpr,
 ) -> None:
     """Find the best cuts of `PAIRS` pairs. Only this program writes their results."""
     by_pair, by_node, bounds, sizes, options = inputs
@@ -164,15 +162,15 @@ def _scan(
     score_with = _score(squares_with, amount_with, amount, min_weight, allowed_with)
     score_without = _score(squares_without, amount_without, amount, min_weight, allowed_without)
     if BOUNDED:
-        lowers, uppers, directions, features, penalty = bounds
+        lowers, uppers, directions, features = bounds
         direction = tl.load(directions + tl.load(features + pair))
-        limits = (tl.load(lowers + node), tl.load(uppers + node), direction, tl.load(penalty))
+        limits = (tl.load(lowers + node), tl.load(uppers + node), direction)
         second = tl.load(totals + n_nodes + node)
         second_with, second_without = _running(tl.load(sums + WIDTH), is_apart)
         sums_with = (amount_with, amount, second_with, second)
         sums_without = (amount_without, amount, second_without, second)
-        score_with = _within_bounds(score_with, sums_with, limits, NEWTON)
-        score_without = _within_bounds(score_without, sums_without, limits, NEWTON)
+        score_with = _within_bounds(score_with, sums_with, limits)
+        score_without = _within_bounds(score_without, sums_without, limits)
     is_sent_left = beats(score_with, score_without)
     score = tl.where(is_sent_left, score_with, score_without)
 
@@ -235,17 +233,13 @@ def _score(
 
 
 @triton.jit
-def _within_bounds(score: _Lanes, sums: tl.tuple, limits: tl.tuple, NEWTON: tl.constexpr) -> _Lanes:
-    """Rule out cuts whose values break the bounds. With `NEWTON`, also rescore the others."""
+def _within_bounds(score: _Lanes, sums: tl.tuple, limits: tl.tuple) -> _Lanes:
+    """Rule out cuts whose values break the bounds."""
     on_left, weight, left_sum, total = sums
-    lower, upper, direction, penalty = limits
+    lower, upper, direction = limits
     allowed = score > -float("inf")
     left, right = _fraction(left_sum), _fraction(total - left_sum)
-    v_left = rules.node_value(left, tl.where(allowed, _fraction(on_left), 1.0), penalty)
-    v_right = rules.node_value(right, tl.where(allowed, _fraction(weight - on_left), 1.0), penalty)
-    if NEWTON:
-        v_left = tl.minimum(tl.maximum(v_left, lower), upper)
-        v_right = tl.minimum(tl.maximum(v_right, lower), upper)
-        score = rules.newton_score(left, right, v_left, v_right)
+    v_left = left / tl.where(allowed, _fraction(on_left), 1.0)
+    v_right = right / tl.where(allowed, _fraction(weight - on_left), 1.0)
     allowed &= rules.keeps_order(v_left, v_right, lower, upper, direction)
     return tl.where(allowed, score, -float("inf"))

@@ -1,0 +1,215 @@
+"""The inner loops of boosting: growing a round's trees leaf by leaf, and `exp` and `log`.
+
+Every engine grows a tree by the same loop, and gives the same bits:
+
+    choose the leaf that gains most -> part its rows -> count the smaller child's histogram
+    -> subtract it from the parent's to get the larger child's -> scan both for their best splits
+
+All sums are int64, so histograms subtract exactly and rows can be counted in any order. A sum has
+two words. The *counted hessian* is `hessian << count_bits | number of rows`, and the *descent* is
+minus the gradient. A row's two words are its *amounts*.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..._arrays import Array, namespace
+from ..._arrays.elementwise import clip, power_of_two_floor
+from ..._arrays.hashing import random_bits
+from .tree_rules import where
+from .tree_state import CATEGORY_BITS, Binned
+from .tuning import Resources
+
+# A node is a record of int64. The first fields describe its best split, whether it is made or not.
+FEATURE = 0
+LAST_LEFT = 1  # the highest occupied bin on the left; 0 for a nominal feature
+FIRST_RIGHT = 2  # the lowest on the right; 0 for a nominal feature, or if only missing go there
+MISSING_LEFT = 3  # 1 if missing values go left
+LEFT_COUNTED, LEFT_DESCENT = 4, 5  # the left child's sums
+N_SPLIT_FIELDS = 6
+LEFT_CHILD = 6  # counted from the root, and 0 at a leaf; the right child is the next node
+COUNTED, DESCENT = 7, 8  # the node's own sums
+DEPTH = 9
+START = 10  # the number of rows to its left; equal gains go by depth, and then by this
+KEY = 11  # the hash that seeds its draws of features
+N_FIELDS = 12
+
+# With this many bits, any sum of a tree's hessians or descents is exact as a float64.
+_EXACT_BITS = 52
+# A gain below this share of its score is rounding noise.
+_NOISE = 1e-12
+
+
+class LeafRules(NamedTuple):
+    """What shapes the trees of every round. It is on the host, in the loss's own units."""
+
+    max_leaves: int  # no more than the rows and the depth allow
+    max_depth: int
+    min_samples_leaf: int
+    max_features: int  # features are drawn until this many were seen, and one of them varies
+    directions: np.ndarray  # (features,) 1.0 where steps must rise with a feature, -1.0 where fall
+    groups: np.ndarray  # (groups, features) flags: a path uses one group; none if that is free
+    most_features: int  # on one path
+    penalty: float  # added to a node's hessian, to shrink its step
+    learning_rate: float
+    seed: int
+    least_hessian: float = 0.0  # of a leaf
+    largest_step: float = np.inf
+
+    @property
+    def max_nodes(self) -> int:
+        return 2 * self.max_leaves - 1
+
+
+class Units(NamedTuple):
+    """What 1 is worth in a round's integers. Both are powers of two, as scalars or (1,) arrays."""
+
+    hessian: Array
+    descent: Array
+
+    def limits(self, rules: LeafRules) -> tuple[Array, Array, Array]:
+        """Return the penalty, the least hessian and the largest value, in the round's integers."""
+        with np.errstate(divide="ignore", over="ignore"):
+            largest_value = rules.largest_step / self._of_step(rules)
+            return rules.penalty / self.hessian, rules.least_hessian / self.hessian, largest_value
+
+    def steps_and_changes(
+        self, rules: LeafRules, nodes: Array, values: Array
+    ) -> tuple[Array, Array]:
+        """Return those fields of `Round`. A node's value is its descent over its hessian."""
+        descents = namespace(values).astype(nodes[:, DESCENT], values.dtype) * self.descent
+        changes = descents * (values * (self.descent / self.hessian)) * -0.5
+        return values * self._of_step(rules), changes
+
+    def _of_step(self, rules: LeafRules) -> Array:
+        return self.descent / self.hessian * rules.learning_rate
+
+
+class Round(NamedTuple):
+    """The trees of one round, one after another. Each has its nodes in the order they were made.
+
+    All take the same number of records, and the spare ones are 0.
+    """
+
+    nodes: Array  # (nodes, N_FIELDS)
+    steps: Array  # (nodes,) Newton's steps within their bounds, times the learning rate
+    changes: Array  # (nodes,) of the loss, to second order, if the node takes its whole step
+    categories: Array  # keys of those that go against missing values; a negative one is padding
+    n_trees: int
+    depth: int  # no tree is deeper
+
+
+class LeafGrower(Protocol):
+    """Grows round after round on one table."""
+
+    rounds_ahead: int  # how many rounds it pays to issue before looking at their scores
+
+    def grow(self, hessians: Array, descents: Array, first_tree: int) -> tuple[Round, Array]:
+        """Grow a tree for each row of the (trees, rows) derivatives. Also return each row's leaf.
+
+        `first_tree` counts the trees of the earlier rounds.
+        """
+
+
+class BoostingPrimitives(Protocol):
+    """The functions that each engine's `boosting` package provides."""
+
+    def leaf_grower(
+        self, engine: Resources, table: Binned, rules: LeafRules, n_trees: int, /
+    ) -> LeafGrower:
+        """Prepare to grow rounds of `n_trees` trees."""
+
+    def exp(self, values: Array, /) -> Array:
+        """Return e**values, with the same bits as `elementary.exp`."""
+
+    def log(self, values: Array, /) -> Array:
+        """Return the natural logarithms, with the same bits as `elementary.log`."""
+
+
+def count_bits(n_rows: int) -> int:
+    """Return the low bits of a counted hessian, which count the rows."""
+    return n_rows.bit_length()
+
+
+def unit_scales(n_rows: int) -> tuple[float, float]:
+    """Return the scales of `fixed_point_unit` for the largest row, and for a sum of hessians.
+
+    The hessians' unit follows from their sum, so that a few large ones cost the others no digits.
+    One bit is left spare, because each row's hessian is rounded, and raised to at least 1.
+    """
+    bits = count_bits(n_rows)
+    return 2.0 ** (1 - _EXACT_BITS + bits), 2.0 ** (1 - min(_EXACT_BITS, 62 - bits))
+
+
+def fixed_point_unit(bound: Array, scale: float) -> Array:
+    """Return a power of two in which `bound` is under `2 / scale` units."""
+    return power_of_two_floor(power_of_two_floor(where(bound > 0, bound, 0.5)) * scale)
+
+
+def to_fixed_point(hessians: Array, descents: Array) -> tuple[Array, Units]:
+    """Return the (2, trees, rows) amounts and their units, without waiting for the device."""
+    xp = namespace(hessians)
+    n_rows = hessians.shape[1]
+    of_row, of_sum = unit_scales(n_rows)
+
+    def largest(values: Array) -> Array:
+        return xp.max(xp.reshape(values, (-1,)), keepdims=True)
+
+    def whole(values: Array, unit: Array) -> Array:
+        return xp.astype(xp.round(values / unit), xp.int64)
+
+    coarse = fixed_point_unit(largest(hessians), of_row)
+    largest_sum = xp.astype(largest(xp.sum(whole(hessians, coarse), axis=1)), coarse.dtype)
+    units = Units(
+        hessian=fixed_point_unit(largest_sum * coarse, of_sum),
+        descent=fixed_point_unit(largest(xp.abs(descents)), of_row),
+    )
+    counted = clip(whole(hessians, units.hessian), low=1) << count_bits(n_rows) | 1
+    return xp.stack([counted, whole(descents, units.descent)]), units
+
+
+def root_key(seed: Array, tree: Array) -> Array:
+    """Hash the key of the root of the fit's tree number `tree`."""
+    return random_bits(seed, tree + 1)
+
+
+def newton_value(descent: Array, hessian: Array, penalty: Array) -> Array:
+    """Return a node's value before it is clipped to its bounds: -G / (H + λ)."""
+    return descent / (hessian + penalty)
+
+
+def newton_score(left: Array, right: Array, left_value: Array, right_value: Array) -> Array:
+    """Score a split by its children's descents: the sum of G² / (H + λ), if none was clipped."""
+    return left * left_value + right * right_value
+
+
+def is_gain(gain: Array, score: Array) -> Array:
+    """Return whether a gain is too large to be rounding noise in its score."""
+    return gain > _NOISE * abs(score)
+
+
+class HostTree(NamedTuple):
+    """A tree that was grown from the host, with its nodes counted from its own root."""
+
+    nodes: np.ndarray  # (nodes, N_FIELDS)
+    values: np.ndarray  # (nodes,)
+    categories: np.ndarray  # as in `Round`
+
+
+def round_of_trees(trees: Sequence[HostTree], units: Units, rules: LeafRules) -> Round:
+    """Lay trees side by side as a `Round` of NumPy arrays."""
+    nodes, values, categories = trees[0]
+    if len(trees) > 1:
+        length = max(len(tree.nodes) for tree in trees)
+        nodes = np.zeros((len(trees) * length, N_FIELDS), np.int64)
+        values = np.zeros(len(nodes))
+        keys = []
+        for root, tree in zip(range(0, len(nodes), length), trees, strict=True):
+            nodes[root : root + len(tree.nodes)] = tree.nodes
+            values[root : root + len(tree.nodes)] = tree.values
+            keys.append(tree.categories + (root << CATEGORY_BITS))
+        categories = np.concatenate(keys)
+    steps, changes = units.steps_and_changes(rules, nodes, values)
+    return Round(nodes, steps, changes, categories, len(trees), int(nodes[:, DEPTH].max()))

@@ -1,0 +1,4 @@
+"""`BoostingPrimitives` in array code."""
+
+from ...contract.elementary import exp, log
+from .grower import leaf_grower
