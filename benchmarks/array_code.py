@@ -9,9 +9,9 @@ import torch
 
 import agnostic_dm as adm
 
-from . import trees
+from . import boosting, trees
 from .data import normal, synthetic_classes
-from .harness import Job, configured
+from .harness import OURS, Job, configured
 
 CDIST = "cdist + topk"
 
@@ -34,6 +34,18 @@ def forest(on_tensors: bool, n_threads: int) -> Job:
     )
 
 
+def boost(n_threads: int) -> Job:
+    X, y = boosting.regression(30_000, 20)
+    makers = boosting.contenders(y, n_threads)
+    return Job(
+        "array code: boosting, 30,000 x 20, NumPy",
+        configured(lambda: makers[OURS]().fit(X, y), engine="portable"),
+        {trees.SKLEARN: lambda: makers[trees.SKLEARN]().fit(X, y)},
+        lambda model: f"training loss {boosting.held_out_loss(model, X, y):.4g}",
+        {trees.SKLEARN: 0.25},
+    )
+
+
 def search(p: int, n_queries: int, target: float, _n_threads: int) -> Job:
     queries = torch.from_numpy(normal(n_queries, 128, dtype="f4", seed=1))
     rows = torch.from_numpy(normal(100_000, 128, dtype="f4"))
@@ -51,6 +63,7 @@ def search(p: int, n_queries: int, target: float, _n_threads: int) -> Job:
 JOBS: dict[str, Callable[[int], Job]] = {
     "array-forest-tensors": partial(forest, True),
     "array-forest-numpy": partial(forest, False),
+    "array-boost": boost,
     "array-manhattan": partial(search, 1, 128, 0.7),
     "array-euclidean": partial(search, 2, 1024, 1),
 }

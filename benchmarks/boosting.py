@@ -28,6 +28,12 @@ def synthetic(n_rows: int) -> tuple[Any, Any]:
     return X.astype(np.float32), y
 
 
+def regression(n_rows: int, n_features: int) -> tuple[Any, Any]:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, n_features))
+    return X, X[:, 0] * X[:, 1] + np.sin(X[:, 2]) + rng.normal(size=n_rows)
+
+
 def table(name: str, target: str, *left_out: str) -> tuple[Any, Any]:
     """Levels stay levels. Of flights, `tailnum` has more than scikit-learn takes."""
     X = pd.read_parquet(LARGE / f"{name}.parquet").dropna(subset=target)
@@ -45,22 +51,29 @@ TABLES: dict[str, tuple[str, Callable[[], tuple[Any, Any]]]] = {
     "-covertype": ("covertype", partial(table, "covertype_subset", "Cover_Type")),
     "-letters": ("16,000 x 16 in 26 classes", partial(small_integers, 20_000, 16, 26)),
 }
+# On these the time of a round is mostly overhead, so they get more rounds.
+SMALL_TABLES = {
+    "-tiny": ("300 rounds on 2,000 x 20", partial(regression, 2_500, 20)),
+    "-small": ("300 rounds on 20,000 x 10", partial(regression, 25_000, 10)),
+}
 
 
-def contenders(y: np.ndarray, n_threads: int) -> dict[str, Callable[[], Any]]:
+def contenders(y: np.ndarray, n_threads: int, n_rounds: int = 100) -> dict[str, Callable[[], Any]]:
     import lightgbm
     import xgboost
 
     kind = "Regressor" if y.dtype.kind == "f" else "Classifier"
     leaves = {"max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide", "learning_rate": 0.1}
+    as_scikit_learn = {"max_iter": n_rounds, "early_stopping": False}
+    as_others = {"n_estimators": n_rounds, "n_jobs": n_threads}
     return {
-        OURS: partial(getattr(adm, f"HistGradientBoosting{kind}"), early_stopping=False),
+        OURS: partial(getattr(adm, f"HistGradientBoosting{kind}"), **as_scikit_learn),
         "scikit-learn": partial(
-            getattr(ensemble, f"HistGradientBoosting{kind}"), early_stopping=False
+            getattr(ensemble, f"HistGradientBoosting{kind}"), **as_scikit_learn
         ),
-        "LightGBM": partial(getattr(lightgbm, f"LGBM{kind}"), n_jobs=n_threads, verbose=-1),
+        "LightGBM": partial(getattr(lightgbm, f"LGBM{kind}"), verbose=-1, **as_others),
         "XGBoost": partial(
-            getattr(xgboost, f"XGB{kind}"), n_jobs=n_threads, enable_categorical=True, **leaves
+            getattr(xgboost, f"XGB{kind}"), enable_categorical=True, **as_others, **leaves
         ),
     }
 
@@ -73,15 +86,16 @@ def held_out_loss(model: Any, X: Any, y: np.ndarray) -> float:
 
 
 def fit(name: str, n_threads: int) -> Job:
-    title, load = TABLES[name]
+    title, load = (TABLES | SMALL_TABLES)[name]
     X, X_new, y, y_new = train_test_split(*load(), test_size=0.2, random_state=0)
-    fits = {n: lambda make=make: make().fit(X, y) for n, make in contenders(y, n_threads).items()}
+    makers = contenders(y, n_threads, 300 if name in SMALL_TABLES else 100)
+    fits = {who: lambda make=make: make().fit(X, y) for who, make in makers.items()}
     return Job(
         f"boosting, {title}",
         fits.pop(OURS),
         fits,
         lambda model: f"loss {held_out_loss(model, X_new, y_new):.4g}",
-        dict.fromkeys(fits, 1.5 if name in ("", "-tenfold") else 1),
+        dict.fromkeys(fits, 2 if name in ("", "-tenfold") else 1),
     )
 
 
@@ -113,7 +127,7 @@ def compare_losses() -> None:
 
 
 JOBS = {"boost": partial(fit, ""), "boost-predict": predict}
-JOBS |= {f"boost{name}": partial(fit, name) for name in TABLES}
+JOBS |= {f"boost{name}": partial(fit, name) for name in TABLES | SMALL_TABLES}
 
 if __name__ == "__main__":
     compare_losses()

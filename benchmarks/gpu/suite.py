@@ -12,6 +12,7 @@ _MOST_WORKERS = 4  # for each back end; every one imports torch and opens the GP
 _OUTCOME = re.compile(r"\] (PASSED|FAILED|ERROR|SKIPPED) (tests/.*?)\s*$")
 # These come first, in this order. They hold what only a real device can show.
 _MOST_IMPORTANT = (
+    "triton/test_boosting.py",
     "triton/test_trees.py",
     "triton/test_linear.py",
     "triton/test_neighbors.py",
