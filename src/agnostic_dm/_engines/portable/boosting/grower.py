@@ -101,7 +101,7 @@ class _Grower:
     def grow(self, hessians: Array, descents: Array, first_tree: int) -> tuple[Round, Array]:
         xp = self.engine.place.xp
         amounts, units = contract.to_fixed_point(hessians, descents)
-        units = Units(*to_numpy(xp.concat(units)).astype(float))
+        units = Units(*to_numpy(xp.concat([*units])).astype(float))
         penalty, least_hessian, largest_value = map(float, units.limits(self.rules))
         self.limits = Limits(penalty, least_hessian, largest_value)
         trees = self._plant(amounts, first_tree)
