@@ -114,3 +114,12 @@ def test_a_bad_parameter_is_named(options):
 def test_targets_that_do_not_suit_the_loss(loss, y, message):
     with pytest.raises(ValueError, match=message):
         Regressor(loss).fit(X, y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_fit_that_diverges_is_refused_unless_early_stopping_drops_it(backend, engine):
+    X, y = table()
+    model, y = for_loss("squared_error", y, learning_rate=1e100, max_iter=6)
+    with pytest.raises(ValueError, match=r"diverged.*learning_rate"):
+        model.fit(backend.asarray(X), y)
+    assert model.set_params(early_stopping=True).fit(backend.asarray(X), y).n_iter_ == 0

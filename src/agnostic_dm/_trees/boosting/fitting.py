@@ -113,10 +113,13 @@ def fit_boosting(
         _replay(engine, earlier, of_rows(data.X, fitted), rows.raw, monitor)
     bins = _bins(engine, data, fitted, read_max_bins(parameters.max_bins, fitted.shape[0]))
     booster = Booster(engine, bins, rows, loss, rules)
-    with progress(parameters.verbose, "Boosting", n_rounds - n_earlier, "rounds"):
-        grown = _boost(booster, range(n_earlier, n_rounds), stopping, monitor)
     parts = [earlier.trees] if earlier and n_earlier else []
-    parts += [engine.leave(booster.as_trees(grown))] if grown else []
+    with (
+        progress(parameters.verbose, "Boosting", n_rounds - n_earlier, "rounds"),
+        np.errstate(over="ignore", invalid="ignore"),  # `as_trees` refuses a fit that diverged.
+    ):
+        if grown := _boost(booster, range(n_earlier, n_rounds), stopping, monitor):
+            parts.append(engine.leave(booster.as_trees(grown)))
     return replace(
         model, trees=join_trees(parts or [model.trees]), history=(monitor or model).history
     )

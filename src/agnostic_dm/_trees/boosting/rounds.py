@@ -107,6 +107,11 @@ class Booster:
     def as_trees(self, rounds: Sequence[Boosted]) -> Trees:
         """Return the trees of some rounds as a fitted model holds them, at the engine's place."""
         trees, _ = self._breadth_first(rounds)
+        if not np.isfinite(trees.value).all():
+            raise ValueError(
+                "Boosting diverged: each round overshot further, until its steps overflowed. Lower "
+                f"learning_rate from {self.rules.learning_rate}, to 1 or less."
+            )
         return map_arrays(place_of(self.rows.raw).asarray, finish_nodes(trees))
 
     def _thresholds(self, nodes: Array) -> Array:

@@ -226,7 +226,7 @@ class _Grower:
         rows = gather(parent.rows, xp.argsort(goes_right, stable=True))
         n_left = split.left_counted & ((1 << self.count_bits) - 1)
         on_left = split.left_counted, split.left_descent
-        on_right = parent.sums[0] - on_left[0], parent.sums[1] - on_left[1]
+        on_right = np.subtract(parent.sums, on_left).tolist()  # in int64, as on the device
         left = _Node(rows[:n_left], on_left, parent.bounds, start=parent.start)
         right = _Node(rows[n_left:], on_right, parent.bounds, start=parent.start + n_left)
         left.depth = right.depth = parent.depth + 1
