@@ -29,7 +29,7 @@ _MOST_COUNTING_PROGRAMS = 1024  # several for each multiprocessor of a large GPU
 
 
 def _has_kernel(engine: Resources, table: Binned, rules: LeafRules, n_trees: int) -> bool:
-    """The kernels keep a histogram for every node that a round may have."""
+    """Return whether the round fits the kernels, which keep a histogram for every node."""
     n_bytes = 16 * n_trees * rules.max_nodes * int(engine.place.xp.sum(table.n_bins))
     fits = table.width <= _MOST_BINS and table.codes.shape[1] <= _MOST_FEATURES
     return fits and rules.max_leaves <= _MOST_LEAVES and n_bytes <= engine.memory_limit
@@ -53,8 +53,8 @@ class _Grower:
         first_cells = segment_bounds(table.n_bins)
         self.roots = place.arange(n_trees)[:, None] * rules.max_nodes
         self.seed = place.full(1, rules.seed, xp.int64)
-        self.n_cells = n_cells = int(first_cells[-1])
-        self.most_categories = table.most_categories
+        n_cells = int(first_cells[-1])
+        # These are the fields of `Job` that stay the same from round to round.
         self.lasting = {
             "codes": dense(table.codes),
             "first_cells": first_cells,
@@ -114,14 +114,14 @@ class _Grower:
             parents=place.zeros(n_nodes, xp.int64),
             n_listed=place.zeros(n_nodes, xp.int32),
             figures=place.zeros((n_nodes, N_FIGURES.value), xp.float64),
-            categories=place.full((n_nodes, self.most_categories), -1, xp.int64),
+            categories=place.full((n_nodes, self.lasting["most_categories"]), -1, xp.int64),
             used=place.zeros((n_nodes, n_constrained), xp.int8),
-            histograms=place.zeros((n_nodes, self.n_cells, 2), xp.int64),
+            histograms=place.zeros((n_nodes, self.lasting["n_cells"], 2), xp.int64),
             leaves=xp.tile(self.roots, (1, amounts.shape[2])),
             **self.lasting,
         )
 
 
 def _vector_for(length: int) -> tl.constexpr:
-    """Round up to a power of two, and to one that many tables share, so as to compile seldom."""
+    """Round a length up to a power of two. All up to 256 get 256, and so share compiled kernels."""
     return tl.constexpr(max(256, triton.next_power_of_2(length)))
