@@ -110,6 +110,7 @@ def test_examples_run(name, monkeypatch, tmp_path):
 ESTIMATORS = [name for name in adm.__all__ if name[0].isupper()]
 # A parameter or attribute has one description in all the estimators, but for the names here. The
 # estimators that match the same patterns share a description.
+GLM = "Logistic|Poisson|Gamma|Tweedie"
 OWN_DESCRIPTIONS = {
     "class_weight": ["Forest|Extra"],
     "coef_": ["Ridge", "LeastSquares"],
@@ -136,7 +137,7 @@ OWN_DESCRIPTIONS = {
     "tol": ["Boosting"],
     "verbose": ["Boosting", "Boosting.*CV", "Neighbors"],
     "warm_start": ["Boosting"],
-    "categorical_features": ["Neighbors"],
+    "categorical_features": ["Neighbors", "Linear|LeastSq|Ridge|" + GLM],
 }
 
 

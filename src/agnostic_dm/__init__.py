@@ -46,7 +46,8 @@ from ._estimators.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from ._estimators.linear import LeastSquaresClassifier, LinearRegression
+from ._estimators.linear.least_squares import LeastSquaresClassifier, LinearRegression
+from ._estimators.linear.ridge import Ridge, RidgeClassifier, RidgeClassifierCV, RidgeCV
 from ._estimators.neighbors import (
     KNeighborsClassifier,
     KNeighborsClassifierCV,
@@ -54,7 +55,6 @@ from ._estimators.neighbors import (
     KNeighborsRegressorCV,
     NearestNeighbors,
 )
-from ._estimators.ridge import Ridge, RidgeClassifier, RidgeClassifierCV, RidgeCV
 from ._estimators.saving import load, save
 from ._estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from ._linear.lstsq import lstsq

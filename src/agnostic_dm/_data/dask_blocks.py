@@ -38,16 +38,20 @@ class RowBlocks:
     X: Any
     y: Any
     weights: Any
+    offset: Any = None
 
     @classmethod
-    def read(cls, X: Any, y: Any = None, weights: Any = None, name: str = "X") -> "RowBlocks":
-        """Check and cut the arrays. `y` and `weights` may be in memory, or in other blocks."""
+    def read(
+        cls, X: Any, y: Any = None, weights: Any = None, offset: Any = None, name: str = "X"
+    ) -> "RowBlocks":
+        """Check and cut the arrays. All but `X` may be in memory, or in other blocks."""
         _require_known_shape(name, X)
         X = _with_complete_rows(name, X)
         X = X.rechunk({0: tuple(filter(None, X.chunks[0]))})
         if weights is not None and not is_dask(weights) and np.ndim(weights) == 0:
             weights = np.broadcast_to(weights, X.shape[:1])
-        return cls(X, _cut_like(X, "y", y), _cut_like(X, "sample_weight", weights))
+        others = {"y": y, "sample_weight": weights, "offset": offset}
+        return cls(X, *(_cut_like(X, name, value) for name, value in others.items()))
 
     @property
     def place(self) -> Place:

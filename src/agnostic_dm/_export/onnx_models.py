@@ -7,7 +7,7 @@ import numpy as np
 from .._arrays import to_numpy
 from .._data.targets import is_text
 from .._engines.contract.tree_state import LEAF
-from .._linear.model.fitted import FittedLinearModel, column_effects, product_effects
+from .._linear.model.fitted import LinearPredictor, column_effects, product_effects
 from .._model.fitted import FittedModel
 from .._trees.fitted.model import FittedTrees
 from .._trees.fitted.nodes import categories_of
@@ -45,22 +45,14 @@ def trees_to_onnx(model: FittedTrees) -> Any:
     result = graph("Div", totals, float(scale))
     if offset:
         result = graph("Add", result, offset)
-    if link == "log":
-        result = graph("Exp", result)
-    elif link == "sorted":
-        result = graph("TopK", result, [cycle], largest=0, n_results=2)
-    elif link == "logit":
-        against = graph("Exp", graph("Mul", result, [1.0, -1.0]))
-        result = graph("Div", 1.0, graph("Add", 1.0, against))
-    elif link == "softmax":
-        result = graph("Softmax", result, axis=1)
+    result = _inverse_link(graph, link, result, cycle)
     dtype = np.float32 if graph.is_float32 and model.float32_will_do else np.float64
     result = graph.cast(result, dtype)
     _add_outputs(graph, model, result, result, dtype, has_axis=bool(model.output_names))
     return graph.finish("trees")
 
 
-def linear_to_onnx(model: FittedLinearModel) -> Any:
+def linear_to_onnx(model: LinearPredictor) -> Any:
     """Build a graph that adds the effects of the numeric columns, the levels and the products."""
     graph = Graph(model.schema)
     rows = graph.read_rows()
@@ -86,10 +78,29 @@ def linear_to_onnx(model: FittedLinearModel) -> Any:
     is_float32 = graph.is_float32 and model.coefficients.dtype == model.place.xp.float32
     dtype = np.float32 if is_float32 else np.float64
     fitted = graph("Sum", *parts)
-    result = _nearest_probabilities(graph, fitted, model.n_classes) if model.n_classes else fitted
+    result = _inverse_link(graph, model.link, fitted, len(height))
+    if model.link == "logit":
+        fitted = graph("Mul", fitted, [-1.0, 1.0])
+    elif model.n_classes and model.link == "identity":
+        result = _nearest_probabilities(graph, fitted, model.n_classes)
     scores, result = graph.cast(fitted, dtype), graph.cast(result, dtype)
     _add_outputs(graph, model, scores, result, dtype, has_axis=model.coefficients.ndim > 1)
     return graph.finish("linear model")
+
+
+def _inverse_link(graph: Graph, link: str, raw: str, n_outputs: int) -> str:
+    """Add the operators that turn raw scores into predictions."""
+    match link:
+        case "log":
+            return graph("Exp", raw)
+        case "sorted":
+            return graph("TopK", raw, [n_outputs], largest=0, n_results=2)
+        case "logit":
+            against = graph("Exp", graph("Mul", raw, [1.0, -1.0]))
+            return graph("Div", 1.0, graph("Add", 1.0, against))
+        case "softmax":
+            return graph("Softmax", raw, axis=1)
+    return raw
 
 
 def _add_outputs(
@@ -101,7 +112,7 @@ def _add_outputs(
         labels = np.array(model.class_names, object) if is_text(labels) else labels
         winners = graph("ArgMax", scores, axis=1, keepdims=0)
         # For a linear model, a row with a null or an unknown level has no class.
-        if isinstance(model, FittedLinearModel):
+        if isinstance(model, LinearPredictor):
             has_gap = graph("IsNaN", graph("Gather", scores, 0, axis=1))
             winners = graph("Where", has_gap, model.n_classes, winners)
             labels = np.concatenate([labels, _no_label(labels, graph.null)])

@@ -1,7 +1,7 @@
 """The built-in losses. Raw scores and targets come as (outputs, rows).
 
 A *raw score* is on the scale of the link: log-odds, say. It is the sum of the row's offset, if it
-has one, the baseline, and the trees' steps.
+has one, and of what the model adds: a baseline and the trees' steps, or a linear function.
 The loss values are those of scikit-learn: half the deviance, less terms of `y` alone.
 """
 
@@ -19,7 +19,7 @@ from .._arrays.elementwise import clip
 from .._arrays.segments import ordered_sum
 from .._data.targets import warn_of_column_vector
 from .._engines.contract import elementary
-from .._engines.contract.boosting import BoostingPrimitives
+from .._engines.contract.boosting import Elementary
 from .averages import mean, quantile, quantiles, typical_size
 
 _EPSILON = sys.float_info.epsilon
@@ -58,9 +58,9 @@ class Derivatives(NamedTuple):
 
 @dataclass(frozen=True)
 class Loss(ABC):
-    """A loss of raw scores and targets, with all that a boosted fit needs to know of it."""
+    """A loss of raw scores and targets, with all that a fit needs to know of it."""
 
-    primitives: BoostingPrimitives  # for `exp` and `log`
+    primitives: Elementary
     n_outputs: int = field(default=1, kw_only=True)  # the raw scores of a row
     link: str = field(default="identity", kw_only=True)
     least_hessian: ClassVar[float] = 1e-3  # of a leaf, as in scikit-learn and LightGBM
@@ -294,7 +294,7 @@ class Gamma(Loss):
 
 @dataclass(frozen=True)
 class Tweedie(_OfAmounts):
-    """For amounts with exact zeros, whose variance grows as the mean to a `power` in (1, 2)."""
+    """For amounts whose variance grows as the mean to a `power` other than 1 and 2."""
 
     power: float
     name = "tweedie"

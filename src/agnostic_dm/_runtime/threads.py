@@ -3,11 +3,11 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, reduce
 from typing import TypeVar
 
 from joblib import cpu_count
@@ -63,6 +63,26 @@ def thread_map(
             return [future.result() for future in futures]
         finally:
             abandoned.set()
+
+
+def thread_fold(
+    summarize: Callable[[Item], Result],
+    merge: Callable[[Result, Result], Result],
+    items: Sequence[Item],
+    n_threads: int,
+) -> Result:
+    """Summarise each item, and merge the summaries in order. A thread holds one at a time."""
+    shares = [items[span] for span in spans(len(items), -(-len(items) // n_threads))]
+
+    def summarize_item(item: Item) -> Result:
+        checkpoint()
+        return summarize(item)
+
+    with serial_blas() if len(shares) > 1 else nullcontext():
+        parts = thread_map(
+            lambda share: reduce(merge, map(summarize_item, share)), shares, n_threads
+        )
+    return reduce(merge, parts)
 
 
 def checkpoint() -> None:

@@ -113,19 +113,21 @@ class LeafGrower(Protocol):
         """
 
 
-class BoostingPrimitives(Protocol):
-    """The functions that each engine's `boosting` package provides."""
+class Elementary(Protocol):
+    """The two functions that losses are built from."""
+
+    def exp(self, values: Array, /) -> Array: ...
+
+    def log(self, values: Array, /) -> Array: ...
+
+
+class BoostingPrimitives(Elementary, Protocol):
+    """What each engine's `boosting` package provides. `exp` and `log` have `elementary`'s bits."""
 
     def leaf_grower(
         self, engine: Resources, table: Binned, rules: LeafRules, n_trees: int, /
     ) -> LeafGrower:
         """Prepare to grow rounds of `n_trees` trees."""
-
-    def exp(self, values: Array, /) -> Array:
-        """Return e**values, with the same bits as `elementary.exp`."""
-
-    def log(self, values: Array, /) -> Array:
-        """Return the natural logarithms, with the same bits as `elementary.log`."""
 
 
 def count_bits(n_rows: int) -> int:

@@ -5,14 +5,12 @@ times the square root of the row's weight. Shapes count m problems.
 """
 
 from collections.abc import Callable
-from contextlib import nullcontext
-from functools import reduce
 from operator import add
 from typing import TypeVar
 
 from ..._arrays import HOST, Array, exact_matmul, place_of
 from ..._arrays.elementwise import power_of_two_below, unit_of
-from ..._runtime.threads import checkpoint, serial_blas, spans, thread_map
+from ..._runtime.threads import spans, thread_fold
 from .linear_problems import Origin, Problems, Settings
 
 # A block of rows this large stays in a core's cache between the operations on it.
@@ -40,17 +38,7 @@ def fold_rows(
     row_bytes = 8 * count * (n_columns + problems.targets.shape[2] + 1)
     # With fewer rows than this, merging a summary would cost more than making it.
     blocks = spans(n_rows, max(min(block_bytes // row_bytes, most_rows), 2 * n_columns, 32))
-    shares = [blocks[span] for span in spans(len(blocks), -(-len(blocks) // settings.n_threads))]
-
-    def summarize_block(rows: slice) -> Partial:
-        checkpoint()
-        return summarize(rows)
-
-    with serial_blas() if len(shares) > 1 else nullcontext():
-        parts = thread_map(
-            lambda share: reduce(merge, map(summarize_block, share)), shares, settings.n_threads
-        )
-    return reduce(merge, parts)
+    return thread_fold(summarize, merge, blocks, settings.n_threads)
 
 
 def sum_over_rows(

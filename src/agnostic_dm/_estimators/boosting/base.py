@@ -9,10 +9,11 @@ from ..._data.dataset import with_targets
 from ..._data.frames import is_dask_frame
 from ..._model.averages import mean
 from ..._model.fitted import Encoded
+from ..._model.links import read_offset
 from ..._model.losses import by_column, pinball_losses
 from ..._trees.boosting.own_loss import mean_own_loss
 from ..._trees.boosting.parameters import SAVED_FUNCTION, lost_function, read_quantiles
-from ..._trees.boosting.tables import read_offset, rows_with_weight, subset
+from ..._trees.boosting.tables import rows_with_weight, subset
 from ..._trees.fitted.predicting import RawScores, apply, predict_values
 from ..base import with_dask_form
 from ..tree_base import TreeClassifier, TreeEstimator, TreeRegressor

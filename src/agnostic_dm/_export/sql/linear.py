@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._linear.model.fitted import Effect, FittedLinearModel, column_effects, product_effects
+from ..._linear.model.fitted import Effect, LinearPredictor, column_effects, product_effects
 from .columns import SqlColumn
 from .dialects import STANDARD
 from .writer import Writer, wanted_position
@@ -11,7 +11,7 @@ _MOST_CHARACTERS = 10_000_000  # MariaDB takes a query of 16 MB by default.
 
 
 def linear_to_sql(
-    model: FittedLinearModel, output: str, target: Any, feature_names: Any, dialect: Any
+    model: LinearPredictor, output: str, target: Any, feature_names: Any, dialect: Any
 ) -> str:
     writer = Writer(model, feature_names, dialect)
     position = wanted_position(model, output, target)
@@ -20,7 +20,7 @@ def linear_to_sql(
     return expression
 
 
-def _prediction(model: FittedLinearModel, position: int | None, writer: Writer) -> str:
+def _prediction(model: LinearPredictor, position: int | None, writer: Writer) -> str:
     """Write the output at `position`, or with None a classifier's label."""
     columns = list(map(writer.column, range(model.n_features)))
     height, effects = column_effects(model)
@@ -36,15 +36,15 @@ def _prediction(model: FittedLinearModel, position: int | None, writer: Writer) 
         return writer.sum([*terms, writer.literal(height[index])])
 
     if not model.n_classes:
-        return fitted(position or 0)
+        return writer.inverse_link(model.link, fitted, 1, position or 0)
     scores, length = [], 0
-    for index in range(model.n_classes):
+    for index in range(len(height)):
         scores.append(fitted(index))
         _check_size(length := length + len(scores[-1]))
-    if position is None:
-        if writer.dialect is STANDARD:  # Then every pair of classes is compared.
-            _check_size(model.n_classes**2 // 2 * len("score_0 >= score_1 AND "))
-        return writer.likeliest(scores)
+    if position is None and writer.dialect is STANDARD:  # Then every pair of classes is compared.
+        _check_size(model.n_classes**2 // 2 * len("score_0 >= score_1 AND "))
+    if position is None or model.link != "identity":
+        return writer.inverse_link(model.link, scores.__getitem__, len(scores), position)
     if model.n_classes == 2:  # Half of their gap, kept within 0 and 1.
         gap = f"({scores[position]} - {scores[1 - position]})"
         return f"CASE WHEN {gap} >= 1 THEN 1e0 WHEN {gap} <= -1 THEN 0e0 ELSE (1 + {gap}) / 2 END"

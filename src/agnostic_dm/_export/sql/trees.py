@@ -78,7 +78,6 @@ def _combination(model: FittedTrees, position: int | None, writer: Writer) -> st
     scale, offset, link, cycle = model.combination
     outline = Outline.of(model)
     write = _case_writer(outline, writer)
-    exp = writer.dialect.exp.format
     # Whether a vote ties can hang on the order in which shares are added, unless they are 0 or 1.
     is_vote = position is None and link == "identity"
     keeps_order = is_vote and (outline.values[outline.skeleton.left == LEAF] % 1).any()
@@ -91,23 +90,11 @@ def _combination(model: FittedTrees, position: int | None, writer: Writer) -> st
         total = total if scale == 1 else f"{total} / {writer.literal(float(scale))}"
         return f"({total} + {writer.literal(offset[index])})" if offset else total
 
-    if link == "logit":
-        if position is None:
-            return writer.likeliest(["0", raw(0)])
-        return f"1 / (1 + {exp('-' * position + raw(0))})"
-    if position is None:
-        scores = list(map(raw, range(model.n_raw)))
-        is_float32 = model.float32_will_do and all(c.is_float32 for c in model.schema.columns)
-        if is_vote and is_float32:
-            scores = [f"({score} + {writer.literal(_ROUNDS_TO_FLOAT32)})" for score in scores]
-        return writer.likeliest(scores)
-    if link == "sorted":
-        return writer.ascending(list(map(raw, range(cycle))), position)
-    if link == "softmax":
-        own = raw(position)
-        others = [exp(f"{raw(index)} - {own}") for index in range(model.n_raw) if index != position]
-        return f"1 / (1 + {writer.sum(others)})"
-    return f"EXP({raw(position)})" if link == "log" else raw(position)
+    is_float32 = model.float32_will_do and all(c.is_float32 for c in model.schema.columns)
+    if is_vote and is_float32:
+        rounding = writer.literal(_ROUNDS_TO_FLOAT32)
+        return writer.likeliest([f"({raw(index)} + {rounding})" for index in range(model.n_raw)])
+    return writer.inverse_link(link, raw, model.n_raw, position)
 
 
 def _case_writer(outline: Outline, writer: Writer) -> Callable[[int, np.ndarray], str]:

@@ -139,6 +139,23 @@ class Writer:
 
         return self.let(scores, choose)
 
+    def inverse_link(
+        self, link: str, raw: Callable[[int], str], n_raw: int, position: int | None
+    ) -> str:
+        """Write the prediction at `position`, or with None the label. `raw` writes a raw score."""
+        exp = self.dialect.exp.format
+        if position is None:
+            return self.likeliest(["0"] * (link == "logit") + list(map(raw, range(n_raw))))
+        if link == "logit":
+            return f"1 / (1 + {exp('-' * position + raw(0))})"
+        if link == "sorted":
+            return self.ascending(list(map(raw, range(n_raw))), position)
+        own = raw(position)
+        if link == "softmax":
+            others = [exp(f"{raw(index)} - {own}") for index in range(n_raw) if index != position]
+            return f"1 / (1 + {self.sum(others)})"
+        return f"EXP({own})" if link == "log" else own
+
     def finish(self, expression: str) -> str:
         """Put the guards of the columns that were read in front of `expression`."""
         columns = [self.used[index] for index in sorted(self.used)]

@@ -16,9 +16,10 @@ from ..._arrays.torch_quirks import is_mps
 from ..._data.schema import QUANTITATIVE
 from ..._engines.contract.tree_rules import goes_left
 from ..._engines.contract.tree_state import CATEGORY_BITS, LEAF
-from ..._linear.model.fitted import FittedLinearModel, signed_scores
+from ..._linear.model.fitted import FittedLinearModel, LinearPredictor, signed_scores
 from ..._model.fitted import FittedModel
-from ..._trees.fitted.model import INVERSE_LINKS, FittedTrees
+from ..._model.links import INVERSE_LINKS
+from ..._trees.fitted.model import FittedTrees
 from ..._trees.fitted.nodes import as_routes
 from ..migrations import open_module, open_state_dict
 
@@ -232,13 +233,13 @@ _shared_step_down = torch.compiler.nested_compile_region(_step_down)
 
 
 class PlaneModule(_TableModule):
-    """A linear model's fitted values. Gradients flow to the columns of numbers."""
+    """A linear model's predictions. Gradients flow to the columns of numbers."""
 
-    def __init__(self, model: FittedLinearModel) -> None:
+    def __init__(self, model: LinearPredictor) -> None:
         known = [(column, c) for column, codes in enumerate(model.coded_categories) for c in codes]
         point, height, slopes = map(_tensor, model.plane)
         is_flat = model.coefficients.ndim == 1 and not model.n_classes
-        if model.n_classes and model.penalty:
+        if model.n_classes and isinstance(model, FittedLinearModel) and model.penalty:
             height, slopes = signed_scores(height), signed_scores(slopes)
             is_flat = model.n_classes == 2
         if is_flat:
@@ -247,7 +248,7 @@ class PlaneModule(_TableModule):
         super().__init__(
             model,
             model.coefficients.dtype == model.place.xp.float32,
-            "identity",
+            model.link,
             terms=_integers(model.coding.sources),
             products=_integers(model.coding.products),
             known=_integers(known).reshape(-1, 2),
@@ -265,7 +266,8 @@ class PlaneModule(_TableModule):
         if self.products is not None:
             products = _terms(rows, self.products[:, 0]) * _terms(rows, self.products[:, 1])
             design = torch.cat([design, products], 1)
-        return self._result((design - self.point) @ self.slopes.to(torch.float64) + self.height, X)
+        raw = (design - self.point) @ self.slopes.to(torch.float64) + self.height
+        return self._result(INVERSE_LINKS[self.link](_STANDARD_TORCH, raw), X)
 
 
 def _terms(rows: torch.Tensor, sources: torch.Tensor) -> torch.Tensor:

@@ -15,7 +15,7 @@ from ..._arrays.elementwise import clip
 from ..._data.dataset import Dataset
 from ..._model.report import Report
 from ..._model.rows import Run, map_rows
-from ..model.fitted import FittedLinearModel
+from ..model.fitted import FittedLinearModel, LinearPredictor
 from ..model.fitting import LinearParameters, solve_rows, without_row
 from ..model.rounding import leverage_error, residual_noise, without_noise
 from ..solver.parts import Part
@@ -193,7 +193,7 @@ def _correct_by_refit(
 
 
 def row_residuals(
-    model: FittedLinearModel, part: Part, data: Dataset, block: Array, span: slice
+    model: LinearPredictor, part: Part, data: Dataset, block: Array, span: slice
 ) -> RowResiduals:
     """Compute the residuals and leverages of `block`, which holds the rows `span` of `data`."""
     place = place_of(block)

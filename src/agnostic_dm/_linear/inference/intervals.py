@@ -15,7 +15,7 @@ from ..._data.arrays import as_weights
 from ..._model.report import Report
 from ..._model.rows import RowCost, Run, map_rows
 from ..._runtime.parameters import check_choice
-from ..model.fitted import FittedLinearModel
+from ..model.fitted import LinearPredictor
 from ..model.predicting import row_cost
 from ..solver.parts import Part
 from ..solver.solving import row_lengths
@@ -67,7 +67,7 @@ class EvaluatedRows(NamedTuple):
 
 
 def predict_interval(
-    model: FittedLinearModel,
+    model: LinearPredictor,
     part: Part,
     rows: Array,
     kind: str,
@@ -105,7 +105,7 @@ def predict_interval(
         return Intervals(*map_rows(intervals_of_block, rows, cost, run.verbose, "Predicting"))
 
 
-def evaluate(model: FittedLinearModel, part: Part, rows: Array) -> EvaluatedRows:
+def evaluate(model: LinearPredictor, part: Part, rows: Array) -> EvaluatedRows:
     """Code and centre the rows, and compute their fitted values and whitened coordinates."""
     place = place_of(rows)
     xp = place.xp
@@ -119,7 +119,7 @@ def evaluate(model: FittedLinearModel, part: Part, rows: Array) -> EvaluatedRows
     return EvaluatedRows(design, centred_fitted, exact_matmul(design, root))
 
 
-def evaluation_cost(model: FittedLinearModel, n_results: int) -> RowCost:
+def evaluation_cost(model: LinearPredictor, n_results: int) -> RowCost:
     """Return a row's memory in `evaluate`, and in arithmetic that gives `n_results` numbers."""
     n_unknowns = model.plane.slopes.shape[0] + 1
     return row_cost(model, 8 * n_results, 8 * (6 * n_unknowns + 2 * n_results))

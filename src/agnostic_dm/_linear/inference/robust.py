@@ -13,7 +13,7 @@ from ..._arrays.segments import scatter_sum
 from ..._data.dataset import Dataset
 from ..._model.rows import Run, map_rows
 from ..._runtime.parameters import check_choice, check_integer
-from ..model.fitted import FittedLinearModel
+from ..model.fitted import LinearPredictor
 from ..model.rounding import leverage_error
 from ..solver.grouping import read_clusters
 from ..solver.parts import Part
@@ -35,7 +35,7 @@ class _FittedRows(NamedTuple):
 
 
 def sandwich(
-    model: FittedLinearModel, part: Part, data: Dataset, kind: str, groups: Any, lags: Any, run: Run
+    model: LinearPredictor, part: Part, data: Dataset, kind: str, groups: Any, lags: Any, run: Run
 ) -> Sandwich:
     """Estimate the robust covariance of a one-target `part` from its training rows in `data`."""
     check_choice("kind", kind, ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC"))
@@ -116,7 +116,7 @@ def _absorbed_directions(part: Part, rows: _FittedRows, codes: Array, count: int
 
 
 def _sum_rows(
-    model: FittedLinearModel, part: Part, data: Dataset, kind: str, run: Run
+    model: LinearPredictor, part: Part, data: Dataset, kind: str, run: Run
 ) -> tuple[_FittedRows, Array, WhitenedCovariance]:
     """Return the fitted rows, their flags among all rows, and the covariance if independent."""
     xp = place_of(data.X).xp

@@ -49,19 +49,21 @@ class Penalty(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class FittedLinearModel(FittedModel):
-    """Everything that a linear estimator keeps from its fit."""
+class LinearPredictor(FittedModel):
+    """A model whose raw scores are linear in its terms: all that predictions and exports read."""
 
     coefficients: Array  # (terms,) or (outputs, terms), in the dtype of results
     intercept: Array
     plane: Plane  # the same fit in the widest float, which predictions use
-    parts: Parts  # the fits and factors before any constraint or penalty
-    is_positive: bool
-    penalty: Penalty | None
     # The last three fields are those of the `Coding`, which turns columns into terms.
     interactions: tuple[tuple[int, ...], ...]
     coded_categories: tuple[tuple[int, ...], ...]
     indicated_categories: tuple[tuple[int, ...], ...]
+
+    @property
+    def link(self) -> str:
+        """A key of `INVERSE_LINKS`. Under "identity", a classifier's scores fit indicators."""
+        return "identity"
 
     @property
     def anchor(self) -> Array:
@@ -76,6 +78,15 @@ class FittedLinearModel(FittedModel):
         return Coding(
             self.schema.columns, self.coded_categories, self.indicated_categories, self.interactions
         )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FittedLinearModel(LinearPredictor):
+    """Everything that a least-squares or ridge estimator keeps from its fit."""
+
+    parts: Parts  # the fits and factors before any constraint or penalty
+    is_positive: bool
+    penalty: Penalty | None
 
     @property
     def rank(self) -> int:
@@ -126,7 +137,7 @@ class Effect(NamedTuple):
     values: np.ndarray  # (outputs,) slopes, or (levels, outputs) with NaN for one that has no fit
 
 
-def column_effects(model: FittedLinearModel) -> tuple[np.ndarray, list[Effect]]:
+def column_effects(model: LinearPredictor) -> tuple[np.ndarray, list[Effect]]:
     """Return the (outputs,) base value of a prediction, and each input column's effect on it."""
     point, height, slopes = (to_numpy(part).astype(np.float64) for part in model.plane)
     owners, codes = np.array(model.coding.sources).T
@@ -144,7 +155,7 @@ def column_effects(model: FittedLinearModel) -> tuple[np.ndarray, list[Effect]]:
     return height, effects
 
 
-def product_effects(model: FittedLinearModel) -> list[tuple[tuple[Source, Source], Effect]]:
+def product_effects(model: LinearPredictor) -> list[tuple[tuple[Source, Source], Effect]]:
     """Return the two factors and the effect of each term of an interaction."""
     point, _, slopes = (to_numpy(part).astype(np.float64) for part in model.plane)
     terms = enumerate(model.coding.products, len(model.coding.sources))

@@ -39,7 +39,6 @@ from .reading import read_further_rows, refuse_gaps, with_known_categories
 from .ridge import with_positive_slopes, with_ridge
 from .terms import MOST_INDICATORS, Coding, read_interactions
 
-LINEAR_READING = Reading(declared_order=True, unseen=REFUSED, both_booleans=True)
 # With up to this many values, QR and refinement take a few milliseconds, and are always used.
 _SMALL_VALUES = 2**15
 
@@ -48,12 +47,19 @@ class LinearParameters(NamedTuple):
     """A linear estimator's parameters, after their checks."""
 
     fit_intercept: bool
-    omits: bool  # whether rows with NaN are left out
+    omits: bool | None  # whether rows with NaN are left out; None if there is no `nan_policy`
     n_jobs: int | None
+    categorical_features: Any = None  # unchecked until the columns are known
     rcond: float | None = None
     positive: bool = False
-    interactions: Any = None  # unchecked until the columns are known
+    interactions: Any = None  # unchecked too
     alphas: tuple[float, ...] = ()  # the ridge penalty: none, one, or one for each target
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(
+            self.categorical_features, declared_order=True, unseen=REFUSED, both_booleans=True
+        )
 
 
 def read_training(
@@ -61,36 +67,49 @@ def read_training(
     y: Any,
     sample_weight: Any,
     kind: str | None,
-    *,
-    omits: bool = False,
+    parameters: LinearParameters,
     class_weight: Any = None,
+    *,
+    balances_weights: bool = False,
 ) -> tuple[Dataset, Array | None]:
     """Read the training data, and multiply the rows' weights by those of their classes.
 
-    The second result is the rows' weights before that multiplication.
+    The second result is the rows' weights before that multiplication. "balanced" evens out the
+    classes' numbers of rows or, with `balances_weights`, their total weights.
     """
-    task = Task(kind, allow_nan=omits)
+    task = Task(kind, allow_nan=bool(parameters.omits))
     y, sample_weight = fill_dropped_targets(y, sample_weight, task)
-    data = read_dataset(X, y, sample_weight, task, LINEAR_READING)
+    data = read_dataset(X, y, sample_weight, task, parameters.reading)
     if class_weight is None:
         return data, data.weights
-    weights = weigh_classes(data, class_weight, by_weight=False, ignore_weightless=True).weights
+    weights = weigh_classes(
+        data, class_weight, by_weight=balances_weights, ignore_weightless=True
+    ).weights
     has_levels = any(column.categories for column in data.schema.columns)
     if has_levels and namespace(weights).any(weights == 0):
         # Read X again, since a level that only weightless rows have gets no term.
-        return read_dataset(X, y, weights, task, LINEAR_READING), data.weights
+        return read_dataset(X, y, weights, task, parameters.reading), data.weights
     return data._replace(weights=weights), data.weights
 
 
 def fit_linear_model(data: Dataset, parameters: LinearParameters) -> FittedLinearModel:
     """Fit a model to rows in memory. A level that only omitted rows have gets no term."""
-    used_rows = None
-    if parameters.omits and any(column.categories for column in data.schema.columns):
-        has_target = ~np.isnan(data.y.reshape(len(data.X), -1)).all(axis=1)
-        has_weight = True if data.weights is None else data.weights > 0
-        used_rows = data.X[has_target & has_weight & ~np.isnan(data.X).any(axis=1)]
-    coding = Coding.learn(data.schema, parameters.fit_intercept, parameters.interactions, used_rows)
+    used = _levels_in_use(data) if parameters.omits else {}
+    coding = Coding.learn(data.schema, parameters.fit_intercept, parameters.interactions, used)
     return as_linear_model(data, coding, parameters, *solve_rows(data, coding, parameters, None))
+
+
+def _levels_in_use(data: Dataset) -> dict[int, tuple[int, ...]]:
+    """Return each nominal column's levels among the rows that are complete and have weight."""
+    nominal = [index for index, column in enumerate(data.schema.columns) if column.categories]
+    if not nominal:
+        return {}
+    xp, rows = namespace(data.X), data.X[:, :]
+    targets = xp.reshape(data.y, (rows.shape[0], -1))
+    is_used = xp.all(rows == rows, axis=1) & xp.any(targets == targets, axis=1)
+    is_used = is_used if data.weights is None else is_used & (data.weights > 0)
+    found = {index: to_numpy(xp.unique_values(rows[:, index][is_used])) for index in nominal}
+    return {index: tuple(sorted(map(int, codes))) for index, codes in found.items() if len(codes)}
 
 
 def add_rows(
@@ -102,12 +121,12 @@ def add_rows(
 ) -> FittedLinearModel:
     """Return the model of the earlier rows and this chunk. `model` is None for the first chunk."""
     if model is None:  # Later chunks may hold any category that this one's dtypes declare.
-        reading = replace(LINEAR_READING, keep_categories=lambda counts, _: counts >= 0)
-        task = Task(NUMBERS, allow_nan=parameters.omits)
+        reading = replace(parameters.reading, keep_categories=lambda counts, _: counts >= 0)
+        task = Task(NUMBERS, allow_nan=bool(parameters.omits))
         data = read_dataset(X, *fill_dropped_targets(y, sample_weight, task), task, reading)
         coding = Coding.learn(data.schema, parameters.fit_intercept, parameters.interactions)
         return as_linear_model(data, coding, parameters, *solve_rows(data, coding, parameters, ()))
-    data = read_further_rows(model, X, y, sample_weight, parameters.omits)
+    data = read_further_rows(model, X, y, sample_weight, bool(parameters.omits))
     if parameters.fit_intercept != bool(model.parts[0].n_intercepts):
         raise ValueError("fit_intercept has changed. Set it back, or start anew with fit.")
     if read_interactions(parameters.interactions, model.schema) != model.interactions:
@@ -152,7 +171,7 @@ def solve_rows(
     )
     weights = None if data.weights is None else data.weights[None, :, None]
     problem = engine.enter(Problems(design[None, ...], targets, weights))
-    parts = fit_parts(problem, settings, engine, parameters.omits)
+    parts = fit_parts(problem, settings, engine, bool(parameters.omits))
     xp = engine.place.xp
     if not all(xp.all(xp.isfinite(part.fit.coefficients)) for part in parts):
         refuse_gaps(data.X, data.schema, parameters.omits)

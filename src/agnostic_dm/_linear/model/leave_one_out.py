@@ -290,7 +290,7 @@ def best_penalty_by_folds(
     """
     coding = Coding.learn(data.schema, estimator.fit_intercept)
     rows = with_known_categories(data.X, data.weights, coding)
-    refuse_gaps(rows, data.schema, False)
+    refuse_gaps(rows, data.schema, None)
     # The rows are coded once, since a fold may lack a rare level.
     design = rows.matrix if isinstance(rows, SparseTable) else coding.design(rows)
     y = to_numpy(data.y)

@@ -27,7 +27,7 @@ from ..solver.merging import merge_parts
 from ..solver.parts import Parts, fit_parts
 from ..solver.solving import engine_for
 from .fitted import FittedLinearModel
-from .fitting import LINEAR_READING, LinearParameters, as_linear_model, solve_rows, without_row
+from .fitting import LinearParameters, as_linear_model, solve_rows, without_row
 from .leave_one_out import (
     Candidates,
     LeaveOneOutErrors,
@@ -46,7 +46,7 @@ def fit_linear_model_on_blocks(
     candidates: Candidates | None = None,
 ) -> FittedLinearModel:
     """Fit a model to blocks of rows. With `candidates`, choose its ridge by leave-one-out."""
-    example = survey(blocks, kind, LINEAR_READING)
+    example = survey(blocks, kind, parameters.reading)
     coding = Coding.learn(example.schema, parameters.fit_intercept, parameters.interactions)
     options = {"fit_intercept": parameters.fit_intercept, "rcond": parameters.rcond}
 
@@ -117,7 +117,7 @@ def solve_lazily(lstsq: Callable[..., Any], A: Any, b: Any, weights: Any) -> Res
 def _fit_block(shared: list[Any], start: int, X: Array, y: Array, weights: Any) -> Parts:
     """Factor one block of an estimator's rows, without the row that is left out, if any."""
     example, coding, parameters, left_out = shared
-    task = example.task._replace(allow_nan=parameters.omits)
+    task = example.task._replace(allow_nan=bool(parameters.omits))
     data = read_block(example.schema, task, X, y, weights)
     data = data if left_out is None else without_row(data, left_out - start)
     return solve_rows(data, coding, parameters._replace(n_jobs=None), ())[0]

@@ -11,8 +11,10 @@ import numpy as np
 
 from ..._arrays import Array, exact_matmul, float_dtype, namespace, place_of
 from ..._arrays.elementwise import clip
+from ..._arrays.sparse import SparseTable
+from ..._model.links import read_offset
 from ..._model.rows import RowCost, Run, map_rows
-from .fitted import FittedLinearModel, signed_scores
+from .fitted import FittedLinearModel, LinearPredictor, signed_scores
 from .reading import refuse_gaps
 
 # On the host a block of rows is this large, so that its centred copy stays in cache.
@@ -23,38 +25,38 @@ _COPIES_OF_VALUES = 2
 _COPIES_FOR_PROBABILITIES = 8
 
 
-def predict_values(model: FittedLinearModel, X: Any, omits: bool, run: Run) -> Array:
+def predict_values(model: FittedLinearModel, X: Any, omits: bool | None, run: Run) -> Array:
     """Return the fitted values, as (rows,) or (rows, targets) like the training `y`."""
     is_single_target = model.coefficients.ndim == 1
 
     def shaped(fitted: Array) -> Array:
         return fitted[:, 0] if is_single_target else fitted
 
-    return _map_values(model, X, omits, run, shaped, model.n_targets)[0]
+    return map_raw_scores(model, X, omits, run, shaped, model.n_targets)[0]
 
 
-def predict_scores(model: FittedLinearModel, X: Any, omits: bool, run: Run) -> Array:
+def predict_scores(model: FittedLinearModel, X: Any, omits: bool | None, run: Run) -> Array:
     """Return (rows, classes) scores, or for two classes the second one's (rows,) lead."""
     if model.n_classes == 2:
-        return _map_values(model, X, omits, run, lambda both: both[:, 1] - both[:, 0], 1)[0]
+        return map_raw_scores(model, X, omits, run, lambda both: both[:, 1] - both[:, 0], 1)[0]
     scores = signed_scores if model.penalty else lambda fitted: fitted
-    return _map_values(model, X, omits, run, scores, model.n_classes)[0]
+    return map_raw_scores(model, X, omits, run, scores, model.n_classes)[0]
 
 
-def predict_probabilities(model: FittedLinearModel, X: Any, omits: bool, run: Run) -> Array:
+def predict_probabilities(model: FittedLinearModel, X: Any, omits: bool | None, run: Run) -> Array:
     """Return (rows, classes) probabilities: the nearest ones to the fitted values."""
-    return _map_values(
+    return map_raw_scores(
         model, X, omits, run, nearest_probabilities, model.n_classes, _COPIES_FOR_PROBABILITIES
     )[0]
 
 
-def predict_classes(model: FittedLinearModel, X: Any, omits: bool, run: Run) -> Array:
+def predict_classes(model: FittedLinearModel, X: Any, omits: bool | None, run: Run) -> Array:
     """Return the (rows,) position of the class with the largest fitted value."""
 
     def largest(fitted: Array) -> Array:
         return namespace(fitted).argmax(fitted, axis=1)
 
-    positions, is_finite = _map_values(model, X, omits, run, largest, 1)
+    positions, is_finite = map_raw_scores(model, X, omits, run, largest, 1)
     if omits and (count := int(model.place.xp.count_nonzero(~is_finite))):
         raise ValueError(
             f"X is incomplete in {count} of {positions.shape[0]} rows, and no label stands for a "
@@ -76,7 +78,7 @@ def nearest_probabilities(fitted: Array) -> Array:
     return clip(fitted - xp.max(excess / counts, axis=1, keepdims=True), low=0.0)
 
 
-def row_cost(model: FittedLinearModel, result_bytes: int, scratch_bytes: int) -> RowCost:
+def row_cost(model: LinearPredictor, result_bytes: int, scratch_bytes: int) -> RowCost:
     """Add the scratch memory of a row's terms to the given costs, which size a block of rows."""
     n_terms, n_outputs = model.plane.slopes.shape
     cost = RowCost(result_bytes, scratch_bytes + 8 * _COPIES_OF_TERMS * n_terms)
@@ -85,14 +87,15 @@ def row_cost(model: FittedLinearModel, result_bytes: int, scratch_bytes: int) ->
     return cost._replace(most_rows=_HOST_BLOCK_BYTES // (8 * (n_terms + n_outputs)))
 
 
-def _map_values(
-    model: FittedLinearModel,
+def map_raw_scores(
+    model: LinearPredictor,
     X: Any,
-    omits: bool,
+    omits: bool | None,
     run: Run,
     transform: Callable[[Array], Array],
     width: int,
     copies: int = _COPIES_OF_VALUES,
+    offset: Any = None,
 ) -> tuple[Array, Array]:
     """Apply `transform` to each block's (rows, outputs) fitted values, and join the results.
 
@@ -104,16 +107,27 @@ def _map_values(
     point, height, slopes = model.plane
     coding = model.coding
     dtype = float_dtype(rows, model.coefficients)
+    offset = read_offset("offset", offset, rows, slopes.shape[1])
+    stays_sparse = isinstance(rows, SparseTable) and coding.is_plain
+    at_zero = height - point @ slopes if stays_sparse else None
 
-    def predict_block(block: Array, _span: slice) -> tuple[Array, Array]:
-        centred = place.asarray(coding.design(block), point.dtype) - point
-        fitted = place.asarray(exact_matmul(centred, slopes) + height, dtype)
+    def predict_block(block: Array, span: slice) -> tuple[Array, Array]:
+        if isinstance(block, SparseTable):
+            raw = block.matrix @ slopes + at_zero
+        else:
+            centred = place.asarray(coding.design(block), point.dtype) - point
+            raw = exact_matmul(centred, slopes) + height
+        raw = place.asarray(raw if offset is None else raw + offset[span, :], dtype)
         # NaN in a row spoils all its fitted values, so it is enough to test the first.
-        return transform(fitted), place.xp.isfinite(fitted[:, 0])
+        return transform(raw), place.xp.isfinite(raw[:, 0])
 
-    cost = row_cost(model, 8 * width + 1, 8 * copies * slopes.shape[1])
+    cost = RowCost(8 * width + 1, 8 * copies * slopes.shape[1])
+    if not stays_sparse:
+        cost = row_cost(model, cost.result_bytes, cost.scratch_bytes)
     with np.errstate(all="ignore"):
-        results, is_finite = map_rows(predict_block, rows, cost, run.verbose, "Predicting")
+        results, is_finite = map_rows(
+            predict_block, rows, cost, run.verbose, "Predicting", keeps_sparse=stays_sparse
+        )
     if not place.xp.all(is_finite):
         refuse_gaps(rows, model.schema, omits)
     return results, is_finite

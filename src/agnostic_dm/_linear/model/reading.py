@@ -3,6 +3,7 @@
 A row of weight 0 counts as dropped, so it may hold a level that the fit has never seen.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,12 @@ from ..._data.matching import name_positions
 from ..._data.schema import Schema
 from ..._data.targets import as_targets
 from ..._model.fitted import Encoded
-from .fitted import FittedLinearModel
+from .fitted import LinearPredictor
 from .terms import Coding
 
 
 def read_further_rows(
-    model: FittedLinearModel, X: Any, y: Any, sample_weight: Any, omits: bool
+    model: LinearPredictor, X: Any, y: Any, sample_weight: Any, omits: bool
 ) -> Dataset:
     """Read rows, targets and weights with the model's schema. All the weights may be 0."""
     if omits and not model.coding.is_plain and (table := model.schema.table_of(X)):
@@ -33,7 +34,7 @@ def read_further_rows(
     return model.read(Encoded(rows), y, allow_nan=omits)._replace(weights=weights)
 
 
-def rows_to_score(model: FittedLinearModel, X: Any, sample_weight: Any) -> Any:
+def rows_to_score(model: LinearPredictor, X: Any, sample_weight: Any) -> Any:
     """Return `X` with harmless values in its weightless rows, so that `predict` accepts them."""
     if sample_weight is None:
         return X
@@ -59,17 +60,26 @@ def with_known_categories(rows: Array, weights: Array | None, coding: Coding) ->
     return place.xp.where(is_replaced, place.asarray(references, rows.dtype), rows)
 
 
-def refuse_gaps(rows: Array, schema: Schema, omits: bool) -> None:
-    """Raise an error if the rows hold infinity, or hold NaN that is not to be omitted."""
+def refuse_gaps(rows: Array, schema: Schema, omits: bool | None) -> None:
+    """Raise an error if the rows hold infinity, or hold NaN that is not to be omitted.
+
+    `omits` is None for an estimator that has no `nan_policy`.
+    """
+    with suppress(ValueError):  # This check is quick, but its error names no column.
+        return require_finite("X", rows)
     require_finite("X", rows, allow_nan=True)
     if omits:
         return
     counts = missing_by_column(rows)
     if counts.any():
         first = int(counts.argmax())
+        column = schema.columns[first]
+        # In an array, a level that the fit has not met was read as NaN.
+        unmet = ", or has a level that the fit has not met" * bool(column.categories)
+        omit = ', or pass nan_policy="omit"' * (omits is not None)
         raise ValueError(
-            f"X contains NaN or null: column {schema.names[first]!r} lacks {counts[first]} of "
-            f'{rows.shape[0]} values. Fill them or drop those rows, or pass nan_policy="omit".'
+            f"X contains NaN or null: column {column.name!r} lacks {counts[first]} of "
+            f"{rows.shape[0]} values{unmet}. Fill them or drop those rows{omit}."
         )
 
 
@@ -89,7 +99,7 @@ def _without_incomplete_rows(schema: Schema, table: Table, y: Any, sample_weight
 
 
 def _rows_and_weights(
-    model: FittedLinearModel, X: Any, sample_weight: Any, *, allow_none: bool, allow_nan: bool
+    model: LinearPredictor, X: Any, sample_weight: Any, *, allow_none: bool, allow_nan: bool
 ) -> tuple[Array, Array | None]:
     """Read the rows and their weights, without refusing an unseen level in a weightless row."""
 

@@ -51,15 +51,14 @@ class Coding:
         schema: Schema,
         intercept: bool,
         interactions: Any = None,
-        used_rows: np.ndarray | None = None,
+        used: dict[int, tuple[int, ...]] | None = None,
     ) -> "Coding":
-        """Choose the terms. If `used_rows` is given, a category that is not in them gets none."""
+        """Choose the terms. A column that is in `used` gets terms for only those categories."""
         columns = schema.columns
         nominal = [i for i, column in enumerate(columns) if _has_levels(column)]
         categories = [tuple(range(len(column.categories))) for column in columns]
-        if used_rows is not None and len(used_rows):
-            for index in nominal:
-                categories[index] = tuple(np.unique(used_rows[:, index]).astype(int).tolist())
+        for index in nominal:
+            categories[index] = (used or {}).get(index, categories[index])
         indicated = [known[1:] for known in categories]  # The first is the reference.
         if nominal and not intercept:  # One column stands in for the intercept, as in R.
             indicated[nominal[0]] = categories[nominal[0]]

@@ -14,6 +14,7 @@ from ..._data.dataset import Dataset, Task, read_dataset
 from ..._engines import Engine, choose_engine
 from ..._model.averages import mean
 from ..._model.level_ranks import HELD_OUT, Ranking, columns_to_rank, folds_of, ranked_columns
+from ..._model.links import read_offset
 from ..._model.losses import ScoredRows
 from ..._model.rows import QUIET
 from ..._runtime.parameters import check_flag, check_integer
@@ -37,7 +38,6 @@ from .tables import (
     hold_out,
     of_rows,
     read_like,
-    read_offset,
     read_validation,
     rows_with_weight,
     scored_rows,

@@ -2,11 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from ..._arrays import Array, caller_home, detach, namespace, place_of
+from ..._arrays import Array, caller_home, namespace, place_of
 from ..._arrays.hashing import random_bits
 from ..._arrays.segments import put
 from ..._arrays.selection import gather
-from ..._data.arrays import as_numbers, require_finite
 from ..._data.class_weights import class_factors
 from ..._data.dataset import Dataset, with_targets
 from ..._engines import Engine
@@ -85,24 +84,6 @@ def hold_out(data: Dataset, rows: Array, count: int, seed: int) -> tuple[Array, 
     evenly_spaced = (2 * place.arange(count) + 1) * n_rows // (2 * count)
     is_held_out = put(order[evenly_spaced], xp.ones_like(evenly_spaced), n_rows) > 0
     return rows[~is_held_out], rows[is_held_out]
-
-
-def read_offset(name: str, value: Any, X: Array, n_outputs: int) -> Array | None:
-    """Return the (rows, outputs) offsets of the rows `X`, at their place."""
-    if value is None:
-        return None
-    place = place_of(X)
-    offset = place.asarray(detach(as_numbers(name, value)), place.widest_float)
-    shape = (X.shape[0], n_outputs)
-    expected = shape if n_outputs > 1 else shape[:1]
-    if tuple(offset.shape) not in (shape, expected):
-        hint = " For two classes, pass the log-odds of the second." * (offset.shape[1:] == (2,))
-        raise ValueError(
-            f"{name} must have the shape of the raw scores, {expected}; got "
-            f"{tuple(offset.shape)}.{hint}"
-        )
-    require_finite(name, offset)
-    return place.xp.reshape(offset, shape)
 
 
 def scored_rows(

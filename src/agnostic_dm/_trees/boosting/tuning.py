@@ -19,6 +19,7 @@ from ..._engines import Engine
 from ..._model.averages import mean
 from ..._model.folds import folds
 from ..._model.level_ranks import Ranking, columns_to_rank, folds_of
+from ..._model.links import read_offset
 from ..._model.losses import Loss
 from ..._runtime.parameters import bad_parameter, check_integer, is_integer
 from ..._runtime.progress import progress, step_of
@@ -29,7 +30,7 @@ from ..growing.binning import bin_features
 from ..growing.parameters import read_max_bins, read_seed
 from .fitting import bare_roots, engine_for
 from .parameters import BoostingParameters, read_loss, read_rules
-from .tables import Given, best_baseline, evidence_in, read_offset, rows_with_weight, scored_rows
+from .tables import Given, best_baseline, evidence_in, rows_with_weight, scored_rows
 from .tuned import Trial, TunedBoosting, best_of
 from .validation import Fold, boost_folds
 

@@ -1,12 +1,8 @@
 """A fitted model of one tree or many, and how its leaves combine into a prediction."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
-
-import numpy as np
 
 from ..._arrays import Array, Place, float_dtype, place_of
 from ..._model.fitted import FittedModel, copy_to
@@ -97,25 +93,3 @@ class FittedTrees(FittedModel):
         """
         trees = replace(self.trees, threshold=rounded_down_for(place, self.trees.threshold))
         return copy_to(place, replace(self, trees=trees))
-
-
-def _softmax(xp: Any, raw: Array) -> Array:
-    odds = xp.exp(raw - xp.max(raw, axis=-1, keepdims=True))
-    return odds / xp.sum(odds, axis=-1, keepdims=True)
-
-
-def _binary_probabilities(xp: Any, log_odds: Array) -> Array:
-    """Give each of two classes its own exponential, so that a small probability stays precise."""
-    negated = xp.concat([log_odds, -log_odds], axis=-1)
-    with np.errstate(over="ignore") if xp is np else nullcontext():
-        return 1 / (1 + xp.exp(negated))
-
-
-# Each turns (rows, outputs) raw scores into predictions, with the functions of the library `xp`.
-INVERSE_LINKS: dict[str, Callable[[Any, Array], Array]] = {
-    "identity": lambda _xp, raw: raw,
-    "log": lambda xp, raw: xp.exp(raw),
-    "sorted": lambda xp, raw: xp.sort(raw, axis=-1),  # so that quantiles never cross
-    "logit": _binary_probabilities,
-    "softmax": _softmax,
-}

@@ -13,8 +13,9 @@ from ..._arrays import HOST, Array, namespace, place_of, require_memory, to_nump
 from ..._arrays.segments import segment_bounds
 from ..._data.arrays import require_finite
 from ..._engines import Engine, choose_engine
+from ..._model.links import INVERSE_LINKS
 from ..._model.rows import QUIET, RowCost, Run, map_rows
-from .model import INVERSE_LINKS, FittedTrees
+from .model import FittedTrees
 from .nodes import Trees, routes_of
 from .skeleton import Skeleton
 

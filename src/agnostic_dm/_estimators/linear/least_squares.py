@@ -3,20 +3,20 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
-from .._arrays import Array
-from .._linear.inference.anova import Anova, compare_nested, type_two_anova
-from .._linear.inference.hypotheses import WaldTest
-from .._linear.inference.influence import Diagnostics, diagnose
-from .._linear.inference.intervals import Intervals, predict_interval
-from .._linear.inference.robust import sandwich
-from .._linear.inference.summary import Summary, check_level, summarize
-from .._linear.model.fitting import LinearParameters, add_rows
-from .._linear.model.reading import read_further_rows, refuse_gaps
-from .._model.report import with_index_of
-from .._runtime.parameters import check_flag, check_real
-from .attributes import FittedAttribute
-from .base import fitted_model
-from .linear_base import LinearClassifier, LinearRegressor
+from ..._arrays import Array
+from ..._linear.inference.anova import Anova, compare_nested, type_two_anova
+from ..._linear.inference.hypotheses import WaldTest
+from ..._linear.inference.influence import Diagnostics, diagnose
+from ..._linear.inference.intervals import Intervals, predict_interval
+from ..._linear.inference.robust import sandwich
+from ..._linear.inference.summary import Summary, check_level, summarize
+from ..._linear.model.fitting import LinearParameters, add_rows
+from ..._linear.model.reading import read_further_rows, refuse_gaps
+from ..._model.report import with_index_of
+from ..._runtime.parameters import check_flag, check_real
+from ..attributes import FittedAttribute
+from ..base import fitted_model
+from .base import LinearClassifier, LinearRegressor
 
 
 class LinearRegression(LinearRegressor):
@@ -44,6 +44,9 @@ class LinearRegression(LinearRegressor):
     interactions : list of pairs, or None, default=None
         Columns, by name or position, whose products are further terms, coded and named as in R. A
         column with itself is its square.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further columns of levels, by name, position or one flag a column. In a frame, text and
+        categories always are.
 
     Attributes
     ----------
@@ -86,6 +89,7 @@ class LinearRegression(LinearRegressor):
         positive: bool = False,
         nan_policy: str = "raise",
         interactions: Iterable[Sequence[str | int]] | None = None,
+        categorical_features: Iterable[str | int] | None = "from_dtype",
     ) -> None:
         self.fit_intercept = fit_intercept
         self.copy_X = copy_X
@@ -94,20 +98,15 @@ class LinearRegression(LinearRegressor):
         self.positive = positive
         self.nan_policy = nan_policy
         self.interactions = interactions
+        self.categorical_features = categorical_features
 
     @property
     def _parameters(self) -> LinearParameters:
         check_flag("copy_X", self.copy_X)
         rcond = None if self.tol is None else check_real("tol", self.tol, 0, 1)
-        fit_intercept = check_flag("fit_intercept", self.fit_intercept)
         positive = check_flag("positive", self.positive)
-        return LinearParameters(
-            fit_intercept,
-            self._omits_incomplete_rows,
-            self.n_jobs,
-            rcond,
-            positive,
-            self.interactions,
+        return super()._parameters._replace(
+            rcond=rcond, positive=positive, interactions=self.interactions
         )
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -116,7 +115,7 @@ class LinearRegression(LinearRegressor):
         Parameters
         ----------
         X : array or frame of shape (n_samples, n_features)
-            The first chunk fixes the levels of a frame's columns: those that its dtypes declare.
+            The first chunk fixes the levels: those that it holds, or that its dtypes declare.
         y : array of shape (n_samples,) or (n_samples, n_targets)
             The chunk's targets.
         sample_weight : array of shape (n_samples,), optional
@@ -220,7 +219,7 @@ class LinearRegression(LinearRegressor):
     def _training_rows(self, X: Any, y: Any, sample_weight: Any, target: Any) -> tuple[Any, Any]:
         """Read the training rows again, and return the fit and the data of one target."""
         model = self._fitted
-        data = read_further_rows(model, X, y, sample_weight, self._omits_incomplete_rows)
+        data = read_further_rows(model, X, y, sample_weight, bool(self._omits_incomplete_rows))
         refuse_gaps(data.X, model.schema, self._omits_incomplete_rows)
         part = model.part(target)
         return part, data._replace(y=data.y if data.y.ndim == 1 else data.y[:, part.targets[0]])
@@ -373,6 +372,9 @@ class LeastSquaresClassifier(LinearClassifier):
     nan_policy : {"raise", "omit"}, default="raise"
         "omit" fits without the incomplete rows. `predict_proba` and `decision_function` give NaN
         for such rows, and `predict` refuses them.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further columns of levels, by name, position or one flag a column. In a frame, text and
+        categories always are.
 
     Attributes
     ----------
@@ -399,8 +401,14 @@ class LeastSquaresClassifier(LinearClassifier):
     """
 
     def __init__(
-        self, *, fit_intercept: bool = True, n_jobs: int | None = None, nan_policy: str = "raise"
+        self,
+        *,
+        fit_intercept: bool = True,
+        n_jobs: int | None = None,
+        nan_policy: str = "raise",
+        categorical_features: Iterable[str | int] | None = "from_dtype",
     ) -> None:
         self.fit_intercept = fit_intercept
         self.n_jobs = n_jobs
         self.nan_policy = nan_policy
+        self.categorical_features = categorical_features

@@ -2,30 +2,25 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 
-from .._arrays import HOST, Array, detach, is_dask
-from .._data.arrays import as_numbers
-from .._data.dask_blocks import RowBlocks
-from .._linear.model.fitted import Penalty
-from .._linear.model.fitting import LinearParameters, fit_linear_model, read_training
-from .._linear.model.leave_one_out import (
+from ..._arrays import HOST, Array, detach, is_dask
+from ..._data.arrays import as_numbers
+from ..._data.dask_blocks import RowBlocks
+from ..._linear.model.fitted import Penalty
+from ..._linear.model.fitting import LinearParameters, fit_linear_model, read_training
+from ..._linear.model.leave_one_out import (
     Candidates,
     best_penalty_by_folds,
     choose_penalty_in_memory,
 )
-from .._linear.model.on_dask import fit_linear_model_on_blocks
-from .._runtime.parameters import bad_parameter, check_flag
-from .attributes import FittedAttribute
-from .linear_base import LinearClassifier, LinearEstimator, LinearRegressor
-
-
-class Splitter(Protocol):
-    """A cross-validation splitter, such as scikit-learn's `KFold`."""
-
-    def split(self, *args: Any, **kwargs: Any) -> Any: ...
+from ..._linear.model.on_dask import fit_linear_model_on_blocks
+from ..._model.folds import Splitter
+from ..._runtime.parameters import bad_parameter, check_flag
+from ..attributes import FittedAttribute
+from .base import LeastSquaresEstimator, LinearClassifier, LinearRegressor
 
 
 def _check_penalties(name: str, penalties: Any, *, allow_zero: bool) -> np.ndarray:
@@ -38,7 +33,7 @@ def _check_penalties(name: str, penalties: Any, *, allow_zero: bool) -> np.ndarr
     return values
 
 
-class RidgeEstimator(LinearEstimator):
+class RidgeEstimator(LeastSquaresEstimator):
     """Fits all four ridge estimators. In place of `alpha`, the CV forms have `alphas`."""
 
     cv: int | Splitter | Iterable[tuple[Array, Array]] | None  # Only the CV forms have it.
@@ -48,10 +43,7 @@ class RidgeEstimator(LinearEstimator):
         parameters = self.get_params()
         check_flag("copy_X", parameters.get("copy_X", True))
         alphas = _check_penalties("alpha", parameters.get("alpha", 0), allow_zero=True)
-        return LinearParameters(
-            check_flag("fit_intercept", self.fit_intercept),
-            omits=False,
-            n_jobs=self.n_jobs,
+        return super()._parameters._replace(
             positive=check_flag("positive", parameters.get("positive", False)),
             alphas=tuple(alphas.tolist()),
         )
@@ -94,7 +86,7 @@ class RidgeEstimator(LinearEstimator):
             return self._set_fitted(
                 fit_linear_model_on_blocks(blocks, self._kind, parameters, candidates)
             )
-        data, _ = read_training(X, y, sample_weight, self._kind, class_weight=class_weight)
+        data, _ = read_training(X, y, sample_weight, self._kind, parameters, class_weight)
         model = fit_linear_model(data, parameters)
         if candidates:
             model = choose_penalty_in_memory(model, data, parameters, candidates)
@@ -120,8 +112,11 @@ class RidgeEstimator(LinearEstimator):
         parameters = self.get_params()
         ridge: Any = RidgeClassifier() if isinstance(self, LinearClassifier) else Ridge()
         ridge.set_params(**{k: v for k, v in parameters.items() if k in ridge.get_params()})
+        ridge.categorical_features = None  # Its folds get terms that are coded already.
         class_weight = parameters.get("class_weight")
-        data, weights = read_training(X, y, sample_weight, self._kind, class_weight=class_weight)
+        data, weights = read_training(
+            X, y, sample_weight, self._kind, self._parameters, class_weight
+        )
         # `weights` leaves out the class weights, which do not count in a fold's score.
         alpha, score = best_penalty_by_folds(ridge, data, weights, candidates, self.cv)
         model = fit_linear_model(data, self._parameters._replace(alphas=(alpha,)))
@@ -144,6 +139,9 @@ class Ridge(LinearRegressor, RidgeEstimator):
     n_jobs : int or None, default=None
         The number of threads on the host. None follows `config_context`, or else uses all available
         cores. -1 means all cores, -2 all but one, and so on.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further columns of levels, by name, position or one flag a column. In a frame, text and
+        categories always are.
 
     Attributes
     ----------
@@ -173,12 +171,14 @@ class Ridge(LinearRegressor, RidgeEstimator):
         copy_X: bool = True,
         positive: bool = False,
         n_jobs: int | None = None,
+        categorical_features: Iterable[str | int] | None = "from_dtype",
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.copy_X = copy_X
         self.positive = positive
         self.n_jobs = n_jobs
+        self.categorical_features = categorical_features
 
 
 class RidgeCV(LinearRegressor, RidgeEstimator):
@@ -203,6 +203,9 @@ class RidgeCV(LinearRegressor, RidgeEstimator):
     n_jobs : int or None, default=None
         The number of threads on the host. None follows `config_context`, or else uses all available
         cores. -1 means all cores, -2 all but one, and so on.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further columns of levels, by name, position or one flag a column. In a frame, text and
+        categories always are.
 
     Attributes
     ----------
@@ -244,6 +247,7 @@ class RidgeCV(LinearRegressor, RidgeEstimator):
         store_cv_results: bool = False,
         alpha_per_target: bool = False,
         n_jobs: int | None = None,
+        categorical_features: Iterable[str | int] | None = "from_dtype",
     ) -> None:
         self.alphas = alphas
         self.fit_intercept = fit_intercept
@@ -252,6 +256,7 @@ class RidgeCV(LinearRegressor, RidgeEstimator):
         self.store_cv_results = store_cv_results
         self.alpha_per_target = alpha_per_target
         self.n_jobs = n_jobs
+        self.categorical_features = categorical_features
 
 
 class RidgeClassifier(LinearClassifier, RidgeEstimator):
@@ -270,6 +275,9 @@ class RidgeClassifier(LinearClassifier, RidgeEstimator):
     n_jobs : int or None, default=None
         The number of threads on the host. None follows `config_context`, or else uses all available
         cores. -1 means all cores, -2 all but one, and so on.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further columns of levels, by name, position or one flag a column. In a frame, text and
+        categories always are.
 
     Attributes
     ----------
@@ -301,16 +309,18 @@ class RidgeClassifier(LinearClassifier, RidgeEstimator):
         copy_X: bool = True,
         class_weight: Mapping[Any, float] | str | None = None,
         n_jobs: int | None = None,
+        categorical_features: Iterable[str | int] | None = "from_dtype",
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.copy_X = copy_X
         self.class_weight = class_weight
         self.n_jobs = n_jobs
+        self.categorical_features = categorical_features
 
 
 class RidgeClassifierCV(LinearClassifier, RidgeEstimator):
-    """`RidgeClassifier` with the best of some penalties, by exact leave-one-out: a linear probe.
+    """`RidgeClassifier` with the best of some penalties, by exact leave-one-out.
 
     Parameters
     ----------
@@ -331,6 +341,9 @@ class RidgeClassifierCV(LinearClassifier, RidgeEstimator):
     n_jobs : int or None, default=None
         The number of threads on the host. None follows `config_context`, or else uses all available
         cores. -1 means all cores, -2 all but one, and so on.
+    categorical_features : list or "from_dtype", default="from_dtype"
+        Further columns of levels, by name, position or one flag a column. In a frame, text and
+        categories always are.
 
     Attributes
     ----------
@@ -374,6 +387,7 @@ class RidgeClassifierCV(LinearClassifier, RidgeEstimator):
         store_cv_results: bool = False,
         class_weight: Mapping[Any, float] | str | None = None,
         n_jobs: int | None = None,
+        categorical_features: Iterable[str | int] | None = "from_dtype",
     ) -> None:
         self.alphas = alphas
         self.fit_intercept = fit_intercept
@@ -382,3 +396,4 @@ class RidgeClassifierCV(LinearClassifier, RidgeEstimator):
         self.store_cv_results = store_cv_results
         self.class_weight = class_weight
         self.n_jobs = n_jobs
+        self.categorical_features = categorical_features

@@ -1,80 +1,51 @@
-"""The methods that least squares and ridge estimators share."""
+"""The methods that all linear estimators share, and those of least squares and ridge."""
 
 from typing import Any, Self
 
-from .._arrays import Array, is_dask
-from .._data.dask_blocks import RowBlocks
-from .._data.targets import decode_labels
-from .._export.sql import linear_to_sql
-from .._linear.model.fitted import FittedLinearModel
-from .._linear.model.fitting import LinearParameters, fit_linear_model, read_training
-from .._linear.model.on_dask import fit_linear_model_on_blocks
-from .._linear.model.predicting import (
+from ..._arrays import Array, is_dask
+from ..._data.dask_blocks import RowBlocks
+from ..._data.targets import decode_labels
+from ..._export.sql import linear_to_sql
+from ..._linear.model.fitted import FittedLinearModel, LinearPredictor
+from ..._linear.model.fitting import LinearParameters, fit_linear_model, read_training
+from ..._linear.model.on_dask import fit_linear_model_on_blocks
+from ..._linear.model.predicting import (
     predict_classes,
     predict_probabilities,
     predict_scores,
     predict_values,
 )
-from .._linear.model.reading import rows_to_score
-from .._runtime.parameters import check_choice, check_flag
-from .attributes import FittedAttribute
-from .base import Classifier, Estimator, Regressor, with_dask_form
+from ..._linear.model.reading import rows_to_score
+from ..._runtime.parameters import check_choice, check_flag
+from ..attributes import FittedAttribute
+from ..base import Classifier, Estimator, Regressor, with_dask_form
 
 
 class LinearEstimator(Estimator):
     fit_intercept: bool
     n_jobs: int | None
-    nan_policy: str = "raise"  # The ridge estimators have no such parameter.
-    _fitted: FittedLinearModel
+    categorical_features: Any
+    _fitted: LinearPredictor
 
     coef_ = FittedAttribute[Array]("coefficients")
     intercept_ = FittedAttribute[Array]("intercept")
 
     @property
-    def _omits_incomplete_rows(self) -> bool:
-        return check_choice("nan_policy", self.nan_policy, ("raise", "omit")) == "omit"
+    def _omits_incomplete_rows(self) -> bool | None:
+        """None for the estimators that have no `nan_policy`."""
+        if "nan_policy" not in vars(self):
+            return None
+        return check_choice("nan_policy", vars(self)["nan_policy"], ("raise", "omit")) == "omit"
 
     @property
     def _parameters(self) -> LinearParameters:
         fit_intercept = check_flag("fit_intercept", self.fit_intercept)
-        return LinearParameters(fit_intercept, self._omits_incomplete_rows, self.n_jobs)
+        return LinearParameters(
+            fit_intercept, self._omits_incomplete_rows, self.n_jobs, self.categorical_features
+        )
 
     def _rows_to_score(self, X: Any, sample_weight: Any) -> Any:
         return rows_to_score(self._fitted, X, sample_weight)
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model where `X` lives. `X` may be a Dask array.
-
-        Parameters
-        ----------
-        X : array or frame of shape (n_samples, n_features)
-            A frame's text and categories are coded by level, and a boolean as 0 or 1.
-        y : array of shape (n_samples,) or (n_samples, n_targets)
-            Labels, or one numeric target or several.
-        sample_weight : array of shape (n_samples,), optional
-            A weight is inversely proportional to the row's variance, as in R's ``lm``.
-            A row of weight 0 counts as dropped.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-
-        Examples
-        --------
-        >>> import agnostic_dm as adm
-        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
-        >>> model = adm.LinearRegression().fit(X, y)
-        >>> model.coef_.round(2).tolist()
-        [2.2]
-        """
-        if is_dask(X):
-            blocks = RowBlocks.read(X, y, sample_weight)
-            return self._set_fitted(
-                fit_linear_model_on_blocks(blocks, self._kind, self._parameters)
-            )
-        data, _ = read_training(X, y, sample_weight, self._kind, omits=self._omits_incomplete_rows)
-        return self._set_fitted(fit_linear_model(data, self._parameters))
 
     def to_onnx(self) -> Any:
         """The model as an ONNX graph, with the encoding of its columns. It needs the `onnx` extra.
@@ -92,7 +63,7 @@ class LinearEstimator(Estimator):
         >>> graph.input[0].name, graph.output[0].name
         ('X', 'prediction')
         """
-        from .._export.onnx_models import linear_to_onnx
+        from ..._export.onnx_models import linear_to_onnx
 
         return linear_to_onnx(self._fitted)
 
@@ -140,8 +111,8 @@ class LinearEstimator(Estimator):
         Returns
         -------
         torch.nn.Module
-            It gives the fitted values: for a classifier, one for each class, or under a ridge
-            penalty its `decision_function`.
+            It gives a regressor's predictions, or a logistic model's probabilities. A ridge
+            classifier gives its `decision_function`, and a least-squares one its fitted values.
 
         Examples
         --------
@@ -151,17 +122,55 @@ class LinearEstimator(Estimator):
         >>> module(torch.tensor([[2.0]])).round().tolist()
         [5.0]
         """
-        from .._export.torch_modules import PlaneModule
+        from ..._export.torch_modules import PlaneModule
 
         return PlaneModule(self._fitted)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.nan_policy == "omit"
+        tags.input_tags.allow_nan = vars(self).get("nan_policy") == "omit"
         return tags
 
 
-class LinearRegressor(Regressor, LinearEstimator):
+class LeastSquaresEstimator(LinearEstimator):
+    _fitted: FittedLinearModel
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model where `X` lives. `X` may be a Dask array.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            A frame's text and categories are coded by level, and a boolean as 0 or 1.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Labels, or one numeric target or several.
+        sample_weight : array of shape (n_samples,), optional
+            A weight is inversely proportional to the row's variance, as in R's ``lm``.
+            A row of weight 0 counts as dropped.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> model = adm.LinearRegression().fit(X, y)
+        >>> model.coef_.round(2).tolist()
+        [2.2]
+        """
+        if is_dask(X):
+            blocks = RowBlocks.read(X, y, sample_weight)
+            return self._set_fitted(
+                fit_linear_model_on_blocks(blocks, self._kind, self._parameters)
+            )
+        data, _ = read_training(X, y, sample_weight, self._kind, self._parameters)
+        return self._set_fitted(fit_linear_model(data, self._parameters))
+
+
+class LinearRegressor(Regressor, LeastSquaresEstimator):
     @with_dask_form
     def predict(self, X: Any) -> Array:
         """The fitted values of the rows of `X`.
@@ -187,7 +196,7 @@ class LinearRegressor(Regressor, LinearEstimator):
         return predict_values(self._fitted, X, self._omits_incomplete_rows, self._run)
 
 
-class LinearClassifier(Classifier, LinearEstimator):
+class LinearClassifier(Classifier, LeastSquaresEstimator):
     @with_dask_form
     def decision_function(self, X: Any) -> Array:
         """The fitted value of each class's indicator; under a ridge penalty, from -1 to 1.

@@ -1,0 +1,1 @@
+"""The linear estimators: least squares, ridge, and the generalised linear models."""
