@@ -20,6 +20,7 @@ from . import (
     boosting,
     explaining,
     linear,
+    logistic,
     neighbors,
     regressions,
     shapes,
@@ -31,7 +32,7 @@ from .harness import ONE_THREAD, OURS, PORTABLE, Job, configured, measure
 USUAL_JOBS = (
     trees.JOBS | boosting.JOBS | neighbors.JOBS | linear.JOBS | sparse.JOBS | explaining.JOBS
 )
-USUAL_JOBS |= regressions.JOBS
+USUAL_JOBS |= regressions.JOBS | logistic.JOBS
 JOBS = USUAL_JOBS | shapes.JOBS | array_code.JOBS
 PACKAGES = "numpy scipy scikit-learn numba torch scikit-learn-intelex ydf xgboost-cpu lightgbm"
 

@@ -13,6 +13,9 @@ Where to start
 least squares
     `lstsq` for batches of problems; `LinearRegression` with R's summary; `LeastSquaresClassifier`;
     `Ridge`, `RidgeClassifier` and their `...CV` forms
+logistic regression and its family
+    `LogisticRegression` and its `...CV` form; `PoissonRegressor`, `GammaRegressor`,
+    `TweedieRegressor`; `glm` for batches of problems
 neighbours
     `knn`, `pairwise_distances`; `NearestNeighbors`, `KNeighborsClassifier`, `KNeighborsRegressor`,
     and their `...CV` forms, which choose k
@@ -46,7 +49,9 @@ from ._estimators.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from ._estimators.linear.amounts import GammaRegressor, PoissonRegressor, TweedieRegressor
 from ._estimators.linear.least_squares import LeastSquaresClassifier, LinearRegression
+from ._estimators.linear.logistic import LogisticRegression, LogisticRegressionCV
 from ._estimators.linear.ridge import Ridge, RidgeClassifier, RidgeClassifierCV, RidgeCV
 from ._estimators.neighbors import (
     KNeighborsClassifier,
@@ -57,6 +62,7 @@ from ._estimators.neighbors import (
 )
 from ._estimators.saving import load, save
 from ._estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+from ._linear.glm.batch import glm
 from ._linear.lstsq import lstsq
 from ._neighbors.search.functions import knn, pairwise_distances
 from ._runtime.config import config_context
@@ -68,6 +74,7 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "GammaRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingClassifierCV",
     "HistGradientBoostingRegressor",
@@ -78,14 +85,19 @@ __all__ = [
     "KNeighborsRegressorCV",
     "LeastSquaresClassifier",
     "LinearRegression",
+    "LogisticRegression",
+    "LogisticRegressionCV",
     "NearestNeighbors",
+    "PoissonRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "Ridge",
     "RidgeCV",
     "RidgeClassifier",
     "RidgeClassifierCV",
+    "TweedieRegressor",
     "config_context",
+    "glm",
     "knn",
     "load",
     "lstsq",

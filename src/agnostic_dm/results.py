@@ -8,6 +8,8 @@ import copyreg
 from typing import Any
 
 from ._data.schema import Column
+from ._linear.glm.batch import GlmResult
+from ._linear.glm.inference import DevianceTable, GlmSummary
 from ._linear.inference.anova import Anova
 from ._linear.inference.hypotheses import WaldTest
 from ._linear.inference.influence import Diagnostics
@@ -35,8 +37,11 @@ __all__ = [
     "ClosestRows",
     "CrossValidatedPath",
     "Description",
+    "DevianceTable",
     "Diagnostics",
     "FeatureSplits",
+    "GlmResult",
+    "GlmSummary",
     "Intervals",
     "LeafRules",
     "LeaveOneOutCurve",

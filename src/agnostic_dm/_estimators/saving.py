@@ -28,6 +28,7 @@ from .._export.storage import (
     unpack,
     write_file,
 )
+from .._linear.glm.fitted import FittedGlm
 from .._model.folds import SAVED_SPLITTER
 from .._runtime.parameters import is_integer, is_real
 from .._trees.boosting.parameters import SAVED_FUNCTION
@@ -76,8 +77,12 @@ def save(model: Estimator, path: File) -> None:
         parameters["random_state"] = fitted.seed  # This seed grows the same trees again.
     if callable(parameters.get("loss")):  # Predicting does not need it.
         parameters["loss"] = SAVED_FUNCTION
-    if isinstance(fitted, TunedBoosting) and not is_real(parameters["cv"]):  # Nor a splitter.
-        parameters["cv"] = SAVED_SPLITTER
+    if (
+        isinstance(fitted, TunedBoosting | FittedGlm)
+        and "cv" in parameters
+        and not is_real(parameters["cv"])
+    ):
+        parameters["cv"] = SAVED_SPLITTER  # Nor does it need a splitter.
     parameters = {key: _plain(key, value) for key, value in parameters.items()}
     packed = pack(Contents(name, parameters, to_record(fitted)))
     with faults_as(f"Cannot save this {name}", " Call set_params, or fit the model again."):
@@ -150,7 +155,9 @@ def _belongs_in(estimator: Estimator, fitted: Any) -> bool:
     has_targets = not is_regressor(estimator) or getattr(fitted, "targets", ()) is not None
     # An estimator that cross-validates needs the result of its search.
     return has_targets and all(
-        hasattr(estimator, name) for name in ("curve_", "alpha_") if hasattr(type(estimator), name)
+        hasattr(estimator, name)
+        for name in ("curve_", "alpha_", "C_")
+        if hasattr(type(estimator), name)
     )
 
 
@@ -229,6 +236,8 @@ _LIMITS: dict[str, Limit] = {
     **dict.fromkeys(_COUNTS.split(), _integer(1)),
     "alpha": _each(_weight),
     "alphas": _each(_weight),
+    "C": lambda value: is_real(value) and value > 0,
+    "Cs": _each(_positive),
     "class_weight": _either(None, _text, _each(_weight)),
     "degree": _integer(0, 1),
     "early_stopping": _either("auto", _flag),
@@ -263,12 +272,17 @@ def _check_parameters(parameters: dict[str, Any]) -> None:
         limits["quantile"] = _each(lambda value: _share(value) and value < 1)
     if parameters.get("metric") != "inner_product":
         limits["radius"] = _each(lambda value: is_real(value) and value >= 0)
-    if {"cv", "max_iter"} <= parameters.keys():  # Boosting that tunes itself.
+    if {"cv", "max_iter"} <= parameters.keys():
         limits["cv"] = _either(SAVED_SPLITTER, _integer(2))
+    if {"cv", "learning_rate"} <= parameters.keys():  # Boosting that tunes itself.
         limits["max_leaf_nodes"] = _each(_integer(2))
         limits["verbose"] = _either("auto", limits["verbose"])
-    if "max_iter" not in parameters:  # Outside boosting, `tol` is a share of a singular value.
+    if "max_iter" not in parameters:  # In least squares, `tol` is a share of a singular value.
         limits["tol"] = _either(None, _real(0, 1))
+    elif "fit_intercept" in parameters:  # A generalised linear model.
+        limits["tol"] = lambda value: is_real(value) and 0 < value < 1
+        limits["power"] = lambda value: is_real(value) and 0.5 <= abs(value - 0.5) < math.inf
+        limits["alpha"] = _real(0)
     for name, value in parameters.items():
         if name in limits and not limits[name](value):
             raise ValueError(f"it has {name}={value!r}, which fit would refuse")

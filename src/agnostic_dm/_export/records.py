@@ -19,6 +19,8 @@ from .._arrays.sparse import SparseTable
 from .._data.schema import Column, Schema
 from .._engines.contract.linear_problems import Fit, KeptFactor, Origin, Units
 from .._engines.contract.neighbor_metrics import Gower
+from .._linear.glm.families import Family
+from .._linear.glm.fitted import FittedGlm, Search, Statistics
 from .._linear.model.fitted import FittedLinearModel, Penalty, Plane
 from .._linear.solver.parts import Part
 from .._model.fitted import FittedModel
@@ -101,6 +103,23 @@ _FIT = _Group(
 _PART = _Group(
     Part, targets=[int], fit=_FIT, n_rows=int, log_weights=float, constants=_Optional(_ARRAY)
 )
+_LINEAR = _MODEL | {
+    **_arrays("coefficients intercept"),
+    "plane": _Group(Plane, **_arrays("point height slopes")),
+    "interactions": [[int]],
+    "coded_categories": [[int]],
+    "indicated_categories": [[int]],
+}
+_STATISTICS = _Group(
+    Statistics,
+    part=_PART,
+    n_rows=int,
+    n_estimated=int,
+    deviance=float,
+    null_deviance=float,
+    log_likelihood=float,
+    checksums=_ARRAY,
+)
 _CURVE = _Group(
     LeaveOneOutCurve, **_arrays("n_neighbors score"), assessment=str, best_n_neighbors=int
 )
@@ -130,16 +149,21 @@ LAYOUTS = {
     ),
     "plane": _Group(
         FittedLinearModel,
-        **_MODEL | _arrays("coefficients intercept"),
-        plane=_Group(Plane, **_arrays("point height slopes")),
+        **_LINEAR,
         parts=[_PART],
         is_positive=bool,
         penalty=_Optional(
             _Group(Penalty, alphas=[float], scores=[float], results=_Optional(_ARRAY))
         ),
-        interactions=[[int]],
-        coded_categories=[[int]],
-        indicated_categories=[[int]],
+    ),
+    "generalised linear model": _Group(
+        FittedGlm,
+        **_LINEAR,
+        family=_Group(Family, name=str, link=str, power=float, n_outputs=int),
+        n_iter=int,
+        status=str,
+        statistics=_Optional(_STATISTICS),
+        search=_Optional(_Group(Search, candidates=[float], fold_scores=[[float]])),
     ),
     "reference set": _Group(
         ReferenceSet,

@@ -14,7 +14,10 @@ from .._arrays.sparse import SparseTable
 from .._data.schema import APART, AS_MISSING, NOMINAL, ORDINAL, QUANTITATIVE, REFUSED, Schema
 from .._data.values import DATES, DURATIONS, NANOSECONDS, ZONED_DATES
 from .._engines.contract.tree_state import CATEGORY_BITS, CATEGORY_MASK, LEAF, NO_FEATURE
-from .._linear.model.fitted import FittedLinearModel
+from .._linear.glm.descent import CONVERGED, SEPARATED, UNFINISHED
+from .._linear.glm.families import TWEEDIE, Family
+from .._linear.glm.fitted import N_ROW_CHECKSUMS, FittedGlm
+from .._linear.model.fitted import FittedLinearModel, LinearPredictor
 from .._linear.solver.parts import Part
 from .._model.fitted import FittedModel
 from .._neighbors.model.reference_set import LeaveOneOutCurve, ReferenceSet
@@ -43,6 +46,8 @@ def check_model(model: FittedModel) -> None:
         _check_neighbors(model)
     if isinstance(model, FittedLinearModel):
         _check_linear(model)
+    if isinstance(model, FittedGlm):
+        _check_glm(model)
 
 
 def _require(condition: Any, what: str) -> None:
@@ -291,7 +296,8 @@ def _check_curve(curve: LeaveOneOutCurve, n_rows: int) -> None:
     _require(curve.best_n_neighbors in candidates.tolist(), what)
 
 
-def _check_linear(model: FittedLinearModel) -> None:
+def _check_terms(model: LinearPredictor, n_outputs: int) -> int:
+    """Check the coding and the shapes of the centred coefficients. Return the number of terms."""
     pairs = model.interactions
     _require(all(len(p) == 2 and 0 <= p[0] <= p[1] < model.n_features for p in pairs), "terms")
     levels = model.schema.columns, model.coded_categories, model.indicated_categories
@@ -302,12 +308,44 @@ def _check_linear(model: FittedLinearModel) -> None:
         _require(len(set(indicated)) == len(indicated), "terms")
         _require(set(indicated) <= set(range(n_levels + 1)), "terms")
     n_terms = len(model.coding.terms)
-    is_one_score = model.penalty is not None and model.n_classes == 2
-    n_targets = 2 if is_one_score else np.size(model.intercept)
     # `plane` is the fit in centred form: a prediction is `height + (terms - point) @ slopes`.
-    shapes = (n_terms,), (n_targets,), (n_terms, n_targets)
+    shapes = (n_terms,), (n_outputs,), (n_terms, n_outputs)
     for values, shape in zip(model.plane, shapes, strict=True):
         _require_array(values, shape, _FLOATS, "coefficients")
+    return n_terms
+
+
+def _check_glm(model: FittedGlm) -> None:
+    family = model.family
+    if model.n_classes:
+        _require(model.n_classes > 1 and family == Family.of_classes(model.n_classes), "classes")
+    else:
+        _require(family.name == TWEEDIE and family.link in ("log", "identity"), "family and link")
+        _require(family.n_outputs == 1 and 0.5 <= abs(family.power - 0.5) < np.inf, "powers")
+    n_terms = _check_terms(model, family.n_outputs)
+    _require([np.isfinite(values).all() for values in model.plane], "coefficients")
+    outputs = (family.n_outputs,) if model.n_classes else ()
+    _require_array(model.coefficients, (*outputs, n_terms), _FLOATS, "coefficients")
+    _require_array(np.asarray(model.intercept), outputs, _FLOATS, "coefficients")
+    _require(model.n_iter >= 0 and model.status in (CONVERGED, SEPARATED, UNFINISHED), "steps")
+    if (statistics := model.statistics) is not None:
+        what, part = "fit's statistics", statistics.part
+        _check_part(part, n_terms)
+        _require_array(statistics.checksums, (N_ROW_CHECKSUMS + n_terms,), _FLOATS, what)
+        _require(family.n_outputs == 1 and part.targets == (0,), what)
+        _require(part.n_rows <= statistics.n_rows and 0 < statistics.n_rows < 2**63, what)
+        _require(0 <= statistics.n_estimated <= min(n_terms + 1, statistics.n_rows), what)
+        _require(not (statistics.deviance < 0 or statistics.null_deviance < 0), what)
+    if (search := model.search) is not None:
+        _require(set(map(len, search.fold_scores)) == {len(search.candidates)} - {0}, "penalties")
+        _require(search.fold_scores and (np.diff([0, *search.candidates]) > 0).all(), "penalties")
+        _require(np.isfinite(search.scores), "penalties")
+
+
+def _check_linear(model: FittedLinearModel) -> None:
+    is_one_score = model.penalty is not None and model.n_classes == 2
+    n_targets = 2 if is_one_score else np.size(model.intercept)
+    n_terms = _check_terms(model, n_targets)
     outputs = () if is_one_score else np.shape(model.intercept)
     _require_array(model.coefficients, (*outputs, n_terms), _FLOATS, "coefficients")
     _require(model.intercept.dtype.name in _FLOATS and len(outputs) <= 1, "coefficients")

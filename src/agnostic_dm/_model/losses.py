@@ -102,6 +102,9 @@ class Loss(ABC):
     def values(self, raw: Array, y: Array) -> Array:
         """Return each row's loss, as (rows,)."""
 
+    def values_and_descents(self, raw: Array, y: Array) -> tuple[Array, Array]:
+        return self.values(raw, y), self.derivatives(raw, y).descents
+
     def checked_values(self, raw: Array, y: Array) -> Array:
         """Return each row's loss. A loss that can be undefined raises an error if it is."""
         return self.values(raw, y)
@@ -368,3 +371,15 @@ class Multinomial(Loss):
         log_total = self.primitives.log(ordered_sum(self.primitives.exp(below_top)))
         # `y` is one-hot and `below_top` <= 0, so the minimum picks the true class's score.
         return log_total - xp.min(xp.where(y, below_top, 0.0), axis=0)
+
+    def values_and_descents(self, raw: Array, y: Array) -> tuple[Array, Array]:
+        """Find both from one exponential. The sums are in the library's own order."""
+        xp = namespace(raw)
+        descents = xp.astype(y, raw.dtype)
+        below_top = raw - xp.max(raw, axis=0)
+        of_true_class = xp.sum(below_top * descents, axis=0)
+        shares = xp.exp(below_top)
+        total = xp.sum(shares, axis=0)
+        shares *= 1 / total
+        descents -= shares
+        return xp.log(total) - of_true_class, descents

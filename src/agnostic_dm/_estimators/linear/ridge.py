@@ -23,7 +23,7 @@ from ..attributes import FittedAttribute
 from .base import LeastSquaresEstimator, LinearClassifier, LinearRegressor
 
 
-def _check_penalties(name: str, penalties: Any, *, allow_zero: bool) -> np.ndarray:
+def check_penalties(name: str, penalties: Any, *, allow_zero: bool) -> np.ndarray:
     """Check one penalty or a list of them, and return them as a vector on the host."""
     values = np.atleast_1d(HOST.asarray(detach(as_numbers(name, penalties)), np.float64))
     is_large_enough = values >= 0 if allow_zero else values > 0
@@ -42,7 +42,7 @@ class RidgeEstimator(LeastSquaresEstimator):
     def _parameters(self) -> LinearParameters:
         parameters = self.get_params()
         check_flag("copy_X", parameters.get("copy_X", True))
-        alphas = _check_penalties("alpha", parameters.get("alpha", 0), allow_zero=True)
+        alphas = check_penalties("alpha", parameters.get("alpha", 0), allow_zero=True)
         return super()._parameters._replace(
             positive=check_flag("positive", parameters.get("positive", False)),
             alphas=tuple(alphas.tolist()),
@@ -96,7 +96,7 @@ class RidgeEstimator(LeastSquaresEstimator):
         """Check the penalties to choose from, and the options of that choice."""
         parameters = self.get_params()
         return Candidates(
-            _check_penalties("alphas", parameters["alphas"], allow_zero=self.cv is not None),
+            check_penalties("alphas", parameters["alphas"], allow_zero=self.cv is not None),
             parameters["scoring"],
             check_flag("store_cv_results", parameters["store_cv_results"]),
             check_flag("alpha_per_target", parameters.get("alpha_per_target", False)),

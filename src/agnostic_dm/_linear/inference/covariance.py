@@ -82,7 +82,7 @@ class KeptCovariance(NamedTuple):
     root: np.ndarray  # (terms, r), from whitened coordinates to the coefficients
     matrix: np.ndarray  # (r, r), the whitened covariance
     null_space: np.ndarray  # (terms, any): changes to the coefficients that move no fitted value
-    df_residual: int  # the residual degrees of freedom for tests
+    df_residual: float  # the residual degrees of freedom for tests; infinite for z tests
     inputs: tuple[tuple[str, tuple[int, ...]], ...]  # each input's name and its terms' positions
     limits: tuple = ()  # the fields of `WhitenedCovariance` after its matrix
 

@@ -1,5 +1,6 @@
 """Wald's F test of linear restrictions on the coefficients, computed on the host."""
 
+import math
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,8 +30,11 @@ class WaldTest(Report):
         NaN if the errors give a restriction no variance. The printed test says why.
     df : int
         The number of independent restrictions.
-    df_residual : int
-        The denominator's degrees of freedom. Under clustered errors, the clusters less one.
+    df_residual : int or infinity
+        The denominator's degrees of freedom. Under clustered errors, the clusters less one. If
+        the dispersion is known they are infinite, and the test is that of `chi_squared`.
+    chi_squared : float
+        `f` times `df`.
     errors : str
         The kind of standard errors that the test used.
 
@@ -45,12 +49,19 @@ class WaldTest(Report):
     f: float
     p: float
     df: int
-    df_residual: int
+    df_residual: float
     errors: str
     _obstacle: str = ""  # why F is NaN
 
+    @property
+    def chi_squared(self) -> float:
+        return self.f * self.df
+
     def _columns(self) -> dict[str, Any]:
-        return {name: [getattr(self, name)] for name in ("f", "p", "df", "df_residual", "errors")}
+        names = ["f", "p", "df", "df_residual", "errors"]
+        if self.df_residual == math.inf:
+            names = ["chi_squared", "p", "df", "errors"]
+        return {name: [getattr(self, name)] for name in names}
 
     def _shown_columns(self) -> dict[str, Any]:
         return self._columns() | {"p": [shown_p(self.p)]}
@@ -69,12 +80,14 @@ def wald_test(summary: Any, kept: KeptCovariance, hypothesis: Any, value: Any) -
     if (np.abs(matrix @ null_space) > _IN_ROW_SPACE * (np.abs(matrix) @ np.abs(null_space))).any():
         raise ValueError(
             f"The data cannot test this hypothesis: {', '.join(summary.not_estimable)} are "
-            "collinear. Drop the redundant columns, or test a combination that is estimable."
+            "collinear, or separate the data. Drop the redundant columns, or test a combination "
+            "that is estimable."
         )
     deviations = matrix @ HOST.asarray(summary.coefficients, np.float64) - values
     f, df, reason = wald_f(matrix @ kept.root, kept.covariance, deviations)
-    p = float(special.fdtrc(df, kept.df_residual, f))
-    return WaldTest(f, p, df, kept.df_residual, summary.errors, reason)
+    is_known = kept.df_residual == math.inf
+    p = special.chdtrc(df, f * df) if is_known else special.fdtrc(df, kept.df_residual, f)
+    return WaldTest(f, float(p), df, kept.df_residual, summary.errors, reason)
 
 
 def wald_f(

@@ -4,13 +4,14 @@
 """
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from ..._arrays import Array, map_arrays, place_of, to_numpy
+from ..._arrays import Array, Place, map_arrays, place_of, to_numpy
 from ..._model.report import Report
 from ..._runtime.parameters import bad_parameter, is_real
 from ..model.rounding import residual_noise
@@ -25,8 +26,81 @@ _MOST_NAMED = 8  # terms in one note
 _STARS = {"***": 0.001, "**": 0.01, "*": 0.05, ".": 0.1}
 
 
+class CoefficientTable(Report):
+    """What the summaries of all linear models share."""
+
+    terms: tuple[str, ...]
+    coefficients: Array
+    standard_errors: Array
+    p: Array
+    confidence_intervals: Array
+    level: float
+    n_rows: int
+    df_residual: int
+    _spread: tuple
+
+    @property
+    @abstractmethod
+    def _statistic(self) -> tuple[str, Array]:
+        """The name and the values of the coefficients divided by their standard errors."""
+
+    @property
+    def _df_tests(self) -> float:
+        """The degrees of freedom of those tests. They are infinite for z tests."""
+        return KeptCovariance(*self._spread).df_residual if self._spread else self.df_residual
+
+    def test(self, hypothesis: Any, *, value: Any = 0.0) -> WaldTest:
+        """Test linear restrictions on the coefficients, with this summary's errors.
+
+        Parameters
+        ----------
+        hypothesis : str, dict, list of those, or array of shape (n_restrictions, n_terms)
+            The name of a term, or of an input for all its terms; a dict of terms with their
+            factors in one sum; or a matrix with a column for each of the summary's terms.
+        value : float or array of shape (n_restrictions,), default=0.0
+            What each restriction equals.
+
+        Returns
+        -------
+        WaldTest
+            The F or chi-squared test that all of them hold.
+
+        Examples
+        --------
+        >>> import agnostic_dm as adm
+        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
+        >>> model = adm.LinearRegression().fit(X, y)
+        >>> model.summary().test([[1, 0], [0, 1]], value=[1, 2]).df
+        2
+        """
+        return wald_test(self, KeptCovariance(*self._spread), hypothesis, value)
+
+    def _columns(self) -> dict[str, Any]:
+        name, values = self._statistic
+        return {
+            "term": self.terms,
+            "estimate": self.coefficients,
+            "std_error": self.standard_errors,
+            "lower": self.confidence_intervals[:, 0],
+            "upper": self.confidence_intervals[:, 1],
+            name: values,
+            "p": self.p,
+        }
+
+    def _shown_columns(self) -> dict[str, Any]:
+        p = to_numpy(self.p)
+        stars = [next((s for s, limit in _STARS.items() if value < limit), "") for value in p]
+        rounded = list(map(shown_p, p))
+        name, values = self._statistic
+        return self._columns() | {name: to_numpy(values).round(3), "p": rounded, "": stars}
+
+    def _legend(self) -> str:
+        marks = ", ".join(f"{stars} {limit}" for stars, limit in _STARS.items())
+        return f"{self.n_rows} rows. Intervals hold {100 * self.level:g}%. p is below: {marks}"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Summary(Report):
+class Summary(CoefficientTable):
     """A linear fit's coefficients and statistics. Without an intercept, R² and F are uncentred.
 
     A statistic that does not exist is NaN, and the printed summary says why.
@@ -98,57 +172,16 @@ class Summary(Report):
     _spread: tuple = ()  # the fields of a `KeptCovariance`, so that a pickle names no private class
     _gaps: tuple[str, ...] = ()  # sentences that say why statistics are NaN
 
-    def test(self, hypothesis: Any, *, value: Any = 0.0) -> WaldTest:
-        """Test linear restrictions on the coefficients, with this summary's errors.
-
-        Parameters
-        ----------
-        hypothesis : str, dict, list of those, or array of shape (n_restrictions, n_terms)
-            The name of a term, or of an input for all its terms; a dict of terms with their
-            factors in one sum; or a matrix with a column for each of the summary's terms.
-        value : float or array of shape (n_restrictions,), default=0.0
-            What each restriction equals.
-
-        Returns
-        -------
-        WaldTest
-            The F test that all of them hold.
-
-        Examples
-        --------
-        >>> import agnostic_dm as adm
-        >>> X, y = [[0], [1], [2], [3]], [1.0, 3.0, 4.0, 8.0]
-        >>> model = adm.LinearRegression().fit(X, y)
-        >>> model.summary().test([[1, 0], [0, 1]], value=[1, 2]).df
-        2
-        """
-        return wald_test(self, KeptCovariance(*self._spread), hypothesis, value)
-
-    def _columns(self) -> dict[str, Any]:
-        return {
-            "term": self.terms,
-            "estimate": self.coefficients,
-            "std_error": self.standard_errors,
-            "lower": self.confidence_intervals[:, 0],
-            "upper": self.confidence_intervals[:, 1],
-            "t": self.t,
-            "p": self.p,
-        }
-
-    def _shown_columns(self) -> dict[str, Any]:
-        p = to_numpy(self.p)
-        stars = [next((s for s, limit in _STARS.items() if value < limit), "") for value in p]
-        rounded = list(map(shown_p, p))
-        return self._columns() | {"t": to_numpy(self.t).round(3), "p": rounded, "": stars}
+    @property
+    def _statistic(self) -> tuple[str, Array]:
+        return "t", self.t
 
     def _notes(self) -> list[str]:
-        marks = ", ".join(f"{stars} {limit}" for stars, limit in _STARS.items())
-        df_tests = KeptCovariance(*self._spread).df_residual if self._spread else self.df_residual
         notes = [
-            f"{self.n_rows} rows. Intervals hold {100 * self.level:g}%. p is below: {marks}",
+            self._legend(),
             f"Residual standard error: {self.sigma:.6g} on {self.df_residual} degrees of freedom",
             f"R-squared: {self.r_squared:.4f}, adjusted: {self.adjusted_r_squared:.4f}",
-            f"F: {self.f:.6g} on {self.df_model} and {df_tests} degrees of freedom, "
+            f"F: {self.f:.6g} on {self.df_model} and {self._df_tests} degrees of freedom, "
             f"p: {shown_p(self.f_p)}",
             f"Log-likelihood: {self.log_likelihood:.6g}, AIC: {self.aic:.6g}, BIC: {self.bic:.6g}",
         ]
@@ -188,21 +221,20 @@ def summarize(part: Part, coding: Coding, level: float, robust: Sandwich | None 
     fit = part.fit
     n_rows = part.n_rows
     n_intercepts = part.n_intercepts
-    terms = [INTERCEPT] * n_intercepts + coding.terms
     df_model = part.rank
     slopes, intercept = solution_and_intercept(fit)
     coefficients = np.append(intercept[0, :n_intercepts], slopes)
     with np.errstate(all="ignore"):
         df_residual = residual_df(fit, np.array([n_rows]))[0]
         residual_squares = fit.squares[0, 0]
-        root = uncentred_root(fit)[0] * fit.units.targets[0, 0, 0]
-        classical = WhitenedCovariance(np.eye(root.shape[1]) * (residual_squares / df_residual))
+        size = part.factor.root.shape[2]
+        classical = WhitenedCovariance(np.eye(size) * (residual_squares / df_residual))
         covariance = robust.covariance if robust else classical
-        errors, term_covariance, reasons = term_errors(part, covariance)
-        term_covariance = place.asarray(term_covariance)
-        df_tests = robust.df_residual if robust else df_residual
-        t = coefficients / np.where(errors > 0, errors, np.nan)
-        bounds = coefficients[:, None] + np.outer(errors * t_quantile(level, df_tests), [-1, 1])
+        df_tests = robust.df_residual if robust else part.df_residual
+        shared, t, notes = coefficient_fields(
+            part, coding, coefficients, covariance, df_tests, level, place
+        )
+
         total = np.sum(part.factor.targets[0, n_intercepts:] ** 2) + part.factor.leftover[0, 0]
         explained = np.maximum(total - residual_squares, 0) if df_model else np.float64(0)
         is_constant = not residual_squares and total <= noise
@@ -215,26 +247,16 @@ def summarize(part: Part, coding: Coding, level: float, robust: Sandwich | None 
         log_unit = np.log(root_unit) + np.log(target_unit)
         log_variance = np.log((residual_squares or np.nan) / n_rows) + 2 * log_unit
         deviance = n_rows * (np.log(2 * np.pi) + log_variance + 1) - part.log_weights
-    notes = missing_error_notes(terms, reasons) + [f"No F: {why_no_f}."] * bool(why_no_f)
+    notes += [f"No F: {why_no_f}."] * bool(why_no_f)
     if not residual_squares:
         notes = [f"No tests and no likelihood: {EXACT_FIT if df_residual > 0 else NO_SPARE_ROWS}."]
     notes += ["No R-squared: the target is constant."] * bool(is_constant)
     notes += ["No F: no slope can be estimated."] * (not df_model)
     constant_terms = [] if part.constants is None else np.flatnonzero(part.constants).tolist()
-    inputs = tuple(
-        (source.name, tuple(n_intercepts + term for term in source.terms))
-        for source in coding.inputs
-    )
     n_parameters = df_model + n_intercepts + 1  # The error variance counts as a parameter.
     return Summary(
-        terms=tuple(terms),
-        coefficients=place.asarray(coefficients),
-        standard_errors=place.asarray(errors),
-        t=place.asarray(t),
-        p=place.asarray(2 * special.stdtr(df_tests, -np.abs(t))),
-        confidence_intervals=place.asarray(bounds),
-        level=level,
-        not_estimable=tuple(np.array(terms, object)[~part.factor.is_estimable[0]]),
+        **shared,
+        t=t,
         n_rows=n_rows,
         df_model=df_model,
         df_residual=part.df_residual,
@@ -247,18 +269,49 @@ def summarize(part: Part, coding: Coding, level: float, robust: Sandwich | None 
         aic=float(deviance + 2 * n_parameters),
         bic=float(deviance + math.log(n_rows) * n_parameters),
         _constant_term=constant_terms[0] if constant_terms else -1,
-        covariance=term_covariance,
         errors=robust.name if robust else "classical",
-        _spread=(
-            root,
-            covariance.matrix,
-            _null_space(part),
-            robust.df_residual if robust else part.df_residual,
-            inputs,
-            covariance[1:],
-        ),
         _gaps=tuple(notes),
     )
+
+
+def coefficient_fields(
+    part: Part,
+    coding: Coding,
+    coefficients: np.ndarray,
+    covariance: WhitenedCovariance,
+    df_tests: float,
+    level: float,
+    place: Place,
+) -> tuple[dict[str, Any], Array, list[str]]:
+    """Return the fields of a `CoefficientTable`, its test statistics, and notes on missing errors.
+
+    `part` is on the host, and the arrays go to `place`.
+    """
+    n_intercepts = part.n_intercepts
+    terms = [INTERCEPT] * n_intercepts + coding.terms
+    with np.errstate(all="ignore"):
+        errors, term_covariance, reasons = term_errors(part, covariance)
+        root = uncentred_root(part.fit)[0] * part.fit.units.targets[0, 0, 0]
+        df = df_tests if df_tests > 0 else math.nan
+        t = coefficients / np.where(errors > 0, errors, np.nan)
+        bounds = coefficients[:, None] + np.outer(errors * t_quantile(level, df), [-1, 1])
+    p = 2 * (special.ndtr(-np.abs(t)) if df == math.inf else special.stdtr(df, -np.abs(t)))
+    inputs = tuple(
+        (source.name, tuple(n_intercepts + term for term in source.terms))
+        for source in coding.inputs
+    )
+    fields = {
+        "terms": tuple(terms),
+        "coefficients": place.asarray(coefficients),
+        "standard_errors": place.asarray(errors),
+        "p": place.asarray(p),
+        "confidence_intervals": place.asarray(bounds),
+        "level": level,
+        "not_estimable": tuple(np.array(terms, object)[~part.factor.is_estimable[0]]),
+        "covariance": place.asarray(term_covariance),
+        "_spread": (root, covariance.matrix, _null_space(part), df_tests, inputs, covariance[1:]),
+    }
+    return fields, place.asarray(t), missing_error_notes(terms, reasons)
 
 
 def term_errors(
@@ -318,7 +371,10 @@ def _null_space(part: Part) -> np.ndarray:
 
 def t_quantile(level: float, df_residual: float) -> float:
     """Return the half-width of a two-sided t interval, in standard errors."""
-    return float(-special.stdtrit(df_residual, (1 - level) / 2))
+    tail = (1 - level) / 2
+    return -float(
+        special.ndtri(tail) if df_residual == math.inf else special.stdtrit(df_residual, tail)
+    )
 
 
 def check_level(level: Any) -> float:

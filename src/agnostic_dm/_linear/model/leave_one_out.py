@@ -19,6 +19,7 @@ from ..._arrays.sparse import SparseTable
 from ..._data.class_weights import class_factors
 from ..._data.dataset import Dataset
 from ..._data.matching import label_positions
+from ..._model.links import INVERSE_LINKS
 from ..._model.rows import RowCost, map_rows
 from ..solver.parts import Parts
 from .fitted import FittedLinearModel, Penalty, Plane, signed_scores
@@ -236,8 +237,8 @@ def _scores(
         y, predictions = y[is_used], predictions[is_used]
         options["sample_weight"] = weights[is_used]
     if data.classes is not None:
-        labels = _labels_for_scorers(data.classes)
-        y, stand_in = labels[y], _PrecomputedClassifier(labels[_present_classes(model, data)])
+        labels = labels_for_scorers(data.classes)
+        y, stand_in = labels[y], PrecomputedClassifier(labels[_present_classes(model, data)])
     scorer = check_scoring(None, candidates.scoring)
 
     def score_penalty(predicted: np.ndarray) -> list[float]:
@@ -257,23 +258,26 @@ class _PrecomputedRegressor(RegressorMixin, BaseEstimator):
         return predictions
 
 
-class _PrecomputedClassifier(ClassifierMixin, BaseEstimator):
+class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
     """A stand-in classifier for a scorer. It is passed its decision scores as `X`."""
 
-    def __init__(self, classes_: np.ndarray) -> None:
+    def __init__(self, classes_: np.ndarray, link: str = "identity") -> None:
         self.classes_ = classes_
+        self.link = link
 
     def decision_function(self, scores: np.ndarray) -> np.ndarray:
         return scores
 
     def predict_proba(self, scores: np.ndarray) -> np.ndarray:
+        if self.link != "identity":
+            return INVERSE_LINKS[self.link](np, scores.reshape(len(scores), -1))
         return nearest_probabilities((scores if scores.ndim > 1 else np.c_[-scores, scores]) / 2)
 
     def predict(self, scores: np.ndarray) -> np.ndarray:
         return self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0) * 1]
 
 
-def _labels_for_scorers(classes: Array) -> np.ndarray:
+def labels_for_scorers(classes: Array) -> np.ndarray:
     """Return labels that scikit-learn accepts: dates and the like become their positions."""
     labels = to_numpy(classes)
     is_plain = labels.dtype.kind in "biuf" or all(isinstance(label, str) for label in labels)
@@ -295,7 +299,7 @@ def best_penalty_by_folds(
     design = rows.matrix if isinstance(rows, SparseTable) else coding.design(rows)
     y = to_numpy(data.y)
     if data.classes is not None:
-        labels = _labels_for_scorers(data.classes)
+        labels = labels_for_scorers(data.classes)
         y = labels[y]
         if estimator.class_weight not in (None, "balanced"):
             factors = class_factors(

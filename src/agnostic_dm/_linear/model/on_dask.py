@@ -52,7 +52,7 @@ def fit_linear_model_on_blocks(
 
     def fit_without(row: int | None) -> Parts:
         factors = blocks.map(_fit_block, once([example, coding, parameters, row]))
-        return fetch(merge_in_a_tree(_merge_factors, factors, once(options), example.X))[0]
+        return fetch(merge_in_a_tree(merge_factors, factors, once(options), example.X))[0]
 
     parts = fit_without(None)
     require_some_weight(parameters.omits or parts[0].n_rows)
@@ -74,7 +74,7 @@ def solve_tall(A: Any, b: Any, weights: Any, request: Request, **options: Any) -
     design = blocks.example()
     factors = blocks.map(_factor_block, once([options, request]))
     targets = np.zeros((1, b.shape[1] if b.ndim == 2 else 1), b.dtype)
-    (parts,) = fetch(merge_in_a_tree(_merge_factors, factors, once(options), design))
+    (parts,) = fetch(merge_in_a_tree(merge_factors, factors, once(options), design))
     fields = fields_of_parts(parts, Problems(design, targets, None), request)
     return map_arrays(blocks.place.asarray, fields)
 
@@ -138,7 +138,7 @@ def _factor_block(shared: list[Any], _start: int, A: Array, b: Array, weights: A
     return fit_parts(Problems(A[None, ...], b, weights), settings, engine, request.omits_nan)
 
 
-def _merge_factors(options: dict[str, Any], design: Array, *parts: Parts) -> Parts:
+def merge_factors(options: dict[str, Any], design: Array, *parts: Parts) -> Parts:
     """Merge the fits of blocks. Only the columns and dtype of `design` are read."""
     place = place_of(parts[0][0].factor.triangle)
     settings = _task_settings(place, **options)

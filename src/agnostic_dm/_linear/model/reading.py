@@ -11,7 +11,7 @@ import numpy as np
 from ..._arrays import Array, place_of
 from ..._arrays.sparse import SparseTable
 from ..._data.arrays import as_weights, missing_by_column, require_finite
-from ..._data.dataset import NUMBERS, Dataset, Task
+from ..._data.dataset import Dataset
 from ..._data.dropped_rows import fill_dropped_targets
 from ..._data.frames import Table
 from ..._data.matching import name_positions
@@ -30,7 +30,9 @@ def read_further_rows(
         sample_weight = _without_incomplete_rows(model.schema, table, y, sample_weight)
     rows, weights = _rows_and_weights(model, X, sample_weight, allow_none=False, allow_nan=omits)
     rows = with_known_categories(rows, weights, model.coding)
-    y, _ = fill_dropped_targets(y, weights, Task(NUMBERS, allow_nan=omits, allow_no_weight=True))
+    y, _ = fill_dropped_targets(
+        y, weights, model.task._replace(allow_nan=omits, allow_no_weight=True)
+    )
     return model.read(Encoded(rows), y, allow_nan=omits)._replace(weights=weights)
 
 

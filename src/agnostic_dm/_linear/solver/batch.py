@@ -65,8 +65,8 @@ def solve_batch(
     in_one_piece = request.gradients
     batch = batch if in_one_piece else engine.enter(map_arrays(detach, batch))
     outputs = _allocate_fields(batch, shape, request)
-    stack_size = math.prod(shape) if in_one_piece else _stack_size(batch, settings)
-    indices = [] if 0 in shape else list(cut_batch(shape, stack_size))
+    size = math.prod(shape) if in_one_piece else stack_size(batch, settings)
+    indices = [] if 0 in shape else list(cut_batch(shape, size))
     # Threads take whole stacks; any left over share the rows of each.
     n_workers = max(1, min(settings.n_threads, len(indices)))
     per_stack = settings._replace(
@@ -115,7 +115,7 @@ def require_nonnegative_weights(weights: Array | None) -> None:
         raise ValueError("weights has negative values; every weight must be at least 0.")
 
 
-def _stack_size(batch: Problems, settings: Settings) -> int:
+def stack_size(batch: Problems, settings: Settings) -> int:
     """Return how many problems to solve at a time."""
     n_rows, n_columns = batch.design.shape[-2:]
     copies = _COPIES_TO_REFINE if settings.refine_above < math.inf else _COPIES_OF_STACK

@@ -22,14 +22,14 @@ _MOST_PADDING = 1.2
 
 
 def solve_groups(
-    solve: Callable[..., ResultFields], problem: tuple[Array, Array, Any], codes: Array, ridge: Any
+    solve: Callable[..., ResultFields], problem: tuple[Any, ...], codes: Array, ridge: Any
 ) -> ResultFields:
     """Solve a problem for each group. `codes` is the (rows,) position of each row's group.
 
     Groups of about the same size are padded with rows of weight 0 to equal length, and passed as
-    one batch to `solve(A, b, weights, ridge)`.
+    one batch to `solve(A, b, weights, ridge, *others)`. `problem` is `(A, b, weights, *others)`.
     """
-    A, b, weights = problem
+    A, b, weights, *others = problem
     place = place_of(A)
     xp = place.xp
     sizes = np.bincount(to_numpy(codes))
@@ -57,7 +57,8 @@ def solve_groups(
                 row_weights = xp.where(offsets < group_sizes, row_weights, 0.0)
             is_per_group = is_array(ridge) and ridge.shape == sizes.shape
             penalties = gather(ridge, place.asarray(chosen)) if is_per_group else ridge
-            results.append(solve(gather(A, rows), gather(b, rows), row_weights, penalties))
+            rest = (gather(other, rows) for other in others)
+            results.append(solve(gather(A, rows), gather(b, rows), row_weights, penalties, *rest))
     original_order = place.asarray(np.argsort(by_size))
     return {
         name: gather(xp.concat([part[name] for part in results]), original_order)

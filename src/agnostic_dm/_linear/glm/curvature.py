@@ -1,0 +1,163 @@
+"""Inverses of the objective's hessian, exact or approximate, which turn gradients into steps.
+
+There are four kinds, from the best and dearest to the cheapest. With q unknowns for each of k
+outputs, they keep:
+
+- the whole hessian, of side k q
+- for each output, the Gram matrix of the rows weighted by its hessians
+- one such Gram matrix, for the mean of the outputs' hessians
+- the diagonal of each output's Gram matrix, after centring
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from ..._arrays import Array, exact_matmul, memory_limit_at, namespace, place_of
+from ..._arrays.elementwise import clip
+from ..._arrays.linalg import cholesky_and_inverse, diagonal_matrices
+from ..._model.links import INVERSE_LINKS
+from .tables import Block, Predictor, Scored, Table
+
+WHOLE, BY_OUTPUT, SHARED, DIAGONAL = "whole", "by output", "shared", "diagonal"
+# A kind is taken if it costs at most this many passes over the rows, which it then tends to save.
+_MOST_PASSES = {WHOLE: 4, BY_OUTPUT: 16, SHARED: 100}
+# Work is counted in multiplications. A pass also calls Python, and finds each raw score's loss.
+_WORK_OF_CALLS, _WORK_OF_LOSS = 2e7, 200
+# With fewer outputs than this, a pass waits for memory as long as if it had this many.
+_OUTPUTS_AT_MEMORY_SPEED = 8
+_COPIES_OF_MATRICES = 8
+# An approximate hessian serves for many steps, in which a row that had no curvature can regain it.
+# Each row is therefore given this share of the mean curvature.
+_DAMPING = 0.01
+
+
+class Curvature(NamedTuple):
+    """The kind of hessian that suits a table."""
+
+    kind: str
+    cost: float  # in passes over the rows
+
+    @classmethod
+    def choose(cls, table: Table, n_outputs: int) -> "Curvature":
+        n_rows, size = table.n_rows, table.n_terms + 1
+        of_products = 4 * table.values_per_row * max(n_outputs, _OUTPUTS_AT_MEMORY_SPEED)
+        of_pass = _WORK_OF_CALLS + n_rows * (of_products + _WORK_OF_LOSS * n_outputs)
+        shapes = {WHOLE: (1, n_outputs * size), BY_OUTPUT: (n_outputs, size), SHARED: (1, size)}
+        for kind, (count, side) in shapes.items():
+            cost = count * side**2 * (n_rows + 4 * side) / of_pass
+            n_bytes = 8 * _COPIES_OF_MATRICES * count * side**2
+            if cost <= _MOST_PASSES[kind] and n_bytes <= memory_limit_at(table.place):
+                return cls(kind, cost)
+        return cls(DIAGONAL, 1.0)
+
+    def invert(
+        self, table: Table, predictor: Predictor, coefficients: Array, penalties: Array
+    ) -> Callable[[Array], Array]:
+        """Return the function that multiplies a gradient by the inverse at these coefficients.
+
+        `penalties` is the (1 + terms,) diagonal of the penalty's hessian.
+        """
+        is_softmax = predictor.family.link == "softmax"
+        if self.kind == DIAGONAL:
+            sums, squares = table.sum(_diagonal_sums, predictor, coefficients)
+            solve = _diagonal_solver(sums, squares, penalties)
+        else:
+            (grams,) = table.sum(_grams, predictor, coefficients, self.kind)
+            solve = _gram_solver(grams, penalties, is_softmax and self.kind == WHOLE)
+        return partial(_summing_to_zero, solve) if is_softmax else solve
+
+
+def _summing_to_zero(solve: Callable[[Array], Array], gradient: Array) -> Array:
+    """Keep the classes' coefficients summing to 0. A shift of them all changes no probability."""
+    step = solve(gradient)
+    return step - namespace(step).mean(step, axis=0, keepdims=True)
+
+
+def _weighted_hessians(predictor: Predictor, scored: Scored, is_exact: bool = False) -> Array:
+    hessians = predictor.family.derivatives(scored.raw, scored.y).hessians
+    if not is_exact:
+        hessians = hessians + _DAMPING * namespace(hessians).mean(hessians, axis=1, keepdims=True)
+    return hessians * scored.weights
+
+
+def _grams(block: Block, predictor: Predictor, coefficients: Array, kind: str) -> tuple[Array]:
+    """Return a block's part of the (count, side, side) matrices of this kind."""
+    scored = predictor.score(block, coefficients)
+    place = place_of(scored.raw)
+    xp, wide = place.xp, place.widest_float
+    terms = scored.terms.toarray() if hasattr(scored.terms, "toarray") else scored.terms
+    ones = place.full((terms.shape[0], 1), float(predictor.fit_intercept), wide)
+    design = xp.concat([ones, xp.astype(terms, wide, copy=False)], axis=1)
+    hessians = _weighted_hessians(predictor, scored, kind == WHOLE)
+    if kind == SHARED:
+        hessians = xp.mean(hessians, axis=0, keepdims=True)
+    grams = xp.stack([_gram(design * xp.sqrt(row)[:, None]) for row in xp.unstack(hessians)])
+    if kind != WHOLE or predictor.family.link != "softmax":
+        return (grams,)
+    # Between two classes, a row's second derivative is minus the product of their probabilities.
+    count, size, _ = grams.shape
+    shares = INVERSE_LINKS["softmax"](xp, scored.raw.T) * xp.sqrt(scored.weights)[:, None]
+    whole = 0.0
+    step = max(
+        1, design.shape[0] // count
+    )  # So many rows of all classes fill one copy of the block.
+    for start in range(0, design.shape[0], step):
+        rows = slice(start, min(start + step, design.shape[0]))
+        spread = shares[rows, :, None] * design[rows, None, :]
+        whole = whole - _gram(xp.reshape(spread, (-1, count * size)))
+    is_own = place.arange(count)[:, None, None, None] == place.arange(count)[:, None]
+    whole = xp.where(is_own, grams[:, :, None, :], xp.reshape(whole, (count, size, count, size)))
+    return (xp.reshape(whole, (1, count * size, count * size)),)
+
+
+def _gram(rows: Array) -> Array:
+    return exact_matmul(rows.mT, rows)
+
+
+def _gram_solver(grams: Array, penalties: Array, joins_classes: bool) -> Callable[[Array], Array]:
+    """Factor the matrices, scaled to a unit diagonal so that the columns' units do not matter."""
+    xp = namespace(grams)
+    side, size = grams.shape[1], penalties.shape[0]
+    grams = grams + diagonal_matrices(xp.tile(penalties, (side // size,)))
+    if joins_classes:  # Give the shift of all classes, which no gradient has, some curvature.
+        diagonals = xp.reshape(xp.linalg.diagonal(grams), (-1, size))
+        shift = diagonal_matrices(xp.min(diagonals, axis=0) / diagonals.shape[0])
+        grams = grams + xp.tile(shift, (side // size, side // size))
+    diagonals = xp.linalg.diagonal(grams)
+    scales = 1 / xp.sqrt(xp.where(diagonals > 0, diagonals, 1.0))[:, :, None]
+    # Collinear terms make a matrix singular. This much on its diagonal outweighs the rounding.
+    floor = xp.full_like(diagonals, 64 * side * float(xp.finfo(grams.dtype).eps))
+    roots = scales * cholesky_and_inverse(grams * scales * scales.mT + diagonal_matrices(floor))[1]
+
+    def solve(gradient: Array) -> Array:
+        rows = xp.reshape(gradient, (roots.shape[0], -1, side))
+        return xp.reshape(exact_matmul(exact_matmul(rows, roots), roots.mT), gradient.shape)
+
+    return solve
+
+
+def _diagonal_sums(block: Block, predictor: Predictor, coefficients: Array) -> tuple[Array, Array]:
+    """Return each output's weighted sums of the terms and of their squares."""
+    scored = predictor.score(block, coefficients)
+    hessians = _weighted_hessians(predictor, scored)
+    terms = scored.terms
+    return predictor.column_sums(hessians, terms), predictor.column_sums(hessians, terms * terms)
+
+
+def _diagonal_solver(sums: Array, squares: Array, penalties: Array) -> Callable[[Array], Array]:
+    """Take the centred terms as uncorrelated. Without an intercept, they are not centred."""
+    xp = namespace(sums)
+    totals = xp.where(sums[:, :1] > 0, sums[:, :1], xp.inf)
+    means = sums[:, 1:] / totals
+    spreads = clip(squares[:, 1:] - means * sums[:, 1:], low=0.0)
+    # The variance of a constant term is mere rounding, and must not be divided by.
+    spreads = spreads + 1e-6 * squares[:, 1:] + penalties[1:]
+    spreads = xp.where(spreads > 0, spreads, 1.0)
+
+    def solve(gradient: Array) -> Array:
+        slopes = (gradient[:, 1:] - gradient[:, :1] * means) / spreads
+        height = gradient[:, :1] / totals - xp.sum(means * slopes, axis=1, keepdims=True)
+        return xp.concat([height, slopes], axis=1)
+
+    return solve
