@@ -15,6 +15,7 @@ nav:
   - Models:
       - least-squares.md
       - linear-models.md
+      - glm.md
       - neighbors.md
       - trees.md
       - pruning.md

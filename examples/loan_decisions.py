@@ -12,7 +12,6 @@ import onnxruntime
 import pandas as pd
 from scipy.special import expit
 from sklearn.calibration import calibration_curve
-from sklearn.linear_model import LogisticRegression
 
 import agnostic_dm as adm
 
@@ -38,7 +37,7 @@ model.fit(applications[fitting], defaulted[fitting])
 
 # A rising line from score to log-odds keeps both the constraints and the order of the reasons.
 scores = model.decision_function(applications)[:, None]
-calibration = LogisticRegression().fit(scores[calibrating], defaulted[calibrating])
+calibration = adm.LogisticRegression().fit(scores[calibrating], defaulted[calibrating])
 chances = calibration.predict_proba(scores[new])[:, 1]
 observed, predicted = calibration_curve(defaulted[new], chances, n_bins=5, strategy="quantile")
 print(pd.DataFrame({"predicted": predicted, "observed": observed}).round(3))

@@ -16,6 +16,8 @@ from . import backends
 MODELS = [
     adm.LinearRegression(),
     adm.LeastSquaresClassifier(),
+    adm.LogisticRegression(),
+    adm.TweedieRegressor(),
     adm.KNeighborsClassifier(),
     adm.KNeighborsRegressor(weights="distance"),
     adm.KNeighborsRegressorCV([3, 9], degree=1, p=1),

@@ -34,6 +34,11 @@ GRIDS = {
     "RidgeCV": ("fit_intercept", [False, True]),
     "RidgeClassifier": ("alpha", [0.1, 30]),
     "RidgeClassifierCV": ("fit_intercept", [False, True]),
+    "LogisticRegression": ("C", [0.1, 30]),
+    "LogisticRegressionCV": ("fit_intercept", [False, True]),
+    "PoissonRegressor": ("alpha", [0.1, 30]),
+    "GammaRegressor": ("alpha", [0.1, 30]),
+    "TweedieRegressor": ("alpha", [0.1, 30]),
     "KNeighborsClassifier": ("n_neighbors", [1, 5]),
     "KNeighborsRegressor": ("n_neighbors", [1, 5]),
     "KNeighborsClassifierCV": ("weights", ["uniform", "distance"]),
@@ -81,10 +86,14 @@ def make(name):
         return getattr(adm, name)(cv=2, max_leaf_nodes=6, **small)
     if name.startswith("HistGradient"):
         return getattr(adm, name)(max_iter=4, learning_rate=0.6, max_depth=3)
+    if name == "LogisticRegressionCV":
+        return adm.LogisticRegressionCV(Cs=[0.3, 3], cv=2)
     return getattr(adm, name)([1, 3]) if name.endswith("CV") else getattr(adm, name)()
 
 
 def target_of(model):
+    if isinstance(model, adm.PoissonRegressor | adm.GammaRegressor):
+        return np.exp(TARGETS / 3)
     return np.where(TARGETS > 1, 4, -3) if is_classifier(model) else TARGETS
 
 

@@ -24,6 +24,8 @@ MODELS = [
     adm.RandomForestRegressor(4, **NOMINAL),
     adm.LinearRegression(),
     adm.LeastSquaresClassifier(),
+    adm.LogisticRegression(),
+    adm.TweedieRegressor(),
     adm.LinearRegression(interactions=[(0, 1), (2, 2)]),
 ]
 

@@ -83,6 +83,7 @@ def test_averaging_a_network_leaves_its_forest_as_it_is():
     "kind",
     [
         adm.RidgeClassifierCV,
+        adm.LogisticRegression,
         adm.KNeighborsClassifierCV,
         adm.RandomForestClassifier,
         adm.HistGradientBoostingClassifier,

@@ -29,6 +29,8 @@ MODELS = [
     adm.HistGradientBoostingRegressor("quantile", quantile=0.3, max_iter=2, **_TREES),
     adm.HistGradientBoostingClassifierCV(cv=2, max_iter=2, max_leaf_nodes=3, random_state=0),
     adm.RidgeCV(),
+    adm.LogisticRegressionCV(Cs=2, cv=2),
+    adm.TweedieRegressor(alpha=0),
     adm.RidgeClassifierCV(class_weight="balanced"),
 ]
 # Methods that take no part: they set parameters, or have tests of their own.

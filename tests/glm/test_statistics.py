@@ -298,6 +298,6 @@ def test_an_integer_column_can_be_levels(backend, model):
     )
     marked = clone(model).set_params(categorical_features=[0]).fit(backend.asarray(X), y)
     assert_allclose(backend.numpy(marked.coef_), expected, atol=1e-6)
-    if not model.get_params().get("nan_policy") == "omit":
+    if model.get_params().get("nan_policy") != "omit":
         with pytest.raises(ValueError, match="level that the fit has not met"):
             marked.predict(backend.asarray(np.r_[X, [[13, 0]]]))

@@ -18,6 +18,9 @@ TREES = [
 PLANES = [(adm.LinearRegression(), 0), *((adm.LeastSquaresClassifier(), n) for n in (2, 3))]
 PLANES += [
     (adm.RidgeClassifierCV(), 2),
+    (adm.LogisticRegression(), 2),
+    (adm.LogisticRegression(C=0.1), 3),
+    (adm.PoissonRegressor(interactions=[(2, 3)]), 0),
     (adm.LinearRegression(interactions=[(0, 0), (0, 1), (2, 3)]), 0),
 ]
 IDS = {"ids": lambda value: value if isinstance(value, int) else type(value).__name__}

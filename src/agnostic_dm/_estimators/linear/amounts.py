@@ -52,7 +52,7 @@ class GlmRegressor(Regressor, GlmWithStatistics):
         >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
         >>> model = adm.PoissonRegressor(alpha=0).fit(X, y)
         >>> model.coef_.round(2)
-        0
+        array([0.61])
         """
         alpha, stopping = check_real("alpha", self.alpha, 0), self._stopping
         training = read_rows(Block(X, y, sample_weight, offset), self._family(), self._parameters)
@@ -81,7 +81,7 @@ class GlmRegressor(Regressor, GlmWithStatistics):
         >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
         >>> model = adm.PoissonRegressor(alpha=0).fit(X, y)
         >>> model.predict([[4]]).round(1)
-        0
+        array([14.6])
         """
         return predict_means(self._fitted, X, offset, self._run)
 
@@ -110,7 +110,7 @@ class GlmRegressor(Regressor, GlmWithStatistics):
         >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
         >>> model = adm.PoissonRegressor(alpha=0).fit(X, y)
         >>> round(model.score(X, y), 2)
-        0
+        0.96
         """
         refuse_dask("X", X)
         model = self._fitted

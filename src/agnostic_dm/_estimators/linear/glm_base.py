@@ -73,7 +73,7 @@ class GlmWithStatistics(Glm):
         >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
         >>> model = adm.PoissonRegressor(alpha=0).fit(X, y)
         >>> round(model.summary().deviance, 2)
-        0.0
+        0.25
         """
         return summarize(self._model_with_likelihood(), check_level(level))
 
@@ -121,7 +121,7 @@ class GlmWithStatistics(Glm):
         >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
         >>> model = adm.PoissonRegressor(alpha=0).fit(X, y)
         >>> model.robust_summary(X, y, kind="HC0").standard_errors.round(2)
-        0
+        array([0.19, 0.07])
         """
         level = check_level(level)
         rows = self._training_rows(X, y, sample_weight, offset)
@@ -148,7 +148,7 @@ class GlmWithStatistics(Glm):
         >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
         >>> model = adm.PoissonRegressor(alpha=0).fit(X, y)
         >>> round(model.test("x0").p, 3)
-        0
+        0.019
         """
         return self.summary().test(hypothesis, value=value)
 
@@ -180,7 +180,7 @@ class GlmWithStatistics(Glm):
         >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
         >>> model = adm.PoissonRegressor(alpha=0).fit(X, y)
         >>> model.anova(X, y).p.round(3)
-        0
+        array([0.012])
         """
         model = self._model_with_likelihood()
         is_alone = y is None and sample_weight is None and offset is None

@@ -51,7 +51,7 @@ class LogisticClassifier(Classifier, Glm):
         >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
         >>> model = adm.LogisticRegression().fit(X, y)
         >>> model.decision_function([[3]]).round(2)
-        0
+        array([1.44])
         """
         return predict_raw(self._fitted, X, offset, self._run)
 
@@ -77,7 +77,7 @@ class LogisticClassifier(Classifier, Glm):
         >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
         >>> model = adm.LogisticRegression().fit(X, y)
         >>> model.predict_proba([[3]]).round(2)
-        0
+        array([[0.19, 0.81]])
         """
         return predict_means(self._fitted, X, offset, self._run)
 
@@ -103,7 +103,7 @@ class LogisticClassifier(Classifier, Glm):
         >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
         >>> model = adm.LogisticRegression().fit(X, y)
         >>> model.predict_log_proba([[3]]).round(2)
-        0
+        array([[-1.65, -0.21]])
         """
         return predict_logarithms(self._fitted, X, offset, self._run)
 
@@ -221,7 +221,7 @@ class LogisticRegression(LogisticClassifier, GlmWithStatistics):
     >>> import agnostic_dm as adm
     >>> X, y = [[0], [1], [2], [3]], ["a", "a", "b", "b"]
     >>> adm.LogisticRegression().fit(X, y).coef_.round(2)
-    0
+    array([[0.96]])
     """
 
     def __init__(

@@ -24,7 +24,7 @@ from ..._engines import Engine
 from ..._engines.contract.linear_problems import Fit, Problems, Settings
 from ..._engines.contract.linear_rows import widened
 from ..._runtime.parameters import check_choice, check_flag
-from ..._runtime.threads import serial_blas, thread_map
+from ..._runtime.threads import even_spans, serial_blas, thread_map
 from ..batches import (
     BatchResult,
     batch_shape,
@@ -245,7 +245,9 @@ def _solve_batch(
         return {name: place.zeros((*shape, *v.shape), v.dtype) for name, v in example.items()}
     columns = [xp.broadcast_to(v[..., None], (*shape, n_rows, 1)) for v in (y, weights, offset)]
     A = xp.broadcast_to(A, (*shape, n_rows, n_columns))
-    indices = list(cut_batch(shape, stack_size(Problems(A, columns[0], None), settings)))
+    # A stack is read at every step, so it is half the size of one that is solved once.
+    most = stack_size(Problems(A, columns[0], None), settings) // 2
+    indices = list(cut_batch(shape, even_spans(math.prod(shape), most, settings.n_threads)[0].stop))
     n_workers = min(settings.n_threads, len(indices))
     per_stack = settings._replace(
         n_threads=settings.n_threads // n_workers, memory_limit=settings.memory_limit // n_workers

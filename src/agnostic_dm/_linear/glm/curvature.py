@@ -129,10 +129,11 @@ def _gram_solver(grams: Array, penalties: Array, joins_classes: bool) -> Callabl
     # Collinear terms make a matrix singular. This much on its diagonal outweighs the rounding.
     floor = xp.full_like(diagonals, 64 * side * float(xp.finfo(grams.dtype).eps))
     roots = scales * cholesky_and_inverse(grams * scales * scales.mT + diagonal_matrices(floor))[1]
+    inverses = exact_matmul(roots, roots.mT)
 
     def solve(gradient: Array) -> Array:
-        rows = xp.reshape(gradient, (roots.shape[0], -1, side))
-        return xp.reshape(exact_matmul(exact_matmul(rows, roots), roots.mT), gradient.shape)
+        rows = xp.reshape(gradient, (inverses.shape[0], -1, side))
+        return xp.reshape(exact_matmul(rows, inverses), gradient.shape)
 
     return solve
 

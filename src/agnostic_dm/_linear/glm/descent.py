@@ -18,7 +18,7 @@ from ..._arrays import HOST, Array, namespace, place_of
 from ..._arrays.sparse import SparseTable
 from ..._runtime.threads import serial_blas
 from .curvature import DIAGONAL, WHOLE, Curvature
-from .families import TWEEDIE, Family
+from .families import BINOMIAL, TWEEDIE, Family
 from .tables import Block, Predictor, Table
 
 CONVERGED, SEPARATED, UNFINISHED = "converged", "separated", "unfinished"
@@ -55,6 +55,14 @@ class _Point(NamedTuple):
     gradient: Array
 
 
+class _Step(NamedTuple):
+    """What L-BFGS remembers of a step."""
+
+    moved: Array  # the change of the coefficients
+    change: Array  # the change of the gradient
+    curvature: float  # their product
+
+
 def find_start(table: Table, family: Family, fit_intercept: bool) -> Start:
     """Choose the point on which the terms are centred, and the first coefficients."""
     place = table.place
@@ -65,6 +73,13 @@ def find_start(table: Table, family: Family, fit_intercept: bool) -> Start:
     needs_positive_means = family.name == TWEEDIE and (family.link == "log" or family.power != 0)
     if needs_positive_means and not float(y_sums[0]) > 0:
         raise ValueError("The mean of y must be above 0 in this model. Use LinearRegression.")
+    by_class = [weight - y_sums[0], y_sums[0]] if family.name == BINOMIAL else xp.unstack(y_sums)
+    for position in [
+        i for i, total in enumerate(by_class) if family.name != TWEEDIE and total <= 0
+    ]:
+        raise ValueError(
+            f"Of the sorted labels, class {position} has no rows with weight. Drop it."
+        )
     if not fit_intercept and needs_positive_means and family.link == "identity":
         raise ValueError('link="identity" needs an intercept, unless power=0. Fit one.')
     if fit_intercept:
@@ -149,7 +164,7 @@ def _descend(table: Table, start: Start, ridge: float, stopping: Stopping) -> So
     point = evaluate(start.coefficients)
     # An objective can fall to 0, so its tolerance needs a floor.
     floor = stopping.tol * abs(point.objective) + eps * abs(start.least)
-    history: deque[tuple[Array, Array]] = deque(maxlen=_REMEMBERED_STEPS)
+    history: deque[_Step] = deque(maxlen=_REMEMBERED_STEPS)
     interval = 0.0 if is_newton else max(_FIRST_INTERVAL, curvature.cost)
     due, last_decrement, status, n_iter = 0.0, math.inf, UNFINISHED, 0
     while status == UNFINISHED and n_iter < stopping.max_iter:
@@ -176,8 +191,8 @@ def _descend(table: Table, start: Start, ridge: float, stopping: Stopping) -> So
             status = CONVERGED if is_close and status == UNFINISHED else status
             break
         moved, change = found.coefficients - point.coefficients, found.gradient - point.gradient
-        if not is_newton and float(_dot(moved, change)) > 0:
-            history.append((moved, change))
+        if not is_newton and (product := float(_dot(moved, change))) > 0:
+            history.append(_Step(moved, change, product))
         point, last_decrement = found, decrement
     return Solution(point.coefficients, n_iter, status, point.objective)
 
@@ -186,20 +201,18 @@ def _dot(first: Array, second: Array) -> Array:
     return namespace(first).sum(first * second)
 
 
-def _two_loops(
-    gradient: Array, history: deque[tuple[Array, Array]], invert: Callable[[Array], Array]
-) -> Array:
-    """Multiply by L-BFGS's inverse hessian. `history` holds steps, and changes of the gradient."""
+def _two_loops(gradient: Array, history: deque[_Step], invert: Callable[[Array], Array]) -> Array:
+    """Multiply the gradient by L-BFGS's estimate of the inverse hessian."""
     factors = []
-    for moved, change in reversed(history):
-        factors.append(_dot(moved, gradient) / _dot(moved, change))
+    for moved, change, curvature in reversed(history):
+        factors.append(_dot(moved, gradient) / curvature)
         gradient = gradient - factors[-1] * change
     step = invert(gradient)
     if history:
-        moved, change = history[-1]
-        step = step * (_dot(moved, change) / _dot(change, invert(change)))
-    for (moved, change), factor in zip(history, reversed(factors), strict=True):
-        step = step + (factor - _dot(change, step) / _dot(moved, change)) * moved
+        _, change, curvature = history[-1]
+        step = step * (curvature / _dot(change, invert(change)))
+    for (moved, change, curvature), factor in zip(history, reversed(factors), strict=True):
+        step = step + (factor - _dot(change, step) / curvature) * moved
     return step
 
 

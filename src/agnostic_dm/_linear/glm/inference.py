@@ -74,7 +74,7 @@ class GlmSummary(CoefficientTable):
     >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
     >>> summary = adm.PoissonRegressor(alpha=0).fit(X, y).summary()
     >>> summary.coefficients.round(2), summary.standard_errors.round(2)
-    (array([0.24]...
+    (array([0.26, 0.61]), array([0.62, 0.26]))
     """
 
     terms: tuple[str, ...]
@@ -144,7 +144,7 @@ class DevianceTable(Report):
     >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
     >>> table = adm.PoissonRegressor(alpha=0).fit(X, y).anova(X, y)
     >>> table.term, table.deviance.round(2)
-    (('x0',), ...
+    (('x0',), array([6.34]))
     """
 
     term: tuple[str, ...]
