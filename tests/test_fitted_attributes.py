@@ -73,6 +73,9 @@ def test_no_result_is_a_writable_part_of_the_model(models):
         X = FRAME[model.feature_names_in_] if hasattr(model, "feature_names_in_") else A
         calls = dict.fromkeys(["summary", "describe", "rules", "anova", "kneighbors"], ())
         calls |= dict.fromkeys(["predict", "contributions", "shap_values", "apply"], (X,))
+        if hasattr(model, "n_iter_") and hasattr(model, "coef_"):  # A penalty allows no statistics.
+            del calls["anova"]
+            calls.pop("" if model._fitted.statistics else "summary", None)
         results = [getattr(model, c)(*calls[c]) for c in calls if hasattr(model, c)]
         results += [getattr(model, "feature_importances_", None)]
         results += list(getattr(model, "estimators_samples_", []))
@@ -92,11 +95,16 @@ def test_no_result_is_a_writable_part_of_the_model(models):
 @pytest.mark.parametrize("name", [n for n in adm.__all__ if n[0].isupper() and "Neigh" not in n])
 def test_a_model_shares_no_memory_with_its_arguments(name, n_rows):
     model = getattr(adm, name)()
-    if n_rows == 1 and name.endswith(("CV", "BoostingClassifier")):
+    if n_rows == 1 and name.endswith(("CV", "BoostingClassifier", "LogisticRegression")):
         pytest.skip("it needs more rows")
     given = {"alpha": np.ones(1), "alphas": np.ones(2), "n_estimators": 2, "max_iter": 2}
-    model.set_params(**{k: v for k, v in given.items() if k in model.get_params()})
-    arguments = A[:n_rows], (CODES if is_classifier(model) else Y)[:n_rows], 1.0 + CODES[:n_rows]
+    if "interactions" not in model.get_params():
+        model.set_params(**{k: v for k, v in given.items() if k in model.get_params()})
+    arguments = (
+        A[:n_rows],
+        (CODES if is_classifier(model) else Y + 1)[:n_rows],
+        1.0 + CODES[:n_rows],
+    )
     for fit in {"fit", "partial_fit"} & set(dir(model)):
         fitted = getattr(model, fit)(*arguments)._fitted
         for own in arrays_in(to_record(fitted)):

@@ -71,6 +71,10 @@ EXPECTED_FAILURES = {
 }
 
 FOR_OTHER_SOLVERS = {"solver", "max_iter", "tol", "random_state", "gcv_mode", "positive"}
+# Those that we lack, and then those whose defaults differ.
+NOT_IN_OUR_GLMS = {"solver", "dual", "intercept_scaling", "random_state", "verbose", "warm_start"}
+NOT_IN_OUR_GLMS |= {"refit", "l1_ratio", "l1_ratios", "use_legacy_attributes"}
+NOT_IN_OUR_GLMS |= {"max_iter", "penalty", "cv", "scoring"}
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 3))
 TARGETS = 3 * X[:, 0] + 1 + RNG.normal(size=60) / 4
@@ -254,11 +258,13 @@ def test_text_and_nulls_pass_through_the_tools(on_numpy):
 def test_we_have_every_parameter_with_its_default():
     modules = ensemble, linear_model, neighbors, tree
     shared = [getattr(module, name) for module in modules for name in NAMES if name in dir(module)]
-    assert len(shared) == 16
+    assert len(shared) == 21
     for cls in shared:
         theirs, ours = cls().get_params(), getattr(adm, cls.__name__)().get_params()
         if "Ridge" in cls.__name__:
             theirs = {name: theirs[name] for name in theirs.keys() - FOR_OTHER_SOLVERS}
+        if cls.__name__.startswith(("Logistic", "Poisson", "Gamma", "Tweedie")):
+            theirs = {name: theirs[name] for name in theirs.keys() - NOT_IN_OUR_GLMS}
         others = {name for name in theirs if ours[name] != theirs[name]}
         assert others <= {"tol" if cls is linear_model.LinearRegression else "categorical_features"}
 

@@ -84,6 +84,7 @@ def functions(X, y, labels):
         adm.pairwise_distances(X, metric="cosine"),
         adm.lstsq(X[:2, :], y[:2], precision="high"),
         adm.lstsq(X, y, groups=labels, ridge=0.5),
+        adm.glm(X, labels, family="binomial", ridge=0.5),
         adm.split_search(X, labels),
         adm.metrics.squared_error(y, X[:, 0]),
         adm.metrics.accuracy(labels, labels),

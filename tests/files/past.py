@@ -90,6 +90,16 @@ SAVABLE = {
     "probe-frame": (adm.RidgeClassifier(class_weight="balanced"), WHOLE_FRAME, LABELS),
     "probe-cv-array": (adm.RidgeClassifierCV(), ARRAY, CODES),
     "probe-cv-frame": (adm.RidgeClassifierCV(), WHOLE_FRAME, LABELS),
+    "logistic-array": (adm.LogisticRegression(), ARRAY, CODES),
+    "logistic-frame": (adm.LogisticRegression(), WHOLE_FRAME, Y > 4, WEIGHTS + 1),
+    "logistic-cv-array": (adm.LogisticRegressionCV(Cs=2, cv=2), ARRAY, Y > 4),
+    "logistic-cv-frame": (adm.LogisticRegressionCV(Cs=2, cv=2), WHOLE_FRAME, LABELS),
+    "poisson-array": (adm.PoissonRegressor(alpha=0), ARRAY, Y),
+    "poisson-frame": (adm.PoissonRegressor(interactions=[(0, 1)]), WHOLE_FRAME, Y),
+    "gamma-array": (adm.GammaRegressor(), NARROW, Y + 1),
+    "gamma-frame": (adm.GammaRegressor(alpha=0), WHOLE_FRAME, Y + 1, WEIGHTS + 1),
+    "tweedie-array": (adm.TweedieRegressor(), ARRAY, Y),
+    "tweedie-frame": (adm.TweedieRegressor(power=1.5, alpha=0), WHOLE_FRAME, Y),
     "search-array": (adm.NearestNeighbors(metric="precomputed"), DISTANCES),
     "search-frame": (adm.NearestNeighbors(metric="gower", radius=0.2), FRAME),
     "vote-array": (adm.KNeighborsClassifier(metric="inner_product"), ARRAY, CODES),
@@ -167,7 +177,9 @@ def observe(name, model):
     if hasattr(model, "prune"):
         seen["pruned"] = model.prune(X[::2], y[::2]).predict(X)
         seen["logworth"] = model.tree_.logworth
-    if hasattr(model, "summary"):
+    if getattr(model, "alpha", None) == 0:
+        seen["summary"] = model.summary()
+    if hasattr(model, "diagnostics"):
         seen["summary"] = model.summary(target=0)
         seen["intervals"] = model.predict_interval(X, target=0)
         seen["diagnostics"] = model.diagnostics(X, y, weights, target=0)

@@ -44,7 +44,9 @@ def test_a_pickled_result_names_only_the_module_of_results():
     tree = adm.DecisionTreeRegressor(max_depth=2).fit(X, y)
     forest = adm.RandomForestRegressor(20, max_depth=2).fit(X, y)
     line = adm.LinearRegression().fit(X, y)
+    counts = adm.PoissonRegressor(alpha=0).fit(X, y)
     results = [
+        *(counts.summary(), counts.anova(X, y), adm.glm(X, y, family="poisson")),
         *(line.anova(), line.diagnostics(X, y), line.predict_interval(X), line.summary()),
         *(line.test("x0"), adm.lstsq(X, y), adm.KNeighborsRegressorCV([1]).fit(X, y).curve_),
         *(tree.describe(), tree.rules(), tree.partial_dependence(X, 0), tree.shap_values(X)),
