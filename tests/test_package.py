@@ -102,7 +102,8 @@ def test_every_report_is_in_results():
     def descendants(kind):
         return {found for sub in kind.__subclasses__() for found in (sub, *descendants(sub))}
 
-    reports = {kind.__name__ for kind in descendants(Report) if not kind.__subclasses__()}
+    bases = "BatchResult", "CoefficientTable"
+    reports = {kind.__name__ for kind in descendants(Report) if kind.__name__ not in bases}
     reports = {name for name in reports if name[0] != "_"}
     assert set(adm.results.__all__) == reports | {"ClosestRows", "NearestRows", "Trees"}
     for name in set(adm.results.__all__) - {"NearestRows"}:  # That is a named pair.

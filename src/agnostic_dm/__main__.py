@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
+from scipy.sparse import csr_array
 from tqdm.auto import tqdm
 
 from ._engines import load_kernels
@@ -32,6 +33,13 @@ def _trees(X: np.ndarray, max_bins: int | None) -> None:
     boosting.fit(X, X[:, 0] > 0)
 
 
+def _many_classes(X: np.ndarray) -> None:
+    """Sparse shares of classes have a kernel of their own, and so have sparse rows."""
+    forest = RandomForestClassifier(2).fit(X, np.arange(len(X)) % 32)
+    forest.predict(X)
+    forest.predict(csr_array(X))
+
+
 def _neighbors(X: np.ndarray) -> None:
     for metric, Y in product(("euclidean", "manhattan"), (X, X.astype(np.float32))):
         knn(X, Y, k=3, metric=metric)
@@ -51,6 +59,7 @@ def missing_kernels() -> list[background.Request]:
             # The dtype of the bin codes depends on the number of bins. These cover all three.
             for rows, max_bins in (X, 255), (X, None), (long, None):
                 _trees(rows, max_bins)
+            _many_classes(X)
             _neighbors(X)
             lstsq(X.reshape(30, -1, 4), X.reshape(30, -1, 4)[:, :, 0])
     return [request for _, request in background.progress.missed.values()]

@@ -5,7 +5,7 @@ import pytest
 from numba import njit
 
 import agnostic_dm as adm
-from agnostic_dm._engines.numba.neighbors import screening, screening as byte_products
+from agnostic_dm._engines.numba.neighbors import byte_tiles, screening
 
 from .oracle import brute_force
 
@@ -23,9 +23,11 @@ TABLES = {
 }
 
 
-@njit
-def screen_tile(queries, of_queries, panels, of_rows, passed):
-    return screening.screen_tile(queries, of_queries, panels, of_rows, passed)
+@pytest.fixture(scope="module", params=byte_tiles.tiles_of_this_cpu(), ids=lambda t: t.feature)
+def tile(request):
+    """Each tile that this CPU can run, with its screen."""
+    screen = screening.screen_with(request.param)
+    return request.param, njit(lambda a, b, c, d, e: screen(a, b, c, d, e))
 
 
 def sizes(random):
@@ -49,29 +51,43 @@ def test_the_screen_changes_no_result(monkeypatch, kind, metric):
 
 
 @pytest.mark.parametrize("kind", TABLES)
-def test_a_pair_within_reach_always_passes(kind):
+def test_a_pair_within_reach_always_passes(tile, kind):
+    tile, screen_tile = tile
     table = np.clip(TABLES[kind](np.random.default_rng(1)), -1e12, 1e12).astype(np.float32)
     queries, rows = table[None, :64], table[None, 64:576].copy()
     products = queries[0, :, :-1].astype(float) @ rows[0, :, :-1].T.astype(float)
     rows[..., -1] = 0
     reach = np.quantile(products, 0.02, axis=1)
-    query_words, of_queries = screening.query_bytes(queries)
-    of_queries[0, :, byte_products.LAST] = reach
+    query_words, of_queries = screening.query_bytes(queries, tile)
+    of_queries[0, :, screening.LAST] = reach
     passed = np.zeros((8, 64), np.int64)
-    row_side = (part[0] for part in screening.row_bytes(rows))
+    row_side = (part[0] for part in screening.row_bytes(rows, tile))
     screen_tile(query_words[0], of_queries[0], *row_side, passed)
     passes = np.unpackbits(passed.T.copy().view(np.uint8), axis=1, bitorder="little")
     rounding = 1e-6 * np.abs(products).max(axis=1, keepdims=True)
     assert passes[products <= reach[:, None] - rounding].all()
     if kind == "normal":
-        assert passes.mean() < 0.04
+        assert passes.mean() < 0.05
 
 
-def test_lanes_past_the_last_row_never_pass():
+def test_lanes_past_the_last_row_never_pass(tile):
     """They would count against the screen, which would then be left off for the later rows."""
+    tile, screen_tile = tile
     table = np.random.default_rng(2).normal(size=(1, 74, 37)).astype(np.float32)
-    query_words, of_queries = screening.query_bytes(table[:, :4])
-    of_queries[..., byte_products.LAST] = np.inf
-    row_side = (part[0] for part in screening.row_bytes(table[:, 4:]))
+    query_words, of_queries = screening.query_bytes(table[:, :4], tile)
+    of_queries[..., screening.LAST] = np.inf
+    row_side = (part[0] for part in screening.row_bytes(table[:, 4:], tile))
     passed = np.zeros((2, 4), np.int64)
     assert screen_tile(query_words[0, :4], of_queries[0, :4], *row_side, passed) == 4 * 70
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_largest_products_do_not_saturate(tile, sign):
+    tile, screen_tile = tile
+    table = np.ones((1, 64, 1025), np.float32)
+    query_words, of_queries = screening.query_bytes(table, tile)
+    of_queries[0, :4, screening.LAST] = sign * 1025 + np.array([-2, -2, 2, 2])
+    passed = np.zeros((1, 4), np.int64)
+    row_side = (part[0] for part in screening.row_bytes(sign * table, tile))
+    screen_tile(query_words[0, :4], of_queries[0, :4], *row_side, passed)
+    assert passed.tolist() == [[0, 0, -1, -1]]

@@ -3,7 +3,7 @@ import pytest
 
 from agnostic_dm._arrays import place_of, to_numpy
 from agnostic_dm._engines import choose_engine
-from agnostic_dm._trees.growing.binning import bin_features
+from agnostic_dm._trees.binning.features import bin_features
 
 pytestmark = pytest.mark.usefixtures("internal")
 

@@ -20,7 +20,7 @@ from .place import Array, Place, is_dask, map_arrays, place_of
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_DEFAULT_MEMORY_LIMIT = 256 * 2**20
+_DEFAULT_MEMORY_LIMIT, _DEFAULT_FOR_A_THREAD = 256 * 2**20, 128 * 2**20
 # A group of trees and its split search each take up to the limit, and pools fragment.
 _PARTS_OF_FREE_MEMORY = 4
 # Less would multiply the tiles; more would take arrays of 8-byte values past 2**31 entries.
@@ -39,6 +39,15 @@ def memory_limit_at(place: Place, n_calls: int = 1) -> int:
         return _DEFAULT_MEMORY_LIMIT
     share = free // (_PARTS_OF_FREE_MEMORY * n_calls)
     return min(max(share, _LEAST_ON_GPU), _MOST_ON_GPU)
+
+
+def memory_limit_for_threads(place: Place, n_threads: int) -> int:
+    """Return `memory_limit_at`, with a default that lets each of many threads grow a large tree."""
+    limit, wanted = memory_limit_at(place), n_threads * _DEFAULT_FOR_A_THREAD
+    if wanted <= limit or not place.is_host or get_config().memory_limit is not None:
+        return limit
+    free = memory_within_caps(psutil.virtual_memory().available, 0)
+    return max(limit, min(wanted, int(free) // _PARTS_OF_FREE_MEMORY))
 
 
 def require_memory(place: Place, n_bytes: float, what: str, way_out: str) -> None:

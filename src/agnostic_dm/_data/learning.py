@@ -18,7 +18,7 @@ from .arrays import check_matrix_shape, missing_by_column, require_finite
 from .data_warnings import check_training_text
 from .frames import Table, array_names
 from .matching import name_positions, name_text, near_match
-from .schema import AS_MISSING, NOMINAL, ORDINAL, Column, Schema, require_distinct
+from .schema import AS_MISSING, NOMINAL, ORDINAL, ArrayColumns, Column, Schema, require_distinct
 from .values import (
     NANOSECONDS,
     Category,
@@ -56,10 +56,16 @@ def learn_table(
 ) -> tuple[Array, Schema]:
     """Return a table or a checked array as a matrix, and the schema that encodes later ones."""
     rows, schema = _learn(X, reading, weights)
-    if reading.notes_nulls:
-        pairs = zip(schema.columns, _has_nulls(rows).tolist(), strict=True)
-        schema = replace(schema, columns=tuple(replace(c, may_be_null=flag) for c, flag in pairs))
-    return rows, schema
+    if not reading.notes_nulls:
+        return rows, schema
+    flags, columns = _has_nulls(rows), schema.columns
+    if isinstance(columns, ArrayColumns):
+        columns = ArrayColumns(len(columns), columns.coded, columns.is_float32, flags.tobytes())
+    else:
+        columns = tuple(
+            replace(c, may_be_null=bool(f)) for c, f in zip(columns, flags, strict=True)
+        )
+    return rows, replace(schema, columns=columns)
 
 
 def _has_nulls(rows: Array) -> np.ndarray:
@@ -96,18 +102,16 @@ def schema_of_array(X: Array, reading: Reading, count: Callable[[list[int]], Cou
 
     `count(columns)` returns what `count_categories` does for the marked columns.
     """
-    n_columns = X.shape[1]
-    columns = list(map(Column, array_names(n_columns)))
-    marked = sorted(
-        marked_columns(reading.categorical_features, array_names(n_columns), named=False)
-    )
-    n_rows, found = count(marked) if marked else (0, [])
-    for index, (distinct, counts) in zip(marked, found, strict=True):
-        categories = list(map(as_category, distinct.tolist()))
-        columns[index] = _nominal(columns[index].name, categories, counts, n_rows, reading)
-    if X.dtype == namespace(X).float32:
-        columns = [replace(column, is_float32=True) for column in columns]
-    return Schema(tuple(columns), named=False, unseen=reading.unseen)
+    marks, coded = reading.categorical_features, {}
+    if _marks_any(marks):
+        names = array_names(X.shape[1])
+        marked = sorted(marked_columns(marks, names, named=False))
+        n_rows, found = count(marked) if marked else (0, [])
+        for index, (distinct, counts) in zip(marked, found, strict=True):
+            categories = list(map(as_category, distinct.tolist()))
+            coded[index] = _nominal(names[index], categories, counts, n_rows, reading)
+    columns = ArrayColumns(X.shape[1], coded, bool(X.dtype == namespace(X).float32))
+    return Schema(columns, named=False, unseen=reading.unseen)
 
 
 def count_categories(X: Array, weights: Array | None, columns: list[int]) -> Counted:
@@ -169,9 +173,13 @@ def _nominal(
     return Column(name, NOMINAL, tuple(categories[index] for index in kept.tolist()))
 
 
+def _marks_any(marks: Any) -> bool:
+    return not (marks is None or (isinstance(marks, str) and marks == "from_dtype"))
+
+
 def marked_columns(marks: Any, names: list[str], *, named: bool) -> set[int]:
     """Return the positions of the columns that `categorical_features`, here `marks`, selects."""
-    if marks is None or (isinstance(marks, str) and marks == "from_dtype"):
+    if not _marks_any(marks):
         return set()
     expected = '"from_dtype", or a list of column names, of positions or of one flag a column'
     if isinstance(marks, str) or not np.iterable(marks):

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, hstack
 
 from .._arrays import Array, float_dtype, place_of, to_numpy
 from .._arrays.sparse import SparseTable
+from .._runtime.forks import cached_property
 from .data_warnings import check_mostly_unseen, check_unseen, odd_text, resembled
 from .frames import Table, array_names, as_table
 from .matching import name_positions, near_match, positions_among
@@ -61,11 +62,42 @@ class Column:
         return levels
 
 
+class ArrayColumns(Sequence[Column]):
+    """The columns of an array. Each is made when it is asked for, as there can be millions."""
+
+    def __init__(
+        self,
+        count: int,
+        coded: dict[int, Column],
+        is_float32: bool = False,
+        may_be_null: bytes | None = None,  # a flag for each column, if they are known
+    ) -> None:
+        self.size, self.coded = count, coded
+        self.is_float32, self.may_be_null = is_float32, may_be_null
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(index := range(self.size)[key], range):
+            return tuple(self[each] for each in index)
+        may_be_null = self.may_be_null is None or bool(self.may_be_null[index])
+        if index in self.coded:
+            return replace(self.coded[index], is_float32=self.is_float32, may_be_null=may_be_null)
+        return Column(f"x{index}", is_float32=self.is_float32, may_be_null=may_be_null)
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, Sequence) and tuple(self) == tuple(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self))
+
+
 @dataclass(frozen=True)
 class Schema:
     """A model's input columns. Its `encode` methods give the matrix that the model works on."""
 
-    columns: tuple[Column, ...]
+    columns: Sequence[Column]
     named: bool  # whether the names are a frame's, or made up for an array
     # Whether times are rounded down to their unit, so that a split can be printed exactly.
     whole_units: bool = False
@@ -73,22 +105,38 @@ class Schema:
 
     @classmethod
     def of_numbers(cls, n_columns: int) -> "Schema":
-        return cls(tuple(map(Column, array_names(n_columns))), named=False)
+        return cls(ArrayColumns(n_columns, {}), named=False)
+
+    @cached_property
+    def coded(self) -> dict[int, Column]:
+        """The columns that hold levels or times, by their positions."""
+        if isinstance(self.columns, ArrayColumns):
+            return {index: self.columns[index] for index in self.columns.coded}
+        return {i: c for i, c in enumerate(self.columns) if c.kind != QUANTITATIVE or c.time}
+
+    @property
+    def is_quantitative(self) -> bool:
+        return all(column.kind == QUANTITATIVE for column in self.coded.values())
 
     @property
     def names(self) -> list[str]:
+        if isinstance(self.columns, ArrayColumns):
+            return array_names(len(self.columns))
         return [column.name for column in self.columns]
 
     @property
     def n_nominal_categories(self) -> tuple[int, ...]:
         """The levels among whose subsets trees choose; 0 for a column that is split by order."""
-        return tuple(
-            len(c.categories) * (c.kind == NOMINAL and not c.is_ranked) for c in self.columns
-        )
+        counts = [0] * len(self.columns)
+        for index, column in self.coded.items():
+            counts[index] = len(column.categories) * (
+                column.kind == NOMINAL and not column.is_ranked
+            )
+        return tuple(counts)
 
     def table_of(self, X: Any) -> Table | None:
         """Return `X` as a `Table`, or None if it is to be read as a matrix of numbers."""
-        return as_table("X", X, expects_text=not all(c.takes_numbers for c in self.columns))
+        return as_table("X", X, expects_text=not all(c.takes_numbers for c in self.coded.values()))
 
     def encode_frame(self, X: Any, counted: np.ndarray | None = None) -> np.ndarray:
         """Encode the model's columns of a table: by name if both have names, or else by position.
@@ -183,12 +231,12 @@ class Schema:
 
     def encode_array(self, X: Array, *, in_fit: bool = False) -> Array:
         """Replace the categories in an array of numbers by their positions, on its own device."""
-        if needs_frame := [column.name for column in self.columns if not column.takes_numbers]:
+        if needs_frame := [c.name for c in self.coded.values() if not c.takes_numbers]:
             raise ValueError(
                 f"The model was fitted on a frame whose column {needs_frame[0]!r} holds text or "
                 "times, which an array of numbers cannot stand for. Pass a frame."
             )
-        if all(column.kind == QUANTITATIVE for column in self.columns):
+        if self.is_quantitative:
             return X
         if isinstance(X, SparseTable):
             return self._encode_sparse(X, in_fit)
@@ -205,8 +253,8 @@ class Schema:
         return place.xp.stack(encoded, axis=1)
 
     def _encode_sparse(self, X: SparseTable, in_fit: bool) -> SparseTable:
-        is_coded = np.array([column.kind != QUANTITATIVE for column in self.columns])
-        coded, plain = np.flatnonzero(is_coded), np.flatnonzero(~is_coded)
+        coded = list(self.coded)
+        plain = np.delete(np.arange(len(self.columns)), coded)
         parts = [X.matrix[:, plain].astype(float_dtype(X))]
         for index in coded:
             alone = replace(self, columns=(self.columns[index],))
@@ -249,7 +297,7 @@ def _unseen_error(name: str, category: Category, known: Sequence[Category]) -> V
     hint = f" but which resembles {similar!r}" if similar else ""
     return ValueError(
         f"{name} has the level {category!r}, which the model has not met{hint}. Drop those rows, "
-        "or fit on rows that have it; for partial_fit, declare every level in a categorical dtype."
+        "or fit on rows that have it. To fit in parts, declare all levels in a categorical dtype."
     )
 
 

@@ -9,7 +9,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from .._arrays import HOST, Place, map_arrays, memory_limit_at
+from .._arrays import HOST, Place, map_arrays
+from .._arrays.devices import memory_limit_for_threads
 from .._arrays.torch_quirks import is_transformed
 from .._runtime.config import get_config
 from .._runtime.forks import import_whole
@@ -88,7 +89,11 @@ def choose_engine(family: str, home: Place, *, small: bool, n_jobs: int | None =
         )
     place = HOST if name == "numba" else home
     n_threads = thread_count(n_jobs)
-    return Engine(place, n_threads if place == HOST else 1, memory_limit_at(home), name, home)
+    n_threads = n_threads if place == HOST else 1
+    # Trees are the same under any limit. A sum of floats could change with the size of its blocks.
+    has_trees = family in ("trees", "boosting") and not small
+    limit = memory_limit_for_threads(home, n_threads if has_trees else 1)
+    return Engine(place, n_threads, limit, name, home)
 
 
 if TYPE_CHECKING:  # mypy holds every engine to the contract.

@@ -19,6 +19,7 @@ from .._arrays.sparse import SparseTable
 from .._data.schema import Column, Schema
 from .._engines.contract.linear_problems import Fit, KeptFactor, Origin, Units
 from .._engines.contract.neighbor_metrics import Gower
+from .._engines.contract.tree_state import SparseShares
 from .._linear.glm.families import Family
 from .._linear.glm.fitted import FittedGlm, Search, Statistics
 from .._linear.model.fitted import FittedLinearModel, Penalty, Plane
@@ -78,6 +79,7 @@ _TREES = _MODEL | {
         variances=_ARRAY,
         depths=[int],
         n_features=int,
+        shares=_Optional(_Group(SparseShares, **_arrays("starts classes values"), n_classes=int)),
     ),
     "combination": _Group(Combination, scale=_NUMBER, offset=[_NUMBER], link=str, cycle=int),
     "seed": int,

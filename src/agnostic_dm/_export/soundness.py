@@ -10,10 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.segments import segment_ids
 from .._arrays.sparse import SparseTable
 from .._data.schema import APART, AS_MISSING, NOMINAL, ORDINAL, QUANTITATIVE, REFUSED, Schema
 from .._data.values import DATES, DURATIONS, NANOSECONDS, ZONED_DATES
-from .._engines.contract.tree_state import CATEGORY_BITS, CATEGORY_MASK, LEAF, NO_FEATURE
+from .._engines.contract.tree_state import (
+    CATEGORY_BITS,
+    CATEGORY_MASK,
+    LEAF,
+    NO_FEATURE,
+    SparseShares,
+)
 from .._linear.glm.descent import CONVERGED, SEPARATED, UNFINISHED
 from .._linear.glm.families import TWEEDIE, Family
 from .._linear.glm.fitted import N_ROW_CHECKSUMS, FittedGlm
@@ -84,13 +91,17 @@ def _check_tree_model(model: FittedTrees) -> None:
     outputs = (model.n_targets, 1) if model.classes is None else (1, model.n_classes)
     outputs = (1, 1) if is_boosted else outputs
     _require(min(outputs) > 0, "outputs")
-    _require_array(trees.value, (trees.node_count, *outputs), _FLOATS, "nodes' values")
+    n_dense = 0 if trees.shares else trees.node_count
+    _require_array(trees.value, (n_dense, *outputs), _FLOATS, "nodes' values")
+    if trees.shares:
+        _require(isinstance(model, FittedForest), "nodes' shares")
+        _check_shares(trees.shares, trees.node_count, model.n_classes)
     _check_nodes(trees, model.n_features)
     _check_splits(trees, model.schema)
     _require(0 <= model.seed < 2**32, "seeds")
     _require(0 < model.n_rows < 2**63, "rows")
     _require(0 < model.max_features <= model.n_features, "features for each split")
-    _require(np.isfinite(trees.value[trees.children_left == LEAF]), "nodes' values")
+    _require(np.isfinite(trees.value[trees.children_left[:n_dense] == LEAF]), "nodes' values")
     if isinstance(model, FittedBoosting | TunedBoosting):
         _check_boosting(model)
     else:
@@ -99,6 +110,17 @@ def _check_tree_model(model: FittedTrees) -> None:
         _check_forest(model)
     if isinstance(model, CrossValidatedTree):
         _check_path(model.cv_path)
+
+
+def _check_shares(shares: SparseShares, n_nodes: int, n_classes: int) -> None:
+    what, (starts, classes, values, width) = "nodes' shares", shares
+    _require_array(starts, (n_nodes + 1,), ("int64",), what)
+    _require(width == n_classes and starts[0] == 0 and np.all(starts[:-1] < starts[1:]), what)
+    _require_array(classes, (starts[-1],), ("int32",), what)
+    _require_array(values, classes.shape, _FLOATS, what)
+    _require((classes >= 0) & (classes < n_classes) & (values >= 0), what)
+    _require(np.diff(segment_ids(np.diff(starts)) * n_classes + classes) > 0, what)
+    _require(np.abs(np.add.reduceat(values, starts[:-1]) - 1) < _ROUNDING, what)
 
 
 def _check_nodes(trees: Trees, n_features: int) -> None:
@@ -182,7 +204,7 @@ def _check_averaged_trees(model: FittedTrees) -> None:
     _require(np.isfinite(trees.value), "nodes' values")
     _require(trees.n_node_samples > 0, "nodes' sizes")
     # A deviance is a difference, so rounding can take it a little below 0.
-    least = -_ROUNDING * max(1.0, float(np.abs(trees.value).max()))
+    least = -_ROUNDING * float(np.abs(trees.value).max(initial=1.0))
     _require(~(trees.impurity < least), "impurities")
     _require(~(trees.variances < least), "variances")
     if model.n_classes:
@@ -352,7 +374,10 @@ def _check_linear(model: FittedLinearModel) -> None:
     _require(not is_one_score or model.intercept.size == 1, "coefficients")
     _require(model.n_classes in (0, n_targets), "classes")
     targets = sorted(target for part in model.parts for target in part.targets)
-    _require(targets == list(range(n_targets)), "targets")
+    if not model.parts and model.penalty is not None:
+        _require(all(np.isfinite(part).all() for part in model.plane), "coefficients")
+    else:
+        _require(targets == list(range(n_targets)), "targets")
     for part in model.parts:
         _check_part(part, n_terms)
         # Only a target without rows, or one whose fit overflowed, lacks finite coefficients.

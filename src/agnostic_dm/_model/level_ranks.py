@@ -68,14 +68,14 @@ class Ranking:
         self._n_levels = {i: len(schema.columns[i].categories) for i in evidence.columns}
         sums = _level_sums(evidence, self._n_levels)
         self._scales = {index: _Scale.of(of_column) for index, of_column in sums.items()}
-        ranked = list(schema.columns)
+        ranked = list(schema.columns) if evidence.columns else []
         tables = {}
         for index, scale in self._scales.items():
             levels = tuple(ranked[index].categories[code] for code in scale.order.tolist())
             ranked[index] = replace(ranked[index], categories=levels, is_ranked=True)
             tables[index] = scale.positions(sums[index].outside)
             tables[index][HELD_OUT] = scale.own_positions
-        self.schema = replace(schema, columns=tuple(ranked))
+        self.schema = replace(schema, columns=tuple(ranked)) if ranked else schema
         self.recode = Recoding(tables)  # from the positions in the earlier schema
 
     def within(self, part: Evidence) -> Recoding:
@@ -88,13 +88,13 @@ def columns_to_rank(schema: Schema) -> list[int]:
     """Return the positions of the nominal columns that have many levels."""
     return [
         index
-        for index, column in enumerate(schema.columns)
+        for index, column in schema.coded.items()
         if column.kind == NOMINAL and len(column.categories) > MOST_UNRANKED_LEVELS
     ]
 
 
 def ranked_columns(schema: Schema) -> list[int]:
-    return [index for index, column in enumerate(schema.columns) if column.is_ranked]
+    return [index for index, column in schema.coded.items() if column.is_ranked]
 
 
 def folds_of(row_numbers: Array) -> Array:

@@ -42,8 +42,8 @@ def config_context(
         where that is lower. An estimator's ``n_jobs`` takes precedence.
     memory_limit : int, optional
         Bytes of scratch space, beyond inputs and results, by which tiles, blocks and groups of
-        trees are sized. The default is 256 MiB; on a GPU, a quarter of its free memory, up to
-        16 GiB.
+        trees are sized. The default is 256 MiB, or for trees 128 MiB a thread if that is more and
+        is free. On a GPU it is a quarter of the free memory, up to 16 GiB.
 
     Returns
     -------

@@ -105,7 +105,10 @@ class TreePrimitives(Protocol):
         """Convert a model's routes, once, to the form that `find_leaves` and `descend` take."""
 
     def find_leaves(self, engine: Resources, routes: Any, X: Array, /) -> Array:
-        """Return the (trees, rows) leaves that the rows reach, numbered through all the trees."""
+        """Return the (trees, rows) leaves that the rows reach, numbered through all the trees.
+
+        On the host, `X` may be a `SparseTable`.
+        """
 
     def descend(
         self, engine: Resources, routes: Any, tree: int, X: Array, descent: Descent, /
@@ -117,7 +120,8 @@ class TreePrimitives(Protocol):
     ) -> Array:
         """Return the (rows, cycle x outputs) sums of the (nodes, outputs) values of the leaves.
 
-        Tree t adds to the outputs at t % cycle. Each sum runs from the first tree to the last.
+        Tree t adds to the outputs at t % cycle. Each sum runs from the first tree to the last. On
+        the host, `values` may be `SparseShares`.
         """
 
     def bytes_to_sum_leaves(self, n_trees: int, /) -> int:

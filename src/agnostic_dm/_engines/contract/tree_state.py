@@ -7,11 +7,15 @@ followed by the weighted sum of each numeric target.
 
 from typing import NamedTuple
 
-from ..._arrays import Array
+import numpy as np
+from scipy.sparse import csc_array, csr_array
+
+from ..._arrays import Array, place_of
+from ..._arrays.segments import Segments, add_at_distinct
+from ..._arrays.selection import gather
 from .tree_scores import Score
 
 MISSING_BIN = 0  # the code of a missing value
-NOT_STORED = -1  # in `Stored.usual_bin`, for a feature whose rows are not listed
 LEAF = -1  # in `children_left`
 NO_FEATURE = -2  # in `feature` and `threshold` at a leaf, as in scikit-learn
 
@@ -31,17 +35,57 @@ CATEGORY_MASK = 2**CATEGORY_BITS - 1
 
 
 class Stored(NamedTuple):
-    """The rows of a sparse table that may lie outside their feature's usual bin. Empty if dense."""
+    """The codes of a sparse table that lie outside their feature's usual bin, on the host.
 
-    starts: Array  # (features + 1,) where each feature's rows begin
-    rows: Array  # (stored values,)
-    usual_bin: Array  # (features,) or NOT_STORED
+    They are listed twice: feature by feature, and row by row. For a dense table all are empty.
+    """
+
+    usual_bin: Array  # (features,) the bin of the zeros
+    starts: Array  # (features + 1,) int32: where each feature's list begins
+    rows: Array  # (stored values,) int32, ascending in each list
+    codes: Array  # (stored values,)
+    row_starts: Array  # (rows + 1,) int32: where each row's list begins
+    features: Array  # (stored values,) int32, ascending in each list
+    row_codes: Array  # (stored values,)
+
+    @classmethod
+    def of(cls, by_feature: csc_array, usual_bin: np.ndarray) -> "Stored":
+        """Take the lists from a (rows, features) matrix of the codes, in which 0 may be stored."""
+        lists = [
+            (part.indptr.astype(np.int32), part.indices.astype(np.int32, copy=False), part.data)
+            for part in (by_feature, by_feature.tocsr())
+        ]
+        return cls(usual_bin, *lists[0], *lists[1])
+
+    def of_features(self, features: np.ndarray) -> "Stored":
+        shape = len(self.row_starts) - 1, len(self.usual_bin)
+        by_feature = csc_array((self.codes, self.rows, self.starts), shape)
+        return self.of(by_feature[:, features], self.usual_bin[features])
+
+    def column(self, feature: int) -> np.ndarray:
+        """Return one feature's codes in all the rows."""
+        own = slice(*self.starts[feature : feature + 2])
+        codes = np.full(len(self.row_starts) - 1, self.usual_bin[feature], self.codes.dtype)
+        codes[self.rows[own]] = self.codes[own]
+        return codes
+
+    def at(self, rows: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """Return the code in each pair of a row and a feature."""
+        shape = len(self.row_starts) - 1, len(self.usual_bin)
+        above_zero = csr_array(
+            (self.row_codes + np.int32(1), self.features, self.row_starts), shape
+        )
+        found = above_zero[np.broadcast_to(rows, features.shape).ravel(), features.ravel()]
+        found = found.reshape(features.shape)
+        return np.where(found, found - 1, self.usual_bin[features]).astype(self.codes.dtype)
 
 
 class Binned(NamedTuple):
     """The training table, with each value replaced by the code of its bin."""
 
-    codes: Array  # (rows, features) uint8, int16 or int32; a category's bin is its number + 1
+    # (rows, features) uint8, int16 or int32; a category's bin is its number + 1. A sparse table's
+    # codes are in `stored`, and this has no columns.
+    codes: Array
     n_bins: Array  # (features,) counting the missing bin
     is_nominal: Array  # (features,)
     width: int  # the largest of n_bins
@@ -49,6 +93,14 @@ class Binned(NamedTuple):
     first_bins: Array  # (features + 1,) in `lows`; both are empty unless thresholds are drawn
     lows: Array  # (bins of all features,) the least value in each bin
     stored: Stored
+
+    @property
+    def n_features(self) -> int:
+        return self.n_bins.shape[0]
+
+    @property
+    def is_sparse(self) -> bool:
+        return not self.codes.shape[1]
 
 
 class Targets(NamedTuple):
@@ -164,6 +216,24 @@ class Subtrees(NamedTuple):
     n_rows: Array  # (nodes,)
     node_sums: NodeSums  # its `amounts` and `classes` have no meaning
     splits: Splits
+
+
+class SparseShares(NamedTuple):
+    """The entries above 0 in a (nodes, classes) table of shares. Most nodes hold few classes."""
+
+    starts: Array  # (nodes + 1,) where each node's entries begin
+    classes: Array  # (entries,) int32
+    values: Array  # (entries,)
+    n_classes: int
+
+    def at(self, nodes: Array) -> Array:
+        """Return the table's rows for an array of nodes, of any shape."""
+        xp = place_of(nodes).xp
+        segments, entries = Segments.chosen(self.starts, xp.reshape(nodes, (-1,)))
+        cells = segments.owner * self.n_classes + xp.astype(gather(self.classes, entries), xp.int64)
+        table = place_of(nodes).zeros(segments.count * self.n_classes, self.values.dtype)
+        add_at_distinct(table, cells, gather(self.values, entries))
+        return xp.reshape(table, (*nodes.shape, self.n_classes))
 
 
 class Descent(NamedTuple):

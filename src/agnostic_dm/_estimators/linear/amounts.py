@@ -86,7 +86,7 @@ class GlmRegressor(Regressor, GlmWithStatistics):
         return predict_means(self._fitted, X, offset, self._run)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """D², the share of the deviance about the mean of `y` that the model explains.
+        """D², the share that the model explains of the deviance that the best constant leaves.
 
         Parameters
         ----------
@@ -102,7 +102,7 @@ class GlmRegressor(Regressor, GlmWithStatistics):
         Returns
         -------
         float
-            At most 1, and below 0 for predictions that are worse than that mean.
+            At most 1, and below 0 if the constant, with the same offset, predicts better.
 
         Examples
         --------
@@ -116,7 +116,7 @@ class GlmRegressor(Regressor, GlmWithStatistics):
         model = self._fitted
         raw = predict_raw(model, self._rows_to_score(X, sample_weight), offset, self._run)
         y, _ = fill_dropped_targets(y, sample_weight, model.task)
-        return explained_deviance(model.family, raw, y, as_weights(sample_weight, raw))
+        return explained_deviance(model.family, raw, y, as_weights(sample_weight, raw), offset)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -21,6 +21,8 @@ _TOLERANCE = 1e-4
 def upgrade(record: dict[str, Any]) -> dict[str, Any]:
     if "history" in record:
         record = record | {"history": record["history"] | {"perfect": ()}}
+    if "trees" in record:
+        record = record | {"trees": record["trees"] | {"shares": None}}
     return record | {"version": 4, "schema": upgrade_schema(record["schema"])}
 
 

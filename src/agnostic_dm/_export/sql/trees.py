@@ -9,6 +9,7 @@ from ..._arrays import to_numpy
 from ..._engines.contract.tree_state import LEAF
 from ..._runtime.parameters import bad_parameter, check_choice
 from ..._trees.fitted.model import FittedTrees
+from ..._trees.fitted.nodes import n_values
 from ..._trees.reading.outline import Outline
 from .writer import GROUP_SIZE, Writer, wanted_position
 
@@ -43,7 +44,7 @@ def ensemble_to_sql(
     writer = Writer(model, feature_names, dialect)
     position = wanted_position(model, output, target)
     n_leaves = (model.trees.node_count + model.trees.n_trees) // 2
-    n_written = n_leaves * (model.trees.values.shape[1] if position is None else 1)
+    n_written = n_leaves * (n_values(model.trees) if position is None else 1)
     if model.combination.link == "sorted" and writer.dialect.subquery is None:
         n_written *= 2 * model.n_targets  # Each quantile is compared with all the others.
     count = "max_iter" if model.is_boosted else "n_estimators"

@@ -347,9 +347,9 @@ def _solve_stack(stack: _Stack) -> ResultFields:
 
 
 def _prepared(rows: _Rows, fit_intercept: bool) -> tuple[_Rows, Array]:
-    """Centre each problem on its heaviest row, which is the (m, p) second result.
+    """Centre each problem on its values nearest to 0, which are the (m, p) second result.
 
-    A row without weight becomes a copy of that row, so that its own values cannot matter.
+    A row without weight becomes a copy of the heaviest, so that its own values cannot matter.
     """
     xp = namespace(rows.y)
     require_nonnegative_weights(rows.weights)
@@ -364,6 +364,7 @@ def _prepared(rows: _Rows, fit_intercept: bool) -> tuple[_Rows, Array]:
         y = xp.where(xp.any(has_weight, axis=1, keepdims=True), y, math.nan)
     if not fit_intercept:
         return _Rows(design, y, weights, offset), xp.zeros_like(point[:, 0, :])
+    point = xp.take_along_axis(design, xp.argmin(xp.abs(design), axis=1, keepdims=True), axis=1)
     return _Rows(design - point, y, weights, offset), point[:, 0, :]
 
 

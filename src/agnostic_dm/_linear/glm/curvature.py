@@ -6,12 +6,12 @@ outputs, they keep:
 - the whole hessian, of side k q
 - for each output, the Gram matrix of the rows weighted by its hessians
 - one such Gram matrix, for the mean of the outputs' hessians
-- the diagonal of each output's Gram matrix, after centring
+- the diagonal of each output's Gram matrix, after centring, and all of it for a few large terms
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..._arrays import Array, exact_matmul, memory_limit_at, namespace, place_of
 from ..._arrays.elementwise import clip
@@ -30,6 +30,9 @@ _COPIES_OF_MATRICES = 8
 # An approximate hessian serves for many steps, in which a row that had no curvature can regain it.
 # Each row is therefore given this share of the mean curvature.
 _DAMPING = 0.01
+# The penalty bounds how slowly correlated terms converge, unless their variance is this many times
+# larger, as that of timestamps is. So many of those terms get their whole Gram matrix.
+_LARGE_FROM, _MOST_LARGE_TERMS = 1e6, 64
 
 
 class Curvature(NamedTuple):
@@ -37,6 +40,7 @@ class Curvature(NamedTuple):
 
     kind: str
     cost: float  # in passes over the rows
+    damping: float = _DAMPING
 
     @classmethod
     def choose(cls, table: Table, n_outputs: int) -> "Curvature":
@@ -60,10 +64,10 @@ class Curvature(NamedTuple):
         """
         is_softmax = predictor.family.link == "softmax"
         if self.kind == DIAGONAL:
-            sums, squares = table.sum(_diagonal_sums, predictor, coefficients)
-            solve = _diagonal_solver(sums, squares, penalties)
+            solve = _diagonal_solver(table, penalties, predictor, coefficients, self.damping)
         else:
-            (grams,) = table.sum(_grams, predictor, coefficients, self.kind)
+            damping = 0.0 if self.kind == WHOLE else self.damping
+            (grams,) = table.sum(_grams, self.kind, predictor, coefficients, damping)
             solve = _gram_solver(grams, penalties, is_softmax and self.kind == WHOLE)
         return partial(_summing_to_zero, solve) if is_softmax else solve
 
@@ -74,14 +78,16 @@ def _summing_to_zero(solve: Callable[[Array], Array], gradient: Array) -> Array:
     return step - namespace(step).mean(step, axis=0, keepdims=True)
 
 
-def _weighted_hessians(predictor: Predictor, scored: Scored, is_exact: bool = False) -> Array:
+def _weighted_hessians(predictor: Predictor, scored: Scored, damping: float) -> Array:
     hessians = predictor.family.derivatives(scored.raw, scored.y).hessians
-    if not is_exact:
-        hessians = hessians + _DAMPING * namespace(hessians).mean(hessians, axis=1, keepdims=True)
+    if damping:
+        hessians = hessians + damping * namespace(hessians).mean(hessians, axis=1, keepdims=True)
     return hessians * scored.weights
 
 
-def _grams(block: Block, predictor: Predictor, coefficients: Array, kind: str) -> tuple[Array]:
+def _grams(
+    block: Block, kind: str, predictor: Predictor, coefficients: Array, damping: float
+) -> tuple[Array]:
     """Return a block's part of the (count, side, side) matrices of this kind."""
     scored = predictor.score(block, coefficients)
     place = place_of(scored.raw)
@@ -89,7 +95,7 @@ def _grams(block: Block, predictor: Predictor, coefficients: Array, kind: str) -
     terms = scored.terms.toarray() if hasattr(scored.terms, "toarray") else scored.terms
     ones = place.full((terms.shape[0], 1), float(predictor.fit_intercept), wide)
     design = xp.concat([ones, xp.astype(terms, wide, copy=False)], axis=1)
-    hessians = _weighted_hessians(predictor, scored, kind == WHOLE)
+    hessians = _weighted_hessians(predictor, scored, damping)
     if kind == SHARED:
         hessians = xp.mean(hessians, axis=0, keepdims=True)
     grams = xp.stack([_gram(design * xp.sqrt(row)[:, None]) for row in xp.unstack(hessians)])
@@ -138,26 +144,70 @@ def _gram_solver(grams: Array, penalties: Array, joins_classes: bool) -> Callabl
     return solve
 
 
-def _diagonal_sums(block: Block, predictor: Predictor, coefficients: Array) -> tuple[Array, Array]:
+def absolute_sums(block: Block, predictor: Predictor, coefficients: Array) -> tuple[Array, Array]:
+    """Return each output's weighted sums of the terms' absolute values, and of their signs."""
+    scored = predictor.score(block, coefficients)
+    hessians, sizes = _weighted_hessians(predictor, scored, 0.0), abs(scored.terms)
+    signs = sizes.sign() if hasattr(sizes, "tocsr") else namespace(sizes).sign(sizes)
+    return predictor.column_sums(hessians, sizes), predictor.column_sums(hessians, signs)
+
+
+def _diagonal_sums(
+    block: Block, predictor: Predictor, coefficients: Array, damping: float
+) -> tuple[Array, Array]:
     """Return each output's weighted sums of the terms and of their squares."""
     scored = predictor.score(block, coefficients)
-    hessians = _weighted_hessians(predictor, scored)
+    hessians = _weighted_hessians(predictor, scored, damping)
     terms = scored.terms
     return predictor.column_sums(hessians, terms), predictor.column_sums(hessians, terms * terms)
 
 
-def _diagonal_solver(sums: Array, squares: Array, penalties: Array) -> Callable[[Array], Array]:
-    """Take the centred terms as uncorrelated. Without an intercept, they are not centred."""
-    xp = namespace(sums)
+def _centred_grams(
+    block: Block,
+    chosen: Array,
+    means: Array,
+    predictor: Predictor,
+    coefficients: Array,
+    damping: float,
+) -> tuple[Array]:
+    """Return each output's Gram matrix of the chosen terms, about its own means of them."""
+    scored = predictor.score(block, coefficients)
+    xp, terms = namespace(means), scored.terms
+    terms = (
+        terms[:, chosen].toarray() if hasattr(terms, "tocsr") else xp.take(terms, chosen, axis=1)
+    )
+    roots = xp.unstack(xp.sqrt(_weighted_hessians(predictor, scored, damping)))
+    terms = xp.astype(terms, means.dtype)
+    return (
+        xp.stack([_gram((terms - means[k, :]) * root[:, None]) for k, root in enumerate(roots)]),
+    )
+
+
+def _diagonal_solver(table: Table, penalties: Array, *weighing: Any) -> Callable[[Array], Array]:
+    """Take all but the large terms as uncorrelated. With an intercept, they are centred."""
+    xp = table.place.xp
+    sums, squares = table.sum(_diagonal_sums, *weighing)
     totals = xp.where(sums[:, :1] > 0, sums[:, :1], xp.inf)
     means = sums[:, 1:] / totals
     spreads = clip(squares[:, 1:] - means * sums[:, 1:], low=0.0)
+    sizes = xp.max(squares[:, 1:], axis=0)
+    is_large = sizes > _LARGE_FROM * penalties[1:]
+    if int(xp.count_nonzero(is_large)) > _MOST_LARGE_TERMS:
+        is_large &= sizes > xp.sort(sizes)[-_MOST_LARGE_TERMS - 1]
+    if n_large := (large := xp.nonzero(is_large)[0]).shape[0]:
+        (grams,) = table.sum(_centred_grams, large, xp.take(means, large, axis=1), *weighing)
+        solve_large = _gram_solver(grams, xp.take(penalties[1:], large), False)
+        places = clip(xp.cumulative_sum(xp.astype(is_large, xp.int64)) - 1, low=0)
     # The variance of a constant term is mere rounding, and must not be divided by.
     spreads = spreads + 1e-6 * squares[:, 1:] + penalties[1:]
     spreads = xp.where(spreads > 0, spreads, 1.0)
 
     def solve(gradient: Array) -> Array:
-        slopes = (gradient[:, 1:] - gradient[:, :1] * means) / spreads
+        centred = gradient[:, 1:] - gradient[:, :1] * means
+        slopes = centred / spreads
+        if n_large:
+            of_large = solve_large(xp.take(centred, large, axis=1))
+            slopes = xp.where(is_large, xp.take(of_large, places, axis=1), slopes)
         height = gradient[:, :1] / totals - xp.sum(means * slopes, axis=1, keepdims=True)
         return xp.concat([height, slopes], axis=1)
 

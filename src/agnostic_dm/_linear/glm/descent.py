@@ -17,7 +17,7 @@ import numpy as np
 from ..._arrays import HOST, Array, namespace, place_of
 from ..._arrays.sparse import SparseTable
 from ..._runtime.threads import serial_blas
-from .curvature import DIAGONAL, WHOLE, Curvature
+from .curvature import DIAGONAL, WHOLE, Curvature, absolute_sums
 from .families import BINOMIAL, TWEEDIE, Family
 from .tables import Block, Predictor, Table
 
@@ -26,6 +26,10 @@ _REMEMBERED_STEPS = 10
 _MOST_PASSES_FOR_NEWTON = 2  # that a hessian may cost, to be found at every step
 _FIRST_INTERVAL = 4
 _MOST_SHORTENINGS = 60
+# A fit that seems to have converged goes on if one coefficient promises this many times the gain
+# that it may leave.
+_PLATEAU_FROM = 1e4
+_MOST_ESCAPES = 4
 
 
 class Stopping(NamedTuple):
@@ -68,11 +72,16 @@ def find_start(table: Table, family: Family, fit_intercept: bool) -> Start:
     place = table.place
     xp = place.xp
     predictor = Predictor(family, fit_intercept)
-    weight, least, y_sums, offset_sums = table.sum(_target_sums, predictor)
+    with np.errstate(all="ignore"):
+        weight, least, y_sums, offset_sums, above, below = table.sum(_target_sums, predictor)
+        best = xp.log(above / below)
     coefficients = place.zeros((family.n_outputs, 1 + table.n_terms), place.widest_float)
     needs_positive_means = family.name == TWEEDIE and (family.link == "log" or family.power != 0)
     if needs_positive_means and not float(y_sums[0]) > 0:
-        raise ValueError("The mean of y must be above 0 in this model. Use LinearRegression.")
+        raise ValueError(
+            "The mean of y must be above 0 in this model. If y is all 0, its rate has no finite "
+            "logarithm: pool these rows with others. If it is negative, use LinearRegression."
+        )
     by_class = [weight - y_sums[0], y_sums[0]] if family.name == BINOMIAL else xp.unstack(y_sums)
     for position in [
         i for i, total in enumerate(by_class) if family.name != TWEEDIE and total <= 0
@@ -85,6 +94,8 @@ def find_start(table: Table, family: Family, fit_intercept: bool) -> Start:
     if fit_intercept:
         means = (y_sums / weight)[:, None]
         coefficients[:, 0] = family.raw_scores_of(means)[:, 0] - offset_sums / weight
+        if family.link == "log" and xp.all(xp.isfinite(best)):
+            coefficients[:, 0] = best
     if fit_intercept and table.values_per_row == table.n_terms:
         low, high = table.fold(_extremes, _wider)
         # A column is far from 0 if it lies further from it than it is wide.
@@ -101,7 +112,8 @@ def _target_sums(block: Block, predictor: Predictor) -> tuple[Array, ...]:
     weights = xp.ones_like(y[0, :]) if block.weights is None else block.weights
     least = xp.sum(predictor.family.loss.least_values(y) * weights)
     offset = xp.zeros_like(y) if block.offset is None else block.offset.T
-    return xp.sum(weights), least, xp.sum(y * weights, axis=1), xp.sum(offset * weights, axis=1)
+    sums = xp.sum(y * weights, axis=1), xp.sum(offset * weights, axis=1)
+    return xp.sum(weights), least, *sums, *predictor.family.constant_sums(y, offset, weights)
 
 
 def _extremes(block: Block) -> tuple[Array, Array]:
@@ -167,6 +179,7 @@ def _descend(table: Table, start: Start, ridge: float, stopping: Stopping) -> So
     history: deque[_Step] = deque(maxlen=_REMEMBERED_STEPS)
     interval = 0.0 if is_newton else max(_FIRST_INTERVAL, curvature.cost)
     due, last_decrement, status, n_iter = 0.0, math.inf, UNFINISHED, 0
+    n_escapes = 0
     while status == UNFINISHED and n_iter < stopping.max_iter:
         if n_iter >= due:
             invert = curvature.invert(table, predictor, point.coefficients, penalties)
@@ -186,15 +199,42 @@ def _descend(table: Table, start: Start, ridge: float, stopping: Stopping) -> So
             runs_off = is_newton and is_slow and decrement > 256 * eps * size
             is_separated = not ridge and (runs_off or point.objective < floor)
             status = SEPARATED if is_separated and predictor.family.name != TWEEDIE else CONVERGED
+            if n_escapes < _MOST_ESCAPES and xp.any(
+                escape := _step_off_plateau(
+                    table, predictor, point, penalties, _PLATEAU_FROM * stopping.tol**2 * size
+                )
+            ):
+                step, decrement = escape, float(_dot(point.gradient, escape))
+                status, due, interval = UNFINISHED, 0.0, min(interval, _FIRST_INTERVAL)
+                curvature, n_escapes = curvature._replace(damping=0.0), n_escapes + 1
         noise = 256 * eps * (size + abs(start.least))
         if (found := _line_search(evaluate, point, step, decrement, noise)) is None:
             status = CONVERGED if is_close and status == UNFINISHED else status
             break
         moved, change = found.coefficients - point.coefficients, found.gradient - point.gradient
-        if not is_newton and (product := float(_dot(moved, change))) > 0:
+        if not due:  # A plateau says nothing of the curvature beyond it.
+            history.clear()
+        elif not is_newton and (product := float(_dot(moved, change))) > 0:
             history.append(_Step(moved, change, product))
         point, last_decrement = found, decrement
     return Solution(point.coefficients, n_iter, status, point.objective)
+
+
+def _step_off_plateau(
+    table: Table, predictor: Predictor, point: _Point, penalties: Array, least_gain: float
+) -> Array:
+    """Return a step in the coefficients that an outlier holds back. It is 0 if there are none.
+
+    A value such as 999999999 fills its term's curvature even after its row is fitted, so steps are
+    tiny though the gradient is not. Sums of absolute values give a curvature that is free of this.
+    """
+    xp = table.place.xp
+    sizes, counts = table.sum(absolute_sums, predictor, point.coefficients)
+    curvatures = sizes * sizes / xp.where(counts > 0, counts, 1.0) + penalties
+    step = point.gradient / xp.where(curvatures > 0, curvatures, xp.inf)
+    is_held = xp.any(step * point.gradient > least_gain, axis=0, keepdims=True)
+    step = xp.where(is_held, step, 0.0)
+    return step - xp.mean(step, axis=0, keepdims=True) if predictor.family.n_outputs > 1 else step
 
 
 def _dot(first: Array, second: Array) -> Array:

@@ -138,7 +138,18 @@ class Family(NamedTuple):
         logs = xp.log(means)
         if self.link == "softmax":
             return logs - xp.mean(logs, axis=0, keepdims=True)
-        return logs - xp.log1p(-means) if self.link == "logit" else logs
+        return logs - xp.log(1 - means) if self.link == "logit" else logs
+
+    def constant_sums(self, y: Array, offset: Array, weights: Array) -> tuple[Array, Array]:
+        """Return two sums over the rows, whose ratio is the mean to expect at an offset of 0.
+
+        It is the best one under the log link, and for the normal family.
+        """
+        xp = namespace(y)
+        if self.link != "log":
+            return xp.sum((y - offset) * weights, axis=1), xp.sum(weights, axis=-1)
+        above, below = (_NATIVE.exp((k - self.power) * offset) * weights for k in (1, 2))
+        return xp.sum(y * above, axis=1), xp.sum(below, axis=1)
 
     def edges(self, y: Array) -> Array:
         """Return 1 where y is met only by a raw score of infinity, -1 for minus that, or else 0."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._arrays import Array, float_dtype, namespace, place_of
 from ..._data.targets import as_targets, warn_of_column_vector
-from ..._model.links import INVERSE_LINKS
+from ..._model.links import INVERSE_LINKS, read_offset
 from ..._model.rows import Run
 from ..model.fitted import LinearPredictor
 from ..model.predicting import map_raw_scores
@@ -109,26 +109,31 @@ def predict_positions(model: FittedGlm, X: Any, offset: Any, run: Run) -> Array:
     return map_raw_scores(model, X, None, run, likeliest, 1, offset=offset)[0]
 
 
-def explained_deviance(family: Family, raw: Array, y: Any, weights: Array | None) -> float:
-    """Return D², the share of the deviance about the mean of `y` that the raw scores explain."""
+def explained_deviance(
+    family: Family, raw: Array, y: Any, weights: Array | None, offset: Any
+) -> float:
+    """Return D², the share that the raw scores explain of the deviance of a constant and offset."""
     place = place_of(raw)
     xp, wide = place.xp, place.widest_float
     if not raw.shape[0]:
         raise ValueError("X has no rows, so there is no deviance. Pass at least one row.")
     y = one_target(as_targets(y, raw))
     weights = place.full(raw.shape[0], 1.0, wide) if weights is None else weights
-    raw, y, weights = (
-        place.asarray(part[weights > 0], wide)[None, :] for part in (raw, y, weights)
+    offset = read_offset("offset", offset, raw, 1)
+    offset = xp.zeros_like(raw) if offset is None else offset[:, 0]
+    raw, y, weights, offset = (
+        place.asarray(part[weights > 0], wide)[None, :] for part in (raw, y, weights, offset)
     )
     family.require_targets("y", y)
     loss = family.loss
     with np.errstate(all="ignore"):
-        mean = xp.sum(y * weights, keepdims=True) / xp.sum(weights)
+        above, below = family.constant_sums(y, offset, weights)
         fitted, null = (
             float(xp.sum((loss.values(scores, y) - loss.least_values(y)) * weights[0, :]))
-            for scores in (raw, xp.broadcast_to(family.raw_scores_of(mean), raw.shape))
+            for scores in (raw, family.raw_scores_of((above / below)[:, None]) + offset)
         )
-    if xp.all(y == y[0, 0]):  # As with R², a constant target scores 1 if it is met, and else 0.
+    # As with R², a constant target scores 1 if it is met, and else 0.
+    if xp.all(y == y[0, 0]) and not (xp.any(offset != offset[0, 0]) and null > 0):
         return float(fitted <= float(xp.finfo(float_dtype(raw)).eps) * float(xp.sum(weights)))
     return 1 - fitted / null if fitted == fitted else -np.inf
 

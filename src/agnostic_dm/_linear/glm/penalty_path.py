@@ -39,8 +39,13 @@ def fit_best_penalty(
             statuses.add(status)
             of_fold.append(_score(others, start.predictor, coefficients, scorer, training))
         scores.append(tuple(of_fold))
-    if not scores or not np.isfinite(scores).all():
-        raise ValueError("cv gave no folds, or scoring a score that is not finite. Change them.")
+    if not scores:
+        raise ValueError("cv gave no folds. Pass their number, a splitter or a list of them.")
+    if not np.isfinite(scores).all():
+        raise ValueError(
+            "scoring gave a score that is not finite, as roc_auc does if a fold holds out no row "
+            "of some class. Use fewer folds, or the default scoring."
+        )
     if UNFINISHED in statuses:
         warn_of(UNFINISHED, stopping, "A fit of some fold")
     search = Search(tuple(Cs.tolist()), tuple(scores))

@@ -131,7 +131,9 @@ def reweight(equations: Equations, start: Array, ridge: float, stopping: Stoppin
             gain = state.objective - objective
             noise = 4096 * eps * (progress.size + xp.abs(objective))
             is_worse = is_finite & ~((gain >= -noise) & xp.isfinite(objective))
-            is_worse = is_worse & ~(progress.change <= stopping.tol**2)
+            # What so short a step loses is rounding, which large raw scores add to the loss.
+            is_short = is_whole & (progress.change <= stopping.tol) & xp.isfinite(objective)
+            is_worse = is_worse & ~is_short & ~(progress.change <= stopping.tol**2)
             if not xp.any(is_worse):
                 break
             step, is_whole = xp.where(is_worse[:, None], step / 2, step), is_whole & ~is_worse
@@ -140,8 +142,8 @@ def reweight(equations: Equations, start: Array, ridge: float, stopping: Stoppin
         converged = is_whole & ((change <= stopping.tol**2) | has_stalled)
         separated = is_whole & (progress.longest > SEPARATED_FROM) & (ridge == 0)
         separated &= progress.against <= eps**0.55 * progress.longest
-        # A few more steps than the proof needs bring the separated rows close to their targets.
-        separated &= gain <= stopping.tol**2 * (1 + progress.size)
+        # An outlier looks separated too, until its row is this close to its target.
+        separated &= gain <= eps**0.85 * (1 + progress.size)
         n_iter = state.n_iter + 1
         is_stuck = ~is_finite | is_worse | (~is_whole & (change <= stopping.tol**2))
         goes_on = ~(converged | separated | is_stuck) & (n_iter < stopping.max_iter)

@@ -76,7 +76,7 @@ class LinearPredictor(FittedModel):
     @property
     def coding(self) -> Coding:
         return Coding(
-            self.schema.columns, self.coded_categories, self.indicated_categories, self.interactions
+            self.schema, self.coded_categories, self.indicated_categories, self.interactions
         )
 
 
@@ -84,7 +84,7 @@ class LinearPredictor(FittedModel):
 class FittedLinearModel(LinearPredictor):
     """Everything that a least-squares or ridge estimator keeps from its fit."""
 
-    parts: Parts  # the fits and factors before any constraint or penalty
+    parts: Parts  # the fits and factors before any constraint or penalty; none if iterated
     is_positive: bool
     penalty: Penalty | None
 

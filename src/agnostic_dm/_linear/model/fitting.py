@@ -14,6 +14,7 @@ import numpy as np
 from ..._arrays import (
     HOST,
     Array,
+    Place,
     exact_matmul,
     float_dtype,
     memory_limit_at,
@@ -30,17 +31,20 @@ from ..._data.learning import Reading
 from ..._data.schema import REFUSED
 from ..._data.targets import decode_labels
 from ..._engines.contract.linear_problems import Problems, Settings
-from ..._runtime.threads import spans
+from ..._runtime.threads import spans, thread_count
 from ..solver.merging import merge_parts
 from ..solver.parts import Part, Parts, fit_parts, part_with_most_rows
 from ..solver.solving import MOST_INFLATION, engine_for, solution_and_intercept
 from .fitted import NO_ROWS_LEFT, FittedLinearModel, Penalty, Plane, signed_scores
 from .reading import read_further_rows, refuse_gaps, with_known_categories
 from .ridge import with_positive_slopes, with_ridge
+from .sparse_ridge import sparse_ridge
 from .terms import MOST_INDICATORS, Coding, read_interactions
 
 # With up to this many values, QR and refinement take a few milliseconds, and are always used.
 _SMALL_VALUES = 2**15
+# A ridge on a wider sparse table is solved by iterations.
+_MOST_SPARSE_COLUMNS_TO_FACTOR = 1000
 
 
 class LinearParameters(NamedTuple):
@@ -85,8 +89,7 @@ def read_training(
     weights = weigh_classes(
         data, class_weight, by_weight=balances_weights, ignore_weightless=True
     ).weights
-    has_levels = any(column.categories for column in data.schema.columns)
-    if has_levels and namespace(weights).any(weights == 0):
+    if data.schema.coded and namespace(weights).any(weights == 0):
         # Read X again, since a level that only weightless rows have gets no term.
         return read_dataset(X, y, weights, task, parameters.reading), data.weights
     return data._replace(weights=weights), data.weights
@@ -96,12 +99,40 @@ def fit_linear_model(data: Dataset, parameters: LinearParameters) -> FittedLinea
     """Fit a model to rows in memory. A level that only omitted rows have gets no term."""
     used = _levels_in_use(data) if parameters.omits else {}
     coding = Coding.learn(data.schema, parameters.fit_intercept, parameters.interactions, used)
+    is_wide = isinstance(data.X, SparseTable) and data.X.shape[1] > _MOST_SPARSE_COLUMNS_TO_FACTOR
+    is_ridge = min(parameters.alphas, default=0) > 0 and not parameters.positive
+    if is_wide and is_ridge and coding.is_plain and (model := _iterate(data, coding, parameters)):
+        return model
     return as_linear_model(data, coding, parameters, *solve_rows(data, coding, parameters, None))
+
+
+def _iterate(
+    data: Dataset, coding: Coding, parameters: LinearParameters
+) -> FittedLinearModel | None:
+    """Fit a ridge to a sparse table without a factor. Return None if that does not converge."""
+    refuse_gaps(data.X, data.schema, parameters.omits)
+    targets, classes = data.y.reshape(len(data.y), -1), data.classes
+    if classes is not None:
+        present = np.unique(data.y if data.weights is None else data.y[data.weights > 0])
+        _require_memory_for_indicators(HOST, len(targets), len(present))
+        targets, classes = targets == present, decode_labels(classes, present)
+    alphas = np.array(_alphas_by_target(parameters, targets.shape[1], classes))
+    n_threads = thread_count(parameters.n_jobs)
+    plane = sparse_ridge(data.X, targets, data.weights, alphas, parameters.fit_intercept, n_threads)
+    if plane is None:
+        return None
+    data = data._replace(classes=classes)
+    return _with_coefficients(data, coding, parameters, (plane, plane.height), (), "portable")
+
+
+def _require_memory_for_indicators(place: Place, n_rows: int, n_classes: int) -> None:
+    what = f"the indicators of {n_classes:,} classes in {n_rows:,} rows"
+    require_memory(place, n_rows * n_classes, what, "Merge classes, or use a regressor")
 
 
 def _levels_in_use(data: Dataset) -> dict[int, tuple[int, ...]]:
     """Return each nominal column's levels among the rows that are complete and have weight."""
-    nominal = [index for index, column in enumerate(data.schema.columns) if column.categories]
+    nominal = [index for index, column in data.schema.coded.items() if column.categories]
     if not nominal:
         return {}
     xp, rows = namespace(data.X), data.X[:, :]
@@ -153,10 +184,9 @@ def solve_rows(
     design = coding.design(data.X)
     targets = place.xp.reshape(data.y, (1, design.shape[0], -1))
     if data.classes is not None:
-        n_rows, n_classes = design.shape[0], data.classes.shape[0]
-        what = f"the indicators of {n_classes:,} classes in {n_rows:,} rows"
-        require_memory(place, n_rows * n_classes, what, "Merge classes, or use a regressor")
-        targets = targets == place.arange(n_classes)
+        _require_memory_for_indicators(place, design.shape[0], data.classes.shape[0])
+        targets = targets == place.arange(data.classes.shape[0])
+
     engine = engine_for(place, tuple(design.shape), parameters.n_jobs)
     is_small = design.shape[0] * (design.shape[1] + targets.shape[2]) <= _SMALL_VALUES
     max_inflation = 0 if is_small else MOST_INFLATION
@@ -190,8 +220,8 @@ def _solve_sparse_rows(
     if min(n_rows, n_columns) * n_columns > MOST_INDICATORS**2:
         raise ValueError(
             f"X has {n_columns:,} columns, and its dense factor would have over "
-            f"{MOST_INDICATORS**2:,} values. Keep fewer columns, as TruncatedSVD and "
-            "SelectKBest do, or use scikit-learn's iterative solver."
+            f"{MOST_INDICATORS**2:,} values. Use Ridge or RidgeClassifier, with an alpha large "
+            "enough for their iterations to converge; or keep fewer columns, as SelectKBest does."
         )
     refuse_gaps(data.X, data.schema, parameters.omits)
     # With fewer rows than this, merging a block's factor would cost more than making it.
@@ -217,14 +247,26 @@ def as_linear_model(
     data: Dataset, coding: Coding, parameters: LinearParameters, parts: Parts, engine: str
 ) -> FittedLinearModel:
     """Build the fitted model from solved parts. Only the shapes and dtypes of X and y are read."""
-    xp = namespace(data.X)
     classes = data.classes
     if classes is not None:
         classes, parts = _without_absent_classes(classes, parts)
     for part in parts:
         _refuse_underflow(part)
     constrained = _constrained(parts, parameters, float_dtype(data.X), classes)
-    centred, intercept = _join_coefficients(constrained)
+    data, solution = data._replace(classes=classes), _join_coefficients(constrained)
+    return _with_coefficients(data, coding, parameters, solution, parts, engine)
+
+
+def _with_coefficients(
+    data: Dataset,
+    coding: Coding,
+    parameters: LinearParameters,
+    solution: tuple[Plane, Array],
+    parts: Parts,
+    engine: str,
+) -> FittedLinearModel:
+    """Build the model of a plane and its intercepts, with `coef_` as scikit-learn shapes it."""
+    xp, classes, (centred, intercept) = namespace(data.X), data.classes, solution
     dtype = float_dtype(data.X, data.y) if data.classes is None else float_dtype(data.X)
     slopes = centred.slopes
     if parameters.alphas and classes is not None:
@@ -262,19 +304,24 @@ def _constrained(
     parts: Parts, parameters: LinearParameters, dtype: Any, classes: Array | None
 ) -> Parts:
     """Solve each part again under the ridge penalty or `positive=True`, if there is either."""
-    n_targets = sum(len(part.targets) for part in parts)
-    if len(parameters.alphas) > 1 and (len(parameters.alphas) != n_targets or classes is not None):
-        raise ValueError(
-            f"alpha has {len(parameters.alphas)} penalties. Pass one, or one for each numeric "
-            "target; to choose among several, use the CV estimators."
-        )
-    alphas = parameters.alphas or (0.0,)
-    alphas = alphas * n_targets if len(alphas) == 1 else alphas
+    alphas = _alphas_by_target(parameters, sum(len(part.targets) for part in parts), classes)
     if parameters.positive:
         return tuple(with_positive_slopes(part, alphas) for part in parts)
     if any(alphas):
         return tuple(with_ridge(part, alphas, dtype, parameters.n_jobs) for part in parts)
     return parts
+
+
+def _alphas_by_target(
+    parameters: LinearParameters, n_targets: int, classes: Array | None
+) -> tuple[float, ...]:
+    alphas = parameters.alphas or (0.0,)
+    if len(alphas) > 1 and (len(alphas) != n_targets or classes is not None):
+        raise ValueError(
+            f"alpha has {len(alphas)} penalties. Pass one, or one for each numeric "
+            "target; to choose among several, use the CV estimators."
+        )
+    return alphas * n_targets if len(alphas) == 1 else alphas
 
 
 def _without_absent_classes(classes: Array, parts: Parts) -> tuple[Array, Parts]:

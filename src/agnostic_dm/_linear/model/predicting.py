@@ -12,6 +12,7 @@ import numpy as np
 from ..._arrays import Array, exact_matmul, float_dtype, namespace, place_of
 from ..._arrays.elementwise import clip
 from ..._arrays.sparse import SparseTable
+from ..._model.kept import kept
 from ..._model.links import read_offset
 from ..._model.rows import RowCost, Run, map_rows
 from .fitted import FittedLinearModel, LinearPredictor, signed_scores
@@ -109,11 +110,13 @@ def map_raw_scores(
     dtype = float_dtype(rows, model.coefficients)
     offset = read_offset("offset", offset, rows, slopes.shape[1])
     stays_sparse = isinstance(rows, SparseTable) and coding.is_plain
-    at_zero = height - point @ slopes if stays_sparse else None
+    if stays_sparse:  # Both take a pass over all the columns, so they are made only once.
+        by_term = kept(model, "slopes", place, lambda: np.ascontiguousarray(slopes))
+        at_zero = kept(model, "intercepts", place, lambda: height - point @ slopes)
 
     def predict_block(block: Array, span: slice) -> tuple[Array, Array]:
         if isinstance(block, SparseTable):
-            raw = block.matrix @ slopes + at_zero
+            raw = block.matrix @ by_term + at_zero
         else:
             centred = place.asarray(coding.design(block), point.dtype) - point
             raw = exact_matmul(centred, slopes) + height

@@ -4,6 +4,7 @@ A column of numbers is one term. A column of categories gives a 0/1 indicator fo
 the first, which is the reference. Products of two columns come after those.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -38,7 +39,7 @@ class Input(NamedTuple):
 class Coding:
     """The rule that turns columns into terms. Categories are named by their positions."""
 
-    columns: tuple[Column, ...]
+    schema: Schema
     categories: tuple[tuple[int, ...], ...]  # each column's categories that the fit knows
     # Each column's categories that have an indicator. The position after the last category stands
     # for a term of zeros, which a column gets if it would otherwise have no term.
@@ -55,8 +56,10 @@ class Coding:
     ) -> "Coding":
         """Choose the terms. A column that is in `used` gets terms for only those categories."""
         columns = schema.columns
-        nominal = [i for i, column in enumerate(columns) if _has_levels(column)]
-        categories = [tuple(range(len(column.categories))) for column in columns]
+        nominal = [index for index, column in schema.coded.items() if _has_levels(column)]
+        categories: list[tuple[int, ...]] = [()] * len(columns)
+        for index, column in schema.coded.items():
+            categories[index] = tuple(range(len(column.categories)))
         for index in nominal:
             categories[index] = (used or {}).get(index, categories[index])
         indicated = [known[1:] for known in categories]  # The first is the reference.
@@ -71,17 +74,21 @@ class Coding:
                 f"takes at most {MOST_INDICATORS}. Drop that column or merge its levels."
             )
         pairs = read_interactions(interactions, schema)
-        n_contrasts = [max(len(known) - 1, 1) for known in categories]
+        n_contrasts = {i: max(len(categories[i]) - 1, 1) for pair in pairs for i in pair}
         if sum(n_contrasts[a] * n_contrasts[b] for a, b in pairs) > MOST_INDICATORS:
             raise ValueError(
                 f"interactions give over {MOST_INDICATORS} terms. Merge levels, or pass fewer."
             )
-        return cls(columns, tuple(categories), tuple(indicated), pairs)
+        return cls(schema, tuple(categories), tuple(indicated), pairs)
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        return self.schema.columns
 
     @property
     def is_plain(self) -> bool:
         """Whether the columns are the terms as they stand."""
-        return not self.interactions and all(column.kind == QUANTITATIVE for column in self.columns)
+        return not self.interactions and self.schema.is_quantitative
 
     @property
     def terms(self) -> list[str]:

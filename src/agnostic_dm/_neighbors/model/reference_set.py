@@ -340,7 +340,7 @@ def relative_weights(weights: Array, heaviest: float) -> Array:
 
 def schema_has_codes(schema: Schema) -> bool:
     """Return whether reading replaces levels or times by numbers, which it does in a new array."""
-    return any(column.categories or column.time for column in schema.columns)
+    return any(column.categories or column.time for column in schema.coded.values())
 
 
 def _read_training_data(

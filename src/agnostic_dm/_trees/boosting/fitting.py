@@ -20,12 +20,13 @@ from ..._model.rows import QUIET
 from ..._runtime.parameters import check_flag, check_integer
 from ..._runtime.progress import advance, progress
 from ..._runtime.threads import checkpoint
+from ..binning.bins import Bins
+from ..binning.features import bin_features
 from ..fitted.model import Combination
 from ..fitted.nodes import Trees, join_trees, single_leaf_trees
 from ..fitted.predicting import leaf_totals
 from ..fitted.targets import is_weighted, require_no_overflow
-from ..growing.binning import bin_features
-from ..growing.bins import Bins
+from ..growing.footprint import bytes_of_codes
 from ..growing.parameters import read_max_bins, read_seed
 from .early_stopping import Monitor, Part, Scorer, Stopping
 from .model import FittedBoosting, History, rounds_of
@@ -224,7 +225,7 @@ def engine_for(
     place = place_of(data.X)
     n_classes = 0 if data.classes is None else data.classes.shape[0]
     n_trees = n_classes if n_classes > 2 else parameters.most_outputs(data.n_targets)
-    n_bytes = n_folds * n_rows * (2 * n_features + _BYTES_FOR_A_ROW_AND_TREE * n_trees)
+    n_bytes = n_folds * (2 * bytes_of_codes(data.X) + n_rows * n_trees * _BYTES_FOR_A_ROW_AND_TREE)
     what = f"boosting {n_trees:,} trees a round on {n_rows:,} x {n_features:,} values"
     require_memory(place, n_bytes, what, "Pass fewer rows, columns or classes")
     _check_values(data)

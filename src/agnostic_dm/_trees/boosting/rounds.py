@@ -13,6 +13,7 @@ from ..._arrays import Array, map_arrays, namespace, place_of, scatter_add, to_n
 from ..._arrays.elementwise import as_integer_weights
 from ..._arrays.segments import put, segment_bounds, segment_ids
 from ..._arrays.selection import gather
+from ..._arrays.sparse import SparseTable
 from ..._engines import Engine
 from ..._engines.contract.boosting import (
     COUNTED,
@@ -27,12 +28,13 @@ from ..._engines.contract.boosting import (
     Round,
     count_bits,
 )
-from ..._engines.contract.tree_state import CATEGORY_BITS, LEAF, NO_FEATURE, Routes
+from ..._engines.contract.tree_state import CATEGORY_BITS, LEAF, NO_FEATURE, Binned, Routes
 from ..._model.averages import mean
 from ..._model.losses import Loss, ScoredRows
 from ..._runtime.threads import spans
+from ..binning.bins import Bins
 from ..fitted.nodes import Trees, left_children, renumber_category_keys
-from ..growing.bins import Bins
+from ..growing.footprint import bytes_of_codes
 from .model import finish_nodes, monotone_steps
 
 # On the scale of a logarithm. Where a class is rare, a Newton step can overshoot a thousandfold.
@@ -68,7 +70,8 @@ class Booster:
     ) -> None:
         self.bins, self.rows, self.loss, self.rules = bins, rows, loss, rules
         self.n_trees = rows.raw.shape[0]
-        self.grower = engine.boosting.leaf_grower(engine, bins.table, rules, self.n_trees)
+        table, rules_of_table, self._features = _without_rare_features(bins.table, rules)
+        self.grower = engine.boosting.leaf_grower(engine, table, rules_of_table, self.n_trees)
         self._is_monotonic = bool(rules.directions.any())
         self._integer_weights = None if rows.weights is None else as_integer_weights(rows.weights)
 
@@ -81,6 +84,8 @@ class Booster:
             descents *= weights
         grown, leaves = self.grower.grow(hessians, descents, round_number * self.n_trees)
         del hessians, descents
+        if self._features is not None:
+            grown.nodes[:, FEATURE] = self._features[grown.nodes[:, FEATURE]]
         leaf_weights = self._leaf_weights(grown, leaves)
         steps = self.loss.leaf_steps(self.rows, leaves, grown.steps)
         if self._is_monotonic and steps is not grown.steps:
@@ -173,7 +178,7 @@ class Booster:
             weighted_n_node_samples=_joined(weights)[order] if is_weighted else n_rows,
             bonferroni_adjustments=np.zeros(0),
             variances=np.zeros(0),
-            n_features=self.bins.table.codes.shape[1],
+            n_features=self.bins.table.n_features,
             category_keys=_final_keys(categories, sizes, order, is_split),
             starts=starts,
             depths=tuple(nodes[starts[1:] - 1, DEPTH].tolist()),
@@ -181,15 +186,34 @@ class Booster:
         return trees, order
 
 
+def _without_rare_features(
+    table: Binned, rules: LeafRules
+) -> tuple[Binned, LeafRules, np.ndarray | None]:
+    """Drop a sparse table's features that store too few rows for a leaf, as most words do.
+
+    Return the positions of the others too, or None. Features that are drawn must all stay.
+    """
+    if not table.is_sparse or rules.max_features < table.n_features:
+        return table, rules, None
+    n_stored = np.diff(table.stored.starts)
+    kept = np.flatnonzero(n_stored >= min(rules.min_samples_leaf, n_stored.max()))
+    stored = table.stored.of_features(kept)
+    table = table._replace(
+        n_bins=table.n_bins[kept], is_nominal=table.is_nominal[kept], stored=stored
+    )
+    rules = rules._replace(directions=rules.directions[kept], groups=rules.groups[:, kept])
+    return table, rules._replace(max_features=len(kept)), kept
+
+
 def add_steps(engine: Engine, routes: Routes, steps: Array, X: Array, raw: Array) -> None:
     """Add the steps of the leaves that the rows of `X` reach to their (outputs, rows) scores."""
     trees = engine.trees
     prepared = trees.prepare_routes(routes)
-    row_bytes = 16 * X.shape[1] + trees.bytes_to_sum_leaves(routes.starts.shape[0] - 1)
+    row_bytes = 16 * bytes_of_codes(X) // X.shape[0]
+    row_bytes += trees.bytes_to_sum_leaves(routes.starts.shape[0] - 1)
     for span in spans(X.shape[0], engine.memory_limit // row_bytes):
-        raw[:, span] += trees.sum_leaves(
-            engine, prepared, steps[:, None], raw.shape[0], X[span, :]
-        ).T
+        rows = X.take(span) if isinstance(X, SparseTable) else X[span, :]
+        raw[:, span] += trees.sum_leaves(engine, prepared, steps[:, None], raw.shape[0], rows).T
 
 
 def _joined(arrays: Sequence[Array]) -> np.ndarray:

@@ -23,10 +23,10 @@ from ..._model.links import read_offset
 from ..._model.losses import Loss
 from ..._runtime.parameters import bad_parameter, check_integer, is_integer
 from ..._runtime.progress import progress, step_of
+from ..binning.features import bin_features
 from ..fitted.model import Combination
 from ..fitted.nodes import Trees, join_trees
 from ..fitted.targets import is_weighted
-from ..growing.binning import bin_features
 from ..growing.parameters import read_max_bins, read_seed
 from .fitting import bare_roots, engine_for
 from .parameters import BoostingParameters, read_loss, read_rules

@@ -12,8 +12,8 @@ from ..._model.averages import mean
 from ..._model.losses import Loss, ScoredRows
 from ..._runtime.progress import advance
 from ..._runtime.threads import checkpoint, spans, thread_map
+from ..binning.bins import Bins
 from ..fitted.nodes import Trees
-from ..growing.bins import Bins
 from .rounds import Boosted, Booster, add_steps, with_safeguards
 
 # The folds are scored after every so many rounds, which share the cost of routing their rows.
@@ -59,7 +59,8 @@ def boost_folds(
 
     The run also ends once it has no prospect of reaching the loss `to_beat`.
     """
-    n_rows, n_features = folds[0].bins.table.codes.shape
+    table = folds[0].bins.table
+    n_rows, n_features = table.codes.shape[0], table.n_features
     n_workers = (
         min(engine.n_threads, len(folds)) if n_rows * n_features in _VALUES_FOR_A_THREAD_EACH else 1
     )

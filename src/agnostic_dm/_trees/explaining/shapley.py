@@ -128,7 +128,7 @@ def shap_values(model: FittedTrees, rows: Array, run: Run) -> ShapValues:
         feature_names=tuple(model.schema.names),
         outputs=model.output_names if model.has_raw_axis else (),
         _inputs=Inputs(
-            model.schema.columns, copy_of(dense(rows)), model.classes, model.combination.link
+            tuple(model.schema.columns), copy_of(dense(rows)), model.classes, model.combination.link
         ),
     )
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 from ..._arrays import Array, Place, float_dtype, place_of
 from ..._model.fitted import FittedModel, copy_to
 from ..._model.kept import kept
-from .nodes import Trees, rounded_down_for
+from .nodes import Trees, n_values, rounded_down_for
 
 
 class Combination(NamedTuple):
@@ -49,7 +49,7 @@ class FittedTrees(FittedModel):
     @property
     def n_raw(self) -> int:
         """The number of raw scores of a row. The log-odds of two classes are one score."""
-        return self.combination.cycle * self.trees.values.shape[1]
+        return self.combination.cycle * n_values(self.trees)
 
     @property
     def n_predicted(self) -> int:

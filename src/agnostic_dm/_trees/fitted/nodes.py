@@ -31,7 +31,14 @@ from ..._arrays import (
 from ..._arrays.dtypes import as_float32
 from ..._arrays.segments import segment_bounds
 from ..._engines import Engine
-from ..._engines.contract.tree_state import CATEGORY_BITS, CATEGORY_MASK, LEAF, NO_FEATURE, Routes
+from ..._engines.contract.tree_state import (
+    CATEGORY_BITS,
+    CATEGORY_MASK,
+    LEAF,
+    NO_FEATURE,
+    Routes,
+    SparseShares,
+)
 from ..._model.kept import kept
 from ..._runtime.forks import import_whole
 from ..._runtime.threads import thread_map
@@ -77,7 +84,7 @@ class Trees:
         The model's inputs; the last two axes of `value`; and `node_count` again.
     n_classes : NumPy array of shape (n_outputs,)
         `max_n_classes` for each output.
-    bonferroni_adjustments, variances, category_keys, starts, depths : internal
+    bonferroni_adjustments, variances, category_keys, starts, depths, shares : internal
         For the library's own use; they may change.
 
     Examples
@@ -105,9 +112,11 @@ class Trees:
     category_keys: Internal  # sorted: the categories that do not go the way of missing values
     starts: Array  # (trees + 1,) where each tree's nodes begin
     depths: tuple[int, ...]  # of each tree
-    # An old pickle of a bare `tree_` lacks these two, and gets the defaults.
+    # An old pickle of a bare `tree_` lacks these, and gets the defaults.
     variances: Array = None  # (nodes,) of numeric targets; empty if the impurity is the variance
     n_features: int = 0
+    # A forest of many classes keeps these, and a `value` of no nodes. `take_trees` writes it out.
+    shares: SparseShares | None = None
 
     @property
     @_on_device_of_nodes
@@ -144,6 +153,8 @@ class Trees:
     @_on_device_of_nodes
     def values(self) -> Array:
         """The values as (nodes, classes or targets)."""
+        if self.shares:
+            return self.shares.at(place_of(self.value).arange(self.node_count))
         return namespace(self.value).reshape(self.value, (self.node_count, -1))
 
     @property
@@ -276,7 +287,7 @@ class Trees:
         return f"<Trees: {self.n_trees}, with {self.n_leaves} leaves, {self.max_depth} deep>"
 
 
-_NOT_PER_NODE = ("category_keys", "starts", "depths", "n_features")
+_NOT_PER_NODE = ("category_keys", "starts", "depths", "n_features", "shares")
 PER_NODE = tuple(field.name for field in fields(Trees) if field.name not in _NOT_PER_NODE)
 
 
@@ -300,13 +311,34 @@ def take_nodes(trees: Trees, chosen: Any, **others: Any) -> Trees:
     """Keep the `chosen` nodes in each per-node array. `others` replaces the remaining fields."""
     arrays = {name: getattr(trees, name) for name in PER_NODE}
     taken = {name: array[chosen, ...] for name, array in arrays.items() if array.shape[0]}
-    return replace(trees, **taken, **others)
+    if trees.shares:
+        taken["value"] = trees.shares.at(_positions(trees, chosen))[:, None, :]
+    return replace(trees, **taken, **others, shares=None)
+
+
+def _positions(trees: Trees, chosen: Any) -> Array:
+    place = place_of(trees.feature)
+    if isinstance(chosen, slice):
+        return place.arange(chosen.start, chosen.stop)
+    return place.arange(trees.node_count)[chosen]
+
+
+def with_dense_values(trees: Trees) -> Trees:
+    return replace(trees, value=trees.values[:, None, :], shares=None) if trees.shares else trees
+
+
+def n_values(trees: Trees) -> int:
+    """Return the number of values in a node."""
+    return trees.n_outputs * trees.max_n_classes
 
 
 def join_trees(groups: Sequence[Trees], n_threads: int = 1) -> Trees:
     """Put groups of trees one after another."""
     if len(groups) == 1:
         return groups[0]
+    shares = [group.shares for group in groups if group.shares]
+    if len(shares) < len(groups):
+        groups, shares = list(map(with_dense_values, groups)), []
     xp = namespace(groups[0].feature)
     offsets = np.cumsum([0] + [group.node_count for group in groups[:-1]]).tolist()
     placed = list(zip(groups, offsets, strict=True))
@@ -322,7 +354,15 @@ def join_trees(groups: Sequence[Trees], n_threads: int = 1) -> Trees:
         starts=xp.concat([groups[0].starts[:1]] + [part.starts[1:] + at for part, at in placed]),
         depths=tuple(depth for group in groups for depth in group.depths),
         n_features=groups[0].n_features,
+        shares=join_shares(shares) if shares else None,
     )
+
+
+def join_shares(parts: Sequence[SparseShares]) -> SparseShares:
+    starts, classes, values, n_classes = zip(*parts, strict=True)
+    xp = namespace(starts[0])
+    sizes = xp.concat([each[1:] - each[:-1] for each in starts])
+    return SparseShares(segment_bounds(sizes), xp.concat(classes), xp.concat(values), n_classes[0])
 
 
 def single_leaf_trees(place: Place, count: int) -> Trees:
@@ -401,7 +441,7 @@ def _logworths(trees: Trees, nodes: np.ndarray) -> np.ndarray:
     root = trees.starts[np.searchsorted(trees.starts, nodes, side="right") - 1]
     left = root + trees.children_left[nodes]
     weight = trees.weighted_n_node_samples.astype(float)
-    value = trees.value[:, 0].T.astype(float)
+    value = trees.values.T.astype(float)
     balance = (weight[left] / weight[nodes]) * (weight[left + 1] / weight[nodes])
     size = weight[nodes] / weight[root] * trees.n_node_samples[root]
     gap = value[:, left] - value[:, left + 1]

@@ -11,12 +11,14 @@ from scipy.sparse import csr_matrix
 
 from ..._arrays import HOST, Array, namespace, place_of, require_memory, to_numpy
 from ..._arrays.segments import segment_bounds
+from ..._arrays.sparse import SparseTable
 from ..._data.arrays import require_finite
 from ..._engines import Engine, choose_engine
+from ..._model.kept import kept
 from ..._model.links import INVERSE_LINKS
 from ..._model.rows import QUIET, RowCost, Run, map_rows
 from .model import FittedTrees
-from .nodes import Trees, routes_of
+from .nodes import Trees, n_values, routes_of
 from .skeleton import Skeleton
 
 # Up to this many steps down a tree, array code is done before kernels could load.
@@ -65,7 +67,7 @@ def _map_values(
 
 def leaf_totals(trees: Trees, cycle: int, rows: Array, run: Run) -> Array:
     """Return the (rows, outputs) sums of the leaves' values. Tree t adds to output t % cycle."""
-    cost = RowCost(8 * cycle * trees.values.shape[1])
+    cost = RowCost(8 * cycle * n_values(trees))
     return _map_totals(lambda totals: totals, trees, cycle, rows, cost, run)
 
 
@@ -81,13 +83,22 @@ def _map_totals(
 ) -> Array:
     """Call `function` on the sums of leaves of each block of rows, and join the results."""
     engine = _engine_for(trees, X, run)
-    routes, values = routes_of(engine, trees), engine.enter(trees.values)
+    routes, values = routes_of(engine, trees), _leaf_values(engine, trees)
 
     def answer(block: Array) -> Array:
         return function(engine.trees.sum_leaves(engine, routes, values, cycle, block))
 
     cost = cost.with_scratch(engine.trees.bytes_to_sum_leaves(trees.n_trees))
     return _map_blocks(answer, engine, trees, X, cost, run)
+
+
+def _leaf_values(engine: Engine, trees: Trees) -> Any:
+    if not trees.shares:
+        return engine.enter(trees.values)
+    if engine.place == HOST:
+        return engine.enter(trees.shares)
+    # Sparse shares would make a device wait for their sizes in every call.
+    return kept(trees, "values", engine.place, lambda: trees.values)
 
 
 def apply(model: FittedTrees, X: Any, run: Run = QUIET) -> Array:
@@ -139,7 +150,10 @@ def _map_blocks(
     n_rows, n_features = X.shape
     steps_per_row = trees.n_trees * (trees.max_depth + 1)
     n_threads = min(engine.n_threads, 1 + n_rows * steps_per_row // _STEPS_WORTH_A_THREAD)
-    cost = cost.with_scratch(8 * n_features)._replace(n_threads=n_threads)
+    row_bytes = (
+        16 * X.matrix.nnz // max(1, n_rows) if isinstance(X, SparseTable) else 8 * n_features
+    )
+    cost = cost.with_scratch(row_bytes)._replace(n_threads=n_threads)
     if engine.place.is_host:
         in_cache = max(_MOST_ROWS_ON_HOST, _STEPS_WORTH_A_THREAD // steps_per_row)
         cost = cost._replace(most_rows=in_cache)
@@ -148,7 +162,8 @@ def _map_blocks(
         require_finite("X", block, allow_nan=True)
         return answer(block)
 
-    return engine.leave(map_rows(checked, engine.enter(X), cost, run.verbose, "Predicting"))
+    found = map_rows(checked, engine.enter(X), cost, run.verbose, "Predicting", keeps_sparse=True)
+    return engine.leave(found)
 
 
 def decision_path(model: FittedTrees, X: Any, run: Run = QUIET) -> csr_matrix:

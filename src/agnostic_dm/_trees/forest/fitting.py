@@ -18,9 +18,8 @@ from ..._runtime.callers import caller_stacklevel
 from ..._runtime.parameters import check_flag, check_integer, is_integer
 from ..._runtime.progress import advance, progress
 from ..._runtime.threads import checkpoint, even_spans, thread_map
+from ..binning.bins import Bins
 from ..fitted.nodes import Trees, join_trees
-from ..growing.bins import Bins
-from ..growing.builder import GrownTrees, join_groups
 from ..growing.footprint import require_memory_for_sample, require_memory_for_trees, scratch_bytes
 from ..growing.grower import grow
 from ..growing.growth import Growth
@@ -179,14 +178,14 @@ def grow_forest(
         engine, n_threads=n_threads // n_workers, memory_limit=engine.memory_limit // n_workers
     )
 
-    def grow_group(group: slice) -> GrownTrees:
+    def grow_group(group: slice) -> Trees:
         roots = sampler.roots(worker, seeds[group])
         if group.start == 0:
             first_sample = roots.rows[: int(roots.bounds[1])]
             require_memory_for_sample(bins.table, targets, first_sample, growth, n_trees)
         grown = grow(worker, bins, targets, roots, growth)
         if group.start == 0:  # The first trees show how large the others will be.
-            n_leaves = grown.trees.n_leaves // group.stop
+            n_leaves = grown.n_leaves // group.stop
             require_memory_for_trees(engine.place, n_trees, n_leaves, targets)
         advance(group.stop - group.start)
         return grown
@@ -196,9 +195,9 @@ def grow_forest(
             checkpoint()
             by_start[group.start] = grow_group(group)
 
-    by_start: dict[int, GrownTrees] = {}
+    by_start: dict[int, Trees] = {}
     thread_map(work, range(n_workers), n_workers)
-    return join_groups([by_start.pop(start) for start in sorted(by_start)], n_threads)
+    return join_trees([by_start.pop(start) for start in sorted(by_start)], n_threads)
 
 
 def _check_warm_start(

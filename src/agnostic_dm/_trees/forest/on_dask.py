@@ -37,19 +37,17 @@ from ..._model.level_ranks import Evidence, Ranking, Recoding, columns_to_rank
 from ..._runtime.parameters import check_integer
 from ..._runtime.progress import advance, progress
 from ..._runtime.threads import spans
-from ..fitted.nodes import Trees, join_trees
-from ..fitted.targets import tree_targets
-from ..growing.binning import (
-    Binning,
+from ..binning.bins import Bins
+from ..binning.edges import (
     Edges,
-    as_bins,
-    assign_bins,
     distinct_values,
     edges_of,
     edges_of_sample,
     sample_positions,
 )
-from ..growing.bins import Bins
+from ..binning.features import Binning, as_bins, assign_bins
+from ..fitted.nodes import Trees, join_trees
+from ..fitted.targets import tree_targets
 from ..growing.growth import Growth
 from ..growing.parameters import read_growth, read_max_bins, read_seed
 from ..growing.reduced import ReducedData

@@ -20,6 +20,7 @@ from ..._arrays import (
 )
 from ..._arrays.dtypes import in_row_order
 from ..._arrays.segments import add_at_distinct
+from ..._arrays.selection import gather
 from ..._arrays.sparse import SparseTable
 from ..._data.dataset import Dataset
 from ..._data.targets import decode_labels
@@ -32,7 +33,7 @@ from ..._runtime.callers import caller_stacklevel
 from ..._runtime.progress import advance, progress
 from ..._runtime.threads import spans, thread_map
 from ...metrics import accuracy
-from ..fitted.nodes import routes_of
+from ..fitted.nodes import n_values, routes_of
 from ..growing.training import fitting_engine
 from .model import FittedForest, OutOfBag
 
@@ -221,7 +222,7 @@ def _mean_predictions(bags: Bags, is_float32: bool) -> tuple[Array, Array, float
     place = bags.engine.place
     xp = place.xp
     dtype = xp.float32 if is_float32 else place.widest_float
-    means = place.zeros((bags.X.shape[0], bags.trees.values.shape[1]), dtype)
+    means = place.zeros((bags.X.shape[0], n_values(bags.trees)), dtype)
     counted = []
     errors = []
     for votes in _Votes.by_block(bags):
@@ -299,25 +300,26 @@ class _Votes:
     """The running sum of the out-of-bag predictions of a block of rows, and their number."""
 
     def __init__(self, bags: Bags, block: _Block) -> None:
-        values = bags.trees.values
+        dtype = bags.trees.value.dtype
         self.bags = bags
         self.block = block
-        self.totals = bags.engine.place.zeros((block.size, values.shape[1]), values.dtype)
-        self.counts = bags.engine.place.zeros(block.size, values.dtype)
+        self.totals = bags.engine.place.zeros((block.size, n_values(bags.trees)), dtype)
+        self.counts = bags.engine.place.zeros(block.size, dtype)
 
     @classmethod
     def by_block(cls, bags: Bags) -> Iterator["_Votes"]:
         # The totals, a tree's votes, and the copies that adding or averaging them makes.
-        row_bytes = 32 * bags.trees.values.shape[1] + 32
+        row_bytes = 32 * n_values(bags.trees) + 32
         return (cls(bags, block) for block in bags.blocks(row_bytes))
 
     def add_trees(self) -> Iterator[Array]:
         """Add one tree after another, and yield the rows of the block that each one changed."""
-        values = self.bags.trees.values
-        xp = namespace(values)
+        trees = self.bags.trees
+        xp = namespace(trees.value)
         for _, rows, leaves in self.bags.map_trees(self.block, lambda left_out: left_out):
             rows = rows - self.block.span.start
-            add_at_distinct(self.totals, rows, xp.take(values, leaves, axis=0))
+            values = trees.shares.at(leaves) if trees.shares else gather(trees.values, leaves)
+            add_at_distinct(self.totals, rows, values)
             add_at_distinct(self.counts, rows, xp.ones_like(rows, dtype=values.dtype))
             yield rows
 

@@ -1,27 +1,27 @@
 """Collecting the nodes and splits of growing trees, and assembling them into `Trees`."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._arrays import HOST, Array, namespace, to_numpy
 from ..._arrays.hashing import random_bits, random_share
-from ..._arrays.segments import put
+from ..._arrays.segments import Segments, put, segment_bounds
 from ..._arrays.selection import gather
 from ..._engines import Engine
+from ..._engines.contract.tree_scores import ENTROPY, QUADRATIC
 from ..._engines.contract.tree_state import (
     NO_FEATURE,
     Bounds,
     NodeSums,
+    SparseShares,
     Splits,
     Targets,
 )
-from ..._runtime.threads import thread_map
-from ..fitted.nodes import Trees, join_trees, left_children, renumber_category_keys
-from .bins import Bins
+from ..binning.bins import Bins
+from ..fitted.nodes import Trees, join_shares, left_children, renumber_category_keys
+from .criteria import Criterion
 from .growth import Growth
 
 _LEAST_SPARSE_CLASSES = 8  # From so many classes on, only the shares above 0 are stored.
@@ -49,38 +49,6 @@ class _StoredSplits(NamedTuple):
     adjustment: Array  # what Bonferroni takes off the logworth; empty if that is off
 
 
-class _SparseShares(NamedTuple):
-    """The entries above 0 of a (nodes, classes) table of shares, on the host.
-
-    Most nodes of a deep tree hold few of many classes. So the zeros are not written until the
-    groups are joined, and the one table of the whole forest is filled.
-    """
-
-    positions: np.ndarray  # (entries,) in the flattened table
-    values: np.ndarray  # (entries,)
-    n_classes: int
-
-    @classmethod
-    def of(cls, by_class: np.ndarray) -> "_SparseShares":
-        """Take the entries from a (classes, nodes) array."""
-        n_classes, n_nodes = by_class.shape
-        found = np.flatnonzero(by_class > 0)
-        label = found // n_nodes
-        return cls((found - label * n_nodes) * n_classes + label, by_class.take(found), n_classes)
-
-    def renumbered(self, new_numbers: np.ndarray) -> "_SparseShares":
-        """Return the entries after each node i has become node `new_numbers[i]`."""
-        moves = (new_numbers - np.arange(len(new_numbers))) * self.n_classes
-        return self._replace(positions=self.positions + moves[self.positions // self.n_classes])
-
-
-class GrownTrees(NamedTuple):
-    """A group of grown trees, before it is joined with the other groups."""
-
-    trees: Trees
-    shares: Sequence[_SparseShares] = ()  # If there are any, `trees.value` is empty.
-
-
 class TreeBuilder:
     """Collects a group of trees. Call `add_nodes` and `add_splits` in turn, then `assemble`."""
 
@@ -100,9 +68,13 @@ class TreeBuilder:
         self.rules = growth.rules(bins.table, targets)
         self.nodes: list[Nodes] = []
         self.values: list[Array] = []  # (nodes, outputs)
-        self.shares: list[_SparseShares] = []
+        self.shares: list[SparseShares] = []
         has_many_classes = targets.n_classes >= _LEAST_SPARSE_CLASSES
         self.is_sparse = has_many_classes and engine.place == HOST and not growth.cuts_back
+        self.is_sparse &= growth.criterion.score in (
+            QUADRATIC,
+            ENTROPY,
+        )  # They treat classes alike.
         self.splits: list[_StoredSplits] = []
         self.n_nodes = 0
         self.n_earlier = 0  # the number of nodes before the last `add_nodes`
@@ -121,11 +93,13 @@ class TreeBuilder:
         self.n_earlier = self.n_nodes
         self.n_nodes += tree.shape[0]
         criterion = self.growth.criterion
-        weight = criterion.weight(sums.totals) * sums.weight_scale
-        value, impurity = criterion.value_and_impurity(sums, bounds)
         if self.is_sparse:
-            self.shares.append(_SparseShares.of(value))
-        self.values.append(value[:0, :].copy().T if self.is_sparse else value.T)
+            shares, weight, impurity = _sparse_figures(criterion, sums)
+            self.shares.append(shares)
+        else:
+            weight = criterion.weight(sums.totals) * sums.weight_scale
+            value, impurity = criterion.value_and_impurity(sums, bounds)
+            self.values.append(value.T)
         self.nodes.append(Nodes(tree, depth, n_rows, weight, impurity, criterion.variance(sums)))
         return self.nodes[-1]
 
@@ -150,7 +124,7 @@ class TreeBuilder:
         key = random_bits(self.root_keys[last.tree[nodes]], last.depth[nodes])
         return random_share(random_bits(key, splits.feature), splits.last_left)
 
-    def assemble(self, n_trees: int) -> GrownTrees:
+    def assemble(self, n_trees: int) -> Trees:
         """Put the nodes in their final order: tree after tree, each breadth first."""
         place = self.engine.place
         xp = place.xp
@@ -164,13 +138,16 @@ class TreeBuilder:
         # Each node's entry in `splits`, which is 0 for a leaf.
         entry = put(splits.node[1:], place.arange(1, splits.node.shape[0]), n_nodes)[order]
         keys = splits.category_keys
-        final_numbers = put(order, place.arange(n_nodes), n_nodes)
         if keys.shape[0]:
+            final_numbers = put(order, place.arange(n_nodes), n_nodes)
             keys = xp.sort(renumber_category_keys(keys, final_numbers))
         last_of_tree = order[starts[1:] - 1]
-        value = gather(xp.concat(self.values), order)
+        if self.is_sparse:
+            value, shares = np.zeros((0, self.targets.n_classes)), _reordered(self.shares, order)
+        else:
+            value, shares = gather(xp.concat(self.values), order), None
         is_adjusted = self.growth.bonferroni
-        trees = Trees(
+        return Trees(
             feature=xp.astype(splits.feature, xp.int32)[entry],
             threshold=splits.threshold[entry],
             children_left=left_children(entry > 0, tree, starts),
@@ -181,18 +158,12 @@ class TreeBuilder:
             weighted_n_node_samples=nodes.weight[order],
             bonferroni_adjustments=splits.adjustment[entry] if is_adjusted else splits.adjustment,
             variances=nodes.variance[order] if nodes.variance.shape[0] else nodes.variance,
-            n_features=self.bins.table.codes.shape[1],
+            n_features=self.bins.table.n_features,
             category_keys=keys,
             starts=starts,
             depths=tuple(to_numpy(nodes.depth[last_of_tree]).tolist()),
+            shares=shares,
         )
-        return GrownTrees(trees, self._final_shares(final_numbers))
-
-    def _final_shares(self, final_numbers: Array) -> list[_SparseShares]:
-        """Renumber the sparse shares, whose nodes were counted from 0 in each `add_nodes`."""
-        bounds = pairwise(accumulate((nodes.tree.shape[0] for nodes in self.nodes), initial=0))
-        numbers = (final_numbers[start:stop] for start, stop in bounds)
-        return list(map(_SparseShares.renumbered, self.shares, numbers))
 
     def _all_splits(self) -> _StoredSplits:
         """Return the splits of all depths, after an entry 0 that stands for every leaf."""
@@ -209,22 +180,36 @@ class TreeBuilder:
         return _StoredSplits(*(xp.concat(field) for field in zip(leaf, *self.splits, strict=True)))
 
 
-def join_groups(groups: Sequence[GrownTrees], n_threads: int = 1) -> Trees:
-    """Join groups of trees, and write out any shares that were stored sparsely."""
-    trees = join_trees([group.trees for group in groups], n_threads)
-    if not groups[0].shares:
-        return trees
-    value = np.zeros((trees.node_count, 1, groups[0].shares[0].n_classes))
+def _sparse_figures(
+    criterion: Criterion, sums: NodeSums
+) -> tuple[SparseShares, np.ndarray, np.ndarray]:
+    """Return the nodes' shares, weights and impurities, from only the classes that they hold.
 
-    def fill(task: tuple[GrownTrees, int]) -> None:
-        group, first_node = task
-        table = value[first_node:].reshape(-1)
-        for positions, values, _ in group.shares:
-            table[positions] = values
+    Each node's classes are moved to its first channels, so that most nodes need very few.
+    """
+    n_classes, n_nodes = sums.totals.shape
+    node, label = np.divmod(np.flatnonzero((sums.totals > 0).T), n_classes)
+    counts = np.bincount(node, minlength=n_nodes)
+    starts, totals = segment_bounds(counts), sums.totals[label, node]
+    values, weight, impurity = np.empty(len(node)), np.empty(n_nodes), np.empty(n_nodes)
+    for fewest, most in pairwise(sorted({0, 2, _LEAST_SPARSE_CLASSES, n_classes})):
+        (nodes,) = np.nonzero((counts > fewest) & (counts <= most))
+        if not len(nodes):
+            continue
+        is_held = np.arange(most)[:, None] < counts[nodes]
+        entries = (np.arange(most)[:, None] + starts[nodes])[is_held]
+        packed = np.zeros(is_held.shape, np.int64)
+        packed[is_held] = totals[entries]
+        shares, impurity[nodes] = criterion.value_and_impurity(sums._replace(totals=packed), None)
+        values[entries], weight[nodes] = shares[is_held], criterion.weight(packed)
+    shares = SparseShares(starts, label.astype(np.int32), values, n_classes)
+    return shares, weight * sums.weight_scale, impurity
 
-    first_nodes = accumulate((group.trees.node_count for group in groups[:-1]), initial=0)
-    thread_map(fill, zip(groups, first_nodes, strict=True), n_threads)
-    return replace(trees, value=value)
+
+def _reordered(parts: list[SparseShares], order: np.ndarray) -> SparseShares:
+    starts, classes, values, n_classes = join_shares(parts)
+    segments, entries = Segments.chosen(starts, order)
+    return SparseShares(segments.bounds, classes[entries], values[entries], n_classes)
 
 
 def _breadth_first(nodes: Nodes, n_trees: int) -> Array:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from ..._arrays import Array, Place, namespace, place_of, require_memory
 from ..._arrays.hashing import random_bits
+from ..._arrays.sparse import SparseTable
 from ..._engines.contract.tree_state import Binned, Targets
 from .growth import Growth
 
@@ -41,6 +42,12 @@ def require_memory_for_trees(place: Place, n_trees: int, n_leaves: int, targets:
     if n_trees > 1:
         way_out = "Lower n_estimators, or limit the trees with max_depth or min_samples_leaf"
     require_memory(place, (2 * n_leaves - 1) * node_bytes, what, way_out)
+
+
+def bytes_of_codes(X: Array) -> int:
+    """Return the least memory that the binned table takes."""
+    dense = X.shape[0] * X.shape[1]
+    return min(dense, 10 * X.matrix.nnz) if isinstance(X, SparseTable) else dense
 
 
 def scratch_bytes(n_rows: int, n_channels: int) -> int:

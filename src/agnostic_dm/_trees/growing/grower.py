@@ -32,12 +32,13 @@ from ..._engines.contract.tree_state import (
 )
 from ..._engines.contract.tuning import uses_only
 from ..._runtime.threads import checkpoint
+from ..binning.bins import Bins
+from ..fitted.nodes import Trees
 from ..fitted.significance import log_candidates
 from ..fitted.skeleton import Skeleton
 from ..fitted.targets import Sample
 from ..pruning.cross_validation import splits_worth
-from .bins import Bins
-from .builder import GrownTrees, Nodes, TreeBuilder
+from .builder import Nodes, TreeBuilder
 from .criteria import Poisson
 from .growth import Growth, bounds_of_children, root_bounds, scaled_bounds
 
@@ -51,17 +52,15 @@ _DEPTH_FIRST_OPTIONS = (
 _SLACK = 1e-12
 
 
-def grow(
-    engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth
-) -> GrownTrees:
+def grow(engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth) -> Trees:
     """Grow a tree from each root in `frontier`."""
     if targets.n_classes or not growth.max_leaf_nodes or isinstance(growth.criterion, Poisson):
         return _grow_by_depth(engine, bins, targets, frontier, growth)
     # Best-first growth compares the gains of different nodes. The gains of tiny targets would
     # underflow, so impurities are measured in a unit near the targets' range.
     unit = min(_target_unit(targets, frontier.rows), 1.0)
-    trees = _grow_by_depth(engine, bins, targets, frontier, growth.in_target_unit(unit)).trees
-    return GrownTrees(replace(trees, impurity=trees.impurity * unit * unit))
+    trees = _grow_by_depth(engine, bins, targets, frontier, growth.in_target_unit(unit))
+    return replace(trees, impurity=trees.impurity * unit * unit)
 
 
 def root_frontier(engine: Engine, samples: Iterable[Sample]) -> Frontier:
@@ -87,7 +86,7 @@ def _target_unit(targets: Targets, rows: Array) -> float:
 
 def _grow_by_depth(
     engine: Engine, bins: Bins, targets: Targets, frontier: Frontier, growth: Growth
-) -> GrownTrees:
+) -> Trees:
     """Sum, search and split each depth's nodes, until no node can be split."""
     place = engine.place
     n_trees = frontier.keys.shape[0]
@@ -280,15 +279,15 @@ def _worthwhile_splits(
     return nodes, splits
 
 
-def _cut_back(grown: GrownTrees, growth: Growth) -> GrownTrees:
+def _cut_back(grown: Trees, growth: Growth) -> Trees:
     """Prune the grown trees to `max_leaf_nodes`, and then by `ccp_alpha`."""
     if growth.max_leaf_nodes:
-        skeleton = Skeleton.of(grown.trees)
+        skeleton = Skeleton.of(grown)
         kept = _best_first_splits(skeleton, growth.max_leaf_nodes)
-        grown = GrownTrees(skeleton.cut(kept, like=grown.trees))
+        grown = skeleton.cut(kept, like=grown)
     if growth.ccp_alpha:
-        skeleton = Skeleton.of(grown.trees)
-        grown = GrownTrees(skeleton.cut(splits_worth(skeleton, growth.ccp_alpha), like=grown.trees))
+        skeleton = Skeleton.of(grown)
+        grown = skeleton.cut(splits_worth(skeleton, growth.ccp_alpha), like=grown)
     return grown
 
 

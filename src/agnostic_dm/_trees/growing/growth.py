@@ -66,7 +66,7 @@ class Growth(NamedTuple):
             max_features=self.max_features,
             min_varying_features=self.min_varying_features,
             min_samples_leaf=self.min_samples_leaf,
-            shuffle=self.max_features < table.codes.shape[1] or self.is_random,
+            shuffle=self.max_features < table.n_features or self.is_random,
             use_subsets=targets.n_channels > 2 and not self.is_random,
             is_random=self.is_random,
             divide_by_share=self.criterion.by_logworth and targets.n_classes > 0,

@@ -20,8 +20,8 @@ from ..._runtime.parameters import (
     is_integer,
     is_real,
 )
+from ..binning.bins import BYTE_BINS
 from ..fitted.skeleton import Skeleton
-from .bins import BYTE_BINS
 from .criteria import CLASS_CRITERIA, NUMBER_CRITERIA, Poisson
 from .growth import Growth
 

@@ -34,7 +34,9 @@ class ReducedData(NamedTuple):
         weights, unit = _as_integer_multiples(data.weights)
         if class_weight is not None and data.classes is not None:
             counted = _rows_with_weight(weights)
-            codes, counted_weights = (counted_rows(values, counted) for values in (data.y, weights))
+            codes, counted_weights = (
+                _counted_rows(values, counted) for values in (data.y, weights)
+            )
             factors = class_factors(
                 class_weight, data.classes, codes, counted_weights if by_weight else None
             )
@@ -52,12 +54,16 @@ class ReducedData(NamedTuple):
             trees = replace(trees, weighted_n_node_samples=weight)
         if self.has_class is not None:
             has_class = place.asarray(self.has_class)
-            shares = xp.take(trees.value, _positions_among(has_class), axis=2)
-            trees = replace(trees, value=xp.where(has_class, shares, 0.0))
+            if trees.shares:
+                classes = xp.astype(xp.nonzero(has_class)[0], xp.int32)[trees.shares.classes]
+                shares = trees.shares._replace(classes=classes, n_classes=has_class.shape[0])
+                trees = replace(trees, shares=shares)
+            value = xp.take(trees.value, _positions_among(has_class), axis=2)
+            trees = replace(trees, value=xp.where(has_class, value, 0.0))
         return trees
 
 
-def counted_rows(values: Array, counted: Array | None) -> Array:
+def _counted_rows(values: Array, counted: Array | None) -> Array:
     """Return the rows of `values` that `counted` flags, or all of them if it is None."""
     return values if values is None or counted is None else values[counted]
 

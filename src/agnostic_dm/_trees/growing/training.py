@@ -8,14 +8,18 @@ from ..._data.class_weights import weigh_classes
 from ..._data.dataset import Dataset
 from ..._engines import Engine, choose_engine
 from ..._engines.contract.tree_state import Targets
+from ..binning.bins import Bins
+from ..binning.features import bin_features
 from ..fitted.model import Combination, FittedTrees
-from ..fitted.nodes import Trees
+from ..fitted.nodes import Trees, with_dense_values
 from ..fitted.targets import is_weighted, require_no_overflow, sample_of_all_rows, tree_targets
-from .binning import bin_features
-from .bins import Bins
-from .builder import join_groups
 from .criteria import Poisson, with_log_terms
-from .footprint import require_memory_for_sample, require_memory_for_trees, scratch_bytes
+from .footprint import (
+    bytes_of_codes,
+    require_memory_for_sample,
+    require_memory_for_trees,
+    scratch_bytes,
+)
 from .grower import grow, root_frontier
 from .growth import Growth
 from .parameters import TreeParameters, read_growth, read_max_bins, read_seed
@@ -38,7 +42,7 @@ def fit_tree(data: Dataset, parameters: TreeParameters) -> FittedTrees:
     bins = training.bins(engine)
     require_memory_for_sample(bins.table, targets, root.rows, training.growth, 1)
     grown = grow(engine, bins, targets, root, training.growth)
-    trees = training.reduced.restore(join_groups([grown]))
+    trees = with_dense_values(training.reduced.restore(grown))
     return training.fitted(engine.leave(trees), seed, engine.at_work)
 
 
@@ -127,5 +131,5 @@ def require_memory_to_grow(engine: Engine, training: Training, n_trees: int, n_d
     scratch = scratch_bytes(min(n_draws, n_rows), 1 + targets.numbers.shape[0])
     what = f"growing on {n_rows:,} x {n_features:,} values"
     way_out = "Pass fewer rows, columns or targets"
-    require_memory(engine.place, n_rows * n_features + scratch, what, way_out)
+    require_memory(engine.place, bytes_of_codes(training.data.X) + scratch, what, way_out)
     require_memory_for_trees(engine.place, n_trees, 1, targets)

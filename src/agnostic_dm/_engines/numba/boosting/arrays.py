@@ -10,7 +10,7 @@ import numpy as np
 
 from ...._arrays.segments import segment_bounds
 from ...contract.boosting import N_FIELDS, N_SPLIT_FIELDS, LeafRules, count_bits
-from ...contract.tree_state import Binned
+from ...contract.tree_state import Binned, Stored
 from .team import new_board
 
 _MOST_JOINT_BINS = 256  # A bundle's code must fit a byte.
@@ -22,6 +22,8 @@ BYTE_STRIDE = 260
 _ROWS_FOR_A_BIN = 32
 # Each thread that takes some columns passes over all of a node's rows.
 _COLUMNS_WORTH_A_HELPER = 8
+# Over a tree, a cell of a sparse table's histogram takes as long as this many stored codes.
+_ENTRIES_WORTH_A_CELL = 4
 # A scan takes this many cuts at a time.
 CUTS_IN_A_VECTOR = 8
 
@@ -56,8 +58,12 @@ class Found(NamedTuple):
 class Shared(NamedTuple):
     """The arrays that all the threads working on one tree share."""
 
-    columns: np.ndarray  # (features, rows) the codes transposed, for partitions
+    # (features, rows) the codes transposed, for partitions. A sparse table has room for one column.
+    columns: np.ndarray
     bundles: Bundles  # the codes bundled, for histograms
+    stored: Stored
+    n_stored: np.ndarray  # (slots, features) how many of a node's codes a sparse table stores
+    least_stored: int  # with fewer, a feature needs no scan; 0 if the table is dense
     is_nominal: np.ndarray  # (features,)
     directions: np.ndarray  # (features,) of the monotonic constraints
     first_cells: np.ndarray  # (features + 1,) in a histogram
@@ -113,8 +119,8 @@ def make_shared(
 ) -> Shared:
     """Allocate for a team of at most `n_threads`. `copies` is the table transposed, and bundled."""
     columns, bundles = copies
-    n_features, n_rows = columns.shape
-    n_columns, n_bins = bundles.codes.shape[1], max(table.width, BYTE_STRIDE)
+    n_features, n_rows = table.n_features, columns.shape[1]
+    n_columns, n_bins = len(bundles.first_features) - 1, max(table.width, BYTE_STRIDE)
     first_cells = segment_bounds(table.n_bins)
     n_cells = first_cells[-1]
     n_slots = N_TEMPORARY_SLOTS + min(rules.max_leaves - 1, memory // (16 * n_cells))
@@ -123,15 +129,25 @@ def make_shared(
     n_threads = max(n_searchers, min(n_threads, n_rows // rows_worth_a_thread))
     n_tallies = min(n_threads, memory // (16 * n_columns * n_bins))
     by_feature = 2, n_features
+    draws_features = rules.max_features < n_features
+    first_columns = np.arange(n_searchers + 1) * n_columns // n_searchers
+    if table.is_sparse:
+        columns, n_tallies, n_columns = np.empty((1, n_rows), columns.dtype), 1, 0
+        work = table.stored.starts + _ENTRIES_WORTH_A_CELL * first_cells
+        first_columns = np.searchsorted(work, np.arange(n_searchers + 1) * work[-1] // n_searchers)
     return Shared(
         columns=columns,
         bundles=bundles,
+        stored=table.stored,
+        n_stored=np.zeros((n_slots, n_features * table.is_sparse), np.int32),
+        # A node draws features until one varies, even if that one cannot be split on.
+        least_stored=table.is_sparse * (1 if draws_features else rules.min_samples_leaf),
         is_nominal=table.is_nominal,
         directions=rules.directions,
         first_cells=first_cells,
         count_bits=count_bits(n_rows),
         min_samples_leaf=rules.min_samples_leaf,
-        draws_features=rules.max_features < n_features,
+        draws_features=draws_features,
         rows_worth_a_thread=rows_worth_a_thread,
         limits=np.zeros(3),
         amounts=np.empty((n_rows, 2), np.int64),
@@ -144,7 +160,7 @@ def make_shared(
         tallies=np.zeros(
             (n_tallies if n_tallies > n_searchers else 1, n_columns, n_bins, 2), np.int64
         ),
-        first_columns=np.arange(n_searchers + 1) * n_columns // n_searchers,
+        first_columns=first_columns,
         allowed=np.ones(n_features, np.bool_),
         is_wanted=np.ones(by_feature, np.bool_),
         found=Found(
@@ -167,7 +183,7 @@ def make_scratch(table: Binned) -> Scratch:
 
 
 def make_state(table: Binned, rules: LeafRules, n_slots: int) -> GrowthState:
-    n_features = table.codes.shape[1]
+    n_features = table.n_features
     return GrowthState(
         counts=np.zeros(3, np.int64),
         waiting=np.zeros(rules.max_nodes, np.int64),
@@ -188,12 +204,15 @@ def bundle(table: Binned, by_feature: np.ndarray) -> Bundles:
     `by_feature` is the table's transpose.
     """
     first_cells = segment_bounds(table.n_bins)
-    n_features = len(by_feature)
+    n_features = table.n_features
+    alone = Bundles(table.codes, np.arange(n_features + 1), np.zeros((0, 0), np.int64))
+    if table.is_sparse:
+        return alone
     lowest = by_feature.min(axis=1)  # Without missing values, a digit needs no 0.
     radices = table.n_bins - lowest
     starts = _bundle_starts(radices.tolist())
     if table.width > _MOST_JOINT_BINS or len(starts) - 1 > (1 - _LEAST_SAVING) * n_features:
-        return Bundles(table.codes, np.arange(n_features + 1), np.zeros((0, 0), np.int64))
+        return alone
 
     codes = np.empty((len(table.codes), len(starts) - 1), table.codes.dtype)
     cells_of = np.zeros((n_features, _MOST_JOINT_BINS), np.int64)

@@ -34,12 +34,14 @@ newton_value, _newton_score = compiled(contract.newton_value), compiled(contract
 def scan_features(shared: Shared, node: int, side: int, features: range, scratch: Scratch) -> None:
     """Fill `shared.found` for some features of one sibling. `side` is 1 for the larger."""
     found = shared.found
-    histogram = shared.histograms[shared.slots[node]]
+    histogram, n_stored = shared.histograms[shared.slots[node]], shared.n_stored[shared.slots[node]]
     to_beat = -np.inf
     for feature in features:
         found.scores[side, feature] = -np.inf
         found.varies[side, feature] = False
         if not (shared.allowed[feature] and shared.is_wanted[side, feature]):
+            continue
+        if shared.least_stored and n_stored[feature] < shared.least_stored:
             continue
         cells = histogram[shared.first_cells[feature] : shared.first_cells[feature + 1]]
         if shared.is_nominal[feature]:

@@ -11,9 +11,11 @@ from ...contract.boosting import COUNTED, START
 from ..compiler import inlined, subroutine
 from ..intrinsics import add_pair, prefetch
 from ..trees.rules import LOOK_AHEAD, int64
+from ..trees.stored import fill_column
 from . import team
 from .arrays import BYTE_STRIDE, NO_NODE, Scratch, Shared
 from .scans import scan_features
+from .sparse import count_stored
 
 # These are the entries of `Shared.step`. `_OTHER` is a search's sibling, or a partition's feature.
 _KIND, _N_PARTS, _NODE, _OTHER, _N_TALLIES, _SIDE = range(6)
@@ -47,6 +49,10 @@ def search(shared: Shared, node: int, side: int, sibling: int, scratch: Scratch)
 def partition(shared: Shared, node: int, feature: int, scratch: Scratch) -> None:
     """Put those rows of the node first that `shared.is_left` flags. Each side keeps its order."""
     shared.step[_NODE], shared.step[_OTHER] = node, feature
+    if shared.least_stored:
+        rows = shared.rows[shared.nodes[node, START] :][: size_of(shared, node)]
+        fill_column(shared.stored, feature, rows, shared.columns[0])
+        shared.step[_OTHER] = 0
     n_parts = _n_row_parts(shared, node, len(shared.n_left))
     _share_step(shared, int64(_SORT_ROWS), n_parts, scratch)
     _share_step(shared, int64(_MOVE_ROWS), n_parts, scratch)
@@ -104,25 +110,35 @@ def _row_range(shared: Shared, part: int) -> tuple[int, int]:
 @inlined
 def _search_features(shared: Shared, part: int, scratch: Scratch) -> None:
     """Finish the siblings' histograms for one part's features, and scan them."""
-    node, sibling, n_tallies = shared.step[_NODE], shared.step[_OTHER], shared.step[_N_TALLIES]
+    node, sibling = shared.step[_NODE], shared.step[_OTHER]
     first, last = shared.first_columns[part], shared.first_columns[part + 1]
+    features = range(shared.bundles.first_features[first], shared.bundles.first_features[last])
+    rows = shared.rows[shared.nodes[node, START] :][: size_of(shared, node)]
+    if shared.least_stored:
+        count_stored(shared, node, sibling, rows, features)
+    else:
+        _count_columns(shared, node, sibling, rows, (first, last))
+    for turn in range(1 + (sibling != NO_NODE)):
+        scanned = sibling if turn else node
+        if size_of(shared, scanned) >= 2 * shared.min_samples_leaf:
+            scan_features(shared, scanned, shared.step[_SIDE] + turn, features, scratch)
+
+
+@inlined
+def _count_columns(shared: Shared, node: int, sibling: int, rows: np.ndarray, part: tuple) -> None:
+    """Finish the node's histogram for some bundles, and subtract it from any sibling's."""
+    (first, last), n_tallies = part, shared.step[_N_TALLIES]
     if n_tallies == 1:
-        rows = shared.rows[shared.nodes[node, START] :][: size_of(shared, node)]
         _count_rows(shared, rows, first, shared.tallies[0][first:last])
     histogram = shared.histograms[shared.slots[node]]
     for column in range(first, last):
         for other in range(1, n_tallies):
             _move_sums(shared.tallies[other, column], shared.tallies[0, column])
         _unbundle(shared, column, histogram)
-
     first, last = shared.bundles.first_features[first], shared.bundles.first_features[last]
     if sibling != NO_NODE:
         cells = slice(shared.first_cells[first], shared.first_cells[last])
         _subtract(shared.histograms[shared.slots[sibling]][cells], histogram[cells])
-    for turn in range(1 + (sibling != NO_NODE)):
-        scanned = sibling if turn else node
-        if size_of(shared, scanned) >= 2 * shared.min_samples_leaf:
-            scan_features(shared, scanned, shared.step[_SIDE] + turn, range(first, last), scratch)
 
 
 @subroutine

@@ -1,8 +1,8 @@
-"""Rule rows out by products of bytes, which some CPUs compute four times as fast as floats.
+"""Rule rows out by products of bytes, which most CPUs compute two to four times as fast as floats.
 
 A row can be among a query's nearest only if `q·r + the row's constant` is at most the query's
-*reach*. Each vector is its *step* times integers from -127 to 127, plus a remainder whose length is
-its *error*. By the Cauchy-Schwarz inequality,
+*reach*. Each vector is its *step* times small integers, plus a remainder whose length is its
+*error*. By the Cauchy-Schwarz inequality,
 
     q·r  >=  step(q) step(r) (the integers' product) - error(q) |r| - |q| error(r),
 
@@ -18,30 +18,27 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
+from ...._runtime.threads import spans
 from ...contract.neighbor_products import UNDERFLOW_SLACK, rounding_share
 from ..compiler import inlined, kernel
 from ..intrinsics import LANES, count_ones, load_vector, splat
+from .byte_tiles import PLAIN, Tile, tiles_of_this_cpu
 
-# Without AVX-512 VNNI the screen is still right, but slower than float32 products.
-_HAS_VNNI = "+avx512vnni" in cpu_target.target_context.codegen().magic_tuple()[2]
+TILE = tiles_of_this_cpu()[0]
+
 _QUERIES_AT_ONCE = 4
 _BYTES_PER_WORD = 4
 # These numbers describe a query or a row. `LAST` is a row's constant, or a query's reach.
 _STEP, _ERROR, _LENGTH, LAST = range(4)
 _N_STATS = 4
 
-_WIDTH = 16  # rows in a register
-_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
-_SUMS = ir.VectorType(_INT32, _WIDTH)
+_INT64 = ir.IntType(64)
 
 # With fewer features or queries, rounding the rows to bytes costs more than it saves.
 _LEAST_FEATURES = 16
 _LEAST_QUERIES = 32
-_LARGEST_INTEGER = 127
-_OFFSET = 128  # The instruction wants one side unsigned, so a query's bytes have this added.
 _LEAST_MAGNITUDE = 2.0**-60  # so that a step has a reciprocal
 
 
@@ -60,21 +57,21 @@ def pays(factors: np.ndarray) -> bool:
     """Return whether screening is quicker for queries with these (members, n, d + 1) factors."""
     _, n_queries, n_factors = factors.shape
     is_large = n_queries >= _LEAST_QUERIES and n_factors > _LEAST_FEATURES
-    return _HAS_VNNI and is_large and factors.dtype == np.float32
+    return TILE is not PLAIN and is_large and factors.dtype == np.float32
 
 
-def query_bytes(factors: np.ndarray) -> Bytes:
+def query_bytes(factors: np.ndarray, tile: Tile = TILE) -> Bytes:
     """Round (members, n, d + 1) factors to bytes, padded so that reading past them is safe."""
-    words, stats = (np.moveaxis(array, 2, 3) for array in row_bytes(factors))
-    unsigned = np.ascontiguousarray(words[..., 1:]).view(np.uint8) + np.uint8(_OFFSET)
-    arrays = unsigned.view(np.int32), np.ascontiguousarray(stats)
+    words, stats = (np.moveaxis(array, 2, 3) for array in row_bytes(factors, tile))
+    shifted = np.ascontiguousarray(words[..., 1:]).view(np.uint8) + np.uint8(tile.offset)
+    arrays = shifted.view(np.int32), np.ascontiguousarray(stats)
     return Bytes(*(array.reshape(len(array), -1, array.shape[-1]) for array in arrays))
 
 
-def row_bytes(lifted: np.ndarray) -> Bytes:
+def row_bytes(lifted: np.ndarray, tile: Tile = TILE) -> Bytes:
     """Round (members, m, d + 1) coordinates and constants to bytes, in panels of 64 rows."""
     n_members, n_rows, n_factors = lifted.shape
-    n_words = -(-(n_factors - 1) // _BYTES_PER_WORD)
+    n_words = -(-(n_factors - 1) // (_BYTES_PER_WORD * tile.n_words)) * tile.n_words
     shape = n_members, -(-n_rows // LANES)
     out = Bytes(
         _aligned_zeros((*shape, 1 + n_words, LANES), np.int32),
@@ -84,86 +81,87 @@ def row_bytes(lifted: np.ndarray) -> Bytes:
     out.stats[:, -1, LAST] = np.nan
     integers = np.zeros(n_words * _BYTES_PER_WORD, np.int8)
     growth = 1 + rounding_share(n_factors, float(np.finfo(np.float32).eps))
-    _pack(lifted, growth, (integers, integers.view(np.int32)), tuple(out))
+    _pack(
+        lifted,
+        (growth, tile.largest_integer, tile.offset),
+        (integers, integers.view(np.int32)),
+        tuple(out),
+    )
     return out
 
 
-@inlined
-def screen_tile(queries: Any, query_stats: Any, panels: Any, row_stats: Any, passed: Any) -> int:
-    """Fill (panels, queries) `passed` with a bit for each row, and count the bits that are set."""
-    count = 0
-    for panel in range(len(panels)):
-        verdicts = passed[panel]
-        for i in range(0, len(queries), _QUERIES_AT_ONCE):
-            _screen_panel(
-                queries[i:], query_stats[i:], panels[panel], row_stats[panel], verdicts[i:]
-            )
-        for i in range(len(queries)):
-            count += count_ones(verdicts[i])
-    return count
+def screen_with(tile: Tile) -> Any:
+    """Return the screen for one instruction set. Only kernels can call it."""
+
+    @intrinsic
+    def screen_panel(
+        _context: Any, queries: Any, query_stats: Any, panel: Any, row_stats: Any, passed: Any
+    ) -> Any:
+        signature = types.void(queries, query_stats, panel, row_stats, passed)
+        return signature, partial(_emit_panel, tile)
+
+    def screen(queries: Any, query_stats: Any, panels: Any, row_stats: Any, passed: Any) -> int:
+        """Fill (panels, queries) `passed` with a bit for each row, and count those that are set."""
+        count = 0
+        for panel in range(len(panels)):
+            verdicts = passed[panel]
+            for i in range(0, len(queries), _QUERIES_AT_ONCE):
+                screen_panel(
+                    queries[i:], query_stats[i:], panels[panel], row_stats[panel], verdicts[i:]
+                )
+            for i in range(len(queries)):
+                count += count_ones(verdicts[i])
+        return count
+
+    return inlined(screen)
 
 
-@intrinsic
-def _screen_panel(
-    _context: Any, queries: Any, query_stats: Any, panel: Any, row_stats: Any, passed: Any
-) -> Any:
+screen_tile = screen_with(TILE)
+
+
+def _emit_panel(tile: Tile, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     """Screen four queries against 64 rows. Bit j of `passed[i]` keeps row j for query i.
 
     `queries` is (queries, words), and `query_stats` is (queries, stats). `panel` is (1 + words,
     64): each row's starting sum, then its words. `row_stats` is (stats, 64).
     """
+    arrays = [
+        context.make_array(kind)(context, builder, value)
+        for kind, value in zip(signature.args, arguments, strict=True)
+    ]
+    queries, query_stats, panel, row_stats, passed = (array.data for array in arrays)
+    n_words = builder.extract_value(arrays[0].shape, 1)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        arrays = [
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args, arguments, strict=True)
-        ]
-        queries, query_stats, panel, row_stats, passed = (array.data for array in arrays)
-        n_words = builder.extract_value(arrays[0].shape, 1)
-        starts = range(0, LANES, _WIDTH)
+    def lanes(data: Any, position: int) -> Any:
+        return load_vector(builder, builder.gep(data, [_INT64(position)]), tile.width)
 
-        def lanes(data: Any, position: int) -> Any:
-            return load_vector(builder, builder.gep(data, [_INT64(position)]), _WIDTH)
+    def same(data: Any, position: int) -> Any:
+        return splat(builder, builder.load(builder.gep(data, [_INT64(position)])), tile.width)
 
-        def same(data: Any, position: Any) -> Any:
-            return splat(builder, builder.load(builder.gep(data, [position])), _WIDTH)
-
+    verdicts = [_INT64(0)] * _QUERIES_AT_ONCE
+    for strip in spans(LANES, tile.width * tile.n_registers):
         sums = {
             (i, start): cgutils.alloca_once_value(builder, lanes(panel, start))
             for i in range(_QUERIES_AT_ONCE)
-            for start in starts
+            for start in range(strip.start, strip.stop, tile.width)
         }
-        with cgutils.for_range(builder, n_words) as loop:
-            words = builder.gep(panel, [builder.mul(loop.index, _INT64(LANES))])
+        steps = range(tile.n_words)
+        with cgutils.for_range(builder, builder.udiv(n_words, _INT64(tile.n_words))) as loop:
+            word = builder.mul(loop.index, _INT64(tile.n_words))
+            of_rows = builder.gep(panel, [builder.mul(word, _INT64(LANES))])
             for (i, start), total in sums.items():
-                query = same(queries, builder.add(builder.mul(n_words, _INT64(i)), loop.index))
-                row_words = lanes(words, LANES + start)
-                builder.store(_add_products(builder, builder.load(total), query, row_words), total)
-
-        verdicts = builder.bitcast(passed, ir.IntType(_WIDTH).as_pointer())
-        for position, ((i, start), total) in enumerate(sums.items()):
-            query = [same(query_stats, _INT64(i * _N_STATS + at)) for at in range(_N_STATS)]
+                own = builder.gep(queries, [builder.add(builder.mul(n_words, _INT64(i)), word)])
+                query = [same(own, step) for step in steps]
+                rows = [lanes(of_rows, (1 + step) * LANES + start) for step in steps]
+                builder.store(tile.add_products(builder, builder.load(total), query, rows), total)
+        for (i, start), total in sums.items():
+            query = [same(query_stats, i * _N_STATS + at) for at in range(_N_STATS)]
             rows = [lanes(row_stats, at * LANES + start) for at in range(_N_STATS)]
             may_reach = _may_reach(builder, builder.load(total), query, rows)
-            address = builder.gep(verdicts, [_INT64(position)])
-            builder.store(builder.bitcast(may_reach, ir.IntType(_WIDTH)), address)
-
-    return types.void(queries, query_stats, panel, row_stats, passed), generate
-
-
-def _add_products(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
-    """Add to each sum the dot product of four unsigned and four signed bytes."""
-    if _HAS_VNNI:
-        kind = ir.FunctionType(_SUMS, [_SUMS] * 3)
-        function = cgutils.get_or_insert_function(
-            builder.module, kind, "llvm.x86.avx512.vpdpbusd.512"
-        )
-        return builder.call(function, [sums, unsigned, signed])
-    for shift in range(0, 32, 8):
-        a = builder.lshr(builder.shl(unsigned, _SUMS(shift)), _SUMS(24))
-        b = builder.ashr(builder.shl(signed, _SUMS(shift)), _SUMS(24))
-        sums = builder.add(sums, builder.mul(a, b))
-    return sums
+            bits = builder.zext(builder.bitcast(may_reach, ir.IntType(tile.width)), _INT64)
+            verdicts[i] = builder.or_(verdicts[i], builder.shl(bits, _INT64(start)))
+    for i, bits in enumerate(verdicts):
+        builder.store(bits, builder.gep(passed, [_INT64(i)]))
 
 
 def _may_reach(builder: Any, products: Any, query: list[Any], rows: list[Any]) -> Any:
@@ -177,8 +175,9 @@ def _may_reach(builder: Any, products: Any, query: list[Any], rows: list[Any]) -
 
 
 @kernel
-def _pack(lifted: Any, growth: float, scratch: Any, out: Any) -> None:
+def _pack(lifted: Any, rounding: tuple, scratch: Any, out: Any) -> None:
     """Fill the words and stats of each point. `growth` covers the rounding of the lengths."""
+    growth, largest_integer, offset = rounding
     integers, as_words = scratch
     n_features = lifted.shape[2] - 1
     slack = n_features * UNDERFLOW_SLACK
@@ -187,9 +186,9 @@ def _pack(lifted: Any, growth: float, scratch: Any, out: Any) -> None:
             point = lifted[member, row][:n_features]
             words, stats = out[0][member, row // LANES], out[1][member, row // LANES]
             lane = row % LANES
-            step = np.float32(max(_largest_magnitude(point), _LEAST_MAGNITUDE) / _LARGEST_INTEGER)
+            step = np.float32(max(_largest_magnitude(point), _LEAST_MAGNITUDE) / largest_integer)
             total, squared_error, squared_length = _round_to_bytes(point, step, integers)
-            words[0, lane] = -_OFFSET * total
+            words[0, lane] = -offset * total
             for word in range(len(as_words)):
                 words[1 + word, lane] = as_words[word]
             error = math.sqrt(squared_error + slack) * growth

@@ -2,10 +2,10 @@
 
 from ...portable.trees import bytes_to_sum_leaves
 from .bins import assign_bins
+from .partition import partition
 from .routing import (
     descend,
     find_leaves,
-    partition,
     prepare_routes,
     sum_leaves,
 )

@@ -7,7 +7,7 @@ scanned and cleared. Among very many bins, each *word* of 64 bins gets a flag as
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ...contract.tree_state import NOT_STORED, Binned, NodeSums
+from ...contract.tree_state import Binned, NodeSums
 from ..compiler import inlined
 from ..intrinsics import prefetch, take_flags
 from .rules import LOOK_AHEAD, int64
@@ -67,50 +67,6 @@ def add_rows(table: Binned, node_sums: NodeSums, node: Node, count: int, work: W
 
 
 @inlined
-def note_positions(node: Node, work: Workspace) -> None:
-    """Record each row's position in the node, for `add_stored_rows`."""
-    for i in range(len(node.rows)):
-        work.positions[np.uint64(node.rows[i])] = i
-
-
-@inlined
-def stored_rows_pay(table: Binned, node: Node, feature: int) -> bool:
-    """Return whether a sparse feature has fewer stored rows than the node has rows."""
-    starts = table.stored.starts[feature:]
-    return table.stored.usual_bin[feature] != NOT_STORED and starts[1] - starts[0] < len(node.rows)
-
-
-@inlined
-def add_stored_rows(table: Binned, node_sums: NodeSums, node: Node, work: Workspace) -> None:
-    """Build the histogram of the workspace's first feature, a sparse one, from its stored rows.
-
-    All the node's rows start in the feature's usual bin, and each stored row moves to its own.
-    """
-    feature, histogram = work.features[0], work.histograms[0]
-    usual, starts = table.stored.usual_bin[feature], table.stored.starts[feature:]
-    n_usual = len(node.rows)
-    for channel in node.channels:
-        histogram[usual, channel] = node.totals[channel]
-    for row in table.stored.rows[starts[0] : starts[1]]:
-        i = work.positions[np.uint64(row)]  # This may be stale, from another node.
-        if i >= len(node.rows) or node.rows[i] != row or table.codes[row, feature] == usual:
-            continue
-        code = table.codes[row, feature]
-        for summed in range(len(node_sums.amounts)):
-            into = np.int64(node_sums.classes[node.start + i]) if len(node_sums.classes) else summed
-            histogram[code, into] += node_sums.amounts[summed, node.start + i]
-            histogram[usual, into] -= node_sums.amounts[summed, node.start + i]
-        if histogram.shape[1] > len(node.totals):
-            histogram[code, len(node.totals)] += 1
-        _flag_bin(table, node, np.uint64(code), work)
-        n_usual -= 1
-    if n_usual:
-        _flag_bin(table, node, np.uint64(usual), work)
-        if histogram.shape[1] > len(node.totals):
-            histogram[usual, len(node.totals)] = n_usual
-
-
-@inlined
 def list_bins(n_bins: int, node: Node, column: int, work: Workspace) -> int:
     """Put the occupied bins in `work.bins`, clear their flags, and return their number."""
     count = np.uint64(0)
@@ -148,7 +104,7 @@ def flag_words(table: Binned, node: Node, column: int, work: Workspace) -> None:
 
 
 @inlined
-def _flag_bin(table: Binned, node: Node, code: np.uint64, work: Workspace) -> None:
+def flag_bin(table: Binned, node: Node, code: np.uint64, work: Workspace) -> None:
     """Flag one bin of the workspace's first feature as occupied."""
     work.bin_flags[0, code] = 1
     if _uses_word_flags(table.n_bins[work.features[0]], node):

@@ -1,4 +1,4 @@
-"""Send rows down splits: binned rows while a tree grows, and raw rows once it is fitted."""
+"""Send rows down fitted trees, and add up the values of their leaves."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -6,19 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._arrays import Array, as_float, map_arrays
-from ...._arrays.segments import segment_bounds
+from ...._arrays.sparse import SparseTable
 from ...._runtime.forks import cached_property
-from ...._runtime.threads import thread_map
 from ...contract.tree_state import (
     CATEGORY_BITS,
-    CATEGORY_MASK,
     LEAF,
-    MISSING_BIN,
-    Binned,
     Descent,
-    Frontier,
     Routes,
-    Splits,
+    SparseShares,
 )
 from ...contract.tuning import Resources
 from ...portable import trees as portable
@@ -26,16 +21,13 @@ from ..background import instead_of
 from ..compiler import inlined, kernel, read_only
 from ..intrinsics import prefetch
 from .rules import (
-    LOOK_AHEAD,
     bits_float,
     category_key,
     float_bits,
     goes_left,
     int64,
     pick,
-    thread_spans,
 )
-from .workspace import Slot
 
 # This many rows descend a tree together, so that their waits for memory overlap.
 _ROWS_IN_STEP = 64
@@ -59,77 +51,6 @@ class Packed(NamedTuple):
     missing_left: Array  # (nodes,)
     categories: Array  # the sorted keys of the categories that go against missing values
     category_starts: Array  # (trees + 1,)
-
-
-@instead_of(portable.partition)
-def partition(
-    engine: Resources, table: Binned, frontier: Frontier, nodes: Array, splits: Splits
-) -> tuple[Array, Array, Array]:
-    """Reorder each node's rows by child. Return the rows, their weights and the child sizes."""
-    sizes = frontier.bounds[nodes + 1] - frontier.bounds[nodes]
-    bounds = segment_bounds(sizes)
-    rows, weights = np.empty(bounds[-1], np.int64), np.empty(bounds[-1])
-    child_sizes = np.empty(2 * len(nodes), np.int64)
-    splits = Splits(*map(np.ascontiguousarray, splits))
-    out = (rows, weights, bounds, child_sizes)
-
-    def run(span: slice) -> None:
-        listed = np.zeros(table.most_categories, np.bool_)
-        _partition(table, frontier, (nodes, splits, span.start, span.stop), listed, out)
-
-    thread_map(run, thread_spans(engine, sizes), engine.n_threads)
-    return rows, weights, child_sizes
-
-
-@kernel
-def _partition(table: Binned, frontier: Frontier, task: tuple, listed: Array, out: tuple) -> None:
-    nodes, splits, first, last = task
-    new_rows, new_weights, new_bounds, child_sizes = out
-    for split in range(first, last):
-        start, stop = frontier.bounds[nodes[split]], frontier.bounds[nodes[split] + 1]
-        parent = frontier.rows[start:stop], frontier.weights[start:stop]
-        children = new_rows[new_bounds[split] :], new_weights[new_bounds[split] :]
-        keys = splits.categories[_count_below(splits.categories, category_key(split, int64(0))) :]
-        keys = keys[: _count_below(keys, category_key(split + 1, int64(0)))]
-        n_left = partition_rows(table, Slot(splits, split, keys), parent, children, listed)
-        child_sizes[2 * split] = n_left
-        child_sizes[2 * split + 1] = stop - start - n_left
-
-
-@inlined
-def partition_rows(table: Binned, slot: Slot, parent: tuple, children: tuple, listed: Array) -> int:
-    """Write one node's rows and weights into `children`, and return the left child's size.
-
-    `listed` is scratch for the split's categories, and is all False before and after.
-    """
-    splits, split, categories = slot
-    rows, weights = parent
-    new_rows, new_weights = children
-    feature = np.uint64(splits.feature[split])
-    last_left = splits.last_left[split]
-    missing_left = splits.missing_left[split]
-    nominal = table.is_nominal[feature]
-    for key in categories:
-        listed[(key & CATEGORY_MASK) + 1] = True
-    # The left child fills from the front and the right from the back. Each row is written to
-    # both, and only one end moves on: there is no branch to mispredict.
-    front, back = np.uint64(0), np.uint64(len(rows) - 1)
-    for i in range(len(rows)):
-        ahead = np.uint64(rows[min(i + 2 * LOOK_AHEAD, len(rows) - 1)])
-        prefetch(table.codes, ahead * np.uint64(table.codes.shape[1]) + feature)
-        row, weight = rows[i], weights[i]
-        code = table.codes[np.uint64(row), feature]
-        if nominal:
-            is_left = goes_left(False, False, listed[code], missing_left)
-        else:
-            is_left = goes_left(code != MISSING_BIN, code <= last_left, False, missing_left)
-        new_rows[front] = new_rows[back] = row
-        new_weights[front] = new_weights[back] = weight
-        front += np.uint64(is_left)
-        back -= np.uint64(not is_left)
-    for key in categories:
-        listed[(key & CATEGORY_MASK) + 1] = False
-    return int64(front)
 
 
 @dataclass
@@ -167,6 +88,14 @@ def _pack_words(routes: Routes, words: Array) -> None:
 def find_leaves(_engine: Resources, routes: Prepared, X: Array) -> Array:
     """Return the (trees, rows) leaves that the rows of X reach."""
     leaves = np.repeat(routes.packed.starts[:-1, None], len(X), axis=1)
+    if isinstance(X, SparseTable):
+        matrix = X.matrix
+        positions = (
+            read_only(np.asarray(part, np.int64)) for part in (matrix.indptr, matrix.indices)
+        )
+        stored = *positions, read_only(np.asarray(matrix.data, np.float64))
+        _descend_sparse(routes.packed, stored, np.zeros(X.shape[1]), leaves)
+        return leaves
     has_nan = X.dtype.kind == "f" and bool(np.isnan(X).any())
     _move_to_leaves(routes.packed, 0, X, np.arange(len(X)), _NO_SWAP, has_nan, leaves)
     return leaves
@@ -246,6 +175,31 @@ def _descend(routes: Packed, first_tree: int, rows: tuple, moving: Array, nodes:
             n_moving = int64(kept)
 
 
+@kernel
+def _descend_sparse(routes: Packed, stored: tuple, values: Array, leaves: Array) -> None:
+    """Move the (trees, rows) roots in `leaves` down. `values` is zeros, and holds a row in turn."""
+    row_starts, features, data = stored
+    for row in range(leaves.shape[1]):
+        for entry in range(row_starts[row], row_starts[row + 1]):
+            values[features[entry]] = data[entry]
+        for tree in range(len(leaves)):
+            root = routes.starts[tree]
+            words = routes.words[2 * root :]
+            bounds = routes.category_starts[tree:]
+            categories = routes.categories[bounds[0] : bounds[1]]
+            at = np.uint64(0)
+            while words[at + _ONE] >> _HALF != at:
+                value, left = values[words[at + _ONE] & _LOW_HALF], words[at + _ONE] >> _HALF
+                # Nearly every step goes the way of the zeros, so a branch is quicker here.
+                if value <= bits_float(words[at]):
+                    at = left
+                else:
+                    at = _step(routes, root, words, categories, at, value)
+            leaves[tree, row] = root + int64(at >> _ONE)
+        for entry in range(row_starts[row], row_starts[row + 1]):
+            values[features[entry]] = 0.0
+
+
 @inlined
 def _step(
     routes: Packed, root: int, words: Array, categories: Array, at: np.uint64, value: float
@@ -267,12 +221,12 @@ def _step(
 def is_listed(categories: Array, node: int, category: int) -> bool:
     """Return whether the node's split lists this category."""
     key = category_key(node, category)
-    position = _count_below(categories, key)
+    position = count_below(categories, key)
     return position < len(categories) and categories[position] == key
 
 
 @inlined
-def _count_below(keys: Array, key: int) -> int:
+def count_below(keys: Array, key: int) -> int:
     """Return how many of the sorted `keys` are below `key`."""
     low = 0
     high = len(keys)
@@ -289,6 +243,10 @@ def sum_leaves(engine: Resources, routes: Prepared, values: Array, cycle: int, X
 
 @instead_of(portable.add_up_leaves)
 def _add_up(_engine: Resources, values: Array, cycle: int, leaves: Array) -> Array:
+    if isinstance(values, SparseShares):
+        shares = np.zeros((leaves.shape[1], values.n_classes), values.values.dtype)
+        _sum_shares(tuple(map(read_only, values[:3])), leaves, shares)
+        return shares
     total = np.zeros((leaves.shape[1], cycle, values.shape[1]), values.dtype)
     _sum_leaves(read_only(values), leaves, total)
     return total.reshape(len(total), -1)
@@ -304,3 +262,18 @@ def _sum_leaves(values: Array, leaves: Array, total: Array) -> None:
             leaf = np.uint64(leaves[tree, row])
             for output in range(values.shape[1]):
                 total[row, in_round, output] += values[leaf, output]
+
+
+@kernel
+def _sum_shares(shares: tuple, leaves: Array, total: Array) -> None:
+    starts, classes, values = shares
+    last = leaves.shape[1] - 1
+    for tree in range(leaves.shape[0]):
+        for row in range(leaves.shape[1]):
+            prefetch(starts, leaves[tree, min(row + 2 * _ROWS_AHEAD, last)])
+            ahead = starts[leaves[tree, min(row + _ROWS_AHEAD, last)]]
+            prefetch(classes, ahead)
+            prefetch(values, ahead)
+            leaf = leaves[tree, row]
+            for entry in range(starts[leaf], starts[leaf + 1]):
+                total[row, classes[entry]] += values[entry]

@@ -15,7 +15,7 @@ from ...portable.trees.choice import choose_among_features
 from ..background import instead_of
 from ..compiler import inlined, kernel
 from ..intrinsics import lanes_that_differ, prefetch
-from .histograms import add_rows, add_stored_rows, clear, list_bins, note_positions, stored_rows_pay
+from .histograms import add_rows, clear, list_bins
 from .rules import (
     LOOK_AHEAD,
     VALUES_WORTH_A_THREAD,
@@ -26,6 +26,7 @@ from .rules import (
     thread_spans,
 )
 from .scans import chain_rows, scan, sweep, sweep_pays
+from .stored import add_stored_rows, prepare_node
 from .workspace import (
     DIRECTION,
     FLAGS_PER_WORD,
@@ -172,11 +173,11 @@ def search_node(
     """
     out, at, categories = slot
     turn = seen = varying = int64(0)
-    if not len(fixed):
-        _mark_varying(table, node, work)
     is_sparse = len(work.positions) > 0
     if is_sparse:
-        note_positions(node, work)
+        prepare_node(table, node, work)
+    elif not len(fixed):
+        _mark_varying(table, node, work)
     tries_sweep = not (is_sparse or work.rules.is_random) and sweep_pays(table, node, work)
     n_together = 1 if tries_sweep or is_sparse else len(work.features)
     while True:
@@ -188,10 +189,10 @@ def search_node(
         else:
             turn, seen, count = draw_features(node, turn, seen, varying, n_together, work)
         if count == 0:
-            work.met_constant[0] = varying < seen and not is_sparse  # Sparse rows are too long.
+            work.met_constant[0] = varying < seen
             return
         is_chained = tries_sweep and chain_rows(table, node, int64(0), work)
-        if is_sparse and stored_rows_pay(table, node, work.features[0]):
+        if is_sparse:
             add_stored_rows(table, node_sums, node, work)
         elif not is_chained:
             add_rows(table, node_sums, node, count, work)

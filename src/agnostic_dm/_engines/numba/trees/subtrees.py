@@ -17,7 +17,7 @@ from ...contract.tuning import Resources
 from ...portable import trees as portable
 from ..background import instead_of
 from ..compiler import inlined, kernel
-from .routing import partition_rows
+from .partition import partition_rows, partition_scratch
 from .rules import can_split, child_key, int64, kernel_rules, knows, thread_spans
 from .search import describe_node, search_node
 from .sums import empty_sums, sum_node
@@ -40,7 +40,7 @@ class _State(NamedTuple):
     # A node lies in half `depth % 2` of these, and its children in the same range of the other.
     rows: np.ndarray  # (2, rows)
     weights: np.ndarray  # (2, rows)
-    listed: np.ndarray  # scratch for `partition_rows`
+    scratch: tuple  # for `partition_rows`
 
 
 def _has_kernel(engine: Resources, task: Unfinished) -> bool:
@@ -79,7 +79,7 @@ def _finish_share(task: Any, roots: slice) -> Iterator[Subtrees]:
         pending=np.empty((min(most_rows, task.max_depth) + 1, 4), np.int64),
         rows=np.empty((2, most_rows), np.int64),
         weights=np.empty((2, most_rows)),
-        listed=np.zeros(most_categories, np.bool_),
+        scratch=partition_scratch(task.table),
     )
     amounts, classes, *_ = empty_sums(task.targets, most_rows, 0)
     most_nodes = min(2 * int(sizes.sum()), len(sizes) << min(task.max_depth + 1, 30))
@@ -154,7 +154,7 @@ def _visit(task: Any, state: _State, work: Workspace, out: Subtrees, slot: Slot)
         n_listed += 1
     children = state.rows[~depth & 1, start:stop], state.weights[~depth & 1, start:stop]
     found = Slot(splits, at, listed[:n_listed])
-    middle = start + partition_rows(task.table, found, (rows, weights), children, state.listed)
+    middle = start + partition_rows(task.table, found, (rows, weights), children, state.scratch)
     _push(state, middle, stop, depth + 1, child_key(key, int64(1)))
     _push(state, start, middle, depth + 1, child_key(key, int64(0)))
     return n_listed

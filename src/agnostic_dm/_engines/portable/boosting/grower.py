@@ -82,7 +82,7 @@ class _Grower:
 
     def __init__(self, engine: Resources, table: Binned, rules: LeafRules, n_trees: int) -> None:
         self.engine, self.rules = engine, rules
-        self.n_rows, self.n_features = table.codes.shape
+        self.n_rows, self.n_features = table.codes.shape[0], table.n_features
         self.count_bits = contract.count_bits(self.n_rows)
         self.is_monotonic = bool(rules.directions.any())
         self.blocks = make_blocks(engine, table, rules, n_trees)
@@ -249,7 +249,8 @@ class _Grower:
     def _goes_right(self, split: _Split, rows: Array) -> Array:
         place = self.engine.place
         block, position = self.home[split.feature]
-        codes = gather(block.codes[position, :], rows)
+        column = block.stored.column(position) if block.stored else block.codes[position, :]
+        codes = gather(column, rows)
         if block.is_nominal:
             by_bin = np.full(block.bins.shape[0], not split.missing_left)
             by_bin[split.listed_bins] = split.missing_left

@@ -12,12 +12,12 @@ import numpy as np
 from ...._arrays import Array, place_of, to_numpy
 from ...._arrays.elementwise import clip
 from ...._arrays.hashing import float_bits
-from ...._arrays.segments import running_sums, scatter_add_by_row
+from ...._arrays.segments import Segments, running_sums, scatter_add, scatter_add_by_row
 from ...._arrays.selection import gather_columns
 from ...._runtime.threads import spans
 from ...contract.boosting import LeafRules, count_bits, newton_score, newton_value
 from ...contract.tree_rules import clipped, keeps_order
-from ...contract.tree_state import MISSING_BIN, Binned
+from ...contract.tree_state import MISSING_BIN, Binned, Stored
 from ...contract.tuning import Resources
 
 # A block may have this many cells that belong to no bin. Another block would cost as much in calls.
@@ -35,7 +35,8 @@ class Block(NamedTuple):
     """Some features, which are either all nominal or all ordered."""
 
     features: np.ndarray  # (features,) their positions in the table
-    codes: Array  # (features, rows)
+    codes: Array  # (features, rows); of no features if the table is sparse
+    stored: Stored | None  # the codes of a sparse table
     bins: Array  # (bins,) 0, 1, 2 and so on
     directions: Array  # (features, 1) of the monotonic constraints
     is_nominal: bool
@@ -55,7 +56,6 @@ def make_blocks(engine: Resources, table: Binned, rules: LeafRules, n_trees: int
     """Group the features so that few cells are wasted, and a block's scan fits in memory."""
     place = engine.place
     n_bins, is_nominal = to_numpy(table.n_bins), to_numpy(table.is_nominal)
-    has_missing = to_numpy(place.xp.min(table.codes, axis=0)) == MISSING_BIN
     most_cells = engine.memory_limit // (_BYTES_TO_SCAN_A_CELL * n_trees)
     remaining = np.lexsort((-n_bins, is_nominal))
     blocks = []
@@ -65,10 +65,17 @@ def make_blocks(engine: Resources, table: Binned, rules: LeafRules, n_trees: int
         fits = np.cumsum(width - n_bins[ahead]) <= _CELLS_WORTH_A_BLOCK
         features = ahead[fits & (is_nominal[ahead] == nominal)]
         remaining = remaining[len(features) :]
-        codes = place.xp.take(table.codes.T, place.asarray(features), axis=0)
+        if table.is_sparse:
+            codes, stored = table.codes.T, table.stored.of_features(features)
+            present = np.append(stored.codes, stored.usual_bin)
+        else:
+            present = codes = place.xp.take(table.codes.T, place.asarray(features), axis=0)
+            stored = None
         directions = place.asarray(rules.directions[features, None], place.widest_float)
-        apart = not nominal and bool(has_missing[features].any())
-        blocks.append(Block(features, codes, place.arange(width), directions, nominal, apart))
+        apart = not nominal and int(place.xp.min(present)) == MISSING_BIN
+        blocks.append(
+            Block(features, codes, stored, place.arange(width), directions, nominal, apart)
+        )
     return blocks
 
 
@@ -79,13 +86,31 @@ def count_rows(engine: Resources, block: Block, amounts: Array, rows: Array) -> 
     if engine.place.is_host:
         most_values = min(most_values, max(_VALUES_IN_CACHE, 4096 * len(block.features)))
 
+    values_in_a_row = len(block.features)
+    if block.stored:
+        values_in_a_row = 1 + 4 * len(block.stored.codes) // block.codes.shape[1]
+
     def of_piece(piece: Array) -> Array:
+        if block.stored:
+            return _count_stored(block.stored, block.bins.shape[0], amounts[:, piece], piece)
         codes = xp.astype(gather_columns(block.codes, piece), xp.int64)
         words = xp.unstack(gather_columns(amounts, piece))
         return xp.stack([scatter_add_by_row(codes, word, block.bins.shape[0]) for word in words])
 
-    first, *others = spans(rows.shape[0], most_values // len(block.features))
+    first, *others = spans(rows.shape[0], most_values // values_in_a_row)
     return sum((of_piece(rows[span]) for span in others), of_piece(rows[first]))
+
+
+def _count_stored(stored: Stored, width: int, amounts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Count the stored codes of some rows. A feature's usual bin gets the rest of their amounts."""
+    n_features = len(stored.usual_bin)
+    of_rows, entries = Segments.chosen(stored.row_starts, rows)
+    cells = stored.features[entries].astype(np.int64) * width + stored.row_codes[entries]
+    sums = [scatter_add(cells, word[of_rows.owner], n_features * width) for word in amounts]
+    histogram = np.reshape(sums, (2, n_features, width))
+    rest = amounts.sum(axis=1, keepdims=True) - histogram.sum(axis=2)
+    histogram[:, np.arange(n_features), stored.usual_bin] = rest
+    return histogram
 
 
 def best_cuts(block: Block, histograms: Array, rules: LeafRules, limits: Limits) -> Array:

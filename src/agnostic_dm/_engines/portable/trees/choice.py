@@ -16,7 +16,7 @@ def choose_among_features(
     splits_of: _FeatureSearch, engine: Resources, search: Search, nodes: Array, merit: Merit | None
 ) -> Splits:
     """Implement `best_splits` with any engine's `feature_splits`, passed as `splits_of`."""
-    n_features = search.table.codes.shape[1]
+    n_features = search.table.n_features
     step = engine.memory_limit // (n_features * (160 + 16 * search.node_sums.totals.shape[0]))
     parts = spans(nodes.shape[0], step)
     return join_splits([_choose(splits_of, engine, search, merit, nodes[part]) for part in parts])
@@ -34,7 +34,7 @@ def _choose(
     rules = search.rules
     xp = place.xp
     n_nodes = nodes.shape[0]
-    n_features = search.table.codes.shape[1]
+    n_features = search.table.n_features
 
     rounds: list[Splits] = []
     pending = place.arange(n_nodes)

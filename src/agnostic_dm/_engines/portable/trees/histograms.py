@@ -18,7 +18,7 @@ from ...._arrays.segments import (
 )
 from ...._arrays.selection import gather, index_dtype
 from ...._runtime.threads import thread_map
-from ...contract.tree_state import MISSING_BIN, Search
+from ...contract.tree_state import MISSING_BIN, Binned, Search
 from ...contract.tuning import Resources
 
 # Ranking by a table of all the bins beats sorting until it has this many entries for each row.
@@ -70,9 +70,7 @@ def build_histograms(
     xp = place.xp
     n_pairs = features.shape[0] * features.shape[1]
     segments, position = Segments.chosen(search.frontier.bounds, nodes, n_rows)
-    codes = _gather_codes(
-        search.table.codes, gather(search.frontier.rows, position), segments, features
-    )
+    codes = _gather_codes(search.table, gather(search.frontier.rows, position), segments, features)
     if n_cells == search.table.width:
         cell = codes
         bins = xp.broadcast_to(place.arange(n_cells), (n_pairs, n_cells))
@@ -86,8 +84,11 @@ def build_histograms(
     )
 
 
-def _gather_codes(codes: Array, rows: Array, segments: Segments, features: Array) -> Array:
+def _gather_codes(table: Binned, rows: Array, segments: Segments, features: Array) -> Array:
     """Return the (columns, positions) codes. With the long axis last, inner loops are long."""
+    if table.is_sparse:
+        return table.stored.at(rows, segments.spread(features))
+    codes = table.codes
     place = place_of(codes)
     xp = place.xp
     dtype = index_dtype(place, codes.shape[0] * codes.shape[1])

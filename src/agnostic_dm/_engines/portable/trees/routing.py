@@ -7,9 +7,19 @@ from typing import NamedTuple
 from ...._arrays import Array, map_arrays, place_of
 from ...._arrays.segments import Segments, is_among, ordered_sum
 from ...._arrays.selection import gather
+from ...._arrays.sparse import SparseTable
 from ...._runtime.threads import spans
 from ...contract.tree_rules import category_key, goes_left
-from ...contract.tree_state import LEAF, MISSING_BIN, Binned, Descent, Frontier, Routes, Splits
+from ...contract.tree_state import (
+    LEAF,
+    MISSING_BIN,
+    Binned,
+    Descent,
+    Frontier,
+    Routes,
+    SparseShares,
+    Splits,
+)
 from ...contract.tuning import Resources
 
 _ROWS_IN_CACHE = 2**16  # pairs of a row and a tree that the host routes at once
@@ -33,10 +43,12 @@ def partition(
     """Sort each node's rows by child. Return the rows, their weights and the children's sizes."""
     xp = engine.place.xp
     segments, position = Segments.chosen(frontier.bounds, nodes)
-    cell = gather(frontier.rows, position)
-    cell *= table.codes.shape[1]
-    cell += segments.spread(splits.feature)
-    codes = gather(xp.reshape(table.codes, (-1,)), cell)
+    rows, features = gather(frontier.rows, position), segments.spread(splits.feature)
+    if table.is_sparse:
+        codes = table.stored.at(rows, features)
+    else:
+        codes = gather(xp.reshape(table.codes, (-1,)), rows * table.n_features + features)
+    del rows, features
     is_ordered = codes != MISSING_BIN
     is_listed = False
     if splits.categories.shape[0]:
@@ -78,7 +90,7 @@ def find_leaves(engine: Resources, steps: Steps, X: Array) -> Array:
     xp = place.xp
     roots = steps.routes.starts[:-1]
     n_rows = X.shape[0]
-    X = place.asarray(X, place.widest_float)
+    X = X if isinstance(X, SparseTable) else place.asarray(X, place.widest_float)
     # On the host, a few trees at a time stay in cache.
     n_together = max(1, _ROWS_IN_CACHE // n_rows) if place.is_host else roots.shape[0]
     leaves = []
@@ -105,14 +117,18 @@ def add_up_leaves(engine: Resources, values: Array, cycle: int, leaves: Array) -
     xp = place.xp
     n_rows = leaves.shape[1]
     by_round = xp.reshape(leaves, (-1, cycle * n_rows))
-    totals = place.zeros((by_round.shape[1], values.shape[1]), values.dtype)
+    if isinstance(values, SparseShares):
+        values_at, width, dtype = values.at, values.n_classes, values.values.dtype
+    else:
+        values_at, width, dtype = partial(gather, values), values.shape[1], values.dtype
+    totals = place.zeros((by_round.shape[1], width), dtype)
     # A few rows take all their terms in one call. Many give a call for each round enough to do.
-    n_terms = math.prod(by_round.shape) * values.shape[1]
+    n_terms = math.prod(by_round.shape) * width
     if n_terms <= (_TERMS_IN_CACHE if place.is_host else engine.memory_limit // 64):
-        totals += ordered_sum(gather(values, by_round))
+        totals += ordered_sum(values_at(by_round))
     else:
         for of_round in xp.unstack(by_round):
-            totals += gather(values, of_round)
+            totals += values_at(of_round)
     totals = xp.reshape(totals, (cycle, n_rows, -1))
     return xp.reshape(xp.permute_dims(totals, (1, 0, 2)), (n_rows, -1))
 
@@ -122,12 +138,17 @@ def bytes_to_sum_leaves(n_trees: int) -> int:
 
 
 def step_down(steps: Steps, table: Array, descent: Descent) -> Array:
-    """Return each row's next node. `table` is X flattened, and `descent.rows` are offsets in it."""
+    """Return each row's next node. `table` is X flattened, and `descent.rows` are offsets in it.
+
+    A sparse table stays as it is, and `descent.rows` are then its rows.
+    """
     place = place_of(table)
     xp = place.xp
     row_starts, node, swapped_feature, swapped_value = descent
     feature = gather(steps.feature, node)
-    values = place.asarray(gather(table, row_starts + feature), place.widest_float)
+    is_sparse = isinstance(table, SparseTable)
+    values = table[row_starts, feature] if is_sparse else gather(table, row_starts + feature)
+    values = place.asarray(values, place.widest_float)
     if swapped_value is not None:
         values = xp.where(feature == swapped_feature, swapped_value, values)
     threshold = gather(steps.threshold, node)
@@ -150,8 +171,9 @@ def _walk(steps: Steps, X: Array, descent: Descent) -> Array:
     """
     place = place_of(X)
     xp = place.xp
-    values = xp.reshape(X, (-1,))
-    descent = descent._replace(rows=descent.rows * X.shape[1])  # where they start in `values`
+    values = X
+    if not isinstance(X, SparseTable):
+        values, descent = xp.reshape(X, (-1,)), descent._replace(rows=descent.rows * X.shape[1])
     leaves = None
     moving = place.arange(descent.rows.shape[0] if place.is_host else 0)  # positions in `leaves`
     for depth in range(1, steps.routes.depth + 1):

@@ -85,6 +85,8 @@ def binned_table(codes: Array, n_bins: Sequence[int], n_categories: Sequence[int
     """Bundle (rows, features) codes with each feature's numbers of bins and categories."""
     place = place_of(codes)
     empty = place.zeros(0, place.xp.int64)
+    no_positions = place.zeros(0, place.xp.int32)
+    no_lists = no_positions, no_positions, place.zeros(0, codes.dtype)
     return Binned(
         codes=codes,
         n_bins=place.asarray(n_bins),
@@ -93,7 +95,7 @@ def binned_table(codes: Array, n_bins: Sequence[int], n_categories: Sequence[int
         most_categories=max(n_categories) and max(n_categories) + 1,
         first_bins=empty,
         lows=place.zeros(0, place.widest_float),
-        stored=Stored(empty, empty, empty),
+        stored=Stored(empty, *no_lists, *no_lists),
     )
 
 
