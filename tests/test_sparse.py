@@ -163,7 +163,7 @@ def test_least_squares_in_many_blocks():
 
 
 def test_a_linear_model_that_is_too_wide_is_refused():
-    with pytest.raises(ValueError, match="TruncatedSVD"):
+    with pytest.raises(ValueError, match="Use Ridge"):
         adm.LinearRegression().fit(sparse.eye_array(20_000, 50_000), np.zeros(20_000))
 
 

@@ -15,7 +15,7 @@ NOT_BY_ROW = """self model Y k metric p metric_params verbose features grid reso
     assessment n_leaves cv feature_names class_names plain node random_state q target kind lags
     level n_neighbors return_distance mode sort_results ridge fit_intercept rcond nan_policy
     precision standard_errors min_rows criterion min_samples_leaf max_bins categorical_features
-    bonferroni classes ax normalize"""
+    bonferroni classes ax normalize family"""
 BY_ROW = {name for group in ROW_GROUPS for name in group}
 X = pd.DataFrame({"x": np.arange(6.0)})
 Y = 3 * X["x"]

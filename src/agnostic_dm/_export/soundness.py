@@ -25,6 +25,7 @@ from .._linear.glm.descent import CONVERGED, SEPARATED, UNFINISHED
 from .._linear.glm.families import TWEEDIE, Family
 from .._linear.glm.fitted import N_ROW_CHECKSUMS, FittedGlm
 from .._linear.model.fitted import FittedLinearModel, LinearPredictor
+from .._linear.model.sparse_ridge import MOST_SPARSE_COLUMNS_TO_FACTOR
 from .._linear.solver.parts import Part
 from .._model.fitted import FittedModel
 from .._neighbors.model.reference_set import LeaveOneOutCurve, ReferenceSet
@@ -374,7 +375,7 @@ def _check_linear(model: FittedLinearModel) -> None:
     _require(not is_one_score or model.intercept.size == 1, "coefficients")
     _require(model.n_classes in (0, n_targets), "classes")
     targets = sorted(target for part in model.parts for target in part.targets)
-    if not model.parts and model.penalty is not None:
+    if not model.parts and model.penalty is not None and n_terms > MOST_SPARSE_COLUMNS_TO_FACTOR:
         _require(all(np.isfinite(part).all() for part in model.plane), "coefficients")
     else:
         _require(targets == list(range(n_targets)), "targets")

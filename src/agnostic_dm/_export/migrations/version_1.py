@@ -141,7 +141,10 @@ class _StillInUse(_StandIn):
                 lambda schema: version_3.upgrade_schema(upgrade_schema(_schema(schema))),
                 layouts["schema"],
             ),
-            "Trees": (lambda trees: upgrade_trees(_trees(trees), 0), layouts["trees"]),
+            "Trees": (
+                lambda trees: upgrade_trees(_trees(trees), 0) | {"shares": None},
+                layouts["trees"],
+            ),
         }[type(self).__name__]
         return getattr(read(layout, upgrade(self)), name)
 

@@ -38,13 +38,11 @@ from ..solver.solving import MOST_INFLATION, engine_for, solution_and_intercept
 from .fitted import NO_ROWS_LEFT, FittedLinearModel, Penalty, Plane, signed_scores
 from .reading import read_further_rows, refuse_gaps, with_known_categories
 from .ridge import with_positive_slopes, with_ridge
-from .sparse_ridge import sparse_ridge
+from .sparse_ridge import MOST_SPARSE_COLUMNS_TO_FACTOR, sparse_ridge
 from .terms import MOST_INDICATORS, Coding, read_interactions
 
 # With up to this many values, QR and refinement take a few milliseconds, and are always used.
 _SMALL_VALUES = 2**15
-# A ridge on a wider sparse table is solved by iterations.
-_MOST_SPARSE_COLUMNS_TO_FACTOR = 1000
 
 
 class LinearParameters(NamedTuple):
@@ -99,7 +97,7 @@ def fit_linear_model(data: Dataset, parameters: LinearParameters) -> FittedLinea
     """Fit a model to rows in memory. A level that only omitted rows have gets no term."""
     used = _levels_in_use(data) if parameters.omits else {}
     coding = Coding.learn(data.schema, parameters.fit_intercept, parameters.interactions, used)
-    is_wide = isinstance(data.X, SparseTable) and data.X.shape[1] > _MOST_SPARSE_COLUMNS_TO_FACTOR
+    is_wide = isinstance(data.X, SparseTable) and data.X.shape[1] > MOST_SPARSE_COLUMNS_TO_FACTOR
     is_ridge = min(parameters.alphas, default=0) > 0 and not parameters.positive
     if is_wide and is_ridge and coding.is_plain and (model := _iterate(data, coding, parameters)):
         return model

@@ -12,6 +12,7 @@ from ..._arrays.sparse import SparseTable
 from ..._runtime.threads import checkpoint, even_spans, thread_map
 from .fitted import Plane
 
+MOST_SPARSE_COLUMNS_TO_FACTOR = 1000
 _TOLERANCE = 1e-10  # of the residual, relative to the first one, with the columns scaled
 _MOST_STEPS = 2000
 _COPIES_OF_SLOPES = 6

@@ -123,8 +123,8 @@ def add_up_leaves(engine: Resources, values: Array, cycle: int, leaves: Array) -
         values_at, width, dtype = partial(gather, values), values.shape[1], values.dtype
     totals = place.zeros((by_round.shape[1], width), dtype)
     # A few rows take all their terms in one call. Many give a call for each round enough to do.
-    n_terms = math.prod(by_round.shape) * width
-    if n_terms <= (_TERMS_IN_CACHE if place.is_host else engine.memory_limit // 64):
+    n_terms, most = math.prod(by_round.shape) * width, engine.memory_limit // 64
+    if n_terms <= (min(most, _TERMS_IN_CACHE) if place.is_host else most):
         totals += ordered_sum(values_at(by_round))
     else:
         for of_round in xp.unstack(by_round):
