@@ -24,6 +24,7 @@ from . import (
     neighbors,
     regressions,
     shapes,
+    small,
     sparse,
     trees,
 )
@@ -32,7 +33,7 @@ from .harness import ONE_THREAD, OURS, PORTABLE, Job, configured, measure
 USUAL_JOBS = (
     trees.JOBS | boosting.JOBS | neighbors.JOBS | linear.JOBS | sparse.JOBS | explaining.JOBS
 )
-USUAL_JOBS |= regressions.JOBS | logistic.JOBS
+USUAL_JOBS |= regressions.JOBS | logistic.JOBS | small.JOBS
 JOBS = USUAL_JOBS | shapes.JOBS | array_code.JOBS
 PACKAGES = "numpy scipy scikit-learn numba torch scikit-learn-intelex ydf xgboost-cpu lightgbm"
 

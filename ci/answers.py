@@ -39,7 +39,11 @@ def answers() -> Iterator[tuple[str, np.ndarray]]:
         adm.save(model.fit(rows, targets), file)
         file.seek(0)
         model = adm.load(file)
-        yield name, getattr(model, "predict_proba", model.predict)(rows)
+        # A boosted model's probabilities pass through the platform's `exp`; its scores do not.
+        methods = (
+            getattr(model, n, None) for n in ("decision_function", "predict_proba", "predict")
+        )
+        yield name, next(filter(None, methods))(rows)
     for name, n_columns in ("few columns", 3), ("many columns", 64):
         rows = table(20_000, n_columns, 2).astype(np.float32)
         search = adm.NearestNeighbors(n_neighbors=5).fit(rows)

@@ -42,6 +42,10 @@ TREES = [
     adm.ExtraTreesClassifier(3),
     adm.HistGradientBoostingClassifier(max_iter=3, min_samples_leaf=2, early_stopping=True),
     adm.HistGradientBoostingRegressor(max_iter=3, max_bins=5, min_samples_leaf=2),
+    adm.HistGradientBoostingRegressor(max_iter=3, min_samples_leaf=12, monotonic_cst={4: 1}),
+    adm.HistGradientBoostingRegressor(
+        max_iter=3, max_features=0.3, min_samples_leaf=3, categorical_features=[1]
+    ),
 ]
 
 
@@ -160,6 +164,58 @@ def test_least_squares_in_many_blocks():
     with adm.config_context(memory_limit=50_000):
         model = adm.LinearRegression().fit(sparse.csr_array(X), y, weights)
     assert_allclose(model.coef_, adm.LinearRegression().fit(X, y, weights).coef_, atol=1e-13)
+
+
+def words(n_rows, n_columns):
+    """About 12 values a row, in columns that are ever rarer."""
+    rng = np.random.default_rng(0)
+    columns = np.exp(rng.uniform(0, np.log(n_columns), 12 * n_rows)).astype(int)
+    S = sparse.csr_array(
+        (rng.random(len(columns)), (np.arange(len(columns)) // 12, columns)), (n_rows, n_columns)
+    )
+    return S, S[:, :30] @ rng.normal(size=30) + rng.normal(size=n_rows) / 4
+
+
+@pytest.mark.parametrize("options", [{"n_threads": 3}, {"memory_limit": 200_000}])
+def test_boosting_on_words_in_threads_and_without_kept_histograms(engine, options):
+    S, y = words(600, 400)
+    model = adm.HistGradientBoostingRegressor(max_iter=3, min_samples_leaf=4)
+    expected = model.fit(S.toarray(), y).predict(S.toarray())
+    with adm.config_context(**options):
+        assert_array_equal(model.fit(S, y).predict(S), expected)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("model", [adm.Ridge([0.01, 3]), adm.RidgeClassifier()], ids=repr)
+def test_a_wide_ridge_iterates_to_the_dense_solution(model, fit_intercept, tmp_path):
+    S, y = words(200, 1500)
+    S = sparse.hstack([S, 1e6 + 1e4 * y[:, None] ** 2]).tocsr()
+    weights = np.arange(200) % 3
+    y = np.where(weights, y // 1 % 3, 7) if is_classifier(model) else np.c_[y, y * y]
+    model = clone(model).set_params(fit_intercept=fit_intercept)
+    found, expected = (clone(model).fit(X, y, weights) for X in (S, S.toarray()))
+    assert_allclose(found.coef_, expected.coef_, atol=1e-6)
+    assert_allclose(found.intercept_, expected.intercept_, atol=1e-6)
+    adm.save(found, tmp_path / "model")
+    assert_array_equal(adm.load(tmp_path / "model").predict(S), found.predict(S))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        adm.RandomForestClassifier(2, max_depth=5),
+        adm.HistGradientBoostingClassifier(max_iter=2),
+        adm.RidgeClassifier(),
+    ],
+    ids=repr,
+)
+def test_memory_follows_the_stored_values(model):
+    S, y = words(20_000, 100_000)
+    tracemalloc.start()
+    model.fit(S, y > 0).predict(S)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20_000 * 100_000 / 10
 
 
 def test_a_linear_model_that_is_too_wide_is_refused():

@@ -32,6 +32,7 @@ around them
 """
 
 import copyreg as _copyreg
+import warnings as _warnings
 from typing import Any as _Any
 
 from . import metrics, plot, results
@@ -142,3 +143,6 @@ def _reduce(estimator: _Any) -> tuple[_Any, ...]:
 # `copyreg` gives `__reduce__` to exactly these classes. A user's subclass is pickled as usual.
 for _class in _ESTIMATORS:
     _copyreg.pickle(_class, _reduce)
+
+# Apple's BLAS raises floating-point flags without a cause. Our own checks report a real overflow.
+_warnings.filterwarnings("ignore", ".* encountered in matmul", RuntimeWarning, r"agnostic_dm\.")

@@ -30,6 +30,13 @@ def float_dtype(*arrays: Array) -> Any:
     return xp.float32 if narrow else place.widest_float
 
 
+def has_kind(array: Array, kind: str) -> bool:
+    """Return whether it is "real floating", or "complex floating". NumPy's `isdtype` is slow."""
+    if isinstance(array, np.ndarray):
+        return array.dtype.kind == {"real floating": "f", "complex floating": "c"}[kind]
+    return bool(place_of(array).xp.isdtype(array.dtype, kind))
+
+
 def as_float(array: Array) -> Array:
     """Convert an array to its `float_dtype`, without a copy if it has that already."""
     return place_of(array).asarray(array, float_dtype(array))

@@ -54,6 +54,8 @@ class Place:
     @property
     def widest_float(self) -> Any:
         """float64, or float32 on a device without it."""
+        if self.xp is np:
+            return np.float64
         if self.library == "jax.numpy":  # It follows a switch, so it cannot be cached.
             return self.xp.result_type(float)
         return _widest_float(self.xp, self.device if self.library != "cupy" else None)
@@ -104,12 +106,17 @@ HOST = Place(np, "cpu")
 
 
 def place_of(array: Array) -> Place:
+    if type(array) is np.ndarray:  # A small call asks this dozens of times.
+        return HOST
     xp = namespace(array)
     return HOST if xp is np else Place(xp, compat.device(array))
 
 
+_OF_NUMPY = np.ndarray, np.generic, SparseTable
+
+
 def namespace(array: Array) -> Any:
-    if isinstance(array, np.ndarray | np.generic | SparseTable):
+    if isinstance(array, _OF_NUMPY):
         return np
     xp = compat.array_namespace(array)
     _require_standard(xp)

@@ -183,6 +183,8 @@ def exact_matmul(a: Array, b: Array) -> Array:
     """Return `a @ b` with all the digits of their dtype, whatever TF32 and autocast are set to."""
     place = place_of(a)
     xp = place.xp
+    if xp is np:
+        return a @ b
     with without_autocast(place):
         if a.dtype == xp.float32 and _float32_products_are_shortened(place):
             # The switch belongs to the process; flipping it would race with other threads.
@@ -208,6 +210,8 @@ def _float32_products_are_shortened(place: Place) -> bool:
 
 
 def is_sparse(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return False
     if compat.is_torch_array(value):
         return bool(value.layout != place_of(value).xp.strided)
     return bool(issparse(value)) or type(value).__module__.startswith("cupyx.scipy.sparse")

@@ -20,7 +20,7 @@ from .._arrays import (
     refuse_dask,
     to_numpy,
 )
-from .._arrays.dtypes import computable
+from .._arrays.dtypes import computable, has_kind
 from .._arrays.sparse import SparseTable
 from .._arrays.torch_quirks import refuse_nested, refuse_vmap
 from .._runtime.threads import spans
@@ -49,7 +49,7 @@ def as_numbers(name: str, value: Any, place: Place | None = None) -> Array:
         value = read_numbers(name, value)
     elif not is_array(value):
         value = numbers_of_collection(name, value)
-    if namespace(value).isdtype(value.dtype, "complex floating"):
+    if has_kind(value, "complex floating"):
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     return computable(value if place is None else place.asarray(value))
 
@@ -97,18 +97,19 @@ def require_finite(name: str, array: Array, *, allow_nan: bool = False) -> None:
         array = array.matrix.data
     place = place_of(array)
     xp = place.xp
-    if not xp.isdtype(array.dtype, "real floating") or 0 in array.shape:
+    if not has_kind(array, "real floating") or 0 in array.shape:
         return
     rows = array if array.ndim else array[None]
     n_values = _VALUES_PER_CHECK if place.is_host else _VALUES_PER_DEVICE_CHECK
     step = n_values // math.prod(rows.shape[1:])
     blocks = [rows[span, ...] for span in spans(rows.shape[0], step)]
-    bad = place.zeros((), xp.bool)
+    bad = None
     for block in blocks:
         if allow_nan:
-            bad = bad | xp.any(xp.isinf(block))
+            found = xp.count_nonzero(xp.isinf(block)) > 0
         else:  # The extremes show NaN too, and need no array of flags.
-            bad = bad | ~((xp.min(block) > -xp.inf) & (xp.max(block) < xp.inf))
+            found = ~((xp.min(block) > -xp.inf) & (xp.max(block) < xp.inf))
+        bad = found if bad is None else bad | found
     if not bad:
         return
     if not allow_nan and any(xp.any(xp.isnan(block)) for block in blocks):

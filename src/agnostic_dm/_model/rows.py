@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from .._arrays import Array, map_arrays, memory_limit_at, place_of, require_memory
 from .._arrays.sparse import SparseTable
 from .._runtime.progress import progress, step_of
-from .._runtime.threads import even_spans, thread_map
+from .._runtime.threads import checkpoint, even_spans, thread_map
 
 
 class Run(NamedTuple):
@@ -29,7 +29,7 @@ class RowCost(NamedTuple):
     n_threads: int = 1
 
     def with_scratch(self, more_bytes: int) -> "RowCost":
-        return self._replace(scratch_bytes=self.scratch_bytes + more_bytes)
+        return RowCost(self.result_bytes, self.scratch_bytes + more_bytes, *self[2:])
 
 
 def row_blocks(rows: Array, cost: RowCost) -> list[slice]:
@@ -68,18 +68,23 @@ def map_rows(
     def allocate(part: Array) -> Array:
         return place_of(part).zeros((n_rows, *part.shape[1:]), part.dtype)
 
-    def run(span: slice) -> None:
+    def answer_block(span: slice) -> Any:
+        is_kept = keeps_sparse and isinstance(rows, SparseTable)
         with step_of(span.stop - span.start):
-            is_kept = keeps_sparse and isinstance(rows, SparseTable)
-            found = answer(rows.take(span) if is_kept else rows[span, ...], span)
+            return answer(rows.take(span) if is_kept else rows[span, ...], span)
+
+    def run(span: slice) -> None:
+        found = answer_block(span)
         with first_done:
             if not outputs:
-                outputs.append(found if len(blocks) == 1 else map_arrays(allocate, found))
-        if len(blocks) > 1:
-            for output, part in zip(_parts(outputs[0]), _parts(found), strict=True):
-                output[span, ...] = part
+                outputs.append(map_arrays(allocate, found))
+        for output, part in zip(_parts(outputs[0]), _parts(found), strict=True):
+            output[span, ...] = part
 
     with progress(verbose, title, n_rows, "rows"):
+        if len(blocks) == 1:
+            checkpoint()
+            return answer_block(blocks[0])
         thread_map(run, blocks, cost.n_threads)
     return outputs[0]
 

@@ -97,8 +97,9 @@ def subroutine(function: Callable[..., Any]) -> Any:
 
 def read_only(array: np.ndarray) -> np.ndarray:
     """Return a contiguous, read-only array, so that one compiled kernel serves every caller."""
-    view = np.require(array, requirements=["C", "A", "E"]).view()
-    view.flags.writeable = False
+    view = np.asarray(array, order="C")
+    view = view.view() if view.flags.aligned else view.copy()
+    view.setflags(write=False)
     return view
 
 

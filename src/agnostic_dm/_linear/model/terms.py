@@ -62,12 +62,14 @@ class Coding:
             categories[index] = tuple(range(len(column.categories)))
         for index in nominal:
             categories[index] = (used or {}).get(index, categories[index])
-        indicated = [known[1:] for known in categories]  # The first is the reference.
+        indicated = categories.copy()
+        for index in schema.coded:
+            indicated[index] = categories[index][1:]  # The first is the reference.
         if nominal and not intercept:  # One column stands in for the intercept, as in R.
             indicated[nominal[0]] = categories[nominal[0]]
         for index in nominal:
             indicated[index] = indicated[index] or (len(columns[index].categories),)
-        if (count := sum(map(len, categories))) > MOST_INDICATORS:
+        if (count := sum(len(categories[index]) for index in schema.coded)) > MOST_INDICATORS:
             widest = schema.names[int(np.argmax(list(map(len, categories))))]
             raise ValueError(
                 f"The columns of X have {count} levels, most of all {widest!r}; a linear model "

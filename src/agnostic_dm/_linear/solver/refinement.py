@@ -17,6 +17,7 @@ from ..._engines.contract.linear_rows import fold_rows, given_rows, widened
 
 # A step that does not halve the error is the last, so this many steps cover every bit of a float.
 _MOST_STEPS = 60
+_MARGIN = 2.0**24  # on the estimate of how far a step shrinks the error
 # A sliced block takes this many times the memory of a plain one.
 _GROWTH_OF_BLOCK = 4
 
@@ -40,6 +41,7 @@ def refine(problems: Problems, settings: Settings, fit: Fit) -> Fit:
     scales = unit_of(fit.factor.root, axis=2)
     root = fit.factor.root / scales
     best = trial = _double_word(fit.coefficients / fit.units.targets)
+    shrinkage = _MARGIN * eps * root.shape[1] * fit.condition[:, None, None] ** 2
     squares = fit.squares[:, None, :]
     last_error = xp.full_like(squares, math.inf)
     is_improving = xp.ones_like(squares, dtype=xp.bool)
@@ -49,12 +51,16 @@ def refine(problems: Problems, settings: Settings, fit: Fit) -> Fit:
         error = xp.max(xp.abs(step), axis=1, keepdims=True)
         is_better = is_improving & (error < last_error)
         best = _choose(is_better, trial, best)
-        after_step = clip(trial_squares - xp.sum(step * step, axis=1, keepdims=True), low=0.0)
+        gain = xp.sum(step * step, axis=1, keepdims=True)
+        after_step = clip(trial_squares - gain, low=0.0)
         squares = xp.where(is_better, after_step, squares)
 
         change = exact_matmul(root, step) * scales
         trial = _add(trial, _double_word(change))
-        has_converged = xp.all(xp.abs(change) <= eps * xp.abs(best.high), axis=1, keepdims=True)
+        # No further pass is needed to show that what a step leaves is far below the last digit.
+        left = xp.where(gain <= eps * trial_squares, shrinkage * error * scales, math.inf)
+        left = xp.minimum(xp.abs(change), left)
+        has_converged = xp.all(left <= eps * xp.abs(best.high), axis=1, keepdims=True)
         best = _choose(is_better & has_converged, trial, best)
         is_improving = is_better & ~has_converged & (error < last_error / 2)
         last_error = error

@@ -153,10 +153,10 @@ def _map_blocks(
     row_bytes = (
         16 * X.matrix.nnz // max(1, n_rows) if isinstance(X, SparseTable) else 8 * n_features
     )
-    cost = cost.with_scratch(row_bytes)._replace(n_threads=n_threads)
+    most_rows = cost.most_rows
     if engine.place.is_host:
-        in_cache = max(_MOST_ROWS_ON_HOST, _STEPS_WORTH_A_THREAD // steps_per_row)
-        cost = cost._replace(most_rows=in_cache)
+        most_rows = max(_MOST_ROWS_ON_HOST, _STEPS_WORTH_A_THREAD // steps_per_row)
+    cost = RowCost(cost.result_bytes, cost.scratch_bytes + row_bytes, most_rows, n_threads)
 
     def checked(block: Array, _span: slice) -> Array:
         require_finite("X", block, allow_nan=True)

@@ -87,7 +87,7 @@ def _pack_words(routes: Routes, words: Array) -> None:
 @instead_of(lambda engine, routes, X: portable.find_leaves(engine, routes.steps, X))
 def find_leaves(_engine: Resources, routes: Prepared, X: Array) -> Array:
     """Return the (trees, rows) leaves that the rows of X reach."""
-    leaves = np.repeat(routes.packed.starts[:-1, None], len(X), axis=1)
+    leaves = routes.packed.starts[:-1, None].repeat(len(X), axis=1)
     if isinstance(X, SparseTable):
         matrix = X.matrix
         positions = (
@@ -96,7 +96,7 @@ def find_leaves(_engine: Resources, routes: Prepared, X: Array) -> Array:
         stored = *positions, read_only(np.asarray(matrix.data, np.float64))
         _descend_sparse(routes.packed, stored, np.zeros(X.shape[1]), leaves)
         return leaves
-    has_nan = X.dtype.kind == "f" and bool(np.isnan(X).any())
+    has_nan = X.dtype.kind == "f" and bool(np.count_nonzero(np.isnan(X)))
     _move_to_leaves(routes.packed, 0, X, np.arange(len(X)), _NO_SWAP, has_nan, leaves)
     return leaves
 
