@@ -4,14 +4,15 @@ import argparse
 import statistics
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 
 import agnostic_dm as adm
 
@@ -50,7 +51,10 @@ def beyond_memory() -> None:
         nearest = adm.NearestNeighbors(n_neighbors=10).fit(X).kneighbors(queries)[1][:, 0]
         right = np.mean(nearest == np.arange(n_rows - 100, n_rows))
         print(f"  neighbours of 100 rows: {time.perf_counter() - start:.0f} s, {right:.0%} right")
-        after = client.run(worker_state)
+        report_workers(before, client.run(worker_state))
+
+
+def report_workers(before: dict[str, Any], after: dict[str, Any]) -> None:
     for address, (process, peak, spilled) in after.items():
         fate = "never restarted" if before.get(address, [0])[0] == process else "RESTARTED"
         print(f"  a worker: peak {peak / 1e9:.2f} GB, spilled {spilled / 1e9:.2f} GB, {fate}")
@@ -86,7 +90,64 @@ def shards() -> None:
             print(f"{title}, {len(X):,} rows, 48 trees, {n_shards} shards: error {error:.3f}")
 
 
-JOBS = {"memory": beyond_memory, "workers": two_workers, "shards": shards}
+def boosting_table(n_rows: int, n_features: int, dtype: Any, block_rows: int) -> tuple[Any, Any]:
+    rng = da.random.default_rng(0)
+    X = rng.standard_normal((n_rows, n_features), chunks=(block_rows, n_features)).astype(dtype)
+    signal = (X[:, :10] * X[:, 10:20]).sum(axis=1) / 2 + X[:, 20:25].sum(axis=1)
+    return X, (signal + rng.standard_normal(n_rows, chunks=block_rows) > 0).astype(np.int8)
+
+
+def boosting(n_rounds: int = 50) -> None:
+    import lightgbm
+    import xgboost.dask
+
+    ours = adm.HistGradientBoostingClassifier(max_iter=n_rounds, early_stopping=False)
+    leaves = {"max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide", "learning_rate": 0.1}
+    contenders = [
+        ("agnostic_dm", 1, ours),
+        ("agnostic_dm", 2, ours),
+        ("LightGBM", 2, lightgbm.DaskLGBMClassifier(n_estimators=n_rounds, verbose=-1)),
+        ("XGBoost", 2, xgboost.dask.DaskXGBClassifier(n_estimators=n_rounds, **leaves)),
+    ]
+    print(f"{n_rounds} rounds of boosting on 4,000,000 x 50")
+    for name, n_workers, model in contenders:
+        with cluster(n_workers, 6e9) as client:
+            X, y = client.persist(list(boosting_table(4_000_000, 50, np.float32, 250_000)))
+            wait([X, y])
+            start = time.perf_counter()
+            model.fit(X, y)
+            seconds = time.perf_counter() - start
+            error = (model.predict(X[:500_000]) != y[:500_000]).mean().compute()
+        print(f"  {name}, {n_workers} worker(s): {seconds:.1f} s, training error {error:.4f}")
+
+
+def boosting_beyond_memory() -> None:
+    import dask.dataframe as dd
+
+    n_features = 250
+    n_rows = 4 * 2 * WORKER_BYTES // (8 * n_features)
+    X, y = boosting_table(n_rows, n_features, np.float64, 10_000)
+    with TemporaryDirectory() as folder:
+        names = list(map(str, range(n_features)))
+        frame = dd.from_dask_array(X, names).assign(y=dd.from_dask_array(y))
+        frame.to_parquet(folder, compression=None, use_dictionary=False)
+        with cluster(2, WORKER_BYTES) as client:
+            frame, before = dd.read_parquet(folder), client.run(worker_state)
+            X, y = (frame[key].to_dask_array(lengths=X.chunks[0]) for key in (names, "y"))
+            start = time.perf_counter()
+            adm.HistGradientBoostingClassifier(max_iter=5, early_stopping=False).fit(X, y)
+            seconds = time.perf_counter() - start
+            print(f"5 rounds of boosting on {X.nbytes / 1e9:.1f} GB of Parquet: {seconds:.0f} s")
+            report_workers(before, client.run(worker_state))
+
+
+JOBS: dict[str, Callable[[], None]] = {
+    "memory": beyond_memory,
+    "workers": two_workers,
+    "shards": shards,
+    "boosting": boosting,
+    "boosting-memory": boosting_beyond_memory,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cluster", description=__doc__)

@@ -10,7 +10,9 @@ from joblib import Parallel, cpu_count, delayed
 from scipy.sparse import csr_array
 from tqdm.auto import tqdm
 
-from ._engines import load_kernels
+from ._arrays import HOST
+from ._engines import choose_engine, load_kernels
+from ._engines.contract.boosting import Paths
 from ._engines.numba import background, cache
 from ._engines.numba.child import compile_request
 from ._estimators.boosting.plain import HistGradientBoostingClassifier
@@ -40,6 +42,14 @@ def _many_classes(X: np.ndarray) -> None:
     forest.predict(csr_array(X))
 
 
+def _counts_on_a_worker() -> None:
+    """Run the kernel of boosting on Dask, which need not be installed."""
+    engine, root = choose_engine("trees", HOST, small=False), np.zeros(1, np.int64)
+    paths = Paths(root, root, np.zeros((1, 1), np.uint8), root)
+    amounts, out = np.zeros((1, 2), np.int64), np.zeros((1, 1, 1, 2), np.int64)
+    engine.boosting.follow_paths(engine, np.zeros((1, 1), np.uint8), paths, root, amounts, out)
+
+
 def _neighbors(X: np.ndarray) -> None:
     for metric, Y in product(("euclidean", "manhattan"), (X, X.astype(np.float32))):
         knn(X, Y, k=3, metric=metric)
@@ -62,6 +72,7 @@ def missing_kernels() -> list[background.Request]:
             _many_classes(X)
             _neighbors(X)
             lstsq(X.reshape(30, -1, 4), X.reshape(30, -1, 4)[:, :, 0])
+    _counts_on_a_worker()
     return [request for _, request in background.progress.missed.values()]
 
 

@@ -73,7 +73,7 @@ def test_on_dask():
     model, y = for_loss("three", Y)
     blocks = da.from_array(X, (70, -1))
     with pytest.raises(TypeError, match="cannot be fitted on Dask"):
-        model.fit(blocks, y)
+        adm.HistGradientBoostingClassifierCV().fit(blocks, y)
     for name in "predict", "predict_proba", "decision_function":
         method = getattr(model.fit(X, y), name)
         assert_array_equal(method(blocks).compute(), method(X))

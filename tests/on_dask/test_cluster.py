@@ -1,6 +1,10 @@
 """Two worker processes on the loopback address give one machine's answers, even if one dies."""
 
+import itertools
 import os
+import signal
+import time
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -103,3 +107,33 @@ def test_a_task_keeps_to_one_thread(client):
 
     with adm.config_context(n_threads=8):
         assert task(threads).compute() == task(threads).compute(scheduler="threads") == {1}
+
+
+@pytest.mark.parametrize("event", ["none", "a worker dies", "an interrupt"])
+def test_boosting(client, blocked, monkeypatch, event):
+    from agnostic_dm._trees.boosting import fitting
+
+    client.wait_for_workers(2)
+    model = adm.HistGradientBoostingRegressor(max_iter=5, early_stopping=True, random_state=0)
+    expected, rounds = clone(model).fit(X, Y), itertools.count()
+
+    def after_a_round(_count):
+        if next(rounds) != 2:
+            return
+        holders = client.run(lambda dask_worker: os.getpid() * len(dask_worker.state.actors))
+        assert list(map(bool, holders.values())) == [True, True]
+        if event == "an interrupt":
+            raise KeyboardInterrupt
+        if event == "a worker dies":
+            os.kill(min(holders.values()), signal.SIGKILL)
+
+    monkeypatch.setattr(fitting, "advance", after_a_round)
+    with pytest.raises(KeyboardInterrupt) if event == "an interrupt" else nullcontext():
+        model.fit(blocked(X, ((250, 0, 50, 300), 4)), Y)
+        np.testing.assert_array_equal(model.to("numpy").predict(X), expected.predict(X))
+        assert model._fitted.history == expected._fitted.history
+    for _ in range(100):  # Workers free their memory soon after, not at once.
+        if not any(client.run(lambda dask_worker: len(dask_worker.state.tasks)).values()):
+            return
+        time.sleep(0.1)
+    pytest.fail("the workers still hold data")

@@ -1,6 +1,6 @@
 """Means, quantiles and R² of rows. Means and quantiles have the same bits on every library."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,11 +27,28 @@ def mean(values: Array, weights: Array | None) -> float:
 def total(values: Array) -> Array:
     """Return the (1,) sum, added in fixed point so that the order of addition does not matter."""
     xp = namespace(values)
-    unit = power_of_two_floor(xp.max(xp.abs(values), keepdims=True))
-    stretch = 2.0 ** (61 - values.shape[0].bit_length())
-    integers = xp.astype(xp.round(values / unit * stretch), xp.int64)
-    with np.errstate(over="ignore"):
-        return xp.astype(xp.sum(integers, keepdims=True), unit.dtype) / stretch * unit
+    scale = FixedPoint.of(xp.max(xp.abs(values), keepdims=True), values.shape[0])
+    return scale.as_float(scale.sum(values))
+
+
+class FixedPoint(NamedTuple):
+    """The scale on which `total` adds. Sums of parts of the values add up to that of them all."""
+
+    unit: Array  # (1,)
+    stretch: float
+
+    @classmethod
+    def of(cls, largest: Array, n_values: int) -> "FixedPoint":
+        return cls(power_of_two_floor(largest), 2.0 ** (61 - n_values.bit_length()))
+
+    def sum(self, values: Array) -> Array:
+        xp = namespace(values)
+        integers = xp.astype(xp.round(values / self.unit * self.stretch), xp.int64)
+        return xp.sum(integers, keepdims=True)
+
+    def as_float(self, integer: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return namespace(integer).astype(integer, self.unit.dtype) / self.stretch * self.unit
 
 
 def group_sums(values: Array, group: Array, count: int) -> Array:

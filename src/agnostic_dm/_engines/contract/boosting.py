@@ -113,6 +113,15 @@ class LeafGrower(Protocol):
         """
 
 
+class Paths(NamedTuple):
+    """The splits that a round has tried so far, for rows that lie elsewhere. Tree t's root is t."""
+
+    feature: Array  # (nodes,)
+    left_child: Array  # (nodes,) 0 at a leaf; the right child is the next node
+    goes_right: Array  # (nodes, bins) uint8
+    slot: Array  # (nodes,) the histogram in which a leaf's rows are to be counted, or -1
+
+
 class Elementary(Protocol):
     """The two functions that losses are built from."""
 
@@ -128,6 +137,21 @@ class BoostingPrimitives(Elementary, Protocol):
         self, engine: Resources, table: Binned, rules: LeafRules, n_trees: int, /
     ) -> LeafGrower:
         """Prepare to grow rounds of `n_trees` trees."""
+
+    def follow_paths(
+        self,
+        engine: Resources,
+        codes: Array,
+        paths: Paths,
+        nodes: Array,
+        amounts: Array,
+        out: Array,
+        /,
+    ) -> None:
+        """Move one tree's (rows,) `nodes` down to their leaves, and count the rows there.
+
+        Their (rows, 2) `amounts` are added to the (slots, features, bins, 2) histograms `out`.
+        """
 
 
 def count_bits(n_rows: int) -> int:
@@ -152,24 +176,42 @@ def fixed_point_unit(bound: Array, scale: float) -> Array:
 
 def to_fixed_point(hessians: Array, descents: Array) -> tuple[Array, Units]:
     """Return the (2, trees, rows) amounts and their units, without waiting for the device."""
-    xp = namespace(hessians)
     n_rows = hessians.shape[1]
-    of_row, of_sum = unit_scales(n_rows)
+    coarse = row_unit(largest(hessians), n_rows)
+    largest_sum = largest(coarse_sums(hessians, coarse))
+    units = units_of(coarse, largest_sum, largest(namespace(descents).abs(descents)), n_rows)
+    return namespace(hessians).stack(as_amounts(hessians, descents, units, n_rows)), units
 
-    def largest(values: Array) -> Array:
-        return xp.max(xp.reshape(values, (-1,)), keepdims=True)
 
-    def whole(values: Array, unit: Array) -> Array:
-        return xp.astype(xp.round(values / unit), xp.int64)
+def largest(values: Array) -> Array:
+    xp = namespace(values)
+    return xp.max(xp.reshape(values, (-1,)), keepdims=True)
 
-    coarse = fixed_point_unit(largest(hessians), of_row)
-    largest_sum = xp.astype(largest(xp.sum(whole(hessians, coarse), axis=1)), coarse.dtype)
-    units = Units(
-        hessian=fixed_point_unit(largest_sum * coarse, of_sum),
-        descent=fixed_point_unit(largest(xp.abs(descents)), of_row),
-    )
-    counted = clip(whole(hessians, units.hessian), low=1) << count_bits(n_rows) | 1
-    return xp.stack([counted, whole(descents, units.descent)]), units
+
+def row_unit(largest_value: Array, n_rows: int) -> Array:
+    """Return the unit in which any sum of the rows' values is exact."""
+    return fixed_point_unit(largest_value, unit_scales(n_rows)[0])
+
+
+def coarse_sums(hessians: Array, coarse: Array) -> Array:
+    """Return each tree's sum of hessians, counted in their `row_unit`."""
+    return namespace(hessians).sum(_whole(hessians, coarse), axis=1)
+
+
+def units_of(coarse: Array, largest_sum: Array, largest_descent: Array, n_rows: int) -> Units:
+    bound = namespace(coarse).astype(largest_sum, coarse.dtype) * coarse
+    return Units(fixed_point_unit(bound, unit_scales(n_rows)[1]), row_unit(largest_descent, n_rows))
+
+
+def as_amounts(hessians: Array, descents: Array, units: Units, n_rows: int) -> list[Array]:
+    """Return the counted hessians and the descents of some of a table's `n_rows` rows."""
+    counted = clip(_whole(hessians, units.hessian), low=1) << count_bits(n_rows) | 1
+    return [counted, _whole(descents, units.descent)]
+
+
+def _whole(values: Array, unit: Array) -> Array:
+    xp = namespace(values)
+    return xp.astype(xp.round(values / unit), xp.int64)
 
 
 def root_key(seed: Array, tree: Array) -> Array:

@@ -31,8 +31,8 @@ def without_link(model: Any) -> Any:
 def refuse_dask_data(X: Any) -> None:
     if is_dask(X) or is_dask_frame(X):
         raise TypeError(
-            "Boosting cannot be fitted on Dask data. Pass what X.compute() returns, or a "
-            "sample; or use a random forest. A fitted model does predict on Dask data."
+            "A model that tunes itself cannot be fitted on Dask data. Tune it on a sample in "
+            "memory, and fit the estimator without CV on all the rows."
         )
 
 

@@ -13,6 +13,7 @@ from ..._arrays import (
     call_back,
     caller_home,
     for_caller,
+    is_dask,
     map_arrays,
     to_numpy,
 )
@@ -22,6 +23,7 @@ from ..._runtime.parameters import bad_parameter
 from ..._trees.boosting.early_stopping import Scorer
 from ..._trees.boosting.fitting import fit_boosting
 from ..._trees.boosting.model import FittedBoosting, staged_totals
+from ..._trees.boosting.on_dask.fitting import fit_boosting_on_blocks
 from ..._trees.boosting.parameters import BoostingParameters
 from ..._trees.boosting.tables import Given
 from ..._trees.fitted.predicting import from_totals
@@ -32,7 +34,6 @@ from .base import (
     BoostedClassifier,
     BoostedRegressor,
     one_column_as_vector,
-    refuse_dask_data,
     without_link,
 )
 
@@ -127,12 +128,13 @@ class HistGradientBoosting(TreeEstimator):
         >>> adm.HistGradientBoostingRegressor(max_iter=5).fit(X, y).n_iter_
         5
         """
-        refuse_dask_data(X)
         arguments = (
             Given(X, y, sample_weight, offset),
             Given(X_val, y_val, sample_weight_val, offset_val),
         )
         parameters = self._parameters
+        if is_dask(X):
+            return self._set_fitted(fit_boosting_on_blocks(self._kind, arguments, parameters))
         scorer = _early_stopping_scorer(self)
         return self._set_fitted(
             fit_boosting(self._kind, arguments, parameters, self._fitted_or_none, scorer)

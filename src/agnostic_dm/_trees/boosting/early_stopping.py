@@ -155,6 +155,9 @@ class Monitor:
 
     def add_round(self, booster: Booster, boosted: Boosted) -> None:
         """Score one more round. The training rows' raw scores must already hold its steps."""
+        if boosted.losses:
+            self._unread += boosted.losses
+            return
         if self._held_out:
             self._step_held_out(booster.routes([boosted.grown]), boosted.grown.steps)
         if self.scorer and self.scorer.reads_rows:
@@ -230,21 +233,34 @@ class Monitor:
 
 
 def _loss_scoring(loss: Loss, rows: ScoredRows) -> _Scoring:
-    """Score by minus the mean loss of the rows' present raw scores.
+    """Score by minus the mean loss of the rows' present raw scores."""
+    rows = with_unit_weights(rows)
+    losses = weighted_losses(loss, rows)
+    weight = rows.raw.shape[1] if rows.weights is None else float(total(rows.weights)[0])
+    return _Scoring(lambda: total(losses()), -weight)
+
+
+def with_unit_weights(rows: ScoredRows) -> ScoredRows:
+    """Scale the weights to about 1, so that their products with losses cannot overflow."""
+    if rows.weights is None:
+        return rows
+    return rows._replace(weights=rows.weights / unit_of(rows.weights))
+
+
+def weighted_losses(loss: Loss, rows: ScoredRows) -> Callable[[], Array]:
+    """Return a function that gives each row's weighted loss, at its raw score of that time.
 
     A held-out row can leave the domain of a caller's loss. It then counts with its starting loss.
     """
     xp = namespace(rows.raw)
     at_first = loss.checked_values(rows.raw, rows.targets)
-    weights = None if rows.weights is None else rows.weights / unit_of(rows.weights)
 
-    def total_loss() -> Array:
+    def losses() -> Array:
         values = loss.values(rows.raw, rows.targets)
         values = xp.where(xp.isfinite(values), values, at_first)
-        return total(values if weights is None else values * weights)
+        return values if rows.weights is None else values * rows.weights
 
-    weight = at_first.shape[0] if weights is None else float(total(weights)[0])
-    return _Scoring(total_loss, -weight)
+    return losses
 
 
 def _take_rows(X: Any, positions: Array) -> Any:

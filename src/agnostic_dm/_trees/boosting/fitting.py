@@ -1,7 +1,7 @@
 """Fitting a boosted model, or adding rounds to one."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,20 @@ from ..._arrays.sparse import SparseTable
 from ..._data.arrays import require_finite
 from ..._data.class_weights import weigh_classes
 from ..._data.dataset import Dataset, Task, read_dataset
+from ..._data.schema import Schema
 from ..._engines import Engine, choose_engine
+from ..._engines.contract.boosting import LeafRules
 from ..._model.averages import mean
-from ..._model.level_ranks import HELD_OUT, Ranking, columns_to_rank, folds_of, ranked_columns
+from ..._model.level_ranks import (
+    HELD_OUT,
+    Ranking,
+    Recoding,
+    columns_to_rank,
+    folds_of,
+    ranked_columns,
+)
 from ..._model.links import read_offset
-from ..._model.losses import ScoredRows
+from ..._model.losses import Loss, ScoredRows
 from ..._model.rows import QUIET
 from ..._runtime.parameters import check_flag, check_integer
 from ..._runtime.progress import advance, progress
@@ -54,6 +63,40 @@ _BYTES_FOR_A_ROW_AND_TREE = 48
 _MOST_ROWS = 2**26 - 1
 
 
+class Prepared(NamedTuple):
+    """A fit before its first new round."""
+
+    model: FittedBoosting  # without rounds
+    earlier: FittedBoosting | None
+    engine: Engine
+    loss: Loss
+    rules: LeafRules
+    training: Part
+    held_out: Part | None
+    unranked: Schema  # which encodes the training table, before `recode`
+    recode: Recoding
+    stopping: Stopping
+    monitor: Monitor | None
+    n_rounds: int
+    max_bins: int | None
+
+    def finish(self, booster: Booster, verbose: Any) -> FittedBoosting:
+        """Boost, and return the model."""
+        model, earlier, engine, monitor = self.model, self.earlier, self.engine, self.monitor
+        n_earlier = earlier.n_rounds if earlier else 0
+        parts = [earlier.trees] if earlier and n_earlier else []
+        with (
+            progress(verbose, "Boosting", self.n_rounds - n_earlier, "rounds"),
+            np.errstate(over="ignore", invalid="ignore"),  # `as_trees` refuses a fit that diverged.
+        ):
+            if grown := _boost(booster, range(n_earlier, self.n_rounds), self.stopping, monitor):
+                parts.append(engine.leave(booster.as_trees(grown)))
+        trees = join_trees(parts or [model.trees])
+        return replace(
+            model, trees=trees, history=(monitor or model).history, engine=engine.at_work
+        )
+
+
 def fit_boosting(
     kind: str | None,
     arguments: tuple[Given, Given],
@@ -65,6 +108,20 @@ def fit_boosting(
 
     `kind` says whether y holds classes or numbers.
     """
+    fit = prepare(kind, arguments, parameters, earlier, scorer)
+    _, data, fitted, rows = fit.training
+    bins = _bins(fit.engine, data, fitted, fit.max_bins)
+    return fit.finish(Booster(fit.engine, bins, rows, fit.loss, fit.rules), parameters.verbose)
+
+
+def prepare(
+    kind: str | None,
+    arguments: tuple[Given, Given],
+    parameters: BoostingParameters,
+    earlier: FittedBoosting | None,
+    scorer: Scorer | None,
+) -> Prepared:
+    """Read and check everything, hold out rows, find the baseline, and rank the levels."""
     training, validation = arguments
     earlier = earlier if check_flag("warm_start", parameters.warm_start) else None
     if earlier:
@@ -99,7 +156,7 @@ def fit_boosting(
     to_replay = ranking.recode(data.X) if earlier and ranking.schema != data.schema else None
     earlier = earlier and with_schema(earlier, ranking.schema)
     data = data._replace(
-        X=ranking.recode(data.X, _level_folds(data, fitted)), schema=ranking.schema
+        X=ranking.recode(data.X, level_folds(data.X.shape[0], fitted)), schema=ranking.schema
     )
     model = FittedBoosting(
         schema=data.schema,
@@ -126,29 +183,17 @@ def fit_boosting(
         _check_values(subset(table, positions))
         offset_val = read_offset("offset_val", validation.offset, table.X, loss.n_outputs)
         held_out = held_out_part(validation.X, table, offset_val, positions)
-    monitor = None
-    if stopping.is_on:
-        monitor = Monitor(
-            model, engine, loss, scorer, Part(training.X, data, fitted, rows), held_out
-        )
+    part = Part(training.X, data, fitted, rows)
+    monitor = Monitor(model, engine, loss, scorer, part, held_out) if stopping.is_on else None
 
     loss = loss.starting_at(rows)
     rules = with_safeguards(rules, loss, rows)
-    n_earlier = earlier.n_rounds if earlier else 0
     if earlier:
         X = data.X if to_replay is None else to_replay
         _replay(engine, earlier, of_rows(X, fitted), rows.raw, monitor)
-    bins = _bins(engine, data, fitted, read_max_bins(parameters.max_bins, fitted.shape[0]))
-    booster = Booster(engine, bins, rows, loss, rules)
-    parts = [earlier.trees] if earlier and n_earlier else []
-    with (
-        progress(parameters.verbose, "Boosting", n_rounds - n_earlier, "rounds"),
-        np.errstate(over="ignore", invalid="ignore"),  # `as_trees` refuses a fit that diverged.
-    ):
-        if grown := _boost(booster, range(n_earlier, n_rounds), stopping, monitor):
-            parts.append(engine.leave(booster.as_trees(grown)))
-    trees = join_trees(parts or [model.trees])
-    return replace(model, trees=trees, history=(monitor or model).history, engine=engine.at_work)
+    of_rows_and_levels = part, held_out, unweighed.schema, ranking.recode
+    limits = stopping, monitor, n_rounds, read_max_bins(parameters.max_bins, fitted.shape[0])
+    return Prepared(model, earlier, engine, loss, rules, *of_rows_and_levels, *limits)
 
 
 def _check_offsets(training: Given, validation: Given, scorer: Scorer | None) -> None:
@@ -215,13 +260,17 @@ def _check_values(data: Dataset) -> None:
         require_no_overflow("y", by_target, None if data.weights is None else data.weights > 0)
 
 
+def check_row_count(n_rows: int) -> None:
+    if n_rows > _MOST_ROWS:
+        raise ValueError(f"X has {n_rows:,} rows; boosting takes {_MOST_ROWS:,}. Pass a sample.")
+
+
 def engine_for(
     data: Dataset, n_rounds: int, parameters: BoostingParameters, n_folds: int = 1
 ) -> Engine:
     """Check the limits, then choose the engine."""
     n_rows, n_features = data.X.shape
-    if n_rows > _MOST_ROWS:
-        raise ValueError(f"X has {n_rows:,} rows; boosting takes {_MOST_ROWS:,}. Pass a sample.")
+    check_row_count(n_rows)
     place = place_of(data.X)
     n_classes = 0 if data.classes is None else data.classes.shape[0]
     n_trees = n_classes if n_classes > 2 else parameters.most_outputs(data.n_targets)
@@ -233,12 +282,10 @@ def engine_for(
     return choose_engine("trees", place, small=small, n_jobs=parameters.n_jobs)
 
 
-def _level_folds(data: Dataset, fitted: Array) -> Array:
+def level_folds(n_rows: int, fitted: Array, n_before: int = 0) -> Array:
     """Return each row's fold for the ranks of levels. Only the `fitted` rows are cross-fitted."""
-    place = place_of(fitted)
-    return (
-        put(fitted, folds_of(place.arange(fitted.shape[0])) - HELD_OUT, data.X.shape[0]) + HELD_OUT
-    )
+    numbers = n_before + place_of(fitted).arange(fitted.shape[0])
+    return put(fitted, folds_of(numbers) - HELD_OUT, n_rows) + HELD_OUT
 
 
 def _bins(engine: Engine, data: Dataset, fitted: Array, max_bins: int | None) -> Bins:

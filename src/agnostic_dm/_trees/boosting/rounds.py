@@ -24,6 +24,7 @@ from ..._engines.contract.boosting import (
     LEFT_CHILD,
     MISSING_LEFT,
     START,
+    LeafGrower,
     LeafRules,
     Round,
     count_bits,
@@ -60,6 +61,7 @@ class Boosted(NamedTuple):
 
     grown: Round
     weights: Array  # (nodes,) of the leaves; empty if the rows have no weights
+    losses: tuple[Array, ...] = ()  # the totals for early stopping, if only workers can find them
 
 
 class Booster:
@@ -70,10 +72,13 @@ class Booster:
     ) -> None:
         self.bins, self.rows, self.loss, self.rules = bins, rows, loss, rules
         self.n_trees = rows.raw.shape[0]
-        table, rules_of_table, self._features = _without_rare_features(bins.table, rules)
-        self.grower = engine.boosting.leaf_grower(engine, table, rules_of_table, self.n_trees)
+        self.grower = self._make_grower(engine)
         self._is_monotonic = bool(rules.directions.any())
         self._integer_weights = None if rows.weights is None else as_integer_weights(rows.weights)
+
+    def _make_grower(self, engine: Engine) -> LeafGrower:
+        table, rules, self._features = _without_rare_features(self.bins.table, self.rules)
+        return engine.boosting.leaf_grower(engine, table, rules, self.n_trees)
 
     def boost(self, round_number: int) -> Boosted:
         """Grow the round's trees, and add their steps to the rows' raw scores."""
@@ -152,7 +157,7 @@ class Booster:
 
     def _breadth_first(self, rounds: Sequence[Boosted]) -> tuple[Trees, np.ndarray]:
         """Return the trees on the host as `finish_nodes` takes them, and each node's record."""
-        grown, weights = zip(*rounds, strict=True)
+        grown, weights, _ = zip(*rounds, strict=True)
         all_nodes, steps, changes, categories, *_ = zip(*grown, strict=True)
         xp = namespace(self.rows.raw)
         sizes = np.array([nodes.shape[0] for nodes in all_nodes])

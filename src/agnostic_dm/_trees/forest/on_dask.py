@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays import HOST, Array, map_arrays, namespace, place_of, require_memory
+from ..._arrays import Array, map_arrays, namespace, place_of, require_memory
 from ..._arrays.hashing import random_bits
-from ..._arrays.segments import segment_bounds
-from ..._data.arrays import as_numbers, require_finite, require_some_weight
+from ..._data.arrays import require_finite, require_some_weight
 from ..._data.class_weights import rows_with_weight
-from ..._data.dask_blocks import Counts, RowBlocks, merge_counts, read_block, survey
+from ..._data.dask_blocks import RowBlocks, read_block, survey
 from ..._data.dask_tasks import (
     Delayed,
     compute,
@@ -38,14 +37,8 @@ from ..._runtime.parameters import check_integer
 from ..._runtime.progress import advance, progress
 from ..._runtime.threads import spans
 from ..binning.bins import Bins
-from ..binning.edges import (
-    Edges,
-    distinct_values,
-    edges_of,
-    edges_of_sample,
-    sample_positions,
-)
 from ..binning.features import Binning, as_bins, assign_bins
+from ..binning.on_dask import find_binning
 from ..fitted.nodes import Trees, join_trees
 from ..fitted.targets import tree_targets
 from ..growing.growth import Growth
@@ -88,7 +81,7 @@ def fit_forest_on_blocks(
     reader = _Reader(parameters, example, counted.starts(blocks), counted.n_rows == n_rows)
     if columns_to_rank(example.schema):
         reader, example, counted = _rank_levels(blocks, reader, counted)
-    binning, is_on_gpu = _find_binning(counted, example.schema, max_bins)
+    binning, is_on_gpu = find_binning(*counted, example.schema, max_bins)
     seed = read_seed(parameters.tree.random_state)
     plan = once(_Plan(parameters, reader, example, binning, growth, seed))
 
@@ -226,64 +219,6 @@ def _rows_with_weight(
 ) -> Array:
     data = read_block(example.schema, example.task, X, y, weights)
     return X[rows_with_weight(data, class_weight)]
-
-
-def _find_binning(
-    counted: _CountedRows, schema: Schema, max_bins: int | None
-) -> tuple[Binning, bool]:
-    """Find the edges that a fit in memory would, and tell whether the blocks lie on GPUs.
-
-    One pass takes a sample. A second pass counts all the values of the features that showed few
-    distinct ones in the sample.
-    """
-    n_rows, pieces = counted
-    max_bins = min(max_bins or n_rows, n_rows)
-    samples = [task(_sample_block, n_rows, max_bins, *piece) for piece in pieces]
-    of_samples = task(_edges_of_samples, once(schema), n_rows, max_bins, *samples)
-    edges, is_on_gpu = fetch(of_samples, task(_is_on_gpu, samples[0]))
-    if unsettled := [feature for feature, found in enumerate(edges) if found is None]:
-        counts = [task(_count_values, X, unsettled) for _, X in pieces]
-        (of_counts,) = fetch(
-            task(_edges_of_counts, merge_in_a_tree(merge_counts, counts), max_bins)
-        )
-        for feature, found in zip(unsettled, of_counts, strict=True):
-            edges[feature] = found
-    return Binning.of(HOST, edges, schema.n_nominal_categories), is_on_gpu
-
-
-def _sample_block(n_rows: int, max_bins: int, start: int, X: Array) -> Array:
-    """Return this block's part of the sample. Its first row is row `start` of `n_rows`."""
-    X = as_numbers("X", X)
-    positions = sample_positions(HOST, n_rows, max_bins)
-    if positions is None:
-        return X
-    own = positions[(positions >= start) & (positions < start + X.shape[0])]
-    return X[place_of(X).asarray(own - start)]
-
-
-def _is_on_gpu(block: Array) -> bool:
-    return not place_of(block).is_host
-
-
-def _edges_of_samples(
-    schema: Schema, n_rows: int, max_bins: int, *parts: Array
-) -> list[Edges | None]:
-    sample = namespace(parts[0]).concat(parts)
-    return [
-        edges_of_sample(sample[:, feature], n_categories, n_rows, max_bins)
-        for feature, n_categories in enumerate(schema.n_nominal_categories)
-    ]
-
-
-def _count_values(X: Array, features: list[int]) -> Counts:
-    """Return the distinct values of some features in one block, and how often each occurs."""
-    X = as_numbers("X", X)
-    found = (distinct_values(X[:, feature]) for feature in features)
-    return [(values, bounds[1:] - bounds[:-1]) for values, bounds in found]
-
-
-def _edges_of_counts(counts: Counts, max_bins: int) -> list[Edges]:
-    return [edges_of(values, segment_bounds(sizes), max_bins) for values, sizes in counts]
 
 
 class _Plan(NamedTuple):

@@ -2,3 +2,4 @@
 
 from .derivatives import exp, log
 from .grower import leaf_grower
+from .paths import follow_paths

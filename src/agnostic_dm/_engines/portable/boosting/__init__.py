@@ -2,3 +2,4 @@
 
 from ...contract.elementary import exp, log
 from .grower import leaf_grower
+from .histograms import follow_paths

@@ -6,6 +6,7 @@ once a split, for each feature's best cut. The trees of a round go in step and s
 
 import heapq
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from .histograms import Limits, best_cuts, count_rows, make_blocks
 _NO_CATEGORIES = np.zeros(0, np.int64)
 
 
-class _Split(NamedTuple):
+class Split(NamedTuple):
     """A node's best split: the first fields of its record, and the categories that it lists."""
 
     feature: int = 0
@@ -39,7 +40,7 @@ class _Split(NamedTuple):
 
 
 @dataclass
-class _Node:
+class Node:
     rows: Array  # None once it is split
     sums: tuple[int, int]  # the counted hessian and the descent
     bounds: tuple[float, float]  # on its value
@@ -47,7 +48,7 @@ class _Node:
     depth: int = 0
     start: int = 0  # the number of rows to its left
     used: frozenset[int] = frozenset()  # the features that its ancestors split on
-    split: _Split = field(default_factory=_Split)
+    split: Split = field(default_factory=Split)
     left_child: int = 0
     histograms: list[Array] | None = None  # one for each block, if memory allows
 
@@ -57,35 +58,37 @@ class _Node:
 
 
 @dataclass
-class _Tree:
+class Tree:
     amounts: Array  # (2, rows)
-    nodes: list[_Node]
-    waiting: list[tuple[float, int, int, _Node]]  # a heap of leaves, the highest gain first
+    nodes: list[Node]
+    waiting: list[tuple[float, int, int, Node]]  # a heap of leaves, the highest gain first
 
 
-class _Family(NamedTuple):
+class Family(NamedTuple):
     """The newest nodes of a tree: its root, or two siblings with the smaller first."""
 
-    tree: _Tree
-    children: list[_Node]
+    tree: Tree
+    children: list[Node]
     parent_histograms: list[Array] | None
 
 
 def leaf_grower(engine: Resources, table: Binned, rules: LeafRules, n_trees: int) -> LeafGrower:
-    return _Grower(engine, table, rules, n_trees)
+    return Grower(engine, table, rules, n_trees, table.codes.shape[0])
 
 
-class _Grower:
+class Grower:
     """Implements `LeafGrower`. `grow` holds the loop, and the other methods are its steps."""
 
     rounds_ahead = 1
 
-    def __init__(self, engine: Resources, table: Binned, rules: LeafRules, n_trees: int) -> None:
+    def __init__(
+        self, engine: Resources, table: Binned, rules: LeafRules, n_trees: int, n_rows: int
+    ) -> None:
         self.engine, self.rules = engine, rules
-        self.n_rows, self.n_features = table.codes.shape[0], table.n_features
+        self.n_rows, self.n_features = n_rows, table.n_features
         self.count_bits = contract.count_bits(self.n_rows)
         self.is_monotonic = bool(rules.directions.any())
-        self.blocks = make_blocks(engine, table, rules, n_trees)
+        self.blocks = make_blocks(engine, table, rules, n_trees, self.count_bits)
         n_cells = sum(len(block.features) * block.bins.shape[0] for block in self.blocks)
         self.most_kept = engine.memory_limit // (16 * n_cells * n_trees)  # histograms of a tree
         # Where to find each feature: its block and place in it, and its figures after a scan.
@@ -102,38 +105,41 @@ class _Grower:
         xp = self.engine.place.xp
         amounts, units = contract.to_fixed_point(hessians, descents)
         units = Units(*to_numpy(xp.concat([*units])).astype(float))
-        penalty, least_hessian, largest_value = map(float, units.limits(self.rules))
-        self.limits = Limits(penalty, least_hessian, largest_value)
-        trees = self._plant(amounts, first_tree)
-        families = [_Family(tree, tree.nodes[:], None) for tree in trees]
+        roots = self._roots(to_numpy(xp.sum(amounts, axis=2)), units, first_tree)
+        trees = [Tree(amounts[:, number, :], [root], []) for number, root in enumerate(roots)]
+        rows = self.engine.place.arange(self.n_rows)
+        for root in roots:
+            root.rows = rows
+        families = [Family(tree, tree.nodes[:], None) for tree in trees]
         while families:
             checkpoint()
             self._search([family for family in families if self._can_split(family)])
             families = [self._split_best_leaf(tree) for tree in trees if self._can_grow(tree)]
         return self._finish(trees, units)
 
-    def _plant(self, amounts: Array, first_tree: int) -> list[_Tree]:
-        """Return trees that have only a root, with all the rows."""
-        place = self.engine.place
-        totals = to_numpy(place.xp.sum(amounts, axis=2)).T.tolist()
-        keys = contract.root_key(self.rules.seed, first_tree + np.arange(len(totals))).tolist()
-        bounds = -self.limits.largest_value, self.limits.largest_value
-        rows = place.arange(self.n_rows)
-        roots = [_Node(rows, sums, bounds, key) for sums, key in zip(totals, keys, strict=True)]
-        return [_Tree(amounts[:, number, :], [root], []) for number, root in enumerate(roots)]
+    def _roots(self, totals: np.ndarray, units: Units, first_tree: int) -> list[Node]:
+        """Set the round's limits, and return roots with the (2, trees) `totals`."""
+        penalty, least_hessian, largest_value = map(float, units.limits(self.rules))
+        self.limits = Limits(penalty, least_hessian, largest_value)
+        keys = contract.root_key(self.rules.seed, first_tree + np.arange(totals.shape[1])).tolist()
+        pairs = zip(totals.T.tolist(), keys, strict=True)
+        return [Node(None, sums, (-largest_value, largest_value), key) for sums, key in pairs]
 
-    def _can_grow(self, tree: _Tree) -> bool:
+    def _size(self, node: Node) -> int:
+        return node.sums[0] & ((1 << self.count_bits) - 1)
+
+    def _can_grow(self, tree: Tree) -> bool:
         return bool(tree.waiting) and len(tree.nodes) < self.rules.max_nodes
 
-    def _can_split(self, family: _Family) -> bool:
+    def _can_split(self, family: Family) -> bool:
         larger = family.children[-1]
         has_room = len(family.tree.nodes) < self.rules.max_nodes
         return has_room and larger.depth < self.rules.max_depth and self._has_rows(larger)
 
-    def _has_rows(self, node: _Node) -> bool:
-        return node.rows.shape[0] >= 2 * self.rules.min_samples_leaf
+    def _has_rows(self, node: Node) -> bool:
+        return self._size(node) >= 2 * self.rules.min_samples_leaf
 
-    def _search(self, families: list[_Family]) -> None:
+    def _search(self, families: list[Family]) -> None:
         """Find the best split of each new node, and queue those nodes that it improves."""
         place = self.engine.place
         xp = place.xp
@@ -159,19 +165,19 @@ class _Grower:
         for (tree, node), of_node in zip(searched, figures, strict=True):
             self._choose_split(tree, node, of_node)
 
-    def _histograms(self, family: _Family, block: int) -> list[Array]:
+    def _count(self, tree: Tree, node: Node, block: int) -> Array:
+        return count_rows(self.engine, self.blocks[block], tree.amounts, node.rows)
+
+    def _histograms(self, family: Family, block: int) -> list[Array]:
         """Return one block's histograms of those children that have enough rows to be split."""
-
-        def count(node: _Node) -> Array:
-            return count_rows(self.engine, self.blocks[block], family.tree.amounts, node.rows)
-
+        count = partial(self._count, family.tree, block=block)
         if family.parent_histograms is None:
             return [count(node) for node in family.children if self._has_rows(node)]
         smaller = count(family.children[0])
         larger = family.parent_histograms[block] - smaller
         return [smaller, larger] if self._has_rows(family.children[0]) else [larger]
 
-    def _choose_split(self, tree: _Tree, node: _Node, figures: np.ndarray) -> None:
+    def _choose_split(self, tree: Tree, node: Node, figures: np.ndarray) -> None:
         """Take the best cut of the features that the node may use, and queue it if that gains."""
         place = self.engine.place
         score_bits = figures[self.first_figure + cuts.SCORE_BITS]
@@ -188,7 +194,7 @@ class _Grower:
                 return
         node.histograms = None
 
-    def _candidates(self, node: _Node, varies: np.ndarray) -> np.ndarray:
+    def _candidates(self, node: Node, varies: np.ndarray) -> np.ndarray:
         """Return the features that compete for the node's split, in the order that breaks ties."""
         rules = self.rules
         if len(rules.groups):
@@ -204,31 +210,41 @@ class _Grower:
         drawn = order[: max(rules.max_features, np.argmax(varies[order]) + 1)]
         return drawn[varies[drawn]]
 
-    def _read_split(self, node: _Node, feature: int, figures: np.ndarray) -> _Split:
+    def _read_split(self, node: Node, feature: int, figures: np.ndarray) -> Split:
         """Turn a feature's figures from `best_cuts` into a split."""
         own = figures[: cuts.N_FIGURES].tolist()
         _, cut, sent_left, next_bin, on_left, descent, on_missing, n_occupied = own
         heavier = is_heavier(on_left >> self.count_bits, node.sums[0] >> self.count_bits)
         if not self.home[feature][0].is_nominal:
             missing_left = bool(sent_left) if on_missing else heavier
-            return _Split(feature, cut, next_bin, missing_left, on_left, descent)
+            return Split(feature, cut, next_bin, missing_left, on_left, descent)
         left, right = np.split(figures[cuts.N_FIGURES :][:n_occupied], [cut + 1])
         missing_left = MISSING_BIN in left if on_missing else heavier
         listed = np.sort(right if missing_left else left)
-        return _Split(feature, 0, 0, missing_left, on_left, descent, listed)
+        return Split(feature, 0, 0, missing_left, on_left, descent, listed)
 
-    def _split_best_leaf(self, tree: _Tree) -> _Family:
+    def _split_best_leaf(self, tree: Tree) -> Family:
         """Split the waiting leaf that gains most, and return its children."""
         xp = self.engine.place.xp
         *_, parent = heapq.heappop(tree.waiting)
-        split = parent.split
-        goes_right = xp.astype(self._goes_right(split, parent.rows), xp.uint8)
+        left, right = self._children(parent)
+        goes_right = xp.astype(self._goes_right(parent.split, parent.rows), xp.uint8)
         rows = gather(parent.rows, xp.argsort(goes_right, stable=True))
-        n_left = split.left_counted & ((1 << self.count_bits) - 1)
+        left.rows, right.rows = rows[: self._size(left)], rows[self._size(left) :]
+        family = Family(tree, sorted([left, right], key=self._size), parent.histograms)
+        # A view would keep all of the parent's rows alive.
+        family.children[0].rows = copy_of(family.children[0].rows)
+        parent.left_child, parent.rows, parent.histograms = len(tree.nodes), None, None
+        tree.nodes += left, right
+        return family
+
+    def _children(self, parent: Node) -> tuple[Node, Node]:
+        """Return the two children that the parent's split gives, so far without rows."""
+        split = parent.split
         on_left = split.left_counted, split.left_descent
         on_right = np.subtract(parent.sums, on_left).tolist()  # in int64, as on the device
-        left = _Node(rows[:n_left], on_left, parent.bounds, start=parent.start)
-        right = _Node(rows[n_left:], on_right, parent.bounds, start=parent.start + n_left)
+        left = Node(None, on_left, parent.bounds, start=parent.start)
+        right = Node(None, on_right, parent.bounds, start=parent.start + self._size(left))
         left.depth = right.depth = parent.depth + 1
         left.used = right.used = parent.used | {split.feature}
         if self.rules.max_features < self.n_features:
@@ -239,14 +255,9 @@ class _Grower:
                 lower, upper = child_bounds(*parent.bounds, middle, side)
                 child.bounds = float(lower), float(upper)
 
-        family = _Family(tree, sorted([left, right], key=_size), parent.histograms)
-        # A view would keep all of the parent's rows alive.
-        family.children[0].rows = copy_of(family.children[0].rows)
-        parent.left_child, parent.rows, parent.histograms = len(tree.nodes), None, None
-        tree.nodes += left, right
-        return family
+        return left, right
 
-    def _goes_right(self, split: _Split, rows: Array) -> Array:
+    def _goes_right(self, split: Split, rows: Array) -> Array:
         place = self.engine.place
         block, position = self.home[split.feature]
         column = block.stored.column(position) if block.stored else block.codes[position, :]
@@ -259,13 +270,13 @@ class _Grower:
             return (codes > split.last_left) | (codes == MISSING_BIN)
         return codes > split.last_left
 
-    def _value(self, node: _Node) -> float:
+    def _value(self, node: Node) -> float:
         """Return the node's Newton step in the round's integers, clipped to its bounds."""
         counted, descent = node.sums
         value = contract.newton_value(descent, counted >> self.count_bits, self.limits.penalty)
         return min(max(value, node.bounds[0]), node.bounds[1])
 
-    def _finish(self, trees: list[_Tree], units: Units) -> tuple[Round, Array]:
+    def _finish(self, trees: list[Tree], units: Units) -> tuple[Round, Array]:
         """Send the nodes to the device, and note each row's leaf."""
         place = self.engine.place
         xp = place.xp
@@ -280,7 +291,7 @@ class _Grower:
             leaves.append(put(rows, numbers, self.n_rows))
         return grown, xp.stack(leaves)
 
-    def _as_arrays(self, tree: _Tree) -> HostTree:
+    def _as_arrays(self, tree: Tree) -> HostTree:
         listed = [node.split.listed_bins for node in tree.nodes]
         owners = np.repeat(np.arange(len(listed)), list(map(len, listed)))
         return HostTree(
@@ -288,7 +299,3 @@ class _Grower:
             values=np.array(list(map(self._value, tree.nodes))),
             categories=category_key(owners, np.concatenate(listed) - 1),
         )
-
-
-def _size(node: _Node) -> int:
-    return node.rows.shape[0]

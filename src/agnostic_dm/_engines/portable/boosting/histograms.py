@@ -15,7 +15,7 @@ from ...._arrays.hashing import float_bits
 from ...._arrays.segments import Segments, running_sums, scatter_add, scatter_add_by_row
 from ...._arrays.selection import gather_columns
 from ...._runtime.threads import spans
-from ...contract.boosting import LeafRules, count_bits, newton_score, newton_value
+from ...contract.boosting import LeafRules, Paths, newton_score, newton_value
 from ...contract.tree_rules import clipped, keeps_order
 from ...contract.tree_state import MISSING_BIN, Binned, Stored
 from ...contract.tuning import Resources
@@ -41,6 +41,7 @@ class Block(NamedTuple):
     directions: Array  # (features, 1) of the monotonic constraints
     is_nominal: bool
     sets_missing_apart: bool  # whether it is ordered and has missing values
+    count_bits: int
 
 
 class Limits(NamedTuple):
@@ -52,7 +53,9 @@ class Limits(NamedTuple):
     bounds: Array | None = None  # (2, nodes, 1, 1) lower and upper, if a feature is monotone
 
 
-def make_blocks(engine: Resources, table: Binned, rules: LeafRules, n_trees: int) -> list[Block]:
+def make_blocks(
+    engine: Resources, table: Binned, rules: LeafRules, n_trees: int, count_bits: int
+) -> list[Block]:
     """Group the features so that few cells are wasted, and a block's scan fits in memory."""
     place = engine.place
     n_bins, is_nominal = to_numpy(table.n_bins), to_numpy(table.is_nominal)
@@ -74,7 +77,9 @@ def make_blocks(engine: Resources, table: Binned, rules: LeafRules, n_trees: int
         directions = place.asarray(rules.directions[features, None], place.widest_float)
         apart = not nominal and int(place.xp.min(present)) == MISSING_BIN
         blocks.append(
-            Block(features, codes, stored, place.arange(width), directions, nominal, apart)
+            Block(
+                features, codes, stored, place.arange(width), directions, nominal, apart, count_bits
+            )
         )
     return blocks
 
@@ -99,6 +104,29 @@ def count_rows(engine: Resources, block: Block, amounts: Array, rows: Array) -> 
 
     first, *others = spans(rows.shape[0], most_values // values_in_a_row)
     return sum((of_piece(rows[span]) for span in others), of_piece(rows[first]))
+
+
+def follow_paths(
+    engine: Resources, codes: Array, paths: Paths, nodes: Array, amounts: Array, out: Array
+) -> None:
+    """Move the rows' nodes down to their leaves, and add the rows to those leaves' histograms."""
+    place = engine.place
+    xp, (_, n_features, width, _) = place.xp, out.shape
+    (rows,) = xp.nonzero(paths.left_child[nodes])
+    while rows.shape[0]:
+        at = nodes[rows]
+        code = xp.astype(codes[rows, paths.feature[at]], xp.int64)
+        nodes[rows] = at = paths.left_child[at] + paths.goes_right[at, code]
+        rows = rows[paths.left_child[at] > 0]
+    (counted,) = xp.nonzero(paths.slot[nodes] >= 0)
+    first_cells = place.arange(n_features) * width
+    for span in spans(counted.shape[0], engine.memory_limit // (32 * n_features)):
+        rows = counted[span]
+        cells = paths.slot[nodes[rows], None] * (n_features * width) + first_cells + codes[rows]
+        for word in range(2):
+            values = xp.reshape(xp.broadcast_to(amounts[rows, word, None], cells.shape), (-1,))
+            sums = scatter_add(xp.reshape(cells, (-1,)), values, out.shape[0] * n_features * width)
+            out[..., word] += xp.reshape(sums, out.shape[:3])
 
 
 def _count_stored(stored: Stored, width: int, amounts: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -150,7 +178,7 @@ def _order_of_categories(block: Block, histograms: Array, is_occupied: Array) ->
     """Order the categories by their Newton steps, since the best set is then a prefix."""
     place = place_of(histograms)
     xp = place.xp
-    hessians = clip(histograms[0, ...] >> count_bits(block.codes.shape[1]), low=1)
+    hessians = clip(histograms[0, ...] >> block.count_bits, low=1)
     wide = place.widest_float
     steps = xp.astype(histograms[1, ...], wide) / xp.astype(hessians, wide)
     return xp.argsort(xp.where(is_occupied, steps, xp.inf), axis=2, stable=True)
@@ -160,7 +188,7 @@ def _scores(block: Block, children: Array, rules: LeafRules, limits: Limits) -> 
     """Score cuts from their children's (2 words, 2 children, ...) sums; -inf if not allowed."""
     place = place_of(children)
     xp = place.xp
-    bits = count_bits(block.codes.shape[1])
+    bits = block.count_bits
     counted, descents = children[0, ...], xp.astype(children[1, ...], place.widest_float)
     hessians = xp.astype(counted >> bits, place.widest_float)
     is_large = counted & ((1 << bits) - 1) >= rules.min_samples_leaf

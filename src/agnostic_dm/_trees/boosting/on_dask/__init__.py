@@ -1,0 +1,1 @@
+"""Boosting on Dask arrays, to the model of one machine."""

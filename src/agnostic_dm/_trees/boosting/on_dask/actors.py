@@ -1,0 +1,119 @@
+"""Objects that keep their state on Dask's workers, for fits that visit their rows many times.
+
+On a cluster each worker holds one *actor*, which the client calls directly. Dask cannot repeat such
+a call as it would a task, so the loss of a worker is an error here, and the caller starts anew.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...._arrays import HOST, place_of
+from ...._arrays.devices import cupy_arrays_in, current_device, move_cupy_arrays
+from ...._data.dask_tasks import (
+    Delayed,
+    compute,
+    count_threads,
+    current_client,
+    on_host,
+    on_one_thread,
+)
+from ...._runtime.threads import thread_map
+
+_SECONDS_BETWEEN_CHECKS = 1
+
+
+class WorkerLostError(Exception):
+    """A worker has left the cluster, and its actor's state with it."""
+
+
+class _Actor:
+    """Runs the methods of `kind(place, *pieces)` on its GPU, if it has one."""
+
+    def __init__(self, run: Callable[..., Any], kind: type, *pieces: Any) -> None:
+        on_gpus = cupy_arrays_in(pieces)
+        self._run, self._place = run, place_of(on_gpus[0]) if on_gpus else HOST
+        with current_device(self._place):
+            self._state = run(kind, self._place, *move_cupy_arrays(self._place, pieces))
+
+    def call(self, name: str, *arguments: Any) -> Any:
+        with current_device(self._place):
+            return on_host(self._run(getattr(self._state, name), *arguments))
+
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+class Actors:
+    """One object on each worker. Each is made of a run of the pieces, of about equal `sizes`."""
+
+    def __init__(self, kind: type, pieces: Sequence[Delayed], sizes: Sequence[int]) -> None:
+        self._client = client = current_client()
+        self._futures: list[Any] = []
+        self._workers = sorted(client.nthreads()) if client else []
+        count = max(1, len(self._workers)) if client else count_threads()
+        middles = (np.cumsum(sizes) - np.divide(sizes, 2)) * count // sum(sizes)
+        bounds = np.unique(np.searchsorted(middles.clip(max=count - 1), np.arange(count + 1)))
+        self.shares = list(itertools.starmap(slice, itertools.pairwise(bounds.tolist())))
+        make = partial(_Actor, on_one_thread(_call), kind)
+        if not client:
+            found = compute(list(pieces))
+            self._actors = [make(*found[share]) for share in self.shares]
+            return
+        inputs = []
+        try:
+            for share, worker in zip(self.shares, self._workers or [None], strict=False):
+                where = {"workers": [worker], "allow_other_workers": True} if worker else {}
+                inputs += client.compute(list(pieces[share]), **where)
+                own = inputs[share]
+                self._futures.append(client.submit(make, *own, actor=True, pure=False, **where))
+            self._actors = client.gather(self._futures)
+            self._workers = [
+                at for places in client.who_has(self._futures).values() for at in places
+            ]
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            for future in inputs:
+                future.release()
+
+    def ask(self, name: str, *arguments: Any) -> list[Any]:
+        """Call a method of every object at once, and return the results."""
+        return self.ask_each(name, [arguments] * len(self._actors))
+
+    def ask_each(self, name: str, arguments: Sequence[Sequence[Any]]) -> list[Any]:
+        """Do `ask`, with other arguments for each object."""
+        if not self._client:
+            pairs = list(zip(self._actors, arguments, strict=True))
+            return thread_map(lambda pair: pair[0].call(name, *pair[1]), pairs, len(pairs))
+        try:
+            calls = [
+                actor.call(name, *own) for actor, own in zip(self._actors, arguments, strict=True)
+            ]
+            return list(map(self._wait, calls))
+        except Exception as error:
+            if isinstance(error, OSError) or self._lacks_a_worker():
+                raise WorkerLostError from error
+            raise
+
+    def _lacks_a_worker(self) -> bool:
+        return not set(self._workers) <= set(self._client.nthreads())
+
+    def _wait(self, call: Any) -> Any:
+        while True:
+            with suppress(TimeoutError):
+                return call.result(_SECONDS_BETWEEN_CHECKS)
+            if self._lacks_a_worker():
+                raise ConnectionError("The worker has left the cluster.")
+
+    def close(self) -> None:
+        """Free the workers' memory."""
+        self._actors = []
+        for future in self._futures:
+            future.release()
