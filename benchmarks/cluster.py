@@ -24,7 +24,10 @@ WORKER_BYTES = 750 * 10**6
 @contextmanager
 def cluster(n_workers: int, memory_limit: float) -> Iterator[Client]:
     settings = {"threads_per_worker": 1, "dashboard_address": None, "memory_limit": memory_limit}
-    with LocalCluster(n_workers=n_workers, **settings) as workers, Client(workers) as client:
+    with (
+        LocalCluster(n_workers=n_workers, **settings) as workers,
+        Client(workers, direct_to_workers=True) as client,
+    ):
         yield client
 
 
@@ -97,7 +100,7 @@ def boosting_table(n_rows: int, n_features: int, dtype: Any, block_rows: int) ->
     return X, (signal + rng.standard_normal(n_rows, chunks=block_rows) > 0).astype(np.int8)
 
 
-def boosting(n_rounds: int = 50) -> None:
+def boosting(n_rounds: int = 30) -> None:
     import lightgbm
     import xgboost.dask
 

@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 
 from ._arrays import HOST
 from ._engines import choose_engine, load_kernels
-from ._engines.contract.boosting import Paths
+from ._engines.contract.boosting import Paths, Units
 from ._engines.numba import background, cache
 from ._engines.numba.child import compile_request
 from ._estimators.boosting.plain import HistGradientBoostingClassifier
@@ -43,11 +43,14 @@ def _many_classes(X: np.ndarray) -> None:
 
 
 def _counts_on_a_worker() -> None:
-    """Run the kernel of boosting on Dask, which need not be installed."""
+    """Run the kernels of boosting on Dask, which need not be installed."""
     engine, root = choose_engine("trees", HOST, small=False), np.zeros(1, np.int64)
-    paths = Paths(root, root, np.zeros((1, 1), np.uint8), root)
-    amounts, out = np.zeros((1, 2), np.int64), np.zeros((1, 1, 1, 2), np.int64)
-    engine.boosting.follow_paths(engine, np.zeros((1, 1), np.uint8), paths, root, amounts, out)
+    ones, codes = np.ones((1, 1)), np.zeros((1, 1), np.uint8)
+    amounts, out = np.zeros((1, 1, 2), np.int64), np.zeros((1, 1, 1, 2), np.int64)
+    engine.boosting.coarse_sums(ones, ones[0])
+    engine.boosting.write_amounts(ones, ones, Units(ones[0], ones[0]), 1, amounts)
+    paths, nodes = Paths(root, root, codes, root), np.zeros(1, np.int32)
+    engine.boosting.follow_paths(engine, codes, paths, nodes, amounts[0], out)
 
 
 def _neighbors(X: np.ndarray) -> None:

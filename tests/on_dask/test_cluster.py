@@ -129,11 +129,18 @@ def test_boosting(client, blocked, monkeypatch, event):
 
     monkeypatch.setattr(fitting, "advance", after_a_round)
     with pytest.raises(KeyboardInterrupt) if event == "an interrupt" else nullcontext():
-        model.fit(blocked(X, ((250, 0, 50, 300), 4)), Y)
+        held = client.persist(blocked(X, ((250, 0, 50, 300), 4)) + 0)
+        model.fit(held, Y)
+        assert held.sum().compute() == pytest.approx(X.sum())
         np.testing.assert_array_equal(model.to("numpy").predict(X), expected.predict(X))
         assert model._fitted.history == expected._fitted.history
+    client.cancel(held)
     for _ in range(100):  # Workers free their memory soon after, not at once.
-        if not any(client.run(lambda dask_worker: len(dask_worker.state.tasks)).values()):
+        if not any(
+            client.run(
+                lambda dask_worker: len(dask_worker.data) + len(dask_worker.state.actors)
+            ).values()
+        ):
             return
         time.sleep(0.1)
     pytest.fail("the workers still hold data")

@@ -138,6 +138,14 @@ class BoostingPrimitives(Elementary, Protocol):
     ) -> LeafGrower:
         """Prepare to grow rounds of `n_trees` trees."""
 
+    def coarse_sums(self, hessians: Array, coarse: Array, /) -> Array:
+        """Do what the function of this name does."""
+
+    def write_amounts(
+        self, hessians: Array, descents: Array, units: Units, n_rows: int, out: Array, /
+    ) -> Array:
+        """Write `as_amounts` into the (trees, rows, 2) `out`, and return their (2, trees) sums."""
+
     def follow_paths(
         self,
         engine: Resources,
@@ -207,6 +215,11 @@ def as_amounts(hessians: Array, descents: Array, units: Units, n_rows: int) -> l
     """Return the counted hessians and the descents of some of a table's `n_rows` rows."""
     counted = clip(_whole(hessians, units.hessian), low=1) << count_bits(n_rows) | 1
     return [counted, _whole(descents, units.descent)]
+
+
+def write_amounts(hessians: Array, descents: Array, units: Units, n_rows: int, out: Array) -> Array:
+    out[..., 0], out[..., 1] = as_amounts(hessians, descents, units, n_rows)
+    return namespace(out).sum(out, axis=1).T
 
 
 def _whole(values: Array, unit: Array) -> Array:

@@ -32,12 +32,41 @@ def _units(hessians: np.ndarray, descents: np.ndarray, scales: tuple) -> tuple[f
     coarse = _fixed_point_unit(_largest_magnitude(hessians), of_row)
     largest_sum = 0
     for tree in range(len(hessians)):
-        total = 0
-        for row in range(hessians.shape[1]):
-            total += int64(np.rint(hessians[tree, row] * (1 / coarse)))
-        largest_sum = max(largest_sum, total)
+        largest_sum = max(largest_sum, _coarse_sum(hessians[tree], coarse))
     hessian_unit = _fixed_point_unit(largest_sum * coarse, of_sum)
     return hessian_unit, _fixed_point_unit(_largest_magnitude(descents), of_row)
+
+
+@inlined
+def _coarse_sum(hessians: np.ndarray, coarse: float) -> int:
+    total = 0
+    for row in range(len(hessians)):
+        total += int64(np.rint(hessians[row] * (1 / coarse)))
+    return total
+
+
+@instead_of(contract.coarse_sums)
+def coarse_sums(hessians: np.ndarray, coarse: np.ndarray) -> np.ndarray:
+    return np.array([_sum_of_tree(of_tree, coarse.item()) for of_tree in read_only(hessians)])
+
+
+@kernel
+def _sum_of_tree(hessians: np.ndarray, coarse: float) -> int:
+    return _coarse_sum(hessians, coarse)
+
+
+@instead_of(contract.write_amounts)
+def write_amounts(
+    hessians: np.ndarray, descents: np.ndarray, units: Units, n_rows: int, out: np.ndarray
+) -> np.ndarray:
+    bits, scalars = contract.count_bits(n_rows), [unit.item() for unit in units]
+    trees = zip(read_only(hessians), read_only(descents), out, strict=True)
+    return np.transpose([_write_tree((h, d, *scalars), bits, amounts) for h, d, amounts in trees])
+
+
+@kernel
+def _write_tree(derivatives: tuple, count_bits: int, amounts: np.ndarray) -> tuple[int, int]:
+    return fill_amounts(derivatives, count_bits, amounts)
 
 
 @inlined

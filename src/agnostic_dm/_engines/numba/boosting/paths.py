@@ -21,7 +21,7 @@ def follow_paths(
     out: np.ndarray,
 ) -> None:
     """Move the rows' nodes down to their leaves, and add the rows to those leaves' histograms."""
-    scratch = np.empty(len(nodes), np.uint32), np.zeros(len(out) + 2, np.int64)
+    scratch = *np.empty((2, len(nodes)), np.uint32), np.zeros(len(out) + 1, np.int64)
     _follow(read_only(codes), Paths(*map(read_only, paths)), nodes, amounts, scratch, out)
 
 
@@ -35,19 +35,25 @@ def _follow(
     out: np.ndarray,
 ) -> None:
     """Sort the rows by slot before they are counted, so that one histogram at a time is in use."""
-    rows, ends = scratch
-    _move_down(codes, paths, nodes, rows)
-    for node in nodes:
-        ends[np.uint64(paths.slot[np.uint64(node)] + 1)] += 1
-    total = 0
-    for slot in range(len(ends)):
-        ends[slot], total = total, total + ends[slot]
-    for row in range(len(nodes)):
-        after = np.uint64(paths.slot[np.uint64(nodes[row])] + 1)
-        rows[np.uint64(ends[after])] = row
-        ends[after] += 1
+    counted, by_slot, ends = scratch
+    _move_down(codes, paths, nodes, counted)
+    count = np.uint64(0)
+    for row in range(len(nodes) if len(out) else 0):
+        counted[count] = row
+        count += np.uint64(paths.slot[np.uint64(nodes[row])] >= 0)
+    if len(out) == 1:
+        _add_rows(codes, counted[:count], amounts, out[0])
+        return
+    for row in counted[:count]:
+        ends[np.uint64(paths.slot[np.uint64(nodes[row])])] += 1
     for slot in range(len(out)):
-        _add_rows(codes, rows[ends[slot] : ends[slot + 1]], amounts, out[slot])
+        ends[slot + 1] += ends[slot]
+    for row in counted[:count][::-1]:  # Each end moves down to its slot's start.
+        own = np.uint64(paths.slot[np.uint64(nodes[row])])
+        ends[own] -= 1
+        by_slot[np.uint64(ends[own])] = row
+    for slot in range(len(out)):
+        _add_rows(codes, by_slot[ends[slot] : ends[slot + 1]], amounts, out[slot])
 
 
 @inlined

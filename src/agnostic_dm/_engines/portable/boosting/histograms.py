@@ -116,7 +116,8 @@ def follow_paths(
     while rows.shape[0]:
         at = nodes[rows]
         code = xp.astype(codes[rows, paths.feature[at]], xp.int64)
-        nodes[rows] = at = paths.left_child[at] + paths.goes_right[at, code]
+        at = paths.left_child[at] + paths.goes_right[at, code]
+        nodes[rows] = xp.astype(at, nodes.dtype)
         rows = rows[paths.left_child[at] > 0]
     (counted,) = xp.nonzero(paths.slot[nodes] >= 0)
     first_cells = place.arange(n_features) * width

@@ -115,5 +115,5 @@ class Actors:
     def close(self) -> None:
         """Free the workers' memory."""
         self._actors = []
-        for future in self._futures:
-            future.release()
+        if self._futures:  # Each actor holds its own future, so to release ours is not enough.
+            self._client.cancel(self._futures)

@@ -11,7 +11,6 @@ import numpy as np
 
 from ...._arrays import Array, Place, copy_of, map_arrays, scatter_add, to_numpy
 from ...._engines import choose_engine
-from ...._engines.contract import boosting as contract
 from ...._engines.contract.boosting import Paths, Units
 from ...._engines.contract.tree_state import Routes
 from ...._model.averages import FixedPoint
@@ -53,10 +52,9 @@ class _Block:
     X: Array  # codes, or the values of held-out rows
     targets: Targets
     losses: Callable[[], Array] | None
-    # These last for a round.
-    nodes: Array = None  # (trees, rows)
-    derivatives: Any = None
+    nodes: Array = None  # (trees, rows) of the paths, for fitted rows
     amounts: Array = None  # (trees, rows, 2)
+    derivatives: Any = None  # until they are amounts
     last_losses: Array = None
 
 
@@ -86,6 +84,16 @@ class Shard:
                     scored = own.rows._replace(weights=own.unit_weights)
                     losses = weighted_losses(self.loss, scored) if is_scored else None
                     blocks.append(_Block(X, own, losses))
+        xp = self.place.xp
+        for block in self.fitted:
+            shape = block.targets.rows.raw.shape
+            block.nodes = self.place.zeros(shape, xp.int32)
+            block.amounts = self.place.zeros((*shape, 2), xp.int64)
+        self._back_to_roots()
+
+    def _back_to_roots(self) -> None:
+        for block in self.fitted:
+            block.nodes[...] = self.place.arange(block.nodes.shape[0])[:, None]
 
     def differentiate(self) -> np.ndarray:
         """Begin a round. Return the largest hessian, and the largest size of a descent."""
@@ -104,17 +112,18 @@ class Shard:
     def coarse_sums(self, coarse: np.ndarray) -> Any:
         unit = self.place.asarray(coarse)
         with np.errstate(invalid="ignore"):
-            return sum(contract.coarse_sums(block.derivatives[0], unit) for block in self.fitted)
+            return sum(
+                self.engine.boosting.coarse_sums(b.derivatives[0], unit) for b in self.fitted
+            )
 
     def convert(self, units: Units, n_rows: int) -> Any:
         """Turn the derivatives into amounts, and return their (2, trees) totals."""
-        xp, units, totals = self.place.xp, map_arrays(self.place.asarray, units), 0
+        units, totals = map_arrays(self.place.asarray, units), 0
+        write = self.engine.boosting.write_amounts
         for block in self.fitted:
-            hessians, descents = block.derivatives
+            (hessians, descents), block.derivatives = block.derivatives, None
             with np.errstate(invalid="ignore"):
-                words = contract.as_amounts(hessians, descents, units, n_rows)
-            block.derivatives, block.amounts = None, xp.stack(words, axis=2)
-            totals = totals + xp.stack([xp.sum(word, axis=1) for word in words])
+                totals = totals + write(hessians, descents, units, n_rows, block.amounts)
         return totals
 
     def count(self, paths: Paths) -> Array:
@@ -124,15 +133,7 @@ class Shard:
         out = place.zeros((int(paths.slot.max()) + 1, n_features, width, 2), xp.int64)
         paths = map_arrays(place.asarray, paths)
         for block in self.fitted:
-            n_trees, n_rows = block.targets.rows.raw.shape
-            if block.nodes is None:
-                block.nodes = xp.tile(place.arange(n_trees)[:, None], (1, n_rows))
-            for tree in range(n_trees):
-                # Rows that are only moved, as when rounds are repeated, have no amounts.
-                amounts = (
-                    place.zeros((0, 2), xp.int64) if block.amounts is None else block.amounts[tree]
-                )
-                nodes = block.nodes[tree]
+            for nodes, amounts in zip(block.nodes, block.amounts, strict=True):
                 self.engine.boosting.follow_paths(self.engine, block.X, paths, nodes, amounts, out)
         return out
 
@@ -143,10 +144,10 @@ class Shard:
         xp, of_nodes, weights = self.place.xp, steps[records], 0
         for block in self.fitted:
             (_, _, raw), _, integers = block.targets
-            raw += xp.take(of_nodes, block.nodes)
+            raw += of_nodes[block.nodes]
             for nodes in xp.unstack(block.nodes) if integers is not None else ():
                 weights = weights + scatter_add(records[nodes], integers, steps.shape[0])
-            block.nodes = block.amounts = None
+        self._back_to_roots()
         for block in self.held_out:
             add_steps(self.engine, routes, steps, block.X, block.targets.rows.raw)
         return weights
