@@ -88,6 +88,8 @@ def compile_kernels() -> None:
     pool = Parallel(
         min(cpu_count(), _MOST_PROCESSES), return_as="generator_unordered", batch_size=1
     )
+    # joblib replaces a process that has grown, as a compiler does, and no work is lost by that.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
     done = pool(delayed(compile_request)(*request) for request in requests)
     for _ in tqdm(done, "Compiling", len(requests), unit=" kernels"):
         pass

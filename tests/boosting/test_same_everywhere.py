@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from sklearn.base import clone
 
 import agnostic_dm as adm
 from agnostic_dm._arrays import place_of
 from agnostic_dm._engines import choose_engine
-from agnostic_dm._engines.contract import elementary
+from agnostic_dm._engines.contract import boosting as contract, elementary
 
 from .. import backends
 from ..tree.helpers import assert_same_trees, mixed_table
@@ -71,6 +72,43 @@ def test_threads_that_share_a_tree(loss, n_threads):
     X = np.c_[X, np.random.default_rng(0).integers(9, size=(26_000, 26))]
     model, y = for_loss(loss, y, max_iter=2, max_leaf_nodes=20, categorical_features=[9])
     assert_reproduced(NUMPY, model.set_params(n_jobs=n_threads), X, y, None, engine="numba")
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "three"])
+@pytest.mark.parametrize("options", [NOMINAL, {"interaction_cst": "pairwise", "max_features": 0.6}])
+def test_a_count_in_its_own_word(backend, engine, monkeypatch, loss, options):
+    """On so few rows the count takes no bits from the hessian, so the model must be the same."""
+    X, y = mixed_table(0)
+    model, y = for_loss(loss, y, max_iter=3, **options)
+    weights = np.arange(200) % 4 * 0.7
+    expected = clone(model).fit(X, y, weights)
+    monkeypatch.setattr(contract, "_MOST_COUNT_BITS", 6)
+    with adm.config_context(n_threads=3):
+        assert_same_trees(model.fit(backend.asarray(X), y, weights), expected)
+
+
+def test_a_count_in_its_own_word_for_a_sparse_table(monkeypatch):
+    X, y = table()
+    X = np.where(X > 0.5, X, 0)
+    model, y = for_loss("two", y, max_iter=2)
+    expected = clone(model).fit(X, y)
+    monkeypatch.setattr(contract, "_MOST_COUNT_BITS", 6)
+    assert_same_trees(model.fit(csr_array(X), y), expected)
+
+
+@pytest.mark.parametrize("n_rows", [2**26 - 1, 2**26, 2**30])
+def test_the_sums_of_a_long_table_fit_their_words(n_rows):
+    """All the rows are like one, whose amounts are multiplied as Python's exact integers."""
+    hessian, descent = np.array([[0.999]]), np.array([[-1.999]])
+    coarse = contract.row_unit(hessian[0], n_rows)
+    total = contract.coarse_sums(hessian, coarse) * n_rows
+    units = contract.units_of(coarse, total, -descent[0], n_rows)
+    sums = [word.item() * n_rows for word in contract.as_amounts(hessian, descent, units, n_rows)]
+    bits = contract.count_bits(n_rows)
+    assert max(map(abs, sums)) < 2**63
+    assert contract.rows_in(np.array(sums), bits) == n_rows
+    assert_allclose((sums[0] >> bits) * units.hessian, 0.999 * n_rows, rtol=1e-3 if bits else 1e-6)
+    assert_allclose(sums[1] * units.descent, -1.999 * n_rows, rtol=1e-6)
 
 
 def test_exp_and_log(backend, engine, internal):

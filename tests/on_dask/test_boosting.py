@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import agnostic_dm as adm
+from agnostic_dm._engines.contract import boosting as contract
 
 from ..tree.helpers import assert_same_trees
 
@@ -61,6 +62,14 @@ def test_offsets_and_validation_rows(blocked, memory_limit):
     others["X_val"] = blocked(others["X_val"], 70)
     with adm.config_context(memory_limit=memory_limit):
         assert_same_model(model.fit(blocked(X, CHUNKS), Y, offset=X[:, 0], **others), expected)
+
+
+def test_a_count_in_its_own_word(blocked, engine, monkeypatch):
+    model, y = CASES["levels"]
+    model = clone(model).set_params(max_iter=3, random_state=0)
+    expected = clone(model).fit(X, y)
+    monkeypatch.setattr(contract, "_MOST_COUNT_BITS", 6)
+    assert_same_model(model.fit(blocked(X, CHUNKS), y), expected)
 
 
 @pytest.mark.parametrize(

@@ -128,6 +128,9 @@ def test_boosting(client, blocked, monkeypatch, event):
             os.kill(min(holders.values()), signal.SIGKILL)
 
     monkeypatch.setattr(fitting, "advance", after_a_round)
+    if event == "none":  # The actors then share their blocks among three threads.
+        threads = dict.fromkeys(client.nthreads(), 3)
+        monkeypatch.setattr(client, "nthreads", lambda: threads)
     with pytest.raises(KeyboardInterrupt) if event == "an interrupt" else nullcontext():
         held = client.persist(blocked(X, ((250, 0, 50, 300), 4)) + 0)
         model.fit(held, Y)

@@ -7,7 +7,8 @@ Every engine grows a tree by the same loop, and gives the same bits:
 
 All sums are int64, so histograms subtract exactly and rows can be counted in any order. A sum has
 two words. The *counted hessian* is `hessian << count_bits | number of rows`, and the *descent* is
-minus the gradient. A row's two words are its *amounts*.
+minus the gradient. A row's words are its *amounts*. In a *long* table the count would leave the
+hessian too few bits. There `count_bits` is 0, and the number of rows is a third word.
 """
 
 from collections.abc import Sequence
@@ -30,12 +31,13 @@ MISSING_LEFT = 3  # 1 if missing values go left
 LEFT_COUNTED, LEFT_DESCENT = 4, 5  # the left child's sums
 N_SPLIT_FIELDS = 6
 LEFT_CHILD = 6  # counted from the root, and 0 at a leaf; the right child is the next node
-COUNTED, DESCENT = 7, 8  # the node's own sums
+COUNTED, DESCENT = 7, 8  # the node's own sums; in a long table, `COUNTED` is the count alone
 DEPTH = 9
 START = 10  # the number of rows to its left; equal gains go by depth, and then by this
 KEY = 11  # the hash that seeds its draws of features
 N_FIELDS = 12
 
+_MOST_COUNT_BITS = 26  # They leave an average row's hessian 10 bits.
 # With this many bits, any sum of a tree's hessians or descents is exact as a float64.
 _EXACT_BITS = 52
 # A gain below this share of its score is rounding noise.
@@ -144,7 +146,7 @@ class BoostingPrimitives(Elementary, Protocol):
     def write_amounts(
         self, hessians: Array, descents: Array, units: Units, n_rows: int, out: Array, /
     ) -> Array:
-        """Write `as_amounts` into the (trees, rows, 2) `out`, and return their (2, trees) sums."""
+        """Write `as_amounts` into the (trees, rows, words) `out`. Return (words, trees) sums."""
 
     def follow_paths(
         self,
@@ -158,13 +160,27 @@ class BoostingPrimitives(Elementary, Protocol):
     ) -> None:
         """Move one tree's (rows,) `nodes` down to their leaves, and count the rows there.
 
-        Their (rows, 2) `amounts` are added to the (slots, features, bins, 2) histograms `out`.
+        Their (rows, words) `amounts` are added to the (slots, features, bins, words) `out`.
         """
 
 
 def count_bits(n_rows: int) -> int:
     """Return the low bits of a counted hessian, which count the rows."""
-    return n_rows.bit_length()
+    return n_rows.bit_length() if n_rows.bit_length() <= _MOST_COUNT_BITS else 0
+
+
+def n_words(n_rows: int) -> int:
+    return 2 if count_bits(n_rows) else 3
+
+
+def rows_in(sums: Array, count_bits: int) -> Array:
+    """Return the number of rows in sums whose first axis has the words."""
+    return sums[0, ...] & ((1 << count_bits) - 1) if count_bits else sums[2, ...]
+
+
+def node_sizes(nodes: Array, n_rows: int) -> Array:
+    """Return the number of rows in each of some records."""
+    return nodes[:, COUNTED] & ((1 << n_rows.bit_length()) - 1)
 
 
 def unit_scales(n_rows: int) -> tuple[float, float]:
@@ -173,8 +189,8 @@ def unit_scales(n_rows: int) -> tuple[float, float]:
     The hessians' unit follows from their sum, so that a few large ones cost the others no digits.
     One bit is left spare, because each row's hessian is rounded, and raised to at least 1.
     """
-    bits = count_bits(n_rows)
-    return 2.0 ** (1 - _EXACT_BITS + bits), 2.0 ** (1 - min(_EXACT_BITS, 62 - bits))
+    bits_of_row = _EXACT_BITS - n_rows.bit_length()
+    return 2.0 ** (1 - bits_of_row), 2.0 ** (1 - min(_EXACT_BITS, 62 - count_bits(n_rows)))
 
 
 def fixed_point_unit(bound: Array, scale: float) -> Array:
@@ -183,7 +199,7 @@ def fixed_point_unit(bound: Array, scale: float) -> Array:
 
 
 def to_fixed_point(hessians: Array, descents: Array) -> tuple[Array, Units]:
-    """Return the (2, trees, rows) amounts and their units, without waiting for the device."""
+    """Return the (words, trees, rows) amounts and their units, without waiting for the device."""
     n_rows = hessians.shape[1]
     coarse = row_unit(largest(hessians), n_rows)
     largest_sum = largest(coarse_sums(hessians, coarse))
@@ -212,13 +228,17 @@ def units_of(coarse: Array, largest_sum: Array, largest_descent: Array, n_rows: 
 
 
 def as_amounts(hessians: Array, descents: Array, units: Units, n_rows: int) -> list[Array]:
-    """Return the counted hessians and the descents of some of a table's `n_rows` rows."""
-    counted = clip(_whole(hessians, units.hessian), low=1) << count_bits(n_rows) | 1
-    return [counted, _whole(descents, units.descent)]
+    """Return each word of the amounts, for some of a table's `n_rows` rows."""
+    hessians = clip(_whole(hessians, units.hessian), low=1)
+    descents = _whole(descents, units.descent)
+    if bits := count_bits(n_rows):
+        return [hessians << bits | 1, descents]
+    return [hessians, descents, namespace(hessians).ones_like(hessians)]
 
 
 def write_amounts(hessians: Array, descents: Array, units: Units, n_rows: int, out: Array) -> Array:
-    out[..., 0], out[..., 1] = as_amounts(hessians, descents, units, n_rows)
+    for word, values in enumerate(as_amounts(hessians, descents, units, n_rows)):
+        out[..., word] = values
     return namespace(out).sum(out, axis=1).T
 
 

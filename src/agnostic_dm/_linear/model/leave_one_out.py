@@ -315,8 +315,19 @@ def best_penalty_by_folds(
         estimator, grid, scoring=candidates.scoring, cv=folds, refit=False, error_score="raise"
     )
     options = {} if sample_weight is None else {"sample_weight": to_numpy(sample_weight)}
-    search.fit(design, y, **options)
+    search.fit(design if isinstance(rows, SparseTable) else _IndexedByNumPy(design), y, **options)
     return search.best_params_["alpha"], float(search.best_score_)
+
+
+class _IndexedByNumPy:
+    """Lets scikit-learn take rows by NumPy indices, which the array API standard does not allow."""
+
+    def __init__(self, rows: Array) -> None:
+        self.rows, self.shape = rows, tuple(rows.shape)
+
+    def __getitem__(self, key: tuple[np.ndarray, Any]) -> Array:
+        place = place_of(self.rows)
+        return place.xp.take(self.rows, place.asarray(key[0]), axis=0)
 
 
 def _folds(splitter: Any, design: Any, y: np.ndarray, is_used: np.ndarray) -> list[Any]:

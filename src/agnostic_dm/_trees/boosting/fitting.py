@@ -59,8 +59,7 @@ from .warm_start import check_continuation, with_new_levels, with_schema
 _SMALL_FIT = 8_000_000
 _VALUES_FOR_A_ROUND = 600_000  # Its calls alone take as long as so many values.
 _BYTES_FOR_A_ROW_AND_TREE = 48
-# With more rows, a hessian would have too few bits left beside the count of rows.
-_MOST_ROWS = 2**26 - 1
+_MOST_ROWS = 2**30  # as for forests
 
 
 class Prepared(NamedTuple):

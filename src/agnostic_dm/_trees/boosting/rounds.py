@@ -27,7 +27,7 @@ from ..._engines.contract.boosting import (
     LeafGrower,
     LeafRules,
     Round,
-    count_bits,
+    node_sizes,
 )
 from ..._engines.contract.tree_state import CATEGORY_BITS, LEAF, NO_FEATURE, Binned, Routes
 from ..._model.averages import mean
@@ -170,7 +170,7 @@ class Booster:
         nodes, tree = records[order], tree[order]
         starts = np.searchsorted(tree, np.arange(tree[-1] + 2))
         is_split = nodes[:, LEFT_CHILD] > 0
-        n_rows = nodes[:, COUNTED] & ((1 << count_bits(self.rows.raw.shape[1])) - 1)
+        n_rows = node_sizes(nodes, self.rows.raw.shape[1])
         is_weighted = self.rows.weights is not None
         trees = Trees(
             feature=np.where(is_split, nodes[:, FEATURE], NO_FEATURE).astype(np.int32),

@@ -61,7 +61,9 @@ def write_amounts(
 ) -> np.ndarray:
     bits, scalars = contract.count_bits(n_rows), [unit.item() for unit in units]
     trees = zip(read_only(hessians), read_only(descents), out, strict=True)
-    return np.transpose([_write_tree((h, d, *scalars), bits, amounts) for h, d, amounts in trees])
+    sums = [_write_tree((h, d, *scalars), bits, amounts) for h, d, amounts in trees]
+    out[..., 2:] = 1
+    return np.transpose([(*of_tree, out.shape[1])[: out.shape[2]] for of_tree in sums])
 
 
 @kernel
@@ -80,11 +82,12 @@ def _largest_magnitude(values: np.ndarray) -> float:
 
 @inlined
 def fill_amounts(derivatives: tuple, count_bits: int, amounts: np.ndarray) -> tuple[int, int]:
-    """Write one tree's (rows, 2) amounts, and return their sums."""
+    """Write the first two words of one tree's (rows, words) amounts, and return their sums."""
     hessians, descents, hessian_unit, descent_unit = derivatives
     all_counted = all_descent = 0
     for row in range(len(amounts)):
-        counted = max(int64(np.rint(hessians[row] * (1 / hessian_unit))), 1) << count_bits | 1
+        hessian = max(int64(np.rint(hessians[row] * (1 / hessian_unit))), 1)
+        counted = hessian << count_bits | (count_bits > 0)
         descent = int64(np.rint(descents[row] * (1 / descent_unit)))
         amounts[row, 0], amounts[row, 1] = counted, descent
         all_counted += counted

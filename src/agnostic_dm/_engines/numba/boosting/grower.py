@@ -65,6 +65,7 @@ from .arrays import (
     Shared,
 )
 from .derivatives import fill_amounts, find_units
+from .long_tables import LongGrower
 from .scans import newton_value, scan_features
 from .steps import assist, partition, search, size_of
 from .team import Helpers
@@ -77,12 +78,15 @@ _is_gain, _root_key = compiled(contract.is_gain), compiled(contract.root_key)
 
 def _has_kernel(engine: Resources, table: Binned, rules: LeafRules, _n_trees: int) -> bool:
     """The kernel reserves room for every node to list every category."""
+    if contract.n_words(table.codes.shape[0]) > 2:
+        return not table.is_sparse
     return 8 * rules.max_nodes * table.most_categories <= engine.memory_limit
 
 
 @instead_of(portable.leaf_grower, when=_has_kernel)
 def leaf_grower(engine: Resources, table: Binned, rules: LeafRules, n_trees: int) -> LeafGrower:
-    return _Grower(engine, table, rules, n_trees)
+    kind = _Grower if contract.n_words(table.codes.shape[0]) == 2 else LongGrower
+    return kind(engine, table, rules, n_trees)
 
 
 class _Grower:

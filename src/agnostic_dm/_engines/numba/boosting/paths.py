@@ -6,7 +6,7 @@ from ...contract.boosting import Paths
 from ...contract.tuning import Resources
 from ...portable import boosting as portable
 from ..background import instead_of
-from ..compiler import inlined, kernel, read_only
+from ..compiler import inlined, kernel, read_only, subroutine
 from ..intrinsics import add_pair, prefetch
 from ..trees.rules import LOOK_AHEAD, int64
 
@@ -75,14 +75,27 @@ def _move_down(codes: np.ndarray, paths: Paths, nodes: np.ndarray, moving: np.nd
             count += np.uint64(paths.left_child[np.uint64(child)] > 0)
 
 
-@inlined
+@subroutine
 def _add_rows(codes: np.ndarray, rows: np.ndarray, amounts: np.ndarray, out: np.ndarray) -> None:
+    if amounts.shape[1] == 2:  # A constant number of words leaves the inner loop without a test.
+        _add_words(codes, rows, amounts, int64(2), out)
+    else:
+        _add_words(codes, rows, amounts, int64(3), out)
+
+
+@inlined
+def _add_words(
+    codes: np.ndarray, rows: np.ndarray, amounts: np.ndarray, n_words: int, out: np.ndarray
+) -> None:
     n_features, stride = out.shape[0], out.shape[1]
     for i in range(len(rows)):
         ahead = int64(rows[min(i + LOOK_AHEAD, len(rows) - 1)])
         prefetch(codes, ahead * n_features)
         prefetch(codes, ahead * n_features + n_features - 1)
-        prefetch(amounts, 2 * ahead)
+        prefetch(amounts, n_words * ahead)
         counted, descent, row = amounts[rows[i], 0], amounts[rows[i], 1], codes[rows[i]]
         for feature in range(n_features):
-            add_pair(out, 2 * (feature * stride + row[np.uint64(feature)]), counted, descent)
+            code = row[np.uint64(feature)]
+            add_pair(out, n_words * (feature * stride + code), counted, descent)
+            if n_words == 3:
+                out[feature, code, 2] += 1

@@ -5,6 +5,7 @@ once a split, for each feature's best cut. The trees of a round go in step and s
 """
 
 import heapq
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -34,15 +35,14 @@ class Split(NamedTuple):
     last_left: int = 0
     first_right: int = 0
     missing_left: bool = False
-    left_counted: int = 0
-    left_descent: int = 0
+    on_left: Sequence[int] = (0, 0)  # the left child's sums
     listed_bins: np.ndarray = _NO_CATEGORIES  # those that go against the missing values
 
 
 @dataclass
 class Node:
     rows: Array  # None once it is split
-    sums: tuple[int, int]  # the counted hessian and the descent
+    sums: Sequence[int]  # the counted hessian, the descent, and a long table's number of rows
     bounds: tuple[float, float]  # on its value
     key: int = 0  # the hash that seeds its draws, if features are drawn
     depth: int = 0
@@ -53,13 +53,19 @@ class Node:
     histograms: list[Array] | None = None  # one for each block, if memory allows
 
     def record(self) -> tuple[Any, ...]:
-        own = self.left_child, *self.sums, self.depth, self.start, self.key
-        return (*self.split[: contract.N_SPLIT_FIELDS], *own)
+        counted, descent, *count = self.sums
+        own = count[0] if count else counted, descent, self.depth, self.start, self.key
+        return (
+            *self.split[: contract.LEFT_COUNTED],
+            *self.split.on_left[:2],
+            self.left_child,
+            *own,
+        )
 
 
 @dataclass
 class Tree:
-    amounts: Array  # (2, rows)
+    amounts: Array  # (words, rows)
     nodes: list[Node]
     waiting: list[tuple[float, int, int, Node]]  # a heap of leaves, the highest gain first
 
@@ -87,10 +93,11 @@ class Grower:
         self.engine, self.rules = engine, rules
         self.n_rows, self.n_features = n_rows, table.n_features
         self.count_bits = contract.count_bits(self.n_rows)
+        self.n_words = contract.n_words(n_rows)
         self.is_monotonic = bool(rules.directions.any())
         self.blocks = make_blocks(engine, table, rules, n_trees, self.count_bits)
         n_cells = sum(len(block.features) * block.bins.shape[0] for block in self.blocks)
-        self.most_kept = engine.memory_limit // (16 * n_cells * n_trees)  # histograms of a tree
+        self.most_kept = engine.memory_limit // (8 * self.n_words * n_cells * n_trees)  # a tree
         # Where to find each feature: its block and place in it, and its figures after a scan.
         self.home = {}
         self.first_figure = np.zeros(self.n_features, np.int64)
@@ -99,7 +106,7 @@ class Grower:
             for position, feature in enumerate(block.features.tolist()):
                 self.home[feature] = block, position
                 self.first_figure[feature] = n_figures
-                n_figures += cuts.N_FIGURES + block.is_nominal * block.bins.shape[0]
+                n_figures += cuts.N_FIGURES + self.n_words + block.is_nominal * block.bins.shape[0]
 
     def grow(self, hessians: Array, descents: Array, first_tree: int) -> tuple[Round, Array]:
         xp = self.engine.place.xp
@@ -118,7 +125,7 @@ class Grower:
         return self._finish(trees, units)
 
     def _roots(self, totals: np.ndarray, units: Units, first_tree: int) -> list[Node]:
-        """Set the round's limits, and return roots with the (2, trees) `totals`."""
+        """Set the round's limits, and return roots with the (words, trees) `totals`."""
         penalty, least_hessian, largest_value = map(float, units.limits(self.rules))
         self.limits = Limits(penalty, least_hessian, largest_value)
         keys = contract.root_key(self.rules.seed, first_tree + np.arange(totals.shape[1])).tolist()
@@ -126,7 +133,7 @@ class Grower:
         return [Node(None, sums, (-largest_value, largest_value), key) for sums, key in pairs]
 
     def _size(self, node: Node) -> int:
-        return node.sums[0] & ((1 << self.count_bits) - 1)
+        return node.sums[0] & ((1 << self.count_bits) - 1) if self.count_bits else node.sums[2]
 
     def _can_grow(self, tree: Tree) -> bool:
         return bool(tree.waiting) and len(tree.nodes) < self.rules.max_nodes
@@ -212,16 +219,16 @@ class Grower:
 
     def _read_split(self, node: Node, feature: int, figures: np.ndarray) -> Split:
         """Turn a feature's figures from `best_cuts` into a split."""
-        own = figures[: cuts.N_FIGURES].tolist()
-        _, cut, sent_left, next_bin, on_left, descent, on_missing, n_occupied = own
-        heavier = is_heavier(on_left >> self.count_bits, node.sums[0] >> self.count_bits)
+        n_figures = cuts.N_FIGURES + self.n_words
+        _, cut, sent_left, next_bin, on_missing, n_occupied, *on_left = figures[:n_figures].tolist()
+        heavier = is_heavier(on_left[0] >> self.count_bits, node.sums[0] >> self.count_bits)
         if not self.home[feature][0].is_nominal:
             missing_left = bool(sent_left) if on_missing else heavier
-            return Split(feature, cut, next_bin, missing_left, on_left, descent)
-        left, right = np.split(figures[cuts.N_FIGURES :][:n_occupied], [cut + 1])
+            return Split(feature, cut, next_bin, missing_left, on_left)
+        left, right = np.split(figures[n_figures:][:n_occupied], [cut + 1])
         missing_left = MISSING_BIN in left if on_missing else heavier
         listed = np.sort(right if missing_left else left)
-        return Split(feature, 0, 0, missing_left, on_left, descent, listed)
+        return Split(feature, 0, 0, missing_left, on_left, listed)
 
     def _split_best_leaf(self, tree: Tree) -> Family:
         """Split the waiting leaf that gains most, and return its children."""
@@ -241,9 +248,8 @@ class Grower:
     def _children(self, parent: Node) -> tuple[Node, Node]:
         """Return the two children that the parent's split gives, so far without rows."""
         split = parent.split
-        on_left = split.left_counted, split.left_descent
-        on_right = np.subtract(parent.sums, on_left).tolist()  # in int64, as on the device
-        left = Node(None, on_left, parent.bounds, start=parent.start)
+        on_right = np.subtract(parent.sums, split.on_left).tolist()  # in int64, as on the device
+        left = Node(None, split.on_left, parent.bounds, start=parent.start)
         right = Node(None, on_right, parent.bounds, start=parent.start + self._size(left))
         left.depth = right.depth = parent.depth + 1
         left.used = right.used = parent.used | {split.feature}
@@ -272,7 +278,7 @@ class Grower:
 
     def _value(self, node: Node) -> float:
         """Return the node's Newton step in the round's integers, clipped to its bounds."""
-        counted, descent = node.sums
+        counted, descent, *_ = node.sums
         value = contract.newton_value(descent, counted >> self.count_bits, self.limits.penalty)
         return min(max(value, node.bounds[0]), node.bounds[1])
 
@@ -282,7 +288,7 @@ class Grower:
         xp = place.xp
         grown = contract.round_of_trees(list(map(self._as_arrays, trees)), units, self.rules)
         grown = map_arrays(place.asarray, grown)
-        sizes = grown.nodes[:, contract.COUNTED] & ((1 << self.count_bits) - 1)
+        sizes = contract.node_sizes(grown.nodes, self.n_rows)
         sizes = xp.where(grown.nodes[:, contract.LEFT_CHILD] == 0, sizes, 0)
         in_order = xp.reshape(segment_ids(sizes, len(trees) * self.n_rows), (len(trees), -1))
         leaves = []

@@ -1,8 +1,8 @@
 """Count histograms and scan them for each feature's best cut, in array code.
 
 Features with a like number of bins form a *block*, whose histogram is one array of the shape
-(2, features, bins). Its first axis has the counted hessians and the descents. Histograms are plain
-values: those of different rows add up, and a child's can be subtracted from its parent's.
+(words, features, bins). Histograms are plain values: those of different rows add up, and a child's
+can be subtracted from its parent's.
 """
 
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from ...._arrays.hashing import float_bits
 from ...._arrays.segments import Segments, running_sums, scatter_add, scatter_add_by_row
 from ...._arrays.selection import gather_columns
 from ...._runtime.threads import spans
-from ...contract.boosting import LeafRules, Paths, newton_score, newton_value
+from ...contract.boosting import LeafRules, Paths, newton_score, newton_value, rows_in
 from ...contract.tree_rules import clipped, keeps_order
 from ...contract.tree_state import MISSING_BIN, Binned, Stored
 from ...contract.tuning import Resources
@@ -26,9 +26,10 @@ _BYTES_TO_SCAN_A_CELL = 400  # in both children of a split
 _BYTES_TO_COUNT_A_VALUE = 16
 _VALUES_IN_CACHE = 2**17
 
-# `best_cuts` gives these figures for each node and feature. A nominal one's bins follow, in order.
-SCORE_BITS, CUT, SENT_LEFT, NEXT_BIN, ON_LEFT, DESCENT_ON_LEFT, ON_MISSING, N_OCCUPIED = range(8)
-N_FIGURES = 8
+# `best_cuts` gives these figures for each node and feature. The words of the left child's sums
+# follow, and then a nominal feature's bins, in order.
+SCORE_BITS, CUT, SENT_LEFT, NEXT_BIN, ON_MISSING, N_OCCUPIED = range(6)
+N_FIGURES = 6
 
 
 class Block(NamedTuple):
@@ -85,7 +86,7 @@ def make_blocks(
 
 
 def count_rows(engine: Resources, block: Block, amounts: Array, rows: Array) -> Array:
-    """Return the block's histogram of some rows. `amounts` is (2, rows of the table)."""
+    """Return the block's histogram of some rows. `amounts` is (words, rows of the table)."""
     xp = engine.place.xp
     most_values = engine.memory_limit // _BYTES_TO_COUNT_A_VALUE
     if engine.place.is_host:
@@ -111,7 +112,7 @@ def follow_paths(
 ) -> None:
     """Move the rows' nodes down to their leaves, and add the rows to those leaves' histograms."""
     place = engine.place
-    xp, (_, n_features, width, _) = place.xp, out.shape
+    xp, (_, n_features, width, n_words) = place.xp, out.shape
     (rows,) = xp.nonzero(paths.left_child[nodes])
     while rows.shape[0]:
         at = nodes[rows]
@@ -124,7 +125,7 @@ def follow_paths(
     for span in spans(counted.shape[0], engine.memory_limit // (32 * n_features)):
         rows = counted[span]
         cells = paths.slot[nodes[rows], None] * (n_features * width) + first_cells + codes[rows]
-        for word in range(2):
+        for word in range(n_words):
             values = xp.reshape(xp.broadcast_to(amounts[rows, word, None], cells.shape), (-1,))
             sums = scatter_add(xp.reshape(cells, (-1,)), values, out.shape[0] * n_features * width)
             out[..., word] += xp.reshape(sums, out.shape[:3])
@@ -136,23 +137,23 @@ def _count_stored(stored: Stored, width: int, amounts: np.ndarray, rows: np.ndar
     of_rows, entries = Segments.chosen(stored.row_starts, rows)
     cells = stored.features[entries].astype(np.int64) * width + stored.row_codes[entries]
     sums = [scatter_add(cells, word[of_rows.owner], n_features * width) for word in amounts]
-    histogram = np.reshape(sums, (2, n_features, width))
+    histogram = np.reshape(sums, (-1, n_features, width))
     rest = amounts.sum(axis=1, keepdims=True) - histogram.sum(axis=2)
     histogram[:, np.arange(n_features), stored.usual_bin] = rest
     return histogram
 
 
 def best_cuts(block: Block, histograms: Array, rules: LeafRules, limits: Limits) -> Array:
-    """Return the (nodes, features, figures) best cuts in (2, nodes, features, bins) histograms.
+    """Return the (nodes, features, figures) best cuts in (words, nodes, features, bins) sums.
 
     A cut follows a cell. One that follows an empty cell ties with an earlier one, and never wins.
     """
-    xp = place_of(histograms).xp
+    xp, n_words = place_of(histograms).xp, histograms.shape[0]
     is_occupied = histograms[0, ...] > 0
     on_missing = histograms[0, :, :, MISSING_BIN]
     if block.is_nominal:
         order = _order_of_categories(block, histograms, is_occupied)
-        histograms = xp.take_along_axis(histograms, xp.stack([order, order]), axis=3)
+        histograms = xp.take_along_axis(histograms, xp.stack([order] * n_words), axis=3)
     left = running_sums(histograms)
     totals = left[..., -1:]
     if block.sets_missing_apart:
@@ -167,11 +168,11 @@ def best_cuts(block: Block, histograms: Array, rules: LeafRules, limits: Limits)
     cut, sent_left = (best >> 1, best & 1) if block.sets_missing_apart else (best, best)
     is_beyond = is_occupied & (block.bins > cut[..., None])
     next_bin = xp.argmax(xp.astype(is_beyond, xp.uint8), axis=2)
-    at_best = xp.broadcast_to(best[None, ..., None], (2, *best.shape, 1))
+    at_best = xp.broadcast_to(best[None, ..., None], (n_words, *best.shape, 1))
     sums = xp.unstack(xp.take_along_axis(left, at_best, axis=3)[..., 0])
     n_occupied = xp.count_nonzero(is_occupied, axis=2)
     score_bits = float_bits(xp.max(scores, axis=2))
-    found = xp.stack([score_bits, cut, sent_left, next_bin, *sums, on_missing, n_occupied], axis=2)
+    found = xp.stack([score_bits, cut, sent_left, next_bin, on_missing, n_occupied, *sums], axis=2)
     return xp.concat([found, order], axis=2) if block.is_nominal else found
 
 
@@ -186,13 +187,13 @@ def _order_of_categories(block: Block, histograms: Array, is_occupied: Array) ->
 
 
 def _scores(block: Block, children: Array, rules: LeafRules, limits: Limits) -> Array:
-    """Score cuts from their children's (2 words, 2 children, ...) sums; -inf if not allowed."""
+    """Score cuts from their children's (words, 2 children, ...) sums; -inf if not allowed."""
     place = place_of(children)
     xp = place.xp
     bits = block.count_bits
     counted, descents = children[0, ...], xp.astype(children[1, ...], place.widest_float)
     hessians = xp.astype(counted >> bits, place.widest_float)
-    is_large = counted & ((1 << bits) - 1) >= rules.min_samples_leaf
+    is_large = rows_in(children, bits) >= rules.min_samples_leaf
     is_large &= hessians >= limits.least_hessian
     is_allowed = is_large[0, ...] & is_large[1, ...]
     with np.errstate(all="ignore"):  # An empty child divides by 0.

@@ -11,10 +11,19 @@ from typing import Any
 
 import numpy as np
 
+from ...._arrays import Array, Place
 from ...contract import boosting as contract
 from ...contract.boosting import Paths, Round, Units
 from ...contract.tree_state import MISSING_BIN
 from .grower import Family, Grower, Node, Tree
+
+_SPARE_BINS = 4  # With them, the features' histograms do not collide in the cache.
+
+
+def empty_histograms(place: Place, paths: Paths, n_features: int, n_words: int) -> Array:
+    """Return the zeros into which an exchange counts."""
+    shape = int(paths.slot.max()) + 1, n_features, paths.goes_right.shape[1] + _SPARE_BINS, n_words
+    return place.zeros(shape, place.xp.int64)
 
 
 class RemoteGrower(Grower):
@@ -25,9 +34,10 @@ class RemoteGrower(Grower):
     ) -> tuple[Round, Paths, np.ndarray]:
         """Return the round, the splits that were tried, and the record of each node's leaf.
 
-        `exchange` returns the (slots, features, bins, 2) histograms of all the rows.
+        `exchange` returns the (slots, features, bins, words) histograms of all the rows.
         """
         self._exchange = exchange
+        units = Units(*(np.float64(unit.item()) for unit in units))
         self._nodes = self._roots(totals, units, first_tree)
         self._tried: dict[int, tuple[int, list[Any]]] = {}  # the left child, and heap entries
         trees = [Tree(None, [root], []) for root in self._nodes]

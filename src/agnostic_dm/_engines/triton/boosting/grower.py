@@ -32,6 +32,7 @@ def _has_kernel(engine: Resources, table: Binned, rules: LeafRules, n_trees: int
     """Return whether the round fits the kernels, which keep a histogram for every node."""
     n_bytes = 16 * n_trees * rules.max_nodes * int(engine.place.xp.sum(table.n_bins))
     fits = table.width <= _MOST_BINS and table.codes.shape[1] <= _MOST_FEATURES
+    fits = fits and contract.n_words(table.codes.shape[0]) == 2
     return fits and rules.max_leaves <= _MOST_LEAVES and n_bytes <= engine.memory_limit
 
 

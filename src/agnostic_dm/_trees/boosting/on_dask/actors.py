@@ -32,13 +32,14 @@ class WorkerLostError(Exception):
 
 
 class _Actor:
-    """Runs the methods of `kind(place, *pieces)` on its GPU, if it has one."""
+    """Runs the methods of `kind(place, n_threads, *pieces)` on its GPU, if it has one."""
 
-    def __init__(self, run: Callable[..., Any], kind: type, *pieces: Any) -> None:
+    def __init__(self, run: Callable[..., Any], kind: type, n_threads: int, *pieces: Any) -> None:
         on_gpus = cupy_arrays_in(pieces)
         self._run, self._place = run, place_of(on_gpus[0]) if on_gpus else HOST
+        n_threads = 1 if on_gpus else n_threads
         with current_device(self._place):
-            self._state = run(kind, self._place, *move_cupy_arrays(self._place, pieces))
+            self._state = run(kind, self._place, n_threads, *move_cupy_arrays(self._place, pieces))
 
     def call(self, name: str, *arguments: Any) -> Any:
         with current_device(self._place):
@@ -55,7 +56,8 @@ class Actors:
     def __init__(self, kind: type, pieces: Sequence[Delayed], sizes: Sequence[int]) -> None:
         self._client = client = current_client()
         self._futures: list[Any] = []
-        self._workers = sorted(client.nthreads()) if client else []
+        threads = client.nthreads() if client else {}
+        self._workers = sorted(threads)
         count = max(1, len(self._workers)) if client else count_threads()
         middles = (np.cumsum(sizes) - np.divide(sizes, 2)) * count // sum(sizes)
         bounds = np.unique(np.searchsorted(middles.clip(max=count - 1), np.arange(count + 1)))
@@ -63,14 +65,14 @@ class Actors:
         make = partial(_Actor, on_one_thread(_call), kind)
         if not client:
             found = compute(list(pieces))
-            self._actors = [make(*found[share]) for share in self.shares]
+            self._actors = [make(1, *found[share]) for share in self.shares]
             return
         inputs = []
         try:
             for share, worker in zip(self.shares, self._workers or [None], strict=False):
                 where = {"workers": [worker], "allow_other_workers": True} if worker else {}
                 inputs += client.compute(list(pieces[share]), **where)
-                own = inputs[share]
+                own = threads.get(worker, 1), *inputs[share]
                 self._futures.append(client.submit(make, *own, actor=True, pure=False, **where))
             self._actors = client.gather(self._futures)
             self._workers = [

@@ -83,7 +83,12 @@ class BoosterOnDask(Booster):
         fitted, held_out = _targets_of(fit.training), _targets_of(fit.held_out or fit.training)
         targets = [(_cut(fitted, each.fitted), _cut(held_out, each.held_out)) for each in sources]
         loss = replace(fit.loss, primitives=None)  # type: ignore[arg-type]
-        shared = loss, fit.stopping.is_on, fit.engine.name == "portable"
+        shared = (
+            loss,
+            fit.training.rows.raw.shape[1],
+            fit.stopping.is_on,
+            fit.engine.name == "portable",
+        )
         actors.ask_each("start", [(*shared, *targets[share]) for share in actors.shares])
         for steps in self.finished:
             actors.ask("step", steps)
@@ -99,8 +104,8 @@ class BoosterOnDask(Booster):
         largest_sum = contract.largest(total("coarse_sums", coarse))
         units = contract.units_of(coarse, largest_sum, descent, n_rows)
         grown, paths, records = self.grower.grow_from(
-            total("convert", units, n_rows),
-            contract.Units(units.hessian[0], units.descent[0]),
+            total("convert", units),
+            units,
             round_number * self.n_trees,
             lambda paths: total("count", paths),
         )

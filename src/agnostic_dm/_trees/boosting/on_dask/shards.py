@@ -11,14 +11,14 @@ import numpy as np
 
 from ...._arrays import Array, Place, copy_of, map_arrays, scatter_add, to_numpy
 from ...._engines import choose_engine
-from ...._engines.contract.boosting import Paths, Units
+from ...._engines.contract.boosting import Paths, Units, n_words
 from ...._engines.contract.tree_state import Routes
+from ...._engines.portable.boosting.remote_grower import empty_histograms
 from ...._model.averages import FixedPoint
 from ...._model.losses import Loss, ScoredRows
+from ...._runtime.threads import thread_map
 from ..early_stopping import weighted_losses
 from ..rounds import add_steps
-
-_SPARE_BINS = 4  # With them, the features' histograms do not collide in the cache.
 
 
 class Piece(NamedTuple):
@@ -53,14 +53,14 @@ class _Block:
     targets: Targets
     losses: Callable[[], Array] | None
     nodes: Array = None  # (trees, rows) of the paths, for fitted rows
-    amounts: Array = None  # (trees, rows, 2)
+    amounts: Array = None  # (trees, rows, words)
     derivatives: Any = None  # until they are amounts
     last_losses: Array = None
 
 
 class Shard:
-    def __init__(self, place: Place, *pieces: Piece) -> None:
-        self.place, self.pieces = place, pieces
+    def __init__(self, place: Place, n_threads: int, *pieces: Piece) -> None:
+        self.place, self.n_threads, self.pieces = place, n_threads, pieces
         self.fitted: list[_Block] = []
         self.held_out: list[_Block] = []
 
@@ -71,9 +71,18 @@ class Shard:
         return merged_ranges(map_arrays(to_numpy, ranges))
 
     def start(
-        self, loss: Loss, is_scored: bool, is_small: bool, *targets: tuple[Targets, Targets]
+        self,
+        loss: Loss,
+        n_rows: int,
+        is_scored: bool,
+        is_small: bool,
+        *targets: tuple[Targets, Targets],
     ) -> None:
-        """Take each piece's targets, for its fitted and its held-out rows."""
+        """Take each piece's targets, for its fitted and its held-out rows.
+
+        `n_rows` counts the fitted rows of all the workers.
+        """
+        self.n_rows = n_rows
         self.engine = choose_engine("trees", self.place, small=is_small)
         self.loss = replace(loss, primitives=self.engine.boosting)
         for piece, of_piece in zip(self.pieces, targets, strict=True):
@@ -88,79 +97,94 @@ class Shard:
         for block in self.fitted:
             shape = block.targets.rows.raw.shape
             block.nodes = self.place.zeros(shape, xp.int32)
-            block.amounts = self.place.zeros((*shape, 2), xp.int64)
+            block.amounts = self.place.zeros((*shape, n_words(n_rows)), xp.int64)
         self._back_to_roots()
 
     def _back_to_roots(self) -> None:
         for block in self.fitted:
             block.nodes[...] = self.place.arange(block.nodes.shape[0])[:, None]
 
+    def _map(self, work: Callable[[Any], Any], blocks: list[Any]) -> list[Any]:
+        with np.errstate(over="ignore", invalid="ignore"):  # The client sees if a fit diverges.
+            return thread_map(work, blocks, self.n_threads)
+
     def differentiate(self) -> np.ndarray:
         """Begin a round. Return the largest hessian, and the largest size of a descent."""
-        xp, found = self.place.xp, [np.zeros(2)]
-        for block in self.fitted:
+        xp = self.place.xp
+
+        def of_block(block: _Block) -> np.ndarray:
             targets, weights, raw = block.targets.rows
-            with np.errstate(over="ignore", invalid="ignore"):
-                hessians, descents = self.loss.derivatives(raw, targets)
-                if weights is not None:
-                    hessians, descents = hessians * weights, descents * weights
+            hessians, descents = self.loss.derivatives(raw, targets)
+            if weights is not None:
+                hessians, descents = hessians * weights, descents * weights
             block.derivatives = hessians, descents
             sizes = xp.max(hessians), xp.maximum(xp.max(descents), -xp.min(descents))
-            found.append(to_numpy(xp.stack(sizes)))
-        return np.max(found, axis=0)
+            return to_numpy(xp.stack(sizes))
+
+        return np.max([np.zeros(2), *self._map(of_block, self.fitted)], axis=0)
 
     def coarse_sums(self, coarse: np.ndarray) -> Any:
-        unit = self.place.asarray(coarse)
-        with np.errstate(invalid="ignore"):
-            return sum(
-                self.engine.boosting.coarse_sums(b.derivatives[0], unit) for b in self.fitted
-            )
+        unit, add_up = self.place.asarray(coarse), self.engine.boosting.coarse_sums
+        return sum(self._map(lambda block: add_up(block.derivatives[0], unit), self.fitted))
 
-    def convert(self, units: Units, n_rows: int) -> Any:
-        """Turn the derivatives into amounts, and return their (2, trees) totals."""
-        units, totals = map_arrays(self.place.asarray, units), 0
-        write = self.engine.boosting.write_amounts
-        for block in self.fitted:
+    def convert(self, units: Units) -> Any:
+        """Turn the derivatives into amounts, and return their (words, trees) totals."""
+        units, write = map_arrays(self.place.asarray, units), self.engine.boosting.write_amounts
+
+        def of_block(block: _Block) -> Array:
             (hessians, descents), block.derivatives = block.derivatives, None
-            with np.errstate(invalid="ignore"):
-                totals = totals + write(hessians, descents, units, n_rows, block.amounts)
-        return totals
+            return write(hessians, descents, units, self.n_rows, block.amounts)
+
+        return sum(self._map(of_block, self.fitted))
 
     def count(self, paths: Paths) -> Array:
-        """Move the rows down the paths, and return the (slots, features, bins, 2) histograms."""
-        place, xp = self.place, self.place.xp
-        n_features, width = self.pieces[0].codes.shape[1], paths.goes_right.shape[1] + _SPARE_BINS
-        out = place.zeros((int(paths.slot.max()) + 1, n_features, width, 2), xp.int64)
-        paths = map_arrays(place.asarray, paths)
-        for block in self.fitted:
-            for nodes, amounts in zip(block.nodes, block.amounts, strict=True):
-                self.engine.boosting.follow_paths(self.engine, block.X, paths, nodes, amounts, out)
-        return out
+        """Move the rows down the paths, and return their (slots, features, bins, words) sums."""
+        engine, n_features = self.engine, self.pieces[0].codes.shape[1]
+        here = map_arrays(self.place.asarray, paths)
+
+        def of_share(blocks: list[_Block]) -> Array:
+            out = empty_histograms(self.place, paths, n_features, n_words(self.n_rows))
+            for block in blocks:
+                for nodes, amounts in zip(block.nodes, block.amounts, strict=True):
+                    engine.boosting.follow_paths(engine, block.X, here, nodes, amounts, out)
+            return out
+
+        n_shares = max(1, min(self.n_threads, len(self.fitted)))
+        first, *others = self._map(of_share, [self.fitted[k::n_shares] for k in range(n_shares)])
+        return sum(others, first)
 
     def step(self, finished: Steps) -> Any:
         """Add a round's steps to the raw scores. Return the leaves' integer weights, or 0."""
         self.count(finished.paths)
         _, records, steps, routes = map_arrays(self.place.asarray, finished)
-        xp, of_nodes, weights = self.place.xp, steps[records], 0
-        for block in self.fitted:
+        xp, of_nodes = self.place.xp, steps[records]
+
+        def of_fitted(block: _Block) -> Any:
             (_, _, raw), _, integers = block.targets
             raw += of_nodes[block.nodes]
-            for nodes in xp.unstack(block.nodes) if integers is not None else ():
-                weights = weights + scatter_add(records[nodes], integers, steps.shape[0])
-        self._back_to_roots()
-        for block in self.held_out:
+            trees = xp.unstack(block.nodes) if integers is not None else ()
+            return sum(scatter_add(records[nodes], integers, steps.shape[0]) for nodes in trees)
+
+        def of_held_out(block: _Block) -> None:
             add_steps(self.engine, routes, steps, block.X, block.targets.rows.raw)
+
+        weights = sum(self._map(of_fitted, self.fitted))
+        self._map(of_held_out, self.held_out)
+        self._back_to_roots()
         return weights
 
     def largest_losses(self) -> list[float]:
         """Find the rows' losses. Return the largest size among the fitted, and the held-out."""
-        xp, parts = self.place.xp, (self.fitted, self.held_out)
-        for block in self.fitted + self.held_out:
+        xp = self.place.xp
+
+        def of_block(block: _Block) -> float:
             assert block.losses
-            with np.errstate(over="ignore", invalid="ignore"):
-                block.last_losses = block.losses()
-        sizes = ([float(xp.max(xp.abs(block.last_losses))) for block in part] for part in parts)
-        return [max(of_part, default=0.0) for of_part in sizes]
+            block.last_losses = block.losses()
+            return float(xp.max(xp.abs(block.last_losses)))
+
+        return [
+            max(self._map(of_block, part), default=0.0) for part in (self.fitted, self.held_out)
+        ]
 
     def sum_losses(self, *scales: FixedPoint) -> list[int]:
         """Return the sum of those losses for each part that has a scale."""
