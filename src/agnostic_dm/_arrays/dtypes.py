@@ -18,16 +18,11 @@ _SMALLEST_SUBNORMAL = 2.0**-149
 
 def float_dtype(*arrays: Array) -> Any:
     """Return float32 if every array is float32 or narrower, or else the device's widest float."""
-    if all(isinstance(array, np.ndarray) for array in arrays):  # The standard's way is slow.
-        narrow = all(array.dtype.kind == "f" and array.itemsize <= 4 for array in arrays)
-        return np.float32 if narrow else np.float64
     place = place_of(arrays[0])
-    xp = place.xp
-    narrow = all(
-        xp.isdtype(array.dtype, "real floating") and xp.finfo(array.dtype).bits <= 32
-        for array in arrays
-    )
-    return xp.float32 if narrow else place.widest_float
+    for array in arrays:
+        if not has_kind(array, "real floating") or place.xp.finfo(array.dtype).bits > 32:
+            return place.widest_float
+    return place.xp.float32
 
 
 def has_kind(array: Array, kind: str) -> bool:

@@ -56,6 +56,13 @@ def _least_in_two_stages(values: Array, count: int) -> Array:
 def sorting_order(values: Array) -> Array:
     """Return an `argsort` along the last axis that may break ties in any way."""
     xp = place_of(values).xp
+    if xp is np and values.dtype == np.float32 and values.shape[-1] < 2**32:
+        # To sort integers that hold a value's bits above its position is thrice as quick.
+        bits = values.view(np.int32)
+        keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32
+        keys |= np.arange(values.shape[-1])
+        keys.sort()
+        return keys & 0xFFFFFFFF
     # NumPy's merge sort gains from runs of equal values, on which its quicksort stalls.
     n_repeats = np.count_nonzero(values[..., 1:] == values[..., :-1]) if xp is np else 0
     return xp.argsort(values, axis=-1, stable=bool(n_repeats > 0.6 * math.prod(values.shape)))

@@ -37,18 +37,19 @@ def as_numbers(name: str, value: Any, place: Place | None = None) -> Array:
 
     With `place`, it is moved there. `name` is what error messages call the argument.
     """
-    refuse_dask(name, value)
-    refuse_nested(name, value)
-    refuse_vmap(name, value)
-    if is_sparse(value):
-        raise TypeError(
-            f"{name} is sparse, which only SciPy's tables of inputs may be, and not in lstsq. "
-            f"Pass a dense array: {name}.toarray() or {name}.to_dense()."
-        )
     if isinstance(value, np.ndarray | np.generic):
         value = read_numbers(name, value)
-    elif not is_array(value):
-        value = numbers_of_collection(name, value)
+    else:
+        refuse_dask(name, value)
+        refuse_nested(name, value)
+        refuse_vmap(name, value)
+        if is_sparse(value):
+            raise TypeError(
+                f"{name} is sparse, which only SciPy's tables of inputs may be, and not in lstsq. "
+                f"Pass a dense array: {name}.toarray() or {name}.to_dense()."
+            )
+        if not is_array(value):
+            value = numbers_of_collection(name, value)
     if has_kind(value, "complex floating"):
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     return computable(value if place is None else place.asarray(value))

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -13,18 +13,22 @@ import numpy as np
 from .forks import hold_during_forks, import_whole
 from .parameters import bad_parameter, is_integer
 
+_NOTHING = nullcontext()
 _update: ContextVar[Callable[[int], None] | None] = ContextVar("agnostic_dm_bar", default=None)
 
 
-@contextmanager
-def progress(verbose: Any, title: str, total: int, unit: str, delay: float = 0) -> Iterator[None]:
+def progress(
+    verbose: Any, title: str, total: int, unit: str, delay: float = 0
+) -> AbstractContextManager[None]:
     """Show a bar during the block if `verbose`, once it has run for `delay` seconds.
 
     Without `verbose`, the work moves any enclosing bar.
     """
-    if not check_verbose(verbose):
-        yield
-        return
+    return _bar(title, total, unit, delay) if check_verbose(verbose) else _NOTHING
+
+
+@contextmanager
+def _bar(title: str, total: int, unit: str, delay: float) -> Iterator[None]:
     lock, start = threading.Lock(), time.monotonic()
     bar: Any = None
     n_done = 0
@@ -53,16 +57,17 @@ def advance(count: int) -> None:
         update(count)
 
 
-@contextmanager
-def step_of(total: int) -> Iterator[None]:
+def step_of(total: int) -> AbstractContextManager[None]:
     """Move the bar by exactly `total` during the block.
 
     Calls to `advance` inside the block count toward `total`, and the rest is added at its end.
     """
     outer = _update.get()
-    if outer is None:
-        yield
-        return
+    return _NOTHING if outer is None else _exact_step(outer, total)
+
+
+@contextmanager
+def _exact_step(outer: Callable[[int], None], total: int) -> Iterator[None]:
     left = total
     lock = threading.Lock()
 

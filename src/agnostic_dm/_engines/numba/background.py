@@ -95,8 +95,9 @@ def until_ready(
         def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
             token = _has_fallback.set(True)
             try:
-                with suppress(NotReady):
-                    return tuned(*args, **kwargs)
+                return tuned(*args, **kwargs)
+            except NotReady:
+                pass
             finally:
                 _has_fallback.reset(token)
             with _losing_time():

@@ -71,10 +71,8 @@ class TreeBuilder:
         self.shares: list[SparseShares] = []
         has_many_classes = targets.n_classes >= _LEAST_SPARSE_CLASSES
         self.is_sparse = has_many_classes and engine.place == HOST and not growth.cuts_back
-        self.is_sparse &= growth.criterion.score in (
-            QUADRATIC,
-            ENTROPY,
-        )  # They treat classes alike.
+        # These scores treat all classes alike, so the classes' positions do not matter.
+        self.is_sparse &= growth.criterion.score in (QUADRATIC, ENTROPY)
         self.splits: list[_StoredSplits] = []
         self.n_nodes = 0
         self.n_earlier = 0  # the number of nodes before the last `add_nodes`

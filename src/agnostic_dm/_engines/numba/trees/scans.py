@@ -261,7 +261,7 @@ _EPSILON = 2.0**-52
 def sweep_pays(table: Binned, node: Node, work: Workspace) -> bool:
     """Return whether the node has so many classes and so few rows that a sweep beats histograms."""
     n_classes = len(node.weight_channels)
-    is_short = 2 * len(node.rows) < n_classes * table.width
+    is_short = 2 * len(node.rows) < n_classes * (table.width - 32)
     return work.rules.score == IS_QUADRATIC and n_classes >= _LEAST_CLASSES_FOR_SWEEP and is_short
 
 

@@ -23,8 +23,9 @@ from .search import describe_node, search_node
 from .sums import empty_sums, sum_node
 from .workspace import Slot, Workspace, make_workspace, no_splits
 
-# The kernel returns after this many sums or visits to a row, so that Ctrl-C is noticed soon.
-_MOST_SUMS = 2**17
+# The kernel returns after this many nodes, sums or visits to a row, so that Ctrl-C is seen soon.
+_MOST_NODES = 2**15
+_MOST_SUMS = 2**19
 _MOST_VISITS = 2**23
 # One thread is done with a smaller node before others could be started to help.
 _ROWS_WORTH_SHARING = 2**12
@@ -83,7 +84,7 @@ def _finish_share(task: Any, roots: slice) -> Iterator[Subtrees]:
     )
     amounts, classes, *_ = empty_sums(task.targets, most_rows, 0)
     most_nodes = min(2 * int(sizes.sum()), len(sizes) << min(task.max_depth + 1, 30))
-    capacity = min(most_nodes, max(64, _MOST_SUMS // (n_channels + 2)))
+    capacity = min(most_nodes, _MOST_NODES, max(64, _MOST_SUMS // (n_channels + 2)))
     n_categories = 2 * (capacity + most_categories) if most_categories else 0
     while state.counters[_NEXT_ROOT] < roots.stop or state.counters[_N_PENDING]:
         checkpoint()
