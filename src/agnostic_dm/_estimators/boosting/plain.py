@@ -99,7 +99,8 @@ class HistGradientBoosting(TreeEstimator):
         Parameters
         ----------
         X : array or frame of shape (n_samples, n_features)
-            A frame is pandas's or Polars's. NaN and null mark a missing value.
+            A frame is pandas's or Polars's. NaN and null mark a missing value. A Dask array's rows
+            stay on its workers, and give the same model.
         y : array of shape (n_samples,) or (n_samples, n_targets)
             Labels or numbers. The squared error and a function as `loss` take several columns.
         sample_weight : array of shape (n_samples,), optional
