@@ -41,6 +41,10 @@ CALLS = {
         "linear.solve_normal_equations",
     ),
     "linear and ridge models": (fitted(adm.RidgeCV()), "linear.triangular_factor"),
+    "[generalised linear models](glm.md)": (
+        fitted(adm.TweedieRegressor(tol=1e-12)),
+        "linear.triangular_factor",
+    ),
     "`knn`, `pairwise_distances`": (lambda rows: adm.knn(rows, k=2)[0], "neighbors.nearest"),
     "neighbour estimators": (fitted(adm.KNeighborsRegressor()), "neighbors.nearest"),
     "single trees": (fitted(adm.DecisionTreeRegressor(max_depth=2)), "trees.best_splits"),
@@ -49,6 +53,10 @@ CALLS = {
         "trees.best_splits",
     ),
     "boosting": (fitted(adm.HistGradientBoostingRegressor(max_iter=2)), "trees.best_splits"),
+    "self-tuning boosting": (
+        fitted(adm.HistGradientBoostingRegressorCV(cv=2, max_iter=2, random_state=0)),
+        "trees.best_splits",
+    ),
     "`shap_values`": (explained, "trees.shapley_values"),
 }
 

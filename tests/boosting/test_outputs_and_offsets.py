@@ -138,6 +138,9 @@ def test_an_error_in_the_loss_points_to_n_outputs(torch):
 def test_a_loss_that_couples_the_rows_is_refused(torch, loss):
     with pytest.raises(ValueError, match=r"couples the rows.*Weibull"):
         Regressor(loss).fit(X, Y)
+    model = Regressor(max_iter=1, warm_start=True).fit(X, Y)
+    with pytest.raises(ValueError, match="couples the rows"):
+        model.set_params(loss=loss, max_iter=2).fit(X, Y)
 
 
 @pytest.mark.parametrize(

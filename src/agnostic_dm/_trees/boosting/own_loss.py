@@ -63,13 +63,7 @@ class OwnLoss(Loss):
         if not all(map(_is_finite, self._evaluate(offsets, y, 1))):  # It may need raw > 0, say.
             baseline = [mean(namespace(y).astype(y[0, :], offsets.dtype), weights)] * self.n_outputs
         start = rows.shifted(baseline)
-        if couples_rows(self.function, start.raw.T, _as_given(y)):
-            raise ValueError(
-                "loss(raw, y) couples the rows: one row's loss depends on the raw scores of "
-                "others, and boosting would fit it badly. Write a loss of each row alone. For "
-                'survival times, that may be a Weibull likelihood, or loss="poisson" on the events '
-                "with the logarithm of the time as the offset."
-            )
+        self._refuse_coupling(start)
         for output in range(self.n_outputs):
             self._checked(start.raw, y, output)
         before = start.mean_loss(self)
@@ -82,7 +76,17 @@ class OwnLoss(Loss):
             before = after
         return tuple(baseline)
 
+    def _refuse_coupling(self, rows: ScoredRows) -> None:
+        if couples_rows(self.function, rows.raw.T, _as_given(rows.targets)):
+            raise ValueError(
+                "loss(raw, y) couples the rows: one row's loss depends on the raw scores of "
+                "others, and boosting would fit it badly. Write a loss of each row alone. For "
+                'survival times, that may be a Weibull likelihood, or loss="poisson" on the events '
+                "with the logarithm of the time as the offset."
+            )
+
     def starting_at(self, rows: ScoredRows) -> Self:
+        self._refuse_coupling(rows)  # A warm start looks for no baseline.
         values = self.values(rows.raw, rows.targets)
         floor = 2 * min(0.0, float(namespace(values).min(values)))
         return replace(self, floor=floor, fading_widths=fading_widths(values - floor, rows.weights))
