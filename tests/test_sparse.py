@@ -200,6 +200,30 @@ def test_a_wide_ridge_iterates_to_the_dense_solution(model, fit_intercept, tmp_p
     assert_array_equal(adm.load(tmp_path / "model").predict(S), found.predict(S))
 
 
+@pytest.mark.parametrize("scale", [1, 1e2, 1e3, 1e5, 1e9])
+@pytest.mark.parametrize("has_twins", [False, True])
+def test_a_weak_penalty_still_gives_the_least_norm(scale, has_twins):
+    """Only new rows show the slopes' error in the directions that the fitted rows leave open."""
+    rng = np.random.default_rng(0)
+    X = scale * rng.random((150, 1100)) * (rng.random((150, 1100)) < 0.03)
+    if has_twins:  # Two large columns are collinear, but only in the fitted rows.
+        X[:, 0] = 1e3 * scale * rng.random(150)
+        X[:100, 1] = 2 * X[:100, 0]
+    y, centred = rng.normal(size=100), X - X[:100].mean(axis=0)
+    left, singular, right = np.linalg.svd(centred[:100], full_matrices=False)
+    factors = (singular / (singular**2 + 1) * ((y - y.mean()) @ left))[:-1]
+    model = adm.Ridge().fit(sparse.csr_array(X[:100]), y)
+    assert_allclose(model.predict(X), y.mean() + centred @ (factors @ right[:-1]), atol=1e-6)
+
+
+def test_the_file_of_a_wide_model_lists_no_columns(tmp_path):
+    S, y = words(200, 50_000)
+    model = adm.HistGradientBoostingRegressor(max_iter=1).fit(S, y)
+    adm.save(model, tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 2 * 50_000
+    assert adm.load(tmp_path / "model")._fitted.schema == model._fitted.schema
+
+
 @pytest.mark.parametrize(
     "model",
     [

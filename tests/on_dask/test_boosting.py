@@ -8,6 +8,7 @@ from sklearn.base import clone
 import agnostic_dm as adm
 from agnostic_dm._engines.contract import boosting as contract
 
+from ..optional import da
 from ..tree.helpers import assert_same_trees
 
 RNG = np.random.default_rng(0)
@@ -85,3 +86,19 @@ def test_what_has_no_dask_form_is_refused(blocked, options):
 def test_infinity_is_refused(blocked):
     with pytest.raises(ValueError, match="infinity"):
         Regressor().fit(blocked(np.nan_to_num(X, nan=np.inf), 300), Y)
+
+
+@pytest.mark.parametrize("dtype", [object, np.float16, bool])
+@pytest.mark.parametrize("nominal", [None, [0]])
+def test_other_dtypes(dtype, nominal):
+    rows = (X[:, :2] > 0).astype(dtype)
+    model = Regressor(max_iter=2, categorical_features=nominal)
+    expected = clone(model).fit(rows, Y).predict(rows)
+    assert_array_equal(model.fit(da.from_array(rows, 300), Y).predict(rows), expected)
+
+
+def test_an_error_names_the_validation_data(blocked):
+    rows = blocked(X, 300)
+    for fitted, X_val, y_val in (X, rows, Y), (rows, rows, Y[1:]), (rows, rows[:, :3], Y):
+        with pytest.raises((TypeError, ValueError), match="validation data"):
+            Regressor().fit(fitted, Y, X_val=X_val, y_val=y_val)

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 
 from .._arrays import is_array
 from .._arrays.sparse import SparseTable
-from .._data.schema import Column, Schema
+from .._data.schema import ArrayColumns, Column, Schema
 from .._engines.contract.linear_problems import Fit, KeptFactor, Origin, Units
 from .._engines.contract.neighbor_metrics import Gower
 from .._engines.contract.tree_state import SparseShares
@@ -69,7 +69,24 @@ _COLUMN = _Group(
     may_be_null=bool,
     is_ranked=bool,
 )
-_SCHEMA = _Group(Schema, columns=[_COLUMN], named=bool, whole_units=bool, unseen=str)
+_COLUMNS = [_COLUMN]
+
+
+def _array_columns(
+    may_be_null: str, is_float32: bool, positions: tuple[int, ...], coded: tuple[Column, ...]
+) -> ArrayColumns:
+    size = len(may_be_null)
+    if not all(0 <= position < size for position in positions) or len(positions) != len(coded):
+        raise ValueError("its columns do not fit the rest of the model")
+    flags = bytes(flag != "0" for flag in may_be_null)
+    return ArrayColumns(size, dict(zip(positions, coded, strict=True)), is_float32, flags)
+
+
+# An array may have millions of columns, so only those with levels or times are listed.
+_ARRAY_COLUMNS = _Group(
+    _array_columns, may_be_null=str, is_float32=bool, positions=[int], coded=[_COLUMN]
+)
+_SCHEMA = _Group(Schema, columns=_COLUMNS, named=bool, whole_units=bool, unseen=str)
 _MODEL: Record = {"schema": _SCHEMA, "engine": str, "classes": _Optional(_ARRAY)}
 _TREES = _MODEL | {
     "trees": _Group(
@@ -199,6 +216,14 @@ def _write(layout: Any, value: Any) -> Any:
     if isinstance(value, SparseTable):
         parts = {key: getattr(value.matrix, key) for key in ("data", "indices", "indptr")}
         return parts | {"shape": value.shape}
+    if isinstance(value, ArrayColumns):
+        flags = value.may_be_null or [True] * len(value)
+        return {
+            "may_be_null": "".join("01"[flag] for flag in flags),
+            "is_float32": value.is_float32,
+            "positions": list(value.coded),
+            "coded": _write(_COLUMNS, value.coded.values()),
+        }
     if isinstance(layout, _Optional):
         return None if value is None else _write(layout.layout, value)
     if isinstance(layout, _Group):
@@ -210,6 +235,8 @@ def read(layout: Any, stored: Any, key: str = "model") -> Any:
     """Rebuild a stored value, and check its types against `layout`. `key` names it in errors."""
     if layout == _ROWS and isinstance(stored, dict):
         return _sparse_table(stored)
+    if layout is _COLUMNS and isinstance(stored, dict):
+        return read(_ARRAY_COLUMNS, stored, key)
     if isinstance(layout, _Optional):
         return None if stored is None else read(layout.layout, stored, key)
     if isinstance(layout, _Group):

@@ -12,7 +12,16 @@ import numpy as np
 
 from .._arrays.segments import segment_ids
 from .._arrays.sparse import SparseTable
-from .._data.schema import APART, AS_MISSING, NOMINAL, ORDINAL, QUANTITATIVE, REFUSED, Schema
+from .._data.schema import (
+    APART,
+    AS_MISSING,
+    NOMINAL,
+    ORDINAL,
+    QUANTITATIVE,
+    REFUSED,
+    ArrayColumns,
+    Schema,
+)
 from .._data.values import DATES, DURATIONS, NANOSECONDS, ZONED_DATES
 from .._engines.contract.tree_state import (
     CATEGORY_BITS,
@@ -59,7 +68,7 @@ def check_model(model: FittedModel) -> None:
 
 
 def _require(condition: Any, what: str) -> None:
-    if not np.all(condition):
+    if not (condition is True or np.all(condition)):
         raise ValueError(f"its {what} do not fit the rest of the model")
 
 
@@ -76,7 +85,8 @@ def _require_weights(weights: Any, n_rows: int) -> None:
 def _check_schema(schema: Schema) -> None:
     _require(0 < len(schema.columns) == len(set(schema.names)), "columns")
     _require(schema.unseen in (AS_MISSING, REFUSED, APART), "columns")
-    for column in schema.columns:
+    is_array = isinstance(schema.columns, ArrayColumns)  # Its other columns are not stored.
+    for column in schema.coded.values() if is_array else schema.columns:
         _require(column.kind in (QUANTITATIVE, ORDINAL, NOMINAL), "columns")
         _require(column.time in (None, DATES, ZONED_DATES, DURATIONS), "columns")
         _require(column.kind == NOMINAL or not column.is_ranked, "columns")
@@ -189,10 +199,11 @@ def _depths(splits_before: np.ndarray, roots: np.ndarray, sizes: np.ndarray) -> 
 
 def _check_splits(trees: Trees, schema: Schema) -> None:
     """Require that only nominal columns are split by levels, and only by levels that they have."""
-    is_nominal = np.array([column.kind == NOMINAL for column in schema.columns])
+    is_nominal, n_levels = np.zeros(len(schema.columns), bool), np.zeros(len(schema.columns), int)
+    for index, column in schema.coded.items():
+        is_nominal[index], n_levels[index] = column.kind == NOMINAL, len(column.categories)
     by_levels = (trees.children_left != LEAF) & np.isnan(trees.threshold)
     _require(is_nominal[trees.feature[by_levels]], "thresholds")
-    n_levels = np.array([len(column.categories) for column in schema.columns])
     features = trees.feature[trees.category_keys >> CATEGORY_BITS]
     _require(trees.category_keys & CATEGORY_MASK < n_levels[features], "levels")
 
@@ -325,8 +336,10 @@ def _check_terms(model: LinearPredictor, n_outputs: int) -> int:
     _require(all(len(p) == 2 and 0 <= p[0] <= p[1] < model.n_features for p in pairs), "terms")
     levels = model.schema.columns, model.coded_categories, model.indicated_categories
     _require(len(set(map(len, levels))) == 1, "terms")
-    for column, coded, indicated in zip(*levels, strict=True):
-        n_levels = len(column.categories)
+    for index, (coded, indicated) in enumerate(zip(*levels[1:], strict=True)):
+        if not (coded or indicated):
+            continue
+        n_levels = len(model.schema.columns[index].categories)
         _require(len(set(coded)) == len(coded) and set(coded) <= set(range(n_levels)), "terms")
         _require(len(set(indicated)) == len(indicated), "terms")
         _require(set(indicated) <= set(range(n_levels + 1)), "terms")

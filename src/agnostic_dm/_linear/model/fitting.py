@@ -218,8 +218,9 @@ def _solve_sparse_rows(
     if min(n_rows, n_columns) * n_columns > MOST_INDICATORS**2:
         raise ValueError(
             f"X has {n_columns:,} columns, and its dense factor would have over "
-            f"{MOST_INDICATORS**2:,} values. Use Ridge or RidgeClassifier, with an alpha large "
-            "enough for their iterations to converge; or keep fewer columns, as SelectKBest does."
+            f"{MOST_INDICATORS**2:,} values. Keep fewer columns, as SelectKBest does; or use "
+            "Ridge or RidgeClassifier without positive=True, levels or interactions, and with an "
+            "alpha large enough for their iterations to converge."
         )
     refuse_gaps(data.X, data.schema, parameters.omits)
     # With fewer rows than this, merging a block's factor would cost more than making it.

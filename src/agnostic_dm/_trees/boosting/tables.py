@@ -1,5 +1,7 @@
 """The rows that boosting fits, and those that it holds out."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ..._arrays import Array, caller_home, namespace, place_of
@@ -34,6 +36,17 @@ class Given(NamedTuple):
         return self.X is not None
 
 
+@contextmanager
+def reading_validation_rows() -> Iterator[None]:
+    """Say which arguments an error is about. The readers call any table X, and its targets y."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if "_val" not in str(error):
+            error.args = (f"In the validation data (X_val and y_val): {error}",)
+        raise
+
+
 def read_like(model: FittedTrees, arguments: Given, name: str) -> Dataset:
     """Read rows with the model's columns and classes. Errors call the targets `name`."""
     rows = model.with_home(caller_home()).read_rows(arguments.X, allow_none=False)
@@ -55,7 +68,8 @@ def read_validation(
 
     Its classes get the factors that those of `training` get, which has not been weighed yet.
     """
-    data = read_like(model, arguments, "y_val")
+    with reading_validation_rows():
+        data = read_like(model, arguments, "y_val")
     if class_weight is not None and data.classes is not None:
         counts = None if training.weights is None else namespace(data.y).sign(training.weights)
         factors = gather(class_factors(class_weight, data.classes, training.y, counts), data.y)

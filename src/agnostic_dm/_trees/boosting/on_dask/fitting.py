@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csc_array
 
-from ...._arrays import HOST, Array, map_arrays, place_of, require_memory
+from ...._arrays import HOST, Array, as_float, map_arrays, place_of, require_memory
 from ...._data.arrays import as_numbers, require_finite
 from ...._data.dask_blocks import RowBlocks, as_dask
 from ...._data.dask_tasks import Delayed, fetch, once, task
@@ -26,7 +26,7 @@ from ..early_stopping import Part
 from ..fitting import check_row_count, level_folds, prepare
 from ..model import FittedBoosting
 from ..parameters import BoostingParameters
-from ..tables import Given
+from ..tables import Given, reading_validation_rows
 from .booster import BoosterOnDask, Source
 from .shards import Piece
 
@@ -42,7 +42,8 @@ def fit_boosting_on_blocks(
     blocks = RowBlocks.read(*training)
     others = None
     if validation.is_present:
-        others = RowBlocks.read(as_dask("X_val", validation.X), *validation[1:], name="X_val")
+        with reading_validation_rows():
+            others = RowBlocks.read(as_dask("X_val", validation.X), *validation[1:], name="X_val")
     narrow = _narrow(blocks, parameters), _narrow(others, parameters) if others else validation
     fit = prepare(kind, narrow, parameters, None, None)
 
@@ -87,7 +88,7 @@ def _narrow(blocks: RowBlocks, parameters: BoostingParameters) -> Given:
         None if parts[0] is None else np.concatenate([next(found) for _ in parts])
         for parts in columns[1:]
     )
-    stored = csc_array(blocks.example(0).reshape(n_rows, 0) if X is None else X)
+    stored = csc_array(np.zeros((n_rows, 0)) if X is None else as_float(as_numbers("X", X)))
     starts = stored.indptr[np.searchsorted(nominal, np.arange(n_columns + 1))]
     return Given(csc_array((stored.data, stored.indices, starts), blocks.X.shape), *others)
 
