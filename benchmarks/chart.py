@@ -15,6 +15,7 @@ COLOURS = ("#9aa5b1", "#1f6fb2")  # of the usual peer, and of the fastest other
 PEERS = ("scikit-learn", "NumPy", "statsmodels", "pandas", "shap", "torch gels", "torch.cdist")
 PEERS += ("oneDAL", "YDF", "XGBoost", "LightGBM", "FAISS", "cKDTree", "polars-ols")
 PEERS += ("scikit-learn, newton-cg", "scikit-learn, lbfgs", "a loop over scikit-learn")
+PEERS += ("statsmodels, GLM", "statsmodels, Logit")
 
 
 def peers_of(job: dict[str, Any]) -> dict[str, Any]:

@@ -127,16 +127,18 @@ def boosting(n_rounds: int = 30) -> None:
 def boosting_beyond_memory() -> None:
     import dask.dataframe as dd
 
-    n_features = 250
-    n_rows = 4 * 2 * WORKER_BYTES // (8 * n_features)
+    # The bins take half of the workers' memory, and Python itself 0.3 GB of each.
+    n_features, worker_bytes = 500, 2 * 10**9
+    n_rows = 4 * 2 * worker_bytes // (8 * n_features)
     X, y = boosting_table(n_rows, n_features, np.float64, 10_000)
     with TemporaryDirectory() as folder:
-        names = list(map(str, range(n_features)))
-        frame = dd.from_dask_array(X, names).assign(y=dd.from_dask_array(y))
+        names = [*map(str, range(n_features)), "y"]
+        frame = dd.from_dask_array(da.hstack([X, y[:, None]]).rechunk({1: -1}), names)
         frame.to_parquet(folder, compression=None, use_dictionary=False)
-        with cluster(2, WORKER_BYTES) as client:
-            frame, before = dd.read_parquet(folder), client.run(worker_state)
-            X, y = (frame[key].to_dask_array(lengths=X.chunks[0]) for key in (names, "y"))
+        with cluster(2, worker_bytes) as client:
+            before = client.run(worker_state)
+            table = dd.read_parquet(folder).to_dask_array(lengths=True)
+            X, y = table[:, :-1], table[:, -1]
             start = time.perf_counter()
             adm.HistGradientBoostingClassifier(max_iter=5, early_stopping=False).fit(X, y)
             seconds = time.perf_counter() - start

@@ -93,6 +93,9 @@ def test_a_table_too_large_for_a_worker_is_refused_at_once(client):
     huge = da.zeros((10**8, 100), chunks=(10**7, 100))
     with pytest.raises(MemoryError, match=r"36\.0 GB, and a worker has 2\.0 GB\. Raise n_shards"):
         adm.RandomForestRegressor().fit(huge, huge[:, 0])
+    client.wait_for_workers(2)
+    with pytest.raises(MemoryError, match=r"7\.4 GB, and a worker has 2\.0 GB\. Add workers"):
+        adm.HistGradientBoostingRegressor().fit(huge, huge[:, 0])
 
 
 def test_a_task_keeps_to_one_thread(client):

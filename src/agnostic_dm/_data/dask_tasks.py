@@ -13,7 +13,7 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 from uuid import uuid4
 
-from .._arrays import HOST, memory_limit_at, place_of
+from .._arrays import HOST, Place, memory_limit_at, place_of, require_memory
 from .._arrays.devices import cupy_arrays_in, current_device, move_cupy_arrays
 from .._runtime.config import Config, config_context, get_config
 from .._runtime.threads import serial_blas, spans
@@ -102,3 +102,22 @@ def current_client() -> Any:
         with suppress(ValueError):
             return distributed.default_client()
     return None
+
+
+def require_memory_on_a_worker(place: Place, n_bytes: float, what: str, way_out: str) -> None:
+    """Do `require_memory` for the smallest worker, or for this machine if there is no cluster."""
+    if not (client := current_client()):
+        require_memory(place, n_bytes, what, way_out)
+        return
+    workers = client.scheduler_info()["workers"].values()
+    limit = min((w["memory_limit"] for w in workers if w["memory_limit"]), default=None)
+    if limit and place.is_host and n_bytes > limit:
+        raise MemoryError(
+            f"There is not enough memory for {what}: that takes {n_bytes / 1e9:,.1f} GB, and a "
+            f"worker has {limit / 1e9:,.1f} GB. {way_out}."
+        )
+
+
+def count_workers() -> int:
+    client = current_client()
+    return max(1, len(client.nthreads())) if client else 1

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays import Array, map_arrays, namespace, place_of, require_memory
+from ..._arrays import Array, map_arrays, namespace, place_of
 from ..._arrays.hashing import random_bits
 from ..._data.arrays import require_finite, require_some_weight
 from ..._data.class_weights import rows_with_weight
@@ -27,6 +27,7 @@ from ..._data.dask_tasks import (
     merge_in_a_tree,
     on_host,
     once,
+    require_memory_on_a_worker,
     task,
 )
 from ..._data.dataset import Dataset
@@ -116,16 +117,7 @@ def _require_memory_on_a_worker(
     n_bytes = n_rows * (2 * blocks.X.shape[1] * (1 if max_bins and max_bins < 256 else 4) + 160)
     what = "the binned table" if n_shards == 1 else f"one of {n_shards} shards"
     way_out = "Raise n_shards, which grows each tree on a random part of the rows"
-    client = current_client()
-    workers = client.scheduler_info()["workers"].values() if client else ()
-    limit = min((w["memory_limit"] for w in workers if w["memory_limit"]), default=None)
-    if client is None:
-        require_memory(blocks.place, n_bytes, what, way_out)
-    elif limit and blocks.place.is_host and n_bytes > limit:
-        raise MemoryError(
-            f"Growing on {what} takes {n_bytes / 1e9:,.1f} GB, and a worker has "
-            f"{limit / 1e9:,.1f} GB. {way_out}."
-        )
+    require_memory_on_a_worker(blocks.place, n_bytes, f"growing on {what}", way_out)
     check_row_count(n_rows, way_out)
 
 

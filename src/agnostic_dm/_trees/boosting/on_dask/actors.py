@@ -32,14 +32,18 @@ class WorkerLostError(Exception):
 
 
 class _Actor:
-    """Runs the methods of `kind(place, n_threads, *pieces)` on its GPU, if it has one."""
+    """Runs the methods of `kind(place, n_threads, *arguments)` on its GPU, if it has one."""
 
-    def __init__(self, run: Callable[..., Any], kind: type, n_threads: int, *pieces: Any) -> None:
-        on_gpus = cupy_arrays_in(pieces)
+    def __init__(
+        self, run: Callable[..., Any], kind: type, n_threads: int, *arguments: Any
+    ) -> None:
+        on_gpus = cupy_arrays_in(arguments)
         self._run, self._place = run, place_of(on_gpus[0]) if on_gpus else HOST
         n_threads = 1 if on_gpus else n_threads
         with current_device(self._place):
-            self._state = run(kind, self._place, n_threads, *move_cupy_arrays(self._place, pieces))
+            self._state = run(
+                kind, self._place, n_threads, *move_cupy_arrays(self._place, arguments)
+            )
 
     def call(self, name: str, *arguments: Any) -> Any:
         with current_device(self._place):
@@ -51,9 +55,11 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class Actors:
-    """One object on each worker. Each is made of a run of the pieces, of about equal `sizes`."""
+    """One object on each worker. Each serves a run of the blocks, of about equal `sizes`."""
 
-    def __init__(self, kind: type, pieces: Sequence[Delayed], sizes: Sequence[int]) -> None:
+    def __init__(
+        self, kind: type, arguments_of: Callable[[slice], list[Delayed]], sizes: Sequence[int]
+    ) -> None:
         self._client = client = current_client()
         self._futures: list[Any] = []
         threads = client.nthreads() if client else {}
@@ -64,15 +70,15 @@ class Actors:
         self.shares = list(itertools.starmap(slice, itertools.pairwise(bounds.tolist())))
         make = partial(_Actor, on_one_thread(_call), kind)
         if not client:
-            found = compute(list(pieces))
-            self._actors = [make(1, *found[share]) for share in self.shares]
+            self._actors = [make(1, *own) for own in compute(list(map(arguments_of, self.shares)))]
             return
         inputs = []
         try:
             for share, worker in zip(self.shares, self._workers or [None], strict=False):
                 where = {"workers": [worker], "allow_other_workers": True} if worker else {}
-                inputs += client.compute(list(pieces[share]), **where)
-                own = threads.get(worker, 1), *inputs[share]
+                arguments = client.compute(arguments_of(share), **where)
+                inputs += arguments
+                own = threads.get(worker, 1), *arguments
                 self._futures.append(client.submit(make, *own, actor=True, pure=False, **where))
             self._actors = client.gather(self._futures)
             self._workers = [

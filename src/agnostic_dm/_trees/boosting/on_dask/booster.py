@@ -10,7 +10,7 @@ import numpy as np
 
 from ...._arrays import map_arrays
 from ...._arrays.elementwise import as_integer_weights
-from ...._data.dask_tasks import Delayed
+from ...._data.dask_tasks import Delayed, merge_in_a_tree
 from ...._engines import Engine
 from ...._engines.contract import boosting as contract
 from ...._engines.portable.boosting.remote_grower import RemoteGrower
@@ -29,7 +29,7 @@ Result = TypeVar("Result")
 class Source(NamedTuple):
     """One block of rows."""
 
-    piece: Delayed  # gives its `Piece`
+    binned: Delayed  # gives its `Piece` and its `Ranges`
     fitted: slice  # its rows among all the fitted ones
     held_out: slice
 
@@ -45,7 +45,9 @@ class BoosterOnDask(Booster):
         self.actors: Actors | None = None
         try:
             of_shards = self._despite_losses(lambda actors: actors.ask("ranges"))
-            ((low, high, least_codes),) = merged_ranges([one for each in of_shards for one in each])
+            ranges = merged_ranges(*of_shards)
+            assert ranges is not None
+            low, high, least_codes = ranges
             bins = as_bins(binning, least_codes[None, :], low, high)
             super().__init__(fit.engine, bins, fit.training.rows, fit.loss, fit.rules)
         except BaseException:
@@ -79,7 +81,7 @@ class BoosterOnDask(Booster):
         """Bin the blocks, send the workers their targets, and repeat the finished rounds' steps."""
         fit, sources = self.fit, self.sources
         sizes = [1 + source.fitted.stop - source.fitted.start for source in sources]
-        self.actors = actors = Actors(Shard, [source.piece for source in sources], sizes)
+        self.actors = actors = Actors(Shard, self._arguments_of_shard, sizes)
         fitted, held_out = _targets_of(fit.training), _targets_of(fit.held_out or fit.training)
         targets = [(_cut(fitted, each.fitted), _cut(held_out, each.held_out)) for each in sources]
         loss = replace(fit.loss, primitives=None)  # type: ignore[arg-type]
@@ -93,6 +95,12 @@ class BoosterOnDask(Booster):
         for steps in self.finished:
             actors.ask("step", steps)
         return actors
+
+    def _arguments_of_shard(self, share: slice) -> list[Delayed]:
+        """The ranges are merged as the blocks are binned, since they can be as large as a block."""
+        binned = [source.binned for source in self.sources[share]]
+        ranges = merge_in_a_tree(merged_ranges, [pair[1] for pair in binned])
+        return [ranges, *(pair[0] for pair in binned)]
 
     def _boost(self, actors: Actors, round_number: int) -> Boosted:
         def total(name: str, *arguments: Any) -> Any:

@@ -10,10 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csc_array
 
-from ...._arrays import HOST, Array, as_float, map_arrays, place_of, require_memory
+from ...._arrays import HOST, Array, as_float, map_arrays, place_of, require_memory, to_numpy
 from ...._data.arrays import as_numbers, require_finite
 from ...._data.dask_blocks import RowBlocks, as_dask
-from ...._data.dask_tasks import Delayed, fetch, once, task
+from ...._data.dask_tasks import (
+    Delayed,
+    count_workers,
+    fetch,
+    once,
+    require_memory_on_a_worker,
+    task,
+)
 from ...._data.frames import array_names
 from ...._data.learning import marked_columns
 from ...._data.schema import Schema
@@ -28,9 +35,10 @@ from ..model import FittedBoosting
 from ..parameters import BoostingParameters
 from ..tables import Given, reading_validation_rows
 from .booster import BoosterOnDask, Source
-from .shards import Piece
+from .shards import Piece, Ranges
 
 _BYTES_FOR_A_ROW, _BYTES_FOR_A_NOMINAL_VALUE = 100, 40  # on the client
+_BYTES_FOR_A_ROW_ON_A_WORKER = 48  # at least
 
 
 def fit_boosting_on_blocks(
@@ -44,6 +52,7 @@ def fit_boosting_on_blocks(
     if validation.is_present:
         with reading_validation_rows():
             others = RowBlocks.read(as_dask("X_val", validation.X), *validation[1:], name="X_val")
+    _check_sizes(blocks, parameters)
     narrow = _narrow(blocks, parameters), _narrow(others, parameters) if others else validation
     fit = prepare(kind, narrow, parameters, None, None)
 
@@ -72,10 +81,18 @@ def _refuse_options(parameters: BoostingParameters) -> None:
         raise ValueError("warm_start has no Dask form. Pass warm_start=False.")
 
 
+def _check_sizes(blocks: RowBlocks, parameters: BoostingParameters) -> None:
+    n_rows, n_columns = blocks.X.shape
+    check_row_count(n_rows)
+    value_bytes = 1 if isinstance(parameters.max_bins, int) and parameters.max_bins < 256 else 2
+    n_bytes = n_rows * (n_columns * value_bytes + _BYTES_FOR_A_ROW_ON_A_WORKER) / count_workers()
+    way_out = "Add workers, or give them more memory"
+    require_memory_on_a_worker(blocks.place, n_bytes, "a worker's binned rows", way_out)
+
+
 def _narrow(blocks: RowBlocks, parameters: BoostingParameters) -> Given:
     """Fetch all but `X`, for which stands a sparse table that stores only its nominal columns."""
     n_rows, n_columns = blocks.X.shape
-    check_row_count(n_rows)
     marks = parameters.categorical_features
     nominal = sorted(marked_columns(marks, array_names(n_columns), named=False))
     n_bytes = n_rows * (_BYTES_FOR_A_ROW + _BYTES_FOR_A_NOMINAL_VALUE * len(nominal))
@@ -145,11 +162,12 @@ def _fitted_rows(rows: _Rows, X: Array) -> Array:
     return rows.read(X)[0]
 
 
-def _bin_block(binning: Binning, rows: _Rows, X: Array) -> Piece:
+def _bin_block(binning: Binning, rows: _Rows, X: Array) -> tuple[Piece, Ranges | None]:
     fitted, held_out = rows.read(X)
     place = place_of(fitted)
     if not fitted.shape[0]:
-        return Piece(fitted[:0].copy(), held_out, None, None)
+        return Piece(fitted[:0].copy(), held_out), None
     engine = choose_engine("trees", place, small=fitted.size < 2**19)
     codes, low, high = assign_bins(engine, fitted, map_arrays(place.asarray, binning), None)
-    return Piece(codes, held_out, low, high)
+    ranges = Ranges(low, high, place.xp.min(codes, axis=0))
+    return Piece(codes, held_out), map_arrays(to_numpy, ranges)

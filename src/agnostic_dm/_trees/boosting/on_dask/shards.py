@@ -26,8 +26,14 @@ class Piece(NamedTuple):
 
     codes: Array  # (fitted rows, features)
     held_out: Array  # (held-out rows, features)
-    low: Array  # (features, bins), as from `assign_bins`
-    high: Array
+
+
+class Ranges(NamedTuple):
+    """What the client needs to know of the values in some rows."""
+
+    low: np.ndarray  # (features, bins) each bin's least value
+    high: np.ndarray  # and its greatest
+    least_codes: np.ndarray  # (features,)
 
 
 class Targets(NamedTuple):
@@ -59,16 +65,13 @@ class _Block:
 
 
 class Shard:
-    def __init__(self, place: Place, n_threads: int, *pieces: Piece) -> None:
-        self.place, self.n_threads, self.pieces = place, n_threads, pieces
+    def __init__(self, place: Place, n_threads: int, ranges: Ranges | None, *pieces: Piece) -> None:
+        self.place, self.n_threads, self._ranges, self.pieces = place, n_threads, ranges, pieces
         self.fitted: list[_Block] = []
         self.held_out: list[_Block] = []
 
-    def ranges(self) -> list[tuple[np.ndarray, ...]]:
-        """Return each bin's least and greatest value, and each feature's least code."""
-        xp, pieces = self.place.xp, [piece for piece in self.pieces if piece.codes.shape[0]]
-        ranges = [(piece.low, piece.high, xp.min(piece.codes, axis=0)) for piece in pieces]
-        return merged_ranges(map_arrays(to_numpy, ranges))
+    def ranges(self) -> Ranges | None:
+        return self._ranges
 
     def start(
         self,
@@ -195,9 +198,9 @@ class Shard:
         ]
 
 
-def merged_ranges(parts: list[Any]) -> list[tuple[np.ndarray, ...]]:
-    """Merge results of `Shard.ranges` into a list of one, or of none if there are none."""
-    if not parts:
-        return []
-    lows, highs, least_codes = zip(*parts, strict=True)
-    return [(np.min(lows, axis=0), np.max(highs, axis=0), np.min(least_codes, axis=0))]
+def merged_ranges(*parts: Ranges | None) -> Ranges | None:
+    """Merge the ranges of several sets of rows. A set without rows has None."""
+    if not any(parts):
+        return None
+    lows, highs, least_codes = zip(*filter(None, parts), strict=True)
+    return Ranges(np.min(lows, axis=0), np.max(highs, axis=0), np.min(least_codes, axis=0))
