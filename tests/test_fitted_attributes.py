@@ -2,6 +2,7 @@
 
 import dataclasses
 import pickle
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -171,6 +172,7 @@ def test_an_old_pickle_with_assigned_attributes(tmp_path):
     model = adm.Ridge().fit(A, Y)
     state = model.__getstate__() | {"n_features_in_": 9}
     state["_record"]["version"] = 3
+    state["_record"]["schema"]["columns"] = list(map(asdict, model._fitted.schema.columns))
     state["_record"]["coefficients"] = np.zeros(2)
     with pytest.warns(UserWarning, match="assigned coef_"):
         (old := adm.Ridge()).__setstate__(state)

@@ -243,7 +243,7 @@ def test_memory_follows_the_stored_values(model):
 
 
 def test_a_linear_model_that_is_too_wide_is_refused():
-    with pytest.raises(ValueError, match="Use Ridge"):
+    with pytest.raises(ValueError, match="use Ridge"):
         adm.LinearRegression().fit(sparse.eye_array(20_000, 50_000), np.zeros(20_000))
 
 

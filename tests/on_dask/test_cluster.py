@@ -119,6 +119,7 @@ def test_boosting(client, blocked, monkeypatch, event):
     client.wait_for_workers(2)
     model = adm.HistGradientBoostingRegressor(max_iter=5, early_stopping=True, random_state=0)
     expected, rounds = clone(model).fit(X, Y), itertools.count()
+    of_other_tests = keys_on_workers(client)
 
     def after_a_round(_count):
         if next(rounds) != 2:
@@ -142,11 +143,12 @@ def test_boosting(client, blocked, monkeypatch, event):
         assert model._fitted.history == expected._fitted.history
     client.cancel(held)
     for _ in range(100):  # Workers free their memory soon after, not at once.
-        if not any(
-            client.run(
-                lambda dask_worker: len(dask_worker.data) + len(dask_worker.state.actors)
-            ).values()
-        ):
-            return
+        if not (left := keys_on_workers(client) - of_other_tests):
+            break
         time.sleep(0.1)
-    pytest.fail("the workers still hold data")
+    assert not left
+
+
+def keys_on_workers(client):
+    keys = client.run(lambda dask_worker: [*dask_worker.data, *dask_worker.state.actors])
+    return set().union(*keys.values())
