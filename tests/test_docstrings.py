@@ -112,8 +112,10 @@ ESTIMATORS = [name for name in adm.__all__ if name[0].isupper()]
 # estimators that match the same patterns share a description.
 GLM = "Logistic|Poisson|Gamma|Tweedie"
 OWN_DESCRIPTIONS = {
+    "alpha_": ["Logistic"],
+    "alphas": ["Logistic"],
     "class_weight": ["Forest|Extra"],
-    "alpha": [GLM],
+    "alpha": ["Logistic", GLM],
     "coef_": ["Ridge", "LeastSquares", "Logistic", GLM],
     "copy_X": ["Neighbors"],
     "criterion": ["Classifier"],

@@ -265,6 +265,9 @@ def test_we_have_every_parameter_with_its_default():
             theirs = {name: theirs[name] for name in theirs.keys() - FOR_OTHER_SOLVERS}
         if cls.__name__.startswith(("Logistic", "Poisson", "Gamma", "Tweedie")):
             theirs = {name: theirs[name] for name in theirs.keys() - NOT_IN_OUR_GLMS}
+            # From 1.10 on, these give way to alpha and alphas, and have no default of their own.
+            for name in {"C", "Cs"} & theirs.keys():
+                theirs[name] = ours[name] if theirs[name] == "deprecated" else theirs[name]
         others = {name for name in theirs if ours[name] != theirs[name]}
         assert others <= {"tol" if cls is linear_model.LinearRegression else "categorical_features"}
 

@@ -174,3 +174,21 @@ def test_folds_keep_groups_and_offsets_and_survive_a_rare_class():
 def test_bad_input(model, y, message):
     with pytest.raises(ValueError, match=message):
         model.fit([[0], [1], [2]], y)
+
+
+def test_alpha_is_the_reciprocal_of_c():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    y = X[:, 0] + X[::-1, 1] > 0
+    for alpha, C in (4, 0.25), (0, np.inf):
+        expected = adm.LogisticRegression(C=C).fit(X, y).coef_
+        assert_allclose(adm.LogisticRegression(alpha=alpha).fit(X, y).coef_, expected)
+    search = adm.LogisticRegressionCV(alphas=[0.5, 64]).fit(X, y)
+    assert_allclose(search.scores_, adm.LogisticRegressionCV(Cs=[2, 1 / 64]).fit(X, y).scores_)
+    assert (search.alpha_, search.alphas_.tolist()) == (0.5, [64, 0.5])
+    for model in (
+        adm.LogisticRegression(C=2, alpha=2),
+        adm.LogisticRegression(None, alpha=2),
+        adm.LogisticRegressionCV(Cs=3, alphas=[1.0]),
+    ):
+        with pytest.raises(ValueError, match="Pass only one"):
+            model.fit(X, y)

@@ -1,6 +1,5 @@
 """Logistic regression, with a fixed penalty or a cross-validated one."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -13,7 +12,7 @@ from ..._linear.glm.fitting import Training, fit_glm, read_rows, start_of
 from ..._linear.glm.penalty_path import fit_best_penalty
 from ..._linear.glm.tables import Block
 from ..._model.folds import Splitter
-from ..._runtime.parameters import bad_parameter, check_integer, is_integer, is_real
+from ..._runtime.parameters import bad_parameter, check_integer, check_real, is_integer, is_real
 from ...metrics import accuracy
 from ..attributes import FittedAttribute
 from ..base import Classifier, with_dask_form
@@ -179,6 +178,8 @@ class LogisticRegression(LogisticClassifier, GlmWithStatistics):
     C : float, default=1.0
         The fit minimises `C` times the summed log loss, plus half the sum of the squared
         coefficients. Pass ``numpy.inf`` for the plain model, which has a `summary`.
+    alpha : float, default=1.0
+        The same penalty as ``1 / C``, as scikit-learn names it from 1.10 on. Pass only one of them.
     class_weight : dict, "balanced" or None, default=None
         A factor on the weights of each class's rows. A dict maps labels to factors.
     fit_intercept : bool, default=True
@@ -229,6 +230,7 @@ class LogisticRegression(LogisticClassifier, GlmWithStatistics):
         penalty: str | None = "l2",
         *,
         C: float = 1.0,
+        alpha: float = 1.0,
         class_weight: Mapping[Any, float] | str | None = None,
         fit_intercept: bool = True,
         max_iter: int = 1000,
@@ -239,6 +241,7 @@ class LogisticRegression(LogisticClassifier, GlmWithStatistics):
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.class_weight = class_weight
         self.fit_intercept = fit_intercept
         self.max_iter = max_iter
@@ -252,9 +255,14 @@ class LogisticRegression(LogisticClassifier, GlmWithStatistics):
             raise bad_parameter("penalty", self.penalty, '"l2" or None')
         if not (is_real(self.C) and self.C > 0):
             raise bad_parameter("C", self.C, "a number above 0, or numpy.inf for no penalty")
-        if self.penalty is None and self.C not in (1, math.inf):
-            raise ValueError(f"penalty=None leaves no use for C={self.C}. Pass only one of them.")
-        return 0.0 if self.penalty is None else 1 / float(self.C)
+        alpha = check_real("alpha", self.alpha, 0)
+        if self.C != 1 and alpha != 1:
+            raise ValueError(f"C={self.C} and alpha={alpha} both set the penalty. Pass only one.")
+        ridge = alpha / float(self.C)
+        if self.penalty is None and ridge not in (0, 1):
+            given = f"C={self.C}" if alpha == 1 else f"alpha={alpha}"
+            raise ValueError(f"penalty=None leaves no use for {given}. Pass only one of them.")
+        return 0.0 if self.penalty is None else ridge
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Fit the model where `X` lives. `X` may be a Dask array.
@@ -296,6 +304,8 @@ class LogisticRegressionCV(LogisticClassifier):
     Cs : int or array of shape (n_Cs,), default=10
         The values of `C` to choose from. An integer gives so many from 1e-4 to 1e4, evenly spaced
         in their logarithms.
+    alphas : int or array of shape (n_Cs,), default=10
+        The same as ``1 / Cs``, as scikit-learn names them from 1.10 on. Pass only one of them.
     cv : int, splitter or iterable, default=5
         A number of folds, which are stratified and shuffled with a fixed seed; a scikit-learn
         splitter; or pairs of training and held-out positions.
@@ -341,6 +351,10 @@ class LogisticRegressionCV(LogisticClassifier):
         The chosen value; of equally good ones, the least.
     Cs_ : NumPy array of shape (n_Cs,)
         The values that were tried, in ascending order.
+    alpha_ : float
+        The reciprocal of `C_`.
+    alphas_ : NumPy array of shape (n_Cs,)
+        The reciprocals of `Cs_`, in the same order.
     scores_ : NumPy array of shape (n_folds, n_Cs)
         The score of each on each fold's held-out rows, weighted as the fit is.
 
@@ -354,12 +368,15 @@ class LogisticRegressionCV(LogisticClassifier):
 
     C_ = FittedAttribute[float]("search.best")
     Cs_ = FittedAttribute[np.ndarray]("search.Cs")
+    alpha_ = FittedAttribute[float]("search.best_alpha")
+    alphas_ = FittedAttribute[np.ndarray]("search.alphas")
     scores_ = FittedAttribute[np.ndarray]("search.scores")
 
     def __init__(
         self,
         *,
         Cs: int | Sequence[float] | Array = 10,
+        alphas: int | Sequence[float] | Array = 10,
         cv: int | Splitter | Iterable[tuple[Array, Array]] = 5,
         scoring: str | Callable[..., float] | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
@@ -371,6 +388,7 @@ class LogisticRegressionCV(LogisticClassifier):
         categorical_features: Iterable[str | int] | None = "from_dtype",
     ) -> None:
         self.Cs = Cs
+        self.alphas = alphas
         self.cv = cv
         self.scoring = scoring
         self.class_weight = class_weight
@@ -411,12 +429,20 @@ class LogisticRegressionCV(LogisticClassifier):
         >>> adm.LogisticRegressionCV().fit(X, y).scores_.shape
         (5, 10)
         """
-        if is_integer(self.Cs):
-            Cs = np.logspace(-4, 4, check_integer("Cs", self.Cs, 1))
-        else:
-            Cs = np.unique(check_penalties("Cs", self.Cs, allow_zero=False))
-        stopping = self._stopping
+        Cs, stopping = self._candidates(), self._stopping
         training = self._read(X, y, sample_weight, offset)
         return self._set_fitted(
             fit_best_penalty(training, Cs, self.cv, groups, self.scoring, stopping)
         )
+
+    def _candidates(self) -> np.ndarray:
+        """Return the ascending values of `C`, from whichever of `Cs` and `alphas` was passed."""
+        grids = {"Cs": self.Cs, "alphas": self.alphas}
+        passed = [name for name, grid in grids.items() if not (is_integer(grid) and grid == 10)]
+        if len(passed) > 1:
+            raise ValueError("Cs and alphas both set the penalties. Pass only one.")
+        (name,) = passed or ["Cs"]
+        if is_integer(grids[name]):
+            return np.logspace(-4, 4, check_integer(name, grids[name], 1))
+        values = np.array(check_penalties(name, grids[name], allow_zero=False))
+        return np.unique(values if name == "Cs" else 1 / values)

@@ -42,6 +42,14 @@ class Search(NamedTuple):
         return np.array(self.candidates)
 
     @property
+    def alphas(self) -> np.ndarray:
+        return 1 / self.Cs
+
+    @property
+    def best_alpha(self) -> float:
+        return 1 / self.best
+
+    @property
     def scores(self) -> np.ndarray:
         return np.array(self.fold_scores)
 
