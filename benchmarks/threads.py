@@ -7,6 +7,7 @@ more parts than its rows can pay for. The process is held to one core, so time i
 import os
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -43,7 +44,8 @@ def compare(n_rows: int, n_features: int) -> None:
     alone = cpu_seconds(partial(ours, 1))
     crowded = cpu_seconds(partial(ours, 8)) / alone
     of_peer = cpu_seconds(partial(peer, 8)) / cpu_seconds(partial(peer, 1))
-    with mock.patch.object(Helpers, "__enter__"):  # No helper wakes, so one thread does all parts.
+    # No helper wakes, so one thread does all the parts.
+    with mock.patch.object(Helpers, "running", lambda *_: nullcontext()):
         in_parts = cpu_seconds(partial(ours, 50)) / alone
     print(
         f"{n_rows:,} x {n_features}: 8 threads take {crowded:.2f} times the CPU of one "

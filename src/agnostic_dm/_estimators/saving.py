@@ -282,7 +282,7 @@ def _check_parameters(parameters: dict[str, Any]) -> None:
     elif "fit_intercept" in parameters:  # A generalised linear model.
         limits["tol"] = lambda value: is_real(value) and 0 < value < 1
         limits["power"] = lambda value: is_real(value) and 0.5 <= abs(value - 0.5) < math.inf
-        limits["alpha"] = _real(0)
+        limits["alpha"], limits["alphas"] = _real(0), limits["Cs"]
     for name, value in parameters.items():
         if name in limits and not limits[name](value):
             raise ValueError(f"it has {name}={value!r}, which fit would refuse")
