@@ -45,7 +45,7 @@ def compare(n_rows: int, n_features: int) -> None:
     crowded = cpu_seconds(partial(ours, 8)) / alone
     of_peer = cpu_seconds(partial(peer, 8)) / cpu_seconds(partial(peer, 1))
     # No helper wakes, so one thread does all the parts.
-    with mock.patch.object(Helpers, "running", lambda *_: nullcontext()):
+    with mock.patch.object(Helpers, "running", return_value=nullcontext()):
         in_parts = cpu_seconds(partial(ours, 50)) / alone
     print(
         f"{n_rows:,} x {n_features}: 8 threads take {crowded:.2f} times the CPU of one "
