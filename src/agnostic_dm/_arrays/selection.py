@@ -57,7 +57,8 @@ def sorting_order(values: Array) -> Array:
     """Return an `argsort` along the last axis that may break ties in any way."""
     xp = place_of(values).xp
     if xp is np and values.dtype == np.float32 and values.shape[-1] < 2**32:
-        # To sort integers that hold a value's bits above its position is thrice as quick.
+        # Sorting int64 keys is three times as quick as `argsort`. A key's upper half has the
+        # value's bits, flipped if it is negative so that they ascend, and its lower the position.
         bits = values.view(np.int32)
         keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32
         keys |= np.arange(values.shape[-1])

@@ -85,7 +85,7 @@ def _require_weights(weights: Any, n_rows: int) -> None:
 def _check_schema(schema: Schema) -> None:
     _require(0 < len(schema.columns) == len(set(schema.names)), "columns")
     _require(schema.unseen in (AS_MISSING, REFUSED, APART), "columns")
-    is_array = isinstance(schema.columns, ArrayColumns)  # Its other columns are not stored.
+    is_array = isinstance(schema.columns, ArrayColumns)  # Only its coded columns are in a file.
     for column in schema.coded.values() if is_array else schema.columns:
         _require(column.kind in (QUANTITATIVE, ORDINAL, NOMINAL), "columns")
         _require(column.time in (None, DATES, ZONED_DATES, DURATIONS), "columns")

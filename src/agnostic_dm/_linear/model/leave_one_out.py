@@ -15,6 +15,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, PredefinedSplit, check_cv
 
 from ..._arrays import Array, exact_matmul, float_dtype, place_of, to_numpy
+from ..._arrays.selection import gather
 from ..._arrays.sparse import SparseTable
 from ..._data.class_weights import class_factors
 from ..._data.dataset import Dataset
@@ -326,8 +327,7 @@ class _IndexedByNumPy:
         self.rows, self.shape = rows, tuple(rows.shape)
 
     def __getitem__(self, key: tuple[np.ndarray, Any]) -> Array:
-        place = place_of(self.rows)
-        return place.xp.take(self.rows, place.asarray(key[0]), axis=0)
+        return gather(self.rows, place_of(self.rows).asarray(key[0]))
 
 
 def _folds(splitter: Any, design: Any, y: np.ndarray, is_used: np.ndarray) -> list[Any]:

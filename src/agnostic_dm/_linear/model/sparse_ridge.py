@@ -19,9 +19,10 @@ from .fitted import Plane
 
 MOST_SPARSE_COLUMNS_TO_FACTOR = 1000
 _TOLERANCE = 1e-10  # of the residual, relative to the first one, with the columns scaled
-_ERROR = 1e-8  # The tolerance aims at this relative error in the slopes,
-_LEAST_TOLERANCE = 1e-15  # as far as rounding allows.
-_LEAST_CURVATURE = 1e-8  # With less, the columns are not scaled.
+_ERROR = 1e-8  # The tolerance is chosen to give about this relative error in the slopes.
+_LEAST_TOLERANCE = 1e-15  # Rounding allows no smaller one.
+_LEAST_CURVATURE = 1e-8  # If `_least_curvatures` gives less, the columns are not scaled.
+# A column counts as large if it is among so many largest, and has so many times the others' spread.
 _MOST_LARGE_COLUMNS, _MUCH_LARGER = 64, 100
 _MOST_STEPS = 2000
 _COPIES_OF_SLOPES = 8

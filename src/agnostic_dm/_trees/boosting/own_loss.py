@@ -86,7 +86,7 @@ class OwnLoss(Loss):
             )
 
     def starting_at(self, rows: ScoredRows) -> Self:
-        self._refuse_coupling(rows)  # A warm start looks for no baseline.
+        self._refuse_coupling(rows)  # A warm start skips the check in `baseline_beside`.
         values = self.values(rows.raw, rows.targets)
         floor = 2 * min(0.0, float(namespace(values).min(values)))
         return replace(self, floor=floor, fading_widths=fading_widths(values - floor, rows.weights))

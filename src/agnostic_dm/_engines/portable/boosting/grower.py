@@ -53,14 +53,11 @@ class Node:
     histograms: list[Array] | None = None  # one for each block, if memory allows
 
     def record(self) -> tuple[Any, ...]:
-        counted, descent, *count = self.sums
-        own = count[0] if count else counted, descent, self.depth, self.start, self.key
-        return (
-            *self.split[: contract.LEFT_COUNTED],
-            *self.split.on_left[:2],
-            self.left_child,
-            *own,
-        )
+        counted, descent = self.sums[:2]
+        if len(self.sums) == 3:  # A long table's record has the number of rows in this field.
+            counted = self.sums[2]
+        split = *self.split[: contract.LEFT_COUNTED], *self.split.on_left[:2]
+        return *split, self.left_child, counted, descent, self.depth, self.start, self.key
 
 
 @dataclass
@@ -97,7 +94,8 @@ class Grower:
         self.is_monotonic = bool(rules.directions.any())
         self.blocks = make_blocks(engine, table, rules, n_trees, self.count_bits)
         n_cells = sum(len(block.features) * block.bins.shape[0] for block in self.blocks)
-        self.most_kept = engine.memory_limit // (8 * self.n_words * n_cells * n_trees)  # a tree
+        # So many of one tree's histograms fit in memory.
+        self.most_kept = engine.memory_limit // (8 * self.n_words * n_cells * n_trees)
         # Where to find each feature: its block and place in it, and its figures after a scan.
         self.home = {}
         self.first_figure = np.zeros(self.n_features, np.int64)

@@ -97,7 +97,10 @@ class BoosterOnDask(Booster):
         return actors
 
     def _arguments_of_shard(self, share: slice) -> list[Delayed]:
-        """The ranges are merged as the blocks are binned, since they can be as large as a block."""
+        """Return the tasks that give one worker its merged `Ranges` and its blocks' pieces.
+
+        A block's ranges can be as large as its codes, so they are merged as soon as they are made.
+        """
         binned = [source.binned for source in self.sources[share]]
         ranges = merge_in_a_tree(merged_ranges, [pair[1] for pair in binned])
         return [ranges, *(pair[0] for pair in binned)]
