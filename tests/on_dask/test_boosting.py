@@ -102,3 +102,10 @@ def test_an_error_names_the_validation_data(blocked):
     for fitted, X_val, y_val in (X, rows, Y), (rows, rows, Y[1:]), (rows, rows[:, :3], Y):
         with pytest.raises((TypeError, ValueError), match="validation data"):
             Regressor().fit(fitted, Y, X_val=X_val, y_val=y_val)
+
+
+@pytest.mark.parametrize("levels", [(False, True), (2**53, 2**53 + 1)])
+def test_levels_keep_their_values(levels):
+    rows = da.from_array(np.resize(levels, (100, 1)), 30)
+    model = Regressor(max_iter=1, categorical_features=[0]).fit(rows, np.arange(100.0) % 2)
+    assert repr(model._fitted.schema.columns[0].categories) == repr(levels)

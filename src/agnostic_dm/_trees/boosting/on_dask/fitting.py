@@ -105,7 +105,9 @@ def _narrow(blocks: RowBlocks, parameters: BoostingParameters) -> Given:
         None if parts[0] is None else np.concatenate([next(found) for _ in parts])
         for parts in columns[1:]
     )
-    stored = csc_array(np.zeros((n_rows, 0)) if X is None else as_float(as_numbers("X", X)))
+    X = np.zeros((n_rows, 0)) if X is None else as_numbers("X", X)
+    # SciPy takes no float16. Integers stay as they are, since floats would merge large levels.
+    stored = csc_array(as_float(X) if X.dtype.kind == "f" else X)
     starts = stored.indptr[np.searchsorted(nominal, np.arange(n_columns + 1))]
     return Given(csc_array((stored.data, stored.indices, starts), blocks.X.shape), *others)
 
