@@ -22,10 +22,14 @@ Y = X[:, 0] * X[:, 1] + X[:, 2]
 
 @pytest.fixture(scope="module")
 def client(block_library):
+    import dask
     from distributed import Client, LocalCluster
 
     settings = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "2GB"}
     with (
+        # This long after a worker's death, Dask gives it up for good if it is absent, as it is
+        # while a later test has killed it again.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1 day"}),
         LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
         Client(cluster) as client,
     ):
@@ -35,7 +39,7 @@ def client(block_library):
 @pytest.fixture(params=["calm", "a worker dies"])
 def rows(request, client, blocked, tmp_path):
     """`rows(n)` is X, of which one block kills the worker that reads it for the nth time."""
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     log, dies = tmp_path / "reads", request.param != "calm"
 
     def make(fatal_read):
@@ -93,7 +97,7 @@ def test_a_table_too_large_for_a_worker_is_refused_at_once(client):
     huge = da.zeros((10**8, 100), chunks=(10**7, 100))
     with pytest.raises(MemoryError, match=r"36\.0 GB, and a worker has 2\.0 GB\. Raise n_shards"):
         adm.RandomForestRegressor().fit(huge, huge[:, 0])
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     with pytest.raises(MemoryError, match=r"7\.4 GB, and a worker has 2\.0 GB\. Add workers"):
         adm.HistGradientBoostingRegressor().fit(huge, huge[:, 0])
 
@@ -116,7 +120,7 @@ def test_a_task_keeps_to_one_thread(client):
 def test_boosting(client, blocked, monkeypatch, event):
     from agnostic_dm._trees.boosting import fitting
 
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     model = adm.HistGradientBoostingRegressor(max_iter=5, early_stopping=True, random_state=0)
     expected, rounds = clone(model).fit(X, Y), itertools.count()
     of_other_tests = keys_on_workers(client)
