@@ -81,16 +81,11 @@ def map_rows(
         for output, part in zip(_parts(outputs[0]), _parts(found), strict=True):
             output[span, ...] = part
 
-    def run_share(share: list[slice]) -> None:
-        thread_map(run, share, 1)
-
     with progress(verbose, title, n_rows, "rows"):
         if len(blocks) == 1:
             checkpoint()
             return answer_block(blocks[0])
-        # A task for each block would take memory that grows with the rows.
-        shares = [blocks[first :: cost.n_threads] for first in range(cost.n_threads)]
-        thread_map(run_share, shares, cost.n_threads)
+        thread_map(run, blocks, cost.n_threads)
     return outputs[0]
 
 

@@ -1,5 +1,6 @@
 """Host threads: how many to use, a map over them, and keeping BLAS out of their way."""
 
+import itertools
 import math
 import os
 import threading
@@ -8,7 +9,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache, reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
@@ -39,30 +40,32 @@ def thread_map(
     After an error or Ctrl-C, the other tasks stop at their next `checkpoint`.
     """
     tasks = list(tasks)
-    if n_threads == 1 or len(tasks) <= 1:
-        results = []
-        for task in tasks:  # A plain loop keeps tracebacks and profiles shallow.
+    results: list[Any] = [None] * len(tasks)
+    positions = itertools.count()
+
+    def work() -> None:
+        """Take the next task until none is left. A future for each would take much memory."""
+        while (position := next(positions)) < len(tasks):
             checkpoint()
-            results.append(function(task))
+            results[position] = function(tasks[position])
+
+    n_threads = min(n_threads, len(tasks))
+    if n_threads <= 1:
+        work()
         return results
-
-    def run(task: Item) -> Result:
-        checkpoint()
-        return function(task)
-
     # The context carries config_context and NumPy's error state into the workers.
     context = copy_context()
     abandoned = threading.Event()
     context.run(_abandoned.set, (*_abandoned.get(), abandoned))
     # A pool lives for one call, so that a fork never inherits one without its threads.
-    with ThreadPoolExecutor(min(n_threads, len(tasks))) as pool:
+    with ThreadPoolExecutor(n_threads) as pool:
         try:
-            futures = [pool.submit(context.copy().run, run, task) for task in tasks]
-            for future in as_completed(futures):  # An error does not wait for earlier tasks.
-                future.result()
-            return [future.result() for future in futures]
+            workers = [pool.submit(context.copy().run, work) for _ in range(n_threads)]
+            for worker in as_completed(workers):  # An error does not wait for earlier tasks.
+                worker.result()
         finally:
             abandoned.set()
+    return results
 
 
 def thread_fold(

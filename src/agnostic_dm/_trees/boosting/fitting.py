@@ -37,6 +37,7 @@ from ..fitted.predicting import leaf_totals
 from ..fitted.targets import is_weighted, require_no_overflow
 from ..growing.footprint import bytes_of_codes
 from ..growing.parameters import read_max_bins, read_seed
+from ..growing.training import check_row_count
 from .early_stopping import Monitor, Part, Scorer, Stopping
 from .model import FittedBoosting, History, rounds_of
 from .parameters import BoostingParameters, read_loss, read_rules
@@ -58,8 +59,7 @@ from .warm_start import check_continuation, with_new_levels, with_schema
 # Up to this many values, summed over the trees, array code is done before kernels could load.
 _SMALL_FIT = 8_000_000
 _VALUES_FOR_A_ROUND = 600_000  # Its calls alone take as long as so many values.
-_BYTES_FOR_A_ROW_AND_TREE = 48
-_MOST_ROWS = 2**30  # as for forests
+BYTES_FOR_A_ROW_AND_TREE = 48
 
 
 class Prepared(NamedTuple):
@@ -259,21 +259,16 @@ def _check_values(data: Dataset) -> None:
         require_no_overflow("y", by_target, None if data.weights is None else data.weights > 0)
 
 
-def check_row_count(n_rows: int) -> None:
-    if n_rows > _MOST_ROWS:
-        raise ValueError(f"X has {n_rows:,} rows; boosting takes {_MOST_ROWS:,}. Pass a sample.")
-
-
 def engine_for(
     data: Dataset, n_rounds: int, parameters: BoostingParameters, n_folds: int = 1
 ) -> Engine:
     """Check the limits, then choose the engine."""
     n_rows, n_features = data.X.shape
-    check_row_count(n_rows)
+    check_row_count(n_rows, "Pass a sample")
     place = place_of(data.X)
     n_classes = 0 if data.classes is None else data.classes.shape[0]
     n_trees = n_classes if n_classes > 2 else parameters.most_outputs(data.n_targets)
-    n_bytes = n_folds * (2 * bytes_of_codes(data.X) + n_rows * n_trees * _BYTES_FOR_A_ROW_AND_TREE)
+    n_bytes = n_folds * (2 * bytes_of_codes(data.X) + n_rows * n_trees * BYTES_FOR_A_ROW_AND_TREE)
     what = f"boosting {n_trees:,} trees a round on {n_rows:,} x {n_features:,} values"
     require_memory(place, n_bytes, what, "Pass fewer rows, columns or classes")
     _check_values(data)

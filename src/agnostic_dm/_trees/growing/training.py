@@ -121,7 +121,7 @@ def fitting_engine(X: Array, weights: Array | None, n_trees: int, n_jobs: int | 
 
 def check_row_count(n_rows: int, way_out: str) -> None:
     if n_rows > _MOST_ROWS:
-        raise ValueError(f"X has {n_rows} rows; trees take at most {_MOST_ROWS}. {way_out}.")
+        raise ValueError(f"X has {n_rows:,} rows; trees take {_MOST_ROWS:,} at most. {way_out}.")
 
 
 def require_memory_to_grow(engine: Engine, training: Training, n_trees: int, n_draws: int) -> None:

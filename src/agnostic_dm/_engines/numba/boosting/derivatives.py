@@ -62,8 +62,10 @@ def write_amounts(
     bits, scalars = contract.count_bits(n_rows), [unit.item() for unit in units]
     trees = zip(read_only(hessians), read_only(descents), out, strict=True)
     sums = [_write_tree((h, d, *scalars), bits, amounts) for h, d, amounts in trees]
-    out[..., 2:] = 1
-    return np.transpose([(*of_tree, out.shape[1])[: out.shape[2]] for of_tree in sums])
+    if out.shape[2] == 3:  # The third word counts the rows.
+        out[..., 2] = 1
+        sums = [(*of_tree, out.shape[1]) for of_tree in sums]
+    return np.transpose(sums)
 
 
 @kernel

@@ -4,13 +4,15 @@ The kernel that grows a whole tree takes two. So the threads here do what a clus
 each moves its rows down the splits and counts them, and array code scans the histograms.
 """
 
+from functools import partial
+
 import numpy as np
 
-from ...._runtime.threads import checkpoint, even_spans, thread_map
+from ...._runtime.threads import even_spans
 from ...contract.boosting import LeafRules, Paths, Round, Units
 from ...contract.tree_state import Binned
 from ...contract.tuning import Resources
-from ...portable.boosting.remote_grower import RemoteGrower, empty_histograms
+from ...portable.boosting.remote_grower import RemoteGrower, RoutedRows, count_blocks
 from ..compiler import read_only
 from .derivatives import find_units, write_amounts
 from .paths import follow_paths
@@ -39,16 +41,8 @@ class LongGrower(RemoteGrower):
 
     def _follow(self, paths: Paths) -> np.ndarray:
         n_threads = self.engine.n_threads
-        blocks = even_spans(self.n_rows, _ROWS_AT_ONCE, n_threads)
-
-        def count_share(thread: int) -> np.ndarray:
-            out = empty_histograms(self.engine.place, paths, self.n_features, self.n_words)
-            for rows in blocks[thread::n_threads]:
-                checkpoint()
-                for nodes, amounts in zip(self.node_of_row, self.amounts, strict=True):
-                    follow_paths(
-                        self.engine, self.codes[rows], paths, nodes[rows], amounts[rows], out
-                    )
-            return out
-
-        return np.sum(thread_map(count_share, range(n_threads), n_threads), axis=0)
+        blocks = [
+            RoutedRows(self.codes[rows], self.node_of_row[:, rows], self.amounts[:, rows])
+            for rows in even_spans(self.n_rows, _ROWS_AT_ONCE, n_threads)
+        ]
+        return count_blocks(partial(follow_paths, self.engine), paths, blocks, n_threads)

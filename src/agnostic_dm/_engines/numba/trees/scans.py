@@ -254,6 +254,7 @@ _quadratic_term, _quadratic_finish = compiled(QUADRATIC.term), compiled(QUADRATI
 
 # Among many classes, a sweep over the rows in the order of their bins replaces the histogram.
 _LEAST_CLASSES_FOR_SWEEP = 4
+_MOST_BINS_WITHOUT_SWEEP = 32  # So short a histogram is scanned faster, however few the rows.
 _EPSILON = 2.0**-52
 
 
@@ -261,7 +262,7 @@ _EPSILON = 2.0**-52
 def sweep_pays(table: Binned, node: Node, work: Workspace) -> bool:
     """Return whether the node has so many classes and so few rows that a sweep beats histograms."""
     n_classes = len(node.weight_channels)
-    is_short = 2 * len(node.rows) < n_classes * (table.width - 32)
+    is_short = 2 * len(node.rows) < n_classes * (table.width - _MOST_BINS_WITHOUT_SWEEP)
     return work.rules.score == IS_QUADRATIC and n_classes >= _LEAST_CLASSES_FOR_SWEEP and is_short
 
 

@@ -6,12 +6,15 @@ which one machine would make them. A node's `rows` holds its number in the `Path
 """
 
 import heapq
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import iadd
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._arrays import Array, Place
+from ...._arrays import Array, map_arrays, place_of
+from ...._runtime.threads import checkpoint, thread_map
 from ...contract import boosting as contract
 from ...contract.boosting import Paths, Round, Units
 from ...contract.tree_state import MISSING_BIN
@@ -20,10 +23,35 @@ from .grower import Family, Grower, Node, Tree
 _SPARE_BINS = 4  # With them, the features' histograms do not collide in the cache.
 
 
-def empty_histograms(place: Place, paths: Paths, n_features: int, n_words: int) -> Array:
-    """Return the zeros into which an exchange counts."""
-    shape = int(paths.slot.max()) + 1, n_features, paths.goes_right.shape[1] + _SPARE_BINS, n_words
-    return place.zeros(shape, place.xp.int64)
+class RoutedRows(NamedTuple):
+    """A block of rows during a round."""
+
+    codes: Array  # (rows, features)
+    nodes: Array  # (trees, rows) where each row stands in the `Paths`
+    amounts: Array  # (trees, rows, words)
+
+
+def count_blocks(
+    follow: Callable[..., None], paths: Paths, blocks: Sequence[RoutedRows], n_threads: int
+) -> Array:
+    """Move the rows down the paths, and return their (slots, features, bins, words) sums.
+
+    `follow` is an engine's `follow_paths`. Each thread counts into histograms of its own.
+    """
+    codes, _, words = blocks[0]
+    place, n_bins = place_of(codes), paths.goes_right.shape[1] + _SPARE_BINS
+    shape = int(paths.slot.max()) + 1, codes.shape[1], n_bins, words.shape[2]
+    paths = map_arrays(place.asarray, paths)
+
+    def count_share(first: int) -> Array:
+        out = place.zeros(shape, place.xp.int64)
+        for block in blocks[first::n_threads]:
+            checkpoint()
+            for nodes, amounts in zip(block.nodes, block.amounts, strict=True):
+                follow(block.codes, paths, nodes, amounts, out)
+        return out
+
+    return reduce(iadd, thread_map(count_share, range(min(n_threads, len(blocks))), n_threads))
 
 
 class RemoteGrower(Grower):

@@ -27,10 +27,13 @@ from ...._data.schema import Schema
 from ...._engines import choose_engine
 from ...._model.level_ranks import Recoding
 from ...._runtime.parameters import check_flag
+from ...binning.bins import code_dtype
 from ...binning.features import Binning, assign_bins
 from ...binning.on_dask import find_binning
+from ...growing.parameters import read_max_bins
+from ...growing.training import check_row_count
 from ..early_stopping import Part
-from ..fitting import check_row_count, level_folds, prepare
+from ..fitting import BYTES_FOR_A_ROW_AND_TREE, level_folds, prepare
 from ..model import FittedBoosting
 from ..parameters import BoostingParameters
 from ..tables import Given, reading_validation_rows
@@ -38,7 +41,6 @@ from .booster import BoosterOnDask, Source
 from .shards import Piece, Ranges
 
 _BYTES_FOR_A_ROW, _BYTES_FOR_A_NOMINAL_VALUE = 100, 40  # on the client
-_BYTES_FOR_A_ROW_ON_A_WORKER = 48  # at least
 
 
 def fit_boosting_on_blocks(
@@ -83,9 +85,11 @@ def _refuse_options(parameters: BoostingParameters) -> None:
 
 def _check_sizes(blocks: RowBlocks, parameters: BoostingParameters) -> None:
     n_rows, n_columns = blocks.X.shape
-    check_row_count(n_rows)
-    value_bytes = 1 if isinstance(parameters.max_bins, int) and parameters.max_bins < 256 else 2
-    n_bytes = n_rows * (n_columns * value_bytes + _BYTES_FOR_A_ROW_ON_A_WORKER) / count_workers()
+    check_row_count(n_rows, "Pass a sample")
+    # Exact bins may turn out to be few, so they count as the narrowest.
+    width = 1 + (read_max_bins(parameters.max_bins, n_rows) or 1)
+    code_bytes = np.dtype(code_dtype(HOST, width)).itemsize
+    n_bytes = n_rows * (n_columns * code_bytes + BYTES_FOR_A_ROW_AND_TREE) / count_workers()
     way_out = "Add workers, or give them more memory"
     require_memory_on_a_worker(blocks.place, n_bytes, "a worker's binned rows", way_out)
 

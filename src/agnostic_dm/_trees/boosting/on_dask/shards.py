@@ -5,6 +5,7 @@ The client calls each method of `Shard` on all the workers, and adds up the resu
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from ...._arrays import Array, Place, copy_of, map_arrays, scatter_add, to_numpy
 from ...._engines import choose_engine
 from ...._engines.contract.boosting import Paths, Units, n_words
 from ...._engines.contract.tree_state import Routes
-from ...._engines.portable.boosting.remote_grower import empty_histograms
+from ...._engines.portable.boosting.remote_grower import RoutedRows, count_blocks
 from ...._model.averages import FixedPoint
 from ...._model.losses import Loss, ScoredRows
 from ...._runtime.threads import thread_map
@@ -141,20 +142,10 @@ class Shard:
         return sum(self._map(of_block, self.fitted))
 
     def count(self, paths: Paths) -> Array:
-        """Move the rows down the paths, and return their (slots, features, bins, words) sums."""
-        engine, n_features = self.engine, self.pieces[0].codes.shape[1]
-        here = map_arrays(self.place.asarray, paths)
-
-        def of_share(blocks: list[_Block]) -> Array:
-            out = empty_histograms(self.place, paths, n_features, n_words(self.n_rows))
-            for block in blocks:
-                for nodes, amounts in zip(block.nodes, block.amounts, strict=True):
-                    engine.boosting.follow_paths(engine, block.X, here, nodes, amounts, out)
-            return out
-
-        n_shares = max(1, min(self.n_threads, len(self.fitted)))
-        first, *others = self._map(of_share, [self.fitted[k::n_shares] for k in range(n_shares)])
-        return sum(others, first)
+        """Move the rows down the paths, and return their histograms, or 0 if there are no rows."""
+        blocks = [RoutedRows(block.X, block.nodes, block.amounts) for block in self.fitted]
+        follow = partial(self.engine.boosting.follow_paths, self.engine)
+        return count_blocks(follow, paths, blocks, self.n_threads) if blocks else 0
 
     def step(self, finished: Steps) -> Any:
         """Add a round's steps to the raw scores. Return the leaves' integer weights, or 0."""
