@@ -1,6 +1,5 @@
 """Collecting the nodes and splits of growing trees, and assembling them into `Trees`."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from ..._engines.contract.tree_state import (
     Splits,
     Targets,
 )
+from ..._engines.contract.tree_sums import as_fraction
 from ..binning.bins import Bins
 from ..fitted.nodes import Trees, join_shares, left_children, renumber_category_keys
 from .criteria import Criterion
@@ -71,7 +71,7 @@ class TreeBuilder:
         self.shares: list[SparseShares] = []
         has_many_classes = targets.n_classes >= _LEAST_SPARSE_CLASSES
         self.is_sparse = has_many_classes and engine.place == HOST and not growth.cuts_back
-        # These scores treat all classes alike, so the classes' positions do not matter.
+        # These impurities are sums of one term for each class, which is 0 at a share of 0.
         self.is_sparse &= growth.criterion.score in (QUADRATIC, ENTROPY)
         self.splits: list[_StoredSplits] = []
         self.n_nodes = 0
@@ -181,25 +181,14 @@ class TreeBuilder:
 def _sparse_figures(
     criterion: Criterion, sums: NodeSums
 ) -> tuple[SparseShares, np.ndarray, np.ndarray]:
-    """Return the nodes' shares, weights and impurities, from only the classes that they hold.
-
-    Each node's classes are moved to its first channels, so that most nodes need very few.
-    """
+    """Return the nodes' shares, weights and impurities, from only the classes that they hold."""
     n_classes, n_nodes = sums.totals.shape
     node, label = np.divmod(np.flatnonzero((sums.totals > 0).T), n_classes)
-    counts = np.bincount(node, minlength=n_nodes)
-    starts, totals = segment_bounds(counts), sums.totals[label, node]
-    values, weight, impurity = np.empty(len(node)), np.empty(n_nodes), np.empty(n_nodes)
-    for fewest, most in pairwise(sorted({0, 2, _LEAST_SPARSE_CLASSES, n_classes})):
-        (nodes,) = np.nonzero((counts > fewest) & (counts <= most))
-        if not len(nodes):
-            continue
-        is_held = np.arange(most)[:, None] < counts[nodes]
-        entries = (np.arange(most)[:, None] + starts[nodes])[is_held]
-        packed = np.zeros(is_held.shape, np.int64)
-        packed[is_held] = totals[entries]
-        shares, impurity[nodes] = criterion.value_and_impurity(sums._replace(totals=packed), None)
-        values[entries], weight[nodes] = shares[is_held], criterion.weight(packed)
+    starts = segment_bounds(np.bincount(node, minlength=n_nodes))
+    weight = criterion.weight(sums.totals)
+    values = as_fraction(sums.totals.take(label * n_nodes + node)) / weight.take(node)
+    # `bincount` adds each node's terms in the order of the classes, as the criterion would.
+    impurity = np.bincount(node, criterion.impurity(sums, values[None, :]), n_nodes)
     shares = SparseShares(starts, label.astype(np.int32), values, n_classes)
     return shares, weight * sums.weight_scale, impurity
 

@@ -150,7 +150,7 @@ def _entropy(shares: Array) -> Array:
 
 def _deviance(shares: Array) -> Array:
     """Return -2 sum n_j ln p_j, divided by the node's weight."""
-    return 2 * math.log(2) * _entropy(shares)
+    return 0.0 - ordered_sum(2 * math.log(2) * x_log_x(shares))
 
 
 @dataclass(frozen=True, kw_only=True)
