@@ -188,15 +188,18 @@ def _weigh_channels(n_classes: int, totals: Array, factors: Array) -> tuple[int,
     factors[:] = 1.0
     if not n_classes:
         factors[0] = 0.0
-        return 1, totals[0], _count_present(totals[1:]) == 0
-    heaviest = first_present = weight = 0
-    for channel in range(n_classes):
-        weight += totals[channel]
-        if totals[channel] > totals[heaviest]:
-            heaviest = channel
-        if totals[first_present] == 0:
-            first_present = channel
-    n_present = _count_present(totals)
+        is_pure = True
+        for total in totals[1:]:
+            is_pure &= total == 0
+        return 1, totals[0], is_pure
+    heaviest = most = first_present = n_present = weight = 0
+    for channel in range(n_classes):  # No branch here depends on the data.
+        total = totals[channel]
+        weight += total
+        n_present += total > 0
+        first_present += weight == 0
+        heaviest = max(heaviest, channel * (total > most))
+        most = max(most, total)
     if n_present == 2:
         factors[first_present] = 0.0
     return 1 if n_classes == 2 else heaviest, weight, n_present == 1
@@ -211,11 +214,3 @@ def _weigh_targets(spreads: Array, factors: Array) -> None:
     for target in range(len(spreads)):
         relative = max(spreads[target] / widest, LEAST_RELATIVE_SPREAD)
         factors[target] = relative * relative
-
-
-@inlined
-def _count_present(totals: np.ndarray) -> int:
-    count = 0
-    for total in totals:
-        count += total > 0
-    return count
