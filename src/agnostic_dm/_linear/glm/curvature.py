@@ -145,11 +145,14 @@ def _gram_solver(grams: Array, penalties: Array, joins_classes: bool) -> Callabl
 
 
 def absolute_sums(block: Block, predictor: Predictor, coefficients: Array) -> tuple[Array, Array]:
-    """Return each output's weighted sums of the terms' absolute values, and of their signs."""
+    """Return each output's weighted sums of the terms' absolute values and absolute signs."""
     scored = predictor.score(block, coefficients)
-    hessians, sizes = _weighted_hessians(predictor, scored, 0.0), abs(scored.terms)
-    signs = sizes.sign() if hasattr(sizes, "tocsr") else namespace(sizes).sign(sizes)
-    return predictor.column_sums(hessians, sizes), predictor.column_sums(hessians, signs)
+    hessians, terms = _weighted_hessians(predictor, scored, 0.0), scored.terms
+    # With two copies of the block at once, the allocator would ask for new pages at every block.
+    sizes = predictor.column_sums(hessians, abs(terms))
+    flags = terms != 0
+    flags = flags if hasattr(terms, "tocsr") else namespace(terms).astype(flags, terms.dtype)
+    return sizes, predictor.column_sums(hessians, flags)
 
 
 def _diagonal_sums(
