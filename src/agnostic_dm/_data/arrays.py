@@ -108,6 +108,8 @@ def require_finite(name: str, array: Array, *, allow_nan: bool = False) -> None:
     for block in blocks:
         if allow_nan:
             found = xp.count_nonzero(xp.isinf(block)) > 0
+        elif xp.finfo(block.dtype).bits == 16:  # NumPy is very slow to find their extremes.
+            found = ~xp.all(xp.isfinite(block))
         else:  # The extremes show NaN too, and need no array of flags.
             found = ~((xp.min(block) > -xp.inf) & (xp.max(block) < xp.inf))
         bad = found if bad is None else bad | found

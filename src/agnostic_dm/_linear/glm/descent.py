@@ -121,8 +121,8 @@ def _extremes(block: Block) -> tuple[Array, Array]:
     xp, design = place.xp, block.design
     if isinstance(design, SparseTable):  # Centring would fill it, so no column counts as far.
         return (place.zeros(design.shape[1], place.widest_float),) * 2
-    if not xp.isdtype(design.dtype, "real floating"):
-        design = xp.astype(design, place.widest_float)
+    if design.dtype != xp.float32:
+        design = xp.astype(design, place.widest_float, copy=False)
     low, high = xp.min(design, axis=0), xp.max(design, axis=0)
     return xp.astype(low, place.widest_float), xp.astype(high, place.widest_float)
 

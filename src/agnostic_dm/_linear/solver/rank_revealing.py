@@ -8,7 +8,7 @@ Shapes count m problems, p columns, k targets and q unknowns: p, or p + 1 with a
 import math
 from typing import NamedTuple
 
-from ..._arrays import Array, copy_of, exact_matmul, namespace, place_of, to_numpy
+from ..._arrays import Array, exact_matmul, namespace, place_of, to_numpy
 from ..._arrays.elementwise import clip, power_of_two_below, sign
 from ..._arrays.linalg import (
     diagonal_matrices,
@@ -23,6 +23,8 @@ from .stacks import replace_problems, select_problems
 # The row space's rounding errors grow by the squared ratio of the columns' scales. Up to this
 # ratio, that costs three digits.
 _HARMLESS_RATIO = 32.0
+# A squared length is worked out anew once subtraction has brought it below this share of itself.
+_LEAST_DOWNDATED = 1e-3
 
 
 class Tolerances(NamedTuple):
@@ -183,24 +185,38 @@ def _pivoted_basis(row_space: Array, scales: Array, noise: Array) -> Array:
     The row that is largest in the caller's units goes first. A row of which only noise remains
     depends on the earlier ones, and is set to exactly zero. Otherwise the noise in two copies of a
     huge column would outweigh the whole of a tiny column.
+
+    As in LAPACK's pivoted QR, the rows' lengths are downdated, and their components are subtracted
+    only when some length has lost too many digits that way.
     """
-    xp = namespace(row_space)
-    _, n_columns, rank = row_space.shape
+    place = place_of(row_space)
+    xp, dtype = place.xp, row_space.dtype
+    count, n_columns, rank = row_space.shape
     # Until the last step some row is longer than 1 / sqrt(p), and must not be taken for noise.
     noise = clip(noise, high=0.01 / math.sqrt(n_columns))
-    remainder = copy_of(row_space)
-    basis = []
-    for _ in range(rank):
-        lengths = xp.sqrt(xp.vecdot(remainder, remainder))[:, :, None]
-        live_scales = xp.where(lengths > noise, scales, 0.0)
-        pivot = xp.argmax(lengths * live_scales, axis=1, keepdims=True)
-        row, length, scale = (
-            xp.take_along_axis(part, pivot, axis=1) for part in (remainder, lengths, scales)
+    components = place.zeros((count, rank, n_columns), dtype)
+    directions = place.zeros((count, rank, rank), dtype)
+    remainder, n_subtracted, basis = row_space, 0, []
+    squares = fresh_squares = xp.vecdot(remainder, remainder)[:, :, None]
+    for step in range(rank):
+        owed, along = components[:, n_subtracted:step, :].mT, directions[:, n_subtracted:step, :]
+        if xp.any((scales > 0) & (squares < _LEAST_DOWNDATED * fresh_squares)):
+            remainder, n_subtracted = remainder - exact_matmul(owed, along), step
+            owed, along = owed[:, :, :0], along[:, :0, :]
+            squares = fresh_squares = xp.vecdot(remainder, remainder)[:, :, None]
+        lengths = xp.sqrt(clip(squares, low=0.0))
+        scales = xp.where(lengths > noise, scales, 0.0)
+        pivot = xp.argmax(lengths * scales, axis=1, keepdims=True)
+        row, own, scale = (xp.take_along_axis(v, pivot, axis=1) for v in (remainder, owed, scales))
+        row = row - exact_matmul(own, along)
+        direction = (row / xp.sqrt(xp.vecdot(row, row))[:, :, None]).mT
+        found = exact_matmul(remainder, direction) - exact_matmul(
+            owed, exact_matmul(along, direction)
         )
-        direction = row / length
-        components = exact_matmul(remainder, direction.mT)
-        basis.append((live_scales / scale) ** 2 * components)
-        remainder -= components * direction
+        components[:, step, :], directions[:, step, :] = found[:, :, 0], direction[:, :, 0]
+        basis.append((scales / scale) ** 2 * found)
+        squares = squares - found * found
+        scales = xp.where(place.arange(n_columns)[:, None] == pivot, 0.0, scales)
     return xp.concat(basis, axis=2)
 
 
