@@ -1,5 +1,7 @@
 """Boosting that tunes itself."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -139,7 +141,7 @@ def test_only_a_long_fit_shows_a_bar(monkeypatch, capsys):
     assert not capsys.readouterr().err
     monkeypatch.setattr(tuning, "_SECONDS_BEFORE_A_BAR", 1e-9)
     Regressor(**QUICK).fit(X, Y)
-    assert "Tuning: 100%" in capsys.readouterr().err
+    assert re.search(r"Tuning: [1-9]\d* rounds", capsys.readouterr().err)
 
 
 def test_the_plot_has_a_curve_for_each_size():

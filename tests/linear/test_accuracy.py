@@ -80,6 +80,15 @@ def test_repeated_columns_of_very_different_scales(backend, engine, scale, ridge
     assert_exact(backend, A, b, 1e-13, ridge=ridge)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_dummies_beside_columns_of_many_units(backend, seed):
+    rng = np.random.default_rng(seed)
+    dummies = [np.eye(6)[rng.permutation(48) % 6] for _ in range(2)]
+    numbers = rng.integers(-9, 10, (48, 6))
+    A = np.column_stack([*dummies, numbers, numbers[:, 0] + numbers[:, 1]])
+    assert_exact(backend, A * 2.0 ** rng.integers(-30, 31, 19), rng.normal(size=48), 1e-12)
+
+
 @pytest.mark.parametrize("n_rows", [3, 12])
 @pytest.mark.parametrize("ridge", [1e-30, 1e30])
 def test_extreme_ridge_keeps_relative_accuracy(backend, engine, ridge, n_rows):

@@ -142,6 +142,14 @@ def test_float16_does_not_overflow(backend):
     assert search(backend, points, None, 1)[0].dtype == np.float32
 
 
+@pytest.mark.parametrize(("value", "name"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+def test_float16_must_be_finite(backend, value, name):
+    if not hasattr(backend.xp, "float16"):
+        pytest.skip("the library has no float16")
+    with pytest.raises(ValueError, match=f"contains {name}"):
+        search(backend, np.float16([[0, 1], [2, value], [3, 4]]), None, 1)
+
+
 @pytest.mark.parametrize("limit", [2**15, None])
 @pytest.mark.parametrize(
     ("x_batch", "y_batch"),

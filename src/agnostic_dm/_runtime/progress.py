@@ -18,17 +18,17 @@ _update: ContextVar[Callable[[int], None] | None] = ContextVar("agnostic_dm_bar"
 
 
 def progress(
-    verbose: Any, title: str, total: int, unit: str, delay: float = 0
+    verbose: Any, title: str, total: int | None, unit: str, delay: float = 0
 ) -> AbstractContextManager[None]:
     """Show a bar during the block if `verbose`, once it has run for `delay` seconds.
 
-    Without `verbose`, the work moves any enclosing bar.
+    Without `verbose`, the work moves any enclosing bar. Without a `total`, the bar only counts.
     """
     return _bar(title, total, unit, delay) if check_verbose(verbose) else _NOTHING
 
 
 @contextmanager
-def _bar(title: str, total: int, unit: str, delay: float) -> Iterator[None]:
+def _bar(title: str, total: int | None, unit: str, delay: float) -> Iterator[None]:
     lock, start = threading.Lock(), time.monotonic()
     bar: Any = None
     n_done = 0

@@ -210,9 +210,8 @@ def _pivoted_basis(row_space: Array, scales: Array, noise: Array) -> Array:
         row, own, scale = (xp.take_along_axis(v, pivot, axis=1) for v in (remainder, owed, scales))
         row = row - exact_matmul(own, along)
         direction = (row / xp.sqrt(xp.vecdot(row, row))[:, :, None]).mT
-        found = exact_matmul(remainder, direction) - exact_matmul(
-            owed, exact_matmul(along, direction)
-        )
+        found = exact_matmul(remainder, direction)
+        found -= exact_matmul(owed, exact_matmul(along, direction))
         components[:, step, :], directions[:, step, :] = found[:, :, 0], direction[:, :, 0]
         basis.append((scales / scale) ** 2 * found)
         squares = squares - found * found

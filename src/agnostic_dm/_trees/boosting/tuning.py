@@ -22,7 +22,7 @@ from ..._model.level_ranks import Ranking, columns_to_rank, folds_of
 from ..._model.links import read_offset
 from ..._model.losses import Loss
 from ..._runtime.parameters import bad_parameter, check_integer, is_integer
-from ..._runtime.progress import progress, step_of
+from ..._runtime.progress import progress
 from ..binning.features import bin_features
 from ..fitted.model import Combination
 from ..fitted.nodes import Trees, join_trees
@@ -59,7 +59,7 @@ def tune_boosting(
 ) -> TunedBoosting:
     """Cross-validate some sizes of tree, and join the folds' trees under the best of them."""
     sizes = _read_sizes(parameters.max_leaf_nodes)
-    most_rounds = check_integer("max_iter", parameters.max_iter, 1)
+    check_integer("max_iter", parameters.max_iter, 1)
     data = _read(kind, given, parameters)
     search = _Search(
         data,
@@ -69,12 +69,10 @@ def tune_boosting(
     )
     is_auto = isinstance(parameters.verbose, str) and parameters.verbose == "auto"
     delay = _SECONDS_BEFORE_A_BAR if is_auto else 0
-    with progress(
-        is_auto or parameters.verbose, "Tuning", len(sizes) * most_rounds, "rounds", delay
-    ):
+    # Most runs stop long before `max_iter`, so the bar has no total and promises no time.
+    with progress(is_auto or parameters.verbose, "Tuning", None, "rounds", delay):
         for size in sizes:
-            with step_of(most_rounds):
-                search.try_size(size)
+            search.try_size(size)
     return search.model()
 
 
