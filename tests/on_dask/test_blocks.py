@@ -267,6 +267,24 @@ def test_nothing_is_gathered_in_silence(backend, blocked, tmp_path):
             call()
 
 
+@pytest.mark.parametrize("kept", [np.s_[[0, *range(40)]], np.s_[:30], np.s_[:, [0, 1, 2, 3, 0]]])
+@pytest.mark.parametrize(
+    "model",
+    [
+        adm.HistGradientBoostingRegressor(),
+        adm.RandomForestRegressor(),
+        adm.LinearRegression(),
+        adm.TweedieRegressor(),
+        adm.KNeighborsRegressor(),
+    ],
+    ids=repr,
+)
+def test_blocks_must_have_their_declared_shape(blocked, model, kept):
+    rows = blocked(X, (40, 4))
+    with pytest.raises(ValueError, match=r"its chunks say \(40, 4\)"):
+        clone(model).fit(rows.map_blocks(lambda block: block[kept], meta=rows._meta), Y)
+
+
 @pytest.mark.parametrize("class_weight", [None, "balanced", {"low": 0}])
 def test_rows_of_weight_0_count_for_nothing_without_a_bootstrap(blocked, class_weight):
     forest = adm.RandomForestClassifier(2, bootstrap=False, max_bins=2, min_samples_leaf=0.1)

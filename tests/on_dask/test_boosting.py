@@ -99,8 +99,15 @@ def test_other_dtypes(dtype, nominal):
 
 def test_an_error_names_the_validation_data(blocked):
     rows = blocked(X, 300)
-    for fitted, X_val, y_val in (X, rows, Y), (rows, rows, Y[1:]), (rows, rows[:, :3], Y):
-        with pytest.raises((TypeError, ValueError), match="validation data"):
+    infinite = np.nan_to_num(X, nan=np.inf)
+    for fitted, X_val, y_val in (
+        (X, rows, Y),
+        (rows, rows, Y[1:]),
+        (rows, rows[:, :3], Y),
+        (X, infinite, Y),
+        (rows, blocked(infinite, 300), Y),
+    ):
+        with pytest.raises((TypeError, ValueError), match="X_val"):
             Regressor().fit(fitted, Y, X_val=X_val, y_val=y_val)
 
 

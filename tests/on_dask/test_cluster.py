@@ -142,7 +142,7 @@ def test_boosting(client, blocked, monkeypatch, event):
     with pytest.raises(KeyboardInterrupt) if event == "an interrupt" else nullcontext():
         held = client.persist(blocked(X, ((250, 0, 50, 300), 4)) + 0)
         model.fit(held, Y)
-        assert held.sum().compute() == pytest.approx(X.sum())
+        assert float(held.sum().compute()) == pytest.approx(X.sum())
         np.testing.assert_array_equal(model.to("numpy").predict(X), expected.predict(X))
         assert model._fitted.history == expected._fitted.history
     client.cancel(held)
@@ -151,6 +151,46 @@ def test_boosting(client, blocked, monkeypatch, event):
             break
         time.sleep(0.1)
     assert not left
+
+
+def test_a_worker_dies_once_it_has_binned_its_rows(client, blocked, monkeypatch):
+    from distributed import Future, wait
+
+    client.wait_for_workers(2, timeout=120)
+    gather, pids, killed = client.gather, client.run(os.getpid), []
+
+    def gather_after_a_death(futures, **options):
+        first = futures[0] if isinstance(futures, list) else None
+        if not killed and isinstance(first, Future) and "Actor" in str(first.key):
+            wait(first, timeout=120)
+            killed.extend(client.who_has([first])[first.key])
+            os.kill(pids[killed[0]], signal.SIGKILL)
+            while first.status == "finished":
+                time.sleep(0.05)
+        return gather(futures, **options)
+
+    monkeypatch.setattr(client, "gather", gather_after_a_death)
+    model = adm.HistGradientBoostingRegressor(max_iter=2, random_state=0)
+    assert_same_trees(clone(model).fit(blocked(X, (100, 4)), Y).to("numpy"), model.fit(X, Y))
+    assert killed
+
+
+@pytest.mark.parametrize(
+    "model",
+    [adm.HistGradientBoostingRegressor(max_iter=2), adm.RandomForestRegressor(2)],
+    ids=["boosting", "forest"],
+)
+def test_fits_that_are_tasks_on_every_thread(client, model):
+    import dask.array as da
+
+    def fit(model, rows, targets):
+        return model.fit(da.from_array(rows, (100, 4)), targets)
+
+    client.wait_for_workers(2, timeout=120)
+    model = clone(model).set_params(random_state=0)
+    fits = [client.submit(fit, model, X, Y, workers=[at], pure=False) for at in client.nthreads()]
+    for future in fits:
+        assert_same_trees(future.result(timeout=120), clone(model).fit(X, Y))
 
 
 def keys_on_workers(client):

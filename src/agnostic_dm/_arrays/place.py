@@ -159,9 +159,10 @@ def refuse_dask(name: str, value: object) -> None:
     if isinstance(value, np.ndarray) or "dask" not in sys.modules:
         return
     if is_dask(value):
+        unless = " for an X in memory" * (name in ("y", "sample_weight", "offset"))
         raise TypeError(
-            f"{name} is a Dask array, and this call has no Dask form. If the data fits in memory, "
-            "use what its compute() returns."
+            f"{name} is a Dask array, and this call has no Dask form{unless}. If the data fits in "
+            "memory, use what its compute() returns."
         )
     if sys.modules["dask"].is_dask_collection(value):
         raise TypeError(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from .._arrays import (
     to_numpy,
 )
 from .arrays import as_numbers, as_weights, check_matrix_shape, require_rows
-from .dask_tasks import Delayed, fetch, merge_in_a_tree, on_host, once, task
+from .dask_tasks import DeclaredBlock, Delayed, fetch, merge_in_a_tree, on_host, once, task
 from .dataset import CLASSES, Dataset, Task, with_targets
 from .frames import is_dask_frame
 from .learning import Counted, Reading, count_categories, schema_of_array
@@ -67,9 +67,12 @@ class RowBlocks:
         return np.zeros((1, *self.y.shape[1:]), self.y.dtype)
 
     def pieces(self, *arrays: Any) -> list[tuple[Any, ...]]:
-        """List each block's first row and its part of each array: by default X, y and weights."""
+        """List each block's first row and its part of each array: by default X, y and weights.
+
+        The parts are for `task` to take as arguments.
+        """
         columns = [
-            [None] * self.X.numblocks[0] if array is None else _delayed_blocks(array)
+            [None] * self.X.numblocks[0] if array is None else _declared_blocks(array)
             for array in arrays or (self.X, self.y, self.weights)
         ]
         starts = [0, *accumulate(self.X.chunks[0][:-1])]
@@ -98,6 +101,10 @@ def _cut_like(X: Any, name: str, value: Any) -> Any:
     array = as_dask(name, value)
     require_rows(name, array, X.shape[0])
     return array.rechunk((X.chunks[0], *array.shape[1:]))
+
+
+def _declared_blocks(array: Any) -> list[DeclaredBlock]:
+    return list(map(DeclaredBlock, _delayed_blocks(array), product(*array.chunks)))
 
 
 def _delayed_blocks(array: Any) -> list[Delayed]:

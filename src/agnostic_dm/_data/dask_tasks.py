@@ -7,10 +7,10 @@ that it needs no GPU of its own.
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from uuid import uuid4
 
 from .._arrays import HOST, Place, memory_limit_at, place_of, require_memory
@@ -23,12 +23,32 @@ Delayed: TypeAlias = Any
 _MERGED_AT_ONCE = 4
 
 
+class DeclaredBlock(NamedTuple):
+    """A block of a caller's array. Dask takes its shape on trust, so `task` checks it."""
+
+    values: Delayed
+    shape: tuple[int, ...]
+
+
 def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
     """Return a delayed call of `function`, which runs on one thread under the caller's settings."""
     import dask
 
     key = f"{function.__name__.strip('_')}-{uuid4().hex}"
-    return dask.delayed(on_one_thread(function), traverse=False)(*arguments, dask_key_name=key)
+    shapes = {at: each.shape for at, each in enumerate(arguments) if type(each) is DeclaredBlock}
+    values = [each.values if at in shapes else each for at, each in enumerate(arguments)]
+    run = on_one_thread(partial(_check_and_call, shapes, function))
+    return dask.delayed(run, traverse=False)(*values, dask_key_name=key)
+
+
+def _check_and_call(shapes: dict[int, tuple], function: Callable[..., Any], *arguments: Any) -> Any:
+    for at, declared in shapes.items():
+        if (found := getattr(arguments[at], "shape", declared)) != declared:
+            raise ValueError(
+                f"A block of a Dask array has the shape {found}, but its chunks say {declared}. "
+                "Pass map_blocks the right chunks, or call the array's compute_chunk_sizes()."
+            )
+    return function(*arguments)
 
 
 def once(value: Any, name: str = "") -> Delayed:
@@ -78,10 +98,25 @@ def _run(config: Config, function: Callable[..., Any], *arguments: Any) -> Any:
 
 def _tasks_at_once() -> int:
     """Return how many tasks this process runs at the same time."""
+    if worker := _current_worker():
+        return worker.state.nthreads
+    return 1 if threading.current_thread() is threading.main_thread() else _local_threads()
+
+
+def _current_worker() -> Any:
+    """Return the distributed worker whose task this code runs in, or None."""
     if distributed := sys.modules.get("distributed"):
         with suppress(ValueError):
-            return distributed.get_worker().state.nthreads
-    return 1 if threading.current_thread() is threading.main_thread() else _local_threads()
+            return distributed.get_worker()
+    return None
+
+
+def waiting_for_tasks() -> AbstractContextManager[Any]:
+    """Return a context for waiting on futures. A fit that is itself a task frees its thread in it.
+
+    Otherwise the tasks that it waits for could be queued behind it for ever.
+    """
+    return sys.modules["distributed"].worker_client() if _current_worker() else nullcontext()
 
 
 def _local_threads() -> int:

@@ -194,10 +194,10 @@ def _dispersion(model: FittedGlm) -> tuple[float, float]:
     fit = without_noise(statistics.part).fit if statistics.part.n_rows else statistics.part.fit
     unit = float(fit.units.roots[0, 0, 0] * fit.units.targets[0, 0, 0])
     pearson = float(fit.squares[0, 0]) * unit * unit
+    if not model.family.estimates_dispersion:
+        return 1.0, pearson
     df_residual = statistics.part.df_residual  # Separated rows show nothing of the dispersion.
-    return pearson / (
-        df_residual or math.nan
-    ) if model.family.estimates_dispersion else 1.0, pearson
+    return pearson / (df_residual or math.nan), pearson
 
 
 def summarize(model: FittedGlm, level: float, robust: Sandwich | None = None) -> GlmSummary:

@@ -50,6 +50,7 @@ from .tables import (
     of_rows,
     read_like,
     read_validation,
+    reading_validation_rows,
     rows_with_weight,
     scored_rows,
     subset,
@@ -179,7 +180,8 @@ def prepare(
     held_out = held_out_part(training.X, data, offset, others) if stopping.n_held_out else None
     if validation.is_present:
         table, positions = read_validation(model, validation, parameters.class_weight, unweighed)
-        _check_values(subset(table, positions))
+        with reading_validation_rows():
+            _check_values(subset(table, positions))
         offset_val = read_offset("offset_val", validation.offset, table.X, loss.n_outputs)
         held_out = held_out_part(validation.X, table, offset_val, positions)
     part = Part(training.X, data, fitted, rows)

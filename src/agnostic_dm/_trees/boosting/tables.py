@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from ..._arrays import Array, caller_home, namespace, place_of
+from ..._arrays import Array, caller_home, is_dask, namespace, place_of
 from ..._arrays.hashing import random_bits
 from ..._arrays.segments import put
 from ..._arrays.selection import gather
@@ -68,6 +68,8 @@ def read_validation(
 
     Its classes get the factors that those of `training` get, which has not been weighed yet.
     """
+    if is_dask(arguments.X):
+        raise TypeError("X_val is a Dask array, but X is in memory. Pass both in the same form.")
     with reading_validation_rows():
         data = read_like(model, arguments, "y_val")
     if class_weight is not None and data.classes is not None:

@@ -29,6 +29,7 @@ from ..._data.dask_tasks import (
     once,
     require_memory_on_a_worker,
     task,
+    waiting_for_tasks,
 )
 from ..._data.dataset import Dataset
 from ..._data.schema import Schema
@@ -327,9 +328,10 @@ def _gather(tasks: list[Delayed]) -> list[Any]:
     futures = client.compute([task(on_host, each) for each in tasks])
     results = {}
     try:
-        for future, result in as_completed(futures, with_results=True):
-            results[future.key] = result
-            advance(result.n_trees if isinstance(result, Trees) else 0)
+        with waiting_for_tasks():
+            for future, result in as_completed(futures, with_results=True):
+                results[future.key] = result
+                advance(result.n_trees if isinstance(result, Trees) else 0)
         return [results[future.key] for future in futures]
     finally:
         for future in futures:  # `cancel` would also drop the caller's persisted blocks.

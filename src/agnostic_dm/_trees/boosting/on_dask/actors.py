@@ -21,6 +21,7 @@ from ...._data.dask_tasks import (
     current_client,
     on_host,
     on_one_thread,
+    waiting_for_tasks,
 )
 from ...._runtime.threads import thread_map
 
@@ -80,12 +81,15 @@ class Actors:
                 inputs += arguments
                 own = threads.get(worker, 1), *arguments
                 self._futures.append(client.submit(make, *own, actor=True, pure=False, **where))
-            self._actors = client.gather(self._futures)
+            with waiting_for_tasks():
+                self._actors = client.gather(self._futures)
             self._workers = [
                 at for places in client.who_has(self._futures).values() for at in places
             ]
-        except BaseException:
+        except BaseException as error:
             self.close()
+            if isinstance(error, Exception) and self._lacks_a_worker():
+                raise WorkerLostError from error
             raise
         finally:
             for future in inputs:
@@ -106,18 +110,22 @@ class Actors:
             ]
             return list(map(self._wait, calls))
         except Exception as error:
-            if isinstance(error, OSError) or self._lacks_a_worker():
+            if isinstance(error, OSError) or self._lacks_an_actor():
                 raise WorkerLostError from error
             raise
 
     def _lacks_a_worker(self) -> bool:
         return not set(self._workers) <= set(self._client.nthreads())
 
+    def _lacks_an_actor(self) -> bool:
+        is_dropped = any(future.status != "finished" for future in self._futures)
+        return is_dropped or self._lacks_a_worker()
+
     def _wait(self, call: Any) -> Any:
         while True:
             with suppress(TimeoutError):
                 return call.result(_SECONDS_BETWEEN_CHECKS)
-            if self._lacks_a_worker():
+            if self._lacks_an_actor():
                 raise ConnectionError("The worker has left the cluster.")
 
     def close(self) -> None:

@@ -70,12 +70,13 @@ class BoosterOnDask(Booster):
         for _ in range(_MOST_LOSSES_IN_A_ROUND):
             try:
                 return work(self.actors or self._start())
-            except WorkerLostError:
+            except WorkerLostError as error:
                 self.close()
+                cause = error.__cause__
         raise RuntimeError(
             f"Workers were lost {_MOST_LOSSES_IN_A_ROUND} times in one round, as they are if their "
             "rows' bins exceed their memory. Add workers, or give them more memory."
-        )
+        ) from cause
 
     def _start(self) -> Actors:
         """Bin the blocks, send the workers their targets, and repeat the finished rounds' steps."""

@@ -59,12 +59,13 @@ def fit_boosting_on_blocks(
     fit = prepare(kind, narrow, parameters, None, None)
 
     in_X = None if others else fit.held_out
-    selections = _selections(blocks, fit.unranked, fit.recode, fit.training, in_X)
+    selections = _selections("X", blocks, fit.unranked, fit.recode, fit.training, in_X)
     n_fitted = len(fit.training.positions)
     counted = [(each.fitted.start, task(_fitted_rows, each.rows, each.X)) for each in selections]
     binning, _ = find_binning(n_fitted, counted, fit.model.schema, fit.max_bins)
     if others:
-        selections += _selections(others, fit.model.schema, Recoding({}), None, fit.held_out)
+        schema = fit.model.schema
+        selections += _selections("X_val", others, schema, Recoding({}), None, fit.held_out)
     shared = once(binning)
     sources = [Source(task(_bin_block, shared, rows, X), *spans) for X, rows, *spans in selections]
     with closing(BoosterOnDask(fit, binning, sources)) as booster:
@@ -119,6 +120,7 @@ def _narrow(blocks: RowBlocks, parameters: BoostingParameters) -> Given:
 class _Rows(NamedTuple):
     """How to read one block, and which of its rows to keep."""
 
+    name: str  # "X" or "X_val"
     schema: Schema
     recode: Recoding
     n_fitted_before: int
@@ -127,8 +129,8 @@ class _Rows(NamedTuple):
 
     def read(self, X: Array) -> tuple[Array, Array]:
         """Return the fitted and the held-out rows, as the trees are to see them."""
-        X = as_numbers("X", X)
-        require_finite("X", X, allow_nan=True)
+        X = as_numbers(self.name, X)
+        require_finite(self.name, X, allow_nan=True)
         place = place_of(X)
         flags = (np.unpackbits(bits) for bits in (self.is_fitted, self.is_held_out))
         fitted, held_out = (place.asarray(np.flatnonzero(each)) for each in flags)
@@ -145,10 +147,10 @@ class _Selection(NamedTuple):
 
 
 def _selections(
-    blocks: RowBlocks, schema: Schema, recode: Recoding, *parts: Part | None
+    name: str, blocks: RowBlocks, schema: Schema, recode: Recoding, *parts: Part | None
 ) -> list[_Selection]:
     """Tell each block which of its rows are in the fitted part, and in the held-out part."""
-    selections, shared = [], once([schema, recode])
+    selections, shared = [], once([name, schema, recode])
     positions = [part.positions if part else np.zeros(0, int) for part in parts]
     for (start, X), size in zip(blocks.pieces(blocks.X), blocks.X.chunks[0], strict=True):
         spans = [slice(*each.searchsorted([start, start + size]).tolist()) for each in positions]
@@ -161,7 +163,7 @@ def _selections(
 
 
 def _rows_of_block(shared: list[Any], n_fitted_before: int, bits: np.ndarray) -> _Rows:
-    return _Rows(shared[0], shared[1], n_fitted_before, bits[0], bits[1])
+    return _Rows._make([*shared, n_fitted_before, *bits])
 
 
 def _fitted_rows(rows: _Rows, X: Array) -> Array:
