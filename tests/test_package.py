@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -44,7 +45,12 @@ def on_numpy_only(backend):
         pytest.skip("does not depend on the back end")
 
 
+@cache
 def imports():
+    return list(find_imports())
+
+
+def find_imports():
     """(the importing module in parts, below the package; the imported name in parts)"""
     for path in PACKAGE.rglob("*.py"):
         parts = ("agnostic_dm", *path.relative_to(PACKAGE).with_suffix("").parts)

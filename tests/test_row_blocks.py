@@ -44,6 +44,7 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
+@pytest.mark.long
 def test_many_classes_stay_near_the_limit(name, forest, table, engine):
     whole = CALLS[name](forest, table)
     with adm.config_context(memory_limit=LIMIT):

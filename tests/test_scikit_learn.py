@@ -194,6 +194,7 @@ def test_cross_val_score(convert, name):
 
 @on_all_data
 @pytest.mark.parametrize("name", GRIDS)
+@pytest.mark.long
 def test_a_grid_search_over_a_pipeline_in_two_processes(convert, workers, name):
     y = target_of(model := make(name))
     parameter, values = GRIDS[name]

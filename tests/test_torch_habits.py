@@ -25,6 +25,7 @@ def network(n_trees, **options):
 
 
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+@pytest.mark.long
 def test_a_compiled_function_has_one_graph_before_the_call_and_one_after(call):
     graphs = []
 

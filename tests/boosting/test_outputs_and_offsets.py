@@ -91,6 +91,7 @@ def test_several_outputs_are_exported(torch, model, y):
     database.close()
 
 
+@pytest.mark.long
 def test_a_gaussian_loss_finds_the_mean_and_the_scale(torch):
     def gaussian(raw, y):
         return -torch.distributions.Normal(raw[:, 0], raw[:, 1].exp()).log_prob(y)

@@ -39,6 +39,7 @@ def test_poisson_agrees_with_the_built_in_one(backend, engine):
     ],
     ids=["no curvature", "some", "hardly any", "negative"],
 )
+@pytest.mark.long
 def test_the_loss_falls_whatever_its_hessian(loss):
     y = 1000 * Y + 5000
     watching = {"early_stopping": True, "validation_fraction": None}

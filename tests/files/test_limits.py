@@ -95,6 +95,7 @@ def refuses(call):
 
 
 @pytest.mark.parametrize("name", [name for name in adm.__all__ if name[0].isupper()])
+@pytest.mark.long
 def test_a_file_holds_the_numeric_parameters_that_fit_takes(name):
     """Those that choose among texts, or need the data, are checked where they are used."""
     model = getattr(adm, name)()

@@ -66,6 +66,7 @@ def test_a_file_answers_as_it_did(folder, name):
 
 
 @pytest.mark.parametrize("name", past.CASES)
+@pytest.mark.long
 def test_a_pickle_answers_as_it_did(folder, name):
     skip_later_case(folder, name)
     if name == "dask-rows" and not pytest.importorskip("dask").__version__.startswith("2026.11"):

@@ -92,6 +92,7 @@ def test_copies_keep_what_is_the_callers_own(backend, again):
         np.testing.assert_array_equal(*(backend.numpy(m.predict(X)) for m in (copied, model)))
 
 
+@pytest.mark.long
 def test_an_old_pickle_opens_before_the_package_is_imported():
     code = "import pickle, sys; print(*(type(pickle.load(open(p, 'rb'))) for p in sys.argv[1:]))"
     paths = [SAVED / "version-1" / "past" / f"{name}.pickle" for name in ("vote-frame", "results")]

@@ -49,6 +49,7 @@ def test_a_sentinel_is_no_separation(sentinel, ridge):
     np.testing.assert_allclose(found.solution, expected.solution, rtol=1e-6)
 
 
+@pytest.mark.long
 def test_two_timestamps_among_many_sparse_columns_give_their_difference():
     rng = np.random.default_rng(0)
     z = rng.normal(size=3000)

@@ -204,6 +204,7 @@ def test_complete_separation(n_rows, n_columns):
 
 
 @pytest.mark.parametrize("seed", range(40))
+@pytest.mark.long
 def test_separation_is_reported_just_where_a_linear_program_finds_it(seed, recwarn):
     rng = np.random.default_rng(seed)
     X = rng.integers(0, 3, (14, 3)) * 10.0 ** rng.integers(-3, 4, 3)

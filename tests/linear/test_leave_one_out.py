@@ -99,6 +99,7 @@ DAYS = [dt.date(2020, 1, day) for day in (1, 2, 3)]
     ("labels", "dtype"),
     [([*"pqa"], "category"), ([1, 2, 0], "Int64"), (DAYS, object), (DAYS, "datetime64[ns]")],
 )
+@pytest.mark.long
 def test_a_classifier_drops_rows_and_matches_labels(labels, dtype, is_balanced, options):
     y = pd.Series([None, labels[2], *(labels[code] for code in CODES[2:])], dtype=dtype)
     by_label, by_code = ["balanced"] * 2 if is_balanced else [{labels[1]: 3}, {1: 3}]

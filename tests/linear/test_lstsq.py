@@ -71,6 +71,7 @@ def peak_bytes(call):
 
 @pytest.mark.parametrize("collinear", [False, True])
 @pytest.mark.parametrize("job", ["rolling", "tall"])
+@pytest.mark.long
 def test_scratch_space_stays_within_the_limit(engine, job, collinear):
     series = np.random.default_rng(3).normal(size=(60_000, 9)).astype(np.float32)
     if collinear:

@@ -103,6 +103,7 @@ def test_several_threads_at_once(backend, engine):
             assert_array_equal(indices, brute_force(one_decimal(seed, 600, 6), None, 5)[1])
 
 
+@pytest.mark.long
 def test_works_where_no_kernel_cache_can_be_written(backend):
     if backend.name != "numpy":
         pytest.skip("the same on every back end")

@@ -82,6 +82,7 @@ def fitted(request):
     return model, *awkward_table(request.param + 10, 150, unseen=True)
 
 
+@pytest.mark.long
 def test_each_row_meets_the_rule_of_its_leaf_and_no_other(fitted):
     model, X, _ = fitted
     rules = model.rules()

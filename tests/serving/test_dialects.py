@@ -15,7 +15,7 @@ from ..reading.tables import awkward_table
 from .models import IDS, PLANES, TREES, target
 from .servers import DATABASES
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 
 @pytest.fixture(scope="module", params=DATABASES, ids=lambda kind: kind.dialect)

@@ -28,6 +28,7 @@ CONSTRAINED = {"monotonic_cst": [-1, 1, 0, 0, 0], "categorical_features": [3, 4]
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @given(seed=st.integers(0, 10**6), offset=st.sampled_from([0, 1e9]))
+@pytest.mark.long
 def test_predictions_are_monotone_with_nulls_present(model, seed, offset):
     X, y = mixed_table(seed, 80, missing=0.15)
     model = clone(model).set_params(random_state=seed, **CONSTRAINED)

@@ -47,6 +47,7 @@ def test_skipping_constant_features_leaves_room_for_those_that_vary(backend, eng
         assert {int(tree.tree_.feature[0]) for tree in forest.estimators_} == roots
 
 
+@pytest.mark.long
 def test_twenty_million_targets_in_a_narrow_band(backend):
     if backend.name == "strict":
         pytest.skip("sums by sorting make this size take minutes")

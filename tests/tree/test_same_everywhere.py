@@ -112,6 +112,7 @@ def test_feature_order_is_a_fair_permutation(backend, internal):
     "settings",
     [{}, {"min_samples_leaf": 3, "max_bins": 16}, {"criterion": "logworth", "max_features": 2}],
 )
+@pytest.mark.long
 def test_a_sweep_among_many_classes_finds_the_histograms_cuts(seed, settings):
     random = np.random.default_rng(seed)
     X = np.round(random.normal(size=(400, 5)), seed % 3)
