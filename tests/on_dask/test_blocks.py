@@ -285,6 +285,18 @@ def test_blocks_must_have_their_declared_shape(blocked, model, kept):
         clone(model).fit(rows.map_blocks(lambda block: block[kept], meta=rows._meta), Y)
 
 
+def test_cutting_anew_hides_no_wrong_shape(blocked):
+    def with_a_header(array):
+        return array.map_blocks(lambda block: block[[0, *range(40)]], meta=array._meta)
+
+    for rows, y in (
+        (blocked(X, (30, 4)), with_a_header(blocked(Y, 40))),
+        (with_a_header(blocked(X, ((40, 40, 40), (1, 3)))), Y),
+    ):
+        with pytest.raises(ValueError, match="its chunks say"):
+            adm.LinearRegression().fit(rows, y)
+
+
 @pytest.mark.parametrize("class_weight", [None, "balanced", {"low": 0}])
 def test_rows_of_weight_0_count_for_nothing_without_a_bootstrap(blocked, class_weight):
     forest = adm.RandomForestClassifier(2, bootstrap=False, max_bins=2, min_samples_leaf=0.1)

@@ -21,7 +21,16 @@ from .._arrays import (
     to_numpy,
 )
 from .arrays import as_numbers, as_weights, check_matrix_shape, require_rows
-from .dask_tasks import DeclaredBlock, Delayed, fetch, merge_in_a_tree, on_host, once, task
+from .dask_tasks import (
+    DeclaredBlock,
+    Delayed,
+    fetch,
+    merge_in_a_tree,
+    on_host,
+    once,
+    require_declared_shape,
+    task,
+)
 from .dataset import CLASSES, Dataset, Task, with_targets
 from .frames import is_dask_frame
 from .learning import Counted, Reading, count_categories, schema_of_array
@@ -46,8 +55,8 @@ class RowBlocks:
     ) -> "RowBlocks":
         """Check and cut the arrays. All but `X` may be in memory, or in other blocks."""
         _require_known_shape(name, X)
-        X = _with_complete_rows(name, X)
-        X = X.rechunk({0: tuple(filter(None, X.chunks[0]))})
+        _check_table(name, X)
+        X = _rechunked(X, tuple(filter(None, X.chunks[0])))
         if weights is not None and not is_dask(weights) and np.ndim(weights) == 0:
             weights = np.broadcast_to(weights, X.shape[:1])
         others = {"y": y, "sample_weight": weights, "offset": offset}
@@ -100,7 +109,20 @@ def _cut_like(X: Any, name: str, value: Any) -> Any:
         return None
     array = as_dask(name, value)
     require_rows(name, array, X.shape[0])
-    return array.rechunk((X.chunks[0], *array.shape[1:]))
+    return _rechunked(array, X.chunks[0])
+
+
+def _rechunked(array: Any, sizes: tuple[int, ...]) -> Any:
+    """Cut into blocks of complete rows. That would hide a wrong shape, so check those first."""
+    chunks = (sizes, *((length,) for length in array.shape[1:]))
+    if array.chunks == chunks:
+        return array
+    return array.map_blocks(_checked_block, meta=array._meta).rechunk(chunks)
+
+
+def _checked_block(block: Array, block_info: Any = None) -> Array:
+    require_declared_shape(block, block_info[None]["chunk-shape"])
+    return block
 
 
 def _declared_blocks(array: Any) -> list[DeclaredBlock]:
@@ -112,12 +134,10 @@ def _delayed_blocks(array: Any) -> list[Delayed]:
     return list(array.to_delayed(optimize_graph=False).ravel())
 
 
-def _with_complete_rows(name: str, X: Any, *, allow_no_rows: bool = False) -> Any:
-    """Check the matrix `X`, and rechunk it so that each block has all the columns."""
+def _check_table(name: str, X: Any, *, allow_no_rows: bool = False) -> None:
     check_matrix_shape(name, X.shape, allow_no_rows=allow_no_rows)
     _require_known_shape(name, X, first_axis=1)
     as_numbers(name, X._meta)
-    return X.rechunk({1: -1})
 
 
 def _require_known_shape(name: str, array: Any, first_axis: int = 0) -> None:
@@ -198,7 +218,8 @@ def answer_by_blocks(answer: Callable[[Array], Any], name: str, schema: Schema, 
         blocks = X.to_delayed()
         sizes = [math.nan] * len(blocks)
     else:
-        X = _with_complete_rows("X", X, allow_no_rows=True)
+        _check_table("X", X, allow_no_rows=True)
+        X = X.rechunk({1: -1})
         example = answer(example_row(schema, X))
         blocks = _delayed_blocks(X)
         sizes = X.chunks[0]

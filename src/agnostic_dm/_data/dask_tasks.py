@@ -43,12 +43,16 @@ def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
 
 def _check_and_call(shapes: dict[int, tuple], function: Callable[..., Any], *arguments: Any) -> Any:
     for at, declared in shapes.items():
-        if (found := getattr(arguments[at], "shape", declared)) != declared:
-            raise ValueError(
-                f"A block of a Dask array has the shape {found}, but its chunks say {declared}. "
-                "Pass map_blocks the right chunks, or call the array's compute_chunk_sizes()."
-            )
+        require_declared_shape(arguments[at], declared)
     return function(*arguments)
+
+
+def require_declared_shape(block: Any, declared: tuple[int, ...]) -> None:
+    if (found := getattr(block, "shape", declared)) != declared:
+        raise ValueError(
+            f"A block of a Dask array has the shape {found}, but its chunks say {declared}. "
+            "Pass map_blocks the right chunks, or call the array's compute_chunk_sizes()."
+        )
 
 
 def once(value: Any, name: str = "") -> Delayed:
