@@ -51,16 +51,26 @@ class RowBlocks:
 
     @classmethod
     def read(
-        cls, X: Any, y: Any = None, weights: Any = None, offset: Any = None, name: str = "X"
+        cls,
+        X: Any,
+        y: Any = None,
+        weights: Any = None,
+        offset: Any = None,
+        name: str = "X",
+        *,
+        checks_shapes: bool = True,
     ) -> "RowBlocks":
-        """Check and cut the arrays. All but `X` may be in memory, or in other blocks."""
+        """Check and cut the arrays. All but `X` may be in memory, or in other blocks.
+
+        Cutting would hide a block of a wrong shape, so with `checks_shapes` a task checks it first.
+        """
         _require_known_shape(name, X)
         _check_table(name, X)
-        X = _rechunked(X, tuple(filter(None, X.chunks[0])))
+        X = _rechunked(X, tuple(filter(None, X.chunks[0])), checks_shapes)
         if weights is not None and not is_dask(weights) and np.ndim(weights) == 0:
             weights = np.broadcast_to(weights, X.shape[:1])
         others = {"y": y, "sample_weight": weights, "offset": offset}
-        return cls(X, *(_cut_like(X, name, value) for name, value in others.items()))
+        return cls(X, *(_cut_like(X, *named, checks_shapes) for named in others.items()))
 
     @property
     def place(self) -> Place:
@@ -104,20 +114,20 @@ def as_dask(name: str, value: Any) -> Any:
     return value
 
 
-def _cut_like(X: Any, name: str, value: Any) -> Any:
+def _cut_like(X: Any, name: str, value: Any, checks_shapes: bool) -> Any:
     if value is None:
         return None
     array = as_dask(name, value)
     require_rows(name, array, X.shape[0])
-    return _rechunked(array, X.chunks[0])
+    return _rechunked(array, X.chunks[0], checks_shapes)
 
 
-def _rechunked(array: Any, sizes: tuple[int, ...]) -> Any:
-    """Cut into blocks of complete rows. That would hide a wrong shape, so check those first."""
+def _rechunked(array: Any, sizes: tuple[int, ...], checks_shapes: bool) -> Any:
+    """Cut the array into blocks of complete rows, of these sizes."""
     chunks = (sizes, *((length,) for length in array.shape[1:]))
-    if array.chunks == chunks:
-        return array
-    return array.map_blocks(_checked_block, meta=array._meta).rechunk(chunks)
+    if checks_shapes and array.chunks != chunks:
+        array = array.map_blocks(_checked_block, meta=array._meta)
+    return array.rechunk(chunks)
 
 
 def _checked_block(block: Array, block_info: Any = None) -> Array:

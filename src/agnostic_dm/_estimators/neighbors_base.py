@@ -8,7 +8,6 @@ from scipy.sparse import csr_matrix
 
 from .._arrays import Array, is_dask, namespace, refuse_dask, to_numpy
 from .._arrays.sparse import SparseTable
-from .._data.dask_blocks import RowBlocks
 from .._data.targets import decode_labels
 from .._neighbors.model.leave_one_out import choose_k
 from .._neighbors.model.on_dask import fit_reference_set_on_dask
@@ -84,9 +83,7 @@ class NeighborsEstimator(Estimator):
         parameters.check_weighting()
         X = _rows_of(X)
         if is_dask(X):
-            return fit_reference_set_on_dask(
-                RowBlocks.read(X, y, sample_weight), self._kind, parameters
-            )
+            return fit_reference_set_on_dask(X, y, sample_weight, self._kind, parameters)
         return fit_reference_set(X, y, sample_weight, self._kind, parameters)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

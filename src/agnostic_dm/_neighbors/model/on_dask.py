@@ -53,12 +53,15 @@ class _Candidates(NamedTuple):
 
 
 def fit_reference_set_on_dask(
-    blocks: RowBlocks, kind: str | None, parameters: NeighborParameters
+    X: Any, y: Any, weights: Any, kind: str | None, parameters: NeighborParameters
 ) -> ReferenceSet:
     """Fit a model on Dask blocks, with one pass that checks and summarises their rows."""
     check_flag("copy_X", parameters.copy_X)
+    blocks = RowBlocks.read(X, y, weights)
+    # The model keeps no task of ours, whose name a pickle would depend on.
+    kept = RowBlocks.read(X, y, weights, checks_shapes=False)
     # Assigning to a Dask array changes it in place. Its copy takes no data, only the tasks.
-    blocks = map_arrays(lambda array: array.copy(), blocks)
+    kept = map_arrays(lambda array: array.copy(), kept)
     indexing = checked_indexing(parameters.algorithm, parameters.leaf_size)
     metric_params, p = split_power(parameters.metric_params, parameters.p)
     name = measures.metric_name(parameters.metric, p)
@@ -85,9 +88,9 @@ def fit_reference_set_on_dask(
         p=float(p),
         gower=measures.gower_of(summary.ends, example.schema) if name == "gower" else None,
         indexing=indexing,
-        rows=blocks.X,
-        targets=blocks.y,
-        weights=blocks.weights,
+        rows=kept.X,
+        targets=kept.y,
+        weights=kept.weights,
         summary=summary,
     )
 
