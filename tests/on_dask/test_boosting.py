@@ -100,14 +100,14 @@ def test_other_dtypes(dtype, nominal):
 def test_an_error_names_the_validation_data(blocked):
     rows = blocked(X, 300)
     infinite = np.nan_to_num(X, nan=np.inf)
-    for fitted, X_val, y_val in (
-        (X, rows, Y),
-        (rows, rows, Y[1:]),
-        (rows, rows[:, :3], Y),
-        (X, infinite, Y),
-        (rows, blocked(infinite, 300), Y),
+    for fitted, X_val, y_val, message in (
+        (X, rows, Y, "X_val is a Dask array, but X is in memory"),
+        (rows, rows, Y[1:], "validation data"),
+        (rows, rows[:, :3], Y, "validation data"),
+        (X, infinite, Y, "validation data"),
+        (rows, blocked(infinite, 300), Y, "X_val contains infinity"),
     ):
-        with pytest.raises((TypeError, ValueError), match="X_val"):
+        with pytest.raises((TypeError, ValueError), match=message):
             Regressor().fit(fitted, Y, X_val=X_val, y_val=y_val)
 
 

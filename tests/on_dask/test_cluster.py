@@ -27,8 +27,8 @@ def client(block_library):
 
     settings = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "2GB"}
     with (
-        # This long after a worker's death, Dask gives it up for good if it is absent, as it is
-        # while a later test has killed it again.
+        # Dask retires a worker for good if it is absent this long after it died. With the default
+        # of 15 s, that can hit a worker that a later test has just killed again.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "1 day"}),
         LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
         Client(cluster) as client,

@@ -199,6 +199,7 @@ def _pivoted_basis(row_space: Array, scales: Array, noise: Array) -> Array:
     remainder, n_subtracted, basis = row_space, 0, []
     squares = fresh_squares = xp.vecdot(remainder, remainder)[:, :, None]
     for step in range(rank):
+        # `remainder` still holds the components `owed`, which lie `along` the latest directions.
         owed, along = components[:, n_subtracted:step, :].mT, directions[:, n_subtracted:step, :]
         if xp.any((scales > 0) & (squares < _LEAST_DOWNDATED * fresh_squares)):
             remainder, n_subtracted = remainder - exact_matmul(owed, along), step

@@ -58,7 +58,7 @@ def fit_reference_set_on_dask(
     """Fit a model on Dask blocks, with one pass that checks and summarises their rows."""
     check_flag("copy_X", parameters.copy_X)
     blocks = RowBlocks.read(X, y, weights)
-    # The model keeps no task of ours, whose name a pickle would depend on.
+    # The model keeps the arrays without the checks, or its pickle would name a private function.
     kept = RowBlocks.read(X, y, weights, checks_shapes=False)
     # Assigning to a Dask array changes it in place. Its copy takes no data, only the tasks.
     kept = map_arrays(lambda array: array.copy(), kept)

@@ -150,6 +150,7 @@ def _entropy(shares: Array) -> Array:
 
 def _deviance(shares: Array) -> Array:
     """Return -2 sum n_j ln p_j, divided by the node's weight."""
+    # Each term is scaled by itself, so that sparse shares, added one by one, give the same bits.
     return 0.0 - ordered_sum(2 * math.log(2) * x_log_x(shares))
 
 

@@ -197,7 +197,7 @@ def _weigh_channels(n_classes: int, totals: Array, factors: Array) -> tuple[int,
         total = totals[channel]
         weight += total
         n_present += total > 0
-        first_present += weight == 0
+        first_present += weight == 0  # It counts the absent classes before the first present one.
         heaviest = max(heaviest, channel * (total > most))
         most = max(most, total)
     if n_present == 2:

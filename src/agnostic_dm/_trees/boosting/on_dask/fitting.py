@@ -27,7 +27,7 @@ from ...._data.schema import Schema
 from ...._engines import choose_engine
 from ...._model.level_ranks import Recoding
 from ...._runtime.parameters import check_flag
-from ...binning.bins import code_dtype
+from ...binning.bins import BYTE_BINS, code_dtype
 from ...binning.features import Binning, assign_bins
 from ...binning.on_dask import find_binning
 from ...growing.parameters import read_max_bins
@@ -87,8 +87,8 @@ def _refuse_options(parameters: BoostingParameters) -> None:
 def _check_sizes(blocks: RowBlocks, parameters: BoostingParameters) -> None:
     n_rows, n_columns = blocks.X.shape
     check_row_count(n_rows, "Pass a sample")
-    # Exact bins may turn out to be few, so they count as the narrowest.
-    width = 1 + (read_max_bins(parameters.max_bins, n_rows) or 1)
+    # The number of exact bins is not known yet, so assume that they outgrow one byte.
+    width = 1 + (read_max_bins(parameters.max_bins, n_rows) or BYTE_BINS + 1)
     code_bytes = np.dtype(code_dtype(HOST, width)).itemsize
     n_bytes = n_rows * (n_columns * code_bytes + BYTES_FOR_A_ROW_AND_TREE) / count_workers()
     way_out = "Add workers, or give them more memory"
